@@ -1,0 +1,4 @@
+name(sitcalc).
+title('Degrees of belief in the situation calculus, by regression').
+version('0.1.0').
+keywords([situation_calculus, regression, probability, golog]).

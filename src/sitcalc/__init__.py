@@ -1,0 +1,30 @@
+"""What to believe after acting and sensing under noise."""
+
+from importlib import import_module
+from typing import Any
+
+from sitcalc.errors import LimitExceeded, QueryError, SitcalcError, TheoryError, UndefinedBelief
+
+# Each name is imported on first use: start-up time is most of a short command's time.
+_HOME = {
+    "Automaton": "sitcalc.systems",
+    "Mealy": "sitcalc.systems",
+    "POMDP": "sitcalc.systems",
+    "POPA": "sitcalc.systems",
+    "compare": "sitcalc.systems",
+    "from_networkx": "sitcalc.systems",
+    "read_system": "sitcalc.systems",
+}
+
+__all__ = ["LimitExceeded", "QueryError", "SitcalcError", "TheoryError", "UndefinedBelief"]
+__all__ += list(_HOME)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOME:
+        raise AttributeError(f"module 'sitcalc' has no attribute {name!r}")
+    return getattr(import_module(_HOME[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,3 @@
+from sitcalc.cli import main
+
+main(prog_name="sitcalc")

@@ -1,0 +1,68 @@
+"""What all commands share: `--json`, `--timeout`, `--debug`, and errors as exit statuses."""
+
+from __future__ import annotations
+
+import functools
+import json
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import click
+
+from sitcalc.errors import SitcalcError
+from sitcalc.limits import deadline
+
+INTERRUPTED = 130
+
+
+def command(function: Callable[..., int | None]) -> click.Command:
+    """Make a command of `function`, which may return its exit status."""
+
+    @click.command()
+    @click.option("--json", "as_json", is_flag=True, help="Print the answer as JSON.")
+    @click.option("--timeout", type=float, metavar="SECONDS", help="Give up after this long.")
+    @click.option("--debug", is_flag=True, help="Show the traceback of an error.")
+    @functools.wraps(function)
+    def run(as_json: bool, timeout: float | None, debug: bool, **arguments: Any) -> None:
+        click.get_current_context().meta["json"] = as_json
+        try:
+            with deadline(timeout):
+                sys.exit(function(**arguments))
+        except KeyboardInterrupt:
+            sys.exit(INTERRUPTED)
+        except BrokenPipeError:
+            raise
+        except Exception as error:
+            if debug:
+                raise
+            _fail(error)
+
+    return run
+
+
+def answer(text: object, data: dict[str, Any]) -> None:
+    """Print `text`, or `data` on one line under `--json`."""
+    click.echo(json.dumps(data, ensure_ascii=False) if _wants_json() else str(text))
+
+
+def _wants_json() -> bool:
+    return bool(click.get_current_context().meta["json"])
+
+
+def _fail(error: Exception) -> NoReturn:
+    if isinstance(error, click.ClickException):
+        raise error
+    if isinstance(error, SitcalcError):
+        message, status = str(error), error.exit_status
+    elif isinstance(error, MemoryError | RecursionError):
+        message, status = "the input needs more memory than there is", 4
+    else:
+        message, status = f"internal error: {error!r}. Run with --debug to see where.", 2
+    click.echo(message, err=True)
+    if _wants_json():
+        place = {
+            key: getattr(error, key) for key in ("path", "line", "index") if hasattr(error, key)
+        }
+        answer(message, {"error": type(error).__name__, "message": message, **place})
+    sys.exit(status)

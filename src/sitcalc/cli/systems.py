@@ -1,0 +1,5 @@
+"""Commands on transition systems."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,40 @@
+"""Reading users' text files, and writing ours whole or not at all."""
+
+from __future__ import annotations
+
+import os
+import sys
+from pathlib import Path
+
+from sitcalc.errors import QueryError, TheoryError
+
+PathLike = str | os.PathLike[str]
+
+
+def read_text(path: PathLike) -> str:
+    """The UTF-8 text of a file, or of standard input for `-`, with plain newlines."""
+    name = os.fspath(path)
+    source = sys.stdin.fileno() if name == "-" else name
+    try:
+        with open(source, encoding="utf-8-sig", closefd=name != "-") as file:
+            return file.read()
+    except OSError as error:
+        raise TheoryError(f"cannot be read: {error.strerror}", name) from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise TheoryError("this is not UTF-8 text. Save the file as UTF-8.", name, line) from None
+
+
+def write_whole(path: PathLike, content: str | bytes) -> None:
+    """Replace `path` in one step, so that a failure leaves the old file as it was."""
+    target = Path(path).resolve()
+    draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
+    try:
+        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+    except OSError as error:
+        raise QueryError(f"{os.fspath(path)}: cannot be written: {error.strerror}") from None
+    finally:
+        draft.unlink(missing_ok=True)
