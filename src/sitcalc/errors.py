@@ -1,4 +1,4 @@
-"""Every error that sitcalc raises on purpose, with the exit status that the command line gives it."""
+"""Every error that sitcalc raises on purpose, with its exit status on the command line."""
 
 from __future__ import annotations
 

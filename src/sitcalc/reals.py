@@ -117,7 +117,7 @@ def enclose(name: str, function: Callable[..., mpfr], *args: Any, slack: Any = 0
 
 
 def wave(name: str, function: Callable[[mpfr], mpfr], angle: Any) -> Any:
-    """A sine or a cosine, rational where it is so: a quarter turn must leave a robot on its grid."""
+    """A sine or a cosine, rational where it is so: a quarter turn must keep a robot on its grid."""
     low, high = _ends(angle)[0], _ends(angle)[-1]
     result = enclose(name, function, angle, slack=WIDE.sub(high, low))
     half = mpq(round(2 * float(result)), 2)
@@ -126,7 +126,7 @@ def wave(name: str, function: Callable[[mpfr], mpfr], angle: Any) -> Any:
 
 
 def shorten(number: Any) -> Any:
-    """The number itself, or an interval once a rational is so long that it would slow every step."""
+    """The number itself, or an interval once a rational is so long that it slows every step."""
     if type(number) is mpq and number.denominator.bit_length() > MAX_RATIONAL_BITS:
         return Real(*_ends(number))
     return number

@@ -55,8 +55,8 @@ class Rule:
     """One form of action, such as `slide(#0, _)`, with the slots of its numbers left open.
 
     `outcomes` come in an order in which each mentions only earlier ones. An effect is the fluent's
-    new value or its Dist; one that keeps the old value is left out. Unless `is_complete`, the action
-    may change more fluents than can be listed, and `Axioms.successors` answers for the others.
+    new value or its Dist; one that keeps the old value is left out. Unless `is_complete`, it may
+    change more fluents than can be listed, and `Axioms.successors` answers for the others.
     Unless `is_declared`, some values of the slots may give an action that the theory does not have.
     """
 

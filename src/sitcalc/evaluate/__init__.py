@@ -1,0 +1,1 @@
+"""From steps to numbers. Nothing here reads an axiom or needs Prolog."""

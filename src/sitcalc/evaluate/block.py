@@ -1,0 +1,141 @@
+"""What every kind of block can do, and the ways in which it can stop."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sitcalc.evaluate.arrays import Floats
+from sitcalc.evaluate.operations import Assign, Forbid, Operation
+from sitcalc.evaluate.steps import Run
+from sitcalc.rules import Axiom
+from sitcalc.terms import TRUE, Term, const, fault_message, substitute
+from sitcalc.values import Value, spell
+
+Method = Literal["sum", "closed-form", "quadrature", "sampling"]
+
+AIM = 1e-9
+SAMPLING_AIM = 2e-3
+
+
+@dataclass(frozen=True)
+class Settings:
+    """With no `tolerance`, aim for `AIM`, or `SAMPLING_AIM` when sampling."""
+
+    tolerance: float | None = None
+    seed: int = 0
+
+
+class Estimate(NamedTuple):
+    """`error` bounds the absolute error; of a sampled value it is four standard errors."""
+
+    value: float
+    error: float
+    method: Method
+
+
+class Unsuited(Exception):
+    """This kind of block cannot do the job, for the reason given. The next kind is tried."""
+
+
+class Stopped(Exception):
+    """The evaluation ends at the action with this `index`, because of `axiom`."""
+
+    def __init__(self, cause: str, index: int, axiom: Axiom | None) -> None:
+        super().__init__(cause, index, axiom)
+        self.cause, self.index, self.axiom = cause, index, axiom
+
+
+class NoBelief(Stopped):
+    """The total weight is exactly 0, or infinite."""
+
+
+class Violation(Stopped):
+    """An axiom has no value, or a forbidden one, in worlds with weight."""
+
+
+class ImpossibleCondition(Exception):
+    """What a probability is conditioned on has no weight."""
+
+
+class Block(ABC):
+    """The joint weight of some variables. It is a value: nothing changes a block once it is made.
+
+    The terms of a question are total, as those of operations are, and mention only variables that
+    the block holds. Any method may raise `Unsuited`.
+    """
+
+    @classmethod
+    @abstractmethod
+    def of(cls, run: Run, settings: Settings) -> Block:
+        """The block after a run that starts from no variables. An unsuited run is refused fast."""
+
+    @abstractmethod
+    def after(self, run: Run) -> Block:
+        """The block after more steps, at a cost that does not grow with those before.
+
+        Like `of`, it raises `Stopped` for the first position that stops.
+        """
+
+    @abstractmethod
+    def log_weight(self) -> Estimate:
+        """The log of the total weight, of the worlds with the fewest density factors."""
+
+    @abstractmethod
+    def probability(self, formula: Term, given: Term = TRUE) -> Estimate:
+        """A tiny probability keeps its leading digits, and only an impossible formula gets 0."""
+
+    @abstractmethod
+    def expectation(self, term: Term) -> float:
+        """The mean of a numeric term."""
+
+    @abstractmethod
+    def atoms(self, terms: Sequence[Term]) -> dict[tuple[Value, ...], float]:
+        """The probability of each joint value of `terms` that has mass."""
+
+    @abstractmethod
+    def density(self, term: Term, points: Floats) -> Floats:
+        """The density of `term`, leaving out its atoms."""
+
+    @abstractmethod
+    def sample(
+        self, terms: Sequence[Term], count: int, random: np.random.Generator
+    ) -> list[NDArray[Any]]:
+        """Joint draws, an array for each term, in the form that `ArrayFunction` gives."""
+
+
+def no_world(run: Run, position: int, operation: Operation) -> NoBelief:
+    """`operation` took the weight of the last worlds."""
+    return NoBelief("none", int(run.index[position]), operation.axiom)
+
+
+def diverges(run: Run, position: int, operation: Operation | None = None) -> NoBelief:
+    """The total weight is infinite."""
+    return NoBelief("infinite", int(run.index[position]), operation.axiom if operation else None)
+
+
+def forbidden(
+    run: Run, position: int, operation: Forbid, world: Mapping[str, Value] | None = None
+) -> Violation:
+    """`world` has the values of an offending world, as far as they are known."""
+    slots = sorted(name for name in operation.fault.names if name[0] == "#")
+    known = {slot: run.exact(slot, np.array([position]))[0] for slot in slots} | dict(world or {})
+    bindings = {name: const(value) for name, value in known.items()}
+    shown = (substitute(arg, bindings) for arg in operation.fault.args)
+    texts = (repr(term) if term.value is None else spell(term.value) for term in shown)
+    return faulty(run, position, operation, fault_message(operation.fault, texts))
+
+
+def faulty(
+    run: Run, position: int, operation: Operation, cause: object, name: str | None = None
+) -> Violation:
+    """A `Fault` came up in `operation`; in an `Assign`, in the value of `name`."""
+    axiom = operation.axiom
+    if isinstance(operation, Assign) and operation.axioms:
+        axiom = operation.axioms.get(name or "") or next(iter(operation.axioms.values()))
+    return Violation(str(cause), int(run.index[position]), axiom)

@@ -1,0 +1,140 @@
+"""From regressed axioms to operations whose terms are total."""
+
+from __future__ import annotations
+
+from sitcalc import operators
+from sitcalc.evaluate import distributions
+from sitcalc.evaluate.distributions import Law, branches
+from sitcalc.evaluate.families import at_most, equal, less
+from sitcalc.evaluate.operations import Assign, Draw, Forbid, Observe, Operation, Require, Weigh
+from sitcalc.evaluate.ranges import decided
+from sitcalc.rules import Axiom
+from sitcalc.terms import FALSE, ONE, TRUE, ZERO, Term, apply, fault, postorder, rewrite, value_of
+from sitcalc.values import Fault
+
+Faults = dict[Term, Term]
+
+
+def draw(name: str, axiom: Axiom) -> list[Operation]:
+    checks, dist = checked(axiom)
+    choices = branches(dist)
+    if len(choices) == 1 and not isinstance(choices[0].source, Law):
+        return [*checks, Assign({name: choices[0].source}, {name: axiom})]
+    return [*checks, Draw(name, choices, axiom=axiom)]
+
+
+def observe(value: Term, axiom: Axiom) -> list[Operation]:
+    value_checks, value = checked(axiom._replace(term=value))
+    checks, dist = checked(axiom)
+    return [*value_checks, *checks, Observe(value, branches(dist), axiom=axiom)]
+
+
+def require(axiom: Axiom) -> list[Operation]:
+    checks, formula = checked(axiom)
+    return checks if formula is TRUE else [*checks, Require(formula, axiom=axiom)]
+
+
+def weigh(axiom: Axiom) -> list[Operation]:
+    checks, weight = checked(axiom)
+    negative = fault(f"the {axiom.kind} is {{}}, which is negative", weight)
+    checks += forbid(less(axiom.term, ZERO), negative, axiom)
+    return checks if weight is ONE else [*checks, Weigh(weight, axiom=axiom)]
+
+
+def forbid(formula: Term, reason: Term, axiom: Axiom) -> list[Operation]:
+    formula = _total(decided(formula))
+    return [] if formula is FALSE else [Forbid(formula, _total(reason), axiom=axiom)]
+
+
+def checked(axiom: Axiom) -> tuple[list[Operation], Term]:
+    """The checks that an axiom's term needs, and the term for the worlds that pass them."""
+    if axiom.term.op in ("const", "var"):
+        return [], axiom.term
+    faults = _faults(axiom.term).items()
+    checks = [check for reason, formula in faults for check in forbid(formula, reason, axiom)]
+    return checks, _total(axiom.term)
+
+
+def _total(term: Term) -> Term:
+    """`term` with `pdf` and `cdf` written out, and without the branches that are faults."""
+    if not any(node.op in ("pdf", "cdf", "fault") for node in postorder(term.args or ())):
+        return _written_out(term)
+    return rewrite(term, _written_out)
+
+
+def _written_out(term: Term) -> Term:
+    op, args = term.op, term.args
+    if op in ("pdf", "cdf"):
+        return (distributions.pdf if op == "pdf" else distributions.cdf)(*args)
+    if op == "if" and "fault" in (args[1].op, args[2].op):
+        return args[2] if args[1].op == "fault" else args[1]
+    if op == "case" and any(arg.op == "fault" for arg in args[1:]):
+        rows = [row for row in zip(args[1:-1:2], args[2::2], strict=False) if row[1].op != "fault"]
+        default = rows.pop()[1] if args[-1].op == "fault" and rows else args[-1]
+        return apply("case", args[0], *(part for row in rows for part in row), default)
+    return term
+
+
+def _faults(term: Term) -> Faults:
+    """Each fault that computing `term` can meet, inner ones first, and the worlds where it does."""
+    found: dict[Term, Faults] = {}
+    for node in postorder([term], lambda node: node.value is None and node.op != "fault"):
+        ways: dict[Term, list[Term]] = {}
+        if node.value is None and node.op != "fault":
+            for index, arg in enumerate(node.args):
+                for reason, formula in found[arg].items():
+                    ways.setdefault(reason, []).append(_is_needed(node, index) & formula)
+        for reason, formula in _own_faults(node).items():
+            if formula is not FALSE:
+                ways.setdefault(reason, []).append(formula)
+        found[node] = {reason: apply("or", *formulas) for reason, formulas in ways.items()}
+    return found[term]
+
+
+def _is_needed(term: Term, index: int) -> Term:
+    """The formula under which the argument at `index` is looked at."""
+    op, args = term.op, term.args
+    if index == 0:
+        return TRUE
+    if op in ("if", "implies"):
+        return args[0] if index == 1 else ~args[0]
+    if op == "and":
+        return apply("and", *args[:index])
+    if op == "or":
+        return ~apply("or", *args[:index])
+    if op == "case":
+        is_default = index == len(args) - 1
+        return (
+            ~apply("in", args[0], *args[1:-1:2]) if is_default else equal(args[0], args[index - 1])
+        )
+    if op in ("categorical", "mixture") and index % 2:
+        return less(ZERO, args[index - 1])
+    return TRUE
+
+
+def _own_faults(term: Term) -> Faults:
+    op, args = term.op, term.args
+    if term.value is not None or op == "var":
+        return {}
+    if op == "fault":
+        return {term: TRUE}
+    if op in operators.OPERATORS and all(arg.value is not None for arg in args):
+        try:
+            value_of(term, {})
+        except Fault as reason:
+            return {fault(str(reason)): TRUE}
+    if op in ("/", "//", "mod"):
+        return {fault(operators.DIVISION_BY_ZERO): equal(args[1], ZERO)}
+    if op == "sqrt":
+        return {fault(operators.NEGATIVE_ROOT): less(args[0], ZERO)}
+    if op == "log":
+        return {fault(operators.BAD_LOGARITHM): at_most(args[0], ZERO)}
+    if op == "**":
+        base, exponent = args
+        return {
+            fault(operators.DIVISION_BY_ZERO): less(exponent, ZERO) & equal(base, ZERO),
+            fault(operators.BAD_POWER): less(base, ZERO) & ~apply("integer", exponent),
+        }
+    if op == "between":
+        return {fault(operators.NOT_WHOLE): apply("number", args[0]) & ~apply("integer", args[0])}
+    return distributions.objections(term)

@@ -1,0 +1,1 @@
+"""The questions that a theory answers, a module for each."""
