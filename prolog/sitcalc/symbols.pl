@@ -1,0 +1,102 @@
+:- module(sitcalc_symbols,
+          [ mentioned/2,                % +Theory, +Name
+            theory_names/2,             % +Theory, -Names
+            name_in/2,                  % +Term, -Name
+            query/5                     % +Theory, +Text, +Kind, +Symbols, -Term
+          ]).
+:- use_module(library(apply), [maplist/2]).
+:- use_module(library(lists), [member/2]).
+:- use_module(enumerate).
+:- use_module(expand).
+:- use_module(problems).
+:- use_module(syntax).
+:- use_module(theory).
+
+/** <module> Queries, and the names that they may use
+
+Any atom is a symbol, so `loc = kitchn` would quietly be false. A query may therefore use only the
+names that the theory or the history mentions.
+*/
+
+%!  query(+Theory, +Text, +Kind, +Symbols, -Term) is det.
+%   Expand the Text of a query. Symbols are the texts of the constants in the history.
+query(Theory, Text, Kind, Symbols, Term) :-
+    text_term(Theory, Text, Expression, Variables),
+    findall(Name, name_in(Expression, Name), Found),
+    sort(Found, Names),
+    forall(member(Name, Names), must_be_known(Theory, Symbols, Name)),
+    maplist(keep_name, Variables),
+    expand(scope(Theory, query, 0), Kind, Expression, Term).
+
+keep_name(Name = Variable) :-
+    put_attr(Variable, sitcalc_symbols, Name).
+
+:- public attr_unify_hook/2.
+
+attr_unify_hook(_, _).
+
+must_be_known(Theory, Symbols, Name) :-
+    (   (   declared_name(Theory, _, Name, _)
+        ;   built_in(Name, _)
+        ;   memberchk(Name, [true, false, bool, integer, real, between, inf, ::, ->, '[|]'])
+        ;   declared_name(Theory, option, extended, 0),
+            language_name(Theory, Name)
+        ;   member(Symbol, Symbols),
+            sub_atom(Symbol, _, _, _, Name),
+            text_term(Theory, Symbol, Constant, _),
+            name_in(Constant, Name)
+        ;   mentioned(Theory, Name)
+        )
+    ->  true
+    ;   refuse(unknown_name(Name, Theory, Symbols))
+    ).
+
+%!  language_name(+Theory, +Name) is semidet.
+%   Hook: Name is part of the formulas of Theory's dialect.
+:- multifile language_name/2.
+
+%!  name_in(+Term, -Name) is nondet.
+%   Name is an atom or a functor of Term.
+name_in(Term, Name) :-
+    callable(Term),
+    (   functor(Term, Name, _)
+    ;   compound(Term),
+        arg(_, Term, Argument),
+        name_in(Argument, Name)
+    ).
+
+%!  mentioned(+Theory, +Name) is semidet.
+%   Name is in a clause of the theory, or a body makes it, as atom_concat/3 can.
+mentioned(Theory, Name) :-
+    (   theory_names(Theory, Names)
+    ;   remembered(Theory, made_names, names(made(Theory)), Names)
+    ),
+    memberchk(Name, Names),
+    !.
+
+%!  theory_names(+Theory, -Names) is det.
+%   The ordered set of names in the clauses.
+theory_names(Theory, Names) :-
+    remembered(Theory, written_names, names(written(Theory)), Names).
+
+:- meta_predicate names(1, -).
+
+names(Source, Names) :-
+    findall(Name, ( call(Source, Term), name_in(Term, Name) ), Found),
+    sort(Found, Names).
+
+written(Theory, Arguments-Body) :-
+    own_head(Theory, Head),
+    clause(Theory:Head, Body),
+    Head =.. [_|Arguments].
+
+made(Theory, Instances) :-
+    own_head(Theory, Head),
+    clause(Theory:Head, Body),
+    Body \== true,
+    catch(solutions(Theory, Head, Body, Instances), error(_, _), fail).
+
+own_head(_, Head) :- axiom_head(Head).
+own_head(Theory, Head) :-
+    declared_name(Theory, predicate, Name, Arity),
+    functor(Head, Name, Arity).

@@ -1,0 +1,167 @@
+:- module(sitcalc_syntax,
+          [ declare_operators/1,        % +Module
+            read_exact/5,               % +Module, +Stream, +Text, -Term, +Options
+            text_term/4,                % +Module, +Text, -Term, -VariableNames
+            term_text/2,                % +Term, -Text
+            exact/2,                    % +Term, -Exact
+            spelt/2                     % +Term, -WithDecimals
+          ]).
+:- use_module(library(apply), [maplist/3, maplist/4]).
+:- use_module(library(lists), [member/2]).
+:- use_module(problems).
+
+/** <module> Reading and writing the theory language
+
+No float survives reading: a decimal becomes the rational that its digits spell, so `2.0` is `2`
+and plain unification compares numbers. A string becomes the symbol with the same text.
+*/
+
+operator(900, fy, not).
+operator(930, xfy, and).
+operator(940, xfy, or).
+operator(950, xfy, implies).
+operator(700, xfx, in).
+operator(690, xfx, ::).
+operator(700, xfy, [<, =<, <=, >, >=]).
+operator(0, fx, [table, dynamic, public, volatile, initialization]).
+
+%!  declare_operators(+Module) is det.
+declare_operators(Module) :-
+    forall(operator(Priority, Type, Names), op(Priority, Type, Module:Names)).
+
+:- set_module(sitcalc_operators:base(system)),
+   declare_operators(sitcalc_operators).
+
+%!  read_exact(+Module, +Stream, +Text, -Term, +Options) is det.
+%   Read from Stream, which holds Text, with the operators of Module.
+read_exact(Module, Stream, Text, Term, Options) :-
+    read_term(Stream, Read, [module(Module), subterm_positions(Layout)|Options]),
+    (   subsumes_term((_ --> _), Read)
+    ->  dcg_translate_rule(Read, Term)
+    ;   as_written(Text, Read, Layout, Term)
+    ).
+
+as_written(Text, Read, Layout, Term) :-
+    (   compound(Read)
+    ->  compound_as_written(Layout, Text, Read, Term)
+    ;   float(Read)
+    ->  numeral(Layout, Text, Read, Term)
+    ;   exact(Read, Term)
+    ).
+
+compound_as_written(parentheses_term_position(_, _, Layout), Text, Read, Term) :-
+    !,
+    compound_as_written(Layout, Text, Read, Term).
+compound_as_written(term_position(_, _, _, _, Layouts), Text, Read, Term) :-
+    !,
+    compound_name_arguments(Read, Name, Arguments),
+    (   Name == '$term'
+    ->  refuse(reserved(Name))
+    ;   maplist(as_written(Text), Arguments, Layouts, Exact),
+        Term =.. [Name|Exact]
+    ).
+compound_as_written(list_position(_, _, Layouts, TailLayout), Text, Read, Term) :-
+    !,
+    items_as_written(Layouts, TailLayout, Text, Read, Term).
+compound_as_written(brace_term_position(_, _, Layout), Text, {Read}, {Term}) :-
+    !,
+    as_written(Text, Read, Layout, Term).
+compound_as_written(_, _, Read, _) :-
+    refuse(not_expression(Read)).
+
+items_as_written([], Layout, Text, Read, Tail) :-
+    as_written(Text, Read, Layout, Tail).
+items_as_written([Layout|Layouts], TailLayout, Text, [Read|Reads], [Item|Items]) :-
+    as_written(Text, Read, Layout, Item),
+    items_as_written(Layouts, TailLayout, Text, Reads, Items).
+
+numeral(parentheses_term_position(_, _, Layout), Text, Float, Number) :-
+    numeral(Layout, Text, Float, Number).
+numeral(From-To, Text, Float, Number) :-
+    Length is To - From,
+    sub_string(Text, From, Length, _, Digits),
+    (   decimal(Digits, Exact)
+    ->  Number = Exact
+    ;   exact(Float, Number)
+    ).
+
+decimal(Digits, Number) :-
+    split_string(Digits, "eE", "", [Mantissa|Exponents]),
+    split_string(Mantissa, ".", "", [Whole|Fractions]),
+    atomics_to_string(Fractions, Fraction),
+    string_concat(Whole, Fraction, Scaled),
+    number_string(Integer, Scaled),
+    (   member(Written, Exponents)
+    ->  number_string(Exponent, Written)
+    ;   Exponent = 0
+    ),
+    abs(Exponent) < 10000,
+    string_length(Fraction, Places),
+    Number is Integer * 10^max(0, Exponent - Places) rdiv 10^max(0, Places - Exponent).
+
+%!  exact(+Term, -Exact) is det.
+%   Make exact what a clause body has computed. A float means its shortest decimal.
+exact(Term, Exact) :-
+    (   compound(Term)
+    ->  compound_name_arguments(Term, Name, Arguments),
+        maplist(exact, Arguments, Exacts),
+        compound_name_arguments(Exact, Name, Exacts)
+    ;   float(Term)
+    ->  exact_float(Term, Exact)
+    ;   string(Term)
+    ->  atom_string(Exact, Term)
+    ;   Exact = Term
+    ).
+
+exact_float(Float, Exact) :-
+    (   Float =:= inf
+    ->  Exact = inf
+    ;   Float =:= -inf
+    ->  Exact = -inf
+    ;   number_string(Float, Digits),
+        decimal(Digits, Number)
+    ->  Exact = Number
+    ;   refuse(not_expression(Float))
+    ).
+
+%!  text_term(+Module, +Text, -Term, -VariableNames) is det.
+%   Text is one term without its full stop. Nothing is run in reading it.
+text_term(Module, Text, Term, Names) :-
+    string_concat(Text, "\n.", Closed),
+    setup_call_cleanup(
+        open_string(Closed, Stream),
+        catch(sole_term(Module, Stream, Closed, Term, Names),
+              error(syntax_error(Kind), Context),
+              refuse(unreadable(Text, Kind, Context))),
+        close(Stream)).
+
+sole_term(Module, Stream, Text, Term, Names) :-
+    read_exact(Module, Stream, Text, Term, [variable_names(Names), quasi_quotations(Quoted)]),
+    (   Quoted == [],
+        at_end_of_stream(Stream)
+    ->  true
+    ;   throw(error(syntax_error(one_term_expected), _))
+    ).
+
+%!  term_text(+Term, -Text) is det.
+%   The canonical text of a constant or a fluent, by which Python knows it.
+term_text(Term, Text) :-
+    spelt(Term, Spelt),
+    format(string(Text), "~W", [Spelt, [quoted(true), module(sitcalc_operators), priority(999)]]).
+
+%!  spelt(+Term, -WithDecimals) is det.
+%   Each fraction as a decimal if that is exact, and else as a quotient.
+spelt(Term, Spelt) :-
+    (   compound(Term)
+    ->  compound_name_arguments(Term, Name, Arguments),
+        maplist(spelt, Arguments, Spelts),
+        compound_name_arguments(Spelt, Name, Spelts)
+    ;   rational(Term, Numerator, Denominator),
+        Denominator > 1
+    ->  (   catch(Float is float(Term), error(_, _), fail),
+            exact(Float, Term)
+        ->  Spelt = Float
+        ;   Spelt = Numerator/Denominator
+        )
+    ;   Spelt = Term
+    ).

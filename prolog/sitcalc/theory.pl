@@ -1,0 +1,169 @@
+:- module(sitcalc_theory,
+          [ new_theory/1,               % -Theory
+            free_theory/1,              % +Theory
+            axiom_head/1,               % ?Head
+            add_axiom/4,                % +Theory, +Head, +Body, +Place
+            axiom/4,                    % +Theory, ?Head, -Body, -Place
+            axiom/5,                    % +Theory, ?Head, -Body, -OnCut, -Place
+            declare/3,                  % +Theory, +Kind, +Head
+            declares/3,                 % +Theory, ?Kind, +Head
+            declared_name/4,            % +Theory, ?Kind, ?Name, ?Arity
+            remembered/4,               % +Theory, +Key, :Compute, -Value
+            map_goals/3,                % :Map, +Body, -Mapped
+            body_goal/2,                % +Body, -Goal
+            conjuncts/2                 % +Body, -Goals
+          ]).
+:- use_module(library(apply), [maplist/3]).
+:- use_module(library(lists), [member/2]).
+:- use_module(problems).
+:- use_module(syntax).
+
+/** <module> The store of one theory
+
+A theory is a temporary module based on `system`, so that it shares nothing with any other. Beside
+the user's predicates it holds each axiom with its body unrun, since a body may only be run once we
+know that it looks at nothing but known values.
+*/
+
+:- meta_predicate remembered(+, +, 1, -), map_goals(2, +, -).
+
+stored(fluent(F, Domain), Rest, '$fluent'(F, Domain, Rest)).
+stored(action(A), Rest, '$action'(A, Rest)).
+stored(initially(F, E), Rest, '$initially'(F, E, Rest)).
+stored(prior(F, E), Rest, '$prior'(F, E, Rest)).
+stored(weight(E), Rest, '$weight'(E, Rest)).
+stored(poss(A, E), Rest, '$poss'(A, E, Rest)).
+stored(ssa(F, A, E), Rest, '$ssa'(F, A, E, Rest)).
+stored(likelihood(A, E), Rest, '$likelihood'(A, E, Rest)).
+stored(reading(A, Z, E), Rest, '$reading'(A, Z, E, Rest)).
+stored(noise(A, Y, E), Rest, '$noise'(A, Y, E, Rest)).
+stored(define(Head, E), Rest, '$define'(Head, E, Rest)).
+stored(parameter(Name, Sign), Rest, '$parameter'(Name, Sign, Rest)).
+stored(constraint(E), Rest, '$constraint'(E, Rest)).
+
+in_full(fluent(F), fluent(F, '$any')).
+in_full(parameter(Name), parameter(Name, real)).
+
+%!  axiom_head(?Head) is nondet.
+%   Head is a clause head of the theory language.
+axiom_head(Head) :- stored(Head, _, _).
+axiom_head(Head) :- in_full(Head, _).
+
+%!  new_theory(-Theory) is det.
+new_theory(Theory) :-
+    flag(sitcalc_theory, Number, Number + 1),
+    atom_concat(sitcalc_theory_, Number, Theory),
+    set_module(Theory:class(temporary)),
+    set_module(Theory:base(system)),
+    declare_operators(Theory),
+    forall(( stored(_, _, Head) ; axiom_head(Head) ),
+           ( functor(Head, Name, Arity), dynamic(Theory:Name/Arity) )),
+    dynamic([Theory:'$name'/3, Theory:'$remembered'/2]),
+    forall(member(Halt, [halt, halt(_)]),
+           ( redefine_system_predicate(Theory:Halt),
+             assertz(Theory:(Halt :- throw(sitcalc(_, halt))))
+           )).
+
+%!  free_theory(+Theory) is det.
+free_theory(Theory) :-
+    abolish_module_tables(Theory),
+    '$destroy_module'(Theory).
+
+%!  add_axiom(+Theory, +Head, +Body, +Place) is det.
+%   A fluent without a Domain is stored with '$any', and a plain parameter as `real`.
+add_axiom(Theory, Written, Body, Place) :-
+    (   in_full(Written, Head)
+    ->  true
+    ;   Head = Written
+    ),
+    stored(Head, rest(Noting, OnCut, Place), Fact),
+    noting_cuts(Body, OnCut, Noting),
+    assertz(Theory:Fact).
+
+noting_cuts(Body, _, Body) :- var(Body), !.
+noting_cuts(!, OnCut, (!, call(OnCut))) :- !.
+noting_cuts((A0, B0), OnCut, (A, B)) :- !, noting_cuts(A0, OnCut, A), noting_cuts(B0, OnCut, B).
+noting_cuts((A0 ; B0), OnCut, (A ; B)) :- !, noting_cuts(A0, OnCut, A), noting_cuts(B0, OnCut, B).
+noting_cuts((If -> Then0), OnCut, (If -> Then)) :- !, noting_cuts(Then0, OnCut, Then).
+noting_cuts(Goal, _, Goal).
+
+%!  axiom(+Theory, ?Head, -Body, -Place) is nondet.
+%!  axiom(+Theory, ?Head, -Body, -OnCut, -Place) is nondet.
+%   Body calls the goal OnCut when it passes a cut.
+axiom(Theory, Head, Body, Place) :-
+    axiom(Theory, Head, Body, true, Place).
+
+axiom(Theory, Head, Body, OnCut, Place) :-
+    stored(Head, rest(Body, OnCut, Place), Fact),
+    call(Theory:Fact).
+
+%!  declare(+Theory, +Kind, +Head) is det.
+%   Kind is `fluent`, `define`, `parameter`, `predicate` or `action`, or one that a dialect adds.
+declare(Theory, Kind, Head) :-
+    functor(Head, Name, Arity),
+    (   declared_name(Theory, Kind, Name, Arity)
+    ->  true
+    ;   assertz(Theory:'$name'(Name, Arity, Kind))
+    ).
+
+%!  declares(+Theory, ?Kind, +Head) is nondet.
+declares(Theory, Kind, Head) :-
+    functor(Head, Name, Arity),
+    Theory:'$name'(Name, Arity, Kind).
+
+%!  declared_name(+Theory, ?Kind, ?Name, ?Arity) is nondet.
+declared_name(Theory, Kind, Name, Arity) :-
+    Theory:'$name'(Name, Arity, Kind).
+
+%!  remembered(+Theory, +Key, :Compute, -Value) is det.
+%   call(Compute, Value), once for each variant of Key while the theory's memory is not full.
+remembered(Theory, Key, Compute, Value) :-
+    variant_sha1(Key, Hash),
+    (   Theory:'$remembered'(Hash, Known)
+    ->  true
+    ;   call(Compute, Known),
+        (   predicate_property(Theory:'$remembered'(_, _), number_of_clauses(10000))
+        ->  retractall(Theory:'$remembered'(_, _))
+        ;   true
+        ),
+        assertz(Theory:'$remembered'(Hash, Known))
+    ),
+    Value = Known.
+
+control((_, _)).
+control((_ ; _)).
+control((_ -> _)).
+control((_ *-> _)).
+control(\+ _).
+
+%!  map_goals(:Map, +Body, -Mapped) is det.
+%   Map each goal of Body, keeping its control constructs.
+map_goals(Map, Body, Mapped) :-
+    (   nonvar(Body),
+        control(Body)
+    ->  Body =.. [Name|Parts],
+        maplist(map_goals(Map), Parts, MappedParts),
+        Mapped =.. [Name|MappedParts]
+    ;   call(Map, Body, Mapped)
+    ).
+
+%!  body_goal(+Body, -Goal) is nondet.
+body_goal(Body, Goal) :-
+    nonvar(Body),
+    (   control(Body)
+    ->  arg(_, Body, Part),
+        body_goal(Part, Goal)
+    ;   Goal = Body
+    ).
+
+%!  conjuncts(+Body, -Goals) is det.
+conjuncts(Body, Goals) :-
+    conjuncts(Body, Goals, []).
+
+conjuncts(Body, Goals, Rest) :-
+    (   nonvar(Body),
+        Body = (A, B)
+    ->  conjuncts(A, Goals, Middle),
+        conjuncts(B, Middle, Rest)
+    ;   Goals = [Body|Rest]
+    ).

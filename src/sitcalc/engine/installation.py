@@ -1,0 +1,40 @@
+"""Where SWI-Prolog and our own Prolog files are."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from sitcalc.errors import SitcalcError
+
+HOW_TO_INSTALL = (
+    "Install it with `sudo apt install swi-prolog-nox`, `brew install swi-prolog` or "
+    "`conda install -c conda-forge swi-prolog`, or from https://www.swi-prolog.org/download."
+)
+
+# No personal init file or pack may change what a theory means.
+ISOLATED = ("-q", "-f", "none", "--no-packs")
+
+
+def swipl() -> str:
+    """The executable, looked for first beside this Python, which is where conda puts it."""
+    folders = [os.path.dirname(sys.executable), *os.get_exec_path()]
+    found = shutil.which("swipl", path=os.pathsep.join(folders))
+    if found is None:
+        raise SitcalcError(
+            f"theories need SWI-Prolog 9, and `swipl` was not found. {HOW_TO_INSTALL}"
+        )
+    return found
+
+
+def prolog_folder() -> Path:
+    """The folder that has `sitcalc.pl`: inside the package in a wheel, beside `src` in a checkout."""
+    package = Path(__file__).resolve().parent.parent
+    packaged = package / "prolog"
+    return packaged if packaged.is_dir() else package.parent.parent / "prolog"
+
+
+def server_file() -> Path:
+    return prolog_folder() / "sitcalc" / "serve.pl"
