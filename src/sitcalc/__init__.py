@@ -8,6 +8,13 @@ from sitcalc.errors import LimitExceeded, QueryError, SitcalcError, TheoryError,
 # Each name is imported on first use: start-up time is most of a short command's time.
 _HOME = {
     "Automaton": "sitcalc.systems",
+    "Belief": "sitcalc.queries.belief",
+    "JointPosterior": "sitcalc.queries.posterior",
+    "Posterior": "sitcalc.queries.posterior",
+    "Theory": "sitcalc.theory",
+    "Tracker": "sitcalc.queries.tracker",
+    "load": "sitcalc.theory",
+    "loads": "sitcalc.theory",
     "Mealy": "sitcalc.systems",
     "POMDP": "sitcalc.systems",
     "POPA": "sitcalc.systems",

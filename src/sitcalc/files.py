@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 from sitcalc.errors import QueryError, TheoryError
 
@@ -13,11 +16,22 @@ PathLike = str | os.PathLike[str]
 
 def read_text(path: PathLike) -> str:
     """The UTF-8 text of a file, or of standard input for `-`, with plain newlines."""
-    name = os.fspath(path)
+    with _opened(os.fspath(path)) as file:
+        return file.read()
+
+
+def read_lines(path: PathLike) -> Iterator[str]:
+    """The same line by line, each as soon as it arrives."""
+    with _opened(os.fspath(path)) as file:
+        yield from file
+
+
+@contextmanager
+def _opened(name: str) -> Iterator[TextIO]:
     source = sys.stdin.fileno() if name == "-" else name
     try:
         with open(source, encoding="utf-8-sig", closefd=name != "-") as file:
-            return file.read()
+            yield file
     except OSError as error:
         raise TheoryError(f"cannot be read: {error.strerror}", name) from None
     except UnicodeDecodeError as error:

@@ -28,6 +28,10 @@ def exact(number: object) -> Rational:
     return mpq(number if isinstance(number, numbers.Rational) else str(number))
 
 
+def is_rational(value: object) -> bool:
+    return type(value) is mpq
+
+
 def truth(holds: object) -> str:
     return "true" if holds else "false"
 

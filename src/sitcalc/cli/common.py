@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 import click
 
+from sitcalc.cli.status import clear_status, status_line
 from sitcalc.errors import SitcalcError
 from sitcalc.limits import deadline
 
@@ -27,7 +28,7 @@ def command(function: Callable[..., int | None]) -> click.Command:
     def run(as_json: bool, timeout: float | None, debug: bool, **arguments: Any) -> None:
         click.get_current_context().meta["json"] = as_json
         try:
-            with deadline(timeout):
+            with deadline(timeout), status_line():
                 sys.exit(function(**arguments))
         except KeyboardInterrupt:
             sys.exit(INTERRUPTED)
@@ -43,7 +44,14 @@ def command(function: Callable[..., int | None]) -> click.Command:
 
 def answer(text: object, data: dict[str, Any]) -> None:
     """Print `text`, or `data` on one line under `--json`."""
+    clear_status()
     click.echo(json.dumps(data, ensure_ascii=False) if _wants_json() else str(text))
+
+
+def remark(text: str) -> None:
+    """Say something beside the answer, where a pipe does not see it."""
+    if not _wants_json():
+        click.echo(text, err=True)
 
 
 def _wants_json() -> bool:

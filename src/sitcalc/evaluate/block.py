@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,8 @@ from sitcalc.terms import TRUE, Term, const, fault_message, substitute
 from sitcalc.values import Value, spell
 
 Method = Literal["sum", "closed-form", "quadrature", "sampling"]
+
+_METHODS = get_args(Method)
 
 AIM = 1e-9
 SAMPLING_AIM = 2e-3
@@ -37,6 +39,10 @@ class Estimate(NamedTuple):
     value: float
     error: float
     method: Method
+
+
+def worst(methods: Iterable[Method]) -> Method:
+    return max(methods, key=_METHODS.index)
 
 
 class Unsuited(Exception):

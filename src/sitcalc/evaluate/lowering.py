@@ -17,16 +17,19 @@ Faults = dict[Term, Term]
 
 def draw(name: str, axiom: Axiom) -> list[Operation]:
     checks, dist = checked(axiom)
-    choices = branches(dist)
-    if len(choices) == 1 and not isinstance(choices[0].source, Law):
-        return [*checks, Assign({name: choices[0].source}, {name: axiom})]
-    return [*checks, Draw(name, choices, axiom=axiom)]
+    return [*checks, _drawn(Draw(name, branches(dist), axiom=axiom))]
 
 
 def observe(value: Term, axiom: Axiom) -> list[Operation]:
     value_checks, value = checked(axiom._replace(term=value))
     checks, dist = checked(axiom)
-    return [*value_checks, *checks, Observe(value, branches(dist), axiom=axiom)]
+    choices = branches(dist)
+    if isinstance(value.value, str):
+        choices = tuple(branch for branch in choices if not isinstance(branch.source, Law))
+        if not choices:
+            misfit = fault("this argument is a number, not the symbol `{}`", value)
+            checks += forbid(TRUE, misfit, axiom._replace(path=None, line=None))
+    return [*value_checks, *checks, Observe(value, choices, axiom=axiom)]
 
 
 def require(axiom: Axiom) -> list[Operation]:
@@ -53,6 +56,29 @@ def checked(axiom: Axiom) -> tuple[list[Operation], Term]:
     faults = _faults(axiom.term).items()
     checks = [check for reason, formula in faults for check in forbid(formula, reason, axiom)]
     return checks, _total(axiom.term)
+
+
+def simplified(operation: Operation) -> Operation | None:
+    """What is left of an operation once values have been put in; None if it does nothing."""
+    match operation:
+        case Require(formula=formula) if formula is TRUE:
+            return None
+        case Forbid(formula=formula) if formula is FALSE:
+            return None
+        case Weigh(weight=weight) if weight is ONE:
+            return None
+        case Draw():
+            return _drawn(operation)
+    return operation
+
+
+def _drawn(operation: Draw) -> Draw | Assign:
+    """Where no branch applies, a Forbid has gone before, and any value will do."""
+    sources = [branch.source for branch in operation.branches] or [ZERO]
+    if len(sources) > 1 or isinstance(sources[0], Law):
+        return operation
+    axioms = {operation.name: operation.axiom} if operation.axiom else {}
+    return Assign({operation.name: sources[0]}, axioms)
 
 
 def _total(term: Term) -> Term:

@@ -1,0 +1,224 @@
+"""Commands that put questions to a theory."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from sitcalc.cli.common import answer, command, remark
+from sitcalc.cli.status import clear_status
+from sitcalc.cli.theories import (
+    accuracy_options,
+    also_option,
+    history_of,
+    history_options,
+    load_theory,
+    theory_options,
+)
+from sitcalc.errors import SitcalcError, TheoryError
+
+if TYPE_CHECKING:
+    from sitcalc.queries.belief import Belief
+    from sitcalc.theory import Theory
+
+Texts = tuple[str, ...]
+
+
+@command
+@click.argument("theory")
+@click.argument("formula")
+@history_options
+@click.option("--given", metavar="FORMULA", help="Condition on this formula as well.")
+@click.option("--exact", is_flag=True, help="Give a fraction or a closed form.")
+@click.option("--latex", is_flag=True, help="With --exact, write it in LaTeX.")
+@click.option("--bounds", is_flag=True, help="Give the lowest and highest belief over all priors.")
+@click.option("--each", is_flag=True, help="Give the belief after each action, as it arrives.")
+@accuracy_options
+@theory_options
+def bel(
+    theory: str,
+    formula: str,
+    after: str | None,
+    history_file: str | None,
+    given: str | None,
+    exact: bool,
+    latex: bool,
+    bounds: bool,
+    each: bool,
+    also: Texts,
+    values: Texts,
+    **accuracy: Any,
+) -> None:
+    """The degree of belief in FORMULA after a history.
+
+    \b
+    sitcalc bel examples/wall.pl "h =< 5" --after "fwd(-2), sonar(8)"
+    """
+    exact = exact or latex
+    if exact + bounds + each > 1:
+        raise click.UsageError("--exact, --bounds and --each exclude each other")
+    history = history_of(after, history_file)
+    loaded = load_theory(theory, also, values)
+    if exact:
+        _exact(loaded.exact(formula, history, given=given), latex)
+    elif bounds:
+        low, high = loaded.bounds(formula, history, given=given)
+        answer(f"{low} {high}", {"low": low, "high": high})
+    elif each:
+        _each(loaded, formula, history, given, accuracy)
+    else:
+        _belief(loaded.bel(formula, history, given=given, **accuracy))
+
+
+def _belief(belief: Belief, **more: Any) -> None:
+    answer(belief, {"belief": belief, "error": belief.error, "method": belief.method, **more})
+    if not more and belief.error > 1e-8:
+        remark(f"error at most {belief.error:.2g}, by {belief.method}")
+
+
+def _exact(value: Any, latex: bool) -> None:
+    import sympy
+
+    data = {"exact": str(value), "latex": sympy.latex(value)}
+    if value.is_number and not value.has(sympy.Integral, sympy.Sum):
+        data["belief"] = float(value)
+    answer(data["latex" if latex else "exact"], data)
+
+
+def _each(
+    theory: Theory, formula: str, history: str | Path, given: str | None, accuracy: dict[str, Any]
+) -> None:
+    clear_status()
+    tracker = theory.track(**accuracy)
+    for index, action in enumerate(_arriving(history)):
+        _belief(tracker.do(action).bel(formula, given=given), index=index, action=action)
+
+
+def _arriving(history: str | Path) -> Iterator[str]:
+    from sitcalc.files import read_lines
+    from sitcalc.history.texts import split
+
+    if isinstance(history, str):
+        yield from split(history)[0]
+    else:
+        for number, line in enumerate(read_lines(history), 1):
+            yield from split(line, str(history), number)[0]
+
+
+@command
+@click.argument("theory")
+@click.argument("formula")
+@history_options
+@click.option("--latex", is_flag=True, help="Write the formula in LaTeX.")
+@theory_options
+def regress(
+    theory: str,
+    formula: str,
+    after: str | None,
+    history_file: str | None,
+    latex: bool,
+    also: Texts,
+    values: Texts,
+) -> None:
+    """What FORMULA, after a history, says about the initial state."""
+    regression = load_theory(theory, also, values).regress(formula, history_of(after, history_file))
+    data = {"formula": str(regression), "description": regression.describe()}
+    if latex:
+        from sitcalc.latex import formula_latex
+
+        data["latex"] = formula_latex(regression.formula)
+    answer(data["latex" if latex else "description"], data)
+
+
+@command
+@click.argument("theory")
+@click.argument("formula")
+@history_options
+@click.option("--latex", is_flag=True, help="Write the derivation in LaTeX.")
+@theory_options
+def explain(
+    theory: str,
+    formula: str,
+    after: str | None,
+    history_file: str | None,
+    latex: bool,
+    also: Texts,
+    values: Texts,
+) -> None:
+    """Derive the belief in FORMULA, one action at a time."""
+    derivation = load_theory(theory, also, values).explain(formula, history_of(after, history_file))
+    data = {"text": str(derivation), "latex": derivation.latex()}
+    answer(data["latex" if latex else "text"], data)
+
+
+@command
+@click.argument("theory")
+@click.argument("expressions", metavar="EXPR...", nargs=-1, required=True)
+@history_options
+@click.option("--plot", metavar="FILE", help="Draw it too, as .png, .svg or .pdf.")
+@accuracy_options
+@theory_options
+def posterior(
+    theory: str,
+    expressions: Texts,
+    after: str | None,
+    history_file: str | None,
+    plot: str | None,
+    also: Texts,
+    values: Texts,
+    **accuracy: Any,
+) -> None:
+    """The distribution of EXPR after a history, or the joint one of several."""
+    asked = expressions[0] if len(expressions) == 1 else list(expressions)
+    history = history_of(after, history_file)
+    found = load_theory(theory, also, values).posterior(asked, history, **accuracy)
+    from sitcalc.queries.summary import describe, summary
+
+    data = summary(found)
+    if plot:
+        from sitcalc.plot import save_plot
+
+        save_plot(found, plot)
+    answer(describe(data), data)
+
+
+@command
+@click.argument("theory")
+@also_option
+def check(theory: str, also: Texts) -> int:
+    """Report every fault of a theory, each with its line."""
+    from sitcalc import axioms
+    from sitcalc.theory import read_sources
+
+    faults, warnings = axioms.check(read_sources([theory, *also]))
+    lines = [str(fault) for fault in faults]
+    lines += [str(TheoryError(f"warning: {w.message}", w.path, w.line)) for w in warnings]
+    lines += [] if faults else [f"{theory}: no faults"]
+    listed = {"faults": list(map(_placed, faults)), "warnings": list(map(_placed, warnings))}
+    answer("\n".join(lines), {"ok": not faults, **listed})
+    return TheoryError.exit_status if faults else 0
+
+
+def _placed(error: TheoryError) -> dict[str, Any]:
+    return {"path": error.path, "line": error.line, "message": error.message}
+
+
+@click.command()
+@click.argument("theory", required=False)
+@also_option
+def repl(theory: str | None, also: Texts) -> None:
+    """Start SWI-Prolog with library(sitcalc), and with THEORY loaded."""
+    from sitcalc.repl import launch
+
+    try:
+        sys.exit(launch([theory, *also] if theory else list(also)))
+    except SitcalcError as error:
+        click.echo(error, err=True)
+        sys.exit(error.exit_status)
+
+
+COMMANDS = [bel, regress, explain, posterior, check, repl]

@@ -1,0 +1,63 @@
+"""A line on the terminal that shows that long work is going on, and how far it has come."""
+
+from __future__ import annotations
+
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+from sitcalc.progress import reported_to
+
+_PATIENCE = 1.0
+_ERASE = "\r\x1b[K"
+
+
+class _Status:
+    def __init__(self) -> None:
+        self.share: float | None = None
+        self._is_shown = False
+        self._finished = threading.Event()
+        self._lock = threading.Lock()
+
+    def show_until_finished(self) -> None:
+        start = time.monotonic()
+        self._finished.wait(_PATIENCE)
+        while not self._finished.wait(0.2):
+            share = "" if self.share is None else f", {self.share:.0%}"
+            with self._lock:
+                self._is_shown = not self._finished.is_set()
+                if self._is_shown:
+                    _write(f"{_ERASE}working: {time.monotonic() - start:.0f} s{share}")
+
+    def finish(self) -> None:
+        with self._lock:
+            self._finished.set()
+            if self._is_shown:
+                _write(_ERASE)
+            self._is_shown = False
+
+
+@contextmanager
+def status_line() -> Iterator[None]:
+    status = click.get_current_context().meta["status"] = _Status()
+    if sys.stderr.isatty():
+        threading.Thread(target=status.show_until_finished, daemon=True).start()
+    try:
+        with reported_to(lambda share: setattr(status, "share", share)):
+            yield
+    finally:
+        status.finish()
+
+
+def clear_status() -> None:
+    """The command starts to speak, or to wait for its user."""
+    click.get_current_context().meta["status"].finish()
+
+
+def _write(text: str) -> None:
+    sys.stderr.write(text)
+    sys.stderr.flush()

@@ -1,0 +1,65 @@
+"""The options with which commands name a theory, a history and an accuracy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from sitcalc.theory import Theory
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _all_of(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
+    def decorate(function: Function) -> Function:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
+also_option = click.option(
+    "--also", multiple=True, metavar="FILE", help="Add a file to the theory."
+)
+theory_options = _all_of(
+    also_option,
+    click.option("--set", "values", multiple=True, metavar="NAME=VALUE", help="Bind a parameter."),
+)
+history_options = _all_of(
+    click.option("--after", metavar="ACTIONS", help='The history: "fwd(-2), sonar(8)".'),
+    click.option(
+        "--history",
+        "history_file",
+        metavar="FILE",
+        help="Read the history, one action a line; - is standard input.",
+    ),
+)
+seed_option = click.option("--seed", type=int, default=0, help="The seed, for what is sampled.")
+accuracy_options = _all_of(
+    click.option("--tolerance", type=float, help="The largest error to accept."), seed_option
+)
+
+
+def load_theory(path: str, also: Sequence[str] = (), values: Sequence[str] = ()) -> Theory:
+    from sitcalc import engine
+
+    # Prolog starts on its own thread while Python imports the rest.
+    engine.warm_up()
+    from sitcalc.theory import load
+
+    settings = [value.partition("=") for value in values]
+    if not all(equals for _, equals, _ in settings):
+        raise click.UsageError("--set takes NAME=VALUE, such as --set sigma=0.5")
+    theory = load(path, *also)
+    return theory.bind(**{name.strip(): text for name, _, text in settings}) if values else theory
+
+
+def history_of(after: str | None, history_file: str | None) -> str | Path:
+    if after is not None and history_file is not None:
+        raise click.UsageError("give the history with --after or with --history, not both")
+    return after or "" if history_file is None else Path(history_file)

@@ -1,0 +1,166 @@
+"""Splits a run into parts that share no variable, and so are independent."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from sitcalc.evaluate.distributions import Branch, Law
+from sitcalc.evaluate.operations import (
+    Assign,
+    Draw,
+    Drop,
+    Forbid,
+    Observe,
+    Operation,
+    Require,
+    Weigh,
+)
+from sitcalc.evaluate.steps import Run, Step
+from sitcalc.memo import Memo
+from sitcalc.terms import TRUE
+
+Item = TypeVar("Item", bound=Hashable)
+
+# A part is its variables. What touches no fluent, such as a check on a reading, is in `NO_FLUENT`.
+Part = frozenset[str]
+NO_FLUENT = ""
+
+
+class Strand(NamedTuple):
+    """Operations of one step that share variables, hidden ones included.
+
+    `names` are its fluents. It `weighs` if it can change the total weight, `may_stop` unless every
+    world surely goes on, and `is_finite` if each of its draws has finitely many values.
+    """
+
+    names: frozenset[str]
+    variables: frozenset[str]
+    weighs: bool
+    may_stop: bool
+    is_finite: bool
+
+
+def connected(groups: Iterable[frozenset[Item]]) -> dict[Item, frozenset[Item]]:
+    """For each item, all those that it is linked to by overlapping groups."""
+    clusters: dict[Item, set[Item]] = {}
+    for group in groups:
+        touched = {id(c): c for item in group if (c := clusters.get(item))}.values()
+        largest = max(touched, key=len, default=set())
+        if not group <= largest:
+            new = group.union(*(cluster for cluster in touched if cluster is not largest))
+            largest |= new
+            clusters.update(dict.fromkeys(new, largest))
+    frozen = {key: frozenset(c) for key, c in {id(c): c for c in clusters.values()}.items()}
+    return {item: frozen[id(cluster)] for item, cluster in clusters.items()}
+
+
+def strands(step: Step) -> list[Strand]:
+    found = step.compiled.get(Strand)
+    if found is None:
+        found = step.compiled[Strand] = _strands(step)
+    return found
+
+
+class Parts:
+    """The parts of one run, and the run of any of them."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.strands = [(k, strand) for k, step in enumerate(run.steps) for strand in strands(step)]
+        self.of_name = connected({strand.names for _, strand in self.strands})
+        self._kinds: dict[Part, set[int]] = {}
+        for kind, strand in self.strands:
+            self._kinds.setdefault(self.of_strand(strand), set()).add(kind)
+
+    def of_strand(self, strand: Strand) -> Part:
+        return self.of_name[next(iter(strand.names))]
+
+    def run_of(self, names: Part) -> Run:
+        """`names` is a union of parts."""
+        run = self.run
+        parts = {self.of_name[name] for name in names if name in self.of_name}
+        kinds = sorted(set[int]().union(*map(self._kinds.__getitem__, parts)))
+        if len(kinds) < len(run.steps):
+            is_kept = np.zeros(len(run.steps), bool)
+            is_kept[kinds] = True
+            run = run.part(is_kept[run.order].nonzero()[0])
+        if len(parts) == len(self._kinds):
+            return run
+        return replace(run, steps=[restricted(step, names) for step in run.steps])
+
+
+def restricted(step: Step, names: Part) -> Step:
+    """`step` with only the strands that are about `names`."""
+    own = strands(step)
+    kept = tuple(place for place, strand in enumerate(own) if not strand.names.isdisjoint(names))
+    if len(kept) == len(own):
+        return step
+    steps = step.compiled.get(restricted) or step.compiled.setdefault(restricted, Memo(4096))
+    if found := steps.get(kept):
+        return found
+    variables = frozenset[str]().union(*(own[place].variables for place in kept))
+    return steps.keep(
+        kept, Step(tuple(filter(None, (_cut(o, variables) for o in step.operations))))
+    )
+
+
+def _cut(operation: Operation, variables: frozenset[str]) -> Operation | None:
+    if isinstance(operation, Drop):
+        return Drop(operation.names & variables) if operation.names & variables else None
+    if isinstance(operation, Assign):
+        values = {name: term for name, term in operation.values.items() if name in variables}
+        return replace(operation, values=values) if values else None
+    return operation if _variables(operation) <= variables else None
+
+
+def _strands(step: Step) -> list[Strand]:
+    links = [(variables, op) for op in step.operations for variables in _links(op)]
+    cluster = connected(variables for variables, _ in links)
+    members: dict[frozenset[str], list[Operation]] = {}
+    for variables, operation in links:
+        members.setdefault(cluster[next(iter(variables))], []).append(operation)
+    return [
+        Strand(
+            frozenset([name for name in variables if name[:1] != "_"] or [NO_FLUENT]),
+            variables,
+            any(isinstance(op, Observe | Require | Weigh) for op in operations),
+            any(map(_may_stop, operations)),
+            all(_is_finite(b) for op in operations if isinstance(op, Draw) for b in op.branches),
+        )
+        for variables, operations in members.items()
+    ]
+
+
+def _links(operation: Operation) -> Iterator[frozenset[str]]:
+    if isinstance(operation, Assign):
+        for name, term in operation.values.items():
+            yield frozenset([name, *(read for read in term.names if read[0] != "#")])
+    elif isinstance(operation, Drop):
+        yield from (frozenset([name]) for name in operation.names)
+    else:
+        yield _variables(operation)
+
+
+def _variables(operation: Operation) -> frozenset[str]:
+    return operation.reads.union(operation.writes) or frozenset([NO_FLUENT])
+
+
+def _may_stop(operation: Operation) -> bool:
+    if isinstance(operation, Observe):
+        return not any(map(_covers_everything, operation.branches))
+    return isinstance(operation, Require | Weigh | Forbid)
+
+
+def _covers_everything(branch: Branch) -> bool:
+    law = branch.source
+    is_sure = branch.when is TRUE and branch.chance.value is not None
+    return is_sure and isinstance(law, Law) and law.support == (None, None)
+
+
+def _is_finite(branch: Branch) -> bool:
+    law = branch.source
+    return not isinstance(law, Law) or (law.family.is_discrete and None not in law.support)

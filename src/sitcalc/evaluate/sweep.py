@@ -1,0 +1,172 @@
+"""Carries each independent part of a run in the first kind of block that can hold it."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import cache, cached_property
+from importlib import import_module
+from typing import NamedTuple, TypeVar
+
+from sitcalc.errors import LimitExceeded
+from sitcalc.evaluate.block import Block, Estimate, Settings, Stopped, Unsuited, Violation, worst
+from sitcalc.evaluate.operations import Weigh
+from sitcalc.evaluate.parts import Part, Parts, restricted, strands
+from sitcalc.evaluate.steps import Run
+from sitcalc.limits import check_deadline
+
+Result = TypeVar("Result")
+
+# From the most exact to the most general. Each is imported only if a run gets that far.
+LADDER = ["Table", "Gaussian", "Piecewise", "Panels", "Nested", "Particles"]
+
+# Parts that were joined for a question are carried on too, but only the latest few.
+_JOINED_KEPT = 8
+
+
+class _Held(NamedTuple):
+    block: Block
+    rung: int
+
+
+class Sweep:
+    """The joint weight after a run that starts with the priors. Raises `Stopped` if there is none.
+
+    A part is worked out only once it is asked about, unless it might leave no world.
+    """
+
+    def __init__(self, run: Run, settings: Settings) -> None:
+        self.settings = settings
+        self._whole = parts = Parts(run)
+        self._part_of = parts.of_name
+        self._held: dict[Part, _Held] = {}
+        self._start = run.part(slice(1))
+        self._weighed = {parts.of_strand(s) for _, s in parts.strands if s.weighs}
+        self._infinite = {parts.of_strand(s) for _, s in parts.strands if not s.is_finite}
+        _first_stop(self._check, {parts.of_strand(s) for _, s in parts.strands if s.may_stop})
+
+    def after(self, run: Run, replay: Callable[[], Run]) -> Sweep:
+        """The sweep after more steps. `replay` gives the whole run, those included."""
+        touched: dict[Part, bool] = {}
+        weighed, infinite = self._weighed, self._infinite
+        for strand in (strand for step in run.steps for strand in strands(step)):
+            part = self._part_of.get(next(iter(strand.names)))
+            if part is None or not strand.names <= part:
+                return Sweep(replay(), self.settings)
+            touched[part] = touched.get(part, False) or strand.may_stop
+            weighed = weighed | {part} if strand.weighs and part not in weighed else weighed
+            infinite = infinite if strand.is_finite or part in infinite else infinite | {part}
+        later = copy.copy(self)
+        later.__dict__.pop("_whole", None)
+        later._replay, later._held = replay, dict(self._held)
+        later._weighed, later._infinite = weighed, infinite
+        onward = Parts(run)
+        moving = [names for names in self._held if any(not names.isdisjoint(t) for t in touched)]
+        stopping = [part for part, may_stop in touched.items() if may_stop and part not in moving]
+        _first_stop(lambda names: later._advance(names, onward), moving + stopping)
+        return later
+
+    def part_of(self, name: str) -> Part:
+        return self._part_of[name]
+
+    def is_finite(self, part: Part) -> bool:
+        return part not in self._infinite
+
+    def ask(self, names: Iterable[str], question: Callable[[Block], Result]) -> Result:
+        """Put `question` to a block that holds `names`, or to a more general one if it must be."""
+        parts = set(map(self.part_of, names))
+        joined = parts.pop() if len(parts) == 1 else frozenset[str]().union(*parts)
+        held = self._held.get(joined) or self._hold(joined)
+        return _answer(question, held, lambda: self._whole.run_of(joined), self.settings)
+
+    def log_weight(self) -> Estimate:
+        """Under the normalised prior."""
+        terms = [Estimate(0.0, 0.0, "sum")]
+        for part in sorted(self._weighed, key=min):
+            total, prior = self.ask(part, _log_weight), self._log_normaliser(part)
+            terms += [total, prior._replace(value=-prior.value)]
+        values, errors, methods = zip(*terms, strict=True)
+        return Estimate(sum(values), sum(errors), worst(methods))
+
+    @cached_property
+    def _whole(self) -> Parts:
+        return Parts(self._replay())
+
+    _replay: Callable[[], Run]
+
+    def _check(self, part: Part) -> None:
+        if not self.is_finite(part):
+            # Evidence could hide that the prior alone has no finite weight.
+            self._log_normaliser(part)
+        self._hold(part)
+
+    def _hold(self, names: Part) -> _Held:
+        joined = [held for held in self._held if held and held != self.part_of(next(iter(held)))]
+        if len(joined) >= _JOINED_KEPT:
+            self._held.pop(joined[0], None)
+        held = self._held[names] = _solved(self._whole.run_of(names), self.settings)
+        return held
+
+    def _advance(self, names: Part, onward: Parts) -> None:
+        if held := self._held.pop(names, None):
+            try:
+                self._held[names] = held._replace(block=held.block.after(onward.run_of(names)))
+                return
+            except Unsuited:
+                pass
+        self._hold(names)
+
+    def _log_normaliser(self, part: Part) -> Estimate:
+        step = restricted(self._start.steps[0], part)
+        if not any(isinstance(operation, Weigh) for operation in step.operations):
+            return Estimate(0.0, 0.0, "sum")
+        settings, known = step.compiled.get(Sweep, (None, None))
+        if settings != self.settings:
+            start = replace(self._start, steps=[step])
+            held = _solved(start, self.settings)
+            known = _answer(_log_weight, held, lambda: start, self.settings)
+            step.compiled[Sweep] = self.settings, known
+        return known
+
+
+def _answer(
+    question: Callable[[Block], Result], held: _Held, run: Callable[[], Run], settings: Settings
+) -> Result:
+    while True:
+        try:
+            return question(held.block)
+        except Unsuited:
+            held = _solved(run(), settings, held.rung + 1)
+
+
+def _log_weight(block: Block) -> Estimate:
+    return block.log_weight()
+
+
+def _solved(run: Run, settings: Settings, rung: int = 0) -> _Held:
+    reason = "no method applies"
+    for place in range(rung, len(LADDER)):
+        check_deadline()
+        try:
+            return _Held(_kind(LADDER[place]).of(run, settings), place)
+        except Unsuited as unsuited:
+            reason = str(unsuited)
+    raise LimitExceeded(f"this cannot be evaluated: {reason}")
+
+
+@cache
+def _kind(name: str) -> type[Block]:
+    return getattr(import_module(f"sitcalc.evaluate.{name.lower()}"), name)
+
+
+def _first_stop(work: Callable[[Part], None], parts: Iterable[Part]) -> None:
+    """Do all parts, for the one that stops first may come last. No world means no violation."""
+    stops = []
+    for part in sorted(parts, key=lambda part: min(part, default="")):
+        try:
+            work(part)
+        except Stopped as stop:
+            stops.append(stop)
+    if stops:
+        raise min(stops, key=lambda stop: (stop.index, isinstance(stop, Violation)))

@@ -1,0 +1,171 @@
+"""Histories given as tuples, such as the rows of a data frame: `("sonar", 8.1)`."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from decimal import Decimal
+from itertools import chain
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sitcalc.errors import QueryError
+from sitcalc.history.history import GAP, History
+from sitcalc.history.texts import NUMBER, from_texts
+from sitcalc.numerals import Numerals, encode
+
+# Below this, writing the rows out is quicker than sorting them into columns.
+_FEW = 24
+
+_NUMERIC = {int, float, np.float64, np.int64}
+_WORDY = {str, bool, np.bool_, type(None)}
+_WORDS = re.compile(r"[^\W\d_][\w .-]*")
+_ATOM = re.compile(r"[a-z]\w*", re.ASCII)
+
+Positions = NDArray[np.intp]
+
+
+class _NotAnAction(Exception):
+    pass
+
+
+def from_rows(rows: list[Any], kinds: set[type]) -> History:
+    """`kinds` are the types among `rows`, some of which may be strings."""
+    try:
+        if len(rows) > _FEW and all(issubclass(kind, tuple | list) for kind in kinds):
+            history = _joined(list(_by_column(rows)), len(rows))
+        else:
+            history = _written(rows)
+    except (_NotAnAction, IndexError, TypeError):
+        raise _first_fault(rows) from None
+    return replace(history, is_padded=True)
+
+
+def written(row: Any) -> str:
+    """One action as text."""
+    if isinstance(row, str):
+        return str(row)
+    cells = list(row) if isinstance(row, Iterable) else []
+    if not cells or not isinstance(cells[0], str):
+        raise _NotAnAction(f"{row!r} is neither a string nor a tuple that starts with a name")
+    return _call(cells[0], map(_argument, cells[1:]))
+
+
+def _written(rows: Sequence[Any]) -> History:
+    return from_texts(list(map(written, rows)))
+
+
+def _first_fault(rows: list[Any]) -> QueryError:
+    for index, row in enumerate(rows):
+        try:
+            written(row)
+        except _NotAnAction as cause:
+            return QueryError(f"action {index + 1} of {len(rows)}: {cause}")
+    return QueryError("a history is made of strings and tuples")
+
+
+def _by_column(rows: list[Any]) -> Iterator[tuple[Positions, History]]:
+    """The rows of each name and length, whose columns can then be taken whole."""
+    for positions, named in _grouped(list(map(itemgetter(0), rows)), rows):
+        for places, group in _grouped(list(map(len, named)), named):
+            yield positions[places], _of_one_kind(group)
+
+
+def _grouped(keys: list[Any], rows: list[Any]) -> Iterator[tuple[Positions, list[Any]]]:
+    if keys.count(keys[0]) == len(keys):
+        yield np.arange(len(rows)), rows
+        return
+    codes = encode(keys)[1]
+    by_key = codes.argsort(kind="stable")
+    for positions in np.split(by_key, np.bincount(codes).cumsum()[:-1]):
+        yield positions, list(map(rows.__getitem__, positions.tolist()))
+
+
+def _of_one_kind(rows: list[Any]) -> History:
+    name = rows[0][0]
+    columns = [list(map(itemgetter(place), rows)) for place in range(1, len(rows[0]))]
+    kinds = [set(map(type, column)) for column in columns]
+    is_slot = [k <= _NUMERIC and _is_finite(c) for k, c in zip(kinds, columns, strict=True)]
+    slots = [column for column, slot in zip(columns, is_slot, strict=True) if slot]
+    words = [
+        column if kind <= _WORDY else _words(column, kind)
+        for column, kind, slot in zip(columns, kinds, is_slot, strict=True)
+        if not slot
+    ]
+    if not isinstance(name, str) or None in words:
+        return _written(rows)
+    variants, order = _variants(words, len(rows))
+    shapes = []
+    for variant in variants:
+        texts = map(_argument, variant)
+        shapes.append(_call(name, [GAP if slot else next(texts) for slot in is_slot]))
+    if any(NUMBER.search(shape) or shape.count(GAP) != len(slots) for shape in shapes):
+        return _written(rows)
+    items = slots[0] if len(slots) == 1 else list(chain.from_iterable(zip(*slots, strict=True)))
+    return History(shapes, order, np.arange(len(rows)) * len(slots), Numerals(items))
+
+
+def _is_finite(column: list[Any]) -> bool:
+    try:
+        return math.isfinite(sum(column, 0.0))
+    except OverflowError:
+        return False
+
+
+def _words(column: list[Any], kinds: set[type]) -> Any:
+    """A column whose only floats are NaN, with None for them; else None."""
+    if not kinds <= _WORDY | {float, np.float64}:
+        return None
+    cells = [cell if cell == cell else None for cell in column]
+    return cells if set(map(type, cells)) <= _WORDY else None
+
+
+def _variants(columns: list[list[Any]], count: int) -> tuple[list[tuple[Any, ...]], Positions]:
+    if all(column.count(column[0]) == count for column in columns):
+        return [tuple(column[0] for column in columns)], np.zeros(count, np.intp)
+    return encode(list(zip(*columns, strict=True)))
+
+
+def _joined(parts: list[tuple[Positions, History]], count: int) -> History:
+    order, first = np.empty(count, np.intp), np.empty(count, np.intp)
+    shapes: list[str] = []
+    items: list[str | int | float] = []
+    for positions, part in parts:
+        order[positions], first[positions] = part.order + len(shapes), part.first + len(items)
+        shapes += part.shapes
+        items += part.numerals.items
+    return History(shapes, order, first, Numerals(items))
+
+
+def _call(name: str, arguments: Iterable[str]) -> str:
+    listed = ", ".join(arguments)
+    return f"{_symbol(name)}({listed})" if listed else _symbol(name)
+
+
+def _argument(cell: Any) -> str:
+    if isinstance(cell, str):
+        return _symbol(cell) or "_"
+    if isinstance(cell, bool | np.bool_):
+        return "true" if cell else "false"
+    if cell is None or type(cell).__name__ == "NAType":
+        return "_"
+    if isinstance(cell, numbers.Real | Decimal):
+        text = str(cell)
+        if "inf" in text.lower():
+            raise _NotAnAction(f"{text} is not a number that an action can have")
+        return "_" if text.lower() == "nan" else text
+    if isinstance(cell, list | tuple | np.ndarray):
+        return f"[{', '.join(map(_argument, cell))}]"
+    raise _NotAnAction(f"{cell!r} is not a number, a symbol or a list")
+
+
+def _symbol(text: str) -> str:
+    """A name such as `New York` stays one symbol. Other text, such as `pi / 2`, is Prolog's."""
+    text = text.strip()
+    return f"'{text}'" if _WORDS.fullmatch(text) and not _ATOM.fullmatch(text) else text

@@ -1,0 +1,98 @@
+"""Degrees of belief: at the end of a history, along it, and the weight of the history itself."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from sitcalc import progress
+from sitcalc.errors import LimitExceeded, QueryError
+from sitcalc.evaluate.block import Estimate, Method, Settings
+from sitcalc.evaluate.probability import probability
+from sitcalc.evaluate.sweep import Sweep
+from sitcalc.history import Actions, read_history
+from sitcalc.queries.failures import explained
+from sitcalc.script import Regressor
+
+
+class Approximation(float):
+    """A float with `error`, a bound on its absolute error, and the `method` that gave it.
+
+    The error of a sampled value is four standard errors.
+    """
+
+    __slots__ = ("error", "method")
+    error: float
+    method: Method
+
+    def __new__(cls, value: float, error: float = 0.0, method: Method = "sum") -> Any:
+        number = super().__new__(cls, value)
+        number.error, number.method = float(error), method
+        return number
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (float(self), self.error, self.method)
+
+    def _repr_markdown_(self) -> str:
+        return f"{float(self)!r} ± {self.error:.1g} ({self.method})"
+
+
+class Belief(Approximation):
+    """A degree of belief, from 0 to 1, with its `error` and `method`."""
+
+    __slots__ = ()
+
+
+def settings_of(tolerance: float | None, seed: int) -> Settings:
+    if tolerance is not None and not (isinstance(tolerance, Real) and tolerance > 0):
+        raise QueryError(f"tolerance must be a positive number, not {tolerance!r}")
+    if not isinstance(seed, Integral) or seed < 0:
+        raise QueryError(f"seed must be an integer from 0 up, not {seed!r}")
+    return Settings(None if tolerance is None else float(tolerance), int(seed))
+
+
+def vouched(estimate: Estimate, settings: Settings) -> Estimate:
+    value, error, method = estimate
+    if not (math.isfinite(value) and math.isfinite(error)):
+        raise LimitExceeded("the numbers in this question are beyond the range of floats")
+    if settings.tolerance is not None and error > settings.tolerance:
+        raise LimitExceeded(
+            f"cannot reach the tolerance {settings.tolerance:g}:"
+            f" the best is {value:.10g} ± {error:.1g}, by {method}"
+        )
+    return estimate
+
+
+def belief(
+    regressor: Regressor, formula: str, history: Actions, given: str | None, settings: Settings
+) -> Belief:
+    question = regressor.question(history, [formula] if given is None else [formula, given])
+    with explained(question.history.place):
+        estimate = probability(Sweep(question.run, settings), *question.terms)
+    return Belief(*vouched(estimate, settings))
+
+
+def log_evidence(regressor: Regressor, history: Actions, settings: Settings) -> Approximation:
+    question = regressor.question(history)
+    with explained(question.history.place):
+        return Approximation(*vouched(Sweep(question.run, settings).log_weight(), settings))
+
+
+def trace(regressor: Regressor, formula: str, history: Actions, settings: Settings) -> list[Belief]:
+    ruled = regressor.rulebook.ruled(read_history(history))
+    asked = regressor.term(formula, True, ruled.symbols)
+    question = regressor.about(ruled, [asked], throughout=True)
+    run, (term,) = question.run, question.terms
+    start, *ends = np.searchsorted(run.index, np.arange(len(ruled.history) + 1)).tolist()
+    with explained(ruled.history.place):
+        sweep = Sweep(run.part(slice(start)), settings)
+        estimates = [probability(sweep, term)]
+        for end in ends:
+            progress.advance(end, len(run))
+            sweep = sweep.after(run.part(slice(end - 1, end)), partial(run.part, slice(end)))
+            estimates.append(probability(sweep, term))
+    return [Belief(*vouched(estimate, settings)) for estimate in estimates]

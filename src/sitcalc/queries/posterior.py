@@ -1,0 +1,311 @@
+"""The whole distribution of an expression, or of several, after a history."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from sitcalc.errors import QueryError
+from sitcalc.evaluate.arrays import Floats
+from sitcalc.evaluate.block import Block, Method, Settings
+from sitcalc.evaluate.families import at_most, less
+from sitcalc.evaluate.parts import connected
+from sitcalc.evaluate.probability import probability, total
+from sitcalc.evaluate.sweep import Sweep
+from sitcalc.history import Actions
+from sitcalc.limits import deadline
+from sitcalc.queries.failures import explained
+from sitcalc.script import Regressor
+from sitcalc.terms import FORMULAS, ONE, ZERO, Term, apply, const
+from sitcalc.values import Value, exact, to_float, to_python
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Result = TypeVar("Result")
+
+MAX_SAMPLES = 100_000_000
+
+
+class _Marginal:
+    """Some terms of a sweep. Each question put to it later gets `timeout` anew."""
+
+    def __init__(
+        self,
+        sweep: Sweep,
+        terms: Sequence[Term],
+        place: Callable[[int], str],
+        timeout: float | None,
+    ) -> None:
+        self._sweep, self._place, self._timeout = sweep, place, timeout
+        self._terms = [self._guarded(total, sweep, term) for term in terms]
+        self._random = np.random.default_rng(sweep.settings.seed)
+
+    def _guarded(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        with deadline(self._timeout), explained(self._place):
+            return work(*arguments)
+
+    def _ask(self, terms: Sequence[Term], question: Callable[[Block], Result]) -> Result:
+        names = frozenset[str]().union(*(term.names for term in terms))
+        return self._guarded(self._sweep.ask, names, question)
+
+    def _expectation(self, term: Term) -> float:
+        if term.value is not None and not isinstance(term.value, str):
+            return to_float(term.value)
+        return float(self._ask([term], lambda block: block.expectation(term)))
+
+    def _groups(self) -> list[list[int]]:
+        """The places of the terms, such that those of different groups are independent."""
+        parts = [frozenset(map(self._sweep.part_of, term.names)) for term in self._terms]
+        cluster = connected(parts)
+        groups: dict[object, list[int]] = {}
+        for place, own in enumerate(parts):
+            groups.setdefault(cluster[next(iter(own))] if own else None, []).append(place)
+        return list(groups.values())
+
+    def _columns(self, count: int, seed: int | None) -> list[NDArray[Any]]:
+        if not isinstance(count, int | np.integer) or not 0 <= count <= MAX_SAMPLES:
+            raise QueryError(f"the number of samples must be from 0 to {MAX_SAMPLES:,}")
+        random = self._random if seed is None else np.random.default_rng(seed)
+
+        def drawn(terms: list[Term]) -> list[NDArray[Any]]:
+            return self._ask(terms, lambda block: block.sample(terms, int(count), random))
+
+        columns: dict[int, NDArray[Any]] = {}
+        for places in self._groups():
+            columns.update(zip(places, drawn([self._terms[i] for i in places]), strict=True))
+        return [np.broadcast_to(columns[place], (count,)).copy() for place in sorted(columns)]
+
+
+class Posterior(_Marginal):
+    """The distribution of one expression: `atoms` that have mass, and a density for the rest.
+
+    In `mean`, `variance`, `cdf` and `quantile`, true counts as 1 and false as 0.
+    """
+
+    def __init__(self, name: str, *marginal: Any) -> None:
+        super().__init__(*marginal)
+        self.name = name
+        (self._term,) = self._terms
+
+    def __repr__(self) -> str:
+        atoms = sorted(self.atoms.items(), key=lambda atom: -atom[1])
+        facts = [f"{value}: {mass:.4g}" for value, mass in atoms[:6]] + ["..."] * (len(atoms) > 6)
+        listed = [f"atoms {{{', '.join(facts)}}}"] if atoms else []
+        if self.is_numeric:
+            listed.insert(0, f"mean {self.mean:.6g}, deviation {math.sqrt(self.variance):.6g}")
+        return f"<Posterior of {self.name}: {', '.join(listed)}>"
+
+    @cached_property
+    def atoms(self) -> dict[bool | int | float | str, float]:
+        """Each value that has mass, numbers in rising order."""
+        masses: dict[bool | int | float | str, float] = {}
+        for value, mass in self._atoms.items():
+            masses[to_python(value)] = masses.get(to_python(value), 0.0) + mass
+        return masses
+
+    @property
+    def is_numeric(self) -> bool:
+        return not any(isinstance(value, str) for value in self.atoms)
+
+    @property
+    def method(self) -> Method:
+        """How its probabilities are computed, as for a belief."""
+        middle = self.mean if self.is_numeric else next(iter(self._atoms))
+        test = at_most(self._number, const(middle)) if self.is_numeric else None
+        formula = test or apply("=", self._term, const(middle))
+        return self._guarded(probability, self._sweep, formula).method
+
+    @cached_property
+    def mean(self) -> float:
+        return self._expectation(self._number)
+
+    @cached_property
+    def variance(self) -> float:
+        return max(self._expectation((self._number - const(self.mean)) ** 2), 0.0)
+
+    def cdf(self, x: ArrayLike) -> Any:
+        """The probability of at most `x`, for a number or an array."""
+        return _for_each(self._cdf, x)
+
+    def pdf(self, x: ArrayLike) -> Any:
+        """The density at `x`, for a number or an array. It leaves out the mass of `atoms`."""
+        points, term = np.asarray(x, np.float64), self._number
+        flat = points.ravel()
+        density = np.where(np.isnan(flat), np.nan, 0.0)
+        if (finite := np.isfinite(flat)).any() and term.names:
+            density[finite] = self._ask([term], lambda block: block.density(term, flat[finite]))
+        return density.reshape(points.shape) if points.ndim else float(density[0])
+
+    def quantile(self, q: ArrayLike) -> Any:
+        """The least value whose `cdf` reaches `q`, for a number or an array."""
+        return _for_each(self._quantile, q)
+
+    def sample(self, n: int, seed: int | None = None) -> NDArray[Any]:
+        return self._columns(n, seed)[0]
+
+    def plot(self, ax: Axes | None = None, **style: Any) -> Axes:
+        """Draw the density, and the atoms as stems."""
+        from sitcalc.plot import plot_posterior
+
+        return plot_posterior(self, ax, **style)
+
+    @cached_property
+    def _atoms(self) -> dict[Value, float]:
+        if self._term.value is not None:
+            return {self._term.value: 1.0}
+        found = self._ask(self._terms, lambda block: block.atoms(self._terms))
+        atoms = [(value, float(mass)) for (value,), mass in found.items() if mass > 0]
+        return dict(sorted(atoms, key=lambda atom: _sort_key(atom[0])))
+
+    @cached_property
+    def _number(self) -> Term:
+        if self._term.op in FORMULAS:
+            return apply("if", self._term, ONE, ZERO)
+        may_be_symbol = self._term.op in ("var", "const", "if", "case", "call")
+        symbols = (
+            {value for value in self._atoms if isinstance(value, str)} if may_be_symbol else ()
+        )
+        if not symbols:
+            return self._term
+        if symbols <= {"true", "false"}:
+            return apply("if", self._term, ONE, ZERO)
+        raise QueryError(f"`{self.name}` can be the symbol `{min(symbols)}`. Look at its atoms.")
+
+    def _cdf(self, x: Any) -> float:
+        if not math.isfinite(x):
+            return math.nan if math.isnan(x) else float(x > 0)
+        return self._probability(at_most(self._number, const(exact(x))))
+
+    def _probability(self, formula: Term) -> float:
+        return self._guarded(probability, self._sweep, formula).value
+
+    def _quantile(self, q: float) -> float:
+        if not 0 <= q <= 1:
+            raise QueryError(f"a quantile is taken at a probability from 0 to 1, not at {q}")
+        number = self._number
+        steps = np.array([float(value) for value in self.atoms])
+        below = np.cumsum(list(self.atoms.values()))
+        # Sums of floats miss a step such as 0.3 by a rounding.
+        reach = q * (1 - 1e-12)
+        if len(below) and below[-1] > 1 - 1e-12:
+            return float(steps[min(int(below.searchsorted(reach)), len(steps) - 1)])
+
+        def excess(x: float) -> float:
+            if q <= 0.5:
+                return (self._cdf(x) - reach) or -5e-324 * (q == 0)
+            return 1 - q - self._probability(less(const(x), number))
+
+        return _first_crossing(excess, self.mean, math.sqrt(self.variance), steps)
+
+
+class JointPosterior(_Marginal):
+    """The joint distribution of several expressions."""
+
+    def __init__(self, names: Sequence[str], *marginal: Any) -> None:
+        super().__init__(*marginal)
+        self.names = tuple(names)
+        self.marginals = tuple(
+            Posterior(name, self._sweep, [term], self._place, self._timeout)
+            for name, term in zip(names, self._terms, strict=True)
+        )
+
+    def __repr__(self) -> str:
+        return "\n".join(map(repr, self.marginals))
+
+    @cached_property
+    def mean(self) -> Floats:
+        return np.array([marginal.mean for marginal in self.marginals])
+
+    @cached_property
+    def covariance(self) -> Floats:
+        centred = [marginal._number - const(marginal.mean) for marginal in self.marginals]
+        matrix = np.diag([marginal.variance for marginal in self.marginals])
+        for places in self._groups():
+            for i, j in ((i, j) for i in places for j in places if i < j):
+                matrix[i, j] = matrix[j, i] = self._expectation(centred[i] * centred[j])
+        return matrix
+
+    @cached_property
+    def atoms(self) -> dict[tuple[bool | int | float | str, ...], float]:
+        found = self._ask(self._terms, lambda block: block.atoms(self._terms))
+        return {
+            tuple(map(to_python, values)): float(mass) for values, mass in found.items() if mass
+        }
+
+    def sample(self, n: int, seed: int | None = None) -> NDArray[Any]:
+        """A row for each draw, and a column for each expression."""
+        columns = self._columns(n, seed)
+        is_numeric = all(column.dtype.kind in "fib" for column in columns)
+        return np.column_stack(columns if is_numeric else [c.astype(object) for c in columns])
+
+    def plot(self, ax: Axes | None = None, **style: Any) -> Axes:
+        """Draw two expressions as a map."""
+        from sitcalc.plot import plot_joint
+
+        return plot_joint(self, ax, **style)
+
+
+def listed(expressions: str | Sequence[str]) -> list[str]:
+    texts = list(expressions) if isinstance(expressions, list | tuple) else [expressions]
+    if not texts:
+        raise QueryError("a posterior needs at least one expression")
+    return texts  # type: ignore[return-value]
+
+
+def marginal(expressions: str | Sequence[str], *arguments: Any) -> Posterior | JointPosterior:
+    if isinstance(expressions, str):
+        return Posterior(expressions, *arguments)
+    return JointPosterior(expressions, *arguments)
+
+
+def posterior(
+    regressor: Regressor,
+    expressions: str | Sequence[str],
+    history: Actions,
+    settings: Settings,
+    timeout: float | None,
+) -> Posterior | JointPosterior:
+    question = regressor.question(history, expressions=listed(expressions))
+    with explained(question.history.place):
+        sweep = Sweep(question.run, settings)
+    return marginal(expressions, sweep, question.terms, question.history.place, timeout)
+
+
+def _sort_key(value: Value) -> tuple[float, str]:
+    return (math.inf, value) if isinstance(value, str) else (to_float(value), "")
+
+
+def _for_each(function: Callable[[Any], float], points: ArrayLike) -> Any:
+    if np.ndim(points) == 0:
+        return function(np.asarray(points)[()])
+    return np.array([function(x) for x in np.ravel(points)]).reshape(np.shape(points))
+
+
+def _first_crossing(
+    excess: Callable[[float], float], centre: float, scale: float, jumps: Floats
+) -> float:
+    """The least x at which a rising function, with `jumps`, is no longer negative."""
+    from scipy.optimize import brentq
+
+    scale = scale or 1.0
+    low, high = centre - scale, centre + scale
+    for _ in range(64):
+        if excess(low) >= 0:
+            low, high = low - 2 * (high - low), low
+        elif excess(high) < 0:
+            low, high = high, high + 2 * (high - low)
+        else:
+            break
+    else:
+        return math.copysign(math.inf, high - centre)
+    precision = 1e-12 * scale
+    # Where the function is flat at 0, it is the left end that is wanted.
+    root = brentq(lambda x: excess(x) or 1e-300, low, high, xtol=precision, maxiter=500)
+    near = jumps[np.abs(jumps - root) <= 4 * precision + 1e-14 * abs(root)]
+    return float(near[0]) if len(near) else float(root)

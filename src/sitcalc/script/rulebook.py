@@ -1,0 +1,181 @@
+"""What Prolog has regressed so far, so that a long history need not cross into it at all."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from sitcalc.axioms import Axioms
+from sitcalc.errors import QueryError, SitcalcError
+from sitcalc.evaluate.arrays import Integers
+from sitcalc.history import History
+from sitcalc.history.history import GAP, filled
+from sitcalc.memo import Memo
+from sitcalc.rules import Axiom, Fluent, Inspected, Rule, slot_text
+from sitcalc.terms import Term
+from sitcalc.values import Rational, spell
+
+
+class Form(NamedTuple):
+    """A shape, with the numbers of the slots that the axioms inspect."""
+
+    shape: str
+    slots: tuple[int, ...] = ()
+    values: tuple[Rational, ...] = ()
+
+    def text(self) -> str:
+        known = dict(zip(self.slots, map(spell, self.values), strict=True))
+        count = self.shape.count(GAP)
+        return filled(self.shape, [known.get(slot) or slot_text(slot) for slot in range(count)])
+
+
+@dataclass(frozen=True, eq=False)
+class Ruled:
+    """A history with the rule of each action: that of action `i` is `rules[order[i]]`."""
+
+    history: History
+    rules: list[Rule]
+    order: Integers
+
+    @property
+    def symbols(self) -> frozenset[str]:
+        return frozenset[str]().union(*(rule.symbols for rule in self.rules))
+
+
+Answer = Rule | Inspected | SitcalcError
+
+
+class Rulebook:
+    def __init__(self, axioms: Axioms) -> None:
+        self.axioms = axioms
+        self._rules: Memo[Form, Rule | Inspected] = Memo(20_000)
+        self._queries: Memo[tuple[str, bool], Term] = Memo(1_000)
+        self._fluents: dict[str, tuple[int, Fluent]] = {}
+        self._successors: WeakKeyDictionary[Rule, dict[str, Axiom | None]] = WeakKeyDictionary()
+
+    def expression(self, text: str, is_formula: bool, symbols: Iterable[str]) -> Term:
+        if not isinstance(text, str):
+            raise QueryError(f"a query is a string, not {type(text).__name__}")
+        if term := self._queries.get((text, is_formula)):
+            return term
+        try:
+            term = self.axioms.expression(text, is_formula=is_formula)
+        except QueryError:
+            # What only this history makes sense of is not remembered.
+            return self.axioms.expression(text, is_formula=is_formula, symbols=symbols)
+        return self._queries.keep((text, is_formula), term)
+
+    def fluents(self, names: Iterable[str]) -> list[Fluent]:
+        """These fluents, each after those that its prior mentions."""
+        wanted = set(names)
+        if missing := wanted - self._fluents.keys():
+            for name, fluent in self.axioms.fluents(sorted(missing, key=_naturally)).items():
+                self._fluents.setdefault(name, (len(self._fluents), fluent))
+        ranked = sorted(map(self._fluents.__getitem__, wanted), key=itemgetter(0))
+        return [fluent for _, fluent in ranked]
+
+    def effects(self, rule: Rule, fluents: set[str]) -> Mapping[str, Axiom]:
+        """All that `rule` does to `fluents`, and perhaps to others."""
+        if rule.is_complete:
+            return rule.effects
+        known = self._successors.setdefault(rule, dict(rule.effects))
+        if unasked := [name for name in fluents - known.keys() if name[0] != "@"]:
+            known.update(dict.fromkeys(unasked) | self.axioms.successors(rule.form, unasked))
+        return {name: effect for name in fluents if (effect := known.get(name))}
+
+    def ruled(self, history: History, before: int = 0) -> Ruled:
+        """Raises the error of the first action that the theory does not have."""
+        forms, order = [Form(shape) for shape in history.shapes], history.order
+        answers = self._answers(forms, history.is_padded)
+        while any(isinstance(answer, Inspected) for answer in answers):
+            forms, order = _specialised(history, forms, answers, order)
+            answers = self._answers(forms, history.is_padded)
+        rules = [answer for answer in answers if isinstance(answer, Rule)]
+        if len(rules) < len(answers) or not all(rule.is_declared for rule in rules):
+            self._refuse_first_fault(history, answers, order, before)
+        return Ruled(history, rules, order)
+
+    def _answers(self, forms: Sequence[Form], is_padded: bool) -> list[Answer]:
+        answers: list[Answer | None] = list(map(self._rules.get, forms))
+        if new := [index for index, answer in enumerate(answers) if answer is None]:
+            regressed = self.axioms.rules([forms[index].text() for index in new])
+            for index, answer in zip(new, regressed, strict=True):
+                if not isinstance(answer, SitcalcError):
+                    answers[index] = self._rules.keep(forms[index], answer)
+                else:
+                    answers[index] = (is_padded and self._unpadded(forms[index])) or answer
+        return [answer for answer in answers if answer is not None]
+
+    def _unpadded(self, form: Form) -> Rule | Inspected | None:
+        """The answer for a row without its last cell, if that is empty and the rest an action."""
+        if not form.shape.endswith((", _)", "(_)")):
+            return None
+        shape = form.shape[:-3] if form.shape.endswith("(_)") else form.shape[:-4] + ")"
+        (answer,) = self._answers([form._replace(shape=shape)], is_padded=True)
+        return None if isinstance(answer, SitcalcError) else answer
+
+    def _refuse_first_fault(
+        self, history: History, answers: list[Answer], order: Integers, before: int
+    ) -> None:
+        faults = {
+            int(np.argmax(order == kind)): answer
+            for kind, answer in enumerate(answers)
+            if isinstance(answer, SitcalcError)
+        }
+        unsure = [k for k, a in enumerate(answers) if isinstance(a, Rule) and not a.is_declared]
+        places: dict[str, int] = {}
+        for index in np.flatnonzero(np.isin(order, unsure)).tolist():
+            places.setdefault(_ground(answers[order[index]], history, index), index)
+        if places:
+            undeclared = self.axioms.undeclared(list(places))
+            faults |= {places[text]: error for text, error in undeclared.items()}
+        if faults:
+            index = min(faults)
+            if isinstance(faults[index], QueryError):
+                raise QueryError(f"{history.place(index, before)}: {faults[index]}")
+            raise faults[index]
+
+
+def ground_actions(ruled: Ruled) -> list[str]:
+    """Each action as text that Prolog reads, however it was given."""
+    if not ruled.history.is_padded:
+        return ruled.history.texts()
+    kinds = enumerate(ruled.order.tolist())
+    return [_ground(ruled.rules[kind], ruled.history, index) for index, kind in kinds]
+
+
+def _ground(rule: Answer, history: History, index: int) -> str:
+    assert isinstance(rule, Rule)
+    text, first = rule.form, history.first[index]
+    for slot in range(history.shapes[history.order[index]].count(GAP)):
+        text = text.replace(slot_text(slot), spell(*history.numerals.exact([first + slot])))
+    return text
+
+
+def _specialised(
+    history: History, forms: list[Form], answers: list[Answer], order: Integers
+) -> tuple[list[Form], Integers]:
+    """A form for each value of the slots that are inspected."""
+    finer: list[Form] = []
+    new_order = np.empty_like(order)
+    by_kind = np.split(order.argsort(kind="stable"), np.bincount(order).cumsum()[:-1])
+    for form, answer, positions in zip(forms, answers, by_kind, strict=True):
+        if isinstance(answer, Inspected):
+            slots = form.slots + answer.slots
+            rows, codes = history.numerals.distinct(history.first[positions], slots)
+            new_order[positions] = len(finer) + codes
+            finer += [Form(form.shape, slots, row) for row in rows]
+        else:
+            new_order[positions] = len(finer)
+            finer.append(form)
+    return finer, new_order
+
+
+def _naturally(name: str) -> tuple[int, str]:
+    """`lit(9)` before `lit(10)`: neighbours in a theory then start side by side."""
+    return len(name), name

@@ -1,0 +1,222 @@
+"""A loaded theory, and everything that can be asked of it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+from sitcalc.axioms import Axioms
+from sitcalc.errors import QueryError
+from sitcalc.files import PathLike, read_text
+from sitcalc.history import Actions, read_history
+from sitcalc.limits import deadline
+from sitcalc.parameters import bindings
+from sitcalc.queries import belief
+from sitcalc.queries.belief import Approximation, Belief, settings_of
+from sitcalc.rules import Source
+from sitcalc.script import Regressor
+from sitcalc.script.rulebook import Rulebook, ground_actions
+from sitcalc.terms import Term
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    from sympy import Expr
+
+    from sitcalc.queries.bounds import Bounds
+    from sitcalc.queries.explain import Derivation
+    from sitcalc.queries.posterior import JointPosterior, Posterior
+    from sitcalc.queries.regression import Regression
+    from sitcalc.queries.tracker import Tracker
+
+Seconds = float | None
+
+
+class Theory:
+    """An action theory. It never changes, so threads may share it, and it pickles as its text.
+
+    A history is one string, or a list of strings or of tuples such as `("sonar", 8.1)`. Each call
+    gives up with `LimitExceeded` after `timeout` seconds.
+    """
+
+    def __init__(self, rulebook: Rulebook, parameters: Mapping[str, Term] | None = None) -> None:
+        self.regressor = Regressor(rulebook, parameters or {})
+
+    def __repr__(self) -> str:
+        paths = [source.path or "text" for source in self._axioms.sources]
+        values = [f"{name}={value}" for name, value in self.regressor.parameters.items()]
+        return f"<Theory from {', '.join(paths + values)}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self._axioms.sources, dict(self.regressor.parameters))
+
+    def bel(
+        self,
+        formula: str,
+        history: Actions = (),
+        *,
+        given: str | None = None,
+        tolerance: float | None = None,
+        seed: int = 0,
+        timeout: Seconds = None,
+    ) -> Belief:
+        """The degree of belief in `formula` after `history`, if the formula `given` holds then.
+
+        >>> wall = loads("fluent(h). prior(h, uniform(2, 12)). action(fwd(_)). "
+        ...              "ssa(h, fwd(Z), max(0, h - Z)).")
+        >>> round(wall.bel("h = 0", ["fwd(4)"]), 9)
+        0.2
+        """
+        with deadline(timeout):
+            settings = settings_of(tolerance, seed)
+            return belief.belief(self.regressor, formula, history, given, settings)
+
+    def bel_many(
+        self,
+        queries: Iterable[tuple[str, Actions]],
+        executor: Executor | None = None,
+        *,
+        tolerance: float | None = None,
+        seed: int = 0,
+        timeout: Seconds = None,
+    ) -> list[Belief]:
+        """The belief for each (formula, history) pair. What histories share is done once."""
+        from sitcalc.queries.many import beliefs
+
+        with deadline(timeout):
+            return beliefs(self, queries, executor, settings_of(tolerance, seed))
+
+    def trace(
+        self,
+        formula: str,
+        history: Actions,
+        *,
+        tolerance: float | None = None,
+        seed: int = 0,
+        timeout: Seconds = None,
+    ) -> list[Belief]:
+        """The belief before the history and after each action, in one pass."""
+        with deadline(timeout):
+            return belief.trace(self.regressor, formula, history, settings_of(tolerance, seed))
+
+    def log_evidence(
+        self,
+        history: Actions = (),
+        *,
+        tolerance: float | None = None,
+        seed: int = 0,
+        timeout: Seconds = None,
+    ) -> Approximation:
+        """The log of the history's total weight, under the normalised prior."""
+        with deadline(timeout):
+            return belief.log_evidence(self.regressor, history, settings_of(tolerance, seed))
+
+    def posterior(
+        self,
+        expr: str | Sequence[str],
+        history: Actions = (),
+        *,
+        tolerance: float | None = None,
+        seed: int = 0,
+        timeout: Seconds = None,
+    ) -> Posterior | JointPosterior:
+        """The distribution of an expression after `history`, or the joint one of a list."""
+        from sitcalc.queries.posterior import posterior
+
+        with deadline(timeout):
+            return posterior(self.regressor, expr, history, settings_of(tolerance, seed), timeout)
+
+    def track(
+        self, *, tolerance: float | None = None, seed: int = 0, timeout: Seconds = None
+    ) -> Tracker:
+        """A tracker at the start, to be told of each action as it happens."""
+        from sitcalc.queries.tracker import Tracker
+
+        with deadline(timeout):
+            return Tracker(self.regressor, settings_of(tolerance, seed))
+
+    def regress(
+        self, formula: str, history: Actions = (), *, timeout: Seconds = None
+    ) -> Regression:
+        """The formula about the initial state that holds just when `formula` does afterwards."""
+        from sitcalc.queries.regression import regress
+
+        with deadline(timeout):
+            actions = ground_actions(self.regressor.rulebook.ruled(read_history(history)))
+            return regress(self._axioms, formula, actions, self.regressor.parameters)
+
+    def exact(
+        self,
+        formula: str,
+        history: Actions = (),
+        *,
+        given: str | None = None,
+        timeout: Seconds = None,
+    ) -> Expr:
+        """The belief in sympy: a rational, a closed form, or else a sum or an integral."""
+        from sitcalc.queries.exact import exact
+
+        with deadline(timeout):
+            return exact(self.regressor, formula, history, given)
+
+    def explain(
+        self, formula: str, history: Actions = (), *, timeout: Seconds = None
+    ) -> Derivation:
+        """How the belief is derived, one action at a time."""
+        from sitcalc.queries.explain import explain
+
+        with deadline(timeout):
+            return explain(self.regressor, formula, history)
+
+    def bounds(
+        self,
+        formula: str,
+        history: Actions = (),
+        *,
+        given: str | None = None,
+        timeout: Seconds = None,
+    ) -> Bounds:
+        """The lowest and the highest belief over every prior that the theory allows."""
+        from sitcalc.queries.bounds import bounds
+
+        with deadline(timeout):
+            return bounds(self.regressor, formula, history, given)
+
+    def bind(self, /, **values: Any) -> Theory:
+        """The theory with these parameters set."""
+        bound = {**self.regressor.parameters, **bindings(self.regressor.rulebook, values)}
+        return Theory(self.regressor.rulebook, bound)
+
+    @property
+    def _axioms(self) -> Axioms:
+        return self.regressor.rulebook.axioms
+
+
+def load(*paths: PathLike, timeout: Seconds = None) -> Theory:
+    """The theory in one file, or in several joined."""
+    if not paths:
+        raise QueryError("load needs the path of a theory")
+    with deadline(timeout):
+        return Theory(Rulebook(Axioms(read_sources(paths))))
+
+
+def loads(text: str, *, timeout: Seconds = None) -> Theory:
+    """The theory with this text."""
+    with deadline(timeout):
+        return Theory(Rulebook(Axioms([Source(text.removeprefix("\ufeff"))])))
+
+
+def read_sources(paths: Iterable[PathLike]) -> list[Source]:
+    return [Source(read_text(path), os.fspath(path)) for path in paths]
+
+
+def _restore(sources: tuple[Source, ...], parameters: Mapping[str, Term]) -> Theory:
+    return Theory(_loaded(sources), parameters)
+
+
+@lru_cache(maxsize=8)
+def _loaded(sources: tuple[Source, ...]) -> Rulebook:
+    """A worker gets the theory again with each task, and should load it only once."""
+    return Rulebook(Axioms(sources))
