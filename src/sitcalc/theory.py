@@ -14,7 +14,7 @@ from sitcalc.history import Actions, read_history
 from sitcalc.limits import deadline
 from sitcalc.parameters import bindings
 from sitcalc.queries import belief
-from sitcalc.queries.belief import Approximation, Belief, settings_of
+from sitcalc.queries.belief import Approximation, Belief, Trace, settings_of
 from sitcalc.rules import Source
 from sitcalc.script import Regressor
 from sitcalc.script.rulebook import Rulebook, ground_actions
@@ -48,6 +48,11 @@ class Theory:
         paths = [source.path or "text" for source in self._axioms.sources]
         values = [f"{name}={value}" for name, value in self.regressor.parameters.items()]
         return f"<Theory from {', '.join(paths + values)}>"
+
+    def _repr_html_(self) -> str:
+        from html import escape
+
+        return "".join(f"<pre>{escape(source.text)}</pre>" for source in self._axioms.sources)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (self._axioms.sources, dict(self.regressor.parameters))
@@ -96,7 +101,7 @@ class Theory:
         tolerance: float | None = None,
         seed: int = 0,
         timeout: Seconds = None,
-    ) -> list[Belief]:
+    ) -> Trace:
         """The belief before the history and after each action, in one pass."""
         with deadline(timeout):
             return belief.trace(self.regressor, formula, history, settings_of(tolerance, seed))

@@ -22,8 +22,9 @@ from sitcalc.cli.theories import (
 from sitcalc.errors import SitcalcError, TheoryError
 
 if TYPE_CHECKING:
+    from sitcalc.plot import Drawable
     from sitcalc.queries.belief import Belief
-    from sitcalc.theory import Theory
+    from sitcalc.queries.tracker import Tracker
 
 Texts = tuple[str, ...]
 
@@ -37,6 +38,7 @@ Texts = tuple[str, ...]
 @click.option("--latex", is_flag=True, help="With --exact, write it in LaTeX.")
 @click.option("--bounds", is_flag=True, help="Give the lowest and highest belief over all priors.")
 @click.option("--each", is_flag=True, help="Give the belief after each action, as it arrives.")
+@click.option("--plot", metavar="FILE", help="Draw the belief along the history too.")
 @accuracy_options
 @theory_options
 def bel(
@@ -49,6 +51,7 @@ def bel(
     latex: bool,
     bounds: bool,
     each: bool,
+    plot: str | None,
     also: Texts,
     values: Texts,
     **accuracy: Any,
@@ -61,6 +64,8 @@ def bel(
     exact = exact or latex
     if exact + bounds + each > 1:
         raise click.UsageError("--exact, --bounds and --each exclude each other")
+    if plot and (exact or bounds or (given and not each)):
+        raise click.UsageError("--plot draws a trace: it goes with a plain belief or with --each")
     history = history_of(after, history_file)
     loaded = load_theory(theory, also, values)
     if exact:
@@ -69,7 +74,11 @@ def bel(
         low, high = loaded.bounds(formula, history, given=given)
         answer(f"{low} {high}", {"low": low, "high": high})
     elif each:
-        _each(loaded, formula, history, given, accuracy)
+        _each(loaded.track(**accuracy), formula, history, given, plot)
+    elif plot:
+        trace = loaded.trace(formula, history, **accuracy)
+        _draw(trace, plot)
+        _belief(trace[-1])
     else:
         _belief(loaded.bel(formula, history, given=given, **accuracy))
 
@@ -90,12 +99,25 @@ def _exact(value: Any, latex: bool) -> None:
 
 
 def _each(
-    theory: Theory, formula: str, history: str | Path, given: str | None, accuracy: dict[str, Any]
+    tracker: Tracker, formula: str, history: str | Path, given: str | None, plot: str | None
 ) -> None:
+    from sitcalc.queries.belief import Trace
+
     clear_status()
-    tracker = theory.track(**accuracy)
+    trace = Trace([tracker.bel(formula, given=given)] if plot else [], formula)
     for index, action in enumerate(_arriving(history)):
-        _belief(tracker.do(action).bel(formula, given=given), index=index, action=action)
+        belief = tracker.do(action).bel(formula, given=given)
+        _belief(belief, index=index, action=action)
+        if plot:
+            trace.append(belief)
+    if plot:
+        _draw(trace, plot)
+
+
+def _draw(drawable: Drawable, path: str) -> None:
+    from sitcalc.plot import save_plot
+
+    save_plot(drawable, path)
 
 
 def _arriving(history: str | Path) -> Iterator[str]:
@@ -180,9 +202,7 @@ def posterior(
 
     data = summary(found)
     if plot:
-        from sitcalc.plot import save_plot
-
-        save_plot(found, plot)
+        _draw(found, plot)
     answer(describe(data), data)
 
 

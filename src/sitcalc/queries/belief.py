@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from functools import partial
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,7 +17,10 @@ from sitcalc.evaluate.probability import probability
 from sitcalc.evaluate.sweep import Sweep
 from sitcalc.history import Actions, read_history
 from sitcalc.queries.failures import explained
-from sitcalc.script import Regressor
+from sitcalc.script import NoPrior, Regressor
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class Approximation(float):
@@ -47,6 +51,19 @@ class Belief(Approximation):
     __slots__ = ()
 
 
+class Trace(list[Belief]):
+    """The belief in `formula` before a history and after each of its actions."""
+
+    def __init__(self, beliefs: Iterable[Belief] = (), formula: str = "") -> None:
+        super().__init__(beliefs)
+        self.formula = formula
+
+    def plot(self, ax: Axes | None = None, **style: Any) -> Axes:
+        from sitcalc.plot import plot_trace
+
+        return plot_trace(self, self.formula, ax, **style)
+
+
 def settings_of(tolerance: float | None, seed: int) -> Settings:
     if tolerance is not None and not (isinstance(tolerance, Real) and tolerance > 0):
         raise QueryError(f"tolerance must be a positive number, not {tolerance!r}")
@@ -70,7 +87,13 @@ def vouched(estimate: Estimate, settings: Settings) -> Estimate:
 def belief(
     regressor: Regressor, formula: str, history: Actions, given: str | None, settings: Settings
 ) -> Belief:
-    question = regressor.question(history, [formula] if given is None else [formula, given])
+    history = read_history(history)
+    try:
+        question = regressor.question(history, [formula] if given is None else [formula, given])
+    except NoPrior as missing:
+        from sitcalc.queries.bounds import where_bounds_meet
+
+        return Belief(*where_bounds_meet(regressor, formula, history, given, missing))
     with explained(question.history.place):
         estimate = probability(Sweep(question.run, settings), *question.terms)
     return Belief(*vouched(estimate, settings))
@@ -82,7 +105,7 @@ def log_evidence(regressor: Regressor, history: Actions, settings: Settings) -> 
         return Approximation(*vouched(Sweep(question.run, settings).log_weight(), settings))
 
 
-def trace(regressor: Regressor, formula: str, history: Actions, settings: Settings) -> list[Belief]:
+def trace(regressor: Regressor, formula: str, history: Actions, settings: Settings) -> Trace:
     ruled = regressor.rulebook.ruled(read_history(history))
     asked = regressor.term(formula, True, ruled.symbols)
     question = regressor.about(ruled, [asked], throughout=True)
@@ -95,4 +118,4 @@ def trace(regressor: Regressor, formula: str, history: Actions, settings: Settin
             progress.advance(end, len(run))
             sweep = sweep.after(run.part(slice(end - 1, end)), partial(run.part, slice(end)))
             estimates.append(probability(sweep, term))
-    return [Belief(*vouched(estimate, settings)) for estimate in estimates]
+    return Trace((Belief(*vouched(estimate, settings)) for estimate in estimates), formula)

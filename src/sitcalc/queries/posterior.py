@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -32,7 +33,7 @@ Result = TypeVar("Result")
 MAX_SAMPLES = 100_000_000
 
 
-class _Marginal:
+class _Marginal(ABC):
     """Some terms of a sweep. Each question put to it later gets `timeout` anew."""
 
     def __init__(
@@ -45,6 +46,18 @@ class _Marginal:
         self._sweep, self._place, self._timeout = sweep, place, timeout
         self._terms = [self._guarded(total, sweep, term) for term in terms]
         self._random = np.random.default_rng(sweep.settings.seed)
+
+    @abstractmethod
+    def plot(self, ax: Axes | None = None, **style: Any) -> Axes:
+        """Draw it on `ax`, or on matplotlib's current axes."""
+
+    def _repr_png_(self) -> bytes | None:
+        from sitcalc.plot import picture
+
+        try:
+            return picture(self, "png")
+        except QueryError:
+            return None
 
     def _guarded(self, work: Callable[..., Result], *arguments: Any) -> Result:
         with deadline(self._timeout), explained(self._place):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -32,10 +33,7 @@ class Question:
 
 
 class Regressor:
-    """The steps of a theory. Unless it `is_symbolic`, it refuses a parameter without a value.
-
-    `assumed` gives a Dist to fluents that the theory leaves without one.
-    """
+    """The steps of a theory. Unless it `is_symbolic`, it refuses a parameter without a value."""
 
     def __init__(
         self,
@@ -43,13 +41,18 @@ class Regressor:
         parameters: Mapping[str, Term],
         *,
         is_symbolic: bool = False,
-        assumed: Mapping[str, Term] | None = None,
     ) -> None:
         self.rulebook, self.parameters = rulebook, parameters
         self._is_symbolic = is_symbolic
         self._context = Context(rulebook, parameters)
-        self._start = Start(self._context, assumed or {})
+        self._start = Start(self._context, {})
         self._cores: Memo[tuple[Rule, frozenset[str]], Core] = Memo(20_000)
+
+    def assuming(self, priors: Mapping[str, Term]) -> Regressor:
+        """With these Dists for fluents that the theory leaves without one."""
+        other = copy.copy(self)
+        other._start = Start(self._context, priors)
+        return other
 
     def question(
         self, actions: Actions, formulas: Sequence[str] = (), expressions: Sequence[str] = ()
@@ -62,7 +65,10 @@ class Regressor:
 
     def term(self, text: str, is_formula: bool, symbols: Iterable[str] = ()) -> Term:
         """A query with the parameters put in. `symbols` are those that the history mentions."""
-        term = substitute(self.rulebook.expression(text, is_formula, symbols), self.parameters)
+        return self.bound(self.rulebook.expression(text, is_formula, symbols))
+
+    def bound(self, term: Term) -> Term:
+        term = substitute(term, self.parameters)
         self._refuse_open(term.names & self.rulebook.axioms.parameters.keys())
         return term
 

@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: install demo test lint bench clean
+
+install: .venv/installed
+	@sh scripts/install-programs.sh swipl
+
+demo: install
+	$(BIN)/python examples/paper.py
+
+test: install lint
+	@sh scripts/install-programs.sh dot
+	swipl --on-warning=status --on-error=status -g run_tests -t halt tests/prolog/*.plt
+	$(BIN)/pytest -q
+
+lint: install .venv/test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	swipl --on-warning=status --on-error=status -g check -t halt $$(find prolog -name '*.pl')
+
+bench: install .venv/bench
+	$(BIN)/python benchmarks/run.py $(ONLY)
+
+clean:
+	rm -rf .venv .mypy_cache .pytest_cache .ruff_cache dist
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	@touch $@
+
+.venv/test .venv/bench: .venv/installed
+	$(BIN)/python -m pip install --quiet --editable ".[$(@F)]"
+	@touch $@
