@@ -1,0 +1,10 @@
+"""The block for runs whose draws are all discrete: exact sums over tables of values.
+
+`chain` carries one table in time order, and `network` many small ones, by variable elimination.
+Both do an operation through its kernel, in any arithmetic of `weights`. `tails` cuts supports that
+are too large to list, and bounds what that loses.
+"""
+
+from sitcalc.evaluate.table.block import Table, exact_probability
+
+__all__ = ["Table", "exact_probability"]

@@ -1,0 +1,144 @@
+"""One table of joint values, taken through a run in time order: a hidden Markov model.
+
+A stretch of letters is passed twice. The first pass follows links to find which rows there are,
+which after a while is a look-up for each letter. The second multiplies out their weights.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sitcalc.evaluate.arrays import Integers
+from sitcalc.evaluate.block import Unsuited, no_world
+from sitcalc.evaluate.steps import Run
+from sitcalc.evaluate.table.kernels import Offence, Row
+from sitcalc.evaluate.table.products import multiplied, weigh_readings
+from sitcalc.evaluate.table.questions import question
+from sitcalc.evaluate.table.space import Extinct, Link, Space, Support
+from sitcalc.evaluate.table.stages import Letter, spell
+from sitcalc.evaluate.table.weights import Array, Weights
+from sitcalc.limits import check_deadline
+from sitcalc.terms import Term
+
+_POSITIONS_AT_ONCE = 2**14
+_FIRST_STRETCH = 24
+# The most weights that the readings of a stretch may have.
+_STRETCH_CELLS = 2**18
+
+
+@dataclass(frozen=True, slots=True)
+class Chain:
+    """Each row of `support` has a weight in `vector`, which is not 0, times exp(`scale`)."""
+
+    space: Space
+    support: Support
+    vector: Array
+    scale: float
+    max_rows: int
+
+    @staticmethod
+    def of(run: Run, weights: Weights, max_rows: int) -> Chain:
+        shelf = run.steps[run.order[0]].compiled if len(run) else {}
+        space = shelf.get((Space, weights))
+        if space is None or space.is_full:
+            space = shelf[Space, weights] = Space(weights)
+        vector = np.full(1, weights.one, weights.dtype)
+        return Chain(space, space.support_of((), [()]), vector, 0.0, max_rows).after(run)
+
+    def after(self, run: Run) -> Chain:
+        if len(run) <= _POSITIONS_AT_ONCE:
+            return self._through(run, _FIRST_STRETCH)[0] if len(run) else self
+        chain, stretch = self, _FIRST_STRETCH
+        for start in range(0, len(run), _POSITIONS_AT_ONCE):
+            part = run.part(slice(start, start + _POSITIONS_AT_ONCE))
+            chain, stretch = chain._through(part, stretch)
+        return chain
+
+    def total(self) -> tuple[Array, float]:
+        """The total weight, as an array of one, over the exponential of a scale."""
+        return self.space.weights.total(self.vector[None], 1), self.scale
+
+    def joint(self, terms: Sequence[Term]) -> tuple[list[Row], Array]:
+        """The joint values of the terms, and weights in proportion to their probabilities."""
+        asked = self.after(question(tuple(terms), self.support.names))
+        return asked.space.rows(asked.support), asked.vector
+
+    def _through(self, run: Run, stretch: int) -> tuple[Chain, int]:
+        """`stretch` is how many letters to take at once. The one to go on with is returned."""
+        letters, positions = spell(run, self.space.weights)
+        has_readings = any(letter.values is None for letter in set(letters))
+        chain, start = self, 0
+        while start < len(letters):
+            check_deadline()
+            chain = chain._with_room()
+            links = chain._follow(letters[start : start + stretch], run, int(positions[start]))
+            at = positions[start : start + len(links)]
+            later = chain._weighed(links, run, at, has_readings)
+            if later is not None:
+                chain, start = later, start + len(links)
+                # Rows that a reading removes go on spreading until the end of the stretch.
+                is_wasteful = links[-1].width > 4 * len(chain.vector) + 8
+                stretch = max(stretch // 2, 8) if is_wasteful else 8 * stretch
+                most = _STRETCH_CELLS // links[-1].width if has_readings else _POSITIONS_AT_ONCE
+                stretch = min(stretch, max(most, 8))
+            elif len(links) > 1:
+                stretch = len(links) // 2
+            else:
+                # A reading offends or leaves no row. Its exact letter finds out which, and why.
+                letters[start] = letters[start].stage.letter_at(run, int(at[0]))
+        return chain, stretch
+
+    def _follow(self, letters: list[Letter], run: Run, position: int) -> list[Link]:
+        """The links of as many letters as is safe. The first of them is at `position`.
+
+        Later supports may hold rows that readings have removed, so only the first letter can stop
+        the run. Where a later one seems to, the stretch ends before it.
+        """
+        links: list[Link] = []
+        support, most = self.support, 2 * len(self.vector) + 64
+        try:
+            for letter in letters:
+                link = support.links.get(letter)
+                if link is None:
+                    if links and (self.space.is_full or len(support.numbers) > most):
+                        break
+                    check_deadline()
+                    link = self.space.link(support, letter, self.max_rows)
+                links.append(link)
+                support = link.support
+        except Offence as offence:
+            if not links:
+                raise offence.at(run, position) from None
+        except Extinct as extinct:
+            if not links:
+                raise no_world(run, position, extinct.operation) from None
+        except Unsuited:
+            if not links:
+                raise
+        return links
+
+    def _weighed(
+        self, links: list[Link], run: Run, positions: Integers, has_readings: bool
+    ) -> Chain | None:
+        """None if some reading on the way may offend, or if no row is left."""
+        space, support, weights = self.space, links[-1].support, self.space.weights
+        readings = weigh_readings(links, run, positions, weights) if has_readings else []
+        if any(np.isnan(lines.weights).any() for lines in readings):
+            return None
+        vector, scale = multiplied(self.vector, links, readings, weights)
+        if readings and not (is_alive := weights.alive(vector)).all():
+            if not is_alive.any():
+                return None
+            support = space.support(support.names, support.numbers[is_alive])
+            vector = vector[is_alive]
+        return Chain(space, support, vector, self.scale + scale, self.max_rows)
+
+    def _with_room(self) -> Chain:
+        if not self.space.is_full:
+            return self
+        space = Space(self.space.weights)
+        support = space.support_of(self.support.names, self.space.rows(self.support))
+        return replace(self, space=space, support=support)

@@ -1,0 +1,152 @@
+"""Variable elimination (Zhang and Poole, 1994), in an order that keeps the tables small.
+
+The order is found on the graph alone, so what is too wide is refused before any arithmetic.
+"""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections.abc import Callable, Collection, Iterable, Sequence
+
+from sitcalc.evaluate.table.factors import Factor, Scope, Sizes, require_room, summed
+from sitcalc.evaluate.table.weights import Weights
+from sitcalc.limits import check_deadline
+
+# Each node to sum out, with the scope of the table that this leaves.
+Plan = list[tuple[int, Scope]]
+Graph = dict[int, set[int]]
+
+# A plan with tables of this many cells in all is not worth improving.
+_SMALL_PLAN = 2**18
+# How many tables of the greatest size a plan may come to.
+_MOST_WORK = 32
+_MOST_NEIGHBOURS = 40
+_RESCALE_EVERY = 8
+
+
+def eliminated(
+    factors: Sequence[Factor], kept: Collection[int], sizes: Sizes, weights: Weights
+) -> tuple[list[Factor], float]:
+    """Factors over `kept` alone with the same product, up to the scale returned with them."""
+    plans = [_greedy(_graph(factors), kept, sizes, weights.max_cells)]
+    count = len({node for factor in factors for node in factor.scope}.difference(kept))
+
+    def work(plan: Plan) -> float:
+        cells = sum(_cells(rest, sizes) for _, rest in plan)
+        return cells if len(plan) == count else math.inf
+
+    if work(plans[0]) > _SMALL_PLAN:
+        plans.append(_in_time_order(_graph(factors), kept, sizes, weights.max_cells))
+        plans.append(_greedy(_graph(factors), kept, sizes, weights.max_cells, _fill))
+        plans.sort(key=work)
+        require_room(work(plans[0]) / _MOST_WORK, weights)
+    return _carried_out(plans[0], factors, sizes, weights)
+
+
+def tidied(
+    factors: Sequence[Factor], kept: Collection[int], sizes: Sizes, weights: Weights
+) -> tuple[list[Factor], float]:
+    """Like `eliminated`, but it leaves the nodes whose removal would make a larger table."""
+    largest = max(factor.table.size for factor in factors)
+    plan = _greedy(_graph(factors), kept, sizes, max(largest, 8))
+    return _carried_out(plan, factors, sizes, weights)
+
+
+def _graph(factors: Iterable[Factor]) -> Graph:
+    graph: Graph = {}
+    for factor in factors:
+        for node in factor.scope:
+            if node in graph:
+                graph[node].update(factor.scope)
+            else:
+                graph[node] = set(factor.scope)
+    for node, neighbours in graph.items():
+        neighbours.discard(node)
+    return graph
+
+
+def _cells(nodes: Collection[int], sizes: Sizes) -> float:
+    return math.inf if len(nodes) > _MOST_NEIGHBOURS else math.prod(map(sizes.__getitem__, nodes))
+
+
+def _table_size(graph: Graph, node: int, sizes: Sizes) -> float:
+    return _cells(graph[node], sizes)
+
+
+def _fill(graph: Graph, node: int, sizes: Sizes) -> float:
+    """How many links removing the node would add."""
+    neighbours = graph[node]
+    if len(neighbours) > _MOST_NEIGHBOURS:
+        return math.inf
+    return sum(len(neighbours - graph[other]) - 1 for other in neighbours)
+
+
+def _greedy(
+    graph: Graph,
+    kept: Collection[int],
+    sizes: Sizes,
+    limit: int,
+    cost: Callable[[Graph, int, Sizes], float] = _table_size,
+) -> Plan:
+    """Removes the cheapest node again and again, until a table would pass the limit."""
+    costs = {node: cost(graph, node, sizes) for node in graph if node not in kept}
+    queue = [(price, node) for node, price in costs.items()]
+    heapq.heapify(queue)
+    plan: Plan = []
+    while queue:
+        price, node = heapq.heappop(queue)
+        if costs.get(node) != price:
+            continue
+        if (price if cost is _table_size else _cells(graph[node], sizes)) > limit:
+            break
+        del costs[node]
+        plan.append((node, rest := _removed(graph, node)))
+        for other in rest:
+            if other in costs and (price := cost(graph, other, sizes)) != costs[other]:
+                costs[other] = price
+                heapq.heappush(queue, (price, other))
+    return plan
+
+
+def _in_time_order(graph: Graph, kept: Collection[int], sizes: Sizes, limit: int) -> Plan:
+    plan: Plan = []
+    for node in sorted(graph.keys() - set(kept)):
+        if _cells(graph[node], sizes) > limit:
+            break
+        plan.append((node, _removed(graph, node)))
+    return plan
+
+
+def _removed(graph: Graph, node: int) -> Scope:
+    """Takes a node out and links its neighbours, which it returns."""
+    neighbours = graph.pop(node)
+    for other in neighbours:
+        links = graph[other]
+        links |= neighbours
+        links.discard(other)
+        links.discard(node)
+    return tuple(sorted(neighbours))
+
+
+def _carried_out(
+    plan: Plan, factors: Iterable[Factor], sizes: Sizes, weights: Weights
+) -> tuple[list[Factor], float]:
+    """Each factor waits in the bucket of the first of its nodes to go."""
+    end = len(plan)
+    turns = {node: turn for turn, (node, _) in enumerate(plan)}
+    buckets: list[list[Factor]] = [[] for _ in range(end + 1)]
+    ages, scale = [0] * (end + 1), 0.0
+    for factor in factors:
+        buckets[min([turns.get(node, end) for node in factor.scope], default=end)].append(factor)
+    for turn, (node, rest) in enumerate(plan):
+        factor = summed(buckets[turn], node, rest, sizes, weights)
+        buckets[turn], age = [], ages[turn] + 1
+        target = min([turns.get(other, end) for other in rest], default=end)
+        if age >= _RESCALE_EVERY or target == end or factor.table.size > 4096:
+            check_deadline()
+            table, top = weights.rescaled(factor.table)
+            factor, scale, age = Factor(rest, table), scale + top, 0
+        buckets[target].append(factor)
+        ages[target] += age
+    return buckets[end], scale

@@ -1,0 +1,141 @@
+"""Many matrices applied to log-weights at the speed of plain floats, without losing a world.
+
+Floats span 1,400 nats. Each matrix has a `depth`, the most by which it can lower a row against the
+total, so it is known ahead how many of them can be applied before a row could underflow.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from sitcalc.evaluate.arrays import Floats, Integers
+from sitcalc.evaluate.table.weights import LOGS, log_of
+
+# Weights stay between exp(-_REACH) and exp(_REACH).
+_REACH = 680.0
+# Rows that are further apart than this are carried in separate vectors.
+_BAND = 1000.0
+_MAX_BANDS = 4
+_SHORTEST = 4
+
+
+class Linear(NamedTuple):
+    """`apply` multiplies plain weights by a matrix over exp(`scale`), and never adds to their sum."""
+
+    apply: Callable[[Floats], Floats]
+    scale: float
+    depth: float
+
+
+def linear(sources: Integers, targets: Integers, logs: Floats, shape: tuple[int, int]) -> Linear:
+    scale = float(LOGS.collect(logs, sources, shape[1]).max())
+    apply = _product(sources, targets, np.exp(logs - scale), shape)
+    return Linear(apply, scale, scale - float(logs.min()))
+
+
+def diagonals(logs: Floats, sizes: Sequence[int]) -> list[Linear]:
+    """A matrix for each line of `logs`, cut to its size."""
+    lowered, scales, depths = _lowered(logs)
+    is_shallow = depths < _REACH
+    plain = np.empty_like(lowered)
+    plain[is_shallow] = np.exp(lowered[is_shallow])
+    applies = (line[:size].__mul__ for line, size in zip(plain, sizes, strict=True))
+    return list(map(Linear, applies, scales.tolist(), depths.tolist()))
+
+
+def through(
+    logs: Floats, matrices: Sequence[Linear], carefully: Callable[[int, Floats], Floats]
+) -> tuple[Floats, float]:
+    """The log-weights after all the matrices, less the scale that is returned with them.
+
+    `carefully` applies the matrix at a place to logarithms. It takes over where floats are too few.
+    """
+    applies, scales, depths = zip(*matrices, strict=True)
+    fallen = np.concatenate([[0], np.minimum(depths, 2 * _REACH).cumsum()])
+    start, scale = 0, 0.0
+    while start < len(matrices):
+        logs, top = LOGS.rescaled(logs)
+        scale += top
+        span = -logs.min(where=logs > -math.inf, initial=0)
+        room = min(2 * _REACH - min(span, _BAND), _REACH)
+        end = int(fallen.searchsorted(fallen[start] + room)) - 1
+        if end - start >= _SHORTEST and span < _MAX_BANDS * _BAND:
+            logs = _in_bands(logs, span, applies[start:end])
+            scale += math.fsum(scales[start:end])
+        else:
+            end = min(start + 4 * _SHORTEST, len(matrices))
+            for place in range(start, end):
+                logs, top = LOGS.rescaled(carefully(place, logs))
+                scale += top
+        start = end
+    return logs, scale
+
+
+def condensed(squares: Floats) -> tuple[Floats, float]:
+    """Fewer matrices of logs with the same product, up to the scale returned with them.
+
+    Neighbours are multiplied in pairs, all pairs at once, for as long as no entry can underflow.
+    """
+    width, scale = squares.shape[1], 0.0
+    while True:
+        lowered, scales, depths = _lowered(squares.reshape(len(squares), -1))
+        squares, scale = lowered.reshape(-1, width, width), scale + float(scales.sum())
+        depth = 2 * (float(depths.max()) + math.log(2 * width))
+        if len(squares) == 1 or depth > _REACH:
+            return squares, scale
+        plain = np.exp(squares)
+        while len(plain) > 1 and depth <= _REACH:
+            pairs = plain[1::2] @ plain[:-1:2]
+            plain = np.concatenate([pairs, plain[-1:]]) if len(plain) % 2 else pairs
+            depth *= 2
+        squares = log_of(plain)
+
+
+def _lowered(logs: Floats) -> tuple[Floats, Floats, Floats]:
+    """Each line less its greatest entry, that entry, and how far the least one lies below it."""
+    scales = np.nan_to_num(logs.max(1), neginf=0)
+    lowered = logs - scales[:, None]
+    return lowered, scales, -np.where(logs > -math.inf, lowered, 0).min(1)
+
+
+def _in_bands(logs: Floats, span: float, applies: Sequence[Callable[[Floats], Floats]]) -> Floats:
+    results = []
+    for top in np.arange(0, -span - 1, -_BAND):
+        is_inside = (logs <= top) & (logs > top - _BAND)
+        vector = np.exp(np.where(is_inside, logs - top + _REACH, -math.inf))
+        for apply in applies:
+            vector = apply(vector)
+        results.append(log_of(vector) + (top - _REACH))
+    return np.logaddexp.reduce(results)
+
+
+def _product(
+    sources: Integers, targets: Integers, factors: Floats, shape: tuple[int, int]
+) -> Callable[[Floats], Floats]:
+    """The fastest way to multiply by this matrix that needs only numpy."""
+    size = shape[0]
+    if size == shape[1] == len(factors) and (sources == targets).all():
+        return np.bincount(targets, factors).__mul__
+    if size * shape[1] < 16 * len(factors) + 4096:
+        dense = np.zeros(shape)
+        dense[targets, sources] = factors
+        return dense.dot
+    counts = np.bincount(targets)
+    if counts.max() * size > 2 * len(factors):
+        return lambda vector: np.bincount(targets, vector.take(sources) * factors, size)
+    order = targets.argsort()
+    lines = np.arange(len(order)) - (counts.cumsum() - counts).repeat(counts)
+    places, shares = np.zeros((counts.max(), size), np.intp), np.zeros((counts.max(), size))
+    places[lines, targets[order]], shares[lines, targets[order]] = sources[order], factors[order]
+    return partial(_gathered, places, shares, np.ones(len(places)))
+
+
+def _gathered(places: Integers, shares: Floats, ones: Floats, vector: Floats) -> Floats:
+    parts = vector.take(places, mode="clip")
+    parts *= shares
+    return ones.dot(parts)

@@ -1,0 +1,82 @@
+"""Takes an operation over many variables apart, into small ones over new variables.
+
+`a + b + c + d >= 2` becomes `?0 := a + b`, `?1 := ?0 + c` and `?1 + d >= 2`, which elimination can
+pass along in linear time.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import reduce
+
+from sitcalc.evaluate.families import equal
+from sitcalc.evaluate.operations import Assign, Operation, Require, Weigh
+from sitcalc.evaluate.table.scalars import PART
+from sitcalc.terms import Term, apply, postorder, rebuild, var
+
+_ASSOCIATIVE = frozenset(["+", "*", "min", "max", "and", "or"])
+
+
+def narrowed(operation: Operation) -> list[Operation]:
+    """Operations with the same effect. Those that assign a part come before its uses."""
+    parts = _Parts()
+    small = [factor.map(parts.narrow) for factor in _factors(operation)]
+    small = [op.map(parts.named) if len(op.reads) > 3 else op for op in small]
+    assigns = (Assign({name.label: term}) for term, name in parts.names.items())
+    return [*assigns, *small]
+
+
+def _factors(operation: Operation) -> list[Operation]:
+    if isinstance(operation, Require) and operation.formula.op == "and":
+        return [replace(operation, formula=part) for part in operation.formula.args]
+    if isinstance(operation, Weigh):
+        weight = operation.weight
+        if weight.op == "exp" and weight.args[0].op == "+":
+            return [replace(operation, weight=apply("exp", part)) for part in weight.args[0].args]
+        if weight.op == "*":
+            return [op for part in weight.args for op in _factors(replace(operation, weight=part))]
+    return [operation]
+
+
+class _Parts:
+    """`names` has the variable that stands for each subterm that was split off."""
+
+    def __init__(self) -> None:
+        self.names: dict[Term, Term] = {}
+        self._narrow: dict[Term, Term] = {}
+
+    def narrow(self, term: Term) -> Term:
+        """The same value from about two variables."""
+        done = self._narrow
+        for node in postorder([term], lambda node: node not in done and _is_wide(node)):
+            if node not in done:
+                done[node] = self._joined(node) if _is_wide(node) else node
+        return done[term]
+
+    def named(self, term: Term) -> Term:
+        """The same value from one variable."""
+        if _width(term) <= 1 or term.op == "fault":
+            return term
+        return self.names.setdefault(term, var(f"{PART}{len(self.names)}"))
+
+    def _joined(self, term: Term) -> Term:
+        args = [self._narrow[arg] for arg in term.args]
+        if term.op in _ASSOCIATIVE:
+            return reduce(lambda left, right: apply(term.op, *self._few(left, right)), args)
+        if term.op == "case":
+            key, result = self.named(args[0]), args[-1]
+            for match, value in zip(args[-3:0:-2], args[-2:0:-2], strict=True):
+                result = apply("if", equal(key, match), self.named(value), self.named(result))
+            return result
+        return rebuild(term, self._few(*args))
+
+    def _few(self, *args: Term) -> list[Term]:
+        return list(map(self.named, args) if _width(*args) > 2 else args)
+
+
+def _width(*terms: Term) -> int:
+    return len({name for term in terms for name in term.names if name[0] != "#"})
+
+
+def _is_wide(term: Term) -> bool:
+    return term.op != "fault" and _width(term) > 2

@@ -1,0 +1,182 @@
+"""Many variables at once: each is known, or a function of one node in a graph of factors.
+
+A step costs only as much as its own terms. A copy, a known value or a function of one node adds
+nothing to the graph, so a deterministic theory never has one.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from itertools import compress
+from typing import TypeAlias
+
+import numpy as np
+
+from sitcalc.evaluate.block import no_world
+from sitcalc.evaluate.operations import Drop
+from sitcalc.evaluate.steps import Run, Step
+from sitcalc.evaluate.table.factors import Factor, Scope
+from sitcalc.evaluate.table.graph import Graph
+from sitcalc.evaluate.table.kernels import Offence, Row
+from sitcalc.evaluate.table.pieces import Layout, Piece, Tabulated, pieces
+from sitcalc.evaluate.table.questions import answers, question
+from sitcalc.evaluate.table.weights import Array, Weights
+from sitcalc.limits import check_deadline
+from sitcalc.terms import Term
+
+# A variable's node, and its value for each value of the node. Nodes count from 1.
+View: TypeAlias = tuple[int, Row]
+KNOWN = 0
+
+# An operation over three nodes or more is taken apart if it has more cells than this.
+_WHOLE_CELLS = 128
+_FRESH_KEPT = 16
+
+
+class Network:
+    """Only `after` and `joint` change a network, and each changes a copy of its own."""
+
+    def __init__(self, views: dict[str, View], graph: Graph) -> None:
+        self._views, self._graph = views, graph
+        self._is_suspicious = False
+
+    @staticmethod
+    def of(run: Run, weights: Weights) -> Network:
+        return Network({}, Graph(weights)).after(run)
+
+    def after(self, run: Run) -> Network:
+        later = Network(self._views.copy(), self._graph.copy())
+        graph = later._graph
+        programs = [_program(step, graph.weights) for step in run.steps]
+        for position, kind in enumerate(run.order.tolist()):
+            later._do(programs[kind], run, position)
+            if position % 64 == 0:
+                check_deadline()
+            if graph.fresh and (graph.is_due or later._is_suspicious):
+                later._settle(run)
+        if graph.may_be_empty or len(graph.fresh) > _FRESH_KEPT:
+            later._settle(run)
+        return later
+
+    def total(self) -> tuple[Array, float]:
+        """The total weight, as an array of one, over the exponential of a scale."""
+        return self._graph.total()
+
+    def joint(self, terms: Sequence[Term]) -> tuple[list[Row], Array]:
+        """The joint values of the terms, and weights in proportion to their probabilities."""
+        asked = Network(self._views.copy(), self._graph.copy())
+        run, weights = question(tuple(terms), ()), self._graph.weights
+        asked._do(_program(run.steps[0], weights), run, 0)
+        scope, layout = _lined_up([asked._views[name] for name in answers(len(terms))])
+        table = np.atleast_1d(asked._graph.marginal(scope))
+        cells = weights.alive(table).nonzero()
+        columns = [
+            values * len(cells[0])
+            if axis is None
+            else map(values.__getitem__, cells[axis].tolist())
+            for axis, values in layout
+        ]
+        return list(zip(*columns, strict=True)) or [()], table[cells]
+
+    def _do(self, program: list[list[Piece] | Drop], run: Run, position: int) -> None:
+        views = self._views
+        for part in program:
+            if isinstance(part, Drop):
+                for name in part.names:
+                    views.pop(name, None)
+            else:
+                results = [self._result(piece, run, position) for piece in part]
+                for piece, view in zip(part, results, strict=True):
+                    if piece.output is not None:
+                        views[piece.output] = view
+
+    def _result(self, piece: Piece, run: Run, position: int, may_split: bool = True) -> View:
+        """Does a piece, and gives the view of its output if it has one."""
+        inputs = list(map(self._views.__getitem__, piece.names))
+        if piece.is_copy:
+            return inputs[0]
+        scope, layout = _lined_up(inputs)
+        if not scope and (piece.is_assignment or piece.output is None):
+            return self._known_result(piece, inputs, run, position)
+        if len(scope) > 2 and may_split:
+            pairs = zip(piece.names, inputs, strict=True)
+            if known := tuple((name, values[0]) for name, (node, values) in pairs if node == KNOWN):
+                return self._result(piece.given(known), run, position)
+            if math.prod(map(self._graph.sizes.__getitem__, scope)) > _WHOLE_CELLS:
+                return self._narrow_result(piece, run, position)
+        return self._added(piece.tabulated(layout, run, position), scope, piece, run, position)
+
+    def _known_result(self, piece: Piece, inputs: list[View], run: Run, position: int) -> View:
+        values = [values[0] for _, values in inputs]
+        if piece.slots:
+            values[:0] = map(run.slots_at(position).__getitem__, piece.slots)
+        graph = self._graph
+        try:
+            outcomes = piece.kernel(values)
+        except Offence as offence:
+            raise graph.extinction(run) or offence.at(run, position) from None
+        if not outcomes:
+            raise graph.extinction(run) or no_world(run, position, piece.operation)
+        row, weight = outcomes[0]
+        if not row:
+            graph.constant = graph.weights.times(graph.constant, weight)
+        return KNOWN, row
+
+    def _narrow_result(self, piece: Piece, run: Run, position: int) -> View:
+        parts = [part for part in piece.narrowed if part.output not in (None, piece.output)]
+        for part in parts:
+            assert part.output
+            self._views[part.output] = self._result(part, run, position, may_split=False)
+        for rest in piece.narrowed[len(parts) :]:
+            view = self._result(rest, run, position, may_split=False)
+        for part in parts:
+            del self._views[part.output or ""]
+        return view
+
+    def _added(self, found: Tabulated, scope: Scope, piece: Piece, run: Run, position: int) -> View:
+        graph = self._graph
+        if found.table is None:
+            return _view(scope[0], found.values)
+        if found.offences:
+            self._is_suspicious = True
+            is_alive = graph.weights.alive(graph.marginal(scope)).ravel()
+            for cell, offence in found.offences.items():
+                if is_alive[cell]:
+                    raise graph.extinction(run) or offence.at(run, position)
+        node = graph.node(len(found.values)) if found.values else KNOWN
+        graph.add(Factor((*scope, node) if node else scope, found.table, found.codes))
+        if found.can_kill:
+            graph.suspect(position, piece.operation)
+        if piece.output is not None and not node:
+            raise graph.extinction(run) or AssertionError("a factor of zeros leaves no world")
+        return _view(node, found.values) if node else (KNOWN, ())
+
+    def _settle(self, run: Run) -> None:
+        self._is_suspicious = False
+        kept = self._graph.settle({node for node, _ in self._views.values()}, run)
+        for name, (node, values) in self._views.items() if kept else ():
+            if node in kept:
+                self._views[name] = _view(node, tuple(compress(values, kept[node].tolist())))
+
+
+def _view(node: int, values: Row) -> View:
+    return (KNOWN, values[:1]) if values.count(values[0]) == len(values) else (node, values)
+
+
+def _lined_up(views: Sequence[View]) -> tuple[Scope, Layout]:
+    """The nodes of some views, and each view with the axis of its node among those."""
+    if len(views) == 1:
+        ((node, values),) = views
+        return ((node,), ((0, values),)) if node else ((), ((None, values),))
+    scope = tuple(sorted({node for node, _ in views if node}))
+    return scope, tuple([(scope.index(node) if node else None, values) for node, values in views])
+
+
+def _program(step: Step, weights: Weights) -> list[list[Piece] | Drop]:
+    """The pieces of each operation. They are done together, before any output is set."""
+    found = step.compiled.get((Piece, weights))
+    if found is None:
+        found = [op if isinstance(op, Drop) else pieces(op, weights) for op in step.operations]
+        step.compiled[Piece, weights] = found
+    return found

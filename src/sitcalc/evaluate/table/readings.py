@@ -1,0 +1,191 @@
+"""Weights that depend on an action's numbers, computed in floats for many actions and rows at once.
+
+Whatever does not mention a slot is still computed exactly, once for each row. A comparison that
+floats could get wrong marks its entry as doubtful, and that entry is left to the exact kernel.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from sitcalc.evaluate.arrays import ArrayFunction, Integers, to_array
+from sitcalc.evaluate.families import at_most, less
+from sitcalc.evaluate.operations import Forbid, Observe, Operation, Require, Weigh
+from sitcalc.evaluate.steps import Run
+from sitcalc.evaluate.table.kernels import Kernel, Offence, Row, is_graded
+from sitcalc.evaluate.table.scalars import Function, exact_function, is_rounded, rounded_function
+from sitcalc.evaluate.table.weights import Array, Logs, Weights
+from sitcalc.limits import check_deadline
+from sitcalc.terms import FALSE, ZERO, Term, apply, const, postorder, replace, var
+from sitcalc.values import Fault
+
+_COMPARISONS = frozenset(["=", "\\=", "<", "=<", ">", ">="])
+_STEADY = frozenset(
+    "var + - * / neg abs min max if not and or implies ** sqrt exp expm1 log lgamma logaddexp"
+    " ndtr log_ndtr case".split()
+)
+_MARGIN = const(1e-12)
+# Beyond this a float has too few decimals left for a difference such as `Z - h`.
+_LARGEST_SLOT = 1e6
+
+
+class _NotSteady(Exception):
+    """There is no bound on how far rounding can move the term."""
+
+
+class Reading:
+    """A `kernel` without outputs that mentions slots. `names` are its other inputs."""
+
+    def __init__(self, kernel: Kernel, weights: Weights) -> None:
+        self.kernel, self._weights = kernel, weights
+        self.slots = tuple(name for name in kernel.inputs if name[0] == "#")
+        self.names = kernel.inputs[len(self.slots) :]
+        logs = _logs(kernel.operation)
+        nodes = [node for node in postorder(logs, _has_slots) if _has_slots(node)]
+        doubt = apply("or", *map(_doubt, nodes))
+        self.has_ties = doubt is not FALSE
+        terms = [*logs, doubt]
+        exact = [n for n in postorder(terms, _has_slots) if n.names and not _has_slots(n)]
+        self._features = list(map(_feature, exact))
+        renamed = {node: var(str(index)) for index, node in enumerate(exact)}
+        self._function = ArrayFunction([replace(term, renamed) for term in terms])
+
+    @staticmethod
+    def of(kernel: Kernel, weights: Weights) -> Reading | None:
+        is_weight = isinstance(kernel.operation, Observe | Weigh | Require | Forbid)
+        if not (
+            is_weight and isinstance(weights, Logs) and "#" < min(kernel.inputs, default="") < "$"
+        ):
+            return None
+        try:
+            return Reading(kernel, weights)
+        except _NotSteady:
+            return None
+
+    def suits(self, run: Run, positions: Integers) -> bool:
+        """Small whole numbers tie all the time and recur, so exact weights are worth keeping."""
+        numbers = np.concatenate([run.floats(slot, positions) for slot in self.slots])
+        largest = np.abs(numbers).max()
+        recur = self.has_ties and largest < 256 and (np.floor(2 * numbers) == 2 * numbers).all()
+        return bool(largest < _LARGEST_SLOT and not recur)
+
+    def features(self, rows: Sequence[Row]) -> list[Array]:
+        """The parts that do not mention a slot, in rows that hold the values of `names`."""
+        worlds = [dict(zip(self.names, row, strict=True)) for row in rows]
+        return [_column(list(map(feature, worlds))) for feature in self._features]
+
+    def weights(self, features: Sequence[Array], run: Run, positions: Integers, size: int) -> Array:
+        """A row of `size` weights for each position, with NaN for those that need `settle`."""
+        arrays = {slot: run.floats(slot, positions)[:, None] for slot in self.slots}
+        arrays.update((str(index), feature) for index, feature in enumerate(features))
+        found = np.full((len(positions), size), math.nan, self._weights.dtype)
+        try:
+            log, *density, doubt = self._function(arrays)
+        except Fault:
+            return found
+        if density:
+            log = np.where(log == -math.inf, density[0] + self._weights.density, log)
+        np.copyto(found, log, where=~doubt & (log.real < math.inf))
+        return found
+
+    def settle(self, found: Array, rows: Sequence[Sequence[Row]], run: Run, at: Integers) -> None:
+        """Put in exact weights for the rows at each position. NaN is left for an `Offence`."""
+        known: dict[Row, Any] = {}
+        for line, place in np.argwhere(np.isnan(found)).tolist():
+            check_deadline()
+            slots = run.slots_at(at[line])
+            values = (*map(slots.__getitem__, self.slots), *rows[line][place])
+            if values not in known:
+                known[values] = self._exact(values)
+            found[line, place] = known[values]
+
+    def _exact(self, values: Row) -> Any:
+        try:
+            outcomes = self.kernel(values)
+        except Offence:
+            return math.nan
+        return outcomes[0][1] if outcomes else self._weights.zero
+
+
+def _has_slots(term: Term) -> bool:
+    return any(name[0] == "#" for name in term.names)
+
+
+def _logs(operation: Operation) -> list[Term]:
+    """The log-weight; for a graded reading, that of its mass and that of its density."""
+    never = apply("log", ZERO)
+    if isinstance(operation, Observe):
+        if is_graded(operation):
+            return [operation.log_mass, operation.log_density]
+        is_density = any(branch.is_continuous for branch in operation.branches)
+        return [operation.log_density if is_density else operation.log_mass]
+    if isinstance(operation, Require):
+        return [apply("if", operation.formula, ZERO, never)]
+    if isinstance(operation, Forbid):
+        return [apply("if", operation.formula, -never, ZERO)]
+    assert isinstance(operation, Weigh)
+    return [operation.log_weight]
+
+
+def _doubt(term: Term) -> Term:
+    """The formula that rounding may have turned this node, or made it exactly 0."""
+    if term.op in _COMPARISONS:
+        return _is_close(*term.args)
+    if term.op == "log":
+        inner = term.args[0].args[0] if term.args[0].op == "abs" else term.args[0]
+        try:
+            return _is_close(inner, ZERO)
+        except _NotSteady:
+            return at_most(apply("abs", inner), const(1e-300))
+    if term.op not in _STEADY or (term.op == "case" and _has_slots(term.args[0])):
+        raise _NotSteady
+    return FALSE
+
+
+def _is_close(left: Term, right: Term) -> Term:
+    if any(isinstance(side.value, str) for side in (left, right)):
+        raise _NotSteady
+    # Negated, so that NaN is doubtful too.
+    return ~less(_MARGIN * (_size(left) + _size(right)), apply("abs", left - right))
+
+
+def _size(term: Term) -> Term:
+    """The rounding error of a term is at most a few units in the last place of this."""
+    op, args = term.op, term.args
+    if op == "var" or not _has_slots(term):
+        return apply("abs", term)
+    if op in ("+", "-", "neg", "abs", "min", "max"):
+        return apply("+", *map(_size, args))
+    if op == "*":
+        return apply("*", *map(_size, args))
+    if op == "/":
+        return _size(args[0]) * _size(args[1]) / (args[1] * args[1])
+    if op == "**" and args[1] is const(2):
+        return _size(args[0]) ** 2
+    if op == "if":
+        return apply("if", args[0], _size(args[1]), _size(args[2]))
+    raise _NotSteady
+
+
+def _feature(term: Term) -> Function:
+    rounded = is_rounded(term)
+    function = rounded_function(term) if rounded else exact_function(term)
+
+    def feature(world: dict[str, Any]) -> Any:
+        try:
+            return function(world) if rounded else to_array(function(world))
+        except Fault:
+            return math.nan
+
+    return feature
+
+
+def _column(items: list[Any]) -> Array:
+    """Truth values, or else floats, with NaN for whatever is not a number."""
+    if all(isinstance(item, np.bool_) for item in items):
+        return np.array(items)
+    return np.array([item if isinstance(item, float) else math.nan for item in items])

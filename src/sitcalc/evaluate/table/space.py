@@ -1,0 +1,209 @@
+"""The rows that a theory has been seen to reach, and the matrices between sets of them.
+
+Nothing is listed ahead, so the rows may be infinitely many. Once a set of rows has met a letter,
+the next time costs one look-up, in this query or a later one.
+"""
+
+from __future__ import annotations
+
+import threading
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sitcalc.evaluate.arrays import Floats, Integers
+from sitcalc.evaluate.operations import Operation
+from sitcalc.evaluate.table.kernels import Row
+from sitcalc.evaluate.table.linear import Linear, linear
+from sitcalc.evaluate.table.stages import Letter, Names, picker, too_many_rows
+from sitcalc.evaluate.table.weights import Array, Weights
+
+# In units of about 32 bytes.
+_CAPACITY = 2**22
+_ROW_SIZE, _LINK_SIZE = 8, 64
+
+MAX_EDGES = 2**20
+
+
+class Extinct(Exception):
+    """`operation` removes every row."""
+
+    def __init__(self, operation: Operation) -> None:
+        self.operation = operation
+
+
+@dataclass(eq=False, slots=True)
+class Support:
+    """Some rows of a space, by their `numbers`, with the links that have been followed from them."""
+
+    names: Names
+    numbers: Integers
+    links: dict[Letter, Link] = field(default_factory=dict)
+
+
+class Link:
+    """A sparse matrix into `support`: each edge has a source, a target and a weight."""
+
+    def __init__(
+        self, support: Support, size: int, edges: tuple[Integers, Integers, Array], weights: Weights
+    ) -> None:
+        self.support, self._size, self._weights = support, size, weights
+        self._sources, self._targets, self._factors = edges
+        self.width = max(size, len(support.numbers))
+        self._squares: dict[int, bytes] = {}
+        logs = weights.as_logs(self._factors)
+        self.is_plain = logs is not None
+
+    def apply(self, vector: Array) -> Array:
+        shares = self._weights.times(vector[self._sources], self._factors)
+        if self._is_in_order:
+            return shares
+        return self._weights.collect(shares, self._targets, len(self.support.numbers))
+
+    @cached_property
+    def linear(self) -> Linear:
+        shape = len(self.support.numbers), self._size
+        return linear(self._sources, self._targets, self._factors.real, shape)
+
+    def square(self, width: int) -> bytes:
+        """The dense matrix of logs, padded. Bytes are much faster to stack than small arrays."""
+        square = self._squares.get(width)
+        if square is None:
+            logs: Floats = np.full((width, width), -np.inf)
+            logs[self._targets, self._sources] = self._factors.real
+            square = self._squares[width] = logs.tobytes()
+        return square
+
+    @cached_property
+    def _is_in_order(self) -> bool:
+        size = len(self._targets)
+        return size == len(self.support.numbers) and bool((self._targets == np.arange(size)).all())
+
+
+class ReadingLink(Link):
+    """Leaves every row as it is. The reading's weights are put in for each position."""
+
+    def __init__(self, space: Space, support: Support, letter: Letter) -> None:
+        assert letter.stage.reading
+        size, weights, self.reading = len(support.numbers), space.weights, letter.stage.reading
+        places = np.arange(size)
+        super().__init__(support, size, (places, places, np.zeros(size, weights.dtype)), weights)
+        self.rows = list(
+            map(picker(map(support.names.index, self.reading.names)), space.rows(support))
+        )
+        self.features = self.reading.features(self.rows)
+
+
+@dataclass(slots=True)
+class _Edges:
+    """For each row that has met a letter: the numbers of the target and weight of each edge."""
+
+    names: Names = ()
+    of_row: dict[int, bytes] = field(default_factory=dict)
+
+
+class Space:
+    """It only grows, under a lock. Whoever finds it full goes on in a new one."""
+
+    def __init__(self, weights: Weights) -> None:
+        self.weights = weights
+        self._rows: list[Row] = []
+        self._numbers: dict[Row, int] = {}
+        self._supports: dict[tuple[Names, bytes], Support] = {}
+        self._edges: dict[tuple[Letter, Names], _Edges] = {}
+        self._factors, self._factor_count = np.empty(256, weights.dtype), 0
+        self._size = 0
+        self._lock = threading.RLock()
+
+    @property
+    def is_full(self) -> bool:
+        return self._size > _CAPACITY
+
+    def rows(self, support: Support) -> list[Row]:
+        return list(map(self._rows.__getitem__, support.numbers.tolist()))
+
+    def support(self, names: Names, numbers: Integers) -> Support:
+        key = names, numbers.tobytes()
+        found = self._supports.get(key)
+        if found is None:
+            self._size += len(numbers) + _LINK_SIZE
+            found = self._supports.setdefault(key, Support(names, numbers))
+        return found
+
+    def support_of(self, names: Names, rows: Sequence[Row]) -> Support:
+        with self._lock:
+            return self.support(names, np.array(list(map(self._number, rows)), np.intp))
+
+    def link(self, support: Support, letter: Letter, limit: int) -> Link:
+        """Raises `Offence` or `Extinct` if the letter does that to these rows."""
+        with self._lock:
+            if letter.values is None:
+                link: Link = ReadingLink(self, support, letter)
+                self._size += _ROW_SIZE * link.width
+            else:
+                link = self._matrix(support, letter, limit)
+            support.links[letter] = link
+        return link
+
+    def _matrix(self, support: Support, letter: Letter, limit: int) -> Link:
+        assert letter.values is not None
+        edges = self._edges.setdefault((letter, support.names), _Edges())
+        numbers = support.numbers.tolist()
+        if new := [number for number in numbers if number not in edges.of_row]:
+            self._explore(edges, letter, support.names, new, limit)
+        parts = list(map(edges.of_row.__getitem__, numbers))
+        table = np.frombuffer(b"".join(parts), np.int64).reshape(-1, 2)
+        if not len(table):
+            rows = [(0, *row) for row in self.rows(support)]
+            raise Extinct(letter.stage.spread(letter.values, support.names, rows, MAX_EDGES).last)
+        reached, targets = _distinct(table[:, 0])
+        if len(reached) > limit or len(table) > MAX_EDGES:
+            raise too_many_rows()
+        self._size += 2 * len(table) + _LINK_SIZE
+        counts = np.fromiter(map(len, parts), np.intp, len(parts)) // 16
+        matrix = np.arange(len(parts)).repeat(counts), targets, self._factors[table[:, 1]]
+        return Link(self.support(edges.names, reached), len(parts), matrix, self.weights)
+
+    def _explore(
+        self, edges: _Edges, letter: Letter, names: Names, numbers: list[int], limit: int
+    ) -> None:
+        assert letter.values is not None
+        rows = [(number, *self._rows[number]) for number in numbers]
+        most = min(MAX_EDGES, limit if len(rows) == 1 and not names else 256 * limit)
+        edges.names, paths, _ = letter.stage.spread(letter.values, names, rows, most)
+        found = {number: array("q") for number in numbers}
+        first = self._store([weight for _, weight in paths])
+        for place, (row, _) in enumerate(paths, first):
+            found[row[0]].extend((self._number(row[1:]), place))
+        edges.of_row.update((number, pairs.tobytes()) for number, pairs in found.items())
+        self._size += len(paths) + 4 * len(numbers)
+
+    def _number(self, row: Row) -> int:
+        number = self._numbers.get(row)
+        if number is None:
+            number = self._numbers[row] = len(self._rows)
+            self._rows.append(row)
+            self._size += _ROW_SIZE + len(row)
+        return number
+
+    def _store(self, factors: list[Any]) -> int:
+        """Keep these weights, and give the place of the first."""
+        first, end = self._factor_count, self._factor_count + len(factors)
+        if end > len(self._factors):
+            self._factors = np.concatenate([self._factors, np.empty(end, self.weights.dtype)])
+        self._factors[first:end], self._factor_count = factors, end
+        return first
+
+
+def _distinct(numbers: Integers) -> tuple[Integers, Integers]:
+    """Like `np.unique` with the inverse, which is slow on very few numbers and sorts many."""
+    if len(numbers) < 32:
+        different = np.array(sorted(set(numbers.tolist())), np.intp)
+        return different, different.searchsorted(numbers)
+    low = numbers.min()
+    is_there = np.bincount(numbers - low) > 0
+    return is_there.nonzero()[0] + low, (is_there.cumsum() - 1)[numbers - low]

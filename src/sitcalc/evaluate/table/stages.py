@@ -1,0 +1,185 @@
+"""A step cut into stages for a chain, and a run spelt out as letters.
+
+A letter is a stage with values for its slots: it does the same to a row wherever it stands.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from sitcalc.evaluate.arrays import Integers
+from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.operations import Drop, Operation
+from sitcalc.evaluate.steps import Run, Step
+from sitcalc.evaluate.table.kernels import Kernel, Outcomes, Row
+from sitcalc.evaluate.table.readings import Reading
+from sitcalc.evaluate.table.weights import Weight, Weights
+from sitcalc.limits import check_deadline
+
+_MAX_LETTERS = 2**12
+
+Names = tuple[str, ...]
+# A row on its way through a stage starts with the number of the row that it came from.
+Paths = list[tuple[Row, Weight]]
+
+
+class Spread(NamedTuple):
+    """Where some rows go. If nowhere, `last` is the operation that removed the last of them."""
+
+    names: Names
+    paths: Paths
+    last: Operation | None
+
+
+class Stage:
+    """Operations that are done together. If there is a `reading`, it is the only one."""
+
+    def __init__(
+        self, parts: Sequence[Kernel | Drop], weights: Weights, reading: Reading | None = None
+    ) -> None:
+        self.reading, self._parts, self._weights = reading, parts, weights
+        inputs = {name for part in parts if isinstance(part, Kernel) for name in part.inputs}
+        self.slots = tuple(sorted(name for name in inputs if name[0] == "#"))
+        self.vectorised = Letter(self, None)
+        self._letters: dict[Row, Letter] = {}
+
+    def letter(self, values: Row) -> Letter:
+        letter = self._letters.get(values)
+        if letter is None:
+            if len(self._letters) >= _MAX_LETTERS:
+                self._letters = {}
+            letter = self._letters[values] = Letter(self, values)
+        return letter
+
+    def letter_at(self, run: Run, position: int) -> Letter:
+        slots = run.slots_at(position) if self.slots else {}
+        return self.letter(tuple(map(slots.__getitem__, self.slots)))
+
+    def spread(self, values: Row, names: Names, rows: Iterable[Row], limit: int) -> Spread:
+        """Each of `rows` is a number of its own, and then the values of `names`."""
+        paths = [(row + values, self._weights.one) for row in rows]
+        width = 1 + len(names) + len(values)
+        places = dict(zip(names + self.slots, range(1, width), strict=True))
+        last = None
+        for part in self._parts:
+            if isinstance(part, Drop):
+                places = {name: place for name, place in places.items() if name not in part.names}
+                paths, width = self._merged(paths, places.values()), 1 + len(places)
+                places = dict(zip(places, range(1, width), strict=True))
+            else:
+                last = part.operation if paths else last
+                paths = self._extended(paths, part, places, limit)
+                places.update((name, width + offset) for offset, name in enumerate(part.outputs))
+                width += len(part.outputs)
+        names = tuple(sorted(name for name in places if name[0] != "#"))
+        return Spread(names, self._merged(paths, map(places.__getitem__, names)), last)
+
+    def _extended(
+        self, paths: Paths, kernel: Kernel, places: Mapping[str, int], limit: int
+    ) -> Paths:
+        inputs, times = picker(map(places.__getitem__, kernel.inputs)), self._weights.times
+        known: dict[Row, Outcomes] = {}
+        extended: Paths = []
+        for row, weight in paths:
+            outcomes = known.get(key := inputs(row))
+            if outcomes is None:
+                check_deadline()
+                outcomes = known[key] = kernel(key)
+                is_for_all = not kernel.operation.reads
+                if is_for_all and len(outcomes) * len(paths) > limit:
+                    raise too_many_rows()
+            for values, factor in outcomes:
+                extended.append((row + values, times(weight, factor)))
+            if len(extended) > limit:
+                raise too_many_rows()
+        return extended
+
+    def _merged(self, paths: Paths, places: Iterable[int]) -> Paths:
+        kept, plus = picker([0, *places]), self._weights.plus
+        merged: dict[Row, Weight] = {}
+        for row, weight in paths:
+            other = merged.get(key := kept(row))
+            merged[key] = weight if other is None else plus(other, weight)
+        return list(merged.items())
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Letter:
+    """Without `values` it stands for its stage's reading, whose weights are computed later."""
+
+    stage: Stage
+    values: Row | None
+
+
+class _Plan:
+    """The stages of a step: `whole` has all its operations, and `cut` has its readings apart."""
+
+    def __init__(self, step: Step, weights: Weights) -> None:
+        parts = [op if isinstance(op, Drop) else Kernel(op, weights) for op in step.operations]
+        self.whole = [Stage(parts, weights)]
+        self.cut: list[Stage] = []
+        start = 0
+        for place, part in enumerate(parts):
+            if isinstance(part, Kernel) and (reading := Reading.of(part, weights)):
+                self.cut += [Stage(parts[start:place], weights)] if start < place else []
+                self.cut.append(Stage([part], weights, reading))
+                start = place + 1
+        self.cut += [Stage(parts[start:], weights)] if start < len(parts) else []
+        self._readings = [stage.reading for stage in self.cut if stage.reading]
+
+    def stages(self, run: Run, positions: Integers) -> list[Stage]:
+        return self.cut if any(r.suits(run, positions) for r in self._readings) else self.whole
+
+
+def spell(run: Run, weights: Weights) -> tuple[list[Letter], Integers]:
+    """The letters of a run, and the position of each."""
+    if len(run) == 1:
+        at = np.zeros(1, np.intp)
+        stages = _plan(run.steps[0], weights).stages(run, at)
+        letters = [
+            s.vectorised if _is_vectorised(s, run, at) else s.letter_at(run, 0) for s in stages
+        ]
+        return letters, np.zeros(len(letters), np.intp)
+    plans = [
+        (_plan(step, weights).stages(run, at), at)
+        for step, at in zip(run.steps, run.positions, strict=True)
+    ]
+    lengths = np.array([len(stages) for stages, _ in plans], np.intp)[run.order]
+    starts = np.cumsum(lengths) - lengths
+    codes, alphabet = np.empty(lengths.sum(), np.intp), list[Letter]()
+    for stages, at in plans:
+        for offset, stage in enumerate(stages):
+            if _is_vectorised(stage, run, at):
+                codes[starts[at] + offset] = len(alphabet)
+                alphabet.append(stage.vectorised)
+            else:
+                rows, which = run.distinct(stage.slots, at)
+                codes[starts[at] + offset] = which + len(alphabet)
+                alphabet.extend(map(stage.letter, rows))
+    return np.array(alphabet, object)[codes].tolist(), np.repeat(np.arange(len(run)), lengths)
+
+
+def picker(places: Iterable[int]) -> Callable[[Row], Row]:
+    """A function that gives the items of a row at these places, always as a tuple."""
+    chosen = tuple(places)
+    if len(chosen) > 1:
+        return itemgetter(*chosen)
+    return itemgetter(slice(chosen[0], chosen[0] + 1) if chosen else slice(0))
+
+
+def too_many_rows() -> Unsuited:
+    return Unsuited("the table of joint values has too many rows")
+
+
+def _is_vectorised(stage: Stage, run: Run, positions: Integers) -> bool:
+    return stage.reading is not None and stage.reading.suits(run, positions)
+
+
+def _plan(step: Step, weights: Weights) -> _Plan:
+    key = _Plan, weights
+    return step.compiled.get(key) or step.compiled.setdefault(key, _Plan(step, weights))

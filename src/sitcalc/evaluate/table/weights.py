@@ -1,0 +1,246 @@
+"""The arithmetic of weights. All else in this package is written once, over these."""
+
+from __future__ import annotations
+
+import math
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+from gmpy2 import mpq
+from numpy.typing import NDArray
+
+from sitcalc.evaluate.arrays import Integers
+from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.logarithms import logarithm
+from sitcalc.evaluate.table.scalars import Function, World, exact_function, rounded_function
+from sitcalc.terms import Term
+from sitcalc.values import Fault
+
+Array = NDArray[Any]
+Weight: TypeAlias = Any
+
+_LOWEST = -np.finfo(float).max
+
+
+class Weights(ABC):
+    """`times` works on scalars and arrays alike, and `plus` on scalars.
+
+    If `density` is not None, multiplying by it counts one density factor. No array
+    may have more than `max_cells` weights.
+    """
+
+    dtype: ClassVar[type]
+    zero: ClassVar[Any]
+    one: ClassVar[Any]
+    density: ClassVar[Any] = None
+    times: ClassVar[Callable[[Any, Any], Any]]
+    max_cells: ClassVar[int]
+
+    @abstractmethod
+    def function(self, weight: Term) -> Function:
+        """The weight that a term stands for in a world."""
+
+    @abstractmethod
+    def plus(self, a: Any, b: Any) -> Any: ...
+
+    @abstractmethod
+    def alive(self, weights: Any) -> Any:
+        """Which weights are not 0."""
+
+    @abstractmethod
+    def total(self, weights: Array, axis: int) -> Array:
+        """The sums along an axis."""
+
+    @abstractmethod
+    def collect(self, weights: Array, places: Integers, size: int) -> Array:
+        """For each place below `size`, the sum of the weights that go there."""
+
+    def rescaled(self, weights: Array) -> tuple[Array, float]:
+        """The weights over a common factor that keeps them precise, and that factor's log."""
+        return weights, 0.0
+
+    def leading(self, weights: Array) -> Array:
+        """Plain weights, which are 0 where another has fewer density factors."""
+        return weights
+
+    def as_logs(self, weights: Array) -> Array | None:
+        """Float logarithms, if they are all that tells the weights along the last axis apart."""
+        return None
+
+
+class Logs(Weights):
+    """Each weight is its own logarithm, so no world is lost by being unlikely."""
+
+    dtype: ClassVar[type] = np.float64
+    zero: ClassVar[Any] = -math.inf
+    one = 0.0
+    times = staticmethod(operator.add)
+    max_cells = 2**24
+
+    def function(self, weight: Term) -> Function:
+        log = rounded_function(logarithm(weight))
+
+        def bounded(world: World) -> float:
+            result: float = log(world)
+            if not result < math.inf:
+                raise Fault("the weight of a world is infinite")
+            return result
+
+        return bounded
+
+    def plus(self, a: Any, b: Any) -> Any:
+        low, high = (a, b) if a < b else (b, a)
+        return high if low == -math.inf else high + math.log1p(math.exp(low - high))
+
+    def alive(self, weights: Any) -> Any:
+        return weights.real > -math.inf
+
+    def total(self, weights: Array, axis: int) -> Array:
+        if weights.size < 512:
+            return np.logaddexp.reduce(weights, axis)
+        top = weights.max(axis, keepdims=True, initial=_LOWEST)
+        return log_of(np.exp(weights - top).sum(axis)) + top.squeeze(axis)
+
+    def collect(self, weights: Array, places: Integers, size: int) -> Array:
+        if len(weights) < 64:
+            sums = np.full(size, -math.inf)
+            np.logaddexp.at(sums, places, weights)
+            return sums
+        top = np.full(size, _LOWEST)
+        np.maximum.at(top, places, weights)
+        return log_of(np.bincount(places, np.exp(weights - top[places]), size)) + top
+
+    def rescaled(self, weights: Array) -> tuple[Array, float]:
+        top = float(weights.real.max())
+        return (weights - top, top) if top > -math.inf else (weights, 0.0)
+
+    def as_logs(self, weights: Array) -> Array | None:
+        return weights
+
+
+class GradedLogs(Logs):
+    """For readings that have mass in some worlds and density in others.
+
+    The real part is the log-weight and the imaginary part counts density factors, so that one
+    addition multiplies. A sum keeps the parts with the lowest count.
+    """
+
+    dtype = np.complex128
+    zero = complex(-math.inf, 0)
+    density = 1j
+    max_cells = 2**22
+
+    def plus(self, a: Any, b: Any) -> Any:
+        if a.imag == b.imag:
+            return complex(super().plus(a.real, b.real), a.imag)
+        return min(a, b, key=lambda weight: weight.imag if self.alive(weight) else math.inf)
+
+    def total(self, weights: Array, axis: int) -> Array:
+        counts = self._counts(weights)
+        least = counts.min(axis, keepdims=True)
+        logs = super().total(np.where(counts == least, weights.real, -math.inf), axis)
+        return logs + 1j * np.nan_to_num(least.squeeze(axis), posinf=0)
+
+    def collect(self, weights: Array, places: Integers, size: int) -> Array:
+        counts, least = self._counts(weights), np.full(size, math.inf)
+        np.minimum.at(least, places, counts)
+        logs = np.where(counts == least[places], weights.real, -math.inf)
+        return super().collect(logs, places, size) + 1j * np.nan_to_num(least, posinf=0)
+
+    def leading(self, weights: Array) -> Array:
+        counts = self._counts(weights)
+        return np.where(counts == counts.min(), weights.real, -math.inf)
+
+    def as_logs(self, weights: Array) -> Array | None:
+        counts = self._counts(weights)
+        is_even = (counts == counts.min(-1, keepdims=True)) | (counts == math.inf)
+        return weights.real if is_even.all() else None
+
+    def _counts(self, weights: Array) -> Array:
+        return np.where(self.alive(weights), weights.imag, math.inf)
+
+
+@dataclass(frozen=True)
+class Graded:
+    """A rational `weight` with a `count` of density factors."""
+
+    weight: mpq
+    count: int = 0
+
+    def __bool__(self) -> bool:
+        return bool(self.weight)
+
+    def __mul__(self, other: Graded) -> Graded:
+        return Graded(self.weight * other.weight, self.count + other.count)
+
+    def __add__(self, other: Graded) -> Graded:
+        if self.count == other.count:
+            return Graded(self.weight + other.weight, self.count)
+        return min(self, other, key=lambda part: part.count if part else math.inf)
+
+
+class Rationals(Weights):
+    """Exact weights."""
+
+    dtype = object
+    zero: ClassVar[Any] = mpq(0)
+    one: ClassVar[Any] = mpq(1)
+    times = staticmethod(operator.mul)
+    max_cells = 2**20
+
+    def function(self, weight: Term) -> Function:
+        exact = exact_function(weight)
+
+        def rational(world: World) -> mpq:
+            value = exact(world)
+            if isinstance(value, str):
+                raise Fault(f"the symbol `{value}` is used as a number")
+            if not isinstance(value, mpq):
+                raise Unsuited("a weight is not rational")
+            return value
+
+        return rational
+
+    def plus(self, a: Any, b: Any) -> Any:
+        return a + b
+
+    def alive(self, weights: Any) -> Any:
+        return weights.astype(bool) if isinstance(weights, np.ndarray) else bool(weights)
+
+    def total(self, weights: Array, axis: int) -> Array:
+        return np.add.reduce(weights, axis, keepdims=True).squeeze(axis)
+
+    def collect(self, weights: Array, places: Integers, size: int) -> Array:
+        sums = np.full(size, self.zero, object)
+        np.add.at(sums, places, weights)
+        return sums
+
+
+class GradedRationals(Rationals):
+    """Exact weights that count density factors."""
+
+    zero = Graded(mpq(0))
+    one = Graded(mpq(1))
+    density = Graded(mpq(1), 1)
+
+    def function(self, weight: Term) -> Function:
+        rational = super().function(weight)
+        return lambda world: Graded(rational(world))
+
+    def leading(self, weights: Array) -> Array:
+        least = min((part.count for part in weights if part), default=0)
+        return np.array([part.weight * (part.count == least) for part in weights], object)
+
+
+LOGS, GRADED_LOGS = Logs(), GradedLogs()
+RATIONALS, GRADED_RATIONALS = Rationals(), GradedRationals()
+
+
+def log_of(weights: Array) -> Array:
+    """The logarithm, with no warning about 0."""
+    with np.errstate(divide="ignore"):
+        return np.log(weights)
