@@ -199,6 +199,7 @@ possible_values(Theory, Labelled, Values) :-
 values_of(value(Value), _, [Value]).
 values_of(hidden(_, Values), _, Values) :- is_list(Values).
 values_of(fault(_, _), _, []).
+values_of(unknown, _, []).
 values_of(part(Id), Theory, Values) :- part(Id, Term), possible_values(Theory, Term, Values).
 values_of(fluent(F), Theory, Values) :-
     once(fluent_declaration(Theory, F, Written, _)),

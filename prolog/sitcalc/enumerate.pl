@@ -1,5 +1,6 @@
 :- module(sitcalc_enumerate,
           [ solutions/4,                % +Theory, +Open, +Goal, -Instances
+            some_solutions/5,           % +Theory, +Open, +Goal, +Count, -Instances
             listed/4                    % +Theory, +Open, +Goal, -Instances
           ]).
 :- use_module(library(lists), [list_to_set/2, member/2]).
@@ -17,10 +18,16 @@ unknowns runs just as it would if they were given, and is left to Prolog.
 %   Instances are the distinct instances of Open for which Goal holds, perhaps with variables left.
 %   Fails if they cannot be told for sure, or are too many.
 solutions(Theory, Open, Goal, Instances) :-
-    catch(call_with_inference_limit(findall(Open, solve(Goal, Theory, Open, 0), Found),
-                                    3 000 000, Result),
-          Exception,
-          give_up(Exception)),
+    bounded(findall(Open, solve(Goal, Theory, Open, 0), Found), 3 000 000, Found, Instances).
+
+%!  some_solutions(+Theory, +Open, +Goal, +Count, -Instances) is semidet.
+%   The first Count of them, if they come quickly.
+some_solutions(Theory, Open, Goal, Count, Instances) :-
+    bounded(once(findnsols(Count, Open, solve(Goal, Theory, Open, 0), Found)), 100 000,
+            Found, Instances).
+
+bounded(Search, Budget, Found, Instances) :-
+    catch(call_with_inference_limit(Search, Budget, Result), Exception, give_up(Exception)),
     Result \== inference_limit_exceeded,
     exact(Found, Exact),
     list_to_set(Exact, Instances).

@@ -11,6 +11,7 @@
 :- use_module(lookup).
 :- use_module(match).
 :- use_module(problems).
+:- use_module(symbols).
 :- use_module(syntax).
 :- use_module(terms).
 :- use_module(theory).
@@ -19,9 +20,9 @@
 
 Abbreviations, quantifiers, sums, chains and synonyms all disappear here.
 
-A Scope is scope(Theory, Use, Depth). Use is `axiom`, `query`, `constraint` or `lint`, and Depth
-measures the nesting of abbreviations. Kind is what the place calls for: `number`, `formula`, `value`
-for either or a symbol, or `dist`, which also allows a distribution.
+A Scope is scope(Theory, Use, Depth). Use is `axiom`, `query`, `constraint`, or lint(Name) while a
+clause for Name is checked. Depth measures the nesting of abbreviations. Kind is what the place calls
+for: `number`, `formula`, `value` for either or a symbol, or `dist`, which also allows a Dist.
 
 Hook: extension(+Expression, +Scope, +Kind, -Term) is tried first on each atom and compound in a
 theory that has declared the name `extended` of kind `option`.
@@ -49,6 +50,8 @@ misfits(number, apply(Operator, _)) :- ( connective(Operator) ; distribution(Ope
 misfits(formula, value(Value)) :- Value \== true, Value \== false.
 misfits(formula, apply(Operator, _)) :- ( function(_, _, Operator) ; distribution(Operator, _) ).
 misfits(formula, parameter(_)).
+misfits(number, apply(symbol(_), _)).
+misfits(formula, apply(symbol(_), _)).
 misfits(value, apply(Operator, _)) :- distribution(Operator, _).
 
 connective(Operator) :- comparison(_, Operator, _).
@@ -113,6 +116,8 @@ construct(after(K, E), Scope, Kind, apply(after, [Count, Term])) :-
 construct(bel(F), Scope, _, apply(bel, [Term])) :-
     only_in(constraint, Scope, bel),
     expand(Scope, formula, F, Term).
+construct(undefined, scope(Theory, query, _), _, fault(undefined, [])) :-
+    \+ mentioned(Theory, undefined).
 construct(categorical(Pairs), Scope, _, apply(categorical, Terms)) :-
     weighted(Pairs, Scope, value, Terms).
 construct(mixture(Pairs), Scope, _, apply(mixture, Terms)) :-

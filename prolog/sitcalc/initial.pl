@@ -33,10 +33,13 @@ initial_fluents(Theory, Fluents, Descriptions) :-
 visit(_, Seen, Path, F, Rest, Rest) :-
     trie_lookup(Seen, F, State),
     !,
-    (   State = open(Place)
+    (   State = open(_)
     ->  once(append(Between, [F|_], Path)),
-        reverse([F|Between], Cycle),
-        throw(sitcalc(Place, prior_cycle([F|Cycle])))
+        reverse([F|Between], Loop),
+        from_least(Loop, [First|Others]),
+        trie_lookup(Seen, First, open(Place)),
+        append([First|Others], [First], Cycle),
+        throw(sitcalc(Place, prior_cycle(Cycle)))
     ;   true
     ).
 visit(Theory, Seen, Path, F, Descriptions, Rest) :-
@@ -54,6 +57,12 @@ visit(Theory, Seen, Path, F, Descriptions, Rest) :-
     foldl(visit(Theory, Seen, [F|Path]), Parents, Descriptions,
           [fluent(F, Domain, Start, Place)|Rest]),
     trie_update(Seen, F, done).
+
+% A cycle reads the same from whichever fluent it is reached.
+from_least(Loop, Turned) :-
+    msort(Loop, [Least|_]),
+    once(append(Before, [Least|After], Loop)),
+    append([Least|After], Before, Turned).
 
 %!  start(+Theory, +Fluent, -Start) is det.
 %   Start is the axiom that gives the initial value or its distribution, or `none`.

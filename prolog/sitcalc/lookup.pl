@@ -239,7 +239,7 @@ constant(Structure, scope(Theory, Use, _), Term) :-
     ;   Holes == []
     ->  Term = value(Structure)
     ;   Use = lint(_),
-        forall(member(_-Open, Holes), leaves(Open, [unknown|_]))
+        all_instances(Theory, Skeleton, Holes, [])
     ->  Term = apply(symbol(Name/Arity), [unknown])
     ;   inspect_holes(Holes),
         all_instances(Theory, Skeleton, Holes, Symbols)

@@ -1,4 +1,283 @@
-:- module(sitcalc_messages, [problem_text/2, problem_hint/3, is_limit/1]).
-problem_text(P, T) :- format(string(T), "~q", [P]).
-problem_hint(_, "", []).
+:- module(sitcalc_messages,
+          [ problem_text/2,             % +Problem, -Text
+            problem_hint/3,             % +Problem, -Name, -Candidates
+            is_limit/1                  % +Problem
+          ]).
+:- use_module(library(apply), [maplist/3]).
+:- use_module(library(lists), [member/2]).
+:- use_module(expand).
+:- use_module(symbols).
+:- use_module(syntax).
+:- use_module(terms).
+:- use_module(theory).
+
+/** <module> The words for each problem
+
+Hook: add clauses to message(+Problem, -Format, -Arguments). Each argument is shown in the theory
+language, unless it is a string.
+*/
+
+:- multifile message/3.
+
+%!  problem_text(+Problem, -Text) is det.
+problem_text(Problem, Text) :-
+    once(message(Problem, Format, Arguments)),
+    maplist(shown, Arguments, Shown),
+    format(string(Text), Format, Shown).
+
+%!  is_limit(+Problem) is semidet.
 is_limit(out_of_stack).
+is_limit(too_many(_)).
+
+% Reading
+message(syntax(Kind, _), "syntax error: ~w", [Words]) :-
+    syntax_words(Kind, Words).
+message(unreadable(Text, Kind, _), "cannot read `~w`: ~w", [Short, Words]) :-
+    shortened(Text, Short),
+    syntax_words(Kind, Words).
+message(reserved(Name), "the name ~w is reserved", [Name]).
+message(not_clause(Term), "`~w` cannot be the head of a clause. Is a full stop missing?", [Term]).
+message(directive_failed(Goal), "the directive `~w` failed", [Goal]).
+message(not_axiom(Written, Meant), "~w is no part of the language, and nothing calls it. \c
+        Did you mean ~w?", [Written, Meant]).
+
+% Running bodies
+message(halt, "a theory may not call halt", []).
+message(thrown(Ball), "the theory threw `~w`", [Ball]).
+message(out_of_stack, "Prolog ran out of stack. Is there a recursion without end?", []).
+message(prolog(error(existence_error(procedure, _:Predicate), _)), Format, Arguments) :-
+    message(no_predicate(Predicate, _), Format, Arguments).
+message(prolog(error(type_error(evaluable, Name/0), _)), Format, Arguments) :-
+    message(wrong_kind(number, Name, value(Name), _), Format, Arguments).
+message(prolog(error(Formal, _)), "~w", [Text]) :-
+    message_to_string(error(Formal, _), Text).
+message(no_predicate(Predicate, _), "the predicate ~w is called but not defined", [Predicate]).
+message(body_reads(Leaves), Format, [What]) :-
+    (   member(Leaf, Leaves),
+        Leaf \= slot(_)
+    ->  unknown_words(Leaf, What)
+    ;   What = "a value that is not known"
+    ),
+    Format = "the body of this clause tests ~w, but a body sees only known values. \c
+              Move the test into the expression, as `if(Condition, Then, Else)`.".
+message(takes_apart(Pattern), "the head takes an unknown value apart with `~w`. \c
+        Name whole values, or draw it from a `categorical`.", [Pattern]).
+message(not_constant(Head), "the body of the `define` for `~w` tests a value that is not known. \c
+        Move the test into the expression, as `if(Condition, Then, Else)`.", [Head]).
+
+% Expressions
+message(undefined, "the formula is `undefined` here", []).
+message(not_expression(Term), "`~w` is not an expression", [Term]).
+message(unbound(Variable), "the variable ~w has no value here. A name that starts with a capital \c
+        is a variable; quote it to make a symbol.", [Variable]).
+message(unknown_name(Name, _, _), "neither the theory nor the history mentions `~w`", [Name]).
+message(unknown_function(Name/Arity, _), "~w is not a known function, distribution, fluent or \c
+        table", [Name/Arity]).
+message(unknown_distribution(Name/Arity), "~w is not a known distribution", [Name/Arity]).
+message(wrong_arity(Name, Given, Wanted), "`~w` takes ~w, not ~w", [Name, Count, Given]) :-
+    arguments(Wanted, Count).
+message(wrong_kind(_, Written, apply(Name, _), _), "the distribution `~w` stands where a value is \c
+        needed. One may only be a prior, an effect, a reading or noise, or be in `pdf` or `cdf`.",
+        [Written]) :-
+    distribution(Name, _).
+message(wrong_kind(_, _, Term, _), Format, Arguments) :-
+    compound_symbol(Term, Function),
+    message(unknown_function(Function, _), Format, Arguments).
+message(wrong_kind(number, _, value(Symbol), _), "the symbol `~w` is used as a number", [Symbol]) :-
+    \+ memberchk(Symbol, [true, false]).
+message(wrong_kind(number, Written, _, _), "the formula `~w` is used as a number. \c
+        To count it, write `if(~w, 1, 0)`.", [Written, Written]).
+message(wrong_kind(formula, Written, _, _), "`~w` is used as a formula, but is neither true nor \c
+        false", [Written]).
+message(symbolic_fluent(F), "`~w` is used as a number, but its values are symbols", [F]).
+message(only_in(query, Name), "`~w` can only be used in a query", [Name]).
+message(only_in(constraint, Name), "`~w` can only be used in a `constraint`", [Name]).
+message(not_weighted(Term), "expected a list such as `[0.7::a, 0.3::b]`, but found `~w`", [Term]).
+message(not_domain(Term, _), "`~w` is not a Domain: a list, `between(Low, High)`, `bool`, \c
+        `integer`, `real` or the name of a one-argument predicate", [Term]).
+message(not_finite(Domain), "the members of the Domain `~w` cannot be listed", [Domain]).
+message(bad_range(Domain), "`~w` needs two integers, the lower one first", [Domain]).
+message(empty_domain(Domain), "the Domain `~w` has no members", [Domain]).
+message(too_many(Domain), "`~w` has more than the limit of 1,000,000 members", [Domain]).
+message(not_variable(Term), "a quantifier or sum needs a variable of its own, not `~w`", [Term]).
+message(no_equation(X), "no equation fixes ~w. Give it a Domain, as in `exists(~w, Domain, F)`.",
+        [X, X]).
+message(not_fluent(F, _), "`~w` is not a fluent", [F]).
+message(no_such_fluent(F), "`~w` is not a fluent", [F]).
+message(unlisted(F), "the fluents that `~w` may stand for cannot be listed. Declare them from a \c
+        list, or give the fluents in its arguments a finite Domain.", [F]).
+message(no_entry(Head), "no `define` gives a value to `~w`", [Head]).
+message(endless(Name), "the `define` of ~w recurses without end. Only known arguments can stop a \c
+        recursion.", [Name]).
+message(endless_generator, "a `weight`, `constraint` or `parameter` has instances without end", []).
+
+% Axioms
+message(subject_not_fluent(Axiom, F, _), "~w ~w `~w`, which is not a fluent", [Axiom, Verb, F]) :-
+    (   Axiom = ssa/_
+    ->  Verb = "changes"
+    ;   Verb = "is about"
+    ).
+message(undeclared_action(Action, Theory), "`~w` is not an action: `~w` takes ~w",
+        [Action, Name, Count]) :-
+    callable(Action),
+    \+ declares(Theory, action, Action),
+    functor(Action, Name, _),
+    declared_name(Theory, action, Name, Arity),
+    arguments(Arity, Count).
+message(undeclared_action(Action, _), "`~w` is not an action of the theory", [Action]).
+message(fluent_argument(Argument), "the argument `~w` mentions a fluent, but the arguments of an \c
+        action are constants", [Argument]).
+message(not_outcome, "`_` can only stand for a `noise` or `reading` argument", []).
+message(not_argument(Term), "`~w` must be a variable that stands for an argument of the action",
+        [Term]).
+message(partly_hidden(Term), "`~w` is drawn as a whole, so it is either known or `_`", [Term]).
+message(no_distribution(Action), "no `noise` or `reading` of ~w applies in this world", [Action]).
+message(outcome_cycle, "the distributions of this action's arguments depend on each other", []).
+message(poss_needs_outcome(Action), "`poss(~w)` depends on an argument that is left out", [Action]).
+message(disagree(Name, Subject, Place, Place), "~w gives two different answers for `~w` at ~w",
+        [Name, Subject, Line]) :-
+    line_words(Place, Place, Line).
+message(disagree(_, Subject, First, Second), "two axioms disagree about `~w`: ~w and ~w",
+        [Subject, One, Other]) :-
+    line_words(First, Second, One),
+    line_words(Second, First, Other).
+message(prior_cycle(Fluents), "the priors form a cycle: ~w", [Chain]) :-
+    maplist(shown, Fluents, Names),
+    atomic_list_concat(Names, ' needs ', Joined),
+    atom_string(Joined, Chain).
+message(bad_constraint, "`bel` can only be compared with a number, by `>=`, `=<` or `=`", []).
+message(bad_name(Kind, Term), "`~w` cannot be the name of a ~w", [Term, Kind]).
+message(bad_sign(Sign), "a parameter can be declared `positive`, but not `~w`", [Sign]).
+message(two_meanings(Name, Kind, Other), "~w is both a ~w and a ~w", [Name, Kind, Other]).
+message(after_what(K, Count), "`after` needs a whole number from 0 to ~w, not `~w`", [Count, K]).
+message(in_action(Index, Count, Text, Problem), "action ~w of ~w, ~w: ~w",
+        [Index, Count, Text, Cause]) :-
+    problem_text(Problem, Cause).
+
+% Warnings
+message(poss_names_outcome(Outcome), "this `poss` names the outcome `~w`, which makes the other \c
+        outcomes impossible, so doing the action is evidence of it. Write `_` there, or add a \c
+        `poss` for the others.", [Outcome]).
+message(never_drawn(Outcome, _), "the outcome `~w` is never drawn", [Outcome]).
+message(fluent_as_fact(Name), "~w is a fluent, so formulas ignore this clause. \c
+        To give it a first value, use `initially`.", [Name]).
+
+syntax_words(end_of_file, "the text ends too soon. Is a full stop missing?") :- !.
+syntax_words(cannot_start_term, "a term or a bracket is missing or out of place") :- !.
+syntax_words(Kind, Words) :-
+    Kind =.. [Name|_],
+    atomic_list_concat(Parts, '_', Name),
+    atomic_list_concat(Parts, ' ', Spaced),
+    atom_string(Spaced, Words).
+
+unknown_words(hidden(_, _), "a hidden argument").
+unknown_words(fluent(F), Words) :- shown(F, Name), format(string(Words), "the fluent `~w`", [Name]).
+unknown_words(parameter(P), Words) :- format(string(Words), "the parameter `~w`", [P]).
+
+arguments(1, "1 argument") :- !.
+arguments(Count, Words) :- format(string(Words), "~d arguments", [Count]).
+
+line_words(line(Path, Line), Other, Words) :-
+    (   Other = line(Path, _)
+    ->  format(string(Words), "line ~d", [Line])
+    ;   format(string(Words), "line ~d of ~w", [Line, Path])
+    ).
+
+compound_symbol(value(Symbol), Name/Arity) :- compound(Symbol), functor(Symbol, Name, Arity).
+compound_symbol(apply(symbol(Function), _), Function).
+
+shown(Text, Text) :- string(Text), !.
+shown(Term, Short) :-
+    as_source(Term, Source),
+    spelt(Source, Spelt),
+    format(string(Text), "~W",
+           [ Spelt,
+             [ quoted(true), numbervars(true), module(sitcalc_operators), spacing(next_argument),
+               max_depth(12)
+             ]
+           ]),
+    shortened(Text, Short).
+
+shortened(Text, Short) :-
+    (   sub_string(Text, 0, 77, Rest, Start),
+        Rest > 3
+    ->  string_concat(Start, "...", Short)
+    ;   Short = Text
+    ).
+
+as_source(Variable, '$VAR'(Name)) :-
+    var(Variable),
+    !,
+    (   get_attr(Variable, sitcalc_symbols, Name)
+    ->  true
+    ;   Name = '_'
+    ).
+as_source('$term'(Term), Source) :- !, internal_source(Term, Source).
+as_source(Term, Source) :-
+    Term =.. [Name|Arguments],
+    maplist(as_source, Arguments, Sources),
+    Source =.. [Name|Sources].
+
+internal_source(item(_, Term), Source) :- !, internal_source(Term, Source).
+internal_source(Term, Name) :- memberchk(Term, [value(Name), fluent(Name), parameter(Name)]), !.
+internal_source(apply(Operator, Terms), Source) :-
+    atom(Operator),
+    !,
+    maplist(internal_source, Terms, Sources),
+    Source =.. [Operator|Sources].
+internal_source(_, '$VAR'('_')).
+
+%!  problem_hint(+Problem, -Name, -Candidates) is det.
+%   Name may be a misspelling of one of Candidates.
+problem_hint(Problem, Text, Texts) :-
+    (   misspelt(Problem, Name, Candidate, Generator)
+    ->  findall(Known, ( call(Generator), Candidate \== Name, term_text(Candidate, Known) ), Texts),
+        term_text(Name, Text)
+    ;   Text-Texts = ""-[]
+    ).
+
+misspelt(in_action(_, _, _, Problem), Name, Known, Goal) :- misspelt(Problem, Name, Known, Goal).
+misspelt(unknown_name(Name, Theory, Symbols), Name, Known,
+         (   theory_names(Theory, Names), member(Known, Names)
+         ;   built_in(Known, _)
+         ;   member(Symbol, Symbols), atom_string(Known, Symbol)
+         )).
+misspelt(unknown_function(Name/_, Theory), Name, Known, valued_name(Theory, Known)).
+misspelt(unknown_distribution(Name/_), Name, Known, distribution(Known, _)).
+misspelt(wrong_kind(_, _, Term, scope(Theory, _, _)), Name, Known, valued_name(Theory, Known)) :-
+    (   compound_symbol(Term, Name/_)
+    ;   Term = value(Name),
+        atom(Name)
+    ).
+misspelt(no_predicate(Name/_, Theory), Name, Known, declared_name(Theory, predicate, Known, _)).
+misspelt(not_domain(Name, scope(Theory, _, _)), Name, Known,
+         ( declared_name(Theory, predicate, Known, 1) ; member(Known, [bool, integer, real]) )) :-
+    atom(Name).
+misspelt(never_drawn(Name, Values), Name, Known, member(Known, Values)).
+misspelt(subject_not_fluent(_, F, Theory), Name, Known, Goal) :-
+    misspelt_instance(fluent, F, Theory, Name, Known, Goal).
+misspelt(not_fluent(F, Theory), Name, Known, Goal) :-
+    misspelt_instance(fluent, F, Theory, Name, Known, Goal).
+misspelt(undeclared_action(Action, Theory), Name, Known, Goal) :-
+    misspelt_instance(action, Action, Theory, Name, Known, Goal).
+
+% Either the name is wrong, or an argument that the theory has never heard of.
+misspelt_instance(Kind, Term, Theory, Name, Known, Goal) :-
+    callable(Term),
+    functor(Term, Functor, _),
+    (   declared_name(Theory, Kind, Functor, _)
+    ->  compound(Term),
+        arg(_, Term, Name),
+        atom(Name),
+        \+ mentioned(Theory, Name),
+        Goal = ( theory_names(Theory, Names), member(Known, Names) )
+    ;   Name = Functor,
+        Goal = declared_name(Theory, Kind, Known, _)
+    ).
+
+:- public valued_name/2.
+
+valued_name(_, Name) :- built_in(Name, _).
+valued_name(Theory, Name) :-
+    member(Kind, [fluent, define, parameter, predicate]),
+    declared_name(Theory, Kind, Name, _).

@@ -19,7 +19,7 @@
 :- use_module(terms).
 :- use_module(theory).
 :- use_module(wire).
-:- autoload(regress, [regression_data/6]).
+:- autoload(regress, [regression_data/5]).
 
 /** <module> The one entry for Python
 
@@ -101,7 +101,8 @@ loaded(Theory, Sources, Effort, [Name, FaultData, WarningData, Summary]) :-
     maplist(problem_data, Faults, FaultData),
     maplist(problem_data, Warnings, WarningData),
     forget_parts,
-    (   Faults == []
+    (   Faults == [],
+        Effort == "quick"
     ->  summary(Theory, Summary)
     ;   Summary = []
     ).
@@ -156,8 +157,8 @@ request(call, Theory, [Text], Token) :-
     ->  value_token(Value, Token)
     ;   throw(sitcalc(theory, not_constant(Goal)))
     ).
-request(regress, Theory, [Text, Symbols, Actions, Each], Data) :-
-    regression_data(Theory, Text, Symbols, Actions, Each, Data).
+request(regress, Theory, [Text, Actions, Each], Data) :-
+    regression_data(Theory, Text, Actions, Each, Data).
 
 % A name spells a fraction as a quotient, which has to be folded again.
 named(Theory, Name, F) :-
@@ -208,10 +209,6 @@ outcome_data(outcome(Value, Axiom), [Tokens, Distribution, Hidden]) :-
     axiom_data(Axiom, Distribution),
     functor(Value, Kind, _),
     flag_data(Kind, hidden, Hidden).
-
-effect_data(F-Axiom, [Name|Data]) :-
-    term_text(F, Name),
-    axiom_data(Axiom, Data).
 
 fluent_data(fluent(F, Domain, Start, Place), [Name, Members, Initial, Where]) :-
     term_text(F, Name),

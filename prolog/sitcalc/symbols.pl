@@ -2,6 +2,7 @@
           [ mentioned/2,                % +Theory, +Name
             theory_names/2,             % +Theory, -Names
             name_in/2,                  % +Term, -Name
+            name_variables/1,           % +VariableNames
             query/5                     % +Theory, +Text, +Kind, +Symbols, -Term
           ]).
 :- use_module(library(apply), [maplist/2]).
@@ -25,11 +26,19 @@ query(Theory, Text, Kind, Symbols, Term) :-
     findall(Name, name_in(Expression, Name), Found),
     sort(Found, Names),
     forall(member(Name, Names), must_be_known(Theory, Symbols, Name)),
-    maplist(keep_name, Variables),
+    name_variables(Variables),
     expand(scope(Theory, query, 0), Kind, Expression, Term).
 
+%!  name_variables(+VariableNames) is det.
+%   Let each variable carry its name into any message about it.
+name_variables(Names) :-
+    maplist(keep_name, Names).
+
 keep_name(Name = Variable) :-
-    put_attr(Variable, sitcalc_symbols, Name).
+    (   var(Variable)
+    ->  put_attr(Variable, sitcalc_symbols, Name)
+    ;   true
+    ).
 
 :- public attr_unify_hook/2.
 
@@ -38,7 +47,7 @@ attr_unify_hook(_, _).
 must_be_known(Theory, Symbols, Name) :-
     (   (   declared_name(Theory, _, Name, _)
         ;   built_in(Name, _)
-        ;   memberchk(Name, [true, false, bool, integer, real, between, inf, ::, ->, '[|]'])
+        ;   memberchk(Name, [true, false, bool, integer, real, between, inf, undefined, ::, ->, '[|]'])
         ;   declared_name(Theory, option, extended, 0),
             language_name(Theory, Name)
         ;   member(Symbol, Symbols),

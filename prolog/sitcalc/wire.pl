@@ -1,6 +1,7 @@
 :- module(sitcalc_wire,
           [ term_tokens/2,              % +Term, -Tokens
             axiom_data/2,               % +Axiom, -Data
+            effect_data/2,              % +Effect, -Data
             place_data/2,               % +Place, -Data
             value_token/2,              % +Value, -Token
             problem_data/2,             % +Exception, -Data
@@ -69,6 +70,11 @@ axiom_data(axiom(Term, Name, Place), [Tokens, Kind|Where]) :-
     term_tokens(Term, Tokens),
     atom_string(Name, Kind),
     place_data(Place, Where).
+
+%!  effect_data(+Effect, -Data) is det.
+effect_data(F-Axiom, [Name|Data]) :-
+    term_text(F, Name),
+    axiom_data(Axiom, Data).
 
 %!  place_data(+Place, -Data) is det.
 place_data(Place, Data) :-

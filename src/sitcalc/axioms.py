@@ -13,7 +13,7 @@ from sitcalc.rules import Axiom, Fluent, Inspected, Rule, Source
 from sitcalc.spelling import query_text, respell
 from sitcalc.terms import Term
 from sitcalc.values import Fault, Value, spell
-from sitcalc.wire import Data, Decoder
+from sitcalc.wire import Data, Decoder, Stage
 
 MAX_FAULTS_LISTED = 20
 
@@ -74,6 +74,11 @@ class Axioms:
         """Those of these ground actions that no `action` clause matches, and why."""
         _, rows = self.ask("undeclared", list(actions))
         return {action: wire.error(problem) for action, problem in rows}
+
+    def regress(self, formula: str, actions: Sequence[str], each: bool = False) -> list[Stage]:
+        """Regress through ground actions: a stage for the query, then one per action, last first."""
+        decoder, rows = self.ask("regress", query_text(formula), list(actions), int(each))
+        return [decoder.stage(row) for row in rows]
 
 
 def check(sources: Sequence[Source]) -> tuple[list[TheoryError], list[TheoryError]]:

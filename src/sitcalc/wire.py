@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from gmpy2 import mpq
 
@@ -15,6 +15,23 @@ from sitcalc.terms import Term
 from sitcalc.values import Value
 
 Data = Any
+
+
+class Claim(NamedTuple):
+    """A term that is being regressed. `prolog/sitcalc/regress.pl` lists the roles."""
+
+    role: str
+    key: str
+    term: Term
+
+
+class Stage(NamedTuple):
+    """What one action did to a regression. `settled` claims hold in all later stages too."""
+
+    settled: list[Claim]
+    open: list[Claim]
+    axioms: list[Axiom]
+    effects: dict[str, Axiom]
 
 
 class Decoder:
@@ -57,6 +74,15 @@ class Decoder:
         name, domain, start, (path, line) = data
         declaration = Axiom(terms.var(name), "fluent", path or None, line or None)
         return Fluent(name, _domain(*domain), self.axiom(start) if start else None, declaration)
+
+    def stage(self, data: Data) -> Stage:
+        settled, still_open, used = data
+        axioms = [self.axiom(row[1:]) for row in used]
+        effects = {row[0]: axiom for row, axiom in zip(used, axioms, strict=True) if row[0]}
+        return Stage(self._claims(settled), self._claims(still_open), axioms, effects)
+
+    def _claims(self, data: Data) -> list[Claim]:
+        return [Claim(role, key, self.term(tokens)) for role, key, tokens in data]
 
     def rule(self, form: str, data: Data) -> Rule | Inspected | SitcalcError:
         if data[0] == "inspected":

@@ -30,7 +30,7 @@ def swipl() -> str:
 
 
 def prolog_folder() -> Path:
-    """The folder that has `sitcalc.pl`: inside the package in a wheel, beside `src` in a checkout."""
+    """Where `sitcalc.pl` is: inside the package in a wheel, beside `src` in a checkout."""
     package = Path(__file__).resolve().parent.parent
     packaged = package / "prolog"
     return packaged if packaged.is_dir() else package.parent.parent / "prolog"
