@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
+from itertools import count
 from typing import TypeVar
 
 import numpy as np
@@ -44,8 +46,6 @@ class Numerals:
 
 def encode(items: Sequence[Key]) -> tuple[list[Key], NDArray[np.intp]]:
     """The different items in order of appearance, and the place of each item among them."""
-    different = list(dict.fromkeys(items))
-    if len(different) == len(items):
-        return different, np.arange(len(items))
-    places = dict(zip(different, range(len(different)), strict=True))
-    return different, np.fromiter(map(places.__getitem__, items), np.intp, len(items))
+    places: dict[Key, int] = defaultdict(count().__next__)
+    codes = np.fromiter(map(places.__getitem__, items), np.intp, len(items))
+    return list(places), codes

@@ -17,7 +17,7 @@ _MASK = "\x01"
 
 # A whole argument that is a numeral within the range of floats. Any other is left to Prolog.
 NUMBER = re.compile(
-    r"([(,\[] *)(-?(?:\d{1,40}(?:\.\d*)?|\.\d+)(?:[eE][-+]?[01]?\d{1,2})?)(?= *[),\]])", re.ASCII
+    r"([(,\[] *)(-?(?:[0-9]{1,40}\.?|\.[0-9])[0-9]{0,60}(?:[eE][-+]?[01]?[0-9]{1,2}|))(?= *[),\]])"
 )
 _QUOTED = r"""'(?:[^'\\\n\x1e]|\\.)*'|"(?:[^"\\\n\x1e]|\\.)*\""""
 _QUOTED_OR_COMMENT = re.compile(rf"{_QUOTED}|%.*|^[ \t]*#.*", re.MULTILINE)

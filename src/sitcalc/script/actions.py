@@ -83,4 +83,4 @@ def _watched(context: Context, effects: Mapping[str, Axiom]) -> dict[str, Fluent
     if not context.rulebook.axioms.has_domains:
         return {}
     fluents = context.rulebook.fluents(name for name in effects if name[0] != "@")
-    return {f.name: f for f in fluents if context.may_leave(f.domain, effects[f.name].term)}
+    return {f.name: f for f in fluents if context.may_leave(f, effects[f.name].term)}

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from sitcalc.evaluate.operations import Drop, Operation
 from sitcalc.evaluate.steps import Step
-from sitcalc.rules import Axiom, Domain
+from sitcalc.rules import Axiom, Domain, Fluent
 from sitcalc.script import domains
 from sitcalc.script.rulebook import Rulebook
 from sitcalc.terms import Term, substitute
@@ -32,11 +33,24 @@ class Context:
         parameters = self.rulebook.axioms.parameters
         return frozenset(name for op in operations for name in parameters if name in op.reads)
 
-    def may_leave(self, domain: Domain | None, term: Term) -> bool:
-        return domain is not None and not domains.is_evident(term, domain, self._domain)
+    @cached_property
+    def weighed(self) -> dict[str, Axiom]:
+        """For each fluent that a `weight` mentions, the first that does."""
+        weights = reversed(self.rulebook.axioms.weights)
+        return {name: weight for weight in weights for name in weight.term.names}
 
-    def _domain(self, name: str) -> Domain | None:
-        return self.rulebook.fluents([name])[0].domain if self.fluents_in([name]) else None
+    def may_leave(self, fluent: Fluent, term: Term) -> bool:
+        domain = self._kept_domain(fluent)
+        return domain is not None and not domains.is_evident(term, domain, self._domain_of)
+
+    def _kept_domain(self, fluent: Fluent) -> Domain | None:
+        """The Domain of a fluent with no distribution says only where it may start."""
+        return fluent.domain if fluent.start or fluent.name in self.weighed else None
+
+    def _domain_of(self, name: str) -> Domain | None:
+        return (
+            self._kept_domain(*self.rulebook.fluents([name])) if self.fluents_in([name]) else None
+        )
 
 
 def with_drops(operations: Sequence[Operation], dying: Collection[str]) -> Step:

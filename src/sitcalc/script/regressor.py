@@ -44,14 +44,14 @@ class Regressor:
     ) -> None:
         self.rulebook, self.parameters = rulebook, parameters
         self._is_symbolic = is_symbolic
-        self._context = Context(rulebook, parameters)
-        self._start = Start(self._context, {})
+        self.context = Context(rulebook, parameters)
+        self._start = Start(self.context, {})
         self._cores: Memo[tuple[Rule, frozenset[str]], Core] = Memo(20_000)
 
     def assuming(self, priors: Mapping[str, Term]) -> Regressor:
         """With these Dists for fluents that the theory leaves without one."""
         other = copy.copy(self)
-        other._start = Start(self._context, priors)
+        other._start = Start(self.context, priors)
         return other
 
     def question(
@@ -77,13 +77,13 @@ class Regressor:
         taken: Snapshots = {}
         if any(map(mentions_past, terms)):
             length = None if throughout else len(ruled.history)
-            terms, taken = snapshots(terms, length, self._context.fluents_in)
+            terms, taken = snapshots(terms, length, self.context.fluents_in)
         asked = self.fluents_in(terms)
         pinned = frozenset(name for name in asked if throughout and name[0] != "@")
         return Question(ruled.history, self._run(ruled, asked, pinned, taken), list(terms))
 
     def fluents_in(self, terms: Iterable[Term]) -> frozenset[str]:
-        return self._context.fluents_in(name for term in terms for name in term.names)
+        return self.context.fluents_in(name for term in terms for name in term.names)
 
     def keeping(self, ruled: Ruled, kept: frozenset[str]) -> Run:
         """The run that holds `kept` from start to end."""
@@ -113,7 +113,7 @@ class Regressor:
         core = self._cores.get((rule, changed))
         if core is None:
             check_deadline()
-            core = Core(self._context, rule, {name: effects[name] for name in sorted(changed)})
+            core = Core(self.context, rule, {name: effects[name] for name in sorted(changed)})
             self._refuse_open(core.open_parameters)
             if not any(name[0] == "@" for name in changed):
                 self._cores.keep((rule, changed), core)
@@ -132,7 +132,7 @@ class Regressor:
         live = set(asked)
         steps, order = self._walk(rules, kinds, live, pinned)
         start = self._start.step(frozenset(live))
-        self._refuse_open(self._context.open_in(start.operations))
+        self._refuse_open(self.context.open_in(start.operations))
         order = np.concatenate(([len(steps)], order))
         index, first = np.concatenate(([START], index)), np.concatenate(([0], first))
         return decide_slots(Run([*steps, start], order, index, first, history.numerals))

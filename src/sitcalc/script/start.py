@@ -83,7 +83,7 @@ class Start:
         if axiom is None:
             return None
         operations = lowering.draw(fluent.name, axiom)
-        if fluent.start and self._context.may_leave(fluent.domain, axiom.term):
+        if fluent.start and self._context.may_leave(fluent, axiom.term):
             operations += domains.check(fluent, var(fluent.name), axiom)
         piece = _Piece(operations, self._context.fluents_in(axiom.term.names))
         return self._priors.keep(fluent.name, piece)
@@ -91,7 +91,7 @@ class Start:
     def _default(self, fluent: Fluent) -> Axiom | None:
         if fluent.name in self._assumed:
             return fluent.declaration._replace(term=self._assumed[fluent.name])
-        weight = self._weighed.get(fluent.name)
+        weight = self._context.weighed.get(fluent.name)
         if weight and fluent.domain is None:
             message = (
                 f"`{fluent.name}` has no prior, so this weight needs a Domain to spread it over"
@@ -102,11 +102,6 @@ class Start:
         if weight is None or fluent.domain is None:
             return None
         return weight._replace(term=domains.spread_over(fluent.domain))
-
-    @cached_property
-    def _weighed(self) -> dict[str, Axiom]:
-        weights = reversed(self._context.rulebook.axioms.weights)
-        return {name: weight for weight in weights for name in weight.term.names}
 
     @cached_property
     def _weights(self) -> list[_Piece]:

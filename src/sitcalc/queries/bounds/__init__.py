@@ -72,10 +72,9 @@ def _knowledge(regressor: Regressor, unknown: Sequence[str]) -> Knowledge:
     rulebook = regressor.rulebook
     axioms = rulebook.axioms.constraints
     constraints = [constraint_of(a._replace(term=regressor.bound(a.term))) for a in axioms]
-    weighed_names = {name for weight in rulebook.axioms.weights for name in weight.term.names}
     for constraint in constraints:
         for fluent in rulebook.fluents(constraint.formula.names):
-            if fluent.start or fluent.name in weighed_names:
+            if fluent.start or fluent.name in regressor.context.weighed:
                 message = f"`{fluent.name}` has a distribution, so a constraint cannot mention it"
                 raise TheoryError(message, constraint.axiom.path, constraint.axiom.line)
     cluster = connected([frozenset(unknown), *(c.formula.names for c in constraints)])
