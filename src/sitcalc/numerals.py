@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from functools import cached_property
 from itertools import count
 from typing import TypeVar
 
@@ -12,6 +11,7 @@ import numpy as np
 from gmpy2 import mpq
 from numpy.typing import NDArray
 
+from sitcalc.memo import remembered
 from sitcalc.values import Rational
 
 Key = TypeVar("Key", bound=Hashable)
@@ -23,7 +23,7 @@ class Numerals:
     def __init__(self, items: Sequence[str | int | float]) -> None:
         self.items = items
 
-    @cached_property
+    @remembered
     def floats(self) -> NDArray[np.float64]:
         return np.fromiter(map(float, self.items), np.float64, len(self.items))
 

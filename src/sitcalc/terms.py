@@ -217,6 +217,10 @@ _SHORTCUTS: dict[str, Callable[..., Term | None]] = {
 }
 
 
+def names_in(terms: Iterable[Term]) -> frozenset[str]:
+    return _NO_NAMES.union(*[term.names for term in terms])
+
+
 def postorder(roots: Iterable[Term], enter: Callable[[Term], bool] | None = None) -> list[Term]:
     """Each subterm once, after its arguments; those of a term that fails `enter` are skipped."""
     order: list[Term] = []

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
 
 from sitcalc.evaluate.families import FAMILIES, Family, at_most, equal, less, not_a_probability
 from sitcalc.evaluate.ranges import decided
+from sitcalc.memo import remembered
 from sitcalc.terms import FALSE, ONE, TRUE, ZERO, Term, apply, const, fault
 
 # A discrete law cut to at most this many values is summed term by term, which keeps it exact.
@@ -29,7 +29,7 @@ class Law:
     def is_cut(self) -> bool:
         return self.cut_low is not None or self.cut_high is not None
 
-    @cached_property
+    @remembered
     def support(self) -> tuple[Term | None, Term | None]:
         """The least and the greatest value; None where there is no end."""
         low, high = self.family.support(*self.parameters)
@@ -59,7 +59,7 @@ class Law:
         inside = self._mass(low if self.cut_low else None, x) / self.kept
         return apply("if", _ordered(low, x), apply("if", _beyond(x, high), ONE, inside), ZERO)
 
-    @cached_property
+    @remembered
     def kept(self) -> Term:
         """The share of the family's mass that the cut keeps."""
         low, high = self.support

@@ -2,17 +2,35 @@
 
 from __future__ import annotations
 
+import math
+from functools import lru_cache
+from itertools import product
+
 from sitcalc import operators
 from sitcalc.evaluate import distributions
 from sitcalc.evaluate.distributions import Law, branches
-from sitcalc.evaluate.families import at_most, equal, less
+from sitcalc.evaluate.families import FAMILIES, at_most, equal, less
 from sitcalc.evaluate.operations import Assign, Draw, Forbid, Observe, Operation, Require, Weigh
-from sitcalc.evaluate.ranges import decided
+from sitcalc.evaluate.ranges import decided, outcomes
 from sitcalc.rules import Axiom
-from sitcalc.terms import FALSE, ONE, TRUE, ZERO, Term, apply, fault, postorder, rewrite, value_of
+from sitcalc.terms import (
+    FALSE,
+    FORMULAS,
+    ONE,
+    TRUE,
+    ZERO,
+    Term,
+    apply,
+    fault,
+    postorder,
+    rewrite,
+    value_of,
+)
 from sitcalc.values import Fault
 
 Faults = dict[Term, Term]
+
+_TOTAL = (FORMULAS - {"between"}) | {"var", "if", "case", "+", "-", "*", "neg", "abs", "min", "max"}
 
 
 def draw(name: str, axiom: Axiom) -> list[Operation]:
@@ -51,7 +69,7 @@ def forbid(formula: Term, reason: Term, axiom: Axiom) -> list[Operation]:
 
 def checked(axiom: Axiom) -> tuple[list[Operation], Term]:
     """The checks that an axiom's term needs, and the term for the worlds that pass them."""
-    if axiom.term.op in ("const", "var"):
+    if _is_harmless(axiom.term):
         return [], axiom.term
     faults = _faults(axiom.term).items()
     checks = [check for reason, formula in faults for check in forbid(formula, reason, axiom)]
@@ -79,6 +97,31 @@ def _drawn(operation: Draw) -> Draw | Assign:
         return operation
     axioms = {operation.name: operation.axiom} if operation.axiom else {}
     return Assign({operation.name: sources[0]}, axioms)
+
+
+def _is_harmless(term: Term) -> bool:
+    """Most terms show at a glance that they have a value in every world."""
+    if not term.args:
+        return term.op != "fault"
+    return all(
+        node.value is not None or (node.op in _TOTAL and node.names) or _is_always_valid(node)
+        for node in postorder([term])
+    )
+
+
+def _is_always_valid(term: Term) -> bool:
+    """Of a Dist whose parameters are among a few constants, as in `bernoulli(if(C, 0.9, 0.2))`."""
+    if term.op not in FAMILIES and term.op != "bernoulli":
+        return False
+    options = [outcomes(arg) for arg in term.args]
+    if math.prod(map(len, options)) > 8 or any(o.value is None for each in options for o in each):
+        return False
+    return all(_is_valid(term.op, constants) for constants in product(*options))
+
+
+@lru_cache(maxsize=1024)
+def _is_valid(name: str, constants: tuple[Term, ...]) -> bool:
+    return set(distributions.objections(apply(name, *constants)).values()) == {FALSE}
 
 
 def _total(term: Term) -> Term:

@@ -9,13 +9,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import TypeAlias
 
 from sitcalc.evaluate.distributions import Branch, density_at, mass_at, possible
 from sitcalc.evaluate.logarithms import logarithm
+from sitcalc.memo import remembered
 from sitcalc.rules import Axiom
-from sitcalc.terms import ZERO, Term, apply
+from sitcalc.terms import ZERO, Term, apply, names_in
 
 Change = Callable[[Term], Term]
 
@@ -34,14 +34,14 @@ class _Operation:
     def writes(self) -> Iterable[str]:
         return ()
 
-    @cached_property
+    @remembered
     def mentions(self) -> frozenset[str]:
-        return frozenset[str]().union(*(term.names for term in self.terms))
+        return names_in(self.terms)
 
-    @cached_property
+    @remembered
     def reads(self) -> frozenset[str]:
         """The variables that it looks at, apart from slots."""
-        return frozenset(name for name in self.mentions if name[0] != "#")
+        return frozenset([name for name in self.mentions if name[0] != "#"])
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,19 +80,19 @@ class Observe(_Operation):
     def terms(self) -> Iterable[Term]:
         return [self.value, *(term for branch in self.branches for term in branch.terms)]
 
-    @cached_property
+    @remembered
     def mass(self) -> Term:
         return mass_at(self.branches, self.value)
 
-    @cached_property
+    @remembered
     def density(self) -> Term:
         return density_at(self.branches, self.value)
 
-    @cached_property
+    @remembered
     def log_mass(self) -> Term:
         return _log_sum(b.weight_at(self.value) for b in self.branches if not b.is_continuous)
 
-    @cached_property
+    @remembered
     def log_density(self) -> Term:
         return _log_sum(b.weight_at(self.value) for b in self.branches if b.is_continuous)
 
@@ -125,7 +125,7 @@ class Weigh(_Operation):
     def terms(self) -> Iterable[Term]:
         return (self.weight,)
 
-    @cached_property
+    @remembered
     def log_weight(self) -> Term:
         return logarithm(self.weight)
 

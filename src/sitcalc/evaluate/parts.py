@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
@@ -16,8 +16,6 @@ from sitcalc.evaluate.operations import (
     Forbid,
     Observe,
     Operation,
-    Require,
-    Weigh,
 )
 from sitcalc.evaluate.steps import Run, Step
 from sitcalc.memo import Memo
@@ -46,16 +44,22 @@ class Strand(NamedTuple):
 
 def connected(groups: Iterable[frozenset[Item]]) -> dict[Item, frozenset[Item]]:
     """For each item, all those that it is linked to by overlapping groups."""
-    clusters: dict[Item, set[Item]] = {}
+    cluster_of: dict[Item, set[Item]] = {}
     for group in groups:
-        touched = {id(c): c for item in group if (c := clusters.get(item))}.values()
-        largest = max(touched, key=len, default=set())
-        if not group <= largest:
-            new = group.union(*(cluster for cluster in touched if cluster is not largest))
-            largest |= new
-            clusters.update(dict.fromkeys(new, largest))
-    frozen = {key: frozenset(c) for key, c in {id(c): c for c in clusters.values()}.items()}
-    return {item: frozen[id(cluster)] for item, cluster in clusters.items()}
+        own: set[Item] = set()
+        for item in group:
+            other = cluster_of.setdefault(item, own)
+            if other is not own:
+                own, smaller = (other, own) if len(other) >= len(own) else (own, other)
+                own |= smaller
+                for member in smaller:
+                    cluster_of[member] = own
+            own.add(item)
+    found: dict[Item, frozenset[Item]] = {}
+    for item, cluster in cluster_of.items():
+        if item not in found:
+            found.update(dict.fromkeys(cluster, frozenset(cluster)))
+    return found
 
 
 def strands(step: Step) -> list[Strand]:
@@ -118,41 +122,44 @@ def _cut(operation: Operation, variables: frozenset[str]) -> Operation | None:
 
 
 def _strands(step: Step) -> list[Strand]:
-    links = [(variables, op) for op in step.operations for variables in _links(op)]
-    cluster = connected(variables for variables, _ in links)
+    links = [link for operation in step.operations for link in _links(operation)]
+    if len(links) == 1:
+        return [_strand(links[0][0], [links[0][1]])]
+    cluster = connected([variables for variables, _ in links])
     members: dict[frozenset[str], list[Operation]] = {}
     for variables, operation in links:
         members.setdefault(cluster[next(iter(variables))], []).append(operation)
+    return [_strand(variables, operations) for variables, operations in members.items()]
+
+
+def _strand(variables: frozenset[str], operations: list[Operation]) -> Strand:
+    weighs, may_stop, is_finite = False, False, True
+    for operation in operations:
+        if isinstance(operation, Draw):
+            is_finite = is_finite and all(map(_is_finite, operation.branches))
+        elif not isinstance(operation, Assign):
+            weighs = weighs or not isinstance(operation, Forbid)
+            may_stop = may_stop or not _lets_all_through(operation)
+    names = frozenset([name for name in variables if name[:1] != "_"] or [NO_FLUENT])
+    return Strand(names, variables, weighs, may_stop, is_finite)
+
+
+def _links(operation: Operation) -> list[tuple[frozenset[str], Operation]]:
+    """A Drop links nothing, and what it drops was used earlier in the same step."""
+    if not isinstance(operation, Assign):
+        return [] if isinstance(operation, Drop) else [(_variables(operation), operation)]
     return [
-        Strand(
-            frozenset([name for name in variables if name[:1] != "_"] or [NO_FLUENT]),
-            variables,
-            any(isinstance(op, Observe | Require | Weigh) for op in operations),
-            any(map(_may_stop, operations)),
-            all(_is_finite(b) for op in operations if isinstance(op, Draw) for b in op.branches),
-        )
-        for variables, operations in members.items()
+        (frozenset([name, *[read for read in term.names if read[0] != "#"]]), operation)
+        for name, term in operation.values.items()
     ]
-
-
-def _links(operation: Operation) -> Iterator[frozenset[str]]:
-    if isinstance(operation, Assign):
-        for name, term in operation.values.items():
-            yield frozenset([name, *(read for read in term.names if read[0] != "#")])
-    elif isinstance(operation, Drop):
-        yield from (frozenset([name]) for name in operation.names)
-    else:
-        yield _variables(operation)
 
 
 def _variables(operation: Operation) -> frozenset[str]:
     return operation.reads.union(operation.writes) or frozenset([NO_FLUENT])
 
 
-def _may_stop(operation: Operation) -> bool:
-    if isinstance(operation, Observe):
-        return not any(map(_covers_everything, operation.branches))
-    return isinstance(operation, Require | Weigh | Forbid)
+def _lets_all_through(operation: Operation) -> bool:
+    return isinstance(operation, Observe) and any(map(_covers_everything, operation.branches))
 
 
 def _covers_everything(branch: Branch) -> bool:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from sitcalc.evaluate.arrays import Floats, Integers
 from sitcalc.evaluate.operations import Operation
+from sitcalc.memo import remembered
 from sitcalc.numerals import Numerals
 from sitcalc.values import Rational
 
@@ -28,7 +28,7 @@ class Step:
     operations: tuple[Operation, ...]
     compiled: dict[Any, Any] = field(default_factory=dict, repr=False)
 
-    @cached_property
+    @remembered
     def slots(self) -> tuple[str, ...]:
         names = {name for op in self.operations for name in op.mentions if name[0] == "#"}
         return tuple(sorted(names))
@@ -60,7 +60,7 @@ class Run:
     def __iter__(self) -> Iterator[Step]:
         return map(self.steps.__getitem__, self.order.tolist())
 
-    @cached_property
+    @remembered
     def positions(self) -> list[Integers]:
         """For each step, where it is done."""
         by_step = np.argsort(self.order, kind="stable")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache
 from importlib import import_module
 from typing import NamedTuple, TypeVar
 
@@ -15,6 +15,7 @@ from sitcalc.evaluate.operations import Weigh
 from sitcalc.evaluate.parts import Part, Parts, restricted, strands
 from sitcalc.evaluate.steps import Run
 from sitcalc.limits import check_deadline
+from sitcalc.memo import remembered
 
 Result = TypeVar("Result")
 
@@ -89,7 +90,7 @@ class Sweep:
         values, errors, methods = zip(*terms, strict=True)
         return Estimate(sum(values), sum(errors), worst(methods))
 
-    @cached_property
+    @remembered
     def _whole(self) -> Parts:
         return Parts(self._replay())
 

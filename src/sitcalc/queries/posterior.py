@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -20,9 +19,10 @@ from sitcalc.evaluate.probability import probability, total
 from sitcalc.evaluate.sweep import Sweep
 from sitcalc.history import Actions
 from sitcalc.limits import deadline
+from sitcalc.memo import remembered
 from sitcalc.queries.failures import explained
 from sitcalc.script import Regressor
-from sitcalc.terms import FORMULAS, ONE, ZERO, Term, apply, const
+from sitcalc.terms import FORMULAS, ONE, ZERO, Term, apply, const, names_in
 from sitcalc.values import Value, exact, to_float, to_python
 
 if TYPE_CHECKING:
@@ -64,8 +64,7 @@ class _Marginal(ABC):
             return work(*arguments)
 
     def _ask(self, terms: Sequence[Term], question: Callable[[Block], Result]) -> Result:
-        names = frozenset[str]().union(*(term.names for term in terms))
-        return self._guarded(self._sweep.ask, names, question)
+        return self._guarded(self._sweep.ask, names_in(terms), question)
 
     def _expectation(self, term: Term) -> float:
         if term.value is not None and not isinstance(term.value, str):
@@ -114,7 +113,7 @@ class Posterior(_Marginal):
             listed.insert(0, f"mean {self.mean:.6g}, deviation {math.sqrt(self.variance):.6g}")
         return f"<Posterior of {self.name}: {', '.join(listed)}>"
 
-    @cached_property
+    @remembered
     def atoms(self) -> dict[bool | int | float | str, float]:
         """Each value that has mass, numbers in rising order."""
         masses: dict[bool | int | float | str, float] = {}
@@ -134,11 +133,11 @@ class Posterior(_Marginal):
         formula = test or apply("=", self._term, const(middle))
         return self._guarded(probability, self._sweep, formula).method
 
-    @cached_property
+    @remembered
     def mean(self) -> float:
         return self._expectation(self._number)
 
-    @cached_property
+    @remembered
     def variance(self) -> float:
         return max(self._expectation((self._number - const(self.mean)) ** 2), 0.0)
 
@@ -168,7 +167,7 @@ class Posterior(_Marginal):
 
         return plot_posterior(self, ax, **style)
 
-    @cached_property
+    @remembered
     def _atoms(self) -> dict[Value, float]:
         if self._term.value is not None:
             return {self._term.value: 1.0}
@@ -176,7 +175,7 @@ class Posterior(_Marginal):
         atoms = [(value, float(mass)) for (value,), mass in found.items() if mass > 0]
         return dict(sorted(atoms, key=lambda atom: _sort_key(atom[0])))
 
-    @cached_property
+    @remembered
     def _number(self) -> Term:
         if self._term.op in FORMULAS:
             return apply("if", self._term, ONE, ZERO)
@@ -231,11 +230,11 @@ class JointPosterior(_Marginal):
     def __repr__(self) -> str:
         return "\n".join(map(repr, self.marginals))
 
-    @cached_property
+    @remembered
     def mean(self) -> Floats:
         return np.array([marginal.mean for marginal in self.marginals])
 
-    @cached_property
+    @remembered
     def covariance(self) -> Floats:
         centred = [marginal._number - const(marginal.mean) for marginal in self.marginals]
         matrix = np.diag([marginal.variance for marginal in self.marginals])
@@ -244,7 +243,7 @@ class JointPosterior(_Marginal):
                 matrix[i, j] = matrix[j, i] = self._expectation(centred[i] * centred[j])
         return matrix
 
-    @cached_property
+    @remembered
     def atoms(self) -> dict[tuple[bool | int | float | str, ...], float]:
         found = self._ask(self._terms, lambda block: block.atoms(self._terms))
         return {

@@ -13,7 +13,9 @@ from sitcalc.memo import Memo
 from sitcalc.rules import Axiom, Fluent, Outcome, Rule
 from sitcalc.script import domains
 from sitcalc.script.context import Context, with_drops
-from sitcalc.terms import Term, apply, var
+from sitcalc.terms import TRUE, Term, apply, var
+
+_ALWAYS = Axiom(TRUE, "poss")
 
 
 class Core:
@@ -24,7 +26,7 @@ class Core:
 
     def __init__(self, context: Context, rule: Rule, effects: Mapping[str, Axiom]) -> None:
         self.operations = _operations(context, rule, effects)
-        mentioned = frozenset[str]().union(*(op.reads for op in self.operations))
+        mentioned = [name for operation in self.operations for name in operation.reads]
         self.reads = context.fluents_in(mentioned)
         self.open_parameters = context.open_in(self.operations)
         self._hidden = {name for op in self.operations for name in op.writes if name[0] == "_"}
@@ -39,7 +41,7 @@ class Core:
 
 
 def _operations(context: Context, rule: Rule, needed: Mapping[str, Axiom]) -> list[Operation]:
-    watched = _watched(context, {**rule.effects, **needed})
+    watched = _watched(context, rule, needed)
     effects = {name: context.bound(needed.get(name) or rule.effects[name]) for name in watched}
     effects |= {name: context.bound(axiom) for name, axiom in needed.items()}
     before, after = _guards(context.bound(rule.precondition))
@@ -73,14 +75,17 @@ def _outcome(context: Context, outcome: Outcome, later: list[Operation]) -> list
 
 def _guards(precondition: Axiom) -> tuple[Axiom, Axiom]:
     """What can be required before the noise is drawn, which may rely on it, and the rest."""
+    if not precondition.term.names:
+        return precondition, _ALWAYS
     parts = precondition.term.args if precondition.term.op == "and" else (precondition.term,)
     early = list(takewhile(lambda part: all(name[0] != "_" for name in part.names), parts))
     before, after = apply("and", *early), apply("and", *parts[len(early) :])
     return precondition._replace(term=before), precondition._replace(term=after)
 
 
-def _watched(context: Context, effects: Mapping[str, Axiom]) -> dict[str, Fluent]:
+def _watched(context: Context, rule: Rule, needed: Mapping[str, Axiom]) -> dict[str, Fluent]:
     if not context.rulebook.axioms.has_domains:
         return {}
+    effects = {**rule.effects, **needed}
     fluents = context.rulebook.fluents(name for name in effects if name[0] != "@")
     return {f.name: f for f in fluents if context.may_leave(f, effects[f.name].term)}

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 from sitcalc.evaluate.operations import Drop, Operation
 from sitcalc.evaluate.steps import Step
+from sitcalc.memo import remembered
 from sitcalc.rules import Axiom, Domain, Fluent
 from sitcalc.script import domains
 from sitcalc.script.rulebook import Rulebook
@@ -27,13 +27,13 @@ class Context:
     def fluents_in(self, names: Iterable[str]) -> frozenset[str]:
         """`names` without slots, hidden values and parameters."""
         parameters = self.rulebook.axioms.parameters
-        return frozenset(name for name in names if name[0] not in "#_" and name not in parameters)
+        return frozenset([name for name in names if name[0] not in "#_" and name not in parameters])
 
-    def open_in(self, operations: Iterable[Operation]) -> frozenset[str]:
+    def open_in(self, operations: Sequence[Operation]) -> frozenset[str]:
         parameters = self.rulebook.axioms.parameters
-        return frozenset(name for op in operations for name in parameters if name in op.reads)
+        return frozenset([name for name in parameters for op in operations if name in op.reads])
 
-    @cached_property
+    @remembered
     def weighed(self) -> dict[str, Axiom]:
         """For each fluent that a `weight` mentions, the first that does."""
         weights = reversed(self.rulebook.axioms.weights)
@@ -55,6 +55,8 @@ class Context:
 
 def with_drops(operations: Sequence[Operation], dying: Collection[str]) -> Step:
     """The step that drops each of `dying` right after its last use."""
+    if not dying:
+        return Step(tuple(operations))
     left = set(dying)
     backwards: list[Operation] = []
     for operation in reversed(operations):

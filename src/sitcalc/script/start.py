@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 from typing import NamedTuple
 
 from sitcalc.errors import QueryError, TheoryError
 from sitcalc.evaluate import lowering
 from sitcalc.evaluate.operations import Operation
 from sitcalc.evaluate.steps import Step
-from sitcalc.memo import Memo
+from sitcalc.memo import Memo, remembered
 from sitcalc.rules import Axiom, Fluent
 from sitcalc.script import domains
 from sitcalc.script.context import Context, with_drops
@@ -103,7 +102,7 @@ class Start:
             return None
         return weight._replace(term=domains.spread_over(fluent.domain))
 
-    @cached_property
+    @remembered
     def _weights(self) -> list[_Piece]:
         context = self._context
         return [
