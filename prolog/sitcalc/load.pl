@@ -201,7 +201,7 @@ adopt(Theory, Head, Body, Reference, Place) :-
 made_by_directive(Theory, Head) :-
     current_predicate(Theory:Name/Arity),
     \+ sub_atom(Name, 0, _, _, $),
-    Name \== halt,
+    \+ memberchk(Name, [halt, catch]),
     functor(Head, Name, Arity),
     \+ axiom_head(Head),
     predicate_property(Theory:Head, dynamic),

@@ -212,6 +212,7 @@ as_source(Variable, '$VAR'(Name)) :-
     ->  true
     ;   Name = '_'
     ).
+as_source('$slot'(_), '$VAR'('_')) :- !.
 as_source('$term'(Term), Source) :- !, internal_source(Term, Source).
 as_source(Term, Source) :-
     Term =.. [Name|Arguments],

@@ -1,6 +1,7 @@
 :- module(sitcalc_problems,
           [ refuse/1,                   % +Problem
             at/2,                       % +Place, :Goal
+            is_interrupt/1,             % +Exception
             placed/3                    % +Exception, +Place, -Placed
           ]).
 
@@ -27,6 +28,12 @@ blame(Exception, Place) :-
     ->  throw(Placed)
     ;   throw(Exception)
     ).
+
+%!  is_interrupt(+Exception) is semidet.
+is_interrupt('$aborted').
+is_interrupt(unwind(_)).
+is_interrupt(time_limit_exceeded).
+is_interrupt(inference_limit_exceeded).
 
 %!  placed(+Exception, +Place, -Placed) is semidet.
 %   Fails for exceptions that steer the computation, such as interrupts.

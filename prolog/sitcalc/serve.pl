@@ -53,13 +53,13 @@ reply(Text, Reply) :-
 failure_data(Exception, ["error", Data]) :-
     (   placed(Exception, query, Placed)
     ->  problem_data(Placed, Data)
-    ;   memberchk(Exception, ['$aborted', unwind(_), time_limit_exceeded, sitcalc_interrupt])
+    ;   is_interrupt(Exception)
     ->  throw(Exception)
     ;   problem_data(sitcalc(theory, thrown(Exception)), Data)
     ).
 
 %!  interrupt is det.
-%   Stop the request in progress, if any. No catch/3 of the theory can hold up an abort.
+%   Stop the request in progress, if any.
 interrupt :-
     (   nb_current(sitcalc_serving, true)
     ->  abort

@@ -14,7 +14,6 @@
             conjuncts/2                 % +Body, -Goals
           ]).
 :- use_module(library(apply), [maplist/3]).
-:- use_module(library(lists), [member/2]).
 :- use_module(problems).
 :- use_module(syntax).
 
@@ -59,10 +58,22 @@ new_theory(Theory) :-
     forall(( stored(_, _, Head) ; axiom_head(Head) ),
            ( functor(Head, Name, Arity), dynamic(Theory:Name/Arity) )),
     dynamic([Theory:'$name'/3, Theory:'$remembered'/2]),
-    forall(member(Halt, [halt, halt(_)]),
-           ( redefine_system_predicate(Theory:Halt),
-             assertz(Theory:(Halt :- throw(sitcalc(_, halt))))
-           )).
+    forall(shadowed(Theory, Head, Body),
+           ( redefine_system_predicate(Theory:Head), assertz(Theory:(Head :- Body)) )).
+
+% A theory can neither end the process nor swallow an interrupt.
+shadowed(_, halt, throw(sitcalc(_, halt))).
+shadowed(_, halt(_), throw(sitcalc(_, halt))).
+shadowed(Theory, catch(Goal, Ball, Recover), sitcalc_theory:own_catch(Theory, Goal, Ball, Recover)).
+
+:- public own_catch/4.
+
+own_catch(Theory, Goal, Ball, Recover) :-
+    catch(Theory:Goal, Thrown,
+          (   \+ is_interrupt(Thrown), Thrown = Ball
+          ->  Theory:Recover
+          ;   throw(Thrown)
+          )).
 
 %!  free_theory(+Theory) is det.
 free_theory(Theory) :-

@@ -76,7 +76,7 @@ class Axioms:
         return {action: wire.error(problem) for action, problem in rows}
 
     def regress(self, formula: str, actions: Sequence[str], each: bool = False) -> list[Stage]:
-        """Regress through ground actions: a stage for the query, then one per action, last first."""
+        """A stage for the query, and then one for each of the ground `actions`, last first."""
         decoder, rows = self.ask("regress", query_text(formula), list(actions), int(each))
         return [decoder.stage(row) for row in rows]
 

@@ -1,7 +1,7 @@
 """The way to Prolog: one line of text in, one line of JSON out, over either of two transports.
 
 Prolog normally runs inside this process (`embedded`). The REPL's Python child talks to the Prolog
-that started it, and a forked process, whose embedded Prolog is dead, starts another (`piped`).
+that started it, and a process whose own Prolog is lost, as after a fork, starts another (`piped`).
 Nothing here imports numpy, so that `warm_up` can run while that is being imported.
 """
 
@@ -27,20 +27,18 @@ class Transport(Protocol):
 
 _lock = threading.Lock()
 _transport: Transport | None = None
-_is_forked = False
 
 
 def current() -> Transport:
     """The transport of this process, which is started on first use."""
     global _transport
     with _lock:
-        if _transport is None or _transport.is_closed:
-            if _is_forked:
-                from sitcalc.engine.piped import Spawned
+        if _transport is None:
+            _transport = Embedded()
+        elif _transport.is_closed:
+            from sitcalc.engine.piped import Spawned
 
-                _transport = Spawned()
-            else:
-                _transport = Embedded()
+            _transport = Spawned()
         return _transport
 
 
@@ -77,10 +75,10 @@ def _as_json(escape: re.Match[str]) -> str:
 
 
 def _after_fork() -> None:
-    global _lock, _is_forked
+    global _lock
     _lock = threading.Lock()
     if _transport is not None:
-        _transport.is_closed = _is_forked = True
+        _transport.is_closed = True
 
 
 if hasattr(os, "register_at_fork"):

@@ -16,7 +16,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from sitcalc import limits
-from sitcalc.engine.installation import HOW_TO_INSTALL, ISOLATED, server_file, swipl
+from sitcalc.engine.installation import HOW_TO_INSTALL, ISOLATED, ascii_atom, server_file, swipl
 from sitcalc.errors import LimitExceeded, SitcalcError
 
 # Prolog's reader and writer recurse in C. Untouched pages of a stack cost nothing.
@@ -73,7 +73,10 @@ class Embedded:
             self._started.wait()
 
     def _abandon(self, job: _Job) -> None:
-        """A signal can come just before Prolog starts on the job, so it is sent until one lands."""
+        """A signal can come just before Prolog starts on the job, so it is sent until one lands.
+
+        If none does, as in a blocking call, this Prolog is given up for a new process.
+        """
         job.is_abandoned = True
         for _ in range(50):
             with self._turn:
@@ -81,6 +84,7 @@ class Embedded:
                     return
                 self._library.interrupt()
             job.finished.acquire(timeout=0.02)
+        self.is_closed = True
 
     def _work(self) -> None:
         failure = None
@@ -117,8 +121,8 @@ class _Library:
             c._lib.PL_initialise(len(options), self._argv)
         c.PL_thread_attach_engine(None)
         self._thread = c.PL_thread_self()
-        path = "".join(f"\\U{ord(letter):08x}" for letter in server_file().as_posix())
-        if not self._run(f"{_START}, use_module('{path}', [])"):
+        path = ascii_atom(server_file().as_posix())
+        if not self._run(f"{_START}, use_module({path}, [])"):
             raise SitcalcError(f"SWI-Prolog could not load {server_file()}. {HOW_TO_INSTALL}")
         self._serve = c.PL_predicate("serve", 2, "sitcalc_serve")
 

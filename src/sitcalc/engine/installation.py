@@ -36,5 +36,11 @@ def prolog_folder() -> Path:
     return packaged if packaged.is_dir() else package.parent.parent / "prolog"
 
 
+def ascii_atom(text: str) -> str:
+    """A quoted atom that means the same in any locale."""
+    letters = (c if c.isascii() and c.isalnum() else f"\\U{ord(c):08x}" for c in text)
+    return f"'{''.join(letters)}'"
+
+
 def server_file() -> Path:
     return prolog_folder() / "sitcalc" / "serve.pl"
