@@ -1,0 +1,60 @@
+"""A new column from a list of branches."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from sitcalc.evaluate.distributions import Branch, Law
+from sitcalc.evaluate.particles import columns
+from sitcalc.evaluate.particles.columns import Column
+from sitcalc.evaluate.particles.evaluator import Evaluator, spread
+from sitcalc.evaluate.sampling import draw_law, pick
+from sitcalc.terms import ZERO, Term, apply
+
+# A rarer branch is taken this often, with less weight, so that later evidence for it finds it.
+_LEAST_CHANCE = 1 / 512
+
+
+def drawn(branches: Sequence[Branch], now: Evaluator, random: Generator) -> tuple[Column, Any]:
+    """The values, and what to add to the log weights, or None."""
+    chances = [now.floats(apply("if", b.when, b.chance, ZERO)) for b in branches]
+    possible = [place for place, chance in enumerate(chances) if chance.ndim or chance > 0]
+    sources = [branches[place].source for place in possible]
+    if len(sources) == 1:
+        return _from_source(sources[0], now, random), None
+    chances = [np.maximum(chances[place], 0) for place in possible]
+    least = min(_LEAST_CHANCE, 0.05 / len(chances))
+    is_even = not any(np.any((chance > 0) & (chance < least)) for chance in chances)
+    raised = chances if is_even else [np.maximum(c, least * (c > 0)) for c in chances]
+    now.meter.charge(now.count * min(4 + 2 * len(chances), 30))
+    index = pick(raised, now.count, random)
+    options = [_option(source, index, place, now, random) for place, source in enumerate(sources)]
+    filler = next(option for option in options if option is not None)
+    column = columns.select(index, [filler if option is None else option for option in options])
+    if is_even:
+        return column, None
+    return column, np.log(
+        columns.chosen(index, chances) / columns.chosen(index, raised) * sum(raised)
+    )
+
+
+def _option(source: Law | Term, index: Any, place: int, now: Evaluator, random: Generator) -> Any:
+    """A column that is right where `index` is `place`; None if that is nowhere."""
+    if isinstance(source, Term) and source.op in ("const", "var"):
+        return now.column(source)
+    here = index == place
+    if not here.any():
+        return None
+    some = now.within(here, *(source.terms if isinstance(source, Law) else [source]))
+    return spread(_from_source(source, some, random), here)
+
+
+def _from_source(source: Law | Term, now: Evaluator, random: Generator) -> Column:
+    if isinstance(source, Term):
+        return now.column(source)
+    now.meter.charge(now.count * (100 if source.is_cut else 8))
+    return draw_law(source, now.floats, now.count, random)

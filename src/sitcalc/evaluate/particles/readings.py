@@ -1,0 +1,193 @@
+"""What a reading does to the samples: it weighs them, and may steer a recent draw towards it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from sitcalc.evaluate.distributions import Branch, Law
+from sitcalc.evaluate.operations import Observe
+from sitcalc.evaluate.particles import columns
+from sitcalc.evaluate.particles.evaluator import Evaluator
+from sitcalc.evaluate.particles.population import Population
+from sitcalc.evaluate.particles.solving import Record, Tape, records, revise, solve
+from sitcalc.evaluate.sampling import draw_law, pick
+from sitcalc.terms import ONE, TRUE, ZERO, Term, apply
+from sitcalc.values import Fault
+
+# A sensor is sharp if its deviation is less than this share of the spread of what it measures.
+_SHARP = 0.05
+_PROBES = 256
+
+
+class Unsolved(Exception):
+    """An exact reading of a real value for which no draw can be solved."""
+
+
+class Missed(Exception):
+    """The worlds that explain a reading best may be among those that were not sampled."""
+
+
+class Seen(NamedTuple):
+    """What to add to log weights and density factors. If draws changed, `past` is the new tape."""
+
+    logs: Any
+    factors: Any
+    now: Evaluator
+    past: list[Record] | None = None
+
+
+def observe(
+    reading: Observe, now: Evaluator, population: Population, tape: Tape, random: Generator
+) -> Seen:
+    masses = now.floats(reading.log_mass)
+    has_mass = masses > -np.inf
+    if has_mass.all():
+        return Seen(masses, 0, now)
+    exact = [branch for branch in reading.branches if _is_exact_reading(branch, now, has_mass)]
+    if not exact and reading.density is ZERO:
+        return Seen(masses, 0, now)
+    if not has_mass.any():
+        _check_for_unseen_atom(reading, now)
+    if exact:
+        seen = _solved(reading, exact, now, ~has_mass, records(tape), random)
+    else:
+        seen = _steered(reading, now, tape, random) or Seen(now.floats(reading.log_density), 1, now)
+        if len(reading.branches) > 1:
+            _check_for_unseen_peak(reading, now, population, seen.logs)
+    if not has_mass.any():
+        return seen
+    return seen._replace(logs=np.where(has_mass, masses, seen.logs), factors=1 - has_mass)
+
+
+def _is_exact_reading(branch: Branch, now: Evaluator, has_mass: Any) -> bool:
+    if isinstance(branch.source, Law) or branch.source.value is not None:
+        return False
+    source = now.column(apply("if", branch.when, branch.source, ZERO))
+    return bool(np.any(columns.varying(source) & ~has_mass & (_chance(branch, now) > 0)))
+
+
+def _chance(branch: Branch, now: Evaluator) -> Any:
+    return now.floats(apply("if", branch.when, branch.chance, ZERO))
+
+
+def _solved(
+    reading: Observe,
+    exact: list[Branch],
+    now: Evaluator,
+    lacks_mass: Any,
+    past: list[Record],
+    random: Generator,
+) -> Seen:
+    """Each sample explains the reading in one way, chosen by the density that it gives."""
+    value = now.column(reading.value)
+    ways = [np.broadcast_to(now.floats(reading.log_density), now.count)]
+    if isinstance(value, str):
+        return Seen(ways[0], 1, now)
+    solutions = []
+    for branch in exact:
+        assert isinstance(branch.source, Term)
+        chance = _chance(branch, now)
+        source = apply("if", branch.when, branch.source, ZERO)
+        solution = solve(past, now, source, value, lacks_mass & (chance > 0))
+        if solution is None:
+            raise Unsolved(
+                f"`{branch.source}` is read exactly, but no recent draw can be solved to give that"
+                " value. Give the sensor some noise"
+            )
+        solutions.append((branch.source, solution))
+        ways.append(solution.logs + np.log(chance))
+    logs = reduce(np.logaddexp, ways)
+    taken = pick([np.exp(way - logs) for way in ways], now.count, random)
+    for place, (source, solution) in enumerate(solutions, 1):
+        variables = revise(past, now, solution, taken == place)
+        if source.op == "var":
+            variables[source.label] = columns.select(
+                taken == place, [variables[source.label], value]
+            )
+        now = Evaluator(variables, now.count, now.meter)
+    return Seen(logs, 1, now, past)
+
+
+def _steered(reading: Observe, now: Evaluator, tape: Tape, random: Generator) -> Seen | None:
+    """A sharp sensor tells more than the draw before it: draw its noise, and solve for that."""
+    (branch, *others) = reading.branches
+    law = branch.source
+    if others or branch.when is not TRUE or branch.chance is not ONE or not _is_centred(law):
+        return None
+    assert isinstance(law, Law)
+    centre, width = law.parameters
+    if not all(columns.is_constant(now.variables[name]) for name in width.names):
+        return None
+    centres = now.floats(centre)
+    if not centres.ndim or now.floats(width) >= _SHARP * centres[:: now.count // _PROBES + 1].std():
+        return None
+    around = replace(law, parameters=(reading.value, width))
+    past = records(tape)
+    solution = solve(past, now, centre, draw_law(around, now.floats, now.count, random), np.True_)
+    if solution is None or not solution.is_total:
+        return None
+    if _effective(solution.logs) <= _effective(now.floats(reading.log_density)):
+        return None
+    variables = revise(past, now, solution, np.ones(now.count, bool))
+    return Seen(solution.logs, 1, Evaluator(variables, now.count, now.meter), past)
+
+
+def _is_centred(source: Law | Term) -> bool:
+    return (
+        isinstance(source, Law)
+        and source.family.name in ("normal", "laplace")
+        and not source.is_cut
+    )
+
+
+def _effective(logs: Any) -> float:
+    weights = np.exp(logs - logs.max())
+    return float(np.nan_to_num(weights.sum() ** 2 / (weights**2).sum()))
+
+
+def _check_for_unseen_atom(reading: Observe, now: Evaluator) -> None:
+    """However rare the worlds in which a reading has mass, they would take all the belief."""
+    for branch in reading.branches:
+        if branch.is_continuous or not _reads_a_real(branch.when & branch.chance, now):
+            continue
+        if isinstance(branch.source, Term) and _reads_a_real(branch.source, now):
+            continue
+        try:
+            could_match = now.floats(Branch(TRUE, ONE, branch.source).weight_at(reading.value)) > 0
+        except Fault:
+            continue
+        if could_match.any():
+            raise Missed("the reading may have mass in rare worlds, which would outweigh the rest")
+
+
+def _reads_a_real(term: Term, now: Evaluator) -> bool:
+    return any(columns.varying(now.variables[name]).any() for name in term.names)
+
+
+def _check_for_unseen_peak(
+    reading: Observe, now: Evaluator, population: Population, logs: Any
+) -> None:
+    """Beside a broad branch, a narrow one that falls between the samples would go unnoticed."""
+    value = now.floats(reading.value)
+    for branch in reading.branches:
+        law = branch.source
+        if not branch.is_continuous or not isinstance(law, Law):
+            continue
+        centre = apply("if", branch.when, law.family.mean(*law.parameters), reading.value)
+        if not _reads_a_real(law.family.mean(*law.parameters), now):
+            continue
+        centres = now.floats(centre)
+        if not centres.min() < value < centres.max():
+            continue
+        widths = now.floats(apply("if", branch.when, law.family.deviation(*law.parameters), ZERO))
+        chance = _chance(branch, now)
+        peak = np.max(np.where(chance > 0, chance / widths, 0))
+        hits = np.count_nonzero(abs(centres - value) < 3 * widths)
+        mean_density = (population.weights * np.exp(logs)).sum()
+        if hits < 20 and peak > mean_density * population.effective / 20:
+            raise Missed("the sensor is so sharp that hardly any of them fits the reading")

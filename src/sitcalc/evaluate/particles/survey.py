@@ -1,0 +1,107 @@
+"""Questions to one population."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sitcalc.errors import LimitExceeded
+from sitcalc.evaluate.arrays import Floats
+from sitcalc.evaluate.block import ImpossibleCondition
+from sitcalc.evaluate.particles import columns
+from sitcalc.evaluate.particles.budget import Meter
+from sitcalc.evaluate.particles.estimates import Clans, Measure, Ranking, histogram
+from sitcalc.evaluate.particles.evaluator import Evaluator
+from sitcalc.evaluate.particles.filter import FEWEST
+from sitcalc.evaluate.particles.population import Population, inner
+from sitcalc.terms import TRUE, Term
+from sitcalc.values import Value, to_float
+
+# Sorting the samples costs as much as so many thresholds do without it.
+_THRESHOLDS_BEFORE_SORTING = 4
+
+
+class Survey:
+    """Only the samples with the fewest density factors take part."""
+
+    def __init__(self, population: Population) -> None:
+        if np.ndim(factors := population.factors):
+            population = population.take(np.flatnonzero(factors == factors.min()))
+        self.population = population
+        self._latest: tuple[Term | None, int, Ranking | None] = None, 0, None
+
+    def probability(self, formula: Term, given: Term) -> Measure:
+        with self._evaluator() as now:
+            if given is TRUE:
+                return self._by_rank(formula, now) or self._clans.share(now.truths(formula))
+            holds = now.truths(given)
+            if not holds.ndim and not holds:
+                raise ImpossibleCondition
+            whole, holds = self.population, np.broadcast_to(holds, now.count)
+            part = whole.holding({}).take(np.flatnonzero(holds))
+            if not len(part) or min(part.effective, part.ancestors) < FEWEST:
+                raise LimitExceeded(
+                    f"of {now.count:,} samples, too few satisfy the condition to answer from"
+                )
+            independent = max(whole.independent * part.effective / whole.effective, part.ancestors)
+            return Clans(part, independent).share(now.within(holds, formula).truths(formula))
+
+    def expectation(self, term: Term) -> float:
+        with self._evaluator() as now:
+            numbers = now.floats(term)
+        return inner(self.population.weights, numbers) if numbers.ndim else float(numbers)
+
+    def atoms(self, terms: Sequence[Term]) -> dict[tuple[Value, ...], float]:
+        with self._evaluator() as now:
+            rows, keys = columns.combinations([now.column(term) for term in terms])
+        masses = np.bincount(keys, self.population.weights).tolist() if keys.ndim else [1.0]
+        found = zip(rows, masses, strict=True)
+        return {row: mass for row, mass in found if mass and all(v is not None for v in row)}
+
+    def density(self, term: Term, points: Floats) -> Floats:
+        with self._evaluator() as now:
+            column = now.column(term)
+        places = np.flatnonzero(np.broadcast_to(columns.varying(column), now.count))
+        if not len(places):
+            return np.zeros(len(points))
+        numbers, weights = columns.loose_floats(column)[places], self.population.weights[places]
+        return histogram(numbers, weights, self.population.independent * weights.sum(), points)
+
+    def sample(
+        self, terms: Sequence[Term], count: int, random: np.random.Generator
+    ) -> list[NDArray[Any]]:
+        ends = np.cumsum(self.population.weights)
+        places = ends[:-1].searchsorted(random.random(max(count, 1)) * ends[-1], side="right")
+        with self._evaluator(self.population.take(places)) as now:
+            return [columns.as_array(now.column(term), now.count)[:count] for term in terms]
+
+    @contextmanager
+    def _evaluator(self, population: Population | None = None) -> Iterator[Evaluator]:
+        population = population or self.population
+        with np.errstate(all="ignore"):
+            yield Evaluator(population.variables, len(population), Meter())
+
+    @cached_property
+    def _clans(self) -> Clans:
+        return Clans(self.population, self.population.independent)
+
+    def _by_rank(self, formula: Term, now: Evaluator) -> Measure | None:
+        """A cdf or a quantile puts many thresholds to one term, as `term =< c` or `c < term`."""
+        if formula.op not in ("=<", "<"):
+            return None
+        is_above = formula.op == "<"
+        term, threshold = formula.args[::-1] if is_above else formula.args
+        if threshold.value is None or isinstance(threshold.value, str):
+            return None
+        latest, times, ranking = self._latest
+        if latest is not term:
+            times, ranking = 0, None
+        if times == _THRESHOLDS_BEFORE_SORTING and columns.varying(now.column(term)).any():
+            ranking = Ranking(columns.floats(now.column(term)), self._clans)
+        self._latest = term, times + 1, ranking
+        return ranking.beside(to_float(threshold.value), is_above) if ranking else None
