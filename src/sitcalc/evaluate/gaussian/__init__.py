@@ -1,0 +1,10 @@
+"""The Kalman filter, found from the terms.
+
+`plans` reads a step as affine `moves`, one for each discrete outcome. `rows` applies them to a
+mixture of Gaussians: singly through `normal`, and in `stretches` through `batches`. What is known
+exactly is kept in `support`. `marginal` answers questions.
+"""
+
+from sitcalc.evaluate.gaussian.mixture import Gaussian
+
+__all__ = ["Gaussian"]

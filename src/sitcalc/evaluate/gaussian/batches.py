@@ -1,0 +1,166 @@
+"""Many Kalman steps at once: neighbours are joined in pairs, round by round, until few are left.
+
+Joining is associative (Sarkka and Garcia-Fernandez, "Temporal parallelization of Bayesian
+smoothers"), so a round is a few calls on whole arrays. A matrix depends on the order of the actions
+but not on what was read, so it is worked out once for all the pairs that are alike.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sitcalc.evaluate.arrays import Floats, Integers
+from sitcalc.evaluate.gaussian.normal import EPSILON, Evidence, Link, Normal, triangular
+from sitcalc.limits import check_deadline
+
+# Joining stops short of links that magnify their input, or their noise, by more than this.
+_MOST_GAIN = 1e5
+
+
+class Chain(NamedTuple):
+    """Links on `size` coordinates: the one at place i is `matrices[kinds[i]]` and `offsets[i]`.
+
+    Each stands for `span` steps. `peaks` has the largest number that went into each output, and
+    last into any reading. `evidence` is the part of the weight that no longer depends on the state.
+    """
+
+    size: int
+    matrices: Floats
+    kinds: Integers
+    offsets: Floats
+    peaks: Floats
+    span: int = 1
+    evidence: Evidence = Evidence(0.0, 0.0)
+
+
+def filtered(normal: Normal, chain: Chain) -> tuple[Normal, Evidence]:
+    size = chain.size
+    limit = _MOST_GAIN * max(1.0, _largest(chain.matrices[:, :size, :size]))
+    while len(chain.kinds) > 1:
+        check_deadline()
+        joined = _paired(chain)
+        if not _largest(joined.matrices[:, size:, size:]) < _MOST_GAIN:
+            break
+        joined = _compressed(joined)
+        if not _largest(joined.matrices[:, :size, :size]) < limit:
+            break
+        chain = joined
+    log, error = chain.evidence
+    for kind, offset in zip(chain.kinds.tolist(), chain.offsets, strict=True):
+        check_deadline()
+        normal, evidence = normal.through(_link(chain, chain.matrices[kind], offset, normal))
+        log, error = log + evidence.log, error + evidence.error
+    return normal, Evidence(log, error)
+
+
+def _link(chain: Chain, matrix: Floats, offset: Floats, normal: Normal) -> Link:
+    """The error of a coefficient that is not whole compounds with each step that it is used in."""
+    size = chain.size
+    transition = matrix[:size, :size]
+    compounded = np.abs(transition * (transition != np.rint(transition))) @ np.abs(normal.mean)
+    blur = np.full(len(offset), chain.peaks[-1])
+    blur[:size] = chain.peaks[:-1]
+    blur *= np.sqrt(chain.span.bit_length())
+    blur[:size] += chain.span * compounded
+    return Link(matrix, offset, size, blur=blur)
+
+
+def _paired(chain: Chain) -> Chain:
+    """Each link put into the next. The readings and the noises of the two are only collected."""
+    size, matrices, kinds, offsets = chain[:4]
+    count, rows, columns = matrices.shape
+    if len(kinds) % 2:
+        idle = np.zeros((1, rows, columns))
+        idle[0, :size, :size] = np.eye(size)
+        matrices, kinds = np.concatenate([matrices, idle]), np.append(kinds, count)
+        offsets = np.concatenate([offsets, np.zeros((1, rows))])
+    pairs, new_kinds = _distinct(kinds[::2] * (count + 1) + kinds[1::2], (count + 1) ** 2)
+    first, second = matrices[pairs // (count + 1)], matrices[pairs % (count + 1)]
+    transitions = second[:, :, :size]
+    joined = np.zeros((len(pairs), 2 * rows - size, 2 * columns - size))
+    joined[:, :rows, :columns] = transitions @ first[:, :size]
+    joined[:, :rows, columns:] = second[:, :, size:]
+    joined[:, rows:, :columns] = first[:, size:]
+    later = offsets[1::2] + _times(transitions, new_kinds, offsets[::2, :size])
+    offsets = np.concatenate([later, offsets[::2, size:]], axis=1)
+    # Steps of different shapes were padded with zeros.
+    is_used: Any = joined.any(axis=0)
+    used_rows, used_columns = is_used.any(axis=1), is_used.any(axis=0)
+    used_rows[:size] = used_columns[:size] = True
+    if not used_rows.all():
+        used_rows[~used_rows] = offsets[:, ~used_rows].any(axis=0)
+        joined, offsets = joined[:, used_rows], offsets[:, used_rows]
+    if not used_columns.all():
+        joined = joined[:, :, used_columns]
+    return Chain(size, joined, new_kinds, offsets, chain.peaks, 2 * chain.span, chain.evidence)
+
+
+def _compressed(chain: Chain) -> Chain:
+    """The same links with at most `size` readings and noises each, once those have piled up."""
+    size, matrices, kinds, offsets = chain[:4]
+    count, readings, noises = len(matrices), matrices.shape[1] - size, matrices.shape[2] - size
+    if max(readings, noises) <= max(size, 6):
+        return chain
+    # One triangle holds the spread of the readings, the gain, and the noise that is left.
+    stacked = np.zeros((count, readings + size, noises + readings))
+    stacked[:, :readings, :noises] = matrices[:, size:, size:]
+    stacked[:, :readings, noises:] = np.eye(readings)
+    stacked[:, readings:, :noises] = matrices[:, :size, size:]
+    triangle = triangular(stacked)
+    spread, gain = triangle[:, :readings, :readings], triangle[:, readings:, :readings]
+    left = triangle[:, readings:, readings:]
+    whiten = np.linalg.inv(spread)
+    seen = whiten @ matrices[:, size:, :size]
+    # A rotation gathers all that the readings say about the input in `size` of them.
+    rotation, gathered = np.linalg.qr(seen, mode="complete")
+    kept = min(size, readings)
+    result = np.zeros((count, size + kept, size + left.shape[2]))
+    result[:, :size, :size] = matrices[:, :size, :size] - gain @ seen
+    result[:, :size, size:] = left
+    result[:, size:, :size] = gathered[:, :kept]
+    effects = np.concatenate([-gain, rotation.mT], axis=1) @ whiten
+    moved = _times(effects, kinds, offsets[:, size:])
+    moved[:, :size] += offsets[:, :size]
+    peaks = np.maximum(chain.peaks, peaks_of(offsets, size))
+    peaks[:-1] = np.maximum(peaks[:-1], np.abs(stacked[:, readings:]).max(axis=(0, 2)))
+    evidence = _with_misfits(chain, spread, moved[:, size + kept :], peaks[-1])
+    return Chain(size, result, kinds, moved[:, : size + kept], peaks, chain.span, evidence)
+
+
+def _with_misfits(chain: Chain, spread: Floats, misfits: Floats, peak: float) -> Evidence:
+    widths = np.log(np.abs(spread.diagonal(axis1=1, axis2=2))).sum(axis=1)
+    log = -float(widths[chain.kinds].sum() + np.square(misfits).sum() / 2)
+    error = 4 * EPSILON * (float(np.abs(misfits).sum()) * peak + 8 * abs(log) + misfits.size)
+    return Evidence(chain.evidence.log + log, chain.evidence.error + error)
+
+
+def peaks_of(offsets: Floats, size: int) -> Floats:
+    by_row = np.abs(offsets.T, order="C").max(axis=1)
+    return np.append(by_row[:size], by_row[size:].max(initial=0.0))
+
+
+def _distinct(codes: Integers, limit: int) -> tuple[Integers, Integers]:
+    """As `np.unique` with its inverse, but without sorting where the codes are small."""
+    if limit > 8 * len(codes):
+        return np.unique(codes, return_inverse=True)
+    is_present = np.bincount(codes) > 0
+    return np.flatnonzero(is_present), (np.cumsum(is_present) - 1)[codes]
+
+
+def _times(matrices: Floats, kinds: Integers, vectors: Floats) -> Floats:
+    """Each vector times the matrix of its kind."""
+    if len(kinds) * matrices[0].size < 4000 * len(matrices):
+        return np.einsum("kij,kj->ki", matrices[kinds], vectors)
+    commonest = np.bincount(kinds).argmax()
+    result = vectors @ matrices[commonest].T
+    for kind, matrix in enumerate(matrices):
+        if kind != commonest:
+            places = np.flatnonzero(kinds == kind)
+            result[places] = vectors[places] @ matrix.T
+    return result
+
+
+def _largest(array: Floats) -> float:
+    return float(np.abs(array).max(initial=0.0))

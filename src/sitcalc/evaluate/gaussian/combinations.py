@@ -1,0 +1,80 @@
+"""The terms of a question, over as few linear combinations of the coordinates as they need."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from sitcalc.evaluate.breaks import Piece, split
+from sitcalc.evaluate.gaussian.forms import CONSTANT, Form, with_forms
+from sitcalc.evaluate.gaussian.moves import Layout, number
+from sitcalc.evaluate.gaussian.rows import Row
+from sitcalc.evaluate.gaussian.support import Flat, Vector, echelon
+from sitcalc.terms import ZERO, Term, apply, const, substitute, var
+from sitcalc.values import Number, Value, to_float
+
+
+class Combinations:
+    """`terms` mention only `names`, which stand for the rows of `matrix @ coordinates`.
+
+    Those are independent on the Gaussian's support, by exact arithmetic, so their joint law has a
+    density, and a term that cannot vary has become its exact value.
+    """
+
+    def __init__(self, terms: Sequence[Term], reals: tuple[str, ...]) -> None:
+        def vector(form: Form) -> Vector:
+            return tuple([number(form.get(name, ZERO), {}) for name in reals])
+
+        forms: list[Form] = []
+
+        def note(form: Form) -> Term:
+            forms.append(form)
+            return var(f"~{len(forms)}")
+
+        sketches = with_forms(terms, frozenset(reals), note)
+        vectors = [vector(form) for form in forms]
+        basis = echelon(vectors)
+        self.names = [f"y{i}" for i in range(len(basis))]
+        parts = {
+            f"~{i}": _line([entries[p] for p in basis], self.names) + form.get(CONSTANT, ZERO)
+            for i, (form, entries) in enumerate(zip(forms, vectors, strict=True), 1)
+        }
+        self.terms = [substitute(sketch, parts) for sketch in sketches]
+        floats = [[to_float(entry) for entry in way] for way in basis.values()]
+        self.matrix = np.array(floats).reshape(len(basis), len(reals))
+
+    @cached_property
+    def pieces(self) -> list[Piece]:
+        """For a single combination: the intervals on which the terms are smooth."""
+        return split(self.terms, self.names[0], -np.inf, np.inf)
+
+
+def combinations(row: Row, terms: Sequence[Term]) -> Combinations:
+    deferred = dict(row.layout.deferred)
+    names = {name for t in terms for n in t.names for name in deferred.get(n, var(n)).names}
+    known = frozenset((name, row.values[name]) for name in names if name in row.values)
+    return _combinations(tuple(terms), row.layout, known, row.flat)
+
+
+@lru_cache(maxsize=256)
+def _combinations(
+    terms: tuple[Term, ...], layout: Layout, known: frozenset[tuple[str, Value]], flat: Flat | None
+) -> Combinations:
+    bindings = {name: const(value) for name, value in known}
+    if flat is not None:
+        free = [layout.reals[pivot] for pivot in flat.pivots]
+        for place, name in enumerate(layout.reals):
+            slopes = [way[place] for way in flat.directions]
+            bindings[name] = _line(slopes, free) + const(flat.origin[place])
+    deferred = dict(layout.deferred)
+    return Combinations(
+        [substitute(substitute(t, deferred), bindings) for t in terms], layout.reals
+    )
+
+
+def _line(slopes: Sequence[Number], names: Sequence[str]) -> Term:
+    return apply(
+        "+", *(const(slope) * var(name) for slope, name in zip(slopes, names, strict=True))
+    )

@@ -1,0 +1,110 @@
+"""Terms as affine forms in the variables that vary continuously."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Set
+from typing import Any
+
+from sitcalc.terms import ONE, ZERO, Term, apply, postorder, rebuild, var
+from sitcalc.values import is_rational, to_float
+
+# The coefficient of each real variable, and under `CONSTANT` the rest. None of them is `ZERO`.
+Form = dict[str, Term]
+CONSTANT = ""
+
+COMPARISONS = frozenset(["=", "\\=", "<", "=<", ">", ">="])
+
+
+def affine(term: Term, reals: Set[str]) -> Form | None:
+    """`term` as a form whose coefficients mention none of `reals`, if it is one."""
+    return _forms([term], reals)[term]
+
+
+def as_term(form: Form) -> Term:
+    return apply("+", *(part * var(name) if name else part for name, part in form.items()))
+
+
+def degree(term: Term) -> float:
+    """Of a polynomial in all its variables, at most. Infinite if it is none."""
+    found: dict[Term, float] = {}
+    for node in postorder([term]):
+        op, parts = node.op, [found[arg] for arg in node.args]
+        power: Any = node.args[1].value if op == "**" else None
+        if not node.names or op == "var":
+            found[node] = len(node.names)
+        elif op in ("+", "-", "neg") or (op == "/" and not parts[1]):
+            found[node] = max(parts)
+        elif op == "*":
+            found[node] = sum(parts)
+        elif is_rational(power) and power > 0 and power.denominator == 1:
+            found[node] = parts[0] * to_float(power)
+        else:
+            found[node] = math.inf
+    return found[term]
+
+
+def varies(form: Form) -> bool:
+    return any(name != CONSTANT for name in form)
+
+
+def scaled(form: Form, change: Callable[[Term], Term]) -> Form:
+    return {name: new for name, old in form.items() if (new := change(old)) is not ZERO}
+
+
+def with_forms(
+    terms: Iterable[Term], reals: Set[str], stand_in: Callable[[Form], Term]
+) -> list[Term]:
+    """`terms` with `stand_in(form)` for each largest affine part, constant parts included.
+
+    The two sides of a comparison count as one part: `x < y` is about `x - y` alone.
+    """
+    done: dict[Term, Term] = {}
+
+    def visit(term: Term) -> Term:
+        if term not in done:
+            done[term] = term if term.value is not None else changed(term)
+        return done[term]
+
+    def changed(term: Term) -> Term:
+        if (form := affine(term, reals)) is not None:
+            return stand_in(form)
+        if term.op in COMPARISONS and not any(isinstance(side.value, str) for side in term.args):
+            gap = affine(term.args[0] - term.args[1], reals)
+            if gap is not None:
+                return apply(term.op, stand_in(gap), ZERO)
+        return rebuild(term, [visit(arg) for arg in term.args])
+
+    return [visit(term) for term in terms]
+
+
+def _forms(terms: Iterable[Term], reals: Set[str]) -> dict[Term, Form | None]:
+    found: dict[Term, Form | None] = {}
+    for node in postorder(terms, lambda node: not reals.isdisjoint(node.names)):
+        if reals.isdisjoint(node.names):
+            found[node] = {} if node is ZERO else {CONSTANT: node}
+        elif node.op == "var":
+            found[node] = {node.label: ONE}
+        else:
+            parts = [form for arg in node.args if (form := found[arg]) is not None]
+            found[node] = _combined(node.op, parts) if len(parts) == len(node.args) else None
+    return found
+
+
+def _combined(op: str, parts: list[Form]) -> Form | None:
+    if op in ("-", "neg"):
+        op, parts = "+", [*parts[:-1], scaled(parts[-1], Term.__neg__)]
+    if op == "+":
+        summands: dict[str, list[Term]] = {}
+        for part in parts:
+            for name, coefficient in part.items():
+                summands.setdefault(name, []).append(coefficient)
+        sums = {name: apply("+", *terms) for name, terms in summands.items()}
+        return {name: total for name, total in sums.items() if total is not ZERO}
+    if op == "*":
+        *fixed, last = sorted(parts, key=varies)
+        factor = apply("*", *(part.get(CONSTANT, ZERO) for part in fixed))
+        return None if any(map(varies, fixed)) else scaled(last, factor.__mul__)
+    if op == "/" and not varies(parts[1]):
+        return scaled(parts[0], lambda coefficient: coefficient / parts[1].get(CONSTANT, ZERO))
+    return None

@@ -1,0 +1,259 @@
+"""Answers from the Gaussian of one row."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from importlib import import_module
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sitcalc.evaluate.arrays import ArrayFunction, Floats, as_truths
+from sitcalc.evaluate.block import (
+    SAMPLING_AIM,
+    Block,
+    Estimate,
+    ImpossibleCondition,
+    Settings,
+    Unsuited,
+)
+from sitcalc.evaluate.breaks import Piece
+from sitcalc.evaluate.distributions import branches
+from sitcalc.evaluate.gaussian.combinations import combinations
+from sitcalc.evaluate.gaussian.forms import CONSTANT, affine, as_term, degree, varies, with_forms
+from sitcalc.evaluate.gaussian.moves import number
+from sitcalc.evaluate.gaussian.normal import EPSILON, LOG_ROOT_TAU, triangular
+from sitcalc.evaluate.gaussian.rows import Row
+from sitcalc.evaluate.gaussian.tails import log_mass, log_sum, log_tail
+from sitcalc.evaluate.operations import Draw
+from sitcalc.evaluate.steps import Run
+from sitcalc.limits import check_deadline
+from sitcalc.terms import ONE, TRUE, ZERO, Term, apply, const, substitute, value_of, var
+from sitcalc.values import Value, holds, to_float
+
+Result = TypeVar("Result")
+
+_STANDARD = branches(apply("normal", ZERO, ONE))
+_LOT = 1 << 16
+_MOST_SAMPLES = 1 << 26
+_MOST_NODES = 1 << 17
+
+
+class Answer(NamedTuple):
+    """A conditional probability, and the log of the probability of its condition."""
+
+    chance: Estimate
+    log_given: float = 0.0
+    given_error: float = 0.0
+    is_possible: bool = True
+
+
+NO_CONDITION = Answer(Estimate(0.0, 0.0, "closed-form"), -math.inf, is_possible=False)
+
+
+class Marginal:
+    """The joint law of `terms` in a row. `rounding` bounds the error of each combination."""
+
+    def __init__(self, row: Row, terms: Sequence[Term], settings: Settings) -> None:
+        self._combinations = found = combinations(row, terms)
+        self.terms, self.names, self.settings = found.terms, found.names, settings
+        self.mean, self._factor, self.rounding = row.normal.joint(found.matrix)
+
+    @cached_property
+    def root(self) -> Floats:
+        """A triangular factor of the covariance."""
+        if len(self.names) == 1:
+            return np.array([[math.hypot(*self._factor[0].tolist())]])
+        padded = np.pad(self._factor, [(0, 0), (0, len(self.names))])
+        return triangular(padded)
+
+    def probability(self) -> Answer:
+        """Of the first term, given the second."""
+        if not self.names:
+            formula, given = (holds(value_of(term, {})) for term in self.terms)
+            chance = Estimate(float(formula), 0.0, "closed-form")
+            return Answer(chance, is_possible=formula) if given else NO_CONDITION
+        if len(self.names) == 1:
+            with suppress(Unsuited):
+                return self._on_a_line()
+        drift = self._drift()
+        try:
+            answer = self._delegated(_conditional)
+        except Unsuited:
+            answer = self._sampled()
+        drift /= math.exp(answer.log_given) or 1.0
+        chance = answer.chance._replace(error=answer.chance.error + drift)
+        return answer._replace(chance=chance, given_error=answer.given_error + drift)
+
+    def expectation(self) -> float:
+        """A polynomial is integrated exactly, by Gauss and Hermite's rule."""
+        (term,), count = self.terms, len(self.names)
+        if not count:
+            return to_float(number(term, {}))
+        power = degree(term)
+        if power <= 3:
+            nodes = math.sqrt(count) * np.concatenate([np.eye(count), -np.eye(count)], axis=1)
+            return float(np.mean(self._centred(nodes)))
+        if power < 200 and (power // 2 + 1) ** count <= _MOST_NODES:
+            points, weights = np.polynomial.hermite_e.hermegauss(int(power) // 2 + 1)
+            grid = np.indices([len(points)] * count).reshape(count, -1)
+            return float(
+                np.average(self._centred(points[grid]), weights=weights[grid].prod(axis=0))
+            )
+        return self._delegated(lambda block, terms: block.expectation(*terms))
+
+    def atoms(self) -> dict[tuple[Value, ...], float]:
+        if not self.names:
+            return {tuple(value_of(term, {}) for term in self.terms): 1.0}
+        if any(varies(affine(term, set(self.names)) or {}) for term in self.terms):
+            return {}
+        if len(self.names) > 1:
+            return self._delegated(lambda block, terms: block.atoms(terms))
+        found: dict[tuple[Value, ...], float] = {}
+        for piece in self._combinations.pieces:
+            if not any(term.names for term in piece.terms):
+                values = tuple(value_of(term, {}) for term in piece.terms)
+                found[values] = found.get(values, 0.0) + math.exp(self._mass(piece)[0])
+        return found
+
+    def density(self, points: Floats) -> Floats:
+        form = affine(self.terms[0], set(self.names))
+        if form is None:
+            return self._delegated(lambda block, terms: block.density(terms[0], points))
+        if not varies(form):
+            return np.zeros_like(points)
+        slope, offset = (to_float(number(form.get(n, ZERO), {})) for n in (*self.names, CONSTANT))
+        deviation = abs(slope) * self._deviation
+        distance = (points - offset - slope * self.mean[0]) / deviation
+        return np.exp(-distance * distance / 2 - LOG_ROOT_TAU) / deviation
+
+    def sample(self, count: int, random: np.random.Generator) -> list[NDArray[Any]]:
+        draws = self.mean[:, None] + self.root @ random.standard_normal((len(self.names), count))
+        columns = self._function(dict(zip(self.names, draws, strict=True)))
+        return [np.broadcast_to(column, count) for column in columns]
+
+    @cached_property
+    def _function(self) -> ArrayFunction:
+        return ArrayFunction(self.terms)
+
+    @cached_property
+    def _deviation(self) -> float:
+        return max(math.hypot(*self._factor[0].tolist()), 1e-300)
+
+    def _centred(self, nodes: Floats) -> Floats:
+        """The term at standard `nodes`. The mean is put in exactly, so a variance cannot cancel."""
+        means = zip(self.names, self.mean.tolist(), strict=True)
+        moved = substitute(self.terms[0], {name: var(name) + const(mean) for name, mean in means})
+        gathered = with_forms([moved], set(self.names), as_term)
+        return ArrayFunction(gathered)(dict(zip(self.names, self.root @ nodes, strict=True)))[0]
+
+    def _on_a_line(self) -> Answer:
+        sides: tuple[list[tuple[float, float]], ...] = ([], [])
+        for piece in self._combinations.pieces:
+            formula, given = (holds(value_of(term, {})) for term in piece.terms)
+            if given:
+                sides[formula].append(self._mass(piece))
+        logs = [log_sum([log for log, _ in side]) for side in sides]
+        total = log_sum(logs)
+        if not any(sides):
+            return NO_CONDITION
+        if total == -math.inf:
+            raise Unsuited("the condition is too far out for floats")
+        against, chance = (math.exp(log - total) for log in logs)
+        doubts = [sum(math.exp(min(doubt - total, 0.0)) for _, doubt in side) for side in sides]
+        slack = (against * doubts[1] + chance * doubts[0]) / max(1 - sum(doubts), EPSILON)
+        error = slack + 4 * EPSILON * chance * (1 + abs(total)) if all(sides) else 0.0
+        estimate = Estimate(chance, error, "closed-form")
+        if self.terms[1] is TRUE:
+            return Answer(estimate, is_possible=bool(sides[1]))
+        return Answer(estimate, total, sum(doubts), bool(sides[1]))
+
+    def _mass(self, piece: Piece) -> tuple[float, float]:
+        """The log of a piece's probability, and of the error in that.
+
+        A small shift changes it by a factor; a larger one at most by what lies near its ends.
+        """
+        mean, deviation, rounding = float(self.mean[0]), self._deviation, float(self.rounding[0])
+        low, high = ((to_float(end) - mean) / deviation for end in piece[:2])
+        ends = [abs(end) for end in (low, high) if math.isfinite(end)]
+        width = to_float(piece.high - piece.low) / deviation if len(ends) == 2 else math.inf
+        log = log_mass(low, high, width) if low != high or ends else -math.inf
+        shift = rounding / deviation + 128 * EPSILON
+        reach = 1 + max(low, -high, 0.0)
+        by_factor = 2 * shift * reach * reach
+        near = log_sum([log_tail(end / (1 + shift) - shift / (1 + shift)) for end in ends])
+        return log, min(log + math.log(by_factor), near + 1) if by_factor < 0.1 else near + 1
+
+    def _drift(self) -> float:
+        """How far rounding may have moved the joint law, in total variation."""
+        if not np.all(np.abs(self.root.diagonal()) > self.rounding):
+            raise Unsuited("the Gaussian is too flat for floats")
+        return float((np.abs(np.linalg.inv(self.root)) @ self.rounding).sum())
+
+    def _delegated(self, question: Callable[[Block, list[Term]], Result]) -> Result:
+        """Ask a block that integrates, with each combination made of standard normal draws."""
+        count = len(self.names)
+        if count > 3:
+            raise Unsuited("the question is about more than three combinations")
+        draws = [var(f"u{i}") for i in range(count)]
+        rows = zip(self.names, self.mean.tolist(), self.root.tolist(), strict=True)
+        whitened = {
+            name: apply("+", const(mean), *map(Term.__mul__, map(const, row), draws))
+            for name, mean, row in rows
+        }
+        terms = [substitute(term, whitened) for term in self.terms]
+        terms = with_forms(terms, {draw.label for draw in draws}, as_term)
+        return question(_standard(count, self.settings), terms)
+
+    def _sampled(self) -> Answer:
+        """Wilson's interval at four standard errors, which holds when few samples hit, too."""
+        random = np.random.default_rng(self.settings.seed)
+        aim = self.settings.tolerance or SAMPLING_AIM
+        hits = kept = 0
+        for drawn in range(_LOT, _MOST_SAMPLES + 1, _LOT):
+            check_deadline()
+            formula, given = map(as_truths, self.sample(_LOT, random))
+            hits, kept = hits + int((formula & given).sum()), kept + int(given.sum())
+            chance, error = _wilson(hits, kept)
+            if error <= 0.99 * aim:
+                share, doubt = (1.0, 0.0) if self.terms[1] is TRUE else _wilson(kept, drawn)
+                return Answer(Estimate(chance, error, "sampling"), math.log(share), doubt / share)
+            if (
+                kept > 1000
+                and min(hits, kept - hits) > 100
+                and drawn * (error / aim) ** 2 > 2 * _MOST_SAMPLES
+            ):
+                break
+        raise Unsuited("sampling cannot reach the tolerance")
+
+
+def _wilson(hits: int, count: int) -> tuple[float, float]:
+    """The estimate is never 0 or 1, which samples cannot show."""
+    centre = (hits + 8) / (count + 16)
+    radius = 4 * math.sqrt(hits * (count - hits) / max(count, 1) + 4) / (count + 16)
+    estimate = (hits + 0.5) / (count + 1)
+    return estimate, radius + abs(centre - estimate)
+
+
+def _standard(count: int, settings: Settings) -> Block:
+    name = "Piecewise" if count == 1 else "Nested"
+    kind = getattr(import_module(f"sitcalc.evaluate.{name.lower()}"), name)
+    return kind.of(Run.of(*(Draw(f"u{i}", _STANDARD) for i in range(count))), settings)
+
+
+def _conditional(block: Block, terms: list[Term]) -> Answer:
+    formula, given = terms
+    try:
+        chance = block.probability(formula, given)
+    except ImpossibleCondition:
+        return NO_CONDITION
+    if given is TRUE:
+        return Answer(chance, is_possible=chance.value > 0)
+    share = block.probability(given)
+    if not share.value > 0:
+        raise Unsuited("the condition is too far out for floats")
+    return Answer(chance, math.log(share.value), share.error / share.value, chance.value > 0)

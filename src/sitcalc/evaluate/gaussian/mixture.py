@@ -1,0 +1,183 @@
+"""The block: a table of modes, with a Gaussian in each row."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, reduce, wraps
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sitcalc.errors import LimitExceeded
+from sitcalc.evaluate.arrays import Floats
+from sitcalc.evaluate.block import (
+    AIM,
+    SAMPLING_AIM,
+    Block,
+    Estimate,
+    ImpossibleCondition,
+    Settings,
+    Unsuited,
+    worst,
+)
+from sitcalc.evaluate.distributions import Law
+from sitcalc.evaluate.families import ALL_REALS
+from sitcalc.evaluate.gaussian.marginal import Answer, Marginal
+from sitcalc.evaluate.gaussian.normal import EPSILON
+from sitcalc.evaluate.gaussian.plans import NORMAL
+from sitcalc.evaluate.gaussian.rows import BLANK, Row, advanced, fewest_densities
+from sitcalc.evaluate.gaussian.tails import log_sum
+from sitcalc.evaluate.operations import Draw
+from sitcalc.evaluate.steps import Run, Step
+from sitcalc.limits import check_deadline
+from sitcalc.operators import OPERATORS
+from sitcalc.terms import TRUE, Term
+from sitcalc.values import Fault, Value
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def _or_unsuited(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Terms are worked out here in branches that no world may take, so a fault proves nothing."""
+
+    @wraps(method)
+    def guarded(*args: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        try:
+            with np.errstate(all="ignore"):
+                return method(*args, **keywords)
+        except (Fault, LimitExceeded, np.linalg.LinAlgError) as reason:
+            check_deadline()
+            raise Unsuited(str(reason)) from None
+
+    return guarded
+
+
+class Gaussian(Block):
+    """Jointly normal values, given the values of some discrete ones."""
+
+    def __init__(self, rows: list[Row], settings: Settings) -> None:
+        self._rows, self._settings = rows, settings
+
+    @classmethod
+    def of(cls, run: Run, settings: Settings) -> Gaussian:
+        if not any(map(_draws_normal, run.steps)):
+            raise Unsuited("nothing is drawn from a normal law")
+        return cls([BLANK], settings).after(run)
+
+    @_or_unsuited
+    def after(self, run: Run) -> Gaussian:
+        block = Gaussian(advanced(self._rows, run), self._settings)
+        if not block._cut <= min(AIM, self._settings.tolerance or AIM) / 10:
+            raise Unsuited("the worlds beyond a guard may have gained weight")
+        return block
+
+    def log_weight(self) -> Estimate:
+        errors = (share * row.weight.error for row, share in self._shares)
+        error = sum(errors) + 2 * self._cut + 2 * EPSILON * abs(self._log_total)
+        return Estimate(self._log_total, error, "closed-form")
+
+    @_or_unsuited
+    def probability(self, formula: Term, given: Term = TRUE) -> Estimate:
+        answers = [marginal.probability() for marginal, _ in self._marginals([formula, given])]
+        logs = [row.weight.log + a.log_given for row, a in zip(self._live, answers, strict=True)]
+        total = log_sum(logs)
+        if total == -math.inf:
+            if self._log_cut > -math.inf:
+                raise Unsuited("the condition may hold beyond a guard")
+            raise ImpossibleCondition
+        value, error = self._mixed(answers, [math.exp(log - total) for log in logs])
+        cut = 2 * math.exp(min(self._log_cut - total, 0.0))
+        if cut > 1e-6 * value and len(self._live[0].layout.reals) == 1:
+            raise Unsuited("the question is about the worlds near a guard")
+        method = worst(answer.chance.method for answer in answers)
+        if not error + cut <= (self._settings.tolerance or SAMPLING_AIM):
+            raise Unsuited("rounding has taken too many digits")
+        if any(answer.is_possible for answer in answers):
+            value = max(value, 5e-324)
+        return Estimate(min(value, 1.0), error + cut, method)
+
+    @_or_unsuited
+    def expectation(self, term: Term) -> float:
+        return sum(share * marginal.expectation() for marginal, share in self._marginals([term]))
+
+    @_or_unsuited
+    def atoms(self, terms: Sequence[Term]) -> dict[tuple[Value, ...], float]:
+        found: dict[tuple[Value, ...], float] = {}
+        for marginal, share in self._marginals(terms):
+            for values, mass in marginal.atoms().items():
+                found[values] = found.get(values, 0.0) + share * mass
+        return found
+
+    @_or_unsuited
+    def density(self, term: Term, points: Floats) -> Floats:
+        parts = (share * marginal.density(points) for marginal, share in self._marginals([term]))
+        return reduce(np.add, parts)
+
+    @_or_unsuited
+    def sample(
+        self, terms: Sequence[Term], count: int, random: np.random.Generator
+    ) -> list[NDArray[Any]]:
+        marginals, shares = zip(*self._marginals(terms), strict=True)
+        counts = random.multinomial(count, np.array(shares) / sum(shares)).tolist()
+        parts = [
+            m.sample(n, random) for m, n in zip(marginals, counts, strict=True) if n or not count
+        ]
+        shuffled = random.permutation(count)
+        return [reduce(_joined, columns)[shuffled] for columns in zip(*parts, strict=True)]
+
+    @cached_property
+    def _live(self) -> list[Row]:
+        """Rows with more density factors are kept only in case these all lose their weight."""
+        return fewest_densities(self._rows)
+
+    @cached_property
+    def _log_total(self) -> float:
+        return log_sum([row.weight.log for row in self._live])
+
+    @cached_property
+    def _log_cut(self) -> float:
+        return log_sum([row.log_cut for row in self._live])
+
+    @property
+    def _cut(self) -> float:
+        return math.exp(min(self._log_cut - self._log_total, 0.0))
+
+    @property
+    def _shares(self) -> list[tuple[Row, float]]:
+        return [(row, math.exp(row.weight.log - self._log_total)) for row in self._live]
+
+    def _marginals(self, terms: Sequence[Term]) -> Iterator[tuple[Marginal, float]]:
+        for row, share in self._shares:
+            check_deadline()
+            yield Marginal(row, terms, self._settings), share
+
+    def _mixed(self, answers: list[Answer], shares: list[float]) -> tuple[float, float]:
+        """An error in a row's weight matters as far as its answer differs from the whole."""
+        if len(answers) == 1:
+            return answers[0].chance[:2]
+        parts = list(zip(self._live, answers, shares, strict=True))
+        value = sum(share * answer.chance.value for _, answer, share in parts) / sum(shares)
+        error = EPSILON * value * len(parts)
+        for row, answer, share in parts:
+            doubt = row.weight.error + answer.given_error + EPSILON * abs(row.weight.log)
+            spread = abs(answer.chance.value - value) * math.expm1(min(2 * doubt, 700))
+            error += share * (answer.chance.error + spread)
+        return value, error
+
+
+def _draws_normal(step: Step) -> bool:
+    draws = (operation for operation in step.operations if isinstance(operation, Draw))
+    laws = (branch.source for draw in draws for branch in draw.branches)
+    return any(isinstance(law, Law) and law.family in (NORMAL, ALL_REALS) for law in laws)
+
+
+def _joined(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
+    """End to end, by the rule that keeps truth values, symbols and numbers apart."""
+    count = len(first) + len(second)
+    is_first = np.arange(count) < len(first)
+    return OPERATORS["if"].numpy(
+        is_first, np.resize(first, count), np.resize(second[::-1], count)[::-1]
+    )

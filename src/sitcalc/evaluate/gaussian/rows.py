@@ -1,0 +1,186 @@
+"""The rows of a mixture, each a mode with its own Gaussian, and how a run changes them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sitcalc.evaluate.block import Unsuited, forbidden, no_world
+from sitcalc.evaluate.gaussian.choices import Test
+from sitcalc.evaluate.gaussian.moves import Guard, Layout, Move, World
+from sitcalc.evaluate.gaussian.normal import EPSILON, NOTHING, Evidence, Link, Normal
+from sitcalc.evaluate.gaussian.plans import MOST_ROWS, plan_for
+from sitcalc.evaluate.gaussian.stretches import SHORTEST, Stretch
+from sitcalc.evaluate.gaussian.support import Flat, is_zero
+from sitcalc.evaluate.gaussian.tails import log_sum, log_tail
+from sitcalc.evaluate.operations import Operation
+from sitcalc.evaluate.steps import START, Run
+from sitcalc.limits import check_deadline
+from sitcalc.terms import value_of
+
+# A guard is far away at this many deviations, beyond which there is less than 1e-12.
+_FAR = 7.1
+
+
+class Row(NamedTuple):
+    """`flat` is the support of `normal`, or None if that is not singular.
+
+    `log_cut` bounds the weight of the worlds that were on the other side of a guard. They may have
+    gone anywhere since, so each later reading is taken to fit them perfectly.
+    """
+
+    layout: Layout
+    values: World
+    normal: Normal
+    flat: Flat | None = None
+    weight: Evidence = Evidence(0.0, 0.0)
+    densities: int = 0
+    log_cut: float = -math.inf
+
+    def weighed(self, common: float, evidence: Evidence) -> Row:
+        """`common` is the factor that does not depend on the real values."""
+        log = self.weight.log + common + evidence.log
+        error = self.weight.error + evidence.error + EPSILON * (abs(log) + 4 * abs(common))
+        if not math.isfinite(log):
+            raise Unsuited("a weight is out of the range of floats")
+        return self._replace(weight=Evidence(log, error), log_cut=self.log_cut + common)
+
+
+BLANK = Row(Layout(), {}, NOTHING)
+
+
+def advanced(rows: Iterable[Row], run: Run) -> list[Row]:
+    """Each row runs ahead alone as far as it can, and waits for the others where it may split."""
+    order = run.order.tolist()
+    waiting = {0: list(rows)}
+    ends: list[tuple[int, Operation]] = []
+    while waiting and (position := min(waiting)) < len(order):
+        for row in _merged(waiting.pop(position)):
+            check_deadline()
+            if len(order) - position >= SHORTEST and run.index[position] != START:
+                stretch = Stretch(run, order, position, row.layout, row.values)
+                if stretch.moves:
+                    waiting.setdefault(stretch.end, []).append(_across(row, stretch))
+                    continue
+            for outcome in _outcomes(row, run, position):
+                if isinstance(outcome, Row):
+                    waiting.setdefault(position + 1, []).append(outcome)
+                else:
+                    ends = [(position, outcome)]
+    if not waiting:
+        raise no_world(run, *ends[0])
+    return _merged(waiting[len(order)])
+
+
+def _across(row: Row, stretch: Stretch) -> Row:
+    normal, common, evidence = stretch.filtered(row.normal)
+    flat, densities = stretch.support(row.flat), row.densities + stretch.densities
+    row = row.weighed(common, evidence)
+    layout, values = stretch.layout, stretch.values
+    return _settled(Row(layout, values, normal, flat, row.weight, densities, row.log_cut))
+
+
+def _outcomes(row: Row, run: Run, position: int) -> Iterator[Row | Operation]:
+    """The rows after one step, and for an outcome with no weight the operation that took it."""
+    cuts: list[float] = []
+
+    def world() -> World:
+        return {**row.values, **run.slots_at(position)}
+
+    def answer(test: Test) -> Any:
+        if not isinstance(test, Guard):
+            return value_of(test, world())
+        sign, log_cut = _side(test, row, run, position)
+        cuts.append(row.weight.log + log_cut)
+        return sign
+
+    plan = plan_for(run.steps[run.order[position]], row.layout, answer)
+    if cuts:
+        row = row._replace(log_cut=log_sum([row.log_cut, *cuts]))
+    if plan.needs_all_worlds and row.log_cut > -math.inf:
+        raise Unsuited("the worlds beyond a guard may be all that count")
+    if plan.violation:
+        operation, known = plan.violation
+        values = {name: value_of(term, world()) for name, term in known.items()}
+        raise forbidden(run, position, operation, {**row.values, **values})
+    if plan.last:
+        yield plan.last
+    for move in plan.moves:
+        yield _moved(row, move, run, position)
+
+
+def _side(guard: Guard, row: Row, run: Run, position: int) -> tuple[int, float]:
+    """The answer to a guard, and the log of the share of the row for which it is wrong."""
+    matrix, offset, _ = guard.rows.at(run, position, row.values)
+    mean, factor, rounding = row.normal.joint(matrix, offset)
+    deviation, margin = math.hypot(*factor[0].tolist()), float(rounding[0])
+    if guard.is_tie:
+        return int(deviation > 1000 * margin), -math.inf
+    distance = (abs(float(mean[0])) - margin) / (deviation + margin + 1e-300)
+    return (int(np.sign(mean[0])), log_tail(distance)) if distance > _FAR else (0, -math.inf)
+
+
+def _moved(row: Row, move: Move, run: Run, position: int) -> Row | Operation:
+    matrix, offset, common = move.rows.at(run, position, row.values)
+    flat, exact = row.flat, 0
+    if not (move.is_still or (flat is None and move.keeps_rank)):
+        image = move.support_after(flat, {**row.values, **run.slots_at(position)})
+        if image is None:
+            return move.exact[-1][1]
+        # A reading of what is known already is a mass of 1, and leaves the Gaussian alone.
+        kept = np.array([True] * (len(offset) - len(image.news)) + image.news[::-1], bool)
+        flat, exact, matrix, offset = image.flat, sum(image.news), matrix[kept], offset[kept]
+    normal, evidence = row.normal.through(Link(matrix, offset, len(move.outputs), exact))
+    values = move.values_after(row.values, run, position)
+    densities = row.densities + move.densities + exact
+    moved = Row(move.layout, values, normal, flat, row.weight, densities, row.log_cut)
+    return _settled(moved.weighed(common, evidence))
+
+
+def _settled(row: Row) -> Row:
+    """A coordinate that has stopped varying becomes an exact value, and may be a coefficient."""
+    flat, names = row.flat, row.layout.reals
+    if flat is None or row.log_cut > -math.inf:
+        return row
+    kept = [i for i in range(len(names)) if not all(is_zero(way[i]) for way in flat.directions)]
+    if len(kept) == len(names):
+        return row
+    known = {name: flat.origin[i] for i, name in enumerate(names) if i not in kept}
+    origin, *directions = (tuple(v[i] for i in kept) for v in (flat.origin, *flat.directions))
+    smaller = Flat(origin, tuple(map(kept.index, flat.pivots)), tuple(directions))
+    return row._replace(
+        layout=row.layout._replace(reals=tuple(names[i] for i in kept)),
+        values={**row.values, **known},
+        normal=row.normal.only(kept),
+        flat=smaller if len(directions) < len(kept) else None,
+    )
+
+
+def _merged(rows: list[Row]) -> list[Row]:
+    if len(rows) == 1:
+        return rows
+    alike: dict[Any, list[Row]] = {}
+    for row in rows:
+        numbers = row.normal.mean.tobytes(), row.normal.factor.tobytes()
+        key = row.layout, frozenset(row.values.items()), row.flat, numbers
+        alike.setdefault(key, []).append(row)
+    if len(alike) > MOST_ROWS:
+        raise Unsuited("there are too many modes")
+    return [_sum_of(fewest_densities(group)) for group in alike.values()]
+
+
+def _sum_of(rows: list[Row]) -> Row:
+    if len(rows) == 1:
+        return rows[0]
+    log = log_sum([row.weight.log for row in rows])
+    error = max(row.weight.error for row in rows) + EPSILON * (abs(log) + 2)
+    log_cut = log_sum([row.log_cut for row in rows])
+    return rows[0]._replace(weight=Evidence(log, error), log_cut=log_cut)
+
+
+def fewest_densities(rows: list[Row]) -> list[Row]:
+    fewest = min(row.densities for row in rows)
+    return [row for row in rows if row.densities == fewest]

@@ -1,0 +1,101 @@
+"""The flat on which a singular Gaussian lives, in exact numbers.
+
+Floats cannot tell a variance of 0 from a rounding error. Whether `x = y` has mass, and whether an
+exact reading says anything new, is decided here instead.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from gmpy2 import mpq
+
+from sitcalc.reals import compare, shorten
+from sitcalc.values import Number
+
+Vector = tuple[Number, ...]
+
+NOUGHT, UNIT = mpq(0), mpq(1)
+
+
+class Flat(NamedTuple):
+    """The points `origin + sum(x[pivot] * direction)`: the coordinates at `pivots` are free."""
+
+    origin: Vector
+    pivots: tuple[int, ...]
+    directions: tuple[Vector, ...]
+
+
+class Image(NamedTuple):
+    """`flat` is None for the whole space. `news` says which exact readings were not known."""
+
+    flat: Flat | None
+    news: list[bool]
+
+
+def is_zero(number: Number) -> bool:
+    return not number if type(number) is mpq else compare(number, NOUGHT) == 0
+
+
+def echelon(vectors: Iterable[Vector]) -> dict[int, Vector]:
+    """A basis of the span. Each vector is 1 at its own pivot and 0 at those of the others."""
+    basis: dict[int, Vector] = {}
+    for vector in vectors:
+        if len(basis) == len(vector):
+            break
+        vector = _reduced(vector, basis)
+        pivot = next((place for place, entry in enumerate(vector) if not is_zero(entry)), None)
+        if pivot is not None:
+            new = {pivot: _normalised(vector, pivot)}
+            basis = {place: _reduced(old, new) for place, old in basis.items()} | new
+    return dict(sorted(basis.items()))
+
+
+def image(
+    flat: Flat | None, matrix: Sequence[Vector], offset: Vector, readings: int
+) -> Image | None:
+    """Where `matrix @ (x, noise) + offset` lies, for x on `flat`, if its first rows are read as 0.
+
+    None if they cannot all be 0.
+    """
+    columns = list(zip(*matrix, strict=True))
+    if flat is not None:
+        noise = columns[len(flat.origin) :]
+        offset = _mixed(columns, flat.origin, offset)
+        columns = [_mixed(columns, way, (NOUGHT,) * len(offset)) for way in flat.directions] + noise
+    basis = echelon(columns)
+    origin = _reduced(offset, basis)
+    if not all(map(is_zero, origin[:readings])):
+        return None
+    news = [place in basis for place in range(readings)]
+    free = {place - readings: way[readings:] for place, way in basis.items() if place >= readings}
+    if len(free) == len(origin) - readings:
+        return Image(None, news)
+    return Image(Flat(origin[readings:], tuple(free), tuple(free.values())), news)
+
+
+def _mixed(columns: Sequence[Vector], weights: Vector, start: Vector) -> Vector:
+    for column, weight in zip(columns, weights, strict=False):
+        start = _added(start, weight, column)
+    return start
+
+
+def _added(vector: Vector, weight: Number, other: Vector) -> Vector:
+    if not weight:
+        return vector
+    return tuple([shorten(a + weight * b) if b else a for a, b in zip(vector, other, strict=True)])
+
+
+def _reduced(vector: Vector, basis: dict[int, Vector]) -> Vector:
+    """Zeros are written, not computed: an irrational number minus itself is only an interval."""
+    for pivot, way in basis.items():
+        if vector[pivot]:
+            vector = _added(vector, -vector[pivot], way)
+            vector = (*vector[:pivot], NOUGHT, *vector[pivot + 1 :])
+    return vector
+
+
+def _normalised(vector: Vector, pivot: int) -> Vector:
+    rest = (shorten(entry / vector[pivot]) if entry else entry for entry in vector[pivot + 1 :])
+    return (*[NOUGHT] * pivot, UNIT, *rest)
