@@ -2,67 +2,110 @@
 
 from __future__ import annotations
 
+import bisect
 import math
 import sys
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 from gmpy2 import mpq
 from numpy.typing import NDArray
 
 from sitcalc.evaluate.arrays import Floats, to_array
-from sitcalc.evaluate.block import Block, Estimate, ImpossibleCondition, Settings, Unsuited
+from sitcalc.evaluate.block import (
+    AIM,
+    Block,
+    Estimate,
+    ImpossibleCondition,
+    NoBelief,
+    Settings,
+    Unsuited,
+)
 from sitcalc.evaluate.steps import Run
 from sitcalc.evaluate.table.kernels import Row
 from sitcalc.evaluate.table.methods import Joint, joint_after, survey
-from sitcalc.evaluate.table.weights import GRADED_LOGS, GRADED_RATIONALS, LOGS, RATIONALS, Weights
+from sitcalc.evaluate.table.scalars import as_number
+from sitcalc.evaluate.table.tails import Tails, cut
+from sitcalc.evaluate.table.weights import (
+    GRADED_LOGS,
+    GRADED_RATIONALS,
+    LOGS,
+    RATIONALS,
+    Weights,
+)
 from sitcalc.terms import TRUE, Term
-from sitcalc.values import Fault, Value, holds, to_float
+from sitcalc.values import Value, holds, to_float
+
+Answer = TypeVar("Answer")
 
 _ROUNDING = 4 * sys.float_info.epsilon
+
+# In nats: how far a first window reaches, and how far the widest does.
+_FIRST_MARGIN, _LAST_MARGIN = 32.0, 2.0**24
+# The logs of the shares that may be lost: of all weight, of a formula's own, and of no account.
+_OF_ALL, _OF_OWN, _BELOW_FLOATS = math.log(1e-12), math.log(1e-7), -750.0
 
 
 @dataclass(frozen=True)
 class Table(Block):
-    """`operations` counts those done so far, each of which may have rounded."""
+    """`operations` counts those so far, each of which may have rounded."""
 
     joint: Joint
     weights: Weights
+    settings: Settings
     operations: int
+    tails: Tails | None = None
 
     @classmethod
     def of(cls, run: Run, settings: Settings) -> Table:
         found = survey(run)
         weights = GRADED_LOGS if found.is_graded else LOGS
-        return Table(joint_after(run, found, weights), weights, len(run) + len(found.variables))
+        if not found.has_wide_draws:
+            joint = joint_after(run, found, weights)
+            return Table(joint, weights, settings, len(run) + len(found.variables))
+        try:
+            table = _cut_table([run], weights, settings, _FIRST_MARGIN)
+        except NoBelief as stop:
+            raise _first_stop(run, weights, settings) or stop from None
+        return table._far_enough(lambda table: (table, table._lost - _OF_ALL))._vouched_for()
 
     def after(self, run: Run) -> Table:
-        if survey(run).is_graded and self.weights is LOGS:
-            raise Unsuited("this table does not count density factors")
-        return Table(self.joint.after(run), self.weights, self.operations + len(run))
+        found = survey(run)
+        if (found.is_graded and self.weights is LOGS) or (found.has_wide_draws and not self.tails):
+            raise Unsuited("this table was made for simpler steps")
+        operations = self.operations + len(run)
+        if not self.tails:
+            return Table(self.joint.after(run), self.weights, self.settings, operations)
+        tails = self.tails.after(run)
+        try:
+            joint = self.joint.after(cut(run, tails.windows))
+        except NoBelief:
+            raise Unsuited("the worlds that are left may lie outside the windows") from None
+        return replace(self, joint=joint, operations=operations, tails=tails)._vouched_for()
 
     def log_weight(self) -> Estimate:
-        total, scale = self.joint.total()
-        log = float(total[0].real) + scale
-        return Estimate(log, _ROUNDING * (self.operations + abs(log)), "sum")
+        log = self._log_total
+        return Estimate(log, self._rounding(log) + math.exp(self._lost), "sum")
 
     def probability(self, formula: Term, given: Term = TRUE) -> Estimate:
-        rows, weights = self.joint.joint([given & formula, given])
-        logs = self.weights.leading(weights)
-        yes = np.logaddexp.reduce(logs[[holds(row[0]) for row in rows]], initial=-math.inf)
-        no = np.logaddexp.reduce(
-            logs[[not holds(row[0]) and holds(row[1]) for row in rows]], initial=-math.inf
-        )
-        if yes == no == -math.inf:
-            raise ImpossibleCondition
-        value = math.exp(yes - np.logaddexp(yes, no))
-        return Estimate(value, _ROUNDING * self.operations * value, "sum")
+        estimate = self._far_enough(lambda table: table._probability(formula, given))
+        if estimate is None or (self.tails and estimate.error > (self.settings.tolerance or AIM)):
+            raise Unsuited("the condition lies too far out in a tail")
+        return estimate
 
     def expectation(self, term: Term) -> float:
-        rows, masses = self._masses([term])
-        return math.fsum(_number(row[0]) * m for row, m in zip(rows, masses.tolist(), strict=True))
+        table, mean = self, math.nan
+        while True:
+            rows, masses = table._masses([term])
+            shares = masses * [to_float(as_number(value)) for (value,) in rows]
+            former, mean = mean, math.fsum(shares)
+            if table._lost == -math.inf or abs(mean - former) <= AIM * np.abs(shares).sum():
+                return mean
+            # A term may grow as fast as the tail falls, so widen until the mean stays put.
+            table = table._wider(0)
 
     def atoms(self, terms: Sequence[Term]) -> dict[tuple[Value, ...], float]:
         found: dict[Row, float] = {}
@@ -81,12 +124,74 @@ class Table(Block):
         chosen = random.choice(len(rows), count, p=masses)
         return [_array(column)[chosen] for column in zip(*rows, strict=True)]
 
+    @cached_property
+    def _log_total(self) -> float:
+        return self.joint.log_total()
+
+    @cached_property
+    def _lost(self) -> float:
+        """A bound on the log of the weight outside the windows, over that inside."""
+        return self.tails.lost - self._log_total if self.tails else -math.inf
+
+    def _rounding(self, log: float) -> float:
+        """Of a log-weight. Each operation rounds it by about as much as it moves it."""
+        return _ROUNDING * (self.operations + 8 + abs(log))
+
+    def _probability(self, formula: Term, given: Term) -> tuple[Estimate | None, float]:
+        """With it comes the number of nats by which the lost weight is too much for it."""
+        rows, weights = self.joint.joint([given & formula, given])
+        sums = dict.fromkeys([(True, True), (False, True), (False, False)], -math.inf)
+        for (both, condition), log in zip(
+            rows, self.weights.leading(weights).tolist(), strict=True
+        ):
+            case = holds(both), holds(condition)
+            sums[case] = LOGS.plus(sums[case], log)
+        yes, no, rest = sums.values()
+        total = LOGS.plus(yes, no)
+        lost = self._lost + LOGS.plus(total, rest)
+        if total == -math.inf:
+            if lost == -math.inf:
+                raise ImpossibleCondition
+            return None, 1.0
+        odds = math.exp(-abs(yes - no))
+        value = 1 / (1 + odds) if yes >= no else odds / (1 + odds)
+        shift = self._rounding(abs(self.joint.scale) + min(abs(yes - no), -_BELOW_FLOATS))
+        error = value * ((1 - value) * math.expm1(min(shift, 700)) + _ROUNDING)
+        allowed = min(total + _OF_ALL, max(yes + _OF_OWN, total + _BELOW_FLOATS))
+        return Estimate(
+            value, min(error + math.exp(min(lost - total, 0)), 1), "sum"
+        ), lost - allowed
+
     def _masses(self, terms: Sequence[Term]) -> tuple[list[Row], Floats]:
         rows, weights = self.joint.joint(terms)
         logs = self.weights.leading(weights)
         places = np.flatnonzero(logs > -math.inf)
         masses = np.exp(logs[places] - logs.max())
         return [rows[place] for place in places.tolist()], masses / masses.sum()
+
+    def _far_enough(self, attempt: Callable[[Table], tuple[Answer, float]]) -> Answer:
+        """Widens the windows while the attempt falls some nats short, as far as it can."""
+        table = self
+        while True:
+            answer, shortfall = attempt(table)
+            if shortfall <= 0:
+                return answer
+            try:
+                table = table._wider(shortfall)
+            except Unsuited:
+                return answer
+
+    def _wider(self, nats: float) -> Table:
+        assert self.tails
+        margin = 2 * self.tails.margin
+        while margin < min(self.tails.margin + nats, 64 * self.tails.margin):
+            margin *= 2
+        return _cut_table(self.tails.runs, self.weights, self.settings, margin)
+
+    def _vouched_for(self) -> Table:
+        if self._lost > math.log(min(self.settings.tolerance or AIM, AIM) / 2):
+            raise Unsuited("too much weight may lie outside the values that a table can hold")
+        return self
 
 
 def exact_probability(run: Run, formula: Term) -> mpq:
@@ -95,13 +200,38 @@ def exact_probability(run: Run, formula: Term) -> mpq:
     weights = GRADED_RATIONALS if found.is_graded else RATIONALS
     rows, masses = joint_after(run, found, weights).joint([formula])
     masses = weights.leading(masses)
-    return sum(masses[[holds(row[0]) for row in rows]], mpq(0)) / sum(masses)
+    return sum(masses[[holds(value) for (value,) in rows]], mpq(0)) / sum(masses)
 
 
-def _number(value: Value) -> float:
-    if isinstance(value, str):
-        raise Fault(f"the symbol `{value}` is used as a number")
-    return to_float(value)
+def _cut_table(runs: Sequence[Run], weights: Weights, settings: Settings, margin: float) -> Table:
+    """With windows that reach `margin` nats, or as much more as it takes to leave a world."""
+    while margin <= _LAST_MARGIN:
+        tails = Tails.of(runs, margin)
+        first, *later = (cut(run, tails.windows) for run in runs)
+        try:
+            joint = joint_after(first, survey(first), weights)
+            for run in later:
+                joint = joint.after(run)
+        except NoBelief:
+            if tails.lost == -math.inf:
+                raise
+            margin *= 4
+        else:
+            return Table(joint, weights, settings, sum(map(len, runs)), tails)
+    raise Unsuited("the worlds that matter lie too far out in a tail")
+
+
+def _first_stop(run: Run, weights: Weights, settings: Settings) -> NoBelief | None:
+    """Windows hold only values that may last to the end, so each shorter run needs its own."""
+
+    def stop(length: int) -> NoBelief | None:
+        try:
+            _cut_table([run.part(slice(length))], weights, settings, _FIRST_MARGIN)
+        except NoBelief as found:
+            return NoBelief(found.cause, int(run.index[length - 1]), found.axiom)
+        return None
+
+    return stop(bisect.bisect_left(range(len(run)), True, 1, key=lambda n: bool(stop(n))))
 
 
 def _array(values: Sequence[Value]) -> NDArray[Any]:

@@ -57,9 +57,8 @@ class Chain:
             chain, stretch = chain._through(part, stretch)
         return chain
 
-    def total(self) -> tuple[Array, float]:
-        """The total weight, as an array of one, over the exponential of a scale."""
-        return self.space.weights.total(self.vector[None], 1), self.scale
+    def log_total(self) -> float:
+        return float(self.space.weights.total(self.vector, 0).real) + self.scale
 
     def joint(self, terms: Sequence[Term]) -> tuple[list[Row], Array]:
         """The joint values of the terms, and weights in proportion to their probabilities."""

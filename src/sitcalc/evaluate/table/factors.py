@@ -39,7 +39,7 @@ def product(factors: Sequence[Factor], scope: Scope, sizes: Sizes, weights: Weig
             table = dense(table, codes, sizes[own[-1]], weights)
         if own != scope:
             table = table.reshape([sizes[node] if node in own else 1 for node in scope])
-        result = table if result is None else weights.times(result, table)
+        result = table if result is None else np.asarray(weights.times(result, table))
     return np.full((1,) * len(scope), weights.one, weights.dtype) if result is None else result
 
 

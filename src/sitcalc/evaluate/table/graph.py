@@ -80,9 +80,9 @@ class Graph:
         require_room(math.prod(map(self.sizes.__getitem__, scope)), self.weights)
         return self._summed(self._around(self.fresh, scope), scope)[0]
 
-    def total(self) -> tuple[Array, float]:
+    def log_total(self) -> float:
         total, scale = self._summed(self._around(self.fresh, self._groups), ())
-        return self.weights.times(total.reshape(1), self.constant), scale + self.scale
+        return float(total.real + self.constant.real) + scale + self.scale
 
     def extinction(self, run: Run) -> NoBelief | None:
         """The first point of `run` at which no world is left, if there is one."""
@@ -125,7 +125,7 @@ class Graph:
 
     def _summed(self, factors: Sequence[Factor], scope: Scope) -> tuple[Array, float]:
         left, scale = eliminated(factors, scope, self.sizes, self.weights)
-        return np.asarray(product(left, scope, self.sizes, self.weights)), scale
+        return product(left, scope, self.sizes, self.weights), scale
 
     def _is_empty(self, factors: Sequence[Factor]) -> bool:
         return not self.weights.alive(self._summed(factors, ())[0]).any()
@@ -162,7 +162,7 @@ class Graph:
             if factor.scope:
                 groups[cluster[factor.scope[0]]].factors.append(factor)
             else:
-                self.constant = self.weights.times(self.constant, np.asarray(factor.table).item())
+                self.constant = self.weights.times(self.constant, factor.table.item())
         for node in former - cluster.keys():
             self._groups.pop(node, None)
             del self.sizes[node]

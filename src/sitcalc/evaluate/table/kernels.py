@@ -12,7 +12,14 @@ from sitcalc.evaluate.block import Unsuited, Violation, faulty, forbidden
 from sitcalc.evaluate.distributions import Branch, Law
 from sitcalc.evaluate.operations import Assign, Draw, Forbid, Observe, Operation, Require, Weigh
 from sitcalc.evaluate.steps import Run
-from sitcalc.evaluate.table.scalars import PART, Function, Undefined, World, exact_function
+from sitcalc.evaluate.table.scalars import (
+    PART,
+    Function,
+    Undefined,
+    World,
+    as_number,
+    exact_function,
+)
 from sitcalc.evaluate.table.weights import Weight, Weights
 from sitcalc.terms import ZERO, var
 from sitcalc.values import Fault, Value, holds, is_rational
@@ -211,9 +218,7 @@ def _support(law: Law, window: Sequence[range] | None) -> Callable[[World], list
 
 
 def _whole(end: Value) -> int:
-    if isinstance(end, str):
-        raise Fault(f"the symbol `{end}` is used as a number")
-    return int(math.floor(end + mpq(1, 2)))
+    return int(math.floor(as_number(end) + mpq(1, 2)))
 
 
 _COMPILERS: dict[type, Callable[..., Compiled]] = {

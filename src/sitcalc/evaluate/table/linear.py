@@ -18,6 +18,8 @@ from sitcalc.evaluate.table.weights import LOGS, log_of
 
 # Weights stay between exp(-_REACH) and exp(_REACH).
 _REACH = 680.0
+# Scaling through square roots keeps the digits that adding `_REACH` to a logarithm would lose.
+_ROOT_OF_TOP = math.exp(_REACH / 2)
 # Rows that are further apart than this are carried in separate vectors.
 _BAND = 1000.0
 _MAX_BANDS = 4
@@ -25,7 +27,7 @@ _SHORTEST = 4
 
 
 class Linear(NamedTuple):
-    """`apply` multiplies plain weights by a matrix over exp(`scale`), and never adds to their sum."""
+    """`apply` multiplies plain weights by a matrix over exp(`scale`). Their sum never grows."""
 
     apply: Callable[[Floats], Floats]
     scale: float
@@ -107,10 +109,10 @@ def _in_bands(logs: Floats, span: float, applies: Sequence[Callable[[Floats], Fl
     results = []
     for top in np.arange(0, -span - 1, -_BAND):
         is_inside = (logs <= top) & (logs > top - _BAND)
-        vector = np.exp(np.where(is_inside, logs - top + _REACH, -math.inf))
+        vector = (np.exp(np.where(is_inside, logs - top, -math.inf) / 2) * _ROOT_OF_TOP) ** 2
         for apply in applies:
             vector = apply(vector)
-        results.append(log_of(vector) + (top - _REACH))
+        results.append(2 * log_of(np.sqrt(vector) / _ROOT_OF_TOP) + top)
     return np.logaddexp.reduce(results)
 
 

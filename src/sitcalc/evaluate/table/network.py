@@ -59,9 +59,12 @@ class Network:
             later._settle(run)
         return later
 
-    def total(self) -> tuple[Array, float]:
-        """The total weight, as an array of one, over the exponential of a scale."""
-        return self._graph.total()
+    @property
+    def scale(self) -> float:
+        return self._graph.scale
+
+    def log_total(self) -> float:
+        return self._graph.log_total()
 
     def joint(self, terms: Sequence[Term]) -> tuple[list[Row], Array]:
         """The joint values of the terms, and weights in proportion to their probabilities."""

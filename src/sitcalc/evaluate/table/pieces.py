@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -13,20 +13,23 @@ import numpy as np
 
 from sitcalc.evaluate.arrays import Integers
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.operations import Assign, Operation
+from sitcalc.evaluate.distributions import Law
+from sitcalc.evaluate.operations import Assign, Draw, Observe, Operation
 from sitcalc.evaluate.steps import Run
 from sitcalc.evaluate.table.factors import require_room
-from sitcalc.evaluate.table.kernels import Kernel, Offence, Outcomes, Row
+from sitcalc.evaluate.table.kernels import Kernel, Offence, Outcomes, Row, Windowed
 from sitcalc.evaluate.table.narrowing import narrowed
 from sitcalc.evaluate.table.readings import Reading
+from sitcalc.evaluate.table.scalars import PART
 from sitcalc.evaluate.table.weights import Array, Weights
 from sitcalc.limits import check_deadline
 from sitcalc.memo import Memo
-from sitcalc.terms import const, substitute
+from sitcalc.terms import Term, const, substitute
 from sitcalc.values import Value
 
 _MOST_CELLS = 2**18
 _CELLS_KEPT = 2**18
+_FEW_VALUES = 12
 
 # For each input: the axis that it varies along, or None, and its values there.
 Layout = tuple[tuple[int | None, Row], ...]
@@ -44,6 +47,9 @@ class Tabulated(NamedTuple):
     codes: Integers | None = None
     can_kill: bool = False
     offences: Mapping[int, Offence] = {}
+
+
+_SMALL_TABLES: Memo[Hashable, Tabulated] = Memo(1024)
 
 
 class Piece:
@@ -91,7 +97,7 @@ class Piece:
             slots = tuple(map(run.slots_at(position).__getitem__, self.slots))
         found = self._tables.get((slots, layout))
         if found is None:
-            found = self._tabulate(slots, layout)
+            found = self._borrowed(slots, layout)
             cells = 64 + len(found.values) + (0 if found.table is None else found.table.size)
             if self._cells_kept > _CELLS_KEPT:
                 self._tables, self._cells_kept = {}, 0
@@ -121,6 +127,18 @@ class Piece:
             return None
         return Tabulated((), line.reshape(shape), can_kill=not self._weights.alive(line).all())
 
+    def _borrowed(self, slots: Row, layout: Layout) -> Tabulated:
+        """Axioms for `lit(1)`, `lit(2)` and so on differ only in names, and share small tables."""
+        if sum([len(values) for _, values in layout]) > _FEW_VALUES:
+            return self._tabulate(slots, layout)
+        key = _shape(self.operation, self.slots + self.names), self._weights, slots, layout
+        found = _SMALL_TABLES.get(key)
+        if found is None:
+            found = self._tabulate(slots, layout)
+            if not found.offences and len(found.values) <= _FEW_VALUES:
+                _SMALL_TABLES.keep(key, found)
+        return found
+
     def _tabulate(self, slots: Row, layout: Layout) -> Tabulated:
         shape, rows = _cells(layout)
         outcomes: list[Outcomes] = []
@@ -149,10 +167,46 @@ class Piece:
 
 def pieces(operation: Operation, weights: Weights) -> list[Piece]:
     """An `Assign` has one for each variable, so that it couples only what its terms do."""
-    if isinstance(operation, Assign) and len(operation.values) > 1:
-        each = (replace(operation, values={name: term}) for name, term in operation.values.items())
-        return [Piece(assign, weights) for assign in each]
-    return [Piece(operation, weights)]
+    # They are kept on the operation, since many steps share it, as `cached_property` would do.
+    known = vars(operation).setdefault("pieces", {})
+    if weights not in known:
+        each = [operation]
+        if isinstance(operation, Assign) and len(operation.values) != 1:
+            each = [replace(operation, values=dict([item])) for item in operation.values.items()]
+        known[weights] = [Piece(part, weights) for part in each]
+    return known[weights]
+
+
+def _shape(operation: Operation, inputs: Sequence[str]) -> Hashable:
+    """It is the same for operations that differ only in the names of their variables."""
+    numbers: dict[Term, int] = {}
+    nodes: list[Hashable] = []
+
+    def number(term: Term) -> Hashable:
+        if not term.names:
+            return term
+        if term not in numbers:
+            label = inputs.index(term.label) if term.op == "var" else term.label
+            nodes.append((term.op, label, *map(number, term.args)))
+            numbers[term] = len(nodes)
+        return numbers[term]
+
+    branches = operation.branches if isinstance(operation, Draw | Observe) else ()
+    laws = [
+        isinstance(law := branch.source, Law)
+        and (law.family.name, not law.cut_low, not law.cut_high)
+        for branch in branches
+    ]
+    window = operation.window if isinstance(operation, Windowed) else None
+    is_lenient = any(name[0] == PART for name in operation.writes)
+    return (
+        type(operation),
+        window,
+        is_lenient,
+        tuple(laws),
+        tuple(map(number, operation.terms)),
+        tuple(nodes),
+    )
 
 
 def _cells(layout: Layout) -> tuple[list[int], list[Row]]:

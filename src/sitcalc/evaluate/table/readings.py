@@ -24,10 +24,8 @@ from sitcalc.terms import FALSE, ZERO, Term, apply, const, postorder, replace, v
 from sitcalc.values import Fault
 
 _COMPARISONS = frozenset(["=", "\\=", "<", "=<", ">", ">="])
-_STEADY = frozenset(
-    "var + - * / neg abs min max if not and or implies ** sqrt exp expm1 log lgamma logaddexp"
-    " ndtr log_ndtr case".split()
-)
+_STEADY = {"var", "if", "case", "not", "and", "or", "implies", "+", "-", "*", "/", "**", "neg"}
+_STEADY |= {"abs", "min", "max", "sqrt", "exp", "expm1", "lgamma", "logaddexp", "ndtr", "log_ndtr"}
 _MARGIN = const(1e-12)
 # Beyond this a float has too few decimals left for a difference such as `Z - h`.
 _LARGEST_SLOT = 1e6
@@ -44,7 +42,7 @@ class Reading:
         self.kernel, self._weights = kernel, weights
         self.slots = tuple(name for name in kernel.inputs if name[0] == "#")
         self.names = kernel.inputs[len(self.slots) :]
-        logs = _logs(kernel.operation)
+        logs = log_terms(kernel.operation)
         nodes = [node for node in postorder(logs, _has_slots) if _has_slots(node)]
         doubt = apply("or", *map(_doubt, nodes))
         self.has_ties = doubt is not FALSE
@@ -115,7 +113,7 @@ def _has_slots(term: Term) -> bool:
     return any(name[0] == "#" for name in term.names)
 
 
-def _logs(operation: Operation) -> list[Term]:
+def log_terms(operation: Operation) -> list[Term]:
     """The log-weight; for a graded reading, that of its mass and that of its density."""
     never = apply("log", ZERO)
     if isinstance(operation, Observe):

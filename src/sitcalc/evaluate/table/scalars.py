@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -14,7 +14,7 @@ import gmpy2
 from sitcalc.operators import OPERATORS
 from sitcalc.reals import Real
 from sitcalc.terms import Term, postorder, value_of
-from sitcalc.values import Fault, Value, holds
+from sitcalc.values import Fault, Number, Value, holds
 
 # A world maps names to values. It also remembers shared subterms, so it must not be changed.
 World = dict[Any, Any]
@@ -36,6 +36,7 @@ _FINE_OPERATORS: dict[str, Callable[..., Any]] = {
     "expm1": _FINE.expm1,
     "lgamma": lambda x: _FINE.lgamma(x)[0],
 }
+_VAST = frozenset(["exp", "**", "factorial", "ndtr"])
 _IRRATIONAL = frozenset(["log", "exp", "expm1", "lgamma", "logaddexp", "ndtr", "log_ndtr"])
 
 
@@ -48,8 +49,12 @@ class Undefined:
 
 def exact_function(term: Term) -> Function:
     """What `value_of` gives, several times faster."""
+    if term.value is not None:
+        return _constant(term.value)
     nodes = postorder([term], lambda node: node.value is None)
-    uses = Counter(arg for node in nodes for arg in node.args)
+    uses = dict.fromkeys(nodes, 0)
+    for arg in (arg for node in nodes if node.value is None for arg in node.args):
+        uses[arg] += 1
     compiled: dict[Term, Function] = {}
     for node in nodes:
         if node.value is not None:
@@ -75,10 +80,31 @@ def rounded_function(term: Term) -> Function:
     return lambda world: float(result(world))
 
 
+def log_function(term: Term) -> Function:
+    """The logarithm of the size of a term's exact value, as a float."""
+    number = _number(term)
+    return lambda world: _log(abs(number(world)))
+
+
+def is_vast(term: Term) -> bool:
+    """Whether its exact value may be slow to compute, or too small even for an interval."""
+    return any(node.op in _VAST for node in postorder([term]))
+
+
 def is_rounded(term: Term) -> bool:
     """Whether `rounded_function` would round more than the result."""
     nodes = postorder([term], lambda node: bool(_numeric_parts(node)))
     return bool(_numeric_parts(term)) and any(node.op in _IRRATIONAL for node in nodes)
+
+
+def as_number(value: Value) -> Number:
+    if isinstance(value, str):
+        raise Fault(f"the symbol `{value}` is used as a number")
+    return value
+
+
+def _log(size: Any) -> float:
+    return math.log(size) if 1e-300 < size < 1e300 else float(_FINE.log(size))
 
 
 def _constant(value: Any) -> Function:
@@ -157,9 +183,7 @@ def _number(term: Term) -> Function:
     exact = exact_function(term)
 
     def number(world: World) -> Any:
-        value = exact(world)
-        if isinstance(value, str):
-            raise Fault(f"the symbol `{value}` is used as a number")
+        value = as_number(exact(world))
         return _FINE.div(_FINE.add(value.low, value.high), 2) if type(value) is Real else value
 
     return number

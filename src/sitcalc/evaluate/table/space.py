@@ -38,7 +38,7 @@ class Extinct(Exception):
 
 @dataclass(eq=False, slots=True)
 class Support:
-    """Some rows of a space, by their `numbers`, with the links that have been followed from them."""
+    """Some rows of a space, by their `numbers`, with the links followed from them so far."""
 
     names: Names
     numbers: Integers

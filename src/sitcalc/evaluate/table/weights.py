@@ -16,7 +16,15 @@ from numpy.typing import NDArray
 from sitcalc.evaluate.arrays import Integers
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.logarithms import logarithm
-from sitcalc.evaluate.table.scalars import Function, World, exact_function, rounded_function
+from sitcalc.evaluate.table.scalars import (
+    Function,
+    World,
+    as_number,
+    exact_function,
+    is_vast,
+    log_function,
+    rounded_function,
+)
 from sitcalc.terms import Term
 from sitcalc.values import Fault
 
@@ -82,7 +90,8 @@ class Logs(Weights):
     max_cells = 2**24
 
     def function(self, weight: Term) -> Function:
-        log = rounded_function(logarithm(weight))
+        # A rational is computed exactly, and then has a logarithm however small it is.
+        log = rounded_function(logarithm(weight)) if is_vast(weight) else log_function(weight)
 
         def bounded(world: World) -> float:
             result: float = log(world)
@@ -196,9 +205,7 @@ class Rationals(Weights):
         exact = exact_function(weight)
 
         def rational(world: World) -> mpq:
-            value = exact(world)
-            if isinstance(value, str):
-                raise Fault(f"the symbol `{value}` is used as a number")
+            value = as_number(exact(world))
             if not isinstance(value, mpq):
                 raise Unsuited("a weight is not rational")
             return value

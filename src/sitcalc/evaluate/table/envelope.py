@@ -1,0 +1,173 @@
+"""A bound on the weight of the worlds in which one draw falls into some blocks of integers.
+
+Every variable is followed as an interval, one for each block, through the whole run. So the bound
+holds whatever is seen later, and evidence far out in a tail shows up where it lies.
+"""
+
+from __future__ import annotations
+
+import copy
+import math
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from sitcalc.evaluate.arrays import Floats
+from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.distributions import Law
+from sitcalc.evaluate.families import ALL_INTEGERS
+from sitcalc.evaluate.intervals import Interval, IntervalFunction
+from sitcalc.evaluate.operations import Assign, Draw, Drop, Forbid, Observe, Operation
+from sitcalc.evaluate.steps import START, Run, Step
+from sitcalc.evaluate.table.kernels import Windowed
+from sitcalc.evaluate.table.readings import log_terms
+from sitcalc.evaluate.table.weights import LOGS
+from sitcalc.limits import check_deadline
+from sitcalc.terms import ZERO, Term, var
+
+UNBOUNDED = 1e300
+_DRAWN = "_drawn"
+
+# Blocks that cover the integers as far as 2 ** 200, each about as long as it is far from 0.
+_EDGES = np.concatenate([np.arange(0, 64, 4), 2.0 ** np.r_[6:50, 50:201:3]])
+_LOWS = np.concatenate([-_EDGES[:0:-1], _EDGES[:-1]])
+ALL_BLOCKS = _LOWS, np.append(_LOWS[1:], _EDGES[-1])
+
+
+class Envelope:
+    """Block `i` has the integers from `starts[i]` up to, but without, `stops[i]`.
+
+    A prior is drawn once, so its variable is followed block by block. An action's draw may fall
+    into a block at any of its turns, so only its chance of doing so tells the blocks apart.
+    Arrays have a line for each block. Their columns are for a second fluent that is spread evenly.
+    """
+
+    def __init__(self, target: Draw, starts: Floats, stops: Floats) -> None:
+        self._target, self._blocks = target, (starts[:, None], stops[:, None])
+        self._box: dict[str, Interval] = {}
+        self._chance: Any = np.full((len(starts), 1), -math.inf)
+        self._least: Any = 0.0
+        self._most: Any = 0.0
+        self.may_offend = np.zeros(len(starts), bool)
+        self._has_columns = self._is_gone = False
+
+    @property
+    def bounds(self) -> Floats:
+        """For each block, an upper bound on the log of its weight."""
+        bounds = LOGS.total(np.minimum(_times(self._chance, self._most), UNBOUNDED), 1)
+        return np.where(self._is_gone, -math.inf, bounds)
+
+    @property
+    def diverges(self) -> bool:
+        """Whether an outermost block surely has weight that is not small."""
+        least = _times(self._chance, self._least)
+        return is_improper(self._target) and bool((least[[0, -1]] > -10).any())
+
+    def without(self, is_gone: Any) -> Envelope:
+        rest = copy.copy(self)
+        rest._is_gone = is_gone
+        return rest
+
+    def after(self, run: Run) -> Envelope:
+        later = copy.copy(self)
+        box = later._box = self._box.copy()
+        for position, step in enumerate(run):
+            check_deadline()
+            for slot in step.slots:
+                number = run.numerals.floats[run.first[position] + int(slot[1:])]
+                box[slot] = number, number
+            for operation, function in _functions(step):
+                with np.errstate(all="ignore"):
+                    later._do(operation, function(box), run.index[position] == START)
+        return later
+
+    def _do(self, operation: Operation, results: list[Interval], is_prior: bool) -> None:
+        if isinstance(operation, Assign):
+            self._box.update(zip(operation.values, results, strict=True))
+        elif isinstance(operation, Draw):
+            self._draw(operation, results, is_prior)
+        elif isinstance(operation, Forbid):
+            is_alive = _times(self._chance, self._most) > -math.inf
+            self.may_offend = self.may_offend | ((results[0][1] > 0) & is_alive).any(1)
+        else:
+            (least, most), *density = results
+            if density:
+                # A world where the reading has mass may outweigh all others, whatever its weight.
+                most = np.where(most > -math.inf, math.inf, density[0][1])
+            elif isinstance(operation, Observe) and operation.density is ZERO:
+                most = np.minimum(most, 0)
+            self._least, self._most = _times(self._least, least), _times(self._most, most)
+
+    def _draw(self, draw: Draw, ends: list[Interval], is_prior: bool) -> None:
+        low, high = _hull(draw, ends)
+        if draw is self._target:
+            inside, log_count = _inside(*self._blocks)
+            ((_, log_mass),) = _log_mass(draw)(self._box | {_DRAWN: inside})
+            chance = log_count + log_mass
+            chance = chance if is_improper(draw) else np.minimum(chance, 0)
+            self._chance = np.logaddexp(self._chance, chance)
+            low, high = inside if is_prior else (low, high)
+        elif isinstance(draw, Windowed):
+            low, high = np.float64([draw.window[0].start, draw.window[-1].stop - 1])
+            if is_improper(draw):
+                self._most, self._least = self._most + math.log(high - low + 1), -math.inf
+        elif is_improper(draw):
+            if self._has_columns:
+                raise Unsuited("more than two fluents are spread over all the integers")
+            (low, high), log_count = _inside(*(ends[None] for ends in ALL_BLOCKS))
+            self._most, self._has_columns = self._most + log_count, True
+        self._box[draw.name] = low, high
+
+
+def is_improper(draw: Draw) -> bool:
+    return any(isinstance(b.source, Law) and b.source.family is ALL_INTEGERS for b in draw.branches)
+
+
+def _times(a: Any, b: Any) -> Any:
+    """On logarithms, where 0 times anything is 0."""
+    with np.errstate(invalid="ignore"):
+        return np.fmax(a + b, -math.inf)
+
+
+def _inside(starts: Floats, stops: Floats) -> tuple[Interval, Floats]:
+    """The blocks, a little wider so that no rounding can hide a tie, and the log of each count."""
+    return (starts - 2**-10, stops - 1 + 2**-10), np.log(stops - starts)
+
+
+def _ends(draw: Draw) -> list[Term | None]:
+    sources = (branch.source for branch in draw.branches)
+    return [end for s in sources for end in (s.support if isinstance(s, Law) else (s, s))]
+
+
+def _hull(draw: Draw, known: list[Interval]) -> Interval:
+    results = iter(known)
+    ends = [next(results) if end else (-math.inf, math.inf) for end in _ends(draw)]
+    lows, highs = [low for low, _ in ends[::2]], [high for _, high in ends[1::2]]
+    return reduce(np.minimum, lows), reduce(np.maximum, highs)
+
+
+def _log_mass(draw: Draw) -> IntervalFunction:
+    """Of its laws. A window leaves its point masses alone."""
+    known = vars(draw)
+    if "log_mass" not in known:
+        laws = [branch for branch in draw.branches if isinstance(branch.source, Law)]
+        known["log_mass"] = IntervalFunction([Observe(var(_DRAWN), tuple(laws)).log_mass])
+    return known["log_mass"]
+
+
+def _functions(step: Step) -> list[tuple[Operation, IntervalFunction]]:
+    if Envelope not in step.compiled:
+        operations = [op for op in step.operations if not isinstance(op, Drop)]
+        step.compiled[Envelope] = [(op, IntervalFunction(_terms(op))) for op in operations]
+    return step.compiled[Envelope]
+
+
+def _terms(operation: Operation) -> list[Term]:
+    if isinstance(operation, Assign):
+        return list(operation.terms)
+    return (
+        list(filter(None, _ends(operation)))
+        if isinstance(operation, Draw)
+        else log_terms(operation)
+    )

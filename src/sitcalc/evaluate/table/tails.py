@@ -1,0 +1,150 @@
+"""Cuts each draw with too many values to a window, and bounds the weight that is left outside.
+
+The integers are covered with blocks. Those whose envelope comes within a `margin` of the highest
+are split again and again, and what remains of them is the window.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sitcalc.evaluate.arrays import Floats
+from sitcalc.evaluate.block import Unsuited, diverges
+from sitcalc.evaluate.operations import Draw
+from sitcalc.evaluate.steps import START, Run, Step
+from sitcalc.evaluate.table.envelope import ALL_BLOCKS, UNBOUNDED, Envelope
+from sitcalc.evaluate.table.kernels import MAX_VALUES, Windowed, is_wide
+from sitcalc.evaluate.table.weights import LOGS
+from sitcalc.memo import Memo
+
+Window = tuple[range, ...]
+
+_SHORT_BLOCK = 4
+_SPLITS = 16
+_LAST_WHOLE_FLOAT = 2.0**52
+
+
+@dataclass(frozen=True)
+class Tails:
+    """The `envelopes` are those of the blocks outside the `windows`.
+
+    `history` is the earlier history, if any, and the latest run, for cutting again further out.
+    """
+
+    windows: Mapping[Draw, Window]
+    envelopes: Sequence[Envelope]
+    margin: float
+    history: tuple[object, Run] | None
+
+    @staticmethod
+    def of(runs: Sequence[Run], margin: float) -> Tails:
+        """A world is lost by the first draw to leave its window, so earlier priors keep theirs."""
+        windows: dict[Draw, Window] = {}
+        priors: dict[Draw, Window] = {}
+        envelopes, history = [], None
+        for run in runs:
+            history = history, run
+        for draw, is_prior in _wide_draws(runs).items():
+            windows[draw], envelope = _window(draw, [cut(run, priors) for run in runs], margin)
+            priors |= {draw: windows[draw]} if is_prior else {}
+            envelopes.append(envelope)
+        return Tails(windows, envelopes, margin, history)
+
+    @property
+    def lost(self) -> float:
+        """An upper bound on the log of the weight outside the windows."""
+        bounds = np.concatenate([[-math.inf], *(envelope.bounds for envelope in self.envelopes)])
+        return float(LOGS.total(bounds, 0))
+
+    @property
+    def runs(self) -> list[Run]:
+        runs, history = [], self.history
+        while isinstance(history, tuple):
+            history, run = history
+            runs.append(run)
+        return runs[::-1]
+
+    def after(self, run: Run) -> Tails:
+        if not _wide_draws([run]).keys() <= self.windows.keys():
+            raise Unsuited("a new draw needs a window")
+        envelopes = [envelope.after(run) for envelope in self.envelopes]
+        return replace(self, envelopes=envelopes, history=(self.history, run))
+
+
+def cut(run: Run, windows: Mapping[Draw, Window]) -> Run:
+    return replace(run, steps=[_cut_step(step, windows) for step in run.steps])
+
+
+def _cut_step(step: Step, windows: Mapping[Draw, Window]) -> Step:
+    own = tuple(windows.get(op) if isinstance(op, Draw) else None for op in step.operations)
+    if not any(own):
+        return step
+    steps = step.compiled.setdefault(Tails, Memo(8))
+    operations = (
+        Windowed(op.name, op.branches, window, axiom=op.axiom)
+        if window and isinstance(op, Draw)
+        else op
+        for op, window in zip(step.operations, own, strict=True)
+    )
+    return steps.get(own) or steps.keep(own, Step(tuple(operations)))
+
+
+def _wide_draws(runs: Sequence[Run]) -> dict[Draw, bool]:
+    """In the order in which they first come, each with whether it is a prior."""
+    found: dict[Draw, bool] = {}
+    for run in runs:
+        for position in sorted(positions[0] for positions in run.positions):
+            for operation in run.steps[run.order[position]].operations:
+                if isinstance(operation, Draw) and operation not in found and is_wide(operation):
+                    found[operation] = run.index[position] == START
+    return found
+
+
+def _window(draw: Draw, runs: Sequence[Run], margin: float) -> tuple[Window, Envelope]:
+    """The values of `draw` that matter, and the envelope of the others."""
+    starts, stops = ALL_BLOCKS
+    while True:
+        envelope = Envelope(draw, starts, stops)
+        for run in runs:
+            envelope = envelope.after(run)
+        if envelope.diverges and runs[-1].index[-1] == START:
+            raise diverges(runs[0], 0)
+        is_kept = _that_matter(envelope, margin)
+        is_long = is_kept & (stops - starts > _SHORT_BLOCK)
+        is_far = np.maximum(-starts, stops) > _LAST_WHOLE_FLOAT
+        if _SHORT_BLOCK * is_kept.sum() > MAX_VALUES or (is_kept & is_far).any():
+            raise Unsuited("a draw has too many likely values for a table")
+        if not is_long.any():
+            return _joined(starts[is_kept], stops[is_kept]), envelope.without(is_kept)
+        starts, stops = _split(starts, stops, is_long)
+
+
+def _that_matter(envelope: Envelope, margin: float) -> np.ndarray:
+    """The blocks near the top, and the likeliest other one that may hold an error to report."""
+    bounds = envelope.bounds
+    top = bounds.max(where=bounds < UNBOUNDED, initial=-math.inf)
+    is_kept = bounds > top - margin
+    suspects = np.flatnonzero(envelope.may_offend & ~is_kept & (bounds > -math.inf))
+    if len(suspects):
+        is_kept[suspects[bounds[suspects].argmax()]] = True
+    return is_kept
+
+
+def _split(starts: Floats, stops: Floats, is_long: np.ndarray) -> tuple[Floats, Floats]:
+    lengths = np.maximum((stops - starts)[is_long] / _SPLITS, _SHORT_BLOCK)
+    inner = starts[is_long, None] + lengths[:, None] * np.arange(1, _SPLITS)
+    edges = np.sort(np.concatenate([starts, stops[-1:], inner[inner < stops[is_long, None]]]))
+    return edges[:-1], edges[1:]
+
+
+def _joined(starts: Floats, stops: Floats) -> Window:
+    """Where no value is possible the window is just 0, so that the table can say why."""
+    if not len(starts):
+        return (range(1),)
+    gaps = np.flatnonzero(starts[1:] != stops[:-1])
+    firsts, ends = starts[np.r_[0, gaps + 1]], stops[np.r_[gaps, -1]]
+    return tuple(range(int(first), int(end)) for first, end in zip(firsts, ends, strict=True))

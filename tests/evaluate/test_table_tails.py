@@ -1,0 +1,150 @@
+"""Draws with too many values to list: the cut must never show in an answer."""
+
+import math
+import random
+
+import numpy as np
+import pytest
+from scipy import special, stats
+from support import only
+
+import sitcalc
+
+COUNT = """
+fluent(n).
+prior(n, {prior}).
+action(gauge(_)).    reading(gauge(Z), Z, normal(n, 2)).
+action(count(_)).    reading(count(Z), Z, n).
+action(spot(_)).     reading(spot(Z), Z, binomial(n, 0.3)).
+action(add(_)).      ssa(n, add(K), n + K).
+action(glitch).      likelihood(glitch, if(n = 400, 1, exp(-2000))).
+action(share).       ssa(n, share, 1 / (n - 90)).
+"""
+
+QUEUE = """
+fluent(queue).
+initially(queue, 0).
+action(wait(_)).     noise(wait(N), N, poisson(2)).
+ssa(queue, wait(N), min(30, max(0, queue + N - 2))).
+action(gauge(_)).    reading(gauge(Z), Z, normal(queue, 1)).
+"""
+
+
+@pytest.fixture(autouse=True)
+def table_alone():
+    with only("Table"):
+        yield
+
+
+def count(prior):
+    return sitcalc.loads(COUNT.format(prior=prior))
+
+
+def assert_within_error(belief, expected):
+    assert belief.error < 1e-9
+    assert abs(belief - expected) <= belief.error + 1e-11 * expected
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_evidence_anywhere_in_a_poisson_tail(seed):
+    chance = random.Random(seed)
+    mean, centre = chance.choice([0.5, 3, 40]), chance.choice([2, 30, 300, 2000])
+    readings = [round(centre + chance.gauss(0, 2), 2) for _ in range(chance.randint(1, 4))]
+    n = np.arange(3000)
+    logs = stats.poisson.logpmf(n, mean) + sum(stats.norm.logpdf(z, n, 2) for z in readings)
+    theory, history = count(f"poisson({mean})"), [("gauge", z) for z in readings]
+    mode = logs.argmax()
+    assert_within_error(
+        theory.bel(f"n =< {mode}", history), special.softmax(logs)[: mode + 1].sum()
+    )
+    assert theory.log_evidence(history) == pytest.approx(special.logsumexp(logs))
+
+
+def test_a_lone_spike_beyond_a_flat_likelihood_is_found():
+    assert count("poisson(3)").bel("n = 400", ["glitch"]) == pytest.approx(1)
+
+
+def test_a_question_about_the_tail_keeps_its_digits():
+    theory = count("poisson(3)")
+    assert theory.bel("n > 100") == pytest.approx(stats.poisson.sf(100, 3), rel=1e-6, abs=0)
+    expected = stats.poisson.pmf(101, 3) / stats.poisson.sf(100, 3)
+    assert_within_error(theory.bel("n = 101", given="n > 100"), expected)
+    assert theory.bel("n < 0") == 0
+
+
+def test_thinning_leaves_a_poisson_remainder():
+    assert_within_error(count("poisson(10)").bel("n = 65", ["spot(60)"]), stats.poisson.pmf(5, 7))
+
+
+def test_the_mean_of_a_term_that_grows_with_the_tail():
+    assert count("poisson(3)").posterior("8 ** n").mean == pytest.approx(math.exp(21), rel=1e-8)
+
+
+@pytest.mark.parametrize(
+    ("history", "index"),
+    [(["count(500)", "add(1)", "count(500)", "gauge(1)"], 2), (["gauge(1)", "count(-1)"], 1)],
+)
+def test_an_impossible_history_stops_at_the_right_action(history, index):
+    with pytest.raises(sitcalc.UndefinedBelief) as stop:
+        count("poisson(3)").bel("n = 3", history)
+    assert stop.value.index == index
+
+
+def test_an_error_in_the_tail_is_reported():
+    with pytest.raises(sitcalc.TheoryError, match="division by zero"):
+        count("poisson(3)").bel("n < 0", ["share"])
+
+
+def test_a_huge_uniform_prior_is_cut_by_its_evidence():
+    theory, history = count("discrete_uniform(0, 1000000000)"), ["add(7)", "gauge(123456.5)"]
+    assert_within_error(theory.bel("n =< 123456", history), 0.5)
+    with pytest.raises(sitcalc.LimitExceeded, match="too many"):
+        theory.bel("n < 5")
+
+
+def test_a_huge_binomial():
+    belief = count("binomial(1000000, 0.3)").bel("n =< 300100")
+    assert_within_error(belief, stats.binom.cdf(300100, 1000000, 0.3))
+
+
+def test_a_count_whose_mean_is_a_count():
+    theory = sitcalc.loads("fluent(a). fluent(b). prior(a, poisson(2)). prior(b, poisson(a)).")
+    assert_within_error(theory.bel("b = 0"), math.exp(2 * (math.exp(-1) - 1)))
+
+
+@pytest.mark.parametrize(
+    ("weight", "formula", "expected"),
+    [
+        ("0.5 ** abs(x)", "x = 0", 1 / 3),
+        ("0.5 ** abs(x - 1000000)", "x > 1000000", 1 / 3),
+        ("if(x > 0, 1 / x ** 4, 0)", "x = 1", 90 / math.pi**4),
+        ("0.5 ** (abs(x) + abs(y - x))", "y = x and x = 0", 1 / 9),
+    ],
+)
+def test_a_weight_over_all_the_integers(weight, formula, expected):
+    theory = sitcalc.loads(f"fluent(x, integer). fluent(y, integer). weight({weight}).")
+    assert_within_error(theory.bel(formula), expected)
+
+
+@pytest.mark.parametrize("weight", ["if(x > 0, 1, 0)", "1 / (1 + abs(x))"])
+def test_a_weight_with_an_infinite_sum_is_undefined(weight):
+    with pytest.raises(sitcalc.UndefinedBelief, match="infinite|normalis"):
+        sitcalc.loads(f"fluent(x, integer). weight({weight}).").bel("x = 1")
+
+
+def test_arrivals_at_every_step_with_a_burst_among_them():
+    readings = [1.2, 0.1, 2.5, 29.3, 28.1, 27.7, 30.4] + [29.0] * 10
+    sizes, arrivals = np.arange(31), np.arange(200)
+    move = np.zeros((31, 31))
+    for size in sizes:
+        np.add.at(move[size], np.clip(size + arrivals - 2, 0, 30), stats.poisson.pmf(arrivals, 2))
+    theory, history, belief = sitcalc.loads(QUEUE), [], np.eye(31)[0]
+    tracker = theory.track()
+    for z in readings:
+        belief = belief @ move * stats.norm.pdf(z, sizes, 1)
+        belief /= belief.sum()
+        for action in ("wait", None), ("gauge", z):
+            history.append(action)
+            tracker.do(action)
+        assert_within_error(tracker.bel("queue >= 27"), belief[27:].sum())
+    assert_within_error(theory.bel("queue >= 29", history), belief[29:].sum())
