@@ -1,0 +1,73 @@
+"""Noisy moves near a wall, against a particle filter."""
+
+from functools import partial
+
+import numpy as np
+from timing import THEORIES, Row, race, timed
+
+import sitcalc
+
+PARTICLES = 100_000
+
+
+def near_the_wall(actions, seed):
+    """A robot that keeps within a few steps of the wall, and often bumps into it."""
+    random = np.random.default_rng(seed)
+    h, history = random.uniform(2, 12), []
+    for _ in range(actions // 2):
+        aim = round(float(h - random.uniform(-1, 4)) / 1.5, 2)
+        h = max(0.0, h - random.normal(aim, 0.5))
+        history += [("slide", aim, None), ("sonar", round(float(random.normal(h, 1)), 2))]
+    return history
+
+
+def as_strings(history):
+    return [f"slide({a[1]}, _)" if a[0] == "slide" else f"sonar({a[1]})" for a in history]
+
+
+def particle_filter(history):
+    """Resamples systematically, and only when half of the particles have no say."""
+    random = np.random.default_rng(0)
+    h, weights = random.uniform(2, 12, PARTICLES), np.full(PARTICLES, 1 / PARTICLES)
+    for name, number, *_ in history:
+        if name == "slide":
+            h = np.maximum(0, h - random.normal(number, 0.5, PARTICLES))
+            continue
+        weights *= np.exp(-0.5 * (h - number) ** 2)
+        weights /= weights.sum()
+        if np.square(weights).sum() > 2 / PARTICLES:
+            taken = np.floor(np.cumsum(weights) * PARTICLES + random.random()).astype(int)
+            h = np.repeat(h, np.diff(np.minimum(taken, PARTICLES), prepend=0))
+            weights = np.full(PARTICLES, 1 / PARTICLES)
+    return weights[h <= 1].sum()
+
+
+def rows():
+    slide = sitcalc.load(THEORIES / "slide.pl")
+
+    def belief(history):
+        answer = slide.bel("h =< 1", history)
+        assert answer.method == "quadrature" and answer.error <= 1e-9
+        return answer
+
+    def both_ways(seed):
+        history = near_the_wall(200, seed)
+        return {"tuples": history, "strings": as_strings(history)}
+
+    for form in ("tuples", "strings"):
+        yield race(
+            f"slide.pl near the wall, 200 actions as {form}",
+            "100,000 particles in numpy",
+            both_ways,
+            partial(lambda form, given: belief(given[form]), form),
+            lambda given: particle_filter(given["tuples"]),
+            goal=10,
+            within=0.02,
+        )
+    short, long = (
+        min(timed(belief, near_the_wall(actions, seed))[0] for seed in range(3))
+        for actions in (500, 5000)
+    )
+    yield Row(
+        "slide.pl, 5,000 actions", "itself on 500", long, short, "at most 12x", long <= 12 * short
+    )

@@ -1,0 +1,142 @@
+"""The table of modes after some steps, at one precision."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Sequence
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from sitcalc.evaluate.block import Unsuited, forbidden, no_world
+from sitcalc.evaluate.operations import Assign, Forbid
+from sitcalc.evaluate.panels.masses import Mass, total
+from sitcalc.evaluate.panels.mesh import Precision
+from sitcalc.evaluate.panels.planner import Planner
+from sitcalc.evaluate.panels.program import Program, Task, finish, program_of
+from sitcalc.evaluate.panels.rows import Forbidden, Later, Row, Work
+from sitcalc.evaluate.steps import Run, Step
+from sitcalc.limits import check_deadline
+from sitcalc.memo import Memo
+from sitcalc.terms import Term
+from sitcalc.values import Fault
+
+_CHECKED_EVERY = 16
+
+# What a question wants of its terms: their values, those that are exact, or to weigh by them.
+Goal = Literal["values", "atoms", "weight"]
+
+
+class TooShallow(Unsuited):
+    """The belief has left the windows. A deeper precision may do."""
+
+
+class Filter(NamedTuple):
+    """Weights are in units of exp(`unit`). If it `is_partial`, some far worlds have no row."""
+
+    precision: Precision
+    rows: Sequence[Row] = (Row({}, {}, Mass(), 0),)
+    unit: float = 0.0
+    is_partial: bool = False
+
+    def after(self, run: Run) -> Filter:
+        state = self
+        with np.errstate(all="ignore"):
+            for position, step in enumerate(run):
+                check_deadline()
+                state = state._after(step, run, position)
+                if position % _CHECKED_EVERY == _CHECKED_EVERY - 1:
+                    weight = state.weight
+                    if weight.doubt > 1 or weight.lost > weight.log + 100:
+                        raise TooShallow("the evidence is too far out for panels")
+        return state
+
+    @property
+    def leading(self) -> list[Row]:
+        """Mass outweighs density: the rows with the fewest density factors."""
+        least = min([row.order for row in self.rows])
+        return [row for row in self.rows if row.order == least]
+
+    @property
+    def weight(self) -> Mass:
+        return total([row.weight for row in self.leading])
+
+    def asked(self, terms: Sequence[Term], goal: Goal = "values") -> tuple[list[Row], bool]:
+        """The leading rows after a question, and whether some far worlds have no row."""
+        work = Work(self.precision)
+        for row in self.leading:
+            work.send(_question(tuple(terms), goal, next(iter(row.reals), None)), row)
+        with np.errstate(all="ignore"):
+            return _results(work), self.is_partial or work.is_partial
+
+    def _after(self, step: Step, run: Run, position: int) -> Filter:
+        work, slots = Work(self.precision), run.slots_at(position)
+        for row in self.rows:
+            work.send(_start(step, row), Row({**row.world, **slots}, *row[1:]))
+        try:
+            rows = _results(work)
+        except Forbidden as stop:
+            operation = step.operations[stop.place]
+            assert isinstance(operation, Forbid)
+            earlier = step.operations[: stop.place]
+            changed = {name for op in earlier if isinstance(op, Assign) for name in op.writes}
+            world = {name: value for name, value in stop.world.items() if name not in changed}
+            raise forbidden(run, position, operation, world) from None
+        is_partial = self.is_partial or work.is_partial
+        if not rows:
+            if is_partial:
+                raise TooShallow("no world is left near the belief")
+            raise no_world(run, position, step.operations[work.last_loss])
+        rows = _undominated(rows)
+        shift = max([row.mass.most for row in rows])
+        if abs(shift) < 64:
+            return Filter(self.precision, rows, self.unit, is_partial)
+        rows = [row._replace(mass=row.mass.scaled(-shift)) for row in rows]
+        return Filter(self.precision, rows, self.unit + shift, is_partial)
+
+
+def _results(work: Work) -> list[Row]:
+    try:
+        return work.results()
+    except (Fault, OverflowError) as fault:
+        raise Unsuited(str(fault)) from None
+
+
+def _start(step: Step, row: Row) -> Later:
+    """The first node of `step`, for rows that hold the same variables as this one."""
+    if Planner not in step.compiled:
+        step.compiled[Planner] = Planner(), Memo(64)
+    planner, starts = step.compiled[Planner]
+    key = (*row.reals, None, *row.world)
+    return starts.get(key) or starts.keep(
+        key, planner.later(program_of(step.operations, [*row.reals, *row.world], key[0]))
+    )
+
+
+@lru_cache(maxsize=128)
+def _question(terms: tuple[Term, ...], goal: Goal, real: str | None) -> Later:
+    last = finish({f"?{place:06}": term for place, term in enumerate(terms)})
+    tasks = {
+        "values": (last,),
+        "atoms": (Task("exact", 0, terms), last),
+        "weight": (Task("weigh", 0, terms), finish({})),
+    }[goal]
+    return Planner().later(Program(tasks, (real,) if real else ()))
+
+
+def _undominated(rows: list[Row]) -> list[Row]:
+    """A row can never count if its worlds are also in one with fewer density factors."""
+    if len({row.order for row in rows}) == 1:
+        return rows
+    kept: dict[Hashable, list[Row]] = {}
+    for row in sorted(rows, key=lambda row: row.order):
+        rivals = kept.setdefault(tuple(row.world.items()), [])
+        low, high = _support(row)
+        if not any(_support(rival)[0] <= low and high <= _support(rival)[1] for rival in rivals):
+            rivals.append(row)
+    return [row for rivals in kept.values() for row in rivals]
+
+
+def _support(row: Row) -> tuple[float, float]:
+    return next((density.support for density in row.reals.values()), (-math.inf, math.inf))

@@ -1,0 +1,124 @@
+"""Adds densities up, on new panels that follow their weight."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from sitcalc.evaluate.arrays import Floats
+from sitcalc.evaluate.panels.blend import Blend
+from sitcalc.evaluate.panels.density import Density, Hole, Span, divided, uncovered
+from sitcalc.evaluate.panels.masses import NOTHING, Mass
+from sitcalc.evaluate.panels.mesh import Interval, Precision, Values, fit
+
+Part = tuple[Mass, Density | Blend]
+
+
+def gather(
+    parts: Sequence[Part], precision: Precision, cuts: Iterable[float] = ()
+) -> list[tuple[Mass, Density]]:
+    """One density for each stretch of the line on which there are worlds. Panels end at `cuts`."""
+    groups: list[list[Part]] = []
+    reached = -math.inf
+    for part in sorted(parts, key=lambda part: part[1].support[0]):
+        low, high = part[1].support
+        if low > reached or not groups:
+            groups.append([])
+        groups[-1].append(part)
+        reached = max(reached, high)
+    return [_sum(group, precision, cuts) for group in groups]
+
+
+def _sum(
+    parts: Sequence[Part], precision: Precision, cuts: Iterable[float]
+) -> tuple[Mass, Density]:
+    mass, first = parts[0]
+    if len(parts) == 1 and isinstance(first, Density) and mass.lost == NOTHING:
+        return mass, first
+    support = first.support[0], max([part.support[1] for _, part in parts])
+    wholes = [mass.times(part.mass) for mass, part in parts]
+    unit = max([whole.log for whole in wholes])
+    unit = unit if unit > NOTHING else max(whole.lost for whole in wholes)
+    holes: list[Hole] = []
+    corners: dict[float, int] = {}
+    heavy: list[Part] = []
+    for (mass, part), whole in zip(parts, wholes, strict=True):
+        low, high = map(float, part.support)
+        holes += [Hole(hole.low, hole.high, hole.lost + mass.most - unit) for hole in part.holes]
+        holes.append(Hole(low, high, mass.lost + part.mass.most - unit))
+        if whole.log < unit - precision.depth:
+            holes.append(Hole(low, high, whole.log - unit))
+            continue
+        heavy.append((mass.scaled(-unit), part))
+        for at, order in [*part.corners.items(), (low, 0), (high, 0)]:
+            if support[0] < at < support[1]:
+                corners[at] = min(order, corners.get(at, order))
+    spans = [span for _, part in heavy for span in part.spans]
+    intervals = _intervals(spans, float(support[0]), float(support[1]), [*corners, *cuts])
+    lost = max([hole.lost for hole in holes])
+    window = sum([high - low for low, high in intervals])
+    function = _Sum(heavy, lost + math.log(8 / window) if intervals else NOTHING)
+    panels, light = fit(function, intervals, precision)
+    corners = {at: order for at, order in corners.items() if _is_within(at, intervals)}
+    density = Density(panels, uncovered(panels, support, holes, light), support, corners)
+    return Mass(unit), density
+
+
+def _is_within(at: float, intervals: Sequence[Interval]) -> bool:
+    return bool(intervals) and intervals[0][0] < at < intervals[-1][1]
+
+
+class _Sum:
+    """Weight that was lost may be anywhere by now, so a density of exp(`floor`) is in doubt.
+
+    Doubt goes forward through the same moves and readings as the weight. What is left of it in the
+    end is what a backward pass would find at the edges of all the windows.
+    """
+
+    def __init__(self, parts: Sequence[Part], floor: float) -> None:
+        self.parts, self.floor = parts, floor
+
+    def __call__(self, points: Floats) -> Values:
+        values, errors = [], []
+        for mass, part in self.parts:
+            logs, doubts = part.at(points)
+            values.append(logs + mass.log)
+            errors.append(doubts + mass.doubt)
+        logs, doubts = values[0], errors[0]
+        if len(values) > 1:
+            stacked = np.array(values)
+            top = np.maximum(stacked.max(axis=0), -1e300)
+            shares = np.exp(stacked - top)
+            whole = shares.sum(axis=0)
+            logs, doubts = top + np.log(whole), (shares * errors).sum(axis=0) / (whole + 1e-300)
+        return logs, np.fmin(doubts + np.exp(self.floor - logs), 1e200)
+
+
+def _intervals(spans: list[Span], low: float, high: float, cuts: list[float]) -> list[Interval]:
+    """Intervals that cover the spans between two ends, each as wide as its spans allow."""
+    covered: list[list[float]] = []
+    for span in sorted(spans):
+        if covered and span.low <= covered[-1][1] + 1e-13 * abs(span.low):
+            covered[-1][1] = max(covered[-1][1], span.high)
+        else:
+            covered.append([span.low, span.high])
+    return [
+        interval
+        for start, stop in covered
+        if max(start, low) < min(stop, high)
+        for ends in divided(max(start, low), min(stop, high), cuts)
+        for interval in pairwise(_edges(spans, *ends))
+    ]
+
+
+def _edges(spans: list[Span], at: float, stop: float) -> list[float]:
+    edges = [at]
+    while at < stop:
+        step = min([max(s.width, s.low - at) for s in spans if s.high > at], default=math.inf)
+        count = math.ceil((stop - at) / max(step, 1e-13 * abs(at)) - 0.02)
+        at = at + (stop - at) / count if count > 1 else stop
+        edges.append(at)
+    return edges

@@ -1,0 +1,375 @@
+"""The things that can be done to a row. A step is a tree of them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from gmpy2 import mpq
+
+from sitcalc.evaluate import breaks
+from sitcalc.evaluate.arrays import ArrayFunction, Floats, to_array
+from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.calculus import derivative
+from sitcalc.evaluate.distributions import Law
+from sitcalc.evaluate.logarithms import logarithm
+from sitcalc.evaluate.panels.blend import Blend, Lines, Motion
+from sitcalc.evaluate.panels.density import Density, End
+from sitcalc.evaluate.panels.forms import Mix, line
+from sitcalc.evaluate.panels.masses import NOTHING, Mass
+from sitcalc.evaluate.panels.mesh import ROUNDING
+from sitcalc.evaluate.panels.noise import standard_density
+from sitcalc.evaluate.panels.program import Task
+from sitcalc.evaluate.panels.rows import MOST_ROWS, Forbidden, Later, Node, Row, Work, World
+from sitcalc.memo import Memo
+from sitcalc.terms import Term, apply, const, postorder, substitute, value_of
+from sitcalc.values import Fault, Value, holds, to_float
+
+
+def _number(term: Term, world: World) -> End:
+    value = value_of(term, world)
+    if isinstance(value, str):
+        raise Fault(f"the symbol `{value}` is used as a number")
+    return breaks.rational(value)
+
+
+def _ground(term: Term, world: World) -> Term:
+    return substitute(term, {name: const(world[name]) for name in term.names if name in world})
+
+
+class _OnArrays:
+    """Smooth terms, as functions of one real once the exact values are given."""
+
+    def __init__(self, terms: Sequence[Term], name: str | None) -> None:
+        self._function, self._name = ArrayFunction(terms), name or ""
+        self._exact = list(frozenset[str]().union(*(term.names for term in terms)) - {name})
+
+    def given(self, world: World) -> Callable[[Any], list[Any]]:
+        known = {name: to_array(world[name]) for name in self._exact}
+        return lambda points: self._function({**known, self._name: points})
+
+
+@dataclass
+class Refuse(Node):
+    reason: str
+
+    def run(self, row: Row, work: Work) -> None:
+        raise Unsuited(self.reason)
+
+
+@dataclass
+class Violate(Node):
+    place: int
+
+    def run(self, row: Row, work: Work) -> None:
+        raise Forbidden(self.place, row.world)
+
+
+@dataclass
+class Fork(Node):
+    """The row goes every way. With none, it is lost."""
+
+    place: int
+    ways: list[Later]
+
+    def run(self, row: Row, work: Work) -> None:
+        if not self.ways:
+            work.lose(self.place)
+        for way in self.ways:
+            work.send(way, row)
+
+
+@dataclass
+class Choose(Node):
+    """The row goes the way for the exact value of `key`."""
+
+    key: Term
+    way_for: Callable[[Value], Later]
+    ways: Memo[Value, Later] = field(default_factory=lambda: Memo(1024))
+
+    def run(self, row: Row, work: Work) -> None:
+        value = value_of(self.key, row.world)
+        work.send(self.ways.get(value) or self.ways.keep(value, self.way_for(value)), row)
+
+
+@dataclass
+class Count(Node):
+    """A row for each integer value of `name`."""
+
+    name: str
+    low: Term
+    high: Term
+    onward: Later
+
+    def run(self, row: Row, work: Work) -> None:
+        low, high = (int(_number(end, row.world)) for end in (self.low, self.high))
+        if high - low > MOST_ROWS:
+            raise Unsuited("a distribution has too many values for a density in each")
+        for value in range(low, high + 1):
+            work.send(self.onward, row.knowing(self.name, mpq(value)))
+
+
+@dataclass
+class Spread(Node):
+    """A new real, with a standard law."""
+
+    name: str
+    law: Law
+    onward: Later
+
+    def run(self, row: Row, work: Work) -> None:
+        shape = tuple([value_of(term, row.world) for term in self.law.parameters])
+        density = standard_density(self.law.family.name, shape, work.precision)
+        work.send(self.onward, row.having(self.name, density))
+
+
+@dataclass
+class SumOut(Node):
+    names: list[str]
+    onward: Later
+
+    def run(self, row: Row, work: Work) -> None:
+        mass = row.mass
+        for name in self.names:
+            mass = mass.times(row.reals[name].mass)
+        work.send(self.onward, Row(row.world, row.lacking(*self.names).reals, mass, row.order))
+
+
+@dataclass
+class Forget(Node):
+    """A noise is summed out by its cdf, which the ways weigh by."""
+
+    name: str
+    ways: list[Later]
+
+    def run(self, row: Row, work: Work) -> None:
+        for way in self.ways:
+            work.send(way, row.lacking(self.name))
+
+
+@dataclass
+class Cut(Node):
+    """There is a way for where `offset + slope * name` is below 0, is 0, and is above 0."""
+
+    name: str
+    offset: Term
+    slope: Term
+    ways: list[Later]
+
+    def run(self, row: Row, work: Work) -> None:
+        offset, slope = _number(self.offset, row.world), _number(self.slope, row.world)
+        if slope == 0:
+            work.send(self.ways[(offset >= 0) + (offset > 0)], row)
+            return
+        root, density = -offset / slope, row.reals[self.name]
+        ways = self.ways[:: 2 if slope > 0 else -2]
+        for way, ends in zip(ways, [(-math.inf, root), (root, math.inf)], strict=True):
+            if part := density.cut(*ends, work.precision):
+                work.send(way, row.having(self.name, part))
+
+    def cuts(self, name: str, world: World) -> Iterator[float]:
+        if name == self.name and (slope := _number(self.slope, world)):
+            yield float(-_number(self.offset, world) / slope)
+            for way in self.ways[::2]:
+                yield from way.node.cuts(name, world)
+
+
+@dataclass
+class Stairs(Node):
+    """A row for each value `whole` of the floor of `offset + slope * name`.
+
+    Of countless values, those near the window stand for all. That loses no world if it `repeats`.
+    """
+
+    name: str
+    offset: Term
+    slope: Term
+    whole: str
+    repeats: bool
+    onward: Later
+
+    def run(self, row: Row, work: Work) -> None:
+        offset, slope = _number(self.offset, row.world), _number(self.slope, row.world)
+        if slope == 0:
+            work.send(self.onward, row.knowing(self.whole, mpq(math.floor(offset))))
+            return
+        density = row.reals[self.name]
+        low, high = sorted(float(offset) + float(slope) * float(end) for end in density.support)
+        if high - low > MOST_ROWS / 4:
+            work.is_partial |= not self.repeats
+            edges = [edge for ends in density.intervals for edge in ends]
+            places = [offset + slope * at for at in edges or [breaks.inside(*density.support)]]
+            low, high = float(min(places)) - 1, float(max(places)) + 1
+        if high - low > MOST_ROWS:
+            raise Unsuited("a value is rounded to too many steps")
+        for whole in range(math.floor(low) - 1, math.floor(high) + 2):
+            ends = sorted([(whole - offset) / slope, (whole + 1 - offset) / slope])
+            if part := density.cut(ends[0], ends[1], work.precision):
+                work.send(self.onward, row.having(self.name, part).knowing(self.whole, mpq(whole)))
+
+    def cuts(self, name: str, world: World) -> Iterator[float]:
+        if name == self.name and (slope := _number(self.slope, world)):
+            offset = _number(self.offset, world)
+            yield from (float((whole - offset) / slope) for whole in (0, 1))
+
+
+@dataclass
+class Pieces(Node):
+    """A row for each stretch between the breaks of a switch that is not affine."""
+
+    name: str
+    switch: Term
+    way_for: Callable[[Term], Later]
+    ways: Memo[Term, Later] = field(default_factory=lambda: Memo(256))
+
+    def run(self, row: Row, work: Work) -> None:
+        density = row.reals[self.name]
+        for low, high, (term,) in _split(
+            _ground(self.switch, row.world), self.name, *density.support
+        ):
+            if part := density.cut(low, high, work.precision):
+                way = self.ways.get(term) or self.ways.keep(term, self.way_for(term))
+                work.send(way, row.having(self.name, part))
+
+
+@lru_cache(maxsize=256)
+def _split(term: Term, name: str, low: End, high: End) -> list[breaks.Piece]:
+    return breaks.split([term], name, low, high)
+
+
+class Scale(Node):
+    """Weighs by the sum of smooth `parts`, which have the real `name` or none."""
+
+    def __init__(self, task: Task, parts: list[Term], name: str | None, onward: Later) -> None:
+        self.task, self.weight, self.name, self.onward = task, apply("+", *parts), name, onward
+        logs = [logarithm(part) for part in parts]
+        log = apply("logaddexp", *logs) if len(logs) > 1 else logs[0]
+        inner = [node.args for node in postorder([log]) if node.op in ("exp", "logaddexp")]
+        exponents = [log, *(arg for args in inner for arg in args if name in arg.names)]
+        self.exponents = _OnArrays(list(dict.fromkeys(exponents)), name)
+
+    def run(self, row: Row, work: Work) -> None:
+        exponents, reals = self.exponents.given(row.world), row.reals
+        if self.name is None:
+            log = float(exponents(None)[0])
+        else:
+            log, density = reals[self.name].weighed(exponents, work.precision)
+            reals = {**reals, self.name: density}
+        if not math.isfinite(log):
+            self._check_zero(row)
+            work.lose(self.task.place)
+            return
+        rounding = ROUNDING * (abs(log) + min(abs(row.mass.log), 1e9))
+        mass = Mass(row.mass.log + log, row.mass.doubt + rounding, row.mass.lost + log)
+        if self.task.kind == "chance" and self.name is None and log < 0:
+            mass = mass._replace(lost=row.mass.lost)
+            reals = {name: density.with_lost_scaled(-log) for name, density in reals.items()}
+        work.send(
+            self.onward, Row(row.world, reals, mass, row.order + (self.task.kind == "density"))
+        )
+
+    def _check_zero(self, row: Row) -> None:
+        inside = {name: breaks.inside(*density.support) for name, density in row.reals.items()}
+        if value_of(self.weight, {**row.world, **inside}) != 0:
+            raise Unsuited("a weight is beyond the range of floats")
+
+
+@dataclass
+class Pin(Node):
+    """An exact reading: `gap` is 0. A row goes the `flat` way if the gap does not vary after all."""
+
+    place: int
+    name: str
+    gap: Term
+    onward: Later
+    flat: Later
+
+    def run(self, row: Row, work: Work) -> None:
+        gap, density = _ground(self.gap, row.world), row.reals[self.name]
+        low, high = density.support
+        straight = breaks.affine(gap, self.name)
+        if straight and straight[0] == 0:
+            work.send(self.flat, row)
+            return
+        roots: list[Any] = (
+            [-straight[1] / straight[0]] if straight else breaks.zeros_of(gap, self.name, low, high)
+        )
+        work.lose(self.place)
+        for root in roots:
+            if low <= breaks.rational(root) <= high:
+                slope = abs(float(_number(derivative(gap, self.name), {self.name: root})))
+                if slope == 0:
+                    raise Unsuited("a value is read exactly where its density is infinite")
+                mass = row.mass.times(density.height(to_float(root)).scaled(-math.log(slope)))
+                pinned = row.lacking(self.name).knowing(self.name, root)
+                work.send(self.onward, pinned._replace(mass=mass, order=row.order + 1))
+
+
+class Mixing(Node):
+    """A noise, and the real `source` if any, give way to `drift + spread * noise`.
+
+    A row goes the `silent` way if the spread is 0.
+    """
+
+    def __init__(
+        self, mix: Mix, source: str | None, drift: Term, spread: Term, onward: Later, silent: Later
+    ) -> None:
+        self.mix, self.source, self.onward, self.silent = mix, source, onward, silent
+        self.drift, self.spread = (line(term, source or "") for term in (drift, spread))
+        self.motion = _OnArrays([drift, spread], source)
+
+    def run(self, row: Row, work: Work) -> None:
+        world, mix = row.world, self.mix
+        spread = self.spread and [_number(term, world) for term in self.spread]
+        if spread and not any(spread):
+            work.send(self.silent, row)
+            return
+        if not holds(value_of(mix.proviso, world)):
+            raise Unsuited("two real values are needed at once")
+        drift = self.drift and [_number(term, world) for term in self.drift]
+        lines = Lines(*drift, *spread) if drift and spread else None
+        noise, rest = row.reals[mix.noise], row.lacking(mix.noise, self.source)
+        source = row.reals[self.source] if self.source else None
+        if lines and not lines.slope and not lines.widening:
+            mass = row.mass.times(source.mass) if source else row.mass
+            work.meet(self.onward, mix.name, rest, (mass, noise.moved(lines.width, lines.shift)))
+            return
+        assert source
+        motion = Motion(lines.on_floats() if lines else self.motion.given(world), lines)
+        zeros = [-spread[0] / spread[1]] if spread and spread[1] else []
+        for ends in zip([-math.inf, *zeros], [*zeros, math.inf], strict=True):
+            if part := source.cut(*ends, work.precision):
+                blend = Blend(part, noise, motion, work.precision)
+                work.meet(self.onward, mix.name, rest, (row.mass, blend))
+
+
+class Finish(Node):
+    """The variables take their new values, of which one may depend on the `real`."""
+
+    def __init__(self, task: Task, real: str | None) -> None:
+        values = dict(zip(task.names, task.terms, strict=True))
+        self.real = real
+        self.exact = [(name, term) for name, term in values.items() if real not in term.names]
+        if real:
+            self.name = next(name for name, term in values.items() if real in term.names)
+            self.names, self.term = task.names, values[self.name]
+            self.line = line(self.term, real)
+
+    def run(self, row: Row, work: Work) -> None:
+        world = {name: value_of(term, row.world) for name, term in self.exact}
+        if not self.real:
+            work.finish(Row(world, {}, row.mass, row.order))
+            return
+        density, rest = row.reals[self.real], Row(world, {}, row.mass, row.order)
+        if not self.line:
+            raise Unsuited("a real value is changed in a way that is not affine")
+        if slope := _number(self.line[1], row.world):
+            moved = density.moved(slope, _number(self.line[0], row.world))
+            work.meet(None, self.name, rest, (row.mass, moved.without_formula()))
+            return
+        world[self.name] = value_of(self.line[0], row.world)
+        work.finish(Row({name: world[name] for name in self.names}, {}, row.weight, row.order))

@@ -1,0 +1,61 @@
+"""Finds the peaks of a weight that are too narrow for a grid to see."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from sitcalc.evaluate.arrays import Floats
+
+# The log of a weight, then the exponents within it: a peak of one may be a spike of the whole.
+Exponents = Callable[[Floats], Sequence[Floats]]
+
+_SHARP = 3.0
+_MOST_PEAKS = 64
+_ZOOM = np.linspace(0, 1, 17)
+_STEPS = np.concatenate([[1e-9], 2.0 ** np.arange(-6, 12), 8.0 ** np.arange(4, 11)])
+_ACROSS = np.linspace(1e-9, 1 - 1e-9, len(_STEPS))
+
+
+def probes(low: float, high: float, scale: float) -> Floats:
+    """Points in order, ever further apart on an endless side."""
+    if math.isfinite(high - low):
+        return low + (high - low) * _ACROSS
+    if math.isfinite(low):
+        return low + scale * _STEPS
+    if math.isfinite(high):
+        return high - scale * _STEPS[::-1]
+    return scale * np.sinh(np.linspace(-20, 20, len(_STEPS)))
+
+
+def sharp_peaks(exponents: Exponents, points: Floats, seen: Sequence[Floats]) -> list[Floats]:
+    """For each peak that falls between `points`, some points that close in on it from both sides.
+
+    `seen` are the exponents at `points`, which are in order.
+    """
+    found = []
+    for which, values in enumerate(seen):
+        rises = values[1:] - values[:-1]
+        before, after = rises[:-1], rises[1:]
+        is_sharp = (before >= 0) & (after <= 0) & (before - after > _SHARP)
+        tops = (is_sharp.nonzero()[0] + 1).tolist()
+        tops = sorted(tops, key=values.__getitem__)[-_MOST_PEAKS:]
+        found += [_closing_in(exponents, which, points[top - 1], points[top + 1]) for top in tops]
+    return found
+
+
+def _closing_in(exponents: Exponents, which: int, low: float, high: float) -> Floats:
+    lows, highs = [], []
+    while True:
+        lows.append(low)
+        highs.append(high)
+        points = low + (high - low) * _ZOOM
+        values = exponents(points)[which]
+        top = int(values.argmax())
+        if not values[top] - values.min() > 8 * _SHARP or high - low < 1e-13 * max(
+            -low, high, 1e-90
+        ):
+            return np.array([*lows, points[top], *highs[::-1]])
+        low, high = points[max(top - 1, 0)], points[min(top + 1, len(points) - 1)]
