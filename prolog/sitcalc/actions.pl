@@ -1,5 +1,6 @@
 :- module(sitcalc_actions,
           [ action_form/3,              % +Theory, +Written, -Action
+            with_constants/3,           % +Theory, +Written, -Term
             declared/3,                 % +Theory, +Action, -Certainty
             subterm/3                   % +Term, ?Path, ?Subterm
           ]).
@@ -30,12 +31,14 @@ hide('$term'(hidden(Name, any)), N, Next) :-
     atom_concat('_', N, Name),
     Next is N + 1.
 
+%!  with_constants(+Theory, +Written, -Term) is det.
+%   Fold the arguments that are arithmetic on numbers, in an action or in a head that matches one.
 with_constants(Theory, Written, Term) :-
     Written =.. [Name|Arguments],
     maplist(constant(Theory), Arguments, Constants),
     Term =.. [Name|Constants].
 
-constant(_, Number, Number) :- rational(Number), !.
+constant(_, Plain, Plain) :- \+ callable(Plain), !.
 constant(_, '$slot'(N), '$term'(slot(N))) :- integer(N), !.
 constant(_, '$term'(Term), '$term'(Term)) :- !.
 constant(Theory, Name, '$term'(parameter(Name))) :- declares(Theory, parameter, Name), !.
@@ -51,7 +54,7 @@ constant(Theory, Written, Constant) :-
     ).
 
 is_numeric(Number) :- rational(Number).
-is_numeric('$term'(Term)) :- Term \= hidden(_, _).
+is_numeric(Open) :- nonvar(Open), Open = '$term'(Term), Term \= hidden(_, _).
 
 %!  declared(+Theory, +Action, -Certainty) is det.
 %   Certainty is `always`, or `depends` if the numbers in the slots decide. Else it is an error.
@@ -62,28 +65,27 @@ declared(Theory, Action, Certainty) :-
     ->  Certainty = depends
     ;   refuse(undeclared_action(Action, Theory))
     ),
-    forall(state_argument(Theory, Action, Argument), refuse(fluent_argument(Argument))).
+    (   state_argument(Theory, Action, Argument)
+    ->  refuse(fluent_argument(Argument))
+    ;   true
+    ).
 
 declaration(Theory, Action, Certainty) :-
     holes(Action, Skeleton, Holes),
     axiom(Theory, action(Skeleton), Body, Place),
     foldl(admits, Holes, always, Matched),
-    (   Holes == []
-    ->  at(Place, Theory:Body),
-        Certainty = always
+    (   Body == true
+    ->  Certainty = Matched
     ;   conjuncts(Body, Goals),
         at(Place, admitted(Goals, Theory, Matched, Certainty))
     ).
 
 admits(Pattern-Term, Certainty, Certainty) :- var(Pattern), !, Pattern = '$term'(Term).
 admits(_-hidden(_, _), Certainty, Certainty) :- !.
+admits('$term'(Same)-Same, Certainty, Certainty) :- !.
 admits(Pattern-Term, _, depends) :-
-    (   rational(Pattern)
-    ->  leaves(Term, [_|_])
-    ;   Pattern = '$term'(_)
-    ->  true
-    ;   catch(constant(system, Pattern, '$term'(Term)), error(_, _), fail)
-    ).
+    ( rational(Pattern) ; Pattern = '$term'(_) ),
+    leaves(Term, [_|_]).
 
 % A goal about a value that the history leaves out holds for some value, and so is passed over.
 admitted([], _, Certainty, Certainty).
@@ -106,6 +108,7 @@ state_argument(Theory, Action, Argument) :-
     \+ declared_name(Theory, option, extended, 0),
     compound(Action),
     arg(N, Action, Argument),
+    callable(Argument),
     mentions_fluent(Theory, Argument),
     duplicate_term(Action, Other),
     setarg(N, Other, '$other'),

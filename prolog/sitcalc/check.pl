@@ -37,7 +37,7 @@ check_theory(Theory, Clauses, Unloaded, Effort, Faults, Warnings) :-
             (   member(sitcalc(Place, Problem), Unloaded),
                 Finding = fault(Place, Problem)
             ;   clause_finding(Theory, Clauses, Effort, Finding)
-            ;   twice_defined(Clauses, Finding)
+            ;   twice_defined(Theory, Finding)
             ),
             Local),
     findall(Finding,
@@ -55,8 +55,8 @@ in_order(Severity, Findings, Problems) :-
     findall(Place-Key-sitcalc(Place, Problem),
             ( member(Finding, Findings),
               Finding =.. [Severity, Place, Problem],
-              functor(Problem, Name, _),
-              ( Problem = unbound(_) -> Key = Name ; copy_term(Problem, Key, _), numbervars(Key, 0, _) )
+              copy_term(Problem, Key, _),
+              numbervars(Key, 0, _)
             ),
             Keyed),
     sort(1, @<, Keyed, Sorted),
@@ -83,10 +83,11 @@ finding_of(Goal, Budget, Problem) :-
         throw(Exception)
     ).
 
-twice_defined(Clauses, fault(Second, disagree(define, Head, First, Second))) :-
+twice_defined(Theory, fault(Second, disagree(define, Head, First, Second))) :-
     findall(Hash-(Place-Definition),
-            ( member(clause(Definition, true, Place, _), Clauses),
-              Definition = define(Head, _),
+            ( Definition = define(Head, _),
+              axiom(Theory, Definition, Body, Place),
+              Body == true,
               variant_sha1(Head, Hash)
             ),
             Keyed),

@@ -79,11 +79,8 @@ items(between(value(Low), value(High)), _, Items) :-
 %   Fails unless Domain is finite and its members are constants.
 domain_values(Scope, Domain, Values) :-
     items(Domain, Scope, Items),
-    (   Domain = list(_)
-    ->  maplist(expand(Scope, value), Items, Terms),
-        maplist(known, Terms, Values)
-    ;   Values = Items
-    ).
+    maplist(expand(Scope, value), Items, Terms),
+    maplist(known, Terms, Values).
 
 known(value(Value), Value).
 
@@ -136,6 +133,9 @@ witnessed(Scope, X, Formula, Term) :-
     ->  maplist(argument(Scope), Expressions, Items),
         instances(Items, Scope, formula, X, Formula, Terms),
         build(or, Terms, Term)
+    ;   isolated(X, Formula, Solved),
+        Solved \== Formula
+    ->  witnessed(Scope, X, Solved, Term)
     ;   subsumes_term(exists(_, _), Formula),
         Formula = exists(Y, Inner),
         witnesses(Inner, Y, Scope, _)
@@ -158,7 +158,8 @@ witnesses(Formula, X, Scope, Expressions) :-
 
 witnesses(Equals, [A, B], X, _, [Expression]) :-
     memberchk(Equals, [=, ==, =:=]),
-    ( ground(B), solved(A, B, X, Expression) ; ground(A), solved(B, A, X, Expression) ).
+    ( A == X, Expression = B ; B == X, Expression = A ),
+    ground(Expression).
 witnesses(And, [A, B], X, Scope, Expressions) :-
     memberchk(And, [and, ',']),
     ( witnesses(A, X, Scope, Expressions) ; witnesses(B, X, Scope, Expressions) ).
@@ -179,6 +180,19 @@ witnesses(Name, [Y], X, Scope, Expressions) :-
     Y == X,
     plain_domain(Name, Scope, predicate(Name)),
     items(predicate(Name), Scope, Expressions).
+
+% Rewrite each linear equation in X as `X = Expression`.
+isolated(X, Formula, Solved) :-
+    (   subsumes_term(_ = _, Formula),
+        Formula = (A = B),
+        ( ground(B), solved(A, B, X, E) ; ground(A), solved(B, A, X, E) )
+    ->  Solved = (X = E)
+    ;   compound(Formula)
+    ->  Formula =.. [Name|Parts],
+        maplist(isolated(X), Parts, SolvedParts),
+        Solved =.. [Name|SolvedParts]
+    ;   Solved = Formula
+    ).
 
 solved(Side, Other, X, Other) :- var(Side), !, Side == X.
 solved(A + B, Other, X, E) :- ground(B), solved(A, Other - B, X, E).

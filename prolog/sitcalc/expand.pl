@@ -2,6 +2,7 @@
           [ expand/4,                   % +Scope, +Kind, +Expression, -Term
             expand_axiom/5,             % +Theory, +Kind, +Expression, +Place, -Term
             argument/3,                 % +Scope, +Expression, -Argument
+            argument_structure/3,       % +Scope, +Expression, -Structure
             function/3,                 % ?Name, ?Arity, ?Operator
             built_in/2                  % ?Name, ?Arity
           ]).
@@ -59,6 +60,9 @@ connective(Operator) :- memberchk(Operator, [and, or, not, in, between]).
 
 expression(Variable, _, _, _) :- var(Variable), !, refuse(unbound(Variable)).
 expression(Number, _, _, value(Number)) :- rational(Number), !.
+expression('$term'(item(_, value(Written))), Scope, Kind, Term) :-
+    !,
+    expression(Written, Scope, Kind, Term).
 expression('$term'(Labelled), _, _, Term) :- !, bare(Labelled, Term).
 expression(Computed, Scope, Kind, Term) :-
     ( float(Computed) ; string(Computed) ),
@@ -294,6 +298,8 @@ is_structure(scope(Theory, _, _), Expression) :-
     functor(Expression, Name, _),
     \+ built_in(Name, _).
 
+%!  argument_structure(+Scope, +Expression, -Structure) is det.
+%   Structure has the name of Expression, and argument/3 of each of its arguments.
 argument_structure(Scope, Expression, Structure) :-
     Expression =.. [Name|Expressions],
     maplist(argument(Scope), Expressions, Arguments),

@@ -5,16 +5,15 @@
 :- use_module(library(apply), [maplist/2]).
 :- use_module(library(lists), [member/2]).
 :- use_module(actions).
-:- use_module(bodies).
 :- use_module(domains).
 :- use_module(expand).
 :- use_module(initial).
 :- use_module(lookup).
-:- use_module(match).
 :- use_module(problems).
 :- use_module(symbols).
 :- use_module(terms).
 :- use_module(theory).
+:- autoload(bodies, [body_problem/4]).
 
 /** <module> What can be told from one clause
 
@@ -72,13 +71,15 @@ lint(fluent(F), Theory, _, clause(Head, _, _, _)) :-
     ),
     functor(Head, Name, Arity),
     refuse(subject_not_fluent(Name/Arity, F, Theory)).
-lint(action(A), Theory, _, _) :-
-    nonvar(A),
-    (   ground(A)
-    ->  \+ applies(Theory, action(A), _, _)
-    ;   \+ ( declares(Theory, action, A), axiom(Theory, action(A), _, _) )
-    ),
-    refuse(undeclared_action(A, Theory)).
+lint(action(Written), Theory, _, _) :-
+    nonvar(Written),
+    (   ground(Written)
+    ->  action_form(Theory, Written, A),
+        declared(Theory, A, _)
+    ;   with_constants(Theory, Written, A),
+        \+ ( declares(Theory, action, A), axiom(Theory, action(A), _, _) ),
+        refuse(undeclared_action(Written, Theory))
+    ).
 lint(drawn(A, Y), _, _, clause(_, Body, _, Names)) :-
     \+ ( var(Y), subterm(A-Body, _, Argument), Argument == Y ),
     name_variables(Names),

@@ -5,6 +5,7 @@
           ]).
 :- use_module(library(apply), [maplist/3]).
 :- use_module(library(lists), [append/2, append/3, member/2]).
+:- use_module(actions).
 :- use_module(enumerate).
 :- use_module(problems).
 :- use_module(syntax).
@@ -196,7 +197,21 @@ run_directive(Theory, Goal, Place) :-
 
 adopt(Theory, Head, Body, Reference, Place) :-
     declare(Theory, adopted, Reference),
-    add_axiom(Theory, Head, Body, Place).
+    (   matched_part(Head, Written, Folded, Constants),
+        compound(Written)
+    ->  at(Place, with_constants(Theory, Written, Constants))
+    ;   Folded = Head
+    ),
+    add_axiom(Theory, Folded, Body, Place).
+
+% What a head is matched against has its arithmetic done, so `turn(pi / 2)` must have it done too.
+matched_part(action(A), A, action(B), B).
+matched_part(poss(A, E), A, poss(B, E), B).
+matched_part(ssa(F, A, E), A, ssa(F, B, E), B).
+matched_part(likelihood(A, E), A, likelihood(B, E), B).
+matched_part(reading(A, Z, E), A, reading(B, Z, E), B).
+matched_part(noise(A, Y, E), A, noise(B, Y, E), B).
+matched_part(define(A, E), A, define(B, E), B).
 
 made_by_directive(Theory, Head) :-
     current_predicate(Theory:Name/Arity),

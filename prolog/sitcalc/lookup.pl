@@ -17,7 +17,7 @@
 :- use_module(problems).
 :- use_module(terms).
 :- use_module(theory).
-:- use_module(unfold).
+:- autoload(unfold, [unfolded/3]).
 
 /** <module> What the names of a theory mean
 
@@ -29,18 +29,13 @@ choice among its ground instances.
 %   Meaning is `parameter`, `fluent`, `define` or `predicate`.
 look_up(parameter, Name, _, _, parameter(Name)) :- !.
 look_up(Meaning, Expression, Scope, Kind, Term) :-
-    with_arguments(Scope, Expression, Head),
+    argument_structure(Scope, Expression, Head),
     holes(Head, Skeleton, Holes),
     (   Holes \== [],
         Scope = scope(_, lint(_), _)
     ->  Term = unknown
     ;   meaning(Meaning, Head, Skeleton, Holes, Scope, Kind, Term)
     ).
-
-with_arguments(Scope, Expression, Head) :-
-    Expression =.. [Name|Expressions],
-    maplist(argument(Scope), Expressions, Arguments),
-    Head =.. [Name|Arguments].
 
 meaning(fluent, F, _, [], scope(Theory, _, _), _, fluent(F)) :-
     !,
@@ -152,19 +147,9 @@ defined(Head, Scope, Kind, Shared) :-
     ),
     share(Term, Shared).
 
-% The clauses that may apply, up to the first that surely does.
 definitions(Theory, Head, Definitions) :-
-    Sure = sure(none),
     findall(definition(Tests, Expression, Place),
-            ( applies(Theory, define(Head, Expression), Tests, Place),
-              (   arg(1, Sure, First),
-                  First \== none
-              ->  ( First == Place -> true ; !, fail )
-              ;   Tests == []
-              ->  nb_setarg(1, Sure, Place)
-              ;   true
-              )
-            ),
+            first_applies(Theory, define(Head, Expression), Tests, Place),
             Definitions).
 
 tabulated([], Head, _, _, _) :-
@@ -215,7 +200,7 @@ unabbreviated(Scope, Written, Expression) :-
     Scope = scope(Theory, Use, Depth),
     (   callable(Written),
         declares(Theory, define, Written),
-        with_arguments(Scope, Written, Head),
+        argument_structure(Scope, Written, Head),
         (   Use = lint(_),
             is_open(Head)
         ->  Next = '$term'(unknown)
@@ -263,7 +248,7 @@ possible(Scope, Written, Term) :-
     ->  copy_term(Written, Filled),
         term_variables(Filled, Blanks),
         maplist(=('$term'(hidden('_', any))), Blanks),
-        with_arguments(Scope, Filled, Action),
+        argument_structure(Scope, Filled, Action),
         deeper([], poss(Action), Depth, Deeper),
         possible_action(Action, scope(Theory, Use, Deeper), Term)
     ;   refuse(undeclared_action(Written, Theory))

@@ -1,5 +1,6 @@
 :- module(sitcalc_match,
           [ applies/4,                  % +Theory, +Head, -Tests, -Place
+            first_applies/4,            % +Theory, +Head, -Tests, -Place
             holes/3,                    % +Term, -Skeleton, -Holes
             equations/2,                % +Holes, -Tests
             inspect/1,                  % +Terms
@@ -7,7 +8,7 @@
             bare/2,                     % +Term, -Bare
             call_known/2                % +Theory, +Goal
           ]).
-:- use_module(library(apply), [foldl/4, foldl/5, maplist/2, maplist/3]).
+:- use_module(library(apply), [foldl/4, maplist/2, maplist/3]).
 :- use_module(library(lists), [append/3, member/2]).
 :- use_module(problems).
 :- use_module(syntax).
@@ -27,13 +28,29 @@ A slot is never tested: we throw inspected(Slots), and Python asks again with th
 %   The axiom at Place gives this instance of Head in the worlds where all Tests hold.
 %   A cut hides later clauses in the worlds where its own clause applies.
 applies(Theory, Head, Tests, Place) :-
-    holes(Head, Skeleton, Holes),
+    applies(Theory, Head, cuts([]), Tests, Place).
+
+%!  first_applies(+Theory, +Head, -Tests, -Place) is nondet.
+%   As applies/4, but only up to the first clause that applies in all worlds.
+first_applies(Theory, Head, Tests, Place) :-
     Cuts = cuts([]),
+    applies(Theory, Head, Cuts, Tests, Place),
+    (   Tests == []
+    ->  note_cut(Cuts, [])
+    ;   true
+    ).
+
+% Cuts holds the tests that no earlier clause has cut.
+applies(Theory, Head, Cuts, Tests, Place) :-
+    has_axioms(Theory, Head),
+    holes(Head, Skeleton, Holes),
     axiom(Theory, Skeleton, Body, OnCut, Place),
     arg(1, Cuts, Earlier),
     (   Earlier = [value(false)|_]
     ->  !,
         fail
+    ;   Holes == []
+    ->  Own = []
     ;   at(Place, foldl(fill, Holes, Own, []))
     ),
     (   Body == true
@@ -42,8 +59,6 @@ applies(Theory, Head, Tests, Place) :-
         at(Place, run(Holes, Theory, Body))
     ),
     append(Own, Earlier, Tests).
-
-:- public note_cut/2.
 
 note_cut(Cuts, Tests) :-
     build(and, Tests, Applies),
@@ -62,10 +77,19 @@ holes(Term, Skeleton, Holes, Rest) :-
         Holes = Rest
     ;   Term = '$term'(Open)
     ->  Holes = [Skeleton-Open|Rest]
-    ;   compound_name_arguments(Term, Name, Arguments),
-        foldl(holes, Arguments, Skeletons, Holes, Rest),
-        compound_name_arguments(Skeleton, Name, Skeletons)
+    ;   Term =.. [Name|Arguments],
+        holes_in(Arguments, Skeletons, Holes, Rest),
+        Skeleton =.. [Name|Skeletons]
     ).
+
+holes_in([], [], Rest, Rest).
+holes_in([Term|Terms], [Skeleton|Skeletons], Holes, Rest) :-
+    (   compound(Term)
+    ->  holes(Term, Skeleton, Holes, Middle)
+    ;   Skeleton = Term,
+        Holes = Middle
+    ),
+    holes_in(Terms, Skeletons, Middle, Rest).
 
 %!  is_open(+Term) is semidet.
 is_open(Term) :-
@@ -114,6 +138,7 @@ equation(Value-Labelled, apply(=, [Term, value(Value)])) :-
 
 %!  inspect(+Terms) is det.
 %   Ask for the numbers of the slots, if they alone decide one of Terms.
+inspect([]) :- !.
 inspect(Terms) :-
     findall(N,
             ( member(Labelled, Terms),

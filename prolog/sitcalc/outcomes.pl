@@ -1,7 +1,7 @@
 :- module(sitcalc_outcomes,
           [ outcomes/4                  % +Theory, +Action, -Outcomes, -Informed
           ]).
-:- use_module(library(apply), [foldl/5, maplist/3]).
+:- use_module(library(apply), [foldl/5, maplist/2, maplist/3]).
 :- use_module(library(lists), [member/2, select/3]).
 :- use_module(library(pairs), [group_pairs_by_key/2]).
 :- use_module(actions).
@@ -21,6 +21,10 @@ An outcome is outcome(Value, Axiom): the term in a `noise` or `reading` argument
 %!  outcomes(+Theory, +Action, -Outcomes, -Informed) is det.
 %   Each of Outcomes mentions only earlier ones. Informed is Action with the possible values of its
 %   hidden arguments noted, where they are few.
+outcomes(Theory, Action, [], Action) :-
+    \+ draws(Theory, Action, _),
+    \+ is_open(Action),
+    !.
 outcomes(Theory, Action, Outcomes, Informed) :-
     findall(Path-Answer, drawn(Theory, Action, Path, Answer), Found),
     keysort(Found, Sorted),
@@ -28,20 +32,25 @@ outcomes(Theory, Action, Outcomes, Informed) :-
     maplist(outcome(Action), Groups, Unordered),
     in_order(Unordered, Outcomes),
     holes(Action, Informed, Holes),
-    maplist(inform(Theory, Outcomes), Holes, _).
+    maplist(inform(Theory, Outcomes), Holes).
 
 % Arguments are told apart by their paths, since two readings may well have the same value.
 drawn(Theory, Action, Path, answer(Tests, axiom(Dist, Name, Place))) :-
-    member(Name, [noise, reading]),
-    functor(Action, Functor, Arity),
-    functor(General, Functor, Arity),
-    Any =.. [Name, General, _, _],
-    \+ \+ axiom(Theory, Any, _, _),
+    draws(Theory, Action, Name),
     labelled(Action, [], Labelled),
     Head =.. [Name, Labelled, Argument, Expression],
     applies(Theory, Head, Tests, Place),
     at(Place, argument_path(Argument, Labelled, Path)),
     expand_axiom(Theory, dist, Expression, Place, Dist).
+
+draws(Theory, Action, Name) :-
+    functor(Action, Functor, Arity),
+    functor(General, Functor, Arity),
+    (   \+ \+ axiom(Theory, noise(General, _, _), _, _),
+        Name = noise
+    ;   \+ \+ axiom(Theory, reading(General, _, _), _, _),
+        Name = reading
+    ).
 
 labelled(Term, Path, Labelled) :-
     (   Term = '$term'(Open)
@@ -89,7 +98,7 @@ in_order(Outcomes, [First|Rest]) :-
         throw(sitcalc(Place, outcome_cycle))
     ).
 
-inform(Theory, Outcomes, '$term'(Informed)-Term, _) :-
+inform(Theory, Outcomes, '$term'(Informed)-Term) :-
     (   Term \= hidden(_, _)
     ->  Informed = Term
     ;   memberchk(outcome(Term, axiom(Dist, _, _)), Outcomes)

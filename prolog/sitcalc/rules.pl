@@ -124,6 +124,7 @@ targets(Theory, Action, Targets) :-
         Targets = [unlisted]
     ).
 
+inspect_naming([], _) :- !.
 inspect_naming(Holes, F) :-
     findall(Term, ( member(Variable-Term, Holes), occurs(Variable, F) ), Terms),
     inspect(Terms).

@@ -45,7 +45,8 @@ keep_name(Name = Variable) :-
 attr_unify_hook(_, _).
 
 must_be_known(Theory, Symbols, Name) :-
-    (   (   declared_name(Theory, _, Name, _)
+    (   (   declared_name(Theory, Kind, Name, _),
+            Kind \== axiom
         ;   built_in(Name, _)
         ;   memberchk(Name, [true, false, bool, integer, real, between, inf, undefined, ::, ->, '[|]'])
         ;   declared_name(Theory, option, extended, 0),

@@ -5,6 +5,7 @@
             add_axiom/4,                % +Theory, +Head, +Body, +Place
             axiom/4,                    % +Theory, ?Head, -Body, -Place
             axiom/5,                    % +Theory, ?Head, -Body, -OnCut, -Place
+            has_axioms/2,               % +Theory, +Head
             declare/3,                  % +Theory, +Kind, +Head
             declares/3,                 % +Theory, ?Kind, +Head
             declared_name/4,            % +Theory, ?Kind, ?Name, ?Arity
@@ -89,6 +90,8 @@ add_axiom(Theory, Written, Body, Place) :-
     ),
     stored(Head, rest(Noting, OnCut, Place), Fact),
     noting_cuts(Body, OnCut, Noting),
+    functor(Head, Name, _),
+    declare(Theory, axiom, Name),
     assertz(Theory:Fact).
 
 noting_cuts(Body, _, Body) :- var(Body), !.
@@ -107,6 +110,13 @@ axiom(Theory, Head, Body, Place) :-
 axiom(Theory, Head, Body, OnCut, Place) :-
     stored(Head, rest(Body, OnCut, Place), Fact),
     call(Theory:Fact).
+
+%!  has_axioms(+Theory, +Head) is semidet.
+%   Some axiom has the name of Head.
+has_axioms(Theory, Head) :-
+    functor(Head, Name, _),
+    Theory:'$name'(Name, 0, axiom),
+    !.
 
 %!  declare(+Theory, +Kind, +Head) is det.
 %   Kind is `fluent`, `define`, `parameter`, `predicate` or `action`, or one that a dialect adds.

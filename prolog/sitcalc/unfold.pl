@@ -4,6 +4,7 @@
 :- use_module(library(apply), [foldl/4, maplist/3]).
 :- use_module(library(lists), [member/2]).
 :- use_module(match).
+:- use_module(syntax).
 :- use_module(theory).
 
 /** <module> Plain predicates that are really formulas
@@ -47,7 +48,12 @@ conjunct(_, _, Goal, Formula, Formula) :-
     Goal = (Variable is Expression),
     var(Variable),
     !,
-    arithmetic(Expression, Variable).
+    (   ground(Expression),
+        \+ is_open(Expression)
+    ->  Number is Expression,
+        exact(Number, Variable)
+    ;   arithmetic(Expression, Variable)
+    ).
 conjunct(Theory, Depth, Goal, Earlier, and(Earlier, Formula)) :-
     ground(Goal),
     test(Theory, Depth, Goal, Formula).

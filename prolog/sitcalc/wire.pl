@@ -7,7 +7,6 @@
             problem_data/2,             % +Exception, -Data
             data_text/2                 % +Data, -Text
           ]).
-:- use_module(library(apply), [foldl/4]).
 :- use_module(syntax).
 :- autoload(messages, [problem_text/2, problem_hint/3, is_limit/1]).
 
@@ -49,9 +48,12 @@ quoting(Term, Format, Text) :-
 variable(Name) --> { string_concat(v, Name, Token) }, [Token].
 
 node(Operator, Terms, Label) -->
-    foldl(tokens, Terms),
+    each(Terms),
     { atom_string(Operator, Name), length(Terms, Arity) },
     [[Name, Arity|Label]].
+
+each([]) --> [].
+each([Term|Terms]) --> tokens(Term), each(Terms).
 
 %!  value_token(+Value, -Token) is det.
 value_token(Value, Token) :-

@@ -1,0 +1,177 @@
+"""Prolog as a dependable part of a Python process."""
+
+import gc
+import multiprocessing
+import os
+import random
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import pytest
+from support import THEORIES
+
+from sitcalc import LimitExceeded, SitcalcError, TheoryError
+from sitcalc.axioms import Axioms, check
+from sitcalc.limits import deadline
+from sitcalc.rules import Source
+
+LOOPING = """
+define(k, 7).
+loop :- loop.
+stubborn :- catch(loop, _, stubborn).
+deep :- set_prolog_flag(stack_limit, 20 000 000), call_cleanup(down, restore).
+down :- down, loop.
+restore :- set_prolog_flag(stack_limit, 1 073 741 824).
+"""
+
+
+def loads(text):
+    return Axioms([Source(text)])
+
+
+def value(axioms, text):
+    return axioms.expression(text, is_formula=False).value
+
+
+def python(code, **environment):
+    command = [sys.executable, "-c", code]
+    environment = {**os.environ, **environment}
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
+
+
+@pytest.mark.parametrize("goal", ["loop", "stubborn"])
+def test_a_timeout_stops_a_loop_and_the_next_answer_is_right(goal):
+    axioms = loads(LOOPING)
+    with pytest.raises(LimitExceeded, match="timeout"), deadline(0.05):
+        value(axioms, goal)
+    assert value(axioms, "k") == 7
+
+
+def test_a_timeout_stops_a_looping_directive():
+    with pytest.raises(LimitExceeded), deadline(0.05):
+        loads(LOOPING + ":- loop.")
+    assert value(loads(LOOPING), "k") == 7
+
+
+def test_ctrl_c_stops_a_loop():
+    axioms = loads(LOOPING)
+    threading.Timer(0.05, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        value(axioms, "loop")
+    assert value(axioms, "k") == 7
+
+
+def test_a_stack_overflow_is_a_limit():
+    axioms = loads(LOOPING)
+    with pytest.raises(LimitExceeded, match="stack"):
+        value(axioms, "deep")
+    assert value(axioms, "k") == 7
+
+
+def test_theories_share_neither_clauses_nor_operators():
+    first = loads(":- op(700, xfx, likes). ann likes bob. define(k, 1).")
+    second = loads("define(k, 2).")
+    assert (value(first, "k"), value(second, "k"), value(first, "ann likes bob")) == (1, 2, "true")
+    with pytest.raises(TheoryError, match="syntax"):
+        loads("ann likes bob.")
+
+
+def test_threads_get_their_own_answers():
+    def ask(n):
+        return value(loads(f"define(k, {n})."), "k * k")
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(ask, range(64))) == [n * n for n in range(64)]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_process_goes_on_with_a_prolog_of_its_own():
+    axioms = loads(LOOPING)
+
+    def child():
+        with suppress(LimitExceeded), deadline(0.5):
+            value(axioms, "loop")
+        sys.exit(int(value(axioms, "k")))
+
+    process = multiprocessing.get_context("fork").Process(target=child)
+    process.start()
+    process.join(60)
+    assert process.exitcode == 7
+
+
+def test_a_theory_is_freed_with_its_last_user():
+    counter = """define(modules, N) :-
+        findall(M, (between(0, 99999, I), atom_concat(sitcalc_theory_, I, M), '$module_property'(M, class(_))), Ms), length(Ms, N)."""
+    gc.collect()
+    before = value(loads(counter), "modules")
+    for _ in range(50):
+        loads("fluent(h). :- table p/1. p(1). initially(h, if(p(1), 1, 0)).")
+    assert 0 < value(loads(counter), "modules") <= before
+
+
+def test_text_survives_a_bom_crlf_accents_and_control_characters():
+    axioms = loads("\ufeff% é\r\ndefine(café, 'a\\\\b\"\\a😀').\r\ndefine(k, 0.1)\r\n.")
+    assert (value(axioms, "café"), str(value(axioms, "k"))) == ("'a\\\\b\"\\a😀'", "1/10")
+
+
+def test_an_included_file_is_found_beside_its_parent(tmp_path):
+    (tmp_path / "map.pl").write_text("define(k, 0.1).\n:- include(main).")
+    (tmp_path / "main.pl").write_text(":- include(map).")
+    assert (
+        str(value(Axioms([Source(":- include(map).", str(tmp_path / "main.pl"))]), "k")) == "1/10"
+    )
+
+
+def test_the_process_keeps_its_output_and_exit_status_in_any_locale():
+    theory = r"':- writeln(noise). define(k, \xe9t\xe9). define(\xe9t\xe9, 3).'"
+    code = f"""import sys; from sitcalc.axioms import *
+print(Axioms([Source({theory})]).expression("k", is_formula=False)); sys.exit(5)"""
+    done = python(code, LC_ALL="C")
+    assert (done.returncode, done.stdout) == (5, "3\n")
+
+
+def test_a_missing_prolog_is_explained(tmp_path):
+    code = "import sys, sitcalc; sys.executable = '/'; sitcalc.loads('')"
+    assert "apt install swi-prolog" in python(code, PATH=str(tmp_path)).stderr
+
+
+PIECES = [
+    *"()[],.'\"_|\\",
+    " X ",
+    " h ",
+    "0.5",
+    " :- ",
+    " if(",
+    "::",
+    " and ",
+    "-",
+    "[]",
+    "{a}",
+    "f()",
+]
+
+
+def mutated(rng, text):
+    for _ in range(rng.randint(1, 3)):
+        start = rng.randrange(len(text))
+        text = text[:start] + rng.choice([*PIECES, ""]) + text[start + rng.randrange(4) :]
+    return text
+
+
+def test_any_text_gives_a_result_or_a_clear_error():
+    rng = random.Random(0)
+    texts = [(THEORIES / f"{name}.pl").read_text() for name in ("rooms", "corridor", "unsure")]
+    rooms = loads(texts[0])
+    for _ in range(300):
+        faults, _ = check([Source(mutated(rng, rng.choice(texts)))])
+        assert all(fault.line for fault in faults)
+        query = mutated(rng, "exists(R, room, dirty(R) and next(loc) in [R, lab])")
+        try:
+            rooms.expression(query, is_formula=True)
+        except SitcalcError as error:
+            assert error.exit_status == 2, query
+        rooms.rules([mutated(rng, "sniff(true)")])

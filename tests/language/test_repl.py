@@ -1,0 +1,97 @@
+"""library(sitcalc), as a user of plain swipl meets it."""
+
+import signal
+import subprocess
+import sys
+
+import pytest
+from support import ROOT, THEORIES, cases
+
+from sitcalc.engine.installation import swipl
+
+
+def session(queries, *arguments, command=(sys.executable, "-m", "sitcalc", "repl")):
+    return subprocess.run(
+        [*command, *arguments],
+        input="\n".join(queries),
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+
+
+def answers(done):
+    return [line for line in done.stdout.splitlines() if line]
+
+
+def test_the_papers_cases_hold():
+    known = [case for case in cases("paper") if "belief" in case]
+    queries = [
+        f"load_theory('{THEORIES / case['theory']}'), "
+        f"bel(({case['formula']}), [{', '.join(case['history'])}], B)."
+        for case in known
+    ]
+    found = [float(line[4:-1]) for line in answers(session(queries))]
+    assert found == [pytest.approx(case["belief"], abs=case["tolerance"]) for case in known]
+
+
+def test_each_predicate_gives_a_prolog_term():
+    done = session(
+        [
+            "regress(h <= 5, do(fwd(-2), s0), R).",
+            "exact(h =< 5, [sonar(5)], _V), numerator(_V) / denominator(_V) =:= 2 / 3.",
+            "posterior(h, [sonar(5)], _S), memberchk(mean(_M), _S), abs(_M - 5) < 1e-9.",
+            'bel("h != 3", [fwd(1r2), fwd(0.5)], _B), abs(_B - 0.9) < 1e-9.',
+            "log_evidence([sonar(5)], _L), abs(_L - log(0.1)) < 1e-9.",
+            "findall(_A, plan(fwd(1) : fwd(2), _A), Plans).",
+            "chance(h = 0, fwd(4), _P), abs(_P - 0.3) < 1e-9.",
+            f"load_theory('{THEORIES / 'unsure.pl'}'), bounds(h = 6, [], _L, _H),"
+            " abs(_L - 0.1) + abs(_H - 0.5) < 1e-9.",
+            f"load_theory('{THEORIES / 'wall.pl'}'), exact(h =< 5, [fwd(-2), sonar(8)], _V),"
+            " abs(_V - 0.04514506678360421) < 1e-9.",
+        ],
+        str(THEORIES / "wall_discrete.pl"),
+    )
+    expected = ["R = (h=<3).", *["true."] * 4, "Plans = [[fwd(1), fwd(2)]].", *["true."] * 3]
+    assert (answers(done), done.stderr.strip()) == (expected, "")
+
+
+def test_an_error_is_one_line_and_the_session_goes_on():
+    queries = ["bel(hh > 1, [], _).", "bel(h > 1, [sonar(99)], _).", "bel(h > 1, [], B)."]
+    done = session(queries, str(THEORIES / "wall_discrete.pl"))
+    first, second = done.stderr.strip().splitlines()
+    assert first.endswith("Did you mean `h`?")
+    assert "belief is undefined" in second
+    assert answers(done) == ["B = 1.0."]
+
+
+def test_a_faulty_theory_ends_the_command(tmp_path):
+    (tmp_path / "bad.pl").write_text("fluent(h).\nprior(hh, 1).")
+    done = session([], str(tmp_path / "bad.pl"))
+    assert (done.returncode, "bad.pl:2: " in done.stderr) == (2, True)
+
+
+def test_plain_swipl_finds_the_pack_and_make_picks_up_an_edit(tmp_path):
+    path = tmp_path / "one.pl"
+    path.write_text("fluent(h). initially(h, 1).")
+    queries = [
+        f"pack_attach('{ROOT}', []), setenv('SITCALC_PYTHON', '{sys.executable}').",
+        "use_module(library(sitcalc)).",
+        f"load_theory('{path}'), bel(h = 1, B).",
+        f"tell('{path}'), write('fluent(h). initially(h, table).'), told, make.",
+        "bel(h = table and true, B).",
+    ]
+    done = session(queries, command=(swipl(), "-q", "-f", "none"))
+    assert answers(done) == ["true.", "true.", "B = 1.0.", "true.", "B = 1.0."]
+
+
+def test_ctrl_c_stops_a_query_and_the_next_one_is_right(tmp_path):
+    path = tmp_path / "loop.pl"
+    path.write_text("stuck :- writeln(started), flush_output, repeat, fail.")
+    command = [sys.executable, "-m", "sitcalc", "repl", str(path)]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, text=True, **pipes) as process:
+        print("bel(stuck, B).", file=process.stdin, flush=True)
+        assert process.stdout.readline() == "started\n"
+        process.send_signal(signal.SIGINT)
+        assert "B = 1.0." in process.communicate("bel(1 < 2, B).\n", timeout=60)[0]

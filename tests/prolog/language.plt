@@ -1,0 +1,82 @@
+:- use_module(library(plunit)).
+:- use_module('../../prolog/sitcalc/enumerate').
+:- use_module('../../prolog/sitcalc/load').
+:- use_module('../../prolog/sitcalc/simplify').
+:- use_module('../../prolog/sitcalc/symbols').
+:- use_module('../../prolog/sitcalc/syntax').
+:- use_module('../../prolog/sitcalc/terms').
+:- use_module('../../prolog/sitcalc/theory').
+
+loaded(Text, Theory) :-
+    new_theory(Theory),
+    load_sources(Theory, [source("", Text)], _, []).
+
+% The query Text about the fluents x and y, simplified from the leaves up.
+simplest(Text, Term) :-
+    loaded("fluent(x). fluent(y).", Theory),
+    query(Theory, Text, value, [], Expanded),
+    simplify(Expanded, Term).
+
+simplify(apply(Operator, Arguments), Term) :-
+    !,
+    maplist(simplify, Arguments, Simpler),
+    simplified(Operator, Simpler, Term).
+simplify(Leaf, Leaf).
+
+:- begin_tests(syntax).
+
+test(decimals_are_exact, Term == f(3r10, 2, [1r1000], word)) :-
+    text_term(sitcalc_operators, "f(0.3, 2.0, [1e-3], \"word\")", Term, _).
+
+test(a_computed_float_means_its_shortest_digits, Exact == 123456789r1000000000) :-
+    exact(0.123456789, Exact).
+
+test(canonical_text, Text == "at('A b',0.5,1/3)") :-
+    term_text(at('A b', 1r2, 1r3), Text).
+
+test(a_second_term_is_refused, throws(sitcalc(_, unreadable(_, _, _)))) :-
+    text_term(sitcalc_operators, "a. b", _, _).
+
+:- end_tests(syntax).
+
+:- begin_tests(enumerate).
+
+test(logical_goals_are_listed, Xs == [2, 3]) :-
+    loaded("p(X) :- between(1, 3, X), \\+ q(X). q(1).", Theory),
+    listed(Theory, X, p(X), Xs).
+
+test(unsound_or_endless_goals_are_not,
+     [ forall(member(Text, [ "p(X) :- \\+ q(X). q(1).", "p(1) :- !. p(2).", "p(X) :- X \\= 1.",
+                             "p(_).", "p(X) :- between(1, inf, X).", "p(X) :- p(X)."
+                           ])),
+       fail
+     ]) :-
+    loaded(Text, Theory),
+    listed(Theory, X, p(X), _).
+
+:- end_tests(enumerate).
+
+:- begin_tests(simplify).
+
+test(rewrites,
+     forall(member(Text-Simpler,
+                   [ "x + 2 - y + x - 3"-"2 * x - y - 1",
+                     "3 - 2 * x < 1"-"x > 1",
+                     "max(0, max(0, x - 4) + 4)"-"max(4, x)",
+                     "min(5, x) = 5"-"x >= 5",
+                     "max(0, x) < 0"-"false",
+                     "x > 1 and x > 2 and not x > 3"-"x > 2 and x =< 3",
+                     "((x + 1) mod 5 + 2) mod 5"-"(x + 3) mod 5"
+                   ]))) :-
+    simplest(Text, Term),
+    simplest(Simpler, Same),
+    assertion(Term == Same).
+
+test(a_clamp_is_solved_through, Term == apply(=<, [fluent(x), value(3)])) :-
+    simplest("max(0, x + 2) =< 5", Term).
+
+test(a_set_of_keys_is_a_membership, Term == apply(in, [fluent(x), value(1), value(2)])) :-
+    findall([apply(=, [fluent(x), value(N)])]-value(true), member(N, [2, 1]), Rows),
+    decide(Rows, value(false), Term).
+
+:- end_tests(simplify).
