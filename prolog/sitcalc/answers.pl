@@ -10,7 +10,7 @@
 
 /** <module> One answer out of all the axioms that apply
 
-An answer is answer(Tests, Axiom), and an axiom is axiom(Term, Name, Place), with Name such as `ssa`.
+An answer is answer(Tests, Axiom). An axiom is axiom(Term, Name, Place), with a Name such as `ssa`.
 */
 
 %!  answer(+Theory, +Head, +Kind, -Expression, -Answer) is nondet.

@@ -15,10 +15,10 @@
 
 /** <module> Finding every fault of a theory at once
 
-Each clause is first checked alone (lint.pl). What shows only in instances, such as a cycle of priors
-or two axioms that disagree, is found by regressing the fluents and a sample of the actions. All of
-it runs on a budget of inferences, so a generator without end cannot hang it; what the budget leaves
-out is still refused when a query reaches it.
+Each clause is first checked alone (lint.pl). What shows only in instances, such as a cycle of
+priors or two axioms that disagree, is found by regressing the fluents and a sample of the actions.
+All of it runs on a budget of inferences, so a generator without end cannot hang it. What the budget
+leaves out is still refused when a query reaches it.
 
 Hook: finding(+Theory, +Effort, -Finding) adds fault(Place, Problem) or warning(Place, Problem).
 */

@@ -41,6 +41,7 @@ interruptible(Goal) :-
 :- public interrupted/1.
 
 interrupted(_) :-
+    nl(user_error),
     abort.
 
 conversation(Line, Ending) :-
@@ -75,10 +76,8 @@ running_child(From, To) :-
 started(Python, From, To) :-
     Start = "import importlib.util as u, runpy; u.find_spec('sitcalc') and \c
              runpy.run_module('sitcalc.repl', run_name='__main__')",
-    catch(process_create(Python, ['-c', Start],
-                         [stdin(pipe(To)), stdout(pipe(From)), process(Pid), detached(true), cwd(/)]),
-          error(_, _),
-          fail),
+    Options = [stdin(pipe(To)), stdout(pipe(From)), process(Pid), detached(true), cwd(/)],
+    catch(process_create(Python, ['-c', Start], Options), error(_, _), fail),
     assertz(child(Pid, From, To)),
     set_stream(To, encoding(utf8)),
     set_stream(From, encoding(utf8)),

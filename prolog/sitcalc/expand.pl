@@ -22,8 +22,8 @@
 Abbreviations, quantifiers, sums, chains and synonyms all disappear here.
 
 A Scope is scope(Theory, Use, Depth). Use is `axiom`, `query`, `constraint`, or lint(Name) while a
-clause for Name is checked. Depth measures the nesting of abbreviations. Kind is what the place calls
-for: `number`, `formula`, `value` for either or a symbol, or `dist`, which also allows a Dist.
+clause for Name is checked. Depth measures the nesting of abbreviations. Kind is what the place
+calls for: `number`, `formula`, `value` for either or a symbol, or `dist`, which also allows a Dist.
 
 Hook: extension(+Expression, +Scope, +Kind, -Term) is tried first on each atom and compound in a
 theory that has declared the name `extended` of kind `option`.

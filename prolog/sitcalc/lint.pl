@@ -177,14 +177,17 @@ unknown_distribution(Theory, Clauses, Head, Term, Problem) :-
         Problem = unknown_function(Name/Arity, Theory)
     ),
     \+ ( member(clause(Other, Body, _, _), Clauses),
-         \+ ( expression(Other, E, dist, _), same_role(Head, Other), callable(E), functor(E, Name, _) ),
+         \+ same_use(Head, Other, Name),
          Other \== Head,
          name_in(Other-Body, Name)
        ).
 
 is_drawing(Head) :- memberchk(Head, [prior(_, _), reading(_, _, _), noise(_, _, _)]).
 
-same_role(Head, Other) :-
+same_use(Head, Other, Name) :-
+    expression(Other, Expression, dist, _),
+    callable(Expression),
+    functor(Expression, Name, _),
     (   is_drawing(Head)
     ->  is_drawing(Other)
     ;   Other = ssa(_, _, _)

@@ -97,7 +97,7 @@ items(Term, _, Place, Names, [clause(Head, Body, Place, Names)]) :-
     ;   Head-Body = Term-true
     ),
     (   callable(Head),
-        \+ memberchk(Head, [(_, _), (_ ; _), (_ => _), _:_, [_|_]])
+        \+ memberchk(Head, [(_, _), (_ ; _), (_ => _), _:_, _/_, [_|_]])
     ->  true
     ;   refuse(not_clause(Head))
     ).

@@ -51,12 +51,12 @@ meaning(fluent, Head, Skeleton, Holes, scope(Theory, _, _), _, Term) :-
     ->  findall(F, ( member(F, Candidates), fluent_declaration(Theory, F, _, _) ), Fluents)
     ;   refuse(unlisted(Head))
     ),
-    findall(Tests-fluent(Skeleton), ( member(Skeleton, Fluents), equations(Holes, Tests) ), Rows),
     missing(no_such_fluent, Skeleton, Holes, Fault),
-    decide(Rows, Fault, Term).
+    choice(Fluents, Skeleton, Holes, fluent(Skeleton), Fault, Term).
 meaning(define, Head, _, Holes, scope(Theory, Use, Depth), Kind, Term) :-
     deeper(Holes, Head, Depth, Deeper),
-    memoized(define(Theory, Use, Kind, Head), defined(Head, scope(Theory, Use, Deeper), Kind), Term).
+    Scope = scope(Theory, Use, Deeper),
+    memoized(define(Theory, Use, Kind, Head), defined(Head, Scope, Kind), Term).
 meaning(predicate, Goal, _, [], scope(Theory, _, _), _, value(Truth)) :-
     !,
     (   \+ Theory:Goal
@@ -69,10 +69,14 @@ meaning(predicate, Goal, Skeleton, Holes, Scope, _, Term) :-
     ->  expand(Scope, formula, Formula, Term)
     ;   inspect_holes(Holes),
         listed(Theory, Skeleton, Skeleton, Facts)
-    ->  findall(Tests-value(true), ( member(Skeleton, Facts), equations(Holes, Tests) ), Rows),
-        decide(Rows, value(false), Term)
+    ->  choice(Facts, Skeleton, Holes, value(true), value(false), Term)
     ;   left_to_run(Scope, Goal, Term)
     ).
+
+% Term is Result in the worlds where the holes make Skeleton one of Instances.
+choice(Instances, Skeleton, Holes, Result, Default, Term) :-
+    findall(Tests-Result, ( member(Skeleton, Instances), equations(Holes, Tests) ), Rows),
+    decide(Rows, Default, Term).
 
 inspect_holes(Holes) :-
     pairs_values(Holes, Terms),
@@ -204,7 +208,8 @@ unabbreviated(Scope, Written, Expression) :-
         (   Use = lint(_),
             is_open(Head)
         ->  Next = '$term'(unknown)
-        ;   definitions(Theory, Head, [definition([], Next, _)|_])
+        ;   catch(definitions(Theory, Head, Found), sitcalc(_, body_reads(_)), fail),
+            Found = [definition([], Next, _)|_]
         )
     ->  deeper([], Head, Depth, Deeper),
         unabbreviated(scope(Theory, Use, Deeper), Next, Expression)
@@ -228,9 +233,8 @@ constant(Structure, scope(Theory, Use, _), Term) :-
     ->  Term = apply(symbol(Name/Arity), [unknown])
     ;   inspect_holes(Holes),
         all_instances(Theory, Skeleton, Holes, Symbols)
-    ->  findall(Tests-value(Skeleton), ( member(Skeleton, Symbols), equations(Holes, Tests) ), Rows),
-        missing(no_entry, Skeleton, Holes, Fault),
-        decide(Rows, Fault, Term)
+    ->  missing(no_entry, Skeleton, Holes, Fault),
+        choice(Symbols, Skeleton, Holes, value(Skeleton), Fault, Term)
     ;   refuse(unknown_function(Name/Arity, Theory))
     ).
 

@@ -126,7 +126,9 @@ required(Pattern, slot(_), value(Pattern)) :- !, rational(Pattern).
 required(Pattern, _, value(Pattern)) :- ground(Pattern), \+ is_open(Pattern), !.
 required(Pattern, value(Value), value(Value)) :- !, Pattern = Value.
 required(Pattern, hidden(_, Values), value(Pattern)) :- is_list(Values), !, member(Pattern, Values).
-required(Pattern, Term, _) :- inspect([Term]), refuse(takes_apart(Pattern)).
+required(Pattern, Term, _) :- leaves(Term, Leaves), varies(Leaves), refuse(takes_apart(Pattern)).
+
+varies(Leaves) :- ( memberchk(fluent(_), Leaves) ; memberchk(hidden(_, _), Leaves) ).
 
 %!  equations(+Holes, -Tests) is det.
 %   The tests that each hole has the constant to which its variable is now bound.

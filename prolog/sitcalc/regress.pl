@@ -1,7 +1,7 @@
 :- module(sitcalc_regress,
           [ regression_data/5           % +Theory, +Formula, +Actions, +Each, -Data
           ]).
-:- use_module(library(apply), [foldl/4, foldl/5, maplist/3, partition/4]).
+:- use_module(library(apply), [foldl/5, maplist/2, maplist/3, partition/4]).
 :- use_module(library(lists), [append/2, append/3, member/2, reverse/2]).
 :- use_module(problems).
 :- use_module(rules).
@@ -13,9 +13,9 @@
 
 /** <module> Regression through a whole history
 
-This is T and R of Belle and Levesque (2013), Definitions 2, 3 and 7, with two corrections. An action
-must have been possible: `Poss and F`, not `Poss implies F`. And a likelihood is regressed like any
-other term, so that it weighs the value that the fluent had when it was sensed.
+This is T and R of Belle and Levesque (2013), Definitions 2, 3 and 7, with two corrections. An
+action must have been possible: `Poss and F`, not `Poss implies F`. And a likelihood is regressed
+like any other term, so that it weighs the value that the fluent had when it was sensed.
 
 What is being regressed is a list of claims, claim(Role, Term, Fluents). Role is one of:
 
@@ -81,7 +81,8 @@ new_value(K, F-axiom(Written, _, _), fluent(F)-Value, N-Drawn, Next-Rest) :-
     ).
 
 require(_, axiom(value(true), _, _), Claims, Claims) :- !.
-require(K, axiom(Written, _, _), [Formula, claim(possible, Later, _)|Others], [Formula, Claim|Others]) :-
+require(K, axiom(Written, _, _), [Formula, Claim0|Others], [Formula, Claim|Others]) :-
+    Claim0 = claim(possible, Later, _),
     at_step(K, Written, Precondition),
     simplified(and, [Precondition, Later], Possible),
     claim(possible, Possible, Claim).
@@ -120,7 +121,8 @@ rule_for(Theory, Text, Rule) :-
     rule(Theory, Written, rule(Action, Declared, Outcomes, Possible, Likelihood, Effects, Extent)),
     Rule = rule(Action, Declared, Outcomes, Possible, Likelihood, [], Extent),
     assertz(rule_of(Text, Rule)),
-    forall(member(F-Axiom, Effects), ( term_hash(Text-F, Key), assertz(effect_of(Key, Text-F, Axiom)) )).
+    forall(member(F-Axiom, Effects),
+           ( term_hash(Text-F, Key), assertz(effect_of(Key, Text-F, Axiom)) )).
 
 effect(Theory, Text, rule(Action, _, _, _, _, _, Extent), F, Axiom) :-
     (   term_hash(Text-F, Key),
@@ -131,7 +133,7 @@ effect(Theory, Text, rule(Action, _, _, _, _, _, Extent), F, Axiom) :-
     ).
 
 % A term of the rule for action K, or of the query, as a term of the derivation. Its hidden values
-% become that action's own. Parts and after/2 become variables, whose definitions wait for their turn.
+% become that action's own. Parts and after/2 become variables, whose definitions wait their turn.
 
 at_step(K, Term, Placed) :-
     Time is K - 1,
@@ -218,7 +220,7 @@ is_large(claim(possible, apply(and, Terms), _)) :-
     Count > 40.
 
 settled(Time, claim(Role, Term, Fluents), claim(Role, Closed, [])) :-
-    findall(fluent(F)-Variable, ( member(F, Fluents), named(Time, 0, F, fluent(F), Variable) ), Values),
+    findall(fluent(F)-Name, ( member(F, Fluents), named(Time, 0, F, fluent(F), Name) ), Values),
     regressed(Values, Term, Closed).
 
 %!  regression_data(+Theory, +Formula, +Actions, +Each, -Data) is det.
@@ -226,8 +228,8 @@ settled(Time, claim(Role, Term, Fluents), claim(Role, Closed, [])) :-
 %   for each action, last first: [SettledClaims, OpenClaims, Axioms]. Unless Each is 1, only the
 %   stage that reaches the initial state has its open claims and axioms.
 regression_data(Theory, Formula, Actions, Each, Data) :-
-    call_cleanup(once(stages(Theory, Formula, Actions, Each, Data)),
-                 maplist(retractall, [rule_of(_, _), effect_of(_, _, _), waiting(_, _), is_named(_)])).
+    Notes = [rule_of(_, _), effect_of(_, _, _), waiting(_, _), is_named(_)],
+    call_cleanup(once(stages(Theory, Formula, Actions, Each, Data)), maplist(retractall, Notes)).
 
 stages(Theory, Text, Actions, Each, Stages) :-
     query(Theory, Text, formula, Actions, Written),

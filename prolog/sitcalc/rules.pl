@@ -2,7 +2,7 @@
           [ rule/3,                     % +Theory, +Written, -Rule
             successor/4                 % +Theory, +Action, +Fluent, -Axiom
           ]).
-:- use_module(library(apply), [maplist/2, maplist/3]).
+:- use_module(library(apply), [maplist/3]).
 :- use_module(library(lists), [append/2, member/2]).
 :- use_module(actions).
 :- use_module(answers).
@@ -12,7 +12,6 @@
 :- use_module(outcomes).
 :- use_module(problems).
 :- use_module(symbols).
-:- use_module(terms).
 :- use_module(theory).
 
 /** <module> All that the axioms say about one form of action
@@ -43,7 +42,8 @@ rule(Theory, Written, Rule) :-
           blame(Action, Place, Problem)).
 
 action_rule(Theory, Form, Declared, Rule) :-
-    Rule = rule(Action, Declared, Outcomes, axiom(Possible, poss, Place), Likelihood, Effects, Extent),
+    Rule = rule(Action, Declared, Outcomes, Precondition, Likelihood, Effects, Extent),
+    Precondition = axiom(Possible, poss, Place),
     outcomes(Theory, Form, Outcomes, Action),
     precondition(scope(Theory, axiom, 0), Action, Possible, Place),
     (   Possible == value(false)

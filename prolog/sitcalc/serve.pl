@@ -186,7 +186,8 @@ declared_data(Theory, Text, []) :-
 
 rule_data(Theory, Form, ["rule", Drawn, Possible, Weight, Changes, Symbols, Complete, Always]) :-
     text_term(Theory, Form, Written, _),
-    rule(Theory, Written, rule(Action, Declared, Outcomes, Precondition, Likelihood, Effects, Extent)),
+    rule(Theory, Written, Rule),
+    Rule = rule(Action, Declared, Outcomes, Precondition, Likelihood, Effects, Extent),
     maplist(outcome_data, Outcomes, Drawn),
     axiom_data(Precondition, Possible),
     axiom_data(Likelihood, Weight),

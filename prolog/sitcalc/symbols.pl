@@ -5,7 +5,7 @@
             name_variables/1,           % +VariableNames
             query/5                     % +Theory, +Text, +Kind, +Symbols, -Term
           ]).
-:- use_module(library(apply), [maplist/2]).
+:- use_module(library(apply), [foldl/4, maplist/2]).
 :- use_module(library(lists), [member/2]).
 :- use_module(enumerate).
 :- use_module(expand).
@@ -23,7 +23,7 @@ names that the theory or the history mentions.
 %   Expand the Text of a query. Symbols are the texts of the constants in the history.
 query(Theory, Text, Kind, Symbols, Term) :-
     text_term(Theory, Text, Expression, Variables),
-    findall(Name, name_in(Expression, Name), Found),
+    names_in(Expression, Found, []),
     sort(Found, Names),
     forall(member(Name, Names), must_be_known(Theory, Symbols, Name)),
     name_variables(Variables),
@@ -48,7 +48,7 @@ must_be_known(Theory, Symbols, Name) :-
     (   (   declared_name(Theory, Kind, Name, _),
             Kind \== axiom
         ;   built_in(Name, _)
-        ;   memberchk(Name, [true, false, bool, integer, real, between, inf, undefined, ::, ->, '[|]'])
+        ;   keyword(Name)
         ;   declared_name(Theory, option, extended, 0),
             language_name(Theory, Name)
         ;   member(Symbol, Symbols),
@@ -61,6 +61,9 @@ must_be_known(Theory, Symbols, Name) :-
     ;   refuse(unknown_name(Name, Theory, Symbols))
     ).
 
+keyword(Name) :-
+    memberchk(Name, [true, false, bool, integer, real, between, inf, undefined, ::, ->, '[|]']).
+
 %!  language_name(+Theory, +Name) is semidet.
 %   Hook: Name is part of the formulas of Theory's dialect.
 :- multifile language_name/2.
@@ -68,11 +71,15 @@ must_be_known(Theory, Symbols, Name) :-
 %!  name_in(+Term, -Name) is nondet.
 %   Name is an atom or a functor of Term.
 name_in(Term, Name) :-
-    callable(Term),
-    (   functor(Term, Name, _)
-    ;   compound(Term),
-        arg(_, Term, Argument),
-        name_in(Argument, Name)
+    names_in(Term, Names, []),
+    member(Name, Names).
+
+names_in(Term, Names, Rest) :-
+    (   callable(Term)
+    ->  Term =.. [Name|Arguments],
+        Names = [Name|Inner],
+        foldl(names_in, Arguments, Inner, Rest)
+    ;   Names = Rest
     ).
 
 %!  mentioned(+Theory, +Name) is semidet.

@@ -58,6 +58,7 @@ shortcut(if, [value(true), Then, _], Then).
 shortcut(if, [value(false), _, Else], Else).
 shortcut(if, [_, Same, Same], Same).
 shortcut(=, [Same, Same], value(true)) :- \+ leaves(Same, [unknown|_]).
+shortcut(=, [part(Id), Term], value(true)) :- part(Id, Term).
 shortcut(case, [_, Default], Default).
 shortcut(case, [value(Key)|Rows], Term) :- selected(Rows, value(Key), Term).
 

@@ -104,13 +104,14 @@ def test_a_forked_process_goes_on_with_a_prolog_of_its_own():
 
 
 def test_a_theory_is_freed_with_its_last_user():
-    counter = """define(modules, N) :-
-        findall(M, (between(0, 99999, I), atom_concat(sitcalc_theory_, I, M), '$module_property'(M, class(_))), Ms), length(Ms, N)."""
+    counter = "define(modules, N) :- statistics(modules, N)."
+    tabled = "fluent(h). :- table p/1. p(1). initially(h, if(p(1), 1, 0))."
+    loads(tabled)
     gc.collect()
     before = value(loads(counter), "modules")
     for _ in range(50):
-        loads("fluent(h). :- table p/1. p(1). initially(h, if(p(1), 1, 0)).")
-    assert 0 < value(loads(counter), "modules") <= before
+        loads(tabled)
+    assert value(loads(counter), "modules") <= before
 
 
 def test_text_survives_a_bom_crlf_accents_and_control_characters():

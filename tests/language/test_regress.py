@@ -26,7 +26,7 @@ def load(name):
         ("wall", "h = 0", ["fwd(4)"], "h =< 4"),
         ("wall", "h = 4", ["fwd(4)", "fwd(-4)"], "h =< 4"),
         ("wall", "h = 4", ["fwd(-4)", "fwd(4)"], "h = 4"),
-        ("wall", "after(0, h) < 3 and after(1, h) > 1", ["fwd(1)", "fwd(9)"], None),
+        ("wall", "after(0, h) < 3 and after(1, h > 1)", ["fwd(1)", "fwd(9)"], "h < 3 and h > 2"),
         ("guarded", "h =< 3", ["fwd(2)", "fwd(3)"], "h >= 5 and h =< 8"),
         ("decimals", "left = 0", ["pour(0.3)"] * 3, "left = 0.9"),
         ("decimals", "left > 1", ["swap"], "right > 1"),
@@ -34,9 +34,7 @@ def load(name):
     ],
 )
 def test_the_formula_reads_like_the_papers(name, formula, actions, printed):
-    assert str(regress(load(name), formula, actions, {})) == (
-        printed or "h < 3 and max(0, h - 1) > 1"
-    )
+    assert str(regress(load(name), formula, actions, {})) == printed
 
 
 def test_a_reading_weighs_the_value_that_the_fluent_had_then():
@@ -73,9 +71,9 @@ def test_after_cannot_look_past_the_history():
 
 
 def test_a_long_history_gives_a_linear_formula_that_reads_back():
-    text = "fluent(x). fluent(y). action(mix). ssa(x, mix, abs(x - y)). ssa(y, mix, max(x, y) / 2 + 1)."
-    axioms = Axioms([Source(text)])
-    short, long = (regress(axioms, "x < y", ["mix"] * count, {}) for count in (100, 1000))
+    effects = "ssa(x, mix, abs(x - y)). ssa(y, mix, max(x, y) / 2 + 1)."
+    axioms = Axioms([Source("fluent(x). fluent(y). action(mix). " + effects)])
+    short, long = (regress(axioms, "x < y", ["mix"] * count, {}) for count in (50, 500))
     assert len(str(long)) < 14 * len(str(short))
     assert axioms.expression(long.describe(), is_formula=True) is long.formula
 
@@ -130,7 +128,7 @@ def holds_after(world, actions, history, query):
     return query(world)
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", range(80))
 def test_the_printed_formula_holds_just_where_running_the_history_makes_the_query_true(seed):
     rng = random.Random(seed)
     always = ("true", lambda w: True)

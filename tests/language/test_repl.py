@@ -38,6 +38,7 @@ def test_the_papers_cases_hold():
 def test_each_predicate_gives_a_prolog_term():
     done = session(
         [
+            "set_prolog_flag(toplevel_print_anon, false).",
             "regress(h <= 5, do(fwd(-2), s0), R).",
             "exact(h =< 5, [sonar(5)], _V), numerator(_V) / denominator(_V) =:= 2 / 3.",
             "posterior(h, [sonar(5)], _S), memberchk(mean(_M), _S), abs(_M - 5) < 1e-9.",
@@ -52,7 +53,8 @@ def test_each_predicate_gives_a_prolog_term():
         ],
         str(THEORIES / "wall_discrete.pl"),
     )
-    expected = ["R = (h=<3).", *["true."] * 4, "Plans = [[fwd(1), fwd(2)]].", *["true."] * 3]
+    yes = ["true."]
+    expected = [*yes, "R = (h=<3).", *yes * 4, "Plans = [[fwd(1), fwd(2)]].", *yes * 3]
     assert (answers(done), done.stderr.strip()) == (expected, "")
 
 
