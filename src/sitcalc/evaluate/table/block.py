@@ -131,7 +131,7 @@ class Table(Block):
     @cached_property
     def _lost(self) -> float:
         """A bound on the log of the weight outside the windows, over that inside."""
-        return self.tails.lost - self._log_total if self.tails else -math.inf
+        return self.tails.lost(self.joint.dropped) - self._log_total if self.tails else -math.inf
 
     def _rounding(self, log: float) -> float:
         """Of a log-weight. Each operation rounds it by about as much as it moves it."""
@@ -208,12 +208,13 @@ def _cut_table(runs: Sequence[Run], weights: Weights, settings: Settings, margin
     while margin <= _LAST_MARGIN:
         tails = Tails.of(runs, margin)
         first, *later = (cut(run, tails.windows) for run in runs)
+        row_margin = tails.row_margin if weights is LOGS else math.inf
         try:
-            joint = joint_after(first, survey(first), weights)
+            joint = joint_after(first, survey(first), weights, row_margin)
             for run in later:
                 joint = joint.after(run)
         except NoBelief:
-            if tails.lost == -math.inf:
+            if tails.lost(row_margin < math.inf) == -math.inf:
                 raise
             margin *= 4
         else:

@@ -6,6 +6,7 @@ which after a while is a look-up for each letter. The second multiplies out thei
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -17,7 +18,7 @@ from sitcalc.evaluate.steps import Run
 from sitcalc.evaluate.table.kernels import Offence, Row
 from sitcalc.evaluate.table.products import multiplied, weigh_readings
 from sitcalc.evaluate.table.questions import question
-from sitcalc.evaluate.table.space import Extinct, Link, Space, Support
+from sitcalc.evaluate.table.space import MAX_EDGES, Extinct, Link, Space, Support
 from sitcalc.evaluate.table.stages import Letter, spell
 from sitcalc.evaluate.table.weights import Array, Weights
 from sitcalc.limits import check_deadline
@@ -25,28 +26,34 @@ from sitcalc.terms import Term
 
 _POSITIONS_AT_ONCE = 2**14
 _FIRST_STRETCH = 24
+_FEW_ROWS = 64
 # The most weights that the readings of a stretch may have.
 _STRETCH_CELLS = 2**18
 
 
 @dataclass(frozen=True, slots=True)
 class Chain:
-    """Each row of `support` has a weight in `vector`, which is not 0, times exp(`scale`)."""
+    """Each row of `support` has a weight in `vector`, which is not 0, times exp(`scale`).
+
+    Rows more than `margin` nats below the heaviest may be let go. `dropped` counts them.
+    """
 
     space: Space
     support: Support
     vector: Array
     scale: float
     max_rows: int
+    margin: float = math.inf
+    dropped: int = 0
 
     @staticmethod
-    def of(run: Run, weights: Weights, max_rows: int) -> Chain:
+    def of(run: Run, weights: Weights, max_rows: int, margin: float = math.inf) -> Chain:
         shelf = run.steps[run.order[0]].compiled if len(run) else {}
         space = shelf.get((Space, weights))
         if space is None or space.is_full:
             space = shelf[Space, weights] = Space(weights)
-        vector = np.full(1, weights.one, weights.dtype)
-        return Chain(space, space.support_of((), [()]), vector, 0.0, max_rows).after(run)
+        vector: Array = np.full(1, weights.one, weights.dtype)
+        return Chain(space, space.support_of((), [()]), vector, 0.0, max_rows, margin).after(run)
 
     def after(self, run: Run) -> Chain:
         if len(run) <= _POSITIONS_AT_ONCE:
@@ -62,7 +69,8 @@ class Chain:
 
     def joint(self, terms: Sequence[Term]) -> tuple[list[Row], Array]:
         """The joint values of the terms, and weights in proportion to their probabilities."""
-        asked = self.after(question(tuple(terms), self.support.names))
+        exact = self if self.margin == math.inf else replace(self, margin=math.inf)
+        asked = exact.after(question(tuple(terms), self.support.names))
         return asked.space.rows(asked.support), asked.vector
 
     def _through(self, run: Run, stretch: int) -> tuple[Chain, int]:
@@ -97,15 +105,16 @@ class Chain:
         the run. Where a later one seems to, the stretch ends before it.
         """
         links: list[Link] = []
-        support, most = self.support, 2 * len(self.vector) + 64
+        support, most, edges = self.support, 2 * len(self.vector) + 64, 0
         try:
             for letter in letters:
                 link = support.links.get(letter)
                 if link is None:
-                    if links and (self.space.is_full or len(support.numbers) > most):
+                    if links and (edges > MAX_EDGES or len(support.numbers) > most):
                         break
                     check_deadline()
                     link = self.space.link(support, letter, self.max_rows)
+                    edges += link.edge_count + 64
                 links.append(link)
                 support = link.support
         except Offence as offence:
@@ -128,12 +137,18 @@ class Chain:
         if any(np.isnan(lines.weights).any() for lines in readings):
             return None
         vector, scale = multiplied(self.vector, links, readings, weights)
-        if readings and not (is_alive := weights.alive(vector)).all():
-            if not is_alive.any():
+        is_kept, dropped = weights.alive(vector) if readings else None, self.dropped
+        if self.margin < math.inf and len(vector) > _FEW_ROWS:
+            is_kept = vector > vector.max() - self.margin
+            dropped += int(weights.alive(vector).sum() - is_kept.sum())
+        if is_kept is not None and not is_kept.all():
+            if not is_kept.any():
                 return None
-            support = space.support(support.names, support.numbers[is_alive])
-            vector = vector[is_alive]
-        return Chain(space, support, vector, self.scale + scale, self.max_rows)
+            support = space.support(support.names, support.numbers[is_kept])
+            vector = vector[is_kept]
+        return Chain(
+            space, support, vector, self.scale + scale, self.max_rows, self.margin, dropped
+        )
 
     def _with_room(self) -> Chain:
         if not self.space.is_full:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import heapq
 import math
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
 
 from sitcalc.evaluate.table.factors import Factor, Scope, Sizes, require_room, summed
 from sitcalc.evaluate.table.weights import Weights
@@ -17,8 +18,6 @@ from sitcalc.limits import check_deadline
 Plan = list[tuple[int, Scope]]
 Graph = dict[int, set[int]]
 
-# A plan with tables of this many cells in all is not worth improving.
-_SMALL_PLAN = 2**18
 # How many tables of the greatest size a plan may come to.
 _MOST_WORK = 32
 _MOST_NEIGHBOURS = 40
@@ -29,19 +28,17 @@ def eliminated(
     factors: Sequence[Factor], kept: Collection[int], sizes: Sizes, weights: Weights
 ) -> tuple[list[Factor], float]:
     """Factors over `kept` alone with the same product, up to the scale returned with them."""
-    plans = [_greedy(_graph(factors), kept, sizes, weights.max_cells)]
     count = len({node for factor in factors for node in factor.scope}.difference(kept))
-
-    def work(plan: Plan) -> float:
-        cells = sum(_cells(rest, sizes) for _, rest in plan)
-        return cells if len(plan) == count else math.inf
-
-    if work(plans[0]) > _SMALL_PLAN:
-        plans.append(_in_time_order(_graph(factors), kept, sizes, weights.max_cells))
-        plans.append(_greedy(_graph(factors), kept, sizes, weights.max_cells, _fill))
-        plans.sort(key=work)
-        require_room(work(plans[0]) / _MOST_WORK, weights)
-    return _carried_out(plans[0], factors, sizes, weights)
+    best: Plan = []
+    least = math.inf
+    for order, worth in _ORDERS:
+        if least > worth * count:
+            plan = order(_graph(factors), kept, sizes, weights.max_cells)
+            work = sum([_cells(rest, sizes) for _, rest in plan])
+            if len(plan) == count and work < least:
+                best, least = plan, work
+    require_room(least / _MOST_WORK, weights)
+    return _carried_out(best, factors, sizes, weights)
 
 
 def tidied(
@@ -116,6 +113,14 @@ def _in_time_order(graph: Graph, kept: Collection[int], sizes: Sizes, limit: int
             break
         plan.append((node, _removed(graph, node)))
     return plan
+
+
+# Each order is tried only if the best so far has more cells for each node than trying it costs.
+_ORDERS: list[tuple[Callable[[Graph, Collection[int], Sizes, int], Plan], int]] = [
+    (_greedy, 0),
+    (_in_time_order, 2**9),
+    (partial(_greedy, cost=_fill), 2**14),
+]
 
 
 def _removed(graph: Graph, node: int) -> Scope:

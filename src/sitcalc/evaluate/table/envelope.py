@@ -15,7 +15,7 @@ import numpy as np
 
 from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.distributions import Law
+from sitcalc.evaluate.distributions import Branch, Law
 from sitcalc.evaluate.families import ALL_INTEGERS
 from sitcalc.evaluate.intervals import Interval, IntervalFunction
 from sitcalc.evaluate.operations import Assign, Draw, Drop, Forbid, Observe, Operation
@@ -24,15 +24,15 @@ from sitcalc.evaluate.table.kernels import Windowed
 from sitcalc.evaluate.table.readings import log_terms
 from sitcalc.evaluate.table.weights import LOGS
 from sitcalc.limits import check_deadline
-from sitcalc.terms import ZERO, Term, var
+from sitcalc.terms import ZERO, Term, const, var
 
 UNBOUNDED = 1e300
 _DRAWN = "_drawn"
 
 # Blocks that cover the integers as far as 2 ** 200, each about as long as it is far from 0.
-_EDGES = np.concatenate([np.arange(0, 64, 4), 2.0 ** np.r_[6:50, 50:201:3]])
-_LOWS = np.concatenate([-_EDGES[:0:-1], _EDGES[:-1]])
-ALL_BLOCKS = _LOWS, np.append(_LOWS[1:], _EDGES[-1])
+_EDGES: Floats = np.concatenate([np.arange(0, 64, 4), 2.0 ** np.r_[6:50, 50:201:3]])
+_LOWS: Floats = np.concatenate([-_EDGES[:0:-1], _EDGES[:-1]])
+ALL_BLOCKS: tuple[Floats, Floats] = _LOWS, np.append(_LOWS[1:], _EDGES[-1])
 
 
 class Envelope:
@@ -57,6 +57,11 @@ class Envelope:
         """For each block, an upper bound on the log of its weight."""
         bounds = LOGS.total(np.minimum(_times(self._chance, self._most), UNBOUNDED), 1)
         return np.where(self._is_gone, -math.inf, bounds)
+
+    @property
+    def ceiling(self) -> float:
+        """For an action's draw, a bound on the log of what all the weights multiply a world by."""
+        return min(float(np.max(self._most)), UNBOUNDED)
 
     @property
     def diverges(self) -> bool:
@@ -98,6 +103,14 @@ class Envelope:
             elif isinstance(operation, Observe) and operation.density is ZERO:
                 most = np.minimum(most, 0)
             self._least, self._most = _times(self._least, least), _times(self._most, most)
+            if isinstance(operation, Observe):
+                self._pin(operation)
+
+    def _pin(self, reading: Observe) -> None:
+        """After an exact reading of a variable, that is its value."""
+        match reading.branches:
+            case [Branch(source=Term(op="var", label=name))] if name in reading.reads:
+                (self._box[name],) = IntervalFunction([reading.value])(self._box)
 
     def _draw(self, draw: Draw, ends: list[Interval], is_prior: bool) -> None:
         low, high = _hull(draw, ends)
@@ -108,10 +121,8 @@ class Envelope:
             chance = chance if is_improper(draw) else np.minimum(chance, 0)
             self._chance = np.logaddexp(self._chance, chance)
             low, high = inside if is_prior else (low, high)
-        elif isinstance(draw, Windowed):
-            low, high = np.float64([draw.window[0].start, draw.window[-1].stop - 1])
-            if is_improper(draw):
-                self._most, self._least = self._most + math.log(high - low + 1), -math.inf
+        elif is_improper(draw) and isinstance(draw, Windowed):
+            self._most, self._least = self._most + math.log(sum(map(len, draw.window))), -math.inf
         elif is_improper(draw):
             if self._has_columns:
                 raise Unsuited("more than two fluents are spread over all the integers")
@@ -136,8 +147,16 @@ def _inside(starts: Floats, stops: Floats) -> tuple[Interval, Floats]:
 
 
 def _ends(draw: Draw) -> list[Term | None]:
-    sources = (branch.source for branch in draw.branches)
-    return [end for s in sources for end in (s.support if isinstance(s, Law) else (s, s))]
+    """The least and the greatest value of each branch; None where there is no end."""
+    ends: list[Term | None] = []
+    for source in (branch.source for branch in draw.branches):
+        if not isinstance(source, Law):
+            ends += source, source
+        elif isinstance(draw, Windowed):
+            ends += const(draw.window[0].start), const(draw.window[-1].stop - 1)
+        else:
+            ends += source.support
+    return ends
 
 
 def _hull(draw: Draw, known: list[Interval]) -> Interval:

@@ -34,7 +34,7 @@ class Factor(NamedTuple):
 def product(factors: Sequence[Factor], scope: Scope, sizes: Sizes, weights: Weights) -> Array:
     """It has an axis for each node of `scope`, of length 1 where no factor has that node."""
     result = None
-    for own, table, codes in factors:
+    for own, table, codes in factors if len(scope) < 8 else sorted(factors, key=_size):
         if codes is not None:
             table = dense(table, codes, sizes[own[-1]], weights)
         if own != scope:
@@ -69,6 +69,10 @@ def dense(table: Array, codes: Integers, size: int, weights: Weights) -> Array:
 def require_room(cells: float, weights: Weights) -> None:
     if cells > weights.max_cells:
         raise Unsuited("too many fluents depend on each other for exact elimination")
+
+
+def _size(factor: Factor) -> int:
+    return factor.table.size
 
 
 def _scattered(

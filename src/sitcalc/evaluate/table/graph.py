@@ -61,6 +61,9 @@ class Graph:
     def may_be_empty(self) -> bool:
         return bool(self._killers)
 
+    def is_narrow(self, nodes: Iterable[int]) -> bool:
+        return math.prod(self.sizes.get(node, 1) for node in nodes) <= _NARROW
+
     def node(self, size: int) -> int:
         self._nodes += 1
         self.sizes[self._nodes] = size
@@ -101,8 +104,8 @@ class Graph:
         dead = [node for node in self._groups if node not in live]
         factors = self._around(self.fresh, dead)
         nodes = set(chain.from_iterable(factor.scope for factor in factors))
-        is_narrow = math.prod(self.sizes[node] for node in live if node in nodes) <= _NARROW
-        left, scale = (eliminated if is_narrow else tidied)(factors, live, self.sizes, self.weights)
+        reduced = eliminated if self.is_narrow(nodes.intersection(live)) else tidied
+        left, scale = reduced(factors, live, self.sizes, self.weights)
         left, more = self._merged(left)
         if self._killers and self._is_empty(left):
             raise self.extinction(run) or AssertionError("only a suspect can leave no world")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from gmpy2 import mpq
 
@@ -92,7 +93,8 @@ def is_wide(draw: Draw) -> bool:
             low, high = branch.source.support
             if low is None or high is None:
                 return True
-            count, is_flat = (high - low).value, branch.source.family.name == "discrete_uniform"
+            count: Any = (high - low).value
+            is_flat = branch.source.family.name == "discrete_uniform"
             if is_rational(count) and count >= (MAX_VALUES if is_flat else _MOST_PEAKED_VALUES):
                 return True
     return False
@@ -196,10 +198,10 @@ def _branch(
 
 
 def _support(law: Law, window: Sequence[range] | None) -> Callable[[World], list[Value]]:
-    ends = [end and exact_function(end) for end in law.support]
+    ends = [exact_function(end) if end else None for end in law.support]
 
     def values(world: World) -> list[Value]:
-        low, high = (end and _whole(end(world)) for end in ends)
+        low, high = (_whole(end(world)) if end else None for end in ends)
         if window is not None:
             spans = [
                 range(

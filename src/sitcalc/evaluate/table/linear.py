@@ -122,7 +122,7 @@ def _product(
     """The fastest way to multiply by this matrix that needs only numpy."""
     size = shape[0]
     if size == shape[1] == len(factors) and (sources == targets).all():
-        return np.bincount(targets, factors).__mul__
+        return factors[targets.argsort()].__mul__
     if size * shape[1] < 16 * len(factors) + 4096:
         dense = np.zeros(shape)
         dense[targets, sources] = factors

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple, TypeAlias
@@ -40,20 +41,21 @@ def survey(run: Run) -> Survey:
     return Survey(frozenset[str]().union(*variables), *map(any, flags))
 
 
-def joint_after(run: Run, found: Survey, weights: Weights) -> Joint:
+def joint_after(run: Run, found: Survey, weights: Weights, margin: float = math.inf) -> Joint:
+    """A chain may let go of rows that are `margin` nats below its heaviest."""
     count = len(found.variables)
     is_narrow = found.has_draws and count <= _FEW_VARIABLES
     rows = min(_LEAST_ROWS + _ROWS_PER_POSITION * len(run), MAX_VALUES) if count > 1 else MAX_VALUES
     if is_narrow:
         with suppress(Unsuited):
-            return Chain.of(run, weights, rows)
+            return Chain.of(run, weights, rows, margin)
     try:
         return Network.of(run, weights)
     except Unsuited:
         # Dense factors know nothing of hard constraints, which may leave few joint values.
         if is_narrow and rows == MAX_VALUES:
             raise
-    return Chain.of(run, weights, MAX_VALUES if is_narrow else _LAST_RESORT_ROWS)
+    return Chain.of(run, weights, MAX_VALUES if is_narrow else _LAST_RESORT_ROWS, margin)
 
 
 def _survey(step: Step) -> Survey:

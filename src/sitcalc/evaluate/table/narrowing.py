@@ -10,20 +10,19 @@ from dataclasses import replace
 from functools import reduce
 
 from sitcalc.evaluate.families import equal
-from sitcalc.evaluate.operations import Assign, Operation, Require, Weigh
+from sitcalc.evaluate.operations import Operation, Require, Weigh
 from sitcalc.evaluate.table.scalars import PART
 from sitcalc.terms import Term, apply, postorder, rebuild, var
 
 _ASSOCIATIVE = frozenset(["+", "*", "min", "max", "and", "or"])
 
 
-def narrowed(operation: Operation) -> list[Operation]:
-    """Operations with the same effect. Those that assign a part come before its uses."""
+def narrowed(operation: Operation) -> tuple[dict[str, Term], list[Operation]]:
+    """The term of each new variable, before its uses, and operations with the same effect."""
     parts = _Parts()
     small = [factor.map(parts.narrow) for factor in _factors(operation)]
     small = [op.map(parts.named) if len(op.reads) > 3 else op for op in small]
-    assigns = (Assign({name.label: term}) for term, name in parts.names.items())
-    return [*assigns, *small]
+    return {name.label: term for term, name in parts.names.items()}, small
 
 
 def _factors(operation: Operation) -> list[Operation]:

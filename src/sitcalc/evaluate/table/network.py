@@ -9,44 +9,52 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from itertools import compress
+from operator import attrgetter
 from typing import TypeAlias
 
 import numpy as np
 
 from sitcalc.evaluate.block import no_world
-from sitcalc.evaluate.operations import Drop
+from sitcalc.evaluate.operations import Drop, Forbid, Require
 from sitcalc.evaluate.steps import Run, Step
 from sitcalc.evaluate.table.factors import Factor, Scope
 from sitcalc.evaluate.table.graph import Graph
 from sitcalc.evaluate.table.kernels import Offence, Row
-from sitcalc.evaluate.table.pieces import Layout, Piece, Tabulated, pieces
+from sitcalc.evaluate.table.pieces import Layout, Piece, Tabulated, pieces, rows_at
 from sitcalc.evaluate.table.questions import answers, question
 from sitcalc.evaluate.table.weights import Array, Weights
 from sitcalc.limits import check_deadline
 from sitcalc.terms import Term
+from sitcalc.values import Value
 
 # A variable's node, and its value for each value of the node. Nodes count from 1.
 View: TypeAlias = tuple[int, Row]
 KNOWN = 0
+# The subterms that were split off wide operations, by the views of their variables. Each reading of
+# a long sum then finds the same running totals, where totals side by side would multiply.
+Parts: TypeAlias = dict[tuple[tuple[Term, ...], tuple[View, ...]], View]
 
 # An operation over three nodes or more is taken apart if it has more cells than this.
 _WHOLE_CELLS = 128
 _FRESH_KEPT = 16
+_OUTPUT = attrgetter("output")
 
 
 class Network:
     """Only `after` and `joint` change a network, and each changes a copy of its own."""
 
-    def __init__(self, views: dict[str, View], graph: Graph) -> None:
-        self._views, self._graph = views, graph
+    dropped = 0
+
+    def __init__(self, views: dict[str, View], graph: Graph, parts: Parts) -> None:
+        self._views, self._graph, self._parts = views, graph, parts
         self._is_suspicious = False
 
     @staticmethod
     def of(run: Run, weights: Weights) -> Network:
-        return Network({}, Graph(weights)).after(run)
+        return Network({}, Graph(weights), {}).after(run)
 
     def after(self, run: Run) -> Network:
-        later = Network(self._views.copy(), self._graph.copy())
+        later = self._copy()
         graph = later._graph
         programs = [_program(step, graph.weights) for step in run.steps]
         for position, kind in enumerate(run.order.tolist()):
@@ -68,19 +76,16 @@ class Network:
 
     def joint(self, terms: Sequence[Term]) -> tuple[list[Row], Array]:
         """The joint values of the terms, and weights in proportion to their probabilities."""
-        asked = Network(self._views.copy(), self._graph.copy())
+        asked = self._copy()
         run, weights = question(tuple(terms), ()), self._graph.weights
         asked._do(_program(run.steps[0], weights), run, 0)
         scope, layout = _lined_up([asked._views[name] for name in answers(len(terms))])
         table = np.atleast_1d(asked._graph.marginal(scope))
-        cells = weights.alive(table).nonzero()
-        columns = [
-            values * len(cells[0])
-            if axis is None
-            else map(values.__getitem__, cells[axis].tolist())
-            for axis, values in layout
-        ]
-        return list(zip(*columns, strict=True)) or [()], table[cells]
+        is_alive = weights.alive(table)
+        return rows_at(layout, is_alive), table[is_alive]
+
+    def _copy(self) -> Network:
+        return Network(self._views.copy(), self._graph.copy(), self._parts.copy())
 
     def _do(self, program: list[list[Piece] | Drop], run: Run, position: int) -> None:
         views = self._views
@@ -88,30 +93,32 @@ class Network:
             if isinstance(part, Drop):
                 for name in part.names:
                     views.pop(name, None)
+            elif len(part) == 1:
+                view = self._result(part[0], run, position)
+                if part[0].output is not None:
+                    views[part[0].output] = view
             else:
                 results = [self._result(piece, run, position) for piece in part]
-                for piece, view in zip(part, results, strict=True):
-                    if piece.output is not None:
-                        views[piece.output] = view
+                views.update(zip(map(_OUTPUT, part), results, strict=True))
 
     def _result(self, piece: Piece, run: Run, position: int, may_split: bool = True) -> View:
         """Does a piece, and gives the view of its output if it has one."""
         inputs = list(map(self._views.__getitem__, piece.names))
         if piece.is_copy:
             return inputs[0]
+        known = [values[0] for node, values in inputs if node == KNOWN]
+        if len(known) == len(inputs) and not piece.is_draw:
+            return self._known_result(piece, known, run, position)
         scope, layout = _lined_up(inputs)
-        if not scope and (piece.is_assignment or piece.output is None):
-            return self._known_result(piece, inputs, run, position)
         if len(scope) > 2 and may_split:
-            pairs = zip(piece.names, inputs, strict=True)
-            if known := tuple((name, values[0]) for name, (node, values) in pairs if node == KNOWN):
-                return self._result(piece.given(known), run, position)
+            if known:
+                names = [name for name in piece.names if self._views[name][0] == KNOWN]
+                return self._result(piece.given(tuple(names), tuple(known)), run, position)
             if math.prod(map(self._graph.sizes.__getitem__, scope)) > _WHOLE_CELLS:
                 return self._narrow_result(piece, run, position)
         return self._added(piece.tabulated(layout, run, position), scope, piece, run, position)
 
-    def _known_result(self, piece: Piece, inputs: list[View], run: Run, position: int) -> View:
-        values = [values[0] for _, values in inputs]
+    def _known_result(self, piece: Piece, values: list[Value], run: Run, position: int) -> View:
         if piece.slots:
             values[:0] = map(run.slots_at(position).__getitem__, piece.slots)
         graph = self._graph
@@ -127,15 +134,16 @@ class Network:
         return KNOWN, row
 
     def _narrow_result(self, piece: Piece, run: Run, position: int) -> View:
-        parts = [part for part in piece.narrowed if part.output not in (None, piece.output)]
-        for part in parts:
-            assert part.output
-            self._views[part.output] = self._result(part, run, position, may_split=False)
-        for rest in piece.narrowed[len(parts) :]:
-            view = self._result(rest, run, position, may_split=False)
-        for part in parts:
-            del self._views[part.output or ""]
-        return view
+        views, (parts, rests) = self._views, piece.narrowed
+        for name, part in parts.items():
+            key = tuple(part.operation.terms), tuple(map(views.__getitem__, part.names))
+            if key not in self._parts:
+                self._parts[key] = self._result(part, run, position, may_split=False)
+            views[name] = self._parts[key]
+        results = [self._result(rest, run, position, may_split=False) for rest in rests]
+        for name in parts:
+            del views[name]
+        return results[-1]
 
     def _added(self, found: Tabulated, scope: Scope, piece: Piece, run: Run, position: int) -> View:
         graph = self._graph
@@ -147,6 +155,9 @@ class Network:
             for cell, offence in found.offences.items():
                 if is_alive[cell]:
                     raise graph.extinction(run) or offence.at(run, position)
+        if isinstance(piece.operation, Forbid if found.can_kill else Forbid | Require):
+            # It removes no world that has weight, so its nodes need not be tied together.
+            return KNOWN, ()
         node = graph.node(len(found.values)) if found.values else KNOWN
         graph.add(Factor((*scope, node) if node else scope, found.table, found.codes))
         if found.can_kill:
@@ -157,14 +168,23 @@ class Network:
 
     def _settle(self, run: Run) -> None:
         self._is_suspicious = False
-        kept = self._graph.settle({node for node, _ in self._views.values()}, run)
+        live = {node for node, _ in self._views.values()} | {KNOWN}
+        parts, self._parts = self._parts, {}
+        for key, view in parts.items() if parts and not self._graph.is_narrow(live) else ():
+            if live.issuperset(node for node, _ in key[1]):
+                live.add(view[0])
+                self._parts[key] = view
+        kept = self._graph.settle(live, run)
+        if kept:
+            self._parts = {}
         for name, (node, values) in self._views.items() if kept else ():
             if node in kept:
                 self._views[name] = _view(node, tuple(compress(values, kept[node].tolist())))
 
 
 def _view(node: int, values: Row) -> View:
-    return (KNOWN, values[:1]) if values.count(values[0]) == len(values) else (node, values)
+    is_known = values[0] == values[-1] and values.count(values[0]) == len(values)
+    return (KNOWN, values[:1]) if is_known else (node, values)
 
 
 def _lined_up(views: Sequence[View]) -> tuple[Scope, Layout]:

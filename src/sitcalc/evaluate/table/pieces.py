@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Integers
+from sitcalc.evaluate.arrays import Floats, Integers
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.distributions import Law
 from sitcalc.evaluate.operations import Assign, Draw, Observe, Operation
@@ -61,10 +61,9 @@ class Piece:
         self.slots = tuple([name for name in inputs if name[0] == "#"])
         self.names = tuple(inputs[len(self.slots) :])
         self.output: str | None = next(iter(operation.writes), None)
-        self.is_assignment = isinstance(operation, Assign)
-        self.is_copy = (
-            self.is_assignment and all(t.op == "var" for t in operation.terms) and not self.slots
-        )
+        self.is_draw = isinstance(operation, Draw)
+        terms = operation.terms if isinstance(operation, Assign) and not self.slots else ()
+        self.is_copy = any(term.op == "var" for term in terms)
         self._tables: dict[tuple[Row, Layout], Tabulated] = {}
         self._cells_kept = 0
 
@@ -77,16 +76,21 @@ class Piece:
         return Reading.of(self.kernel, self._weights) if self.slots else None
 
     @cached_property
-    def narrowed(self) -> list[Piece]:
-        return [Piece(operation, self._weights) for operation in narrowed(self.operation)]
+    def narrowed(self) -> tuple[dict[str, Piece], list[Piece]]:
+        """The pieces that set its parts, and those that do its work from them."""
+        parts, rests = narrowed(self.operation)
+        return (
+            {name: Piece(Assign({name: term}), self._weights) for name, term in parts.items()},
+            [Piece(rest, self._weights) for rest in rests],
+        )
 
-    def given(self, known: tuple[tuple[str, Value], ...]) -> Piece:
+    def given(self, names: tuple[str, ...], values: Row) -> Piece:
         """The piece for these values of some variables, which may make others irrelevant."""
-        found = self._specialised.get(known)
+        found = self._specialised.get((names, values))
         if found is None:
-            bindings = {name: const(value) for name, value in known}
+            bindings = dict(zip(names, map(const, values), strict=True))
             operation = self.operation.map(lambda term: substitute(term, bindings))
-            found = self._specialised.keep(known, Piece(operation, self._weights))
+            found = self._specialised.keep((names, values), Piece(operation, self._weights))
         return found
 
     def tabulated(self, layout: Layout, run: Run, position: int) -> Tabulated:
@@ -105,11 +109,11 @@ class Piece:
         return found
 
     @cached_property
-    def _specialised(self) -> Memo[tuple[tuple[str, Value], ...], Piece]:
+    def _specialised(self) -> Memo[tuple[tuple[str, ...], Row], Piece]:
         return Memo(256)
 
     @cached_property
-    def _features(self) -> Memo[Layout, tuple[list[int], list[Row], list[Array]]]:
+    def _features(self) -> Memo[Layout, tuple[list[int], list[Row], Floats]]:
         return Memo(8)
 
     def _read(self, reading: Reading, layout: Layout, run: Run, position: int) -> Tabulated | None:
@@ -121,8 +125,8 @@ class Piece:
             shape, rows = _cells(layout)
             known = self._features.keep(layout, (shape, rows, reading.features(rows)))
         shape, rows, features = known
-        line = reading.weights(features, run, at, len(rows))
-        reading.settle(line, [rows], run, at)
+        line = reading.weights(features[:, None], run, at)
+        reading.settle(line, lambda _, place: rows[place], run, at)
         if np.isnan(line).any():
             return None
         return Tabulated((), line.reshape(shape), can_kill=not self._weights.alive(line).all())
@@ -143,19 +147,21 @@ class Piece:
         shape, rows = _cells(layout)
         outcomes: list[Outcomes] = []
         offences: dict[int, Offence] = {}
-        count = 0
+        count = next_check = 0
         for row in rows:
-            check_deadline()
             try:
                 outcomes.append(self.kernel(slots + row))
             except Offence as offence:
                 offences[len(outcomes)] = offence.with_traceback(None)
                 outcomes.append([])
             count += len(outcomes[-1])
+            if count > next_check:
+                check_deadline()
+                next_check += 256
             if count > 4 * _MOST_CELLS:
                 raise _too_large()
         can_kill = not all(outcomes)
-        if self.is_assignment and len(shape) <= 1 and not can_kill:
+        if self.output and not self.is_draw and len(shape) <= 1 and not can_kill:
             return Tabulated(tuple([cell[0][0][0] for cell in outcomes]), None)
         if self.output is None or not count:
             line = [cell[0][1] if cell else self._weights.zero for cell in outcomes]
@@ -177,7 +183,17 @@ def pieces(operation: Operation, weights: Weights) -> list[Piece]:
     return known[weights]
 
 
-def _shape(operation: Operation, inputs: Sequence[str]) -> Hashable:
+def rows_at(layout: Layout, is_wanted: Array) -> list[Row]:
+    """The values of the inputs in each of the wanted cells."""
+    cells = is_wanted.nonzero()
+    columns = [
+        values * len(cells[0]) if axis is None else map(values.__getitem__, cells[axis].tolist())
+        for axis, values in layout
+    ]
+    return list(zip(*columns, strict=True)) or [()]
+
+
+def _shape(operation: Operation, inputs: Sequence[str]) -> tuple[object, ...]:
     """It is the same for operations that differ only in the names of their variables."""
     numbers: dict[Term, int] = {}
     nodes: list[Hashable] = []
@@ -215,10 +231,7 @@ def _cells(layout: Layout) -> tuple[list[int], list[Row]]:
     shape = [lengths[axis] for axis in range(len(lengths))]
     if math.prod(shape) > _MOST_CELLS:
         raise _too_large()
-    return shape, [
-        tuple([values[0 if axis is None else cell[axis]] for axis, values in layout])
-        for cell in itertools.product(*map(range, shape))
-    ]
+    return shape, rows_at(layout, np.ones(shape or 1, bool))
 
 
 def _with_new_node(outcomes: Sequence[Outcomes], shape: list[int], weights: Weights) -> Tabulated:

@@ -18,6 +18,8 @@ from sitcalc.numerals import encode
 # Up to this many rows, multiplying matrices in batches beats a Python call for each.
 _NARROW = 12
 _FEW_LINKS = 12
+# A link is laid out for plain floats only if it is used about this often.
+_REUSE = 3
 
 
 class Lines(NamedTuple):
@@ -48,10 +50,12 @@ def multiplied(
     """The vector after all the links, less the log of a common factor, which comes with it."""
     if len(links) > _FEW_LINKS and (logs := weights.as_logs(vector)) is not None:
         distinct = set(links)
-        parts = [weights.as_logs(lines.weights) for lines in readings]
-        if all(link.is_plain for link in distinct) and all(part is not None for part in parts):
+        width = max([link.width for link in distinct])
+        is_plain = all(link.is_plain for link in distinct) and all(
+            weights.as_logs(lines.weights) is not None for lines in readings
+        )
+        if is_plain and (width <= _NARROW or _REUSE * len(distinct) <= len(links)):
             plain = [Lines(lines.places, lines.weights.real) for lines in readings]
-            width = max(link.width for link in distinct)
             if width <= _NARROW:
                 logs, scale = _batched(logs, links, distinct, plain, width)
             else:
@@ -67,18 +71,16 @@ def multiplied(
 def _weighed(links: list[ReadingLink], run: Run, positions: Integers, weights: Weights) -> Array:
     reading = links[0].reading
     distinct, which = encode(links)
-    width = max(link.width for link in distinct)
     if len(distinct) == 1:
-        found = reading.weights(links[0].features, run, positions, width)
+        found = reading.weights(links[0].features[:, None], run, positions)
     else:
-        is_row = np.arange(width) < np.array([link.width for link in distinct])[:, None]
+        widths = np.array([link.width for link in distinct])
+        is_row = np.arange(widths.max()) < widths[:, None]
         places = (is_row.cumsum() - 1).reshape(is_row.shape)[which]
-        columns = zip(*(link.features for link in distinct), strict=True)
-        features = [np.concatenate(column)[places] for column in columns]
-        found = reading.weights(features, run, positions, width)
+        features = np.concatenate([link.features for link in distinct], 1)
+        found = reading.weights(features.take(places, 1), run, positions)
         found[~is_row[which]] = weights.zero
-    if np.isnan(found).any():
-        reading.settle(found, [link.rows for link in links], run, positions)
+    reading.settle(found, lambda line, place: links[line].row(place), run, positions)
     return found
 
 

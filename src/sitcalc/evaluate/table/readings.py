@@ -7,24 +7,24 @@ floats could get wrong marks its entry as doubtful, and that entry is left to th
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import ArrayFunction, Integers, to_array
-from sitcalc.evaluate.families import at_most, less
+from sitcalc.evaluate.arrays import ArrayFunction, Floats, Integers
+from sitcalc.evaluate.families import at_most, equal, less
 from sitcalc.evaluate.operations import Forbid, Observe, Operation, Require, Weigh
 from sitcalc.evaluate.steps import Run
 from sitcalc.evaluate.table.kernels import Kernel, Offence, Row, is_graded
-from sitcalc.evaluate.table.scalars import Function, exact_function, is_rounded, rounded_function
+from sitcalc.evaluate.table.scalars import Function, World, rounded_function
 from sitcalc.evaluate.table.weights import Array, Logs, Weights
 from sitcalc.limits import check_deadline
-from sitcalc.terms import FALSE, ZERO, Term, apply, const, postorder, replace, var
+from sitcalc.terms import FALSE, ONE, ZERO, Term, apply, const, postorder, replace, rewrite, var
 from sitcalc.values import Fault
 
 _COMPARISONS = frozenset(["=", "\\=", "<", "=<", ">", ">="])
-_STEADY = {"var", "if", "case", "not", "and", "or", "implies", "+", "-", "*", "/", "**", "neg"}
+_STEADY = {"var", "if", "not", "and", "or", "implies", "+", "-", "*", "/", "**", "neg"}
 _STEADY |= {"abs", "min", "max", "sqrt", "exp", "expm1", "lgamma", "logaddexp", "ndtr", "log_ndtr"}
 _MARGIN = const(1e-12)
 # Beyond this a float has too few decimals left for a difference such as `Z - h`.
@@ -42,15 +42,18 @@ class Reading:
         self.kernel, self._weights = kernel, weights
         self.slots = tuple(name for name in kernel.inputs if name[0] == "#")
         self.names = kernel.inputs[len(self.slots) :]
-        logs = log_terms(kernel.operation)
+        logs = [rewrite(term, _without_case) for term in log_terms(kernel.operation)]
         nodes = [node for node in postorder(logs, _has_slots) if _has_slots(node)]
         doubt = apply("or", *map(_doubt, nodes))
         self.has_ties = doubt is not FALSE
         terms = [*logs, doubt]
-        exact = [n for n in postorder(terms, _has_slots) if n.names and not _has_slots(n)]
-        self._features = list(map(_feature, exact))
-        renamed = {node: var(str(index)) for index, node in enumerate(exact)}
-        self._function = ArrayFunction([replace(term, renamed) for term in terms])
+        nodes = postorder(terms, _has_slots)
+        exact = [node for node in nodes if node.names and not _has_slots(node)]
+        tests = {test for node in nodes if _has_slots(node) for test in _tests(node)} | {doubt}
+        self._features = [_feature(apply("if", n, ONE, ZERO) if n in tests else n) for n in exact]
+        stand_ins = {node: var(str(index)) for index, node in enumerate(exact)}
+        stand_ins |= {node: equal(stand_ins[node], ONE) for node in exact if node in tests}
+        self._function = ArrayFunction([replace(term, stand_ins) for term in terms])
 
     @staticmethod
     def of(kernel: Kernel, weights: Weights) -> Reading | None:
@@ -71,32 +74,36 @@ class Reading:
         recur = self.has_ties and largest < 256 and (np.floor(2 * numbers) == 2 * numbers).all()
         return bool(largest < _LARGEST_SLOT and not recur)
 
-    def features(self, rows: Sequence[Row]) -> list[Array]:
-        """The parts that do not mention a slot, in rows that hold the values of `names`."""
+    def features(self, rows: Sequence[Row]) -> Floats:
+        """A line for each part that mentions no slot, over rows that hold the values of `names`."""
         worlds = [dict(zip(self.names, row, strict=True)) for row in rows]
-        return [_column(list(map(feature, worlds))) for feature in self._features]
+        lines = [list(map(feature, worlds)) for feature in self._features]
+        return np.array(lines).reshape(len(lines), len(rows))
 
-    def weights(self, features: Sequence[Array], run: Run, positions: Integers, size: int) -> Array:
-        """A row of `size` weights for each position, with NaN for those that need `settle`."""
+    def weights(self, features: Floats, run: Run, positions: Integers) -> Array:
+        """A line of weights for each position, with NaN for those that need `settle`.
+
+        Each feature has a line for each position, or one for them all.
+        """
         arrays = {slot: run.floats(slot, positions)[:, None] for slot in self.slots}
         arrays.update((str(index), feature) for index, feature in enumerate(features))
-        found = np.full((len(positions), size), math.nan, self._weights.dtype)
+        found: Array = np.full((len(positions), features.shape[2]), math.nan, self._weights.dtype)
         try:
             log, *density, doubt = self._function(arrays)
         except Fault:
             return found
         if density:
             log = np.where(log == -math.inf, density[0] + self._weights.density, log)
-        np.copyto(found, log, where=~doubt & (log.real < math.inf))
+        is_sure = ~(doubt | np.isnan(features).any(0)) & (log.real < math.inf)
+        np.copyto(found, log, where=is_sure)
         return found
 
-    def settle(self, found: Array, rows: Sequence[Sequence[Row]], run: Run, at: Integers) -> None:
-        """Put in exact weights for the rows at each position. NaN is left for an `Offence`."""
+    def settle(self, found: Array, row: Callable[[int, int], Row], run: Run, at: Integers) -> None:
+        """Puts exact weights for NaN, unless there is an `Offence`. `row` gives an entry's row."""
         known: dict[Row, Any] = {}
-        for line, place in np.argwhere(np.isnan(found)).tolist():
+        for line, place in zip(*np.isnan(found).nonzero(), strict=True):
             check_deadline()
-            slots = run.slots_at(at[line])
-            values = (*map(slots.__getitem__, self.slots), *rows[line][place])
+            values = (*map(run.slots_at(at[line]).__getitem__, self.slots), *row(line, place))
             if values not in known:
                 known[values] = self._exact(values)
             found[line, place] = known[values]
@@ -129,6 +136,16 @@ def log_terms(operation: Operation) -> list[Term]:
     return [operation.log_weight]
 
 
+def _without_case(term: Term) -> Term:
+    """Keys may be symbols, which a feature cannot be, but tests of them can."""
+    if term.op != "case" or not _has_slots(term):
+        return term
+    key, *rows, result = term.args
+    for match, value in zip(rows[-2::-2], rows[::-2], strict=True):
+        result = apply("if", equal(key, match), value, result)
+    return result
+
+
 def _doubt(term: Term) -> Term:
     """The formula that rounding may have turned this node, or made it exactly 0."""
     if term.op in _COMPARISONS:
@@ -139,7 +156,7 @@ def _doubt(term: Term) -> Term:
             return _is_close(inner, ZERO)
         except _NotSteady:
             return at_most(apply("abs", inner), const(1e-300))
-    if term.op not in _STEADY or (term.op == "case" and _has_slots(term.args[0])):
+    if term.op not in _STEADY:
         raise _NotSteady
     return FALSE
 
@@ -169,21 +186,20 @@ def _size(term: Term) -> Term:
     raise _NotSteady
 
 
-def _feature(term: Term) -> Function:
-    rounded = is_rounded(term)
-    function = rounded_function(term) if rounded else exact_function(term)
+def _tests(term: Term) -> Sequence[Term]:
+    """The arguments that it takes as formulas."""
+    if term.op == "if":
+        return term.args[:1]
+    return term.args if term.op in ("not", "and", "or", "implies") else ()
 
-    def feature(world: dict[str, Any]) -> Any:
+
+def _feature(term: Term) -> Function:
+    function = rounded_function(term)
+
+    def feature(world: World) -> float:
         try:
-            return function(world) if rounded else to_array(function(world))
+            return function(world)
         except Fault:
             return math.nan
 
     return feature
-
-
-def _column(items: list[Any]) -> Array:
-    """Truth values, or else floats, with NaN for whatever is not a number."""
-    if all(isinstance(item, np.bool_) for item in items):
-        return np.array(items)
-    return np.array([item if isinstance(item, float) else math.nan for item in items])

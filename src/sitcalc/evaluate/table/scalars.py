@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache, reduce
 from operator import itemgetter
 from typing import Any
 
@@ -14,7 +14,7 @@ import gmpy2
 from sitcalc.operators import OPERATORS
 from sitcalc.reals import Real
 from sitcalc.terms import Term, postorder, value_of
-from sitcalc.values import Fault, Number, Value, holds
+from sitcalc.values import Fault, Number, Value, holds, to_float
 
 # A world maps names to values. It also remembers shared subterms, so it must not be changed.
 World = dict[Any, Any]
@@ -31,10 +31,10 @@ _FINE_OPERATORS: dict[str, Callable[..., Any]] = {
     "-": _FINE.sub,
     "/": _FINE.div,
     "neg": _FINE.minus,
-    "log": _FINE.log,
+    "log": lru_cache(2**10)(_FINE.log),
     "exp": _FINE.exp,
     "expm1": _FINE.expm1,
-    "lgamma": lambda x: _FINE.lgamma(x)[0],
+    "lgamma": lru_cache(2**12)(lambda x: _FINE.lgamma(x)[0]),
 }
 _VAST = frozenset(["exp", "**", "factorial", "ndtr"])
 _IRRATIONAL = frozenset(["log", "exp", "expm1", "lgamma", "logaddexp", "ndtr", "log_ndtr"])
@@ -77,7 +77,7 @@ def rounded_function(term: Term) -> Function:
             function = _rounded(node, args)
             compiled[node] = _shared((node,), function) if node.names else _settled(function)
     result = compiled.get(term) or _number(term)
-    return lambda world: float(result(world))
+    return lambda world: to_float(result(world))
 
 
 def log_function(term: Term) -> Function:
@@ -89,12 +89,6 @@ def log_function(term: Term) -> Function:
 def is_vast(term: Term) -> bool:
     """Whether its exact value may be slow to compute, or too small even for an interval."""
     return any(node.op in _VAST for node in postorder([term]))
-
-
-def is_rounded(term: Term) -> bool:
-    """Whether `rounded_function` would round more than the result."""
-    nodes = postorder([term], lambda node: bool(_numeric_parts(node)))
-    return bool(_numeric_parts(term)) and any(node.op in _IRRATIONAL for node in nodes)
 
 
 def as_number(value: Value) -> Number:

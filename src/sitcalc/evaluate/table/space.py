@@ -11,6 +11,7 @@ from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,12 @@ from sitcalc.evaluate.arrays import Floats, Integers
 from sitcalc.evaluate.operations import Operation
 from sitcalc.evaluate.table.kernels import Row
 from sitcalc.evaluate.table.linear import Linear, linear
+from sitcalc.evaluate.table.readings import Reading
 from sitcalc.evaluate.table.stages import Letter, Names, picker, too_many_rows
 from sitcalc.evaluate.table.weights import Array, Weights
 
 # In units of about 32 bytes.
-_CAPACITY = 2**22
+_CAPACITY = 2**21
 _ROW_SIZE, _LINK_SIZE = 8, 64
 
 MAX_EDGES = 2**20
@@ -53,6 +55,7 @@ class Link:
     ) -> None:
         self.support, self._size, self._weights = support, size, weights
         self._sources, self._targets, self._factors = edges
+        self.edge_count = len(self._factors)
         self.width = max(size, len(support.numbers))
         self._squares: dict[int, bytes] = {}
         logs = weights.as_logs(self._factors)
@@ -87,15 +90,16 @@ class Link:
 class ReadingLink(Link):
     """Leaves every row as it is. The reading's weights are put in for each position."""
 
-    def __init__(self, space: Space, support: Support, letter: Letter) -> None:
-        assert letter.stage.reading
-        size, weights, self.reading = len(support.numbers), space.weights, letter.stage.reading
+    def __init__(self, space: Space, support: Support, reading: Reading, features: Floats) -> None:
+        size, weights = len(support.numbers), space.weights
         places = np.arange(size)
         super().__init__(support, size, (places, places, np.zeros(size, weights.dtype)), weights)
-        self.rows = list(
-            map(picker(map(support.names.index, self.reading.names)), space.rows(support))
-        )
-        self.features = self.reading.features(self.rows)
+        self.reading, self.features, self._rows = reading, features, space.known_rows
+        self._inputs = picker(map(support.names.index, reading.names))
+
+    def row(self, place: int) -> Row:
+        """The values that the reading needs of the row at this place."""
+        return self._inputs(self._rows[self.support.numbers[place]])
 
 
 @dataclass(slots=True)
@@ -107,16 +111,18 @@ class _Edges:
 
 
 class Space:
-    """It only grows, under a lock. Whoever finds it full goes on in a new one."""
+    """Its rows only grow, under a lock. Whoever finds it full goes on in a new one."""
 
     def __init__(self, weights: Weights) -> None:
         self.weights = weights
-        self._rows: list[Row] = []
+        self.known_rows: list[Row] = []
         self._numbers: dict[Row, int] = {}
         self._supports: dict[tuple[Names, bytes], Support] = {}
         self._edges: dict[tuple[Letter, Names], _Edges] = {}
-        self._factors, self._factor_count = np.empty(256, weights.dtype), 0
-        self._size = 0
+        self._factors: Array = np.empty(256, weights.dtype)
+        self._factor_count = 0
+        self._known_features: dict[tuple[Reading, Names], dict[int, bytes]] = {}
+        self._size = self._link_size = 0
         self._lock = threading.RLock()
 
     @property
@@ -124,13 +130,13 @@ class Space:
         return self._size > _CAPACITY
 
     def rows(self, support: Support) -> list[Row]:
-        return list(map(self._rows.__getitem__, support.numbers.tolist()))
+        return list(map(self.known_rows.__getitem__, support.numbers.tolist()))
 
     def support(self, names: Names, numbers: Integers) -> Support:
         key = names, numbers.tobytes()
         found = self._supports.get(key)
         if found is None:
-            self._size += len(numbers) + _LINK_SIZE
+            self._link_size += len(numbers) + _LINK_SIZE
             found = self._supports.setdefault(key, Support(names, numbers))
         return found
 
@@ -141,29 +147,49 @@ class Space:
     def link(self, support: Support, letter: Letter, limit: int) -> Link:
         """Raises `Offence` or `Extinct` if the letter does that to these rows."""
         with self._lock:
-            if letter.values is None:
-                link: Link = ReadingLink(self, support, letter)
-                self._size += _ROW_SIZE * link.width
+            if self._link_size > _CAPACITY:
+                self._forget_links()
+            if letter.values is None and (reading := letter.stage.reading):
+                link: Link = ReadingLink(self, support, reading, self._features(support, reading))
             else:
                 link = self._matrix(support, letter, limit)
+            self._link_size += link.edge_count + _LINK_SIZE
             support.links[letter] = link
         return link
+
+    def _forget_links(self) -> None:
+        """Where the rows keep changing no link is used twice, but the edges of each row are."""
+        for support in list(self._supports.values()):
+            support.links.clear()
+        self._supports, self._link_size = {}, 0
+
+    def _features(self, support: Support, reading: Reading) -> Floats:
+        known = self._known_features.setdefault((reading, support.names), {})
+        numbers = support.numbers.tolist()
+        if new := list(filterfalse(known.__contains__, numbers)):
+            inputs = picker(map(support.names.index, reading.names))
+            features = reading.features([inputs(self.known_rows[number]) for number in new])
+            known.update(zip(new, map(np.ndarray.tobytes, features.T), strict=True))
+            self._size += 4 * len(new)
+        stacked = np.frombuffer(b"".join(map(known.__getitem__, numbers)))
+        return stacked.reshape(len(numbers), len(stacked) // len(numbers)).T.copy()
 
     def _matrix(self, support: Support, letter: Letter, limit: int) -> Link:
         assert letter.values is not None
         edges = self._edges.setdefault((letter, support.names), _Edges())
         numbers = support.numbers.tolist()
-        if new := [number for number in numbers if number not in edges.of_row]:
+        if new := list(filterfalse(edges.of_row.__contains__, numbers)):
             self._explore(edges, letter, support.names, new, limit)
         parts = list(map(edges.of_row.__getitem__, numbers))
         table = np.frombuffer(b"".join(parts), np.int64).reshape(-1, 2)
         if not len(table):
             rows = [(0, *row) for row in self.rows(support)]
-            raise Extinct(letter.stage.spread(letter.values, support.names, rows, MAX_EDGES).last)
+            last = letter.stage.spread(letter.values, support.names, rows, MAX_EDGES).last
+            assert last
+            raise Extinct(last)
         reached, targets = _distinct(table[:, 0])
         if len(reached) > limit or len(table) > MAX_EDGES:
             raise too_many_rows()
-        self._size += 2 * len(table) + _LINK_SIZE
         counts = np.fromiter(map(len, parts), np.intp, len(parts)) // 16
         matrix = np.arange(len(parts)).repeat(counts), targets, self._factors[table[:, 1]]
         return Link(self.support(edges.names, reached), len(parts), matrix, self.weights)
@@ -172,10 +198,10 @@ class Space:
         self, edges: _Edges, letter: Letter, names: Names, numbers: list[int], limit: int
     ) -> None:
         assert letter.values is not None
-        rows = [(number, *self._rows[number]) for number in numbers]
+        rows = [(number, *self.known_rows[number]) for number in numbers]
         most = min(MAX_EDGES, limit if len(rows) == 1 and not names else 256 * limit)
         edges.names, paths, _ = letter.stage.spread(letter.values, names, rows, most)
-        found = {number: array("q") for number in numbers}
+        found: dict[Any, array[int]] = {number: array("q") for number in numbers}
         first = self._store([weight for _, weight in paths])
         for place, (row, _) in enumerate(paths, first):
             found[row[0]].extend((self._number(row[1:]), place))
@@ -185,8 +211,8 @@ class Space:
     def _number(self, row: Row) -> int:
         number = self._numbers.get(row)
         if number is None:
-            number = self._numbers[row] = len(self._rows)
-            self._rows.append(row)
+            number = self._numbers[row] = len(self.known_rows)
+            self.known_rows.append(row)
             self._size += _ROW_SIZE + len(row)
         return number
 

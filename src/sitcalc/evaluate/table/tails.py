@@ -7,8 +7,9 @@ are split again and again, and what remains of them is the window.
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -22,6 +23,8 @@ from sitcalc.evaluate.table.weights import LOGS
 from sitcalc.memo import Memo
 
 Window = tuple[range, ...]
+# The earlier history and the latest run, so that adding one copies nothing.
+History: TypeAlias = "tuple[History, Run] | None"
 
 _SHORT_BLOCK = 4
 _SPLITS = 16
@@ -32,38 +35,50 @@ _LAST_WHOLE_FLOAT = 2.0**52
 class Tails:
     """The `envelopes` are those of the blocks outside the `windows`.
 
-    `history` is the earlier history, if any, and the latest run, for cutting again further out.
+    The `history` is kept for cutting again further out.
     """
 
     windows: Mapping[Draw, Window]
+    priors: Collection[Draw]
     envelopes: Sequence[Envelope]
     margin: float
-    history: tuple[object, Run] | None
+    history: History
 
     @staticmethod
     def of(runs: Sequence[Run], margin: float) -> Tails:
         """A world is lost by the first draw to leave its window, so earlier priors keep theirs."""
         windows: dict[Draw, Window] = {}
         priors: dict[Draw, Window] = {}
-        envelopes, history = [], None
+        envelopes: list[Envelope] = []
+        history: History = None
         for run in runs:
             history = history, run
         for draw, is_prior in _wide_draws(runs).items():
             windows[draw], envelope = _window(draw, [cut(run, priors) for run in runs], margin)
             priors |= {draw: windows[draw]} if is_prior else {}
             envelopes.append(envelope)
-        return Tails(windows, envelopes, margin, history)
+        return Tails(windows, priors, envelopes, margin, history)
 
     @property
-    def lost(self) -> float:
-        """An upper bound on the log of the weight outside the windows."""
-        bounds = np.concatenate([[-math.inf], *(envelope.bounds for envelope in self.envelopes)])
+    def row_margin(self) -> float:
+        """A count that every action adds to would spread for ever, unless light rows are let go."""
+        return self.margin if self._ceiling < UNBOUNDED else math.inf
+
+    def lost(self, dropped: int = 0) -> float:
+        """A bound on the log of the weight outside the windows and in `dropped` rows."""
+        rows = math.log(dropped) - self.margin + self._ceiling if dropped else -math.inf
+        bounds = np.concatenate([[rows], *(envelope.bounds for envelope in self.envelopes)])
         return float(LOGS.total(bounds, 0))
+
+    @property
+    def _ceiling(self) -> float:
+        pairs = zip(self.windows, self.envelopes, strict=True)
+        return min((e.ceiling for draw, e in pairs if draw not in self.priors), default=math.inf)
 
     @property
     def runs(self) -> list[Run]:
         runs, history = [], self.history
-        while isinstance(history, tuple):
+        while history:
             history, run = history
             runs.append(run)
         return runs[::-1]

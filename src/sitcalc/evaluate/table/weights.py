@@ -41,11 +41,11 @@ class Weights(ABC):
     may have more than `max_cells` weights.
     """
 
-    dtype: ClassVar[type]
+    dtype: ClassVar[Any]
     zero: ClassVar[Any]
     one: ClassVar[Any]
     density: ClassVar[Any] = None
-    times: ClassVar[Callable[[Any, Any], Any]]
+    times: Callable[..., Any]
     max_cells: ClassVar[int]
 
     @abstractmethod
@@ -83,7 +83,7 @@ class Weights(ABC):
 class Logs(Weights):
     """Each weight is its own logarithm, so no world is lost by being unlikely."""
 
-    dtype: ClassVar[type] = np.float64
+    dtype: ClassVar[Any] = np.float64
     zero: ClassVar[Any] = -math.inf
     one = 0.0
     times = staticmethod(operator.add)
@@ -111,8 +111,10 @@ class Logs(Weights):
     def total(self, weights: Array, axis: int) -> Array:
         if weights.size < 512:
             return np.logaddexp.reduce(weights, axis)
-        top = weights.max(axis, keepdims=True, initial=_LOWEST)
-        return log_of(np.exp(weights - top).sum(axis)) + top.squeeze(axis)
+        # numpy is slow on a short innermost axis, so the one to sum goes first.
+        lines = np.ascontiguousarray(np.moveaxis(weights, axis, 0))
+        top = lines.max(0, initial=_LOWEST)
+        return log_of(_exp(lines - top).sum(0)) + top
 
     def collect(self, weights: Array, places: Integers, size: int) -> Array:
         if len(weights) < 64:
@@ -121,7 +123,7 @@ class Logs(Weights):
             return sums
         top = np.full(size, _LOWEST)
         np.maximum.at(top, places, weights)
-        return log_of(np.bincount(places, np.exp(weights - top[places]), size)) + top
+        return log_of(np.bincount(places, _exp(weights - top[places]), size)) + top
 
     def rescaled(self, weights: Array) -> tuple[Array, float]:
         top = float(weights.real.max())
@@ -245,6 +247,11 @@ class GradedRationals(Rationals):
 
 LOGS, GRADED_LOGS = Logs(), GradedLogs()
 RATIONALS, GRADED_RATIONALS = Rationals(), GradedRationals()
+
+
+def _exp(lowered: Array) -> Array:
+    """For summing beside a 1, or beside nothing but zeros. Underflow is slow, and makes no odds."""
+    return np.exp(np.maximum(lowered, -100)) * (lowered > -100)
 
 
 def log_of(weights: Array) -> Array:
