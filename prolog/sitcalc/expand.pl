@@ -270,8 +270,8 @@ built_in(Name, Arity) :- distribution(Name, Arity).
 built_in(Name, 2) :- comparison(Name, _, _).
 built_in(Name, Arity) :-
     member(Name/Arity,
-           [ if/3, and/2, or/2, not/1, implies/2, in/2, exists/2, exists/3, forall/3, sum/3,
-             poss/1, pdf/2, cdf/2, after/2, bel/1, (',')/2, (;)/2, (\+)/1, (+)/1
+           [ if/3, (and)/2, (or)/2, (not)/1, (implies)/2, (in)/2, exists/2, exists/3, forall/3,
+             sum/3, poss/1, pdf/2, cdf/2, after/2, bel/1, (',')/2, (;)/2, (\+)/1, (+)/1
            ]).
 
 %!  argument(+Scope, +Expression, -Argument) is det.

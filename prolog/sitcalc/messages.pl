@@ -35,6 +35,7 @@ message(syntax(Kind, _), "syntax error: ~w", [Words]) :-
 message(unreadable(Text, Kind, _), "cannot read `~w`: ~w", [Short, Words]) :-
     shortened(Text, Short),
     syntax_words(Kind, Words).
+message(stop_without_space, "a full stop must be followed by a space or a new line", []).
 message(reserved(Name), "the name ~w is reserved", [Name]).
 message(not_clause(Term), "`~w` cannot be the head of a clause. Is a full stop missing?", [Term]).
 message(directive_failed(Goal), "the directive `~w` failed", [Goal]).

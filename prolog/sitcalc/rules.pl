@@ -86,20 +86,23 @@ successor(Theory, Action, F, Axiom) :-
     agreed(Answers, F, fluent(F), Axiom),
     Axiom \= axiom(fluent(F), _, _).
 
+% Where an action touches thousands of fluents, a query seldom needs more than a few of them.
 effects(Theory, Action, Effects, Extent) :-
     findall(Targets, targets(Theory, Action, Targets), Lists),
-    (   memberchk([unlisted|_], Lists)
-    ->  Extent = partial
-    ;   Extent = complete
-    ),
-    findall(F, ( member([listed|Fluents], Lists), member(F, Fluents) ), All),
-    sort(All, Candidates),
-    findall(F-Axiom,
-            ( member(F, Candidates),
-              is_fluent(Theory, F),
-              successor(Theory, Action, F, Axiom)
-            ),
-            Effects).
+    (   \+ memberchk(unlisted, Lists),
+        append(Lists, All),
+        sort(All, Candidates),
+        length(Candidates, Count),
+        Count =< 2000
+    ->  Extent = complete,
+        findall(F-Axiom,
+                ( member(F, Candidates),
+                  is_fluent(Theory, F),
+                  successor(Theory, Action, F, Axiom)
+                ),
+                Effects)
+    ;   Extent-Effects = partial-[]
+    ).
 
 % `ssa(clear(Y), move(_, Y), false)` says nothing if Y is the table, but Y may not be a typo.
 is_fluent(Theory, F) :-
@@ -111,17 +114,17 @@ is_fluent(Theory, F) :-
     ->  throw(sitcalc(query, not_fluent(F, Theory)))
     ).
 
-% For each clause that may match, a list that includes all the fluents which it changes.
+% For each clause that may match, `unlisted` or a list with all the fluents that it changes.
 targets(Theory, Action, Targets) :-
     holes(Action, Skeleton, Holes),
     axiom(Theory, ssa(F, Skeleton, _), Body, Place),
     (   ground(F)
-    ->  Targets = [listed, F]
+    ->  Targets = [F]
     ;   inspect_naming(Holes, F),
         at(Place, instances(Theory, F, Holes, Body, Fluents))
-    ->  Targets = [listed|Fluents]
+    ->  Targets = Fluents
     ;   forall(( member(Variable-Term, Holes), occurs(Variable, Body) ), inspect([Term])),
-        Targets = [unlisted]
+        Targets = unlisted
     ).
 
 inspect_naming([], _) :- !.

@@ -19,6 +19,7 @@
 :- use_module(terms).
 :- use_module(theory).
 :- use_module(wire).
+:- autoload(repertoire, [repertoire/3]).
 :- autoload(regress, [regression_data/5]).
 
 /** <module> The one entry for Python
@@ -137,8 +138,7 @@ request(fluent_names, Theory, [], Data) :-
 request(rules, Theory, [Forms], Data) :-
     findall(Datum, ( member(Form, Forms), attempt(rule_data(Theory, Form), Datum) ), Data).
 request(successors, Theory, [Form, Names], Data) :-
-    text_term(Theory, Form, Written, _),
-    rule(Theory, Written, rule(Action, _, _, _, _, _, _)),
+    remembered(Theory, action(Form), ruled_action(Theory, Form), Action),
     findall([Name|Effect],
             ( member(Name, Names),
               named(Theory, Name, F),
@@ -157,8 +157,14 @@ request(call, Theory, [Text], Token) :-
     ->  value_token(Value, Token)
     ;   throw(sitcalc(theory, not_constant(Goal)))
     ).
+request(repertoire, Theory, [Pattern], Data) :-
+    repertoire(Theory, Pattern, Data).
 request(regress, Theory, [Text, Actions, Each], Data) :-
     regression_data(Theory, Text, Actions, Each, Data).
+
+ruled_action(Theory, Form, Action) :-
+    text_term(Theory, Form, Written, _),
+    rule(Theory, Written, rule(Action, _, _, _, _, _, _)).
 
 % A name spells a fraction as a quotient, which has to be folded again.
 named(Theory, Name, F) :-

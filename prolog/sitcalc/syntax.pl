@@ -57,6 +57,8 @@ compound_as_written(term_position(_, _, _, _, Layouts), Text, Read, Term) :-
     compound_name_arguments(Read, Name, Arguments),
     (   Name == '$term'
     ->  refuse(reserved(Name))
+    ;   Name == '.'
+    ->  refuse(stop_without_space)
     ;   maplist(as_written(Text), Arguments, Layouts, Exact),
         Term =.. [Name|Exact]
     ).

@@ -15,7 +15,7 @@ from functools import lru_cache
 from typing import IO, TYPE_CHECKING, Any, NoReturn
 
 from sitcalc import engine
-from sitcalc.engine.installation import ascii_atom, prolog_folder, swipl
+from sitcalc.engine.installation import ascii_atom, environment, prolog_folder, swipl
 from sitcalc.engine.piped import Piped
 from sitcalc.errors import LimitExceeded, QueryError, SitcalcError, TheoryError, UndefinedBelief
 
@@ -48,9 +48,8 @@ def launch(theory_paths: Sequence[str]) -> NoReturn:
         goals.append(f"catch(load_theory([{files}]), E, (print_message(error, E), halt(2)))")
     executable = swipl()
     options = [option for goal in goals for option in ("-g", goal)]
-    os.execve(
-        executable, [executable, "-q", *options], {**os.environ, "SITCALC_PYTHON": sys.executable}
-    )
+    variables = os.environ | environment() | {"SITCALC_PYTHON": sys.executable}
+    os.execve(executable, [executable, "-q", *options], variables)
 
 
 def serve(queries: IO[bytes], answers: IO[bytes]) -> None:

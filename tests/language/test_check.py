@@ -22,6 +22,7 @@ def findings(clauses):
 FAULTS = [
     ("ssa(h, fwd(Z) h - Z).", "syntax error"),
     ("ssa(h, sweep, 1)", "full stop"),
+    ("initially(x, 1).initially(y, 1).", "followed by a space"),
     ("poss(sweep, h != 3).", r"write: poss(sweep, h \= 3)."),
     ("poss(sweep, h<-1).", "h< -1"),
     ("initially(x, .5).", "initially(x, 0.5)"),

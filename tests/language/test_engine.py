@@ -135,6 +135,14 @@ print(Axioms([Source({theory})]).expression("k", is_formula=False)); sys.exit(5)
     assert (done.returncode, done.stdout) == (5, "3\n")
 
 
+def test_a_call_that_cannot_be_interrupted_does_not_block_later_queries():
+    code = """import sitcalc
+theory = sitcalc.loads("nap :- sleep(600).")
+try: theory.bel("nap", timeout=0.1)
+except sitcalc.LimitExceeded: print(theory.bel("1 < 2"))"""
+    assert python(code).stdout == "1.0\n"
+
+
 def test_a_missing_prolog_is_explained(tmp_path):
     code = "import sys, sitcalc; sys.executable = '/'; sitcalc.loads('')"
     assert "apt install swi-prolog" in python(code, PATH=str(tmp_path)).stderr

@@ -11,12 +11,21 @@ import importlib.util
 import os
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
 from sitcalc import limits
-from sitcalc.engine.installation import HOW_TO_INSTALL, ISOLATED, ascii_atom, server_file, swipl
+from sitcalc.engine.installation import (
+    HOW_TO_INSTALL,
+    ISOLATED,
+    ascii_atom,
+    environment,
+    server_file,
+    swipl,
+)
 from sitcalc.errors import LimitExceeded, SitcalcError
 
 # Prolog's reader and writer recurse in C. Untouched pages of a stack cost nothing.
@@ -118,7 +127,8 @@ class _Library:
             options = [executable, *ISOLATED, "--no-signals", "--no-tty", *home]
             # Prolog keeps these pointers.
             self._argv = (ctypes.c_char_p * (len(options) + 1))(*map(os.fsencode, options))
-            c._lib.PL_initialise(len(options), self._argv)
+            with _variables(environment()):
+                c._lib.PL_initialise(len(options), self._argv)
         c.PL_thread_attach_engine(None)
         self._thread = c.PL_thread_self()
         path = ascii_atom(server_file().as_posix())
@@ -167,12 +177,24 @@ def _bindings(executable: str) -> Any:
     )
     assert spec is not None and spec.loader is not None
     core = importlib.util.module_from_spec(spec)
-    usual_exit, usual_path = sys.exit, os.environ.get("PATH", os.defpath)
-    os.environ["PATH"] = os.path.dirname(executable) + os.pathsep + usual_path
-    try:
+    usual_exit = sys.exit
+    path = os.pathsep.join([os.path.dirname(executable), *os.get_exec_path()])
+    with _variables({"PATH": path, **environment()}):
         spec.loader.exec_module(core)
-    finally:
-        sys.exit, os.environ["PATH"] = usual_exit, usual_path
+    sys.exit = usual_exit
     # Its exit hook would lose the exit status.
     atexit.unregister(core.cleanupProlog)
     return core
+
+
+@contextmanager
+def _variables(values: dict[str, str]) -> Iterator[None]:
+    """Set environment variables for a moment."""
+    usual = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values.keys() - usual.keys():
+            del os.environ[name]
+        os.environ.update(usual)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import locale
 import os
 import shutil
 import sys
@@ -27,6 +28,11 @@ def swipl() -> str:
             f"theories need SWI-Prolog 9, and `swipl` was not found. {HOW_TO_INSTALL}"
         )
     return found
+
+
+def environment() -> dict[str, str]:
+    """What Prolog needs set. In the C locale it could not name a folder with an accent."""
+    return {"LC_ALL": "C.UTF-8"} if locale.setlocale(locale.LC_CTYPE) in ("C", "POSIX") else {}
 
 
 def prolog_folder() -> Path:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+import os
 import select
 import subprocess
 import threading
 from typing import IO
 
 from sitcalc import limits
-from sitcalc.engine.installation import ISOLATED, server_file, swipl
+from sitcalc.engine.installation import ISOLATED, environment, server_file, swipl
 from sitcalc.errors import SitcalcError
 
 
@@ -43,7 +44,11 @@ class Spawned(Piped):
     def __init__(self) -> None:
         command = [swipl(), *ISOLATED, "-g", "serve_lines", "-t", "halt", str(server_file())]
         self._process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | environment(),
+            start_new_session=True,
         )
         assert self._process.stdout is not None and self._process.stdin is not None
         super().__init__(self._process.stdout, self._process.stdin)
