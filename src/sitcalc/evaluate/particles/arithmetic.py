@@ -102,7 +102,7 @@ def _inexact(term: Term, args: Sequence[Column], meter: Meter) -> Column:
 
 def _exact_zeros(factors: Sequence[Column]) -> Any:
     """A robot that stands still stays exactly where it is, however noisy its stride."""
-    zeros = np.False_
+    zeros: Any = np.False_
     for factor in factors:
         if isinstance(factor, Coded):
             zeros = zeros | columns.satisfying(factor, lambda value: value == 0)

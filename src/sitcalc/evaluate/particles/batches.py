@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 import numpy as np
-from numpy.random import SFC64, Generator
 
 from sitcalc import progress
 from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate.operations import Drop
 from sitcalc.evaluate.particles import budget
 from sitcalc.evaluate.particles.columns import floats
+from sitcalc.evaluate.particles.drawing import stream
 from sitcalc.evaluate.particles.filter import Filter, Scarce
 from sitcalc.evaluate.particles.population import Population, inner, pooled
 from sitcalc.evaluate.particles.proposals import Proposal, first_proposals
@@ -93,10 +93,6 @@ class Batches:
         return min(_GROWTH * trial.size, limit) if limit >= 2 * trial.size else trial.size
 
 
-def stream(seed: int, *purpose: int) -> Generator:
-    return Generator(SFC64([abs(seed), seed < 0, *purpose]))
-
-
 def _fitted_proposals(run: Run, seed: int) -> Mapping[str, Proposal]:
     """Sample the prior a few times, each time from nearer to where its weight was found."""
     priors = run.part(np.flatnonzero(run.index == START))
@@ -106,14 +102,14 @@ def _fitted_proposals(run: Run, seed: int) -> Mapping[str, Proposal]:
         return proposals
     fits = 0
     for attempt in range(_FITTING_ROUNDS):
-        trial = Filter(_USUAL_SIZE, proposals, resamples=False)
+        trial = Filter(_USUAL_SIZE, proposals)
         trial.carry_out(priors, tasks, stream(seed, attempt), progress.advance)
         population = trial.population
         values = {name: floats(population.variables[name]) for name in proposals}
         fits += population.effective > _COMFORTABLE
         is_extreme = np.any([p.is_extreme(values[name]) for name, p in proposals.items()], axis=0)
-        if fits == 2:
-            if inner(population.weights, is_extreme) < 1e-4:
+        if fits == 3:
+            if inner(population.weights, is_extreme) < 1e-3:
                 return proposals
             break
         proposals = {n: p.refitted(values[n], population.logs) for n, p in proposals.items()}

@@ -16,7 +16,8 @@ from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.block import SAMPLING_AIM, Block, Estimate, Settings
 from sitcalc.evaluate.particles import budget
-from sitcalc.evaluate.particles.batches import Batches, stream
+from sitcalc.evaluate.particles.batches import Batches
+from sitcalc.evaluate.particles.drawing import stream
 from sitcalc.evaluate.particles.estimates import Measure, averaged, log_total
 from sitcalc.evaluate.particles.filter import Filter
 from sitcalc.evaluate.particles.schedule import in_order

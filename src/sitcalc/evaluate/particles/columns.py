@@ -76,9 +76,8 @@ def satisfying(column: Coded, test: Callable[[Any], bool]) -> Mask:
 
 def take(column: Column, places: Integers) -> Column:
     if isinstance(column, Coded):
-        reals = None if column.reals is None else column.reals.take(places)
-        return Coded(column.codes.take(places), column.table, reals)
-    return column.take(places) if isinstance(column, np.ndarray) else column
+        return Coded(take(column.codes, places), column.table, take(column.reals, places))
+    return column.take(places, mode="clip") if isinstance(column, np.ndarray) else column
 
 
 def plain(column: Column) -> Any:

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.random import Generator
+from numpy.random import SFC64, Generator
 
+from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.distributions import Branch, Law
 from sitcalc.evaluate.particles import columns
 from sitcalc.evaluate.particles.columns import Column
@@ -17,6 +18,21 @@ from sitcalc.terms import ZERO, Term, apply
 
 # A rarer branch is taken this often, with less weight, so that later evidence for it finds it.
 _LEAST_CHANCE = 1 / 512
+
+
+class _Mirrored(Generator):
+    """Neighbours get opposite normal noise. That halves its cost, and errors tend to cancel."""
+
+    def standard_normal(self, size: int) -> Floats:  # type: ignore[override]
+        half = super().standard_normal((size + 1) // 2)
+        both = np.empty(2 * len(half))
+        both[::2] = half
+        np.negative(half, out=both[1::2])
+        return both[:size]
+
+
+def stream(seed: int, *purpose: int) -> Generator:
+    return _Mirrored(SFC64([abs(seed), seed < 0, *purpose]))
 
 
 def drawn(branches: Sequence[Branch], now: Evaluator, random: Generator) -> tuple[Column, Any]:

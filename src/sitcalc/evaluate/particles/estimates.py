@@ -69,7 +69,7 @@ class Clans:
         if variance > 1e-150:
             # A variance that rests on a few clans is uncertain itself, as in Student's t.
             freedom = variance**2 / inner(squares, squares)
-            variance *= (1 + min(4 / freedom, 0.5)) ** 2
+            variance *= (1 + min(2 / freedom, 0.5)) ** 2
         return Measure(min(value, 1.0), variance, self.independent)
 
 

@@ -11,12 +11,13 @@ from sitcalc.evaluate.particles import columns
 from sitcalc.evaluate.particles.arithmetic import COMPARISONS, ROUNDINGS, applied
 from sitcalc.evaluate.particles.budget import Meter
 from sitcalc.evaluate.particles.columns import Column, Mask, is_constant, loose_floats
+from sitcalc.evaluate.particles.waves import LARGEST_ANGLE, sine_and_cosine
 from sitcalc.operators import OPERATORS
-from sitcalc.terms import FORMULAS, Term
+from sitcalc.terms import FORMULAS, Term, apply
 from sitcalc.values import Fault, truth
 
 # Rounding the arguments of these could change more than the last digits.
-_ABRUPT = FORMULAS | ROUNDINGS | {"mod", "atan2", "case"}
+_ABRUPT = FORMULAS | ROUNDINGS | {"mod", "atan2"}
 
 # Two floats that are this near, for their size, may differ by rounding alone.
 _ROUNDING = 2.0**-43
@@ -72,12 +73,23 @@ class Evaluator:
             return self.column(~args[0] | args[1])
         if op == "not" and not is_constant(self.column(args[0])):
             return ~self.truths(args[0])
+        if op in ("sin", "cos") and self._has_waves(args[0]):
+            return self._columns[term]
         result = applied(term, [self.column(arg) for arg in args], self.meter)
         return self._with_ties(term, result) if op in COMPARISONS else result
 
+    def _has_waves(self, angle: Term) -> bool:
+        """Computes the sine and the cosine of an angle that varies: they mostly come as a pair."""
+        angles = self.column(angle)
+        if not columns.is_continuous(angles) or not abs(angles).max() < LARGEST_ANGLE:
+            return False
+        pair = apply("sin", angle), apply("cos", angle)
+        self._columns.update(zip(pair, sine_and_cosine(angles), strict=True))
+        return True
+
     def _rounded(self, term: Term) -> Any:
         op, args = term.op, term.args
-        if term.value is not None or op not in OPERATORS or op in _ABRUPT - {"case"}:
+        if term.value is not None or op not in OPERATORS or op in _ABRUPT:
             return columns.floats(self.column(term))
         self.meter.charge(self.count)
         if op in ("if", "case"):

@@ -38,17 +38,15 @@ class Scarce(LimitExceeded):
 class Filter:
     """`narrowest` is the least effective number of samples that the population has come through."""
 
-    def __init__(
-        self, size: int, proposals: Mapping[str, Proposal], resamples: bool = True
-    ) -> None:
+    def __init__(self, size: int, proposals: Mapping[str, Proposal]) -> None:
         self.size, self.proposals = size, proposals
-        self._least_effective = size / 2 if resamples else 0
         self.population = Population.of(size)
         self.tape: deque[Record | Integers] = deque(maxlen=_TAPE_LENGTH)
         self.narrowest = float(size)
         self.widest = 0
         self.tasks_done = 0
         self._weighed_at = self._scarce_since = START
+        self._is_even = True
 
     def carry_out(
         self,
@@ -92,8 +90,10 @@ class Filter:
             held = self.population.variables.items()
             self._hold({name: column for name, column in held if name not in operation.names})
             return
-        # Only a draw can set apart the copies that resampling makes.
-        if isinstance(operation, Draw) and self.population.effective < self._least_effective:
+        # Only a draw can set apart the copies that resampling makes. The weights of proposed
+        # values mean nothing until the whole prior has weighed them.
+        may_resample = isinstance(operation, Draw) and not (self.proposals and self._index == START)
+        if may_resample and self._has_fewer_than(self.size / 2):
             self._resample()
         variables = self.population.variables
         known = ChainMap(self._slots, variables)  # type: ignore[arg-type]
@@ -120,7 +120,7 @@ class Filter:
             for name in operation.fault.names & self.population.variables.keys():
                 _, (value,), reals = columns.coded(columns.take(now.variables[name], first))
                 world[name] = exact(reals[0]) if value is None and reals is not None else value
-            raise forbidden(self._run, self._position, operation, world)  # type: ignore[arg-type]
+            raise forbidden(self._run, self._position, operation, world)
 
     def _assign(self, operation: Assign, now: Evaluator) -> None:
         variables = dict(self.population.variables)
@@ -160,7 +160,7 @@ class Filter:
 
     def _weigh(self, operation: Operation, logs: Any, factors: Any = 0) -> None:
         before = self.population
-        was_enough = before.effective >= FEWEST
+        was_enough, self._is_even = not self._has_fewer_than(FEWEST), False
         if not np.ndim(logs) and logs == -np.inf and self._is_certain(operation):
             raise no_world(self._run, self._position, operation)
         self.meter.charge(8 * len(before))
@@ -200,6 +200,10 @@ class Filter:
         parents, logs = resampled(self.population, self.size, self._random)
         self._take(parents)
         self.population = self.population.weighed(logs, self.population.factors)
+        self._is_even = True
+
+    def _has_fewer_than(self, effective: float) -> bool:
+        return not self._is_even and self.population.effective < effective
 
     def _take(self, places: Integers) -> None:
         self.meter.charge(len(places) * (3 + len(self.population.variables)))

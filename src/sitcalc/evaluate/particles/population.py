@@ -32,8 +32,9 @@ class Population:
     """`logs` are the log weights, all finite, and `factors` count the density factors.
 
     `founders` and `heirs` name each sample's ancestor at an early and at a later time, in
-    rising order. There were `founded` samples at the start.
+    rising order. There were `founded` families at the start.
     `past_variance` is that of the log of the total weight, from the time before the founders.
+    `memory` is the share of the variables' variance that the founders explain, if it is known.
     """
 
     variables: Mapping[str, Column]
@@ -43,11 +44,12 @@ class Population:
     heirs: Integers | None = None
     factors: Any = 0
     past_variance: float = 0.0
+    memory: float | None = None
     known: dict[str, Any] = field(default_factory=dict, repr=False)
 
     @staticmethod
     def of(count: int) -> Population:
-        return Population({}, np.full(count, -math.log(count)), np.arange(count), count)
+        return Population({}, np.full(count, -math.log(count)), _pairs(count), (count + 1) // 2)
 
     def __len__(self) -> int:
         return len(self.logs)
@@ -62,8 +64,8 @@ class Population:
     def take(self, places: Integers) -> Population:
         return Population(
             {name: columns.take(column, places) for name, column in self.variables.items()},
-            self.logs.take(places),
-            self.founders.take(places),
+            columns.take(self.logs, places),
+            columns.take(self.founders, places),
             self.founded,
             columns.take(self.heirs, places),
             columns.take(self.factors, places),
@@ -92,20 +94,19 @@ class Population:
     @cached_property
     def independent(self) -> float:
         """About as many independent samples would be as good, for any of the variables."""
-        if self.ancestors > self.effective / 4:
-            return self.ancestors
-        return min(self.effective, self.ancestors / max(self._memory(self.founders), 1e-9))
+        memory = self.memory or self._memory(self.founders)
+        return min(self.effective, self.ancestors / max(memory, 1e-9))
 
     def renewed(self) -> Population:
         """With later founders, if these are growing few and the samples have forgotten them."""
         if self.heirs is None:
             is_early = self.ancestors > _FEW_HEIRS
-            return self if is_early else replace(self, heirs=np.arange(len(self)))
+            return self if is_early else replace(self, heirs=_pairs(len(self)))
         heirs = effective(np.bincount(self.heirs, self.weights))
         if heirs > _FEW_HEIRS or self._memory(self.heirs) > _FORGOTTEN:
             return self
         past = self.past_variance + max(1 / self.ancestors - 1 / heirs, 1e-12)
-        return replace(self, founders=self.heirs, heirs=np.arange(len(self)), past_variance=past)
+        return replace(self, founders=self.heirs, heirs=_pairs(len(self)), past_variance=past)
 
     def _normalised(self) -> tuple[Floats, float, float]:
         if not self.known:
@@ -146,6 +147,11 @@ class Population:
                     yield abs(reals - inner(self.weights, reals)), 0.0
 
 
+def _pairs(count: int) -> Integers:
+    """Neighbours share their noise, so each pair is one family."""
+    return np.arange(count) >> 1
+
+
 def inner(a: Any, b: Any) -> float:
     """BLAS would start threads, which costs more than it saves and changes the last digits."""
     return float(np.einsum("i,i", a, b))
@@ -181,4 +187,5 @@ def pooled(parts: Sequence[Population]) -> Population:
         if any(np.ndim(some) or some != factors[0] for some in factors)
         else factors[0],
         past_variance=past,
+        memory=parts[0].ancestors / parts[0].independent,
     )

@@ -14,61 +14,80 @@ from sitcalc.evaluate.families import ALL_INTEGERS, ALL_REALS
 from sitcalc.evaluate.operations import Draw, Operation
 from sitcalc.evaluate.sampling import pick
 from sitcalc.terms import postorder
-from sitcalc.values import to_float
+from sitcalc.values import is_rational, to_float
 
-_SCALES = 10.0 ** np.array([-5, -3, -1, 0, 1, 3, 6, 10])
+_SCALES = 10.0 ** np.array([-3, -1, 1, 4, 10])
 _MOST_LANDMARKS = 17
-_FITTED_SHARE = 0.75
-_ELITE = 50
+_FITTED = 12
+_FITTED_SHARE = 0.8
+_ELITE = 12
 _EVEN = (ALL_REALS, ALL_INTEGERS)
 
 
 class Proposal(NamedTuple):
-    """A mixture of Cauchy laws: at every scale around each landmark, and one that is fitted.
+    """A mixture of Cauchy laws: at every scale around each landmark, and some that are fitted.
 
     The landmarks are the numbers that the weights mention, which is where their peaks tend to be.
     """
 
     landmarks: Floats
     is_discrete: bool
-    fitted: tuple[float, float] = (0.0, 1.0)
+    centres: Floats = np.zeros(1)
+    scales: Floats = np.ones(1)
 
     def draw(self, count: int, random: Generator) -> tuple[Any, Floats]:
         """Values, and the log of the density or the mass with which each was proposed."""
-        centres = np.append(np.repeat(self.landmarks, len(_SCALES)), self.fitted[0])
-        scales = np.append(np.tile(_SCALES, len(self.landmarks)), self.fitted[1])
-        shares = np.full(len(centres), (1 - _FITTED_SHARE) / (len(centres) - 1))
-        shares[-1] = _FITTED_SHARE
+        centres, scales, shares = self._mixture()
         which = pick(shares.tolist(), count, random)
         values = centres[which] + scales[which] * random.standard_cauchy(count)
         if self.is_discrete:
             values = np.rint(values).clip(-(2**53), 2**53).astype(np.int64)
+        else:
+            # A landmark may be a pole, which has no weight but is a fault to land on.
+            values = np.where(np.isin(values, self.landmarks), values + scales[which], values)
         density = np.zeros(count)
         for centre, scale, share in zip(centres, scales, shares, strict=True):
             square = scale**2 + (values - centre) ** 2
-            density += share * (
-                np.arctan2(scale, square - 0.25) if self.is_discrete else scale / square
-            )
+            part = np.arctan2(scale, square - 0.25) if self.is_discrete else scale / square
+            density += share * part
         return values, np.log(density / np.pi)
 
     @property
     def cost(self) -> int:
-        return len(self.landmarks) * len(_SCALES) * (10 if self.is_discrete else 3)
+        return len(self._mixture()[0]) * (10 if self.is_discrete else 2)
 
     def refitted(self, values: Floats, logs: Floats) -> Proposal:
-        """To the quartiles of weighted values, or of the best few if one outweighs the rest."""
+        """To quantiles of the weighted values, or of the best few if one outweighs the rest."""
         level = np.sort(logs)[-min(_ELITE, len(logs))]
         order = np.argsort(values)
         below = np.cumsum(np.exp(np.minimum(logs, level) - level)[order])
-        low, middle, high = values[order][below.searchsorted(below[-1] * np.arange(1, 4) / 4)]
-        width = max((high - low) / 2, 0.5 if self.is_discrete else 1e-12)
-        return self._replace(fitted=(float(middle), float(width)))
+        levels = np.add.outer([0.05, 0.5, 0.95], np.arange(_FITTED)) / _FITTED
+        lows, centres, highs = values[order][below.searchsorted(below[-1] * levels)]
+        # The nearer side gives the width, for the other may lie across a gap between two peaks.
+        sides = np.array([centres - lows, highs - centres])
+        widths = np.where(sides.all(axis=0), sides.min(axis=0), sides.max(axis=0))
+        least = 0.5 if self.is_discrete else _hair(centres)
+        return self._replace(centres=centres, scales=2 * widths + least)
 
     def is_extreme(self, values: Floats) -> Any:
         """Weight this far out, or this near a pole, suggests that the total is infinite."""
         is_far = abs(values) > 1e8 * max(abs(self.landmarks).max(), 1)
-        is_near = abs(values[:, None] - self.landmarks).min(axis=1) < 1e-9
+        is_near = (abs(values[:, None] - self.landmarks) < 10 * _hair(self.landmarks)).any(axis=1)
         return is_far if self.is_discrete else is_far | is_near
+
+    def _mixture(self) -> tuple[Floats, Floats, Floats]:
+        marks = self.landmarks
+        centres = np.concatenate([self.centres, marks, np.repeat(marks, len(_SCALES))])
+        scales = np.concatenate([self.scales, _hair(marks), np.tile(_SCALES, len(marks))])
+        fitted = len(self.centres)
+        shares = np.full(len(centres), (1 - _FITTED_SHARE) / (len(centres) - fitted))
+        shares[:fitted] = _FITTED_SHARE / fitted
+        return centres, scales, shares
+
+
+def _hair(places: Floats) -> Floats:
+    """A very short distance that floats can still tell apart there."""
+    return 1e-11 * np.maximum(abs(places), 1)
 
 
 def first_proposals(operations: Iterable[Operation]) -> dict[str, Proposal]:
@@ -79,7 +98,7 @@ def first_proposals(operations: Iterable[Operation]) -> dict[str, Proposal]:
         if isinstance(draw, Draw) and isinstance(law, Law) and law.family in _EVEN:
             terms = [term for op in operations if draw.name in op.reads for term in op.terms]
             values = (node.value for node in postorder(terms))
-            sizes = [abs(to_float(v)) for v in values if v is not None and not isinstance(v, str)]
+            sizes = [abs(to_float(v)) for v in values if is_rational(v)]
             signed = (sign * size for size in [0.0, *sizes] if size < 1e100 for sign in (1, -1))
             landmarks = list(dict.fromkeys(signed))[:_MOST_LANDMARKS]
             proposals[draw.name] = Proposal(np.array(landmarks), law.family.is_discrete)

@@ -17,8 +17,10 @@ from sitcalc.evaluate.particles import columns
 from sitcalc.evaluate.particles.columns import Column
 from sitcalc.evaluate.particles.population import Population, inner
 
-_RESERVED = 0.15
+_RESERVED = 0.06
 _BINS = 16
+# Weights below this are only good as logarithms.
+_FAINT = 1e-200
 _MOST_CLASSES = 1024
 
 
@@ -46,11 +48,20 @@ def _chances(population: Population) -> Floats:
         weights /= weights.sum()
     variables = [c for c in population.variables.values() if not columns.is_constant(c)]
     share = _RESERVED / max(len(variables), 1)
-    chances = weights.copy()
+    boosts, faint = np.ones(len(weights)), np.flatnonzero(weights < _FAINT)
+    rescued = np.zeros(len(faint))
     for column in variables:
         for classes in _partitions(column, weights, share):
-            chances += _top_up(classes, logs, weights, share)
-    return chances
+            masses = np.bincount(classes, weights)
+            lacking = np.maximum(share / len(masses) - masses, 0)
+            is_faint = masses < _FAINT
+            boosts += np.where(is_faint, 0, lacking / masses).take(classes, mode="clip")
+            if len(faint):
+                own = classes[faint]
+                rescued += np.exp(_within(own, logs[faint])) * (lacking * is_faint)[own]
+    boosts *= weights
+    boosts[faint] += rescued
+    return boosts
 
 
 def _partitions(column: Column, weights: Floats, share: float) -> Iterator[Integers]:
@@ -68,17 +79,9 @@ def _partitions(column: Column, weights: Floats, share: float) -> Iterator[Integ
         reals = np.nan_to_num(reals) if len(table) > 1 else reals
         least = reals.min()
         if 1e-300 < (width := reals.max() - least) < np.inf:
-            yield ((reals - least) * ((_BINS - 0.001) / width)).astype(np.intp)
-
-
-def _top_up(classes: Integers, logs: Floats, weights: Floats, share: float) -> Floats:
-    """What to add to the weights so that each class has its part of `share`."""
-    masses = np.bincount(classes, weights)
-    lacking = np.maximum(share / len(masses) - masses, 0)
-    is_faint = masses < 1e-200
-    if is_faint.any() and is_faint.take(classes).any():
-        return np.exp(_within(classes, logs)) * lacking.take(classes)
-    return weights * (lacking / np.maximum(masses, 1e-200)).take(classes)
+            places = reals - least
+            places *= (_BINS - 0.001) / width
+            yield places.astype(np.intp)
 
 
 def _within(classes: Integers, logs: Floats) -> Floats:

@@ -78,7 +78,7 @@ def solve(
     for place, (draw, inputs, drawn) in _continuous_draws(past):
         known = {_UNKNOWN.label: drawn, _TARGET.label: target}
         read = _in_terms_of(draw.name, [*past[place + 1 :], reading], known)
-        inverse = read and _inverse(read, Inverse(_TARGET, ONE, TRUE))
+        inverse = None if read is None else _inverse(read, Inverse(_TARGET, ONE, TRUE))
         if read is None or inverse is None:
             continue
         then = Evaluator(known, now.count, now.meter)
@@ -153,7 +153,7 @@ def _inverse(term: Term, outer: Inverse) -> Inverse | None:
         if _UNKNOWN.label not in term.names:
             return Inverse(_UNKNOWN, ONE, FALSE)
         if term.op == "if":
-            return _inverse_of_choice(*term.args, outer)
+            return _inverse_of_choice(term, outer)
         places = [place for place, arg in enumerate(term.args) if _UNKNOWN.label in arg.names]
         undone = _undone(term, places[0], outer.value) if len(places) == 1 else None
         if undone is None:
@@ -163,7 +163,8 @@ def _inverse(term: Term, outer: Inverse) -> Inverse | None:
     return outer
 
 
-def _inverse_of_choice(test: Term, then: Term, otherwise: Term, outer: Inverse) -> Inverse | None:
+def _inverse_of_choice(term: Term, outer: Inverse) -> Inverse | None:
+    test, then, otherwise = term.args
     first, second = _inverse(then, outer), _inverse(otherwise, outer)
     if first is None or second is None:
         return None

@@ -1,0 +1,271 @@
+"""What the block of samples answers exactly, what it solves for, and what it refuses."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import integrate, stats
+from support import cases, only, theory
+
+import sitcalc
+from sitcalc import LimitExceeded, TheoryError, UndefinedBelief
+from sitcalc.evaluate.particles import budget
+from sitcalc.evaluate.particles.waves import sine_and_cosine
+
+ROVER = next(case for case in cases("general") if case["theory"] == "rover.pl")
+WALK = """
+fluent(x). prior(x, normal(0, 1)). action(move(_)). action(look(_)). action(see(_)).
+noise(move(Y), Y, normal(0, 1)). ssa(x, move(Y), x / 2 + Y).
+reading(look(Z), Z, normal(x, 1)). reading(see(Z), Z, x).
+"""
+
+
+@pytest.fixture(autouse=True)
+def small_budget(monkeypatch):
+    monkeypatch.setattr(budget, "USUAL_WORK", 5_000_000)
+    monkeypatch.setattr(budget, "MOST_WORK", 200_000_000)
+    with only("Particles"):
+        yield
+
+
+def check(text, formula, history, truth, **options):
+    model = theory(text) if text.isidentifier() else sitcalc.loads(text)
+    belief = model.bel(formula, history, **options)
+    assert belief.method == "sampling"
+    assert abs(belief - truth) <= belief.error < 0.05
+    return belief
+
+
+@pytest.mark.parametrize(
+    "case", [c for c in cases("paper", "general") if "belief" in c and len(c["history"]) < 50]
+)
+def test_known_answers(case):
+    model = theory(case["theory"]).bind(**case.get("values", {}))
+    belief = model.bel(case["formula"], case["history"], tolerance=0.1)
+    assert abs(belief - case["belief"]) <= belief.error + case["tolerance"]
+
+
+def test_the_default_aim_is_reached_if_the_budget_allows(monkeypatch):
+    assert check("wall", "h < 7", [], 0.5).error > 2e-3
+    monkeypatch.undo()
+    assert check("wall", "h < 7", [], 0.5).error <= 2e-3
+
+
+def test_a_tolerance_is_reached_or_refused():
+    assert check("wall", "h < 7", [], 0.5, tolerance=1e-3).error <= 1e-3
+    with pytest.raises(LimitExceeded, match="cannot reach the tolerance 1e-06"):
+        theory("wall").bel("h < 7", tolerance=1e-6)
+
+
+def test_a_seed_gives_one_answer():
+    rover = theory("rover")
+    one, again, other = (rover.bel("y > 2", ROVER["history"], seed=seed) for seed in (1, 1, 2))
+    assert one == again != other
+
+
+def test_a_formula_that_no_sample_satisfies_has_an_error():
+    assert check(WALK, "x > 6", [], stats.norm.sf(6)) == 0
+
+
+def test_a_condition_is_applied_or_refused():
+    check(WALK, "x > 2", [], stats.norm.sf(2) / stats.norm.sf(1), given="x > 1")
+    with pytest.raises(LimitExceeded, match="too few satisfy"):
+        sitcalc.loads(WALK).bel("x > 7", given="x > 6")
+
+
+def test_an_atom_stays_exact_through_decimal_moves():
+    history = ["fwd(4)", "fwd(-0.1)", "fwd(-0.2)"]
+    check("wall", "h = 0.3", history, 0.2)
+    assert theory("wall").posterior("h", history).atoms == pytest.approx({0.3: 0.2}, abs=0.02)
+
+
+def test_noise_times_an_exact_zero_moves_nothing():
+    text = """
+    fluent(x). fluent(angle). initially(x, 0.1). prior(angle, categorical([1::0, 3::pi / 2])).
+    action(roll(_)). noise(roll(Y), Y, normal(1, 1)). ssa(x, roll(Y), x + Y * cos(angle) + 0.2).
+    """
+    check(text, "x = 0.3", ["roll(_)"], 0.75)
+
+
+def test_two_reals_from_one_draw_can_tie():
+    history = ["fwd(-0.1)", "fwd(-0.2)"]
+    check("wall", "h - after(0, h) = 0.3", history, 1)
+    check("wall", "h > after(0, h) + 0.3", history, 0)
+
+
+def test_integers_do_not_overflow():
+    text = "fluent(n). prior(n, discrete_uniform(2, 3)). action(square). ssa(n, square, n * n)."
+    check(text, f"n = {3**128}", ["square"] * 7, 0.5)
+
+
+def test_a_fault_counts_only_where_its_value_is_needed():
+    text = """
+    fluent(v). fluent(n). prior(n, discrete_uniform(0, 1)). action(bad). ssa(n, bad, 1 / n).
+    prior(v, mixture([1::none, 1::uniform(0, 2)])).
+    """
+    check(text, "v \\= none and v > 1", [], 0.25)
+    check(text, "if(n = 0, 0, if(v = none, 3, v) / n) > 1", [], 0.375)
+    with pytest.raises(TheoryError, match="division by zero"):
+        sitcalc.loads(text).bel("n = 1", ["bad"])
+
+
+def test_a_rare_branch_is_there_when_the_evidence_calls_for_it():
+    text = """
+    fluent(ill). prior(ill, bernoulli(0.000000001)). action(probe(_)).
+    reading(probe(Z), Z, bernoulli(if(ill, 1, 0.000000003))).
+    """
+    belief = sitcalc.loads(text).bel("ill", ["probe(true)"])
+    assert abs(belief - 0.25) <= belief.error < 0.25
+
+
+def test_evidence_that_is_undone_loses_no_world():
+    case = next(case for case in cases("general") if len(case["history"]) == 800)
+    check("coin", case["formula"], case["history"], 0.5)
+
+
+def test_hundreds_of_priors_are_drawn_as_the_evidence_needs_them(monkeypatch):
+    monkeypatch.setattr(budget, "MOST_WORK", 2_000_000_000)
+    history, lit = [], 0.5
+    for lamp in range(1, 121):
+        seen = lamp % 3 == 0
+        history.append(("peek", lamp, seen))
+        lit = 0.8 * lit + 0.3 * (1 - lit) if lamp > 1 else lit
+        on, off = (0.9, 0.2) if seen else (0.1, 0.8)
+        lit = lit * on / (lit * on + (1 - lit) * off)
+    check("lamps", "lit(120)", history, lit)
+
+
+def test_an_exact_reading_solves_for_the_noise_of_its_own_step():
+    text = WALK + "action(peek(_, _)). noise(peek(_, Y), Y, normal(0, 1))."
+    text += " reading(peek(Z, Y), Z, x + Y)."
+    check(text, "x > 0", ["peek(1, _)"], stats.norm.sf(0, 0.5, math.sqrt(0.5)))
+
+
+def test_an_exact_reading_solves_for_the_noise_of_an_earlier_step():
+    history = ["move(_)", "see(2.5)"]
+    check(WALK, "after(0, x) > 0", history, stats.norm.sf(0, 1, math.sqrt(0.8)))
+    check(WALK, "x = 2.5", [*history, "see(2.5)"], 1)
+    evidence = sitcalc.loads(WALK).log_evidence(history)
+    assert evidence == pytest.approx(stats.norm.logpdf(2.5, 0, math.sqrt(1.25)), abs=0.03)
+
+
+def test_an_exact_reading_weighs_by_the_slope_and_respects_a_clamp():
+    text = """
+    fluent(k). fluent(u). prior(k, categorical([1::1, 1::3])). prior(u, uniform(-1, 1)).
+    action(see(_)). reading(see(Z), Z, max(0, k * u)).
+    """
+    check(text, "k = 1", ["see(0.5)"], 0.75)
+    check(text, "k = 1", ["see(2)"], 0)
+    check(text, "k = 1", ["see(0)"], 0.5)
+
+
+def test_an_exact_reading_may_be_one_branch_of_a_mixture():
+    text = WALK + "action(glance(_)). reading(glance(Z), Z, mixture([1::x, 1::uniform(-5, 5)]))."
+    check(text, "x = 1", ["glance(1)"], stats.norm.pdf(1) / (stats.norm.pdf(1) + 0.1))
+
+
+def test_an_exact_reading_that_cannot_be_solved_is_refused():
+    text = WALK + "action(glance(_)). reading(glance(Z), Z, x + sin(x))."
+    with pytest.raises(LimitExceeded, match=r"action 2: .* is read exactly"):
+        sitcalc.loads(text).bel("x > 0", ["move(_)", "glance(1)"])
+
+
+def test_mass_outweighs_density_at_the_end_of_the_history():
+    text = """
+    fluent(c). prior(c, bernoulli(0.5)). action(a(_)). action(b(_)). action(shake).
+    fluent(n). initially(n, 0). ssa(n, shake, normal(n, 1)).
+    reading(a(Z), Z, if(c, 0, uniform(-1, 1))). reading(b(Z), Z, if(c, uniform(-3, 3), 0)).
+    """
+    check(text, "c", ["a(0)"], 1)
+    check(text, "c and (n > 0 or c)", ["a(0)", "shake", "b(0)"], 0.25)
+
+
+@pytest.mark.parametrize(
+    "sensor", ["if(x > 7, 1, normal(x, 1))", "mixture([9::normal(x, 1.0e-9), 1::uniform(-9, 9)])"]
+)
+def test_a_reading_that_unsampled_worlds_would_explain_better_is_refused(sensor):
+    text = WALK + f"action(glance(_)). reading(glance(Z), Z, {sensor})."
+    with pytest.raises(LimitExceeded, match="action 1"):
+        sitcalc.loads(text).bel("x > 0", ["glance(1)"])
+
+
+def test_an_outlier_is_refused_with_its_place():
+    history = ["move(_)", "look(0)", "move(_)", "look(40)", "move(_)", "look(0)"]
+    with pytest.raises(LimitExceeded, match="action 4: nearly all the weight"):
+        sitcalc.loads(WALK).bel("x > 0", history)
+
+
+def test_samples_that_die_out_leave_the_belief_defined():
+    text = WALK + "action(jump). poss(jump, x > 8). action(fly(_)). poss(fly(N), N < 3)."
+    with pytest.raises(LimitExceeded, match="action 2: all of them died out"):
+        sitcalc.loads(text).bel("x > 0", ["move(_)", "jump"])
+    with pytest.raises(UndefinedBelief):
+        sitcalc.loads(text).bel("x > 0", ["move(_)", "fly(4)"])
+
+
+def test_a_fixed_bias_is_refused_once_too_few_ancestors_are_left():
+    text = (
+        WALK
+        + """
+    fluent(b). prior(b, normal(0, 3)). action(read(_)). reading(read(Z), Z, normal(x + b, 0.2)).
+    """
+    )
+    readings = np.random.default_rng(0).normal(1, 1.1, 2000).round(2)
+    history = [action for z in readings for action in (("move", None), ("read", z))]
+    with pytest.raises(LimitExceeded, match="too few ancestors|nearly all the weight"):
+        sitcalc.loads(text).bel("b > 1", history)
+
+
+def test_a_weight_over_all_reals_is_found_however_far_and_narrow():
+    text = "fluent(x, real). weight(pdf(normal(-5000, 0.01), x) + 3 * pdf(laplace(7, 2), x))."
+    check(text, "x < -100", [], 0.25)
+
+
+def test_a_weight_over_all_integers():
+    check("fluent(n, integer). weight(0.5 ** abs(n - 3)).", "n = 3", [], 1 / 3)
+
+
+def test_a_weight_over_the_plane():
+    text = "fluent(x, real). fluent(y, real). weight(exp(-(x ** 4) - (y - x) ** 2))."
+    inside, whole = (integrate.quad(lambda x: math.exp(-(x**4)), a, 9)[0] for a in (0.5, -9))
+    check(text, "x > 0.5", [], inside / whole)
+
+
+@pytest.mark.parametrize("weight", ["if(x > 0, 1, 0)", "1 / (1 + abs(x))", "exp(-abs(x)) / abs(x)"])
+def test_a_weight_without_a_finite_total_is_refused(weight):
+    with pytest.raises(LimitExceeded, match="may be infinite"):
+        sitcalc.loads(f"fluent(x, real). weight({weight}).").bel("x > 1")
+
+
+def test_a_posterior_has_a_monotone_cdf_and_a_density_without_its_atoms():
+    posterior = theory("slide").posterior("h", ["slide(4, 4)"])
+    cdf = posterior.cdf(np.linspace(-1, 9, 201))
+    assert np.all(np.diff(cdf) >= 0)
+    assert cdf[[0, 20, 100, 200]] == pytest.approx([0, 0.2, 0.6, 1], abs=0.01)
+    assert posterior.pdf([-1, 0.01, 4, 8.5]) == pytest.approx([0, 0.1, 0.1, 0], abs=0.02)
+    assert posterior.quantile([0.1, 0.7]) == pytest.approx([0, 5], abs=0.1)
+    assert posterior.mean == pytest.approx(3.2, abs=0.05)
+    assert (posterior.sample(4000) == 0).mean() == pytest.approx(0.2, abs=0.03)
+
+
+def test_a_tracker_follows_the_kalman_filter_and_survives_an_outlier():
+    tracker, mean, variance = sitcalc.loads(WALK).track(), 0.0, 1.0
+    assert tracker.bel("x > 0") == pytest.approx(0.5, abs=0.02)
+    for z in np.random.default_rng(0).normal(0, 1.5, 30).round(2):
+        tracker.do("move(_)")
+        with pytest.raises(LimitExceeded, match="outlier"):
+            tracker.do("look(90)")
+        tracker.do(("look", z))
+        gain = (variance / 4 + 1) / (variance / 4 + 2)
+        mean, variance = mean / 2 + gain * (z - mean / 2), gain
+        belief = tracker.bel("x > 0")
+        assert abs(belief - stats.norm.sf(0, mean, math.sqrt(variance))) <= belief.error < 0.05
+    tracker.do("move(_)")
+    tracker.do("see(0.3)")
+    assert tracker.posterior("x").atoms == pytest.approx({0.3: 1})
+
+
+def test_tabulated_waves_are_as_good_as_their_angles():
+    angles = np.random.default_rng(0).standard_cauchy(100_000)
+    errors = abs(np.subtract(sine_and_cosine(angles), [np.sin(angles), np.cos(angles)]))
+    assert np.all(errors <= 2e-14 + 4e-16 * abs(angles))
