@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 
 from sitcalc.terms import Term, postorder
@@ -35,6 +36,28 @@ def text(term: Term, names: Mapping[Term, str] | None = None) -> str:
         else:
             pieces[node] = _piece(node, [pieces[arg] for arg in node.args])
     return pieces[term][0]
+
+
+def short_text(term: Term) -> str:
+    """With a name for each part that repeats, once writing them all out would be long."""
+    nodes = postorder([term])
+    if written_size(term) <= max(200, 2 * len(nodes)):
+        return text(term)
+    uses = Counter(arg for node in nodes for arg in node.args)
+    shared = [node for node in nodes if node.args and uses[node] > 1]
+    names = {node: f"T{number}" for number, node in enumerate(shared, 1)}
+    opened = (
+        f"exists({names[node]}, {names[node]} = ({text(node, names)}) and " for node in shared
+    )
+    return f"{''.join(opened)}({text(term, names)}){')' * len(shared)}"
+
+
+def written_size(term: Term) -> int:
+    """How many subterms it has, counting each as often as it stands in the text."""
+    sizes: dict[Term, int] = {}
+    for node in postorder([term]):
+        sizes[node] = 1 + sum(map(sizes.__getitem__, node.args))
+    return sizes[term]
 
 
 def _piece(term: Term, args: list[Piece]) -> Piece:

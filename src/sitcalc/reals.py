@@ -7,6 +7,7 @@ one that cannot be settled raises `LimitExceeded`: no tie is ever decided by an 
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -34,6 +35,9 @@ class Real:
 
     def __float__(self) -> float:
         return float(WIDE.div(WIDE.add(self.low, self.high), 2))
+
+    def __int__(self) -> int:
+        return math.floor(self) if self > 0 else -math.floor(-self)
 
     def __repr__(self) -> str:
         return f"Real({float(self)!r})"

@@ -25,11 +25,14 @@ if TYPE_CHECKING:
 
     from sympy import Expr
 
+    from sitcalc.convert.alphabet import Observed
+    from sitcalc.convert.dual import Dual
     from sitcalc.queries.bounds import Bounds
     from sitcalc.queries.explain import Derivation
     from sitcalc.queries.posterior import JointPosterior, Posterior
     from sitcalc.queries.regression import Regression
     from sitcalc.queries.tracker import Tracker
+    from sitcalc.systems import System
 
 Seconds = float | None
 
@@ -188,6 +191,24 @@ class Theory:
 
         with deadline(timeout):
             return bounds(self.regressor, formula, history, given)
+
+    def as_system(
+        self, actions: Actions | None = None, observe: Observed = (), *, timeout: Seconds = None
+    ) -> System:
+        """The automaton or POMDP of the worlds that `actions` reach; by default all declared."""
+        from sitcalc.convert.system import as_system
+
+        with deadline(timeout):
+            return as_system(self.regressor, actions, observe)
+
+    def dual(
+        self, actions: Actions | None = None, observe: Observed = (), *, timeout: Seconds = None
+    ) -> Dual:
+        """The distinct tests of the observed formulas, found without listing any state."""
+        from sitcalc.convert.dual import dual
+
+        with deadline(timeout):
+            return dual(self.regressor, actions, observe)
 
     def bind(self, /, **values: Any) -> Theory:
         """The theory with these parameters set."""

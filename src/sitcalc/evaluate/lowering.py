@@ -124,17 +124,26 @@ def _is_valid(name: str, constants: tuple[Term, ...]) -> bool:
     return set(distributions.objections(apply(name, *constants)).values()) == {FALSE}
 
 
+def written_out(term: Term) -> Term:
+    """`term` with `pdf` and `cdf` in terms of the operators."""
+    return rewrite(term, _without_distribution)
+
+
+def _without_distribution(term: Term) -> Term:
+    if term.op not in ("pdf", "cdf"):
+        return term
+    return (distributions.pdf if term.op == "pdf" else distributions.cdf)(*term.args)
+
+
 def _total(term: Term) -> Term:
-    """`term` with `pdf` and `cdf` written out, and without the branches that are faults."""
-    if not any(node.op in ("pdf", "cdf", "fault") for node in postorder(term.args or ())):
-        return _written_out(term)
-    return rewrite(term, _written_out)
+    """`term` written out, and without the branches that are faults."""
+    if not any(node.op in ("pdf", "cdf", "fault") for node in postorder([term])):
+        return term
+    return rewrite(term, lambda node: _without_distribution(_without_faults(node)))
 
 
-def _written_out(term: Term) -> Term:
+def _without_faults(term: Term) -> Term:
     op, args = term.op, term.args
-    if op in ("pdf", "cdf"):
-        return (distributions.pdf if op == "pdf" else distributions.cdf)(*args)
     if op == "if" and "fault" in (args[1].op, args[2].op):
         return args[2] if args[1].op == "fault" else args[1]
     if op == "case" and any(arg.op == "fault" for arg in args[1:]):

@@ -32,9 +32,12 @@ class History:
     def __len__(self) -> int:
         return len(self.order)
 
+    def slots(self, index: int) -> int:
+        return self.shapes[self.order[index]].count(GAP)
+
     def text(self, index: int) -> str:
         shape, first = self.shapes[self.order[index]], self.first[index]
-        return filled(shape, map(str, self.numerals.items[first : first + shape.count(GAP)]))
+        return filled(shape, map(str, self.numerals.items[first : first + self.slots(index)]))
 
     def texts(self) -> list[str]:
         _, examples, codes = np.unique(

@@ -86,6 +86,11 @@ def _guards(precondition: Axiom) -> tuple[Axiom, Axiom]:
 def _watched(context: Context, rule: Rule, needed: Mapping[str, Axiom]) -> dict[str, Fluent]:
     if not context.rulebook.axioms.has_domains:
         return {}
-    effects = {**rule.effects, **needed}
+    if rule not in context.watched:
+        context.watched[rule] = _leaving(context, rule.effects)
+    return context.watched[rule] | ({} if rule.is_complete else _leaving(context, needed))
+
+
+def _leaving(context: Context, effects: Mapping[str, Axiom]) -> dict[str, Fluent]:
     fluents = context.rulebook.fluents(name for name in effects if name[0] != "@")
     return {f.name: f for f in fluents if context.may_leave(f, effects[f.name].term)}

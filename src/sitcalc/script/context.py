@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
 
 from sitcalc.evaluate.operations import Drop, Operation
 from sitcalc.evaluate.steps import Step
 from sitcalc.memo import remembered
-from sitcalc.rules import Axiom, Domain, Fluent
+from sitcalc.rules import Axiom, Domain, Fluent, Rule
 from sitcalc.script import domains
 from sitcalc.script.rulebook import Rulebook
 from sitcalc.terms import Term, substitute
@@ -18,6 +19,8 @@ from sitcalc.terms import Term, substitute
 class Context:
     rulebook: Rulebook
     parameters: Mapping[str, Term]
+    # For each rule, the fluents that it may take out of their Domain.
+    watched: WeakKeyDictionary[Rule, dict[str, Fluent]] = field(default_factory=WeakKeyDictionary)
 
     def bound(self, axiom: Axiom) -> Axiom:
         if not self.parameters:

@@ -152,7 +152,7 @@ def ground_actions(ruled: Ruled) -> list[str]:
 def _ground(rule: Answer, history: History, index: int) -> str:
     assert isinstance(rule, Rule)
     text, first = rule.form, history.first[index]
-    for slot in range(history.shapes[history.order[index]].count(GAP)):
+    for slot in range(history.slots(index)):
         text = text.replace(slot_text(slot), spell(*history.numerals.exact([first + slot])))
     return text
 

@@ -88,5 +88,5 @@ def _shares(
     atoms = sweep.ask(_KEPT.names | both.names | given.names, lambda block: block.atoms(terms))
     for (index, *truths), mass in atoms.items():
         for place, counts in enumerate([*map(holds, truths), True]):
-            shares[int(str(index))][place] += mass * counts
+            shares[int(index)][place] += mass * counts
     return shares
