@@ -111,15 +111,14 @@ def psr(source: str, output: str | None, **options: Any) -> None:
 @click.argument("second", metavar="[B]", required=False)
 @system_options
 def compare(first: str, second: str | None, **options: Any) -> int:
-    """Find a shortest experiment on which two systems differ; exit with 1 if there is one.
-
-    Without B, compare A with its own minimal form.
-    """
+    """Find a shortest experiment on which two systems differ; exit with 1 if there is one."""
     from sitcalc import systems
     from sitcalc.systems.experiments import as_text, spell
 
     a = load_system(first, **options)
-    b = a.minimize() if second is None else load_system(second, **options)
+    if second is None:
+        raise click.UsageError("a system needs a second one, B, to be compared with")
+    b = load_system(second, **options)
     experiment = systems.compare(a, b)
     if experiment is None:
         answer("they behave alike", {"equivalent": True, "experiment": None})

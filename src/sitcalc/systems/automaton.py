@@ -16,7 +16,6 @@ from sitcalc.systems.experiments import Alphabet, Step
 from sitcalc.systems.kernel import Kernel
 from sitcalc.systems.names import Name, Names, text, unknown
 from sitcalc.systems.search import MOST_CELLS, MOST_STATES
-from sitcalc.systems.system import distribution
 from sitcalc.systems.tables import Table
 
 
@@ -87,11 +86,13 @@ class Automaton(Deterministic):
             )
         names, observations = Names.given("state", states, len(moves)), np.unique(shown)
         action_names = Names.given("action", actions, moves.shape[1])
-        first = Table.certain(np.zeros(1, np.intp), len(moves))
+        first = 0 if start is None else names.find(start)
+        if first is None:
+            raise TheoryError(f"start: {unknown('state', start, names)}")
         return cls.of_parts(
             state_names=names,
             alphabet=Alphabet(action_names, Names("observation", observations), True),
-            start_table=first if start is None else distribution(names, start, TheoryError),
+            start_table=Table.certain(np.array([first]), len(moves)),
             successor=frozen(moves),
             label=np.searchsorted(observations, shown),
             lights=[(at,) for at in range(len(observations))],

@@ -110,7 +110,7 @@ class Deterministic(System):
         tests, size = self._shortest_tests(), len(self.successor)
         if not tests:
             raise TheoryError("this system has no observations, so its dual has no states")
-        seeds: dict[Hashable, Flags] = {}
+        seeds: dict[bytes, Flags] = {}
         keys = []
         for test in tests:
             passing = self._meaning([test])

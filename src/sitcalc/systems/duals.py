@@ -58,7 +58,7 @@ def dual(system: Stochastic, depth: int | None) -> POPA:
     kernel, alphabet = system.kernel, system.alphabet
     exact, letters = kernel.exact, _blind_letters(kernel)
     if alphabet.in_states:
-        tests = kernel.letter((alphabet.stay, 0)) + np.arange(kernel.unseen)
+        tests: Ints = kernel.letter((alphabet.stay, 0)) + np.arange(kernel.unseen)
     else:
         tests = kernel.letters
         letters = np.concatenate([letters, tests])
@@ -79,7 +79,7 @@ def dual(system: Stochastic, depth: int | None) -> POPA:
     found = search(space, seeds(exact, tests), keys(exact.ones().T, tests), depth, level)
     real = kernel.real
     shows = _floats(found, seeds(real, tests[found.seeds]), partial(_put_before, real, letters))
-    pairs = (alphabet.experiment(map(kernel.step, part)) for part in (tests, letters))
+    pairs = (alphabet.experiment(map(kernel.step, part.tolist())) for part in (tests, letters))
     names = Names("state", found.tests(*pairs))
     return daso(
         found.successor[:, : alphabet.stay],
@@ -142,6 +142,7 @@ def double_dual(system: Stochastic, depth: int | None) -> Stochastic:
         return daso(found.successor, mixtures @ system.shows.dense(), **parts)
     return DoubleDual.of_parts(
         primal=system,
+        depth=depth,
         successor=frozen(found.successor),
         mixtures=frozen(mixtures),
         _origins=found.origins,
@@ -165,6 +166,7 @@ class DoubleDual(POMDP):
     """
 
     primal: Stochastic
+    depth: int | None
     successor: Ints
     mixtures: Floats
     """For each state, a distribution over the states of `primal` that predicts the same."""

@@ -69,7 +69,7 @@ class Alphabet:
 
     def _step(self, pair: Pair, index: int) -> Step:
         try:
-            action, observation = (pair,) if isinstance(pair, str) else pair  # type: ignore[misc]
+            action, observation = (pair,) if isinstance(pair, str) else pair
         except (TypeError, ValueError):
             raise QueryError(
                 f"step {index + 1} of the experiment is {pair!r}, not an (action, observation) pair"

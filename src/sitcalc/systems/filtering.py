@@ -14,7 +14,7 @@ import numpy as np
 
 from sitcalc.errors import LimitExceeded
 from sitcalc.limits import check_deadline
-from sitcalc.systems.arrays import Floats, Ints
+from sitcalc.systems.arrays import Array, Floats, Ints
 from sitcalc.systems.experiments import Step
 from sitcalc.systems.kernel import Kernel
 
@@ -78,7 +78,7 @@ def _shifted(values: Floats, power: Ints) -> Floats:
     return np.ldexp(values, np.maximum(power, -2000).astype(np.int32))
 
 
-def _split(values: Floats, exponent: Ints) -> tuple[Floats, Ints]:
+def _split(values: Array, exponent: Ints) -> tuple[Floats, Ints]:
     mantissa, power = np.frexp(values)
     return mantissa, np.where(mantissa == 0, NO_WEIGHT, exponent + power)
 

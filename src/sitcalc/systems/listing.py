@@ -51,6 +51,8 @@ class Listing:
     rewards: dict[Name, dict[Name, float]] = field(default_factory=dict)
     discount: float | None = None
     costs: bool = False
+    double_dual: DoubleDual | None = None
+    """What this lists, if a double dual: its moves alone do not hold its predictions."""
 
 
 def listing_of(system: System) -> Listing:
@@ -119,7 +121,7 @@ def _random_moves(system: System) -> list[Move]:
                 for arrival, chance in row.items()
                 for observation, sight in seen[view[arrival]].items()
             )
-            moves += [Move(state, action, *outcome, chance) for outcome, chance in joint.items()]
+            moves += [Move(state, action, to, o, chance) for (to, o), chance in joint.items()]
     return moves
 
 
@@ -132,18 +134,26 @@ def _with_core_tests(listing: Listing, system: DoubleDual) -> Listing:
     shows = {
         state: _named(row, tuple(tests)) for state, row in zip(system.states, rows, strict=True)
     }
-    return replace(listing, kind="popa", shows=shows, observations=list(tests))
+    return replace(listing, kind="popa", shows=shows, observations=list(tests), double_dual=system)
 
 
 def system_of(listing: Listing) -> System:
     """Check a listing and build its system. A fault names the line of its move, if it has one."""
     if not listing.states:
         raise TheoryError("a system needs at least one state")
+    if listing.double_dual is not None:
+        if _edges(listing.moves) != _edges(_certain_moves(listing.double_dual)):
+            raise TheoryError("these are not the moves of the double dual that the graph names")
+        return listing.double_dual
     if listing.kind == "nfa":
         return _determinized(listing)
     if listing.kind in ("moore", "mealy"):
         return _deterministic(listing)
     return _Stochastic(listing).system()
+
+
+def _edges(moves: list[Move]) -> set[tuple[str, ...]]:
+    return {tuple(map(text, move[:3])) for move in moves}
 
 
 def _determinized(listing: Listing) -> Automaton:

@@ -62,12 +62,22 @@ class Echelon:
         self.rows, self.pivots = rows, pivots
 
     @cached_property
-    def _halves(self) -> tuple[Floats, Floats]:
-        return halves(self.rows)
+    def _rest(self) -> tuple[Ints, tuple[Floats, Floats]]:
+        """The columns that are neither pivots nor zero, and the halves of their entries."""
+        largest = self.rows.max(axis=0)
+        largest[self.pivots] = 0
+        columns = np.flatnonzero(largest)
+        return columns, halves(self.rows.take(columns, axis=1))
 
     def remainder(self, rows: Ints) -> Ints:
-        left = rows - product(rows[:, self.pivots], self._halves)
-        return left + (left >> 63 & PRIME)
+        factors = rows.take(self.pivots, axis=1)
+        if not factors.any():
+            return rows
+        columns, entries = self._rest
+        left = rows.take(columns, axis=1) - product(factors, entries)
+        result = rows.copy()
+        result[:, self.pivots], result[:, columns] = 0, left + (left >> 63 & PRIME)
+        return result
 
     def joined(self, later: Echelon) -> Echelon:
         """With rows that are already zero in these pivots."""

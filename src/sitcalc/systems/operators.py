@@ -43,7 +43,7 @@ class ResidueMatrix:
 
 
 class Reals:
-    dtype: type = np.float64
+    dtype = np.dtype(np.float64)
 
     def values(self, table: Table) -> Array:
         return table.floats
@@ -59,7 +59,7 @@ class Reals:
 
 
 class Residues:
-    dtype: type = np.int64
+    dtype = np.dtype(np.int64)
 
     def values(self, table: Table) -> Array:
         return table.residues

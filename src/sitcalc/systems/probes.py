@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import islice
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,7 +16,9 @@ from sitcalc.systems import modular
 from sitcalc.systems.arrays import Array, Floats, Ints, Partition, ranks
 from sitcalc.systems.experiments import Step
 from sitcalc.systems.kernel import Kernel
-from sitcalc.systems.operators import Operators
+
+if TYPE_CHECKING:
+    from sitcalc.systems.operators import Operators
 
 
 def _probes(operators: Operators) -> Iterator[Array]:

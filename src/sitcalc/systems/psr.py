@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import io
 import json
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 from scipy.linalg import qr, solve_triangular
+from threadpoolctl import ThreadpoolController
 
 from sitcalc.errors import LimitExceeded, QueryError, UndefinedBelief
 from sitcalc.files import PathLike, write_whole
@@ -21,6 +22,8 @@ from sitcalc.systems.system import Start, System
 MOST_CLASSES = 5_000
 MOST_CELLS = 30_000_000
 ACCURACY = 1e-9
+# The products are many and small, and threads that wait on each other made them six times slower.
+one_thread = partial(ThreadpoolController().limit, limits=1, user_api="blas")
 
 
 class PSR:
@@ -38,7 +41,8 @@ class PSR:
                 f"classes times actions times observations; there are {len(classes):,} classes"
             )
         self._system, self._kernel = system, system.kernel.quotient(classes)
-        tests, self._vectors, log_lengths = core_tests(self._kernel, len(classes))
+        with one_thread():
+            tests, self._vectors, log_lengths = core_tests(self._kernel, len(classes))
         self._lengths = np.exp(log_lengths)
         self.core_tests: list[list[Pair]] = [system.alphabet.experiment(test) for test in tests]
 
@@ -50,7 +54,8 @@ class PSR:
     @cached_property
     def _factors(self) -> tuple[Floats, Floats, Ints]:
         """A QR factorisation of the core tests, less any that floats cannot tell from the rest."""
-        basis, triangle, order = qr(self._vectors, mode="economic", pivoting=True)
+        with one_thread():
+            basis, triangle, order = qr(self._vectors, mode="economic", pivoting=True)
         kept = int((abs(triangle.diagonal()) > 1e-14).sum())
         return basis[:, :kept], triangle[:kept, :kept], order[:kept]
 

@@ -5,6 +5,8 @@ A machine here is `successor`, states by actions, and a `label` for what each st
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from sitcalc.limits import check_deadline
@@ -21,35 +23,64 @@ def coarsest(successor: Ints, label: Ints) -> Partition:
     that passes the exact check is right. Hopcroft's method finishes any other.
     """
     columns = [np.ascontiguousarray(column) for column in successor.T]
-    classes = _by_hashing(columns, label)
-    if classes.respects(label) and all(classes.respects(classes.block[to]) for to in columns):
-        return classes
+    for digest in _digests(columns, label):
+        classes = _grouped(digest)
+        block = classes.block.astype(np.int32)
+        if classes.respects(label) and all(classes.respects(block.take(to)) for to in columns):
+            return classes
     return _hopcroft(columns, ranks(classes.block, label))
 
 
-def _by_hashing(columns: list[Ints], label: Ints) -> Partition:
-    """Hash ever longer futures, for as long as that splits many classes."""
-    size, count = len(label), 0
-    digest = _scrambled(label.astype(np.uint64) + np.uint64(1))
-    factors = np.random.default_rng(0).integers(0, 2**63, len(columns) + 1, np.uint64) * 2 + 1
-    for batch in range(size.bit_length() + 1):
-        for _ in range(3):
-            check_deadline()
-            mixed = digest * factors[-1]
-            for to, factor in zip(columns, factors, strict=False):
-                mixed += (digest * factor).take(to)
-            digest = _scrambled(mixed)
-        ordered = np.sort(digest)
-        before, count = count, np.count_nonzero(ordered[1:] != ordered[:-1]) + 1
-        if count in (before, size) or (batch > 1 and count - before < size // 1024):
+def _digests(columns: list[Ints], label: Ints) -> Iterator[Array]:
+    """Hashes of ever longer futures, each when it may be the last that is needed."""
+    size, rng = len(label), np.random.default_rng(0)
+    digest = _mixed(label.astype(np.uint64), [], rng)
+    count, doublings = 0, size.bit_length()
+    for _ in range(doublings):
+        for _ in range(2):
+            digest = _mixed(digest, columns, rng)
+        ordered = np.sort(_short(digest))
+        before, count = count, int(np.count_nonzero(ordered[1:] != ordered[:-1])) + 1
+        if count - before <= count // 64 or count > size // 4:
             break
-    return Partition.by_number(ranks(digest))
+    for _ in range(2):
+        digest = _mixed(_mixed(digest, columns, rng), columns, rng)
+        yield digest
+    # What is left lies far ahead. Repeats of one action, as in a counter, get there by squaring.
+    powers = columns
+    for _ in range(doublings):
+        digest = _mixed(digest, powers, rng)
+        powers = [to.take(to) for to in powers]
+    yield _mixed(digest, columns, rng)
 
 
-def _scrambled(digest: Array) -> Array:
-    digest *= np.uint64(0x9E3779B97F4A7C15)
-    digest ^= digest >> np.uint64(29)
-    return digest
+def _short(digest: Array) -> Array:
+    return (digest >> np.uint64(32)).astype(np.uint32)
+
+
+def _mixed(digest: Array, columns: list[Ints], rng: np.random.Generator) -> Array:
+    """A hash of each state's digest and of its successors'."""
+    check_deadline()
+    *factors, last = rng.integers(0, 2**63, len(columns) + 1, np.uint64) * 2 + 1
+    short, mixed = _short(digest), digest ^ last
+    for to, factor in zip(columns, factors, strict=True):
+        mixed += np.multiply(short.take(to), factor, dtype=np.uint64)
+    mixed ^= mixed >> np.uint64(29)
+    mixed *= last
+    return mixed
+
+
+def _grouped(digest: Array) -> Partition:
+    """One plain sort, of the digests with each state's number in their low bits."""
+    size = len(digest)
+    bits = size.bit_length()
+    keys = np.sort((digest.view(np.int64) >> bits << bits) | np.arange(size))
+    states = keys & (1 << bits) - 1
+    keys >>= bits
+    begins = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
+    leader = np.empty(size, np.intp)
+    leader[states] = np.repeat(states[begins], np.diff(begins, append=size))
+    return Partition(leader)
 
 
 def _hopcroft(columns: list[Ints], coarse: Ints) -> Partition:

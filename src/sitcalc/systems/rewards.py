@@ -9,7 +9,7 @@ import numpy as np
 
 from sitcalc.errors import TheoryError
 from sitcalc.limits import check_deadline
-from sitcalc.systems.arrays import Floats, Partition, frozen, gather
+from sitcalc.systems.arrays import Floats, Ints, Partition, frozen, gather
 from sitcalc.systems.kernel import Kernel
 from sitcalc.systems.probes import is_bisimulation, unit
 from sitcalc.systems.rules import ANY, Rules
@@ -76,7 +76,7 @@ def expected_rewards(kernel: Kernel, rules: Rules, values: Floats) -> Floats:
     total = np.zeros(len(moves))
     for begin in range(0, len(moves.row), batch):
         check_deadline()
-        move = np.arange(begin, min(begin + batch, len(moves.row)))
+        move: Ints = np.arange(begin, min(begin + batch, len(moves.row)))
         chance, seen = moves.floats[move], np.zeros_like(move)
         if by_observation:
             owner, entry = gather(shows.bounds, kernel.view[moves.column[move]])

@@ -91,6 +91,7 @@ class Table:
     @classmethod
     def of_matrix(cls, matrix: Any, what: str, scaled: bool = True) -> Table:
         """From nested lists, an array or a scipy sparse matrix."""
+        at: tuple[Ints, ...]
         if hasattr(matrix, "tocoo"):
             entries = matrix.tocsr().tocoo()
             shape, at, values = matrix.shape, (entries.row, entries.col), entries.data

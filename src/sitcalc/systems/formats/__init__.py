@@ -41,7 +41,7 @@ def read_system(path: PathLike, kind: str | None = None, *, timeout: float | Non
 
             return read_pomdp(source)
     except TheoryError as error:
-        raise TheoryError(error.message, name, error.line) from None
+        raise type(error)(error.message, name, error.line) from None
 
 
 def write_system(system: System, path: PathLike) -> None:

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 from sitcalc.errors import QueryError, TheoryError
 from sitcalc.limits import check_deadline
+from sitcalc.systems.duals import DoubleDual
 from sitcalc.systems.formats import dot_labels as labels
 from sitcalc.systems.formats.dot_syntax import DotFile
 from sitcalc.systems.formats.graph import Attributes, Edge, Graph
@@ -139,6 +140,7 @@ class _Drawing:
         listing.complete = own.get("complete") != "false" or self.kind == "pomdp"
         listing.costs = own.get("values") == "cost"
         listing.discount = float(_probability(own["discount"], None)) if "discount" in own else None
+        listing.double_dual = _double_dual(own) if "double_dual_of" in own else None
         for node, attributes in self.nodes.items():
             if self.kind not in ("mealy", "pomdp"):
                 listing.shows[node] = self._shows(node, attributes)
@@ -203,6 +205,21 @@ class _Drawing:
         if parts is None:
             raise TheoryError(f"the label `{line}` is not of the form input/output", line=at)
         return parts
+
+
+def _double_dual(attributes: Attributes) -> DoubleDual:
+    """A double dual's file carries the POMDP that it came from, and is built again from that."""
+    depth = attributes.get("depth", "")
+    if not re.fullmatch("[0-9]{0,9}", depth):
+        raise TheoryError("the attribute `depth` must be a whole number")
+    try:
+        double = read_dot(attributes["double_dual_of"], "pomdp").double_dual(
+            int(depth) if depth else None
+        )
+    except TheoryError as error:
+        raise TheoryError(f"in the attribute `double_dual_of`: {error.message}") from None
+    assert isinstance(double, DoubleDual)
+    return double
 
 
 def _probability(text: str, line: int | None) -> Fraction:

@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from sitcalc.errors import TheoryError
 from sitcalc.limits import check_deadline
+from sitcalc.systems.formats.errors import FileTooLarge
 from sitcalc.systems.formats.graph import Attributes, Edge, Graph
 
 DEEPEST = 100
@@ -122,7 +123,7 @@ class DotFile:
     def _body(self, node: Attributes, edge: Attributes, own: Attributes, depth: int) -> list[str]:
         """The statements between braces, under the given defaults. Gives the nodes named."""
         if depth > DEEPEST:
-            self._fail(f"subgraphs may be nested {DEEPEST} deep")
+            raise FileTooLarge(f"subgraphs may be nested {DEEPEST} deep", line=self._line())
         self._expect("{")
         defaults = {"node": dict(node), "edge": dict(edge), "graph": own}
         members: dict[str, None] = {}
@@ -151,7 +152,7 @@ class DotFile:
                 self.node_lines[node] = line
         for sources, targets in zip(ends, ends[1:], strict=False):
             if len(self.graph.edges) + len(sources) * len(targets) > MOST_EDGES:
-                self._fail(f"this is too large: a file may have {MOST_EDGES:,} edges")
+                raise FileTooLarge(f"a file may have {MOST_EDGES:,} edges", line=line)
             shared = defaults["edge"] | attributes
             self.graph.edges += [Edge(*pair, shared, line) for pair in product(sources, targets)]
         return [node for end in ends for node in end]

@@ -54,6 +54,9 @@ class _Writer:
             graph.attributes["discount"] = repr(listing.discount)
         if listing.costs:
             graph.attributes["values"] = "cost"
+        if (double := listing.double_dual) is not None:
+            graph.attributes["double_dual_of"] = dot_graph(double.primal).dot()
+            graph.attributes["depth"] = "" if double.depth is None else str(double.depth)
         graph.edges += self._edges()
         if listing.start:
             marker = fresh("__start0", graph.nodes)

@@ -18,6 +18,7 @@ DOT_SUFFIXES = (".dot", ".gv")
 GRAPH_SUFFIXES = (*DOT_SUFFIXES, ".svg", ".png")
 MOST_DRAWN_EDGES = 1500
 LONGEST_DRAWN_LABEL = 2000
+LONGEST_STRING = 4000  # Graphviz reads at most 16 KB between two quotes
 UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
 FONT = {"fontname": "Helvetica", "fontsize": "11"}
 
@@ -92,6 +93,9 @@ class Graph:
 
 
 def quoted(text: str) -> str:
+    if len(text) > LONGEST_STRING:
+        pieces = (text[at : at + LONGEST_STRING] for at in range(0, len(text), LONGEST_STRING))
+        return "\n    + ".join(map(quoted, pieces))
     escaped = text.replace("\\", "\\\\").replace('"', '\\"')
     return '"' + escaped.replace("\n", "\\n").replace("\r", "\\r") + '"'
 

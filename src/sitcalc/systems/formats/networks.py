@@ -20,7 +20,7 @@ from sitcalc.systems.names import Name, text
 from sitcalc.systems.system import System
 from sitcalc.systems.tables import meant_by
 
-KEPT = ("actions", "observations", "complete", "discount", "costs")
+KEPT = ("actions", "observations", "complete", "discount", "costs", "double_dual")
 
 
 class Chance(float):

@@ -15,6 +15,7 @@ import numpy as np
 from sitcalc.errors import TheoryError, suggestion
 from sitcalc.limits import check_deadline
 from sitcalc.systems.arrays import Ints
+from sitcalc.systems.formats.errors import FileTooLarge
 from sitcalc.systems.formats.numbers import NUMBER
 from sitcalc.systems.names import unknown
 from sitcalc.systems.rules import ANY, Rules
@@ -60,6 +61,8 @@ class PomdpFile:
         self._codes: dict[str, int] = {}
         self._rewards: dict[str, int] = {}
         self._listed = 0
+        if self._tokens[0] == END:
+            self.fail(0, "the file is empty")
         at = 0
         while self._tokens[at] != END:
             check_deadline()
@@ -78,7 +81,7 @@ class PomdpFile:
         raise TheoryError(message, line=self.line(token))
 
     def limit(self, token: int, message: str) -> NoReturn:
-        self.fail(token, f"this is too large: {message}")
+        raise FileTooLarge(f"this is too large: {message}", line=self.line(token))
 
     def shape(self, table: str) -> tuple[int, ...]:
         return tuple(len(self.positions[axis]) for axis in AXES[table])
@@ -136,8 +139,10 @@ class PomdpFile:
             if positions.setdefault(name, place) != place:
                 self.fail(at + place, f"two {axis} are named `{name}`")
         states, actions, seen = (len(self.positions.get(name, "1")) for name in LISTS)
-        if states * actions > MOST_ROWS or states**2 * actions * seen >= 2**63:
-            self.limit(at, f"states times actions may be {MOST_ROWS:,}")
+        if actions * max(states, seen) > MOST_ROWS:
+            self.limit(at, f"actions times states, or times observations, may be {MOST_ROWS:,}")
+        if states**2 * actions * seen >= 2**63:
+            self.limit(at, "the table of rewards must have under 2**63 cells")
 
     def _require_lists(self, at: int) -> None:
         for axis in LISTS:

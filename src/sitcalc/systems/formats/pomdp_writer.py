@@ -140,14 +140,15 @@ def _row(head: str, row: Row, names: list[str]) -> Iterator[str]:
 def _rewards(
     payoff: Payoff, original: list[int], actions: list[str], states: list[str], seen: list[str]
 ) -> Iterator[str]:
-    """The file's own entries while its states stand; else each action's expected reward."""
+    """The file's own entries while its states stand; else the expected rewards."""
     if payoff.expected is None:
         return
     if payoff.detail is not None and len(states) == payoff.expected.shape[1]:
         rules, values = payoff.detail
         for pattern, value in zip(rules.patterns.tolist(), values.tolist(), strict=True):
             axes = zip(pattern, (actions, states, states, seen), strict=True)
-            yield f"R: {' : '.join('*' if at == ANY else names[at] for at, names in axes)} {value!r}"
+            cell = " : ".join("*" if at == ANY else names[at] for at, names in axes)
+            yield f"R: {cell} {value!r}"
         return
     for action, values in zip(actions, payoff.expected[:, original].tolist(), strict=True):
         for state, value in zip(states, values, strict=True):
