@@ -12,7 +12,7 @@ import numpy as np
 
 from sitcalc.evaluate.arrays import Floats, Integers
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.panels.density import Density, End, Hole, Span, Support, affine_end
+from sitcalc.evaluate.panels.density import Density, End, Hole, Span, Support, affine_end, image
 from sitcalc.evaluate.panels.masses import NOTHING
 from sitcalc.evaluate.panels.mesh import (
     NODES,
@@ -55,6 +55,33 @@ class Motion(NamedTuple):
     lines: Lines | None
 
 
+class Move(NamedTuple):
+    """A blend that is yet to be worked out. With no `source`, the motion is a constant."""
+
+    source: Density | None
+    noise: Density
+    motion: Motion
+
+    def times(self, mass: Mass) -> Mass:
+        return mass.times(self.source.mass) if self.source else mass
+
+    def density(self, precision: Precision) -> Density | Blend:
+        if self.source:
+            return Blend(self, self.source, precision)
+        assert self.motion.lines
+        return self.noise.moved(self.motion.lines.width, self.motion.lines.shift)
+
+    def holes(self, mode: float, log: float) -> list[Hole]:
+        """Where the weight that the source has lost goes, if the noise is `mode`; times exp(`log`)."""
+        if self.source is None:
+            return []
+        lines, holes = self.motion.lines, self.source.holes
+        if lines is None or lines.widening:
+            return [Hole(-math.inf, math.inf, hole.lost + log) for hole in holes]
+        slope, shift = float(lines.slope), float(lines.shift) + float(lines.width) * mode
+        return [Hole(*image(low, high, slope, shift), lost + log) for low, high, lost in holes]
+
+
 class _Kernel:
     """How far the noise reaches, and how fine it is."""
 
@@ -86,7 +113,8 @@ _KERNELS: WeakKeyDictionary[Density, _Kernel] = WeakKeyDictionary()
 class Blend:
     """It has the fields of a `Density` that are needed to add it to others and fit panels."""
 
-    def __init__(self, source: Density, noise: Density, motion: Motion, precision: Precision):
+    def __init__(self, move: Move, source: Density, precision: Precision) -> None:
+        _, noise, motion = move
         self.source, self.noise, self.motion, self.precision = source, noise, motion, precision
         self.mass = source.mass.times(noise.mass)
         self.support = self._support()
@@ -96,6 +124,9 @@ class Blend:
         if source.panels and noise.panels:
             self.kernel = _KERNELS.get(noise) or _KERNELS.setdefault(noise, _Kernel(noise))
             self._lay_out()
+            fresh = source.mass.log + max(noise.mass.lost, noise.mass.log - precision.depth + 2)
+            self.holes = move.holes(self.kernel.mode, noise.mass.most)
+            self.holes.append(Hole(-math.inf, math.inf, fresh))
 
     def _support(self) -> Support:
         lines, noises = self.motion.lines, self.noise.support
@@ -148,7 +179,6 @@ class Blend:
                 width = min(coarsest, 4 * length) if panel.fall > 2 else coarsest
                 self.spans.append(Span(low, high, max(grain, width, (high - low) / 64)))
         self._find_corners(coarsest)
-        self._move_holes()
 
     def _find_corners(self, coarsest: float) -> None:
         """A corner of the source meets each end of the noise, or is rounded off by it."""
@@ -162,21 +192,6 @@ class Blend:
                 low, high = sorted(drift + spread * edge for edge in kernel.window)
                 if any(span.low < high and low < span.high for span in self.spans):
                     self.spans.append(Span(low, high, kernel.grain * abs(spread)))
-
-    def _move_holes(self) -> None:
-        lines, noise = self.motion.lines, self.noise.mass
-        fresh = self.source.mass.log + max(noise.lost, noise.log - self.precision.depth + 2)
-        if lines is None or lines.widening:
-            self.holes = [Hole(-math.inf, math.inf, max(fresh, self.mass.lost))]
-            return
-        slope, shift = (
-            float(lines.slope) or 1e-300,
-            float(lines.shift + lines.width * self.kernel.mode),
-        )
-        self.holes = [Hole(-math.inf, math.inf, fresh)]
-        for low, high, lost in self.source.holes:
-            low, high = sorted([low * slope + shift, high * slope + shift])
-            self.holes.append(Hole(low, high, lost + noise.most))
 
     def at(self, points: Floats) -> Values:
         targets = points.ravel()

@@ -10,8 +10,10 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from gmpy2 import mpq
 
 from sitcalc.evaluate.arrays import Floats
+from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.panels.masses import NOTHING, Mass, log_sum
 from sitcalc.evaluate.panels.mesh import (
     ROUNDING,
@@ -61,6 +63,7 @@ class Density:
     support: Support
     corners: Mapping[float, int]
     formula: Callable[[Floats], Floats] | None = None
+    is_standard_normal: bool = False
 
     @cached_property
     def mass(self) -> Mass:
@@ -80,6 +83,12 @@ class Density:
     def values(self) -> Values:
         """At `points`."""
         return np.array([p.logs for p in self.panels]), np.array([p.doubts for p in self.panels])
+
+    @cached_property
+    def table(self) -> Floats:
+        """The density at `points`, then its absolute error."""
+        values = np.exp(self.values[0])
+        return np.array([values, values * self.values[1]])
 
     @cached_property
     def interpolant(self) -> Interpolant:
@@ -134,8 +143,9 @@ class Density:
         support = max(low, self.support[0]), min(high, self.support[1])
         if support[0] >= support[1]:
             return None
-        if support == self.support:
-            return self
+        return self if support == self.support else self._part(support, precision)
+
+    def _part(self, support: Support, precision: Precision) -> Density:
         start, stop = float(support[0]), float(support[1])
         if stop - start < _SLIVER * abs(start) and (sliver := self._sliver(support, precision)):
             return sliver
@@ -167,25 +177,24 @@ class Density:
         if slope == 1 and shift == 0:
             return self
         factor, offset, turn = float(slope), float(shift), 1 if slope > 0 else -1
-        stretch, inner = math.log(abs(factor)), self.formula
+        low, high = (affine_end(end, slope, shift) for end in self.support[::turn])
+        holes = [Hole(*image(*hole[:2], factor, offset), hole.lost) for hole in self.holes[::turn]]
+        return self._image(factor, offset, (low, high), holes)
 
-        def image(low: float, high: float) -> Interval:
-            return (low * factor + offset, high * factor + offset)[::turn]  # type: ignore[return-value]
+    def _image(self, factor: float, offset: float, support: Support, holes: list[Hole]) -> Density:
+        stretch, inner, turn = math.log(abs(factor)), self.formula, 1 if factor > 0 else -1
 
         def moved(p: Panel) -> Panel:
-            low, high = image(p.low, p.high)
-            blur = ROUNDING * max(-low, high) / (high - low) if high > low else 1.0
+            low, high = image(p.low, p.high, factor, offset)
+            if high <= low:
+                raise Unsuited("a density is too narrow for its distance from 0")
+            blur = ROUNDING * max(-low, high) / (high - low) * (min(p.fall, 8) + 1)
             logs, doubts = p.logs[::turn] - stretch, p.doubts[::turn] + blur
             return Panel(low, high, logs, doubts, p.mass, p.doubt + blur, p.top - stretch, *p[7:])
 
-        low, high = (affine_end(end, slope, shift) for end in self.support[::turn])
-        return Density(
-            [moved(panel) for panel in self.panels[::turn]],
-            [Hole(*image(hole.low, hole.high), hole.lost) for hole in self.holes[::turn]],
-            (low, high),
-            {at * factor + offset: order for at, order in self.corners.items()},
-            inner and (lambda points: inner((points - offset) / factor) - stretch),
-        )
+        corners = {at * factor + offset: order for at, order in self.corners.items()}
+        formula = inner and (lambda points: inner((points - offset) / factor) - stretch)
+        return Density(list(map(moved, self.panels[::turn])), holes, support, corners, formula)
 
     def with_lost_scaled(self, log: float) -> Density:
         holes = [hole._replace(lost=hole.lost + log) for hole in self.holes]
@@ -260,11 +269,16 @@ def divided(low: float, high: float, cuts: Iterable[float]) -> list[Interval]:
     return list(pairwise([low, *sorted({at for at in cuts if low < at < high}), high]))
 
 
+def image(low: float, high: float, factor: float, offset: float) -> Interval:
+    low, high = low * factor + offset, high * factor + offset
+    return (low, high) if factor > 0 else (high, low)
+
+
 def affine_end(end: End, slope: End, shift: End) -> End:
     if isinstance(end, float):
         return end if slope > 0 else -end
-    image = end * slope + shift
-    return image if image.denominator.bit_length() < 512 else type(image)(float(image))
+    end = end * slope + shift
+    return end if end.denominator.bit_length() < 512 else mpq(float(end))
 
 
 def uncovered(

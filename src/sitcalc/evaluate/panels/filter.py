@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import lru_cache
+from itertools import repeat
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from sitcalc.evaluate.panels.masses import Mass, total
 from sitcalc.evaluate.panels.mesh import Precision
 from sitcalc.evaluate.panels.planner import Planner
 from sitcalc.evaluate.panels.program import Program, Task, finish, program_of
-from sitcalc.evaluate.panels.rows import Forbidden, Later, Row, Work
+from sitcalc.evaluate.panels.rows import Forbidden, Later, Row, Work, World
 from sitcalc.evaluate.steps import Run, Step
 from sitcalc.limits import check_deadline
 from sitcalc.memo import Memo
@@ -43,9 +44,9 @@ class Filter(NamedTuple):
     def after(self, run: Run) -> Filter:
         state = self
         with np.errstate(all="ignore"):
-            for position, step in enumerate(run):
+            for position, (step, slots) in enumerate(zip(run, _slots(run), strict=True)):
                 check_deadline()
-                state = state._after(step, run, position)
+                state = state._after(step, slots, run, position)
                 if position % _CHECKED_EVERY == _CHECKED_EVERY - 1:
                     weight = state.weight
                     if weight.doubt > 1 or weight.lost > weight.log + 100:
@@ -65,17 +66,18 @@ class Filter(NamedTuple):
     def asked(self, terms: Sequence[Term], goal: Goal = "values") -> tuple[list[Row], bool]:
         """The leading rows after a question, and whether some far worlds have no row."""
         work = Work(self.precision)
-        for row in self.leading:
-            work.send(_question(tuple(terms), goal, next(iter(row.reals), None)), row)
+        starts = [
+            (_question(tuple(terms), goal, next(iter(row.reals), None)), row)
+            for row in self.leading
+        ]
         with np.errstate(all="ignore"):
-            return _results(work), self.is_partial or work.is_partial
+            return _results(work, starts), self.is_partial or work.is_partial
 
-    def _after(self, step: Step, run: Run, position: int) -> Filter:
-        work, slots = Work(self.precision), run.slots_at(position)
-        for row in self.rows:
-            work.send(_start(step, row), Row({**row.world, **slots}, *row[1:]))
+    def _after(self, step: Step, slots: World, run: Run, position: int) -> Filter:
+        work = Work(self.precision)
+        starts = [(_start(step, row), Row({**row.world, **slots}, *row[1:])) for row in self.rows]
         try:
-            rows = _results(work)
+            rows = _results(work, starts)
         except Forbidden as stop:
             operation = step.operations[stop.place]
             assert isinstance(operation, Forbid)
@@ -96,10 +98,22 @@ class Filter(NamedTuple):
         return Filter(self.precision, rows, self.unit + shift, is_partial)
 
 
-def _results(work: Work) -> list[Row]:
+def _slots(run: Run) -> Iterable[World]:
+    if len(run) == 1:
+        return [run.slots_at(0)]
+    streams = []
+    for step, positions in zip(run.steps, run.positions, strict=True):
+        columns = [zip(repeat(slot), run.exact(slot, positions)) for slot in step.slots]
+        streams.append(map(dict, zip(*columns, strict=True) if columns else repeat(())))
+    return map(next, map(streams.__getitem__, run.order.tolist()))
+
+
+def _results(work: Work, starts: list[tuple[Later, Row]]) -> list[Row]:
     try:
+        for start, row in starts:
+            work.send(start, row)
         return work.results()
-    except (Fault, OverflowError) as fault:
+    except (Fault, OverflowError, RecursionError) as fault:
         raise Unsuited(str(fault)) from None
 
 

@@ -9,21 +9,27 @@ from itertools import pairwise
 import numpy as np
 
 from sitcalc.evaluate.arrays import Floats
-from sitcalc.evaluate.panels.blend import Blend
+from sitcalc.evaluate.panels.blend import Blend, Move
 from sitcalc.evaluate.panels.density import Density, Hole, Span, divided, uncovered
 from sitcalc.evaluate.panels.masses import NOTHING, Mass
 from sitcalc.evaluate.panels.mesh import Interval, Precision, Values, fit
+from sitcalc.evaluate.panels.normal import diffused
 
-Part = tuple[Mass, Density | Blend]
+Part = tuple[Mass, Density | Move]
+_Term = tuple[Mass, Density | Blend]
 
 
 def gather(
-    parts: Sequence[Part], precision: Precision, cuts: Iterable[float] = ()
+    parts: Sequence[Part], precision: Precision, cuts: Sequence[float]
 ) -> list[tuple[Mass, Density]]:
     """One density for each stretch of the line on which there are worlds. Panels end at `cuts`."""
-    groups: list[list[Part]] = []
+    moves = [(mass, p) for mass, p in parts if isinstance(p, Move) and p.noise.is_standard_normal]
+    if len(moves) == len(parts) and (sheet := diffused(moves, precision, cuts)):
+        return [sheet]
+    terms = [(mass, p.density(precision) if isinstance(p, Move) else p) for mass, p in parts]
+    groups: list[list[_Term]] = []
     reached = -math.inf
-    for part in sorted(parts, key=lambda part: part[1].support[0]):
+    for part in sorted(terms, key=lambda part: part[1].support[0]):
         low, high = part[1].support
         if low > reached or not groups:
             groups.append([])
@@ -33,7 +39,7 @@ def gather(
 
 
 def _sum(
-    parts: Sequence[Part], precision: Precision, cuts: Iterable[float]
+    parts: Sequence[_Term], precision: Precision, cuts: Iterable[float]
 ) -> tuple[Mass, Density]:
     mass, first = parts[0]
     if len(parts) == 1 and isinstance(first, Density) and mass.lost == NOTHING:
@@ -44,7 +50,7 @@ def _sum(
     unit = unit if unit > NOTHING else max(whole.lost for whole in wholes)
     holes: list[Hole] = []
     corners: dict[float, int] = {}
-    heavy: list[Part] = []
+    heavy: list[_Term] = []
     for (mass, part), whole in zip(parts, wholes, strict=True):
         low, high = map(float, part.support)
         holes += [Hole(hole.low, hole.high, hole.lost + mass.most - unit) for hole in part.holes]
@@ -78,7 +84,7 @@ class _Sum:
     end is what a backward pass would find at the edges of all the windows.
     """
 
-    def __init__(self, parts: Sequence[Part], floor: float) -> None:
+    def __init__(self, parts: Sequence[_Term], floor: float) -> None:
         self.parts, self.floor = parts, floor
 
     def __call__(self, points: Floats) -> Values:

@@ -91,7 +91,7 @@ def fit(
     peak = -math.inf
     while intervals:
         check_deadline()
-        judged = _judged(intervals, *(known or function(nodes(intervals))), precision)
+        judged = _judged(intervals, *(known or function(nodes(intervals))), precision.steepness)
         peak = max(peak, *(panel.mass for panel, _ in judged))
         intervals, known = [], None
         for panel, error in judged:
@@ -110,12 +110,17 @@ def fit(
     return sorted([panel for panel in kept if panel.mass >= floor], key=_start), light
 
 
+def as_panels(intervals: Sequence[Interval], logs: Floats, doubts: Floats) -> list[Panel]:
+    """Panels with these values at their nodes, however well that resolves them."""
+    return [panel for panel, _ in _judged(intervals, logs, doubts, 0.0)]
+
+
 def _start(panel: Panel) -> float:
     return panel.low
 
 
 def _judged(
-    intervals: Sequence[Interval], logs: Floats, doubts: Floats, precision: Precision
+    intervals: Sequence[Interval], logs: Floats, doubts: Floats, steepness: float
 ) -> list[tuple[Panel, float]]:
     """Each panel, with the error that halving it could remove."""
     tops = logs.max(axis=1)
@@ -141,7 +146,7 @@ def _judged(
         fall, tail = top - bottom, series[0] + series[1]
         summing = quadrature_error(tail, series[2] + series[3]) / mean
         in_logs = of_logs[0] + of_logs[1]
-        in_values = tail / mean * math.exp(precision.steepness * min(fall, 100))
+        in_values = tail / mean * math.exp(steepness * min(fall, 100))
         is_linear = not in_logs <= max(in_values, TOLERANCE)
         # The nodes are rounded, by much in a panel that is narrow for its distance from 0.
         reach = max(-low, high) / (high - low)

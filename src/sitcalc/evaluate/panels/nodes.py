@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -17,7 +17,7 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.calculus import derivative
 from sitcalc.evaluate.distributions import Law
 from sitcalc.evaluate.logarithms import logarithm
-from sitcalc.evaluate.panels.blend import Blend, Lines, Motion
+from sitcalc.evaluate.panels.blend import Lines, Motion, Move
 from sitcalc.evaluate.panels.density import Density, End
 from sitcalc.evaluate.panels.forms import Mix, line
 from sitcalc.evaluate.panels.masses import NOTHING, Mass
@@ -25,13 +25,16 @@ from sitcalc.evaluate.panels.mesh import ROUNDING
 from sitcalc.evaluate.panels.noise import standard_density
 from sitcalc.evaluate.panels.program import Task
 from sitcalc.evaluate.panels.rows import MOST_ROWS, Forbidden, Later, Node, Row, Work, World
+from sitcalc.evaluate.panels.warp import warped
 from sitcalc.memo import Memo
-from sitcalc.terms import Term, apply, const, postorder, substitute, value_of
+from sitcalc.terms import TRUE, Term, apply, const, postorder, substitute, value_of
 from sitcalc.values import Fault, Value, holds, to_float
 
 
 def _number(term: Term, world: World) -> End:
-    value = value_of(term, world)
+    value = term.value if term.value is not None else value_of(term, world)
+    if type(value) is mpq:
+        return value
     if isinstance(value, str):
         raise Fault(f"the symbol `{value}` is used as a number")
     return breaks.rational(value)
@@ -151,31 +154,32 @@ class Forget(Node):
             work.send(way, row.lacking(self.name))
 
 
-@dataclass
 class Cut(Node):
     """There is a way for where `offset + slope * name` is below 0, is 0, and is above 0."""
 
-    name: str
-    offset: Term
-    slope: Term
-    ways: list[Later]
+    def __init__(self, name: str, offset: Term, slope: Term, ways: list[Later]) -> None:
+        self.name, self.offset, self.slope, self.ways = name, offset, slope, ways
+        self.fixed = None if offset.names or slope.names else self._stretches({})
+
+    def _stretches(self, world: World) -> list[tuple[End, End, Later]]:
+        offset, slope = _number(self.offset, world), _number(self.slope, world)
+        if slope == 0:
+            return [(-math.inf, math.inf, self.ways[(offset >= 0) + (offset > 0)])]
+        left, right = self.ways[:: 2 if slope > 0 else -2]
+        return [(-math.inf, -offset / slope, left), (-offset / slope, math.inf, right)]
 
     def run(self, row: Row, work: Work) -> None:
-        offset, slope = _number(self.offset, row.world), _number(self.slope, row.world)
-        if slope == 0:
-            work.send(self.ways[(offset >= 0) + (offset > 0)], row)
-            return
-        root, density = -offset / slope, row.reals[self.name]
-        ways = self.ways[:: 2 if slope > 0 else -2]
-        for way, ends in zip(ways, [(-math.inf, root), (root, math.inf)], strict=True):
-            if part := density.cut(*ends, work.precision):
+        density = row.reals[self.name]
+        for low, high, way in self.fixed or self._stretches(row.world):
+            if part := density.cut(low, high, work.precision):
                 work.send(way, row.having(self.name, part))
 
-    def cuts(self, name: str, world: World) -> Iterator[float]:
-        if name == self.name and (slope := _number(self.slope, world)):
-            yield float(-_number(self.offset, world) / slope)
-            for way in self.ways[::2]:
-                yield from way.node.cuts(name, world)
+    def cuts(self, name: str, world: World) -> list[float]:
+        if name != self.name:
+            return []
+        stretches = self.fixed or self._stretches(world)
+        further = [at for *_, way in stretches for at in way.node.cuts(name, world)]
+        return [float(stretches[0][1]), *further]
 
 
 @dataclass
@@ -211,10 +215,10 @@ class Stairs(Node):
             if part := density.cut(ends[0], ends[1], work.precision):
                 work.send(self.onward, row.having(self.name, part).knowing(self.whole, mpq(whole)))
 
-    def cuts(self, name: str, world: World) -> Iterator[float]:
-        if name == self.name and (slope := _number(self.slope, world)):
-            offset = _number(self.offset, world)
-            yield from (float((whole - offset) / slope) for whole in (0, 1))
+    def cuts(self, name: str, world: World) -> list[float]:
+        offset, slope = _number(self.offset, world), _number(self.slope, world)
+        is_cut = name == self.name and slope != 0
+        return [float((whole - offset) / slope) for whole in (0, 1)] if is_cut else []
 
 
 @dataclass
@@ -328,23 +332,26 @@ class Mixing(Node):
         if spread and not any(spread):
             work.send(self.silent, row)
             return
-        if not holds(value_of(mix.proviso, world)):
+        if mix.proviso is not TRUE and not holds(value_of(mix.proviso, world)):
             raise Unsuited("two real values are needed at once")
         drift = self.drift and [_number(term, world) for term in self.drift]
         lines = Lines(*drift, *spread) if drift and spread else None
         noise, rest = row.reals[mix.noise], row.lacking(mix.noise, self.source)
         source = row.reals[self.source] if self.source else None
+        motion = Motion(lines.on_floats() if lines else self.motion.given(world), lines)
         if lines and not lines.slope and not lines.widening:
             mass = row.mass.times(source.mass) if source else row.mass
-            work.meet(self.onward, mix.name, rest, (mass, noise.moved(lines.width, lines.shift)))
+            work.meet(self.onward, mix.name, rest, (mass, Move(None, noise, motion)))
             return
         assert source
-        motion = Motion(lines.on_floats() if lines else self.motion.given(world), lines)
-        zeros = [-spread[0] / spread[1]] if spread and spread[1] else []
-        for ends in zip([-math.inf, *zeros], [*zeros, math.inf], strict=True):
-            if part := source.cut(*ends, work.precision):
-                blend = Blend(part, noise, motion, work.precision)
-                work.meet(self.onward, mix.name, rest, (row.mass, blend))
+        parts: list[Density | None] = [source]
+        if spread and spread[1]:
+            zero = -spread[0] / spread[1]
+            sides = (-math.inf, zero), (zero, math.inf)
+            parts = [source.cut(low, high, work.precision) for low, high in sides]
+        for part in parts:
+            if part:
+                work.meet(self.onward, mix.name, rest, (row.mass, Move(part, noise, motion)))
 
 
 class Finish(Node):
@@ -364,12 +371,16 @@ class Finish(Node):
         if not self.real:
             work.finish(Row(world, {}, row.mass, row.order))
             return
-        density, rest = row.reals[self.real], Row(world, {}, row.mass, row.order)
-        if not self.line:
-            raise Unsuited("a real value is changed in a way that is not affine")
-        if slope := _number(self.line[1], row.world):
-            moved = density.moved(slope, _number(self.line[0], row.world))
-            work.meet(None, self.name, rest, (row.mass, moved.without_formula()))
+        density = row.reals[self.real]
+        if self.term.op == "var":
+            images = [density]
+        elif not self.line:
+            images = warped(density, _ground(self.term, row.world), self.real, work.precision)
+        elif slope := _number(self.line[1], row.world):
+            images = [density.moved(slope, _number(self.line[0], row.world))]
+        else:
+            world[self.name] = value_of(self.line[0], row.world)
+            work.finish(Row({name: world[name] for name in self.names}, {}, row.weight, row.order))
             return
-        world[self.name] = value_of(self.line[0], row.world)
-        work.finish(Row({name: world[name] for name in self.names}, {}, row.weight, row.order))
+        for image in images:
+            work.finish(Row(world, {self.name: image.without_formula()}, row.mass, row.order))

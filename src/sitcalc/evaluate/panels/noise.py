@@ -64,7 +64,8 @@ def standard_density(name: str, parameters: tuple[Value, ...], precision: Precis
     intervals = divided(max(float(support[0]), min(cuts)), min(float(support[1]), max(cuts)), cuts)
     panels, light = fit(lambda at: (formula(at), np.zeros(at.shape)), intervals, precision)
     beyond = math.log(_FARTHEST) if family is ALL_REALS else -precision.depth - 4
-    return Density(panels, uncovered(panels, support, [], light, beyond), support, {}, formula)
+    holes = uncovered(panels, support, [], light, beyond)
+    return Density(panels, holes, support, {}, formula, name == "normal")
 
 
 _STEPS = [4.5 * (2**power - 1) for power in range(1, 16)]

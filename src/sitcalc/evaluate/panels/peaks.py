@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from sitcalc.evaluate.arrays import Floats
+from sitcalc.evaluate.block import Unsuited
 
 # The log of a weight, then the exponents within it: a peak of one may be a spike of the whole.
 Exponents = Callable[[Floats], Sequence[Floats]]
@@ -37,11 +38,14 @@ def sharp_peaks(exponents: Exponents, points: Floats, seen: Sequence[Floats]) ->
     """
     found = []
     for which, values in enumerate(seen):
-        rises = values[1:] - values[:-1]
-        before, after = rises[:-1], rises[1:]
-        is_sharp = (before >= 0) & (after <= 0) & (before - after > _SHARP)
-        tops = (is_sharp.nonzero()[0] + 1).tolist()
-        tops = sorted(tops, key=values.__getitem__)[-_MOST_PEAKS:]
+        rises = values[1:] > values[:-1]
+        tops = [
+            at + 1
+            for at in (rises[:-1] > rises[1:]).nonzero()[0].tolist()
+            if 2 * values[at + 1] - values[at] - values[at + 2] > _SHARP
+        ]
+        if len(tops) > _MOST_PEAKS:
+            raise Unsuited("a weight has too many sharp peaks")
         found += [_closing_in(exponents, which, points[top - 1], points[top + 1]) for top in tops]
     return found
 

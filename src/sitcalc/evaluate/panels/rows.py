@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.panels.density import Density
 from sitcalc.evaluate.panels.gather import Part, gather
-from sitcalc.evaluate.panels.masses import Mass, total
+from sitcalc.evaluate.panels.masses import NOTHING, Mass, total
 from sitcalc.evaluate.panels.mesh import Precision
 from sitcalc.values import Value
 
 MOST_ROWS = 400
+_MOST_SENT = 50 * MOST_ROWS
+_TOO_MANY = "there are too many modes for a density in each"
 
 World = Mapping[str, Value]
 
@@ -55,9 +57,9 @@ class Node(ABC):
     def run(self, row: Row, work: Work) -> None:
         """Hand on to `work` what becomes of `row`."""
 
-    def cuts(self, name: str, world: World) -> Iterator[float]:
+    def cuts(self, name: str, world: World) -> list[float]:
         """Where the real `name` is about to be cut, so that panels can end there."""
-        return iter(())
+        return []
 
 
 class Later:
@@ -87,50 +89,44 @@ class Work:
         self.precision = precision
         self.last_loss = -1
         self.is_partial = False
-        self._ready: list[tuple[Later, Row]] = []
-        self._meeting: dict[Hashable, tuple[Later | None, str, Row, list[Part]]] = {}
-        self._atoms: dict[Hashable, tuple[Row, list[Mass]]] = {}
+        self._meeting: dict[Hashable, tuple[Later, str, Row, list[Part]]] = {}
+        self._finished: dict[Hashable, list[Row]] = {}
         self._sent = 0
 
     def send(self, onward: Later, row: Row) -> None:
         self._sent += 1
-        if self._sent > 50 * MOST_ROWS:
-            raise Unsuited("there are too many modes for a density in each")
-        self._ready.append((onward, row))
+        if self._sent > _MOST_SENT:
+            raise Unsuited(_TOO_MANY)
+        onward.node.run(row, self)
 
     def lose(self, place: int) -> None:
         self.last_loss = max(self.last_loss, place)
 
-    def meet(self, onward: Later | None, name: str, row: Row, part: Part) -> None:
-        """`row` gets the real `name`, once all that go the same way are in. None is the end."""
-        names = onward.names if onward else row.world
-        key = (onward, name, row.order, *map(row.world.get, names), *row.reals.values())
+    def meet(self, onward: Later, name: str, row: Row, part: Part) -> None:
+        """`row` gets the real `name`, once all that go the same way are in."""
+        key = (onward, row.order, *map(row.world.get, onward.names), *row.reals.values())
         self._meeting.setdefault(key, (onward, name, row, []))[3].append(part)
 
     def finish(self, row: Row) -> None:
-        self._atoms.setdefault((row.order, *row.world.values()), (row, []))[1].append(row.mass)
+        key = (row.order, len(row.reals), *row.world, *row.world.values())
+        self._finished.setdefault(key, []).append(row)
 
     def results(self) -> list[Row]:
-        while self._ready:
-            while self._ready:
-                onward, row = self._ready.pop()
-                onward.node.run(row, self)
-            for key, (later, name, row, parts) in list(self._meeting.items()):
-                if later:
-                    del self._meeting[key]
-                    for met in self._met(name, row, parts, list(later.node.cuts(name, row.world))):
-                        self.send(later, met)
-        if len(self._atoms) + len(self._meeting) > MOST_ROWS:
-            raise Unsuited("there are too many modes for a density in each")
-        rows = [
-            Row(row.world, {}, total(masses), row.order) for row, masses in self._atoms.values()
-        ]
-        for _, name, row, parts in self._meeting.values():
-            rows += self._met(name, row, parts, [])
-        return rows
+        while self._meeting:
+            onward, name, row, parts = self._meeting.pop(next(iter(self._meeting)))
+            cuts = onward.node.cuts(name, row.world)
+            for mass, density in gather(parts, self.precision, cuts):
+                self.send(onward, Row(row.world, {**row.reals, name: density}, mass, row.order))
+        if len(self._finished) > MOST_ROWS:
+            raise Unsuited(_TOO_MANY)
+        return [row for rows in self._finished.values() for row in self._merged(rows)]
 
-    def _met(self, name: str, row: Row, parts: list[Part], cuts: list[float]) -> list[Row]:
-        return [
-            Row(row.world, {**row.reals, name: density}, mass, row.order)
-            for mass, density in gather(parts, self.precision, cuts)
-        ]
+    def _merged(self, rows: list[Row]) -> list[Row]:
+        world, reals, mass, order = rows[0]
+        if len(rows) == 1 and (not reals or mass.lost == NOTHING):
+            return rows
+        if not reals:
+            return [Row(world, reals, total([row.mass for row in rows]), order)]
+        (name,) = reals
+        sums = gather([(row.mass, row.reals[name]) for row in rows], self.precision, [])
+        return [Row(world, {name: density}, mass, order) for mass, density in sums]

@@ -1,0 +1,235 @@
+"""Moves under normal noise, the common case, worked out on a `Sheet` without halving panels."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from sitcalc.evaluate.arrays import Floats
+from sitcalc.evaluate.panels.blend import Move
+from sitcalc.evaluate.panels.density import Density, Hole
+from sitcalc.evaluate.panels.masses import NOTHING, Mass
+from sitcalc.evaluate.panels.mesh import (
+    NODES,
+    ORDER,
+    ROUNDING,
+    RULE,
+    TOLERANCE,
+    WEIGHTS,
+    Precision,
+    quadrature_error,
+)
+from sitcalc.evaluate.panels.sheets import Sheet, places
+
+# In deviations of the noise: the width of a new panel, and the most for one of the source.
+_GRAIN = 7.0
+_COARSEST = 9.0
+_MOST_PANELS = 40
+# Plain floats hold a window of this depth, and an outlier within it.
+_DEEPEST = 200
+_ROOT_TWO_PI = math.sqrt(2 * math.pi)
+_CENTRED = NODES - 0.5
+
+
+def diffused(
+    moves: Sequence[tuple[Mass, Move]], precision: Precision, cuts: Sequence[float]
+) -> tuple[Mass, Density] | None:
+    """The sum of some moves, on panels that end at the first two `cuts`; None if it is not easy."""
+    depth = precision.depth
+    if depth > _DEEPEST:
+        return None
+    sources = [_source(mass, move) for mass, move in moves]
+    unit = max([source.log for source in sources])
+    if unit == NOTHING:
+        return None
+    holes, heavy = [Hole(-math.inf, math.inf, 3 - depth)], []
+    low, high, finest = math.inf, -math.inf, math.inf
+    for source, (mass, move) in zip(sources, moves, strict=True):
+        holes += move.holes(0.0, mass.most - unit)
+        is_heavy = source.log > unit - depth + 2
+        stray = max(mass.lost - mass.log + source.log, NOTHING if is_heavy else source.log)
+        stray = stray if source.log > NOTHING else move.times(mass).lost
+        if stray > NOTHING:
+            holes.append(Hole(-math.inf, math.inf, stray - unit))
+        if is_heavy:
+            if not (reach := source.reach(unit - depth)):
+                return None
+            heavy.append(source)
+            low, high, finest = min(low, reach[0]), max(high, reach[1]), min(finest, reach[2])
+    if not (high - low) < _MOST_PANELS * _GRAIN * finest:
+        return None
+    start, width = _lattice(low, high, _GRAIN * finest, cuts)
+    if (count := math.ceil((high - start) / width)) > _MOST_PANELS:
+        return None
+    table = np.zeros((2, count, ORDER))
+    for source in heavy:
+        source.add_to(table, start, width, unit)
+    stop = start + count * width
+    left = max([lost for low, _, lost in holes if low < start])
+    right = max([lost for _, high, lost in holes if high > stop])
+    # Weight that was lost may be anywhere by now.
+    table[1] += math.exp(min(max([lost for _, _, lost in holes]), 300)) * 8 / (stop - start)
+    holes = [Hole(-math.inf, start, left), Hole(stop, math.inf, right)]
+    return Mass(unit), Sheet(start, width, table, holes, (-math.inf, math.inf))
+
+
+def _lattice(low: float, high: float, width: float, cuts: Sequence[float]) -> tuple[float, float]:
+    """The first edge, and the width, of panels that cover from `low` on."""
+    inside = sorted({at for at in cuts if low - width < at < high + width})
+    if not inside:
+        return low, width
+    if len(inside) > 1:
+        gap = inside[1] - inside[0]
+        width = gap / math.ceil(gap / width)
+    return inside[0] - width * math.ceil((inside[0] - low) / width), width
+
+
+def _source(mass: Mass, move: Move) -> _Atom | _Shifted | _Bent:
+    lines, source = move.motion.lines, move.source
+    if source is None:
+        return _Atom(mass, *move.motion.at(0.0))
+    if lines and not lines.widening and isinstance(source, Sheet):
+        return _Shifted(
+            mass, source, float(lines.shift), float(lines.slope), abs(float(lines.width))
+        )
+    return _Bent(mass, source, move)
+
+
+def _blur(place: float, deviation: float) -> float:
+    """The relative error that comes of rounding the nodes."""
+    return ROUNDING * (16 + 4 * abs(place) / deviation)
+
+
+class _Atom:
+    """Each kind of source has the `log` of its weight.
+
+    `reach` gives the ends between which it has more than exp(`least`), and the least deviation of
+    its noise; or None if its panels are too coarse for that noise.
+    """
+
+    def __init__(self, mass: Mass, centre: float, spread: float) -> None:
+        self.log, self.doubt, self.centre, self.deviation = *mass[:2], centre, abs(spread)
+
+    def reach(self, least: float) -> tuple[float, float, float] | None:
+        radius = self.deviation * math.sqrt(2 * (self.log - least))
+        return self.centre - radius, self.centre + radius, self.deviation
+
+    def add_to(self, table: Floats, start: float, width: float, unit: float) -> None:
+        scale = math.sqrt(0.5) / self.deviation
+        gaps = places(table.shape[1]) * (width * scale) + (start - self.centre) * scale
+        values = np.exp(self.log - unit - math.log(self.deviation * _ROOT_TWO_PI) - gaps * gaps)
+        table[0] += values
+        table[1] += values * (self.doubt + _blur(self.centre, self.deviation))
+
+
+class _Shifted:
+    """A sheet under an affine drift, with noise of one width.
+
+    Between two panels at a distance d, the kernel exp(-(d + u - v)² / 2) is a product of a factor
+    for the target u, one for the source v, and exp(-(u - v)² / 2), which is the same for all pairs.
+    """
+
+    def __init__(self, mass: Mass, sheet: Sheet, shift: float, slope: float, deviation: float):
+        self.sheet, self.mass, self.deviation = sheet, mass, deviation
+        self.step = slope * sheet.width
+        self.first = shift + slope * sheet.start + self.step / 2
+        self.crossing = self.step / deviation
+        self.checks = np.abs(sheet.table[0].dot(_checks(round(abs(self.crossing), 1)))).tolist()
+        self.total = sum([row[0] for row in self.checks])
+        self.log = mass.log + math.log(self.total * sheet.width) if self.total > 0 else NOTHING
+
+    def reach(self, least: float) -> tuple[float, float, float] | None:
+        floor = self.total * math.exp(least - self.log)
+        low, high, missed, heavy = math.inf, -math.inf, 0.0, []
+        for at, (mean, a, b, c, d, e, f, g, h) in enumerate(self.checks):
+            if mean > floor:
+                heavy.append(at)
+                missed += quadrature_error(a + b, c + d) + quadrature_error(e + f, g + h)
+                radius = abs(self.step) / 2 + self.deviation * math.sqrt(2 * math.log(mean / floor))
+                centre = self.first + at * self.step
+                low, high = min(low, centre - radius), max(high, centre + radius)
+        self.missed = 4 * missed / self.total
+        if not heavy or abs(self.crossing) > _COARSEST or not self.missed < TOLERANCE:
+            return None
+        self.rows = heavy[0], heavy[-1] + 1
+        return low, high, self.deviation
+
+    def add_to(self, table: Floats, start: float, width: float, unit: float) -> None:
+        (first, last), deviation = self.rows, self.deviation
+        apart, within, between = _pairs(
+            width / deviation, self.crossing, table.shape[1], last - first
+        )
+        apart = apart + (start + width / 2 - self.first - first * self.step) / deviation
+        factors = np.exp(apart * (within - 0.25 * apart))
+        weights = self.sheet.table[:, first:last, None, :] * factors[0]
+        sums = np.add.reduce(
+            weights.reshape(-1, ORDER).dot(between).reshape(weights.shape) * factors[1], 1
+        )
+        sums *= math.exp(self.log - unit) / (self.total * deviation)
+        table += sums
+        table[1] += sums[0] * (self.mass.doubt + self.missed + _blur(self.first, deviation))
+
+
+@lru_cache(maxsize=128)
+def _checks(crossing: float) -> Floats:
+    """For a panel's mean, and how well it is resolved times a kernel at each of two places."""
+    bumps = [np.exp(-(((_CENTRED - at) * crossing) ** 2) / 2) for at in (-0.15, 0.15)]
+    return np.column_stack([WEIGHTS, *(bump[:, None] * RULE[:, 1:] for bump in bumps)])
+
+
+@lru_cache(maxsize=256)
+def _pairs(target: float, source: float, targets: int, sources: int) -> tuple[Floats, ...]:
+    """For panels of these widths: the distances, the offsets of the nodes, and the shared factor."""
+    apart = (np.arange(targets) * target - np.arange(sources)[:, None] * source)[:, :, None]
+    u, v = _CENTRED * target, _CENTRED * source
+    between = np.exp(-((u - v[:, None]) ** 2) / 2) * (WEIGHTS[:, None] / _ROOT_TWO_PI)
+    return apart, np.array([v, -u])[:, None, None, :], between
+
+
+class _Bent:
+    """Any density under any drift, with noise whose width may depend on the state."""
+
+    def __init__(self, mass: Mass, source: Density, move: Move) -> None:
+        self.mass, self.source, self.motion = mass, source, move.motion
+        self.log = mass.log + source.mass.log
+
+    def reach(self, least: float) -> tuple[float, float, float] | None:
+        source = self.source
+        widths = np.array([[high - low] for low, high in source.intervals])
+        weights = source.table * (widths * math.exp(self.mass.log - self.log))
+        centres, spread = self.motion.at(source.points)
+        deviations = np.abs(spread) + np.zeros(centres.shape)
+        radii = deviations * np.sqrt(2 * (self.log - least + np.log(weights[0])))
+        rows = ~np.isnan(radii).all(axis=1)
+        self.weights, self.centres, self.deviations = (
+            weights[:, rows],
+            centres[rows],
+            deviations[rows],
+        )
+        finest = self.deviations.min(axis=1)
+        if not rows.any() or not (np.ptp(self.centres, axis=1) <= _COARSEST * finest).all():
+            return None
+        bumps = np.exp(
+            -(((self.centres - self.centres[:, ORDER // 2, None]) / self.deviations) ** 2) / 2
+        )
+        series = np.abs((self.weights[0] * bumps).dot(RULE)).T
+        self.missed = 16 * float(
+            quadrature_error(series[1] + series[2], series[3] + series[4]).sum()
+        )
+        low, high = np.fmin.reduce(centres - radii, None), np.fmax.reduce(centres + radii, None)
+        return (float(low), float(high), float(finest.min())) if self.missed < TOLERANCE else None
+
+    def add_to(self, table: Floats, start: float, width: float, unit: float) -> None:
+        scales = (math.sqrt(0.5) / self.deviations).reshape(-1, 1)
+        kernel = (start + width * places(table.shape[1]).ravel()) - self.centres.reshape(-1, 1)
+        kernel *= kernel
+        kernel *= -scales * scales
+        weights = self.weights * (
+            WEIGHTS * math.exp(self.log - unit) / _ROOT_TWO_PI / self.deviations
+        )
+        sums = weights.reshape(2, -1).dot(np.exp(kernel, out=kernel)).reshape(table.shape)
+        table += sums
+        table[1] += sums[0] * (self.mass.doubt + self.missed + _blur(start, width / _GRAIN))

@@ -1,0 +1,419 @@
+"""Noisy moves of one real value, against closed forms and plain quadrature."""
+
+import math
+
+import numpy as np
+import pytest
+from scipy import integrate, special, stats
+from support import only, theory
+
+import sitcalc
+
+ROBOT = """
+fluent(h).
+prior(h, {prior}).
+action(go(_, _)).
+noise(go(X, Y), Y, {noise}).
+ssa(h, go(_, Y), {effect}).
+action(fwd(_)).
+ssa(h, fwd(X), max(0, h - X)).
+action(sonar(_)).
+reading(sonar(Z), Z, {sensor}).
+{more}
+"""
+USUAL = {
+    "prior": "uniform(2, 12)",
+    "noise": "normal(X, 0.5)",
+    "effect": "max(0, h - Y)",
+    "sensor": "normal(h, 1)",
+    "more": "",
+}
+ndtr, normal = special.ndtr, stats.norm.pdf
+
+
+@pytest.fixture(autouse=True)
+def panels_alone():
+    with only("Panels"):
+        yield
+
+
+def robot(**changes):
+    return sitcalc.loads(ROBOT.format(**USUAL | changes))
+
+
+def check(belief, truth, slack=1e-14):
+    assert belief.error <= 1e-9
+    assert abs(belief - truth) <= belief.error + slack
+
+
+def integral(function, low, high, *points):
+    return integrate.quad(function, low, high, points=points or None, epsabs=1e-14, limit=200)[0]
+
+
+def over_the_prior(function, *points):
+    return integral(function, 2, 12, *points) / 10
+
+
+def kalman(mean, variance, history, noise=0.5, sensor=1.0):
+    """The posterior and the log evidence of a robot without a wall."""
+    evidence = 0.0
+    for name, number, *_ in history:
+        if name == "go":
+            mean, variance = mean - number, variance + noise**2
+        else:
+            spread = variance + sensor**2
+            evidence += stats.norm.logpdf(number, mean, math.sqrt(spread))
+            mean += variance / spread * (number - mean)
+            variance *= sensor**2 / spread
+    return stats.norm(mean, math.sqrt(variance)), evidence
+
+
+def wander(random, start, cycles, stride=2.0, noise=0.5, sensor=1.0, wall=-math.inf):
+    h, history = start, []
+    for _ in range(cycles):
+        aim = round(random.uniform(-stride, stride) + (h > 4 + wall > 0), 2)
+        h = max(wall, h - random.normal(aim, noise))
+        history += [("go", aim, None), ("sonar", round(random.normal(h, sensor), 7))]
+    return history
+
+
+def on_a_fixed_grid(history, noise, sensor):
+    """The chance of being at the wall, by one rule of 600 points on [0, 30]."""
+    roots, weights = np.polynomial.legendre.leggauss(20)
+    x = (np.arange(30)[:, None] + (roots + 1) / 2).ravel()
+    dx, places = np.tile(weights / 2, 30), np.append(0, x)
+    mass = np.append(0, dx * ((x > 2) & (x < 12)))
+    for name, number, *_ in history:
+        if name == "go":
+            width = noise(places)
+            spread = np.exp(-(((x[:, None] - places + number) / width) ** 2) / 2) / width
+            moved = dx * (spread @ mass) / math.sqrt(2 * math.pi)
+            mass = np.append(ndtr((number - places) / width) @ mass, moved)
+        else:
+            mass = mass * sensor(number, places)
+        mass /= mass.sum()
+    return mass[0]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_truth_near_a_wall_is_within_the_error(seed):
+    random = np.random.default_rng(seed)
+    noise, width = [("0.5", lambda h: 0.5), ("0.4 + 0.05 * h", lambda h: 0.4 + 0.05 * h)][seed % 2]
+    sensor, likelihood = [
+        ("normal(h, 1)", lambda z, h: normal(z, h, 1)),
+        ("normal(h, 0.7 + h / 10)", lambda z, h: normal(z, h, 0.7 + h / 10)),
+        (
+            "mixture([9::normal(h, 0.8), 1::normal(h, 2)])",
+            lambda z, h: 9 * normal(z, h, 0.8) + normal(z, h, 2),
+        ),
+    ][seed % 3]
+    history = wander(random, 4.0, 12, stride=1.0, wall=0.0)
+    belief = robot(noise=f"normal(X, {noise})", sensor=sensor).bel("h = 0", history)
+    check(belief, on_a_fixed_grid(history, width, likelihood), 1e-13)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_window_follows_a_belief_of_any_width(seed):
+    random = np.random.default_rng(seed)
+    noise, sensor = (round(10 ** random.uniform(-3, 1), 4) for _ in range(2))
+    model = robot(
+        prior="normal(0, 5)",
+        noise=f"normal(X, {noise})",
+        effect="h - Y",
+        sensor=f"normal(h, {sensor})",
+    )
+    history = wander(random, 1.0, 10, stride=5.0, noise=noise, sensor=sensor)
+    truth, evidence = kalman(0, 25, history, noise, sensor)
+    edge = round(truth.mean() + truth.std(), 6)
+    check(model.bel(f"h < {edge}", history), truth.cdf(edge), 1e-11)
+    assert model.log_evidence(history) == pytest.approx(evidence, abs=1e-8)
+
+
+def test_the_window_follows_a_belief_that_travels_far():
+    history = [step for k in range(1, 51) for step in [("go", -100, None), ("sonar", 100 * k)]]
+    belief = robot(prior="normal(0, 1)", effect="h - Y").bel("h < 5000.5", history)
+    check(belief, kalman(0, 1, history)[0].cdf(5000.5), 1e-11)
+
+
+@pytest.mark.parametrize("outlier", [8, 15, 40, 100])
+def test_an_outlier_beyond_the_window_is_weighed_rightly(outlier):
+    model = robot(prior="normal(0, 1)", effect="h - Y")
+    calm = [("go", 0, None), ("sonar", 0.0)] * 3
+    history = [*calm, ("go", 0, None), ("sonar", outlier), *calm[:3]]
+    truth, evidence = kalman(0, 1, history)
+    edge = round(truth.mean(), 2)
+    check(model.bel(f"h < {edge}", history), truth.cdf(edge), 1e-12)
+    tracker = model.track()
+    for action in history:
+        tracker.do(action)
+    check(tracker.bel(f"h < {edge}"), truth.cdf(edge), 1e-12)
+    assert tracker.log_evidence == pytest.approx(evidence, abs=1e-8)
+
+
+def test_readings_that_each_look_like_noise_can_add_up_to_a_far_place():
+    """The edges of the window have no weight here, and yet the belief has left it."""
+    sensor = "mixture([0.999::normal(h, 0.5), 0.001::uniform(-50, 50)])"
+    model = robot(prior="normal(0, 1)", effect="h - Y", sensor=sensor)
+    history = [("go", 0, None), *[("sonar", 16)] * 10]
+
+    def weight(h):
+        return normal(h, 0, 1.25**0.5) * (0.999 * normal(16, h, 0.5) / 1e-5 + 1) ** 10
+
+    far, near = integral(weight, 8, 20, 15, 16), integral(weight, -12, 8, 0)
+    assert 0.01 < far / (far + near)
+    check(model.bel("h > 8", history), far / (far + near), 1e-11)
+
+
+def test_a_narrow_spike_of_a_sensor_is_not_missed():
+    model = robot(effect="h - Y", sensor="mixture([1::normal(h, 0.00001), 1::uniform(0, 20)])")
+    inside = (ndtr(8) - ndtr(-12)) / 10
+    belief = model.bel("abs(h - 6) < 0.001", ["go(0, _)", "sonar(6)"])
+    check(belief, (inside + 0.002 * inside / 20) / (inside + 1 / 20), 1e-11)
+
+
+def test_separate_peaks_are_all_followed():
+    prior = "mixture([1::normal(-500, 1), 3::normal(500, 1)])"
+    model = robot(prior=prior, effect="h - Y", sensor="normal(abs(h), 1)")
+    history = [("go", 1, None), ("sonar", 500.5), ("go", -1, None), ("sonar", 500)]
+    mirrored = [("go", -1, None), history[1], ("go", 1, None), history[3]]
+    right, left = (math.exp(kalman(500, 1, steps)[1]) for steps in (history, mirrored))
+    check(model.bel("h > 0", history), 3 * right / (3 * right + left))
+
+
+def test_a_mode_that_was_all_but_ruled_out_comes_back():
+    more = """fluent(side). prior(side, categorical([1::a, 1::b])).
+    action(hint(_)). likelihood(hint(S), if(side = S, 1, 0.001) * exp(-(h**2) / 10000))."""
+    history = ["go(1, _)", *["hint(a)"] * 150, "go(1, _)", *["hint(b)"] * 150]
+    check(robot(more=more).bel("side = a", history), 0.5)
+
+
+def test_a_tiny_probability_keeps_its_digits():
+    model = robot(prior="normal(0, 1)", effect="h - Y")
+    assert model.bel("h > 30", ["go(0, _)"]) == pytest.approx(ndtr(-30 / 1.25**0.5), 1e-7, 0)
+    narrow = model.bel("1 < h < 1.00000000000000000001", ["go(0, _)"])
+    assert narrow == pytest.approx(1e-20 * normal(1, 0, 1.25**0.5), 1e-9, 0)
+    assert model.bel("h = 1", ["go(0, _)"]) == 0
+
+
+def laplace_pair(x):
+    return 1 - math.exp(-x) * (2 + x) / 4
+
+
+@pytest.mark.parametrize(
+    ("noise", "moves", "edge", "truth"),
+    [
+        ("uniform(0, 1)", 3, 1.25, (1.25**3 - 3 * 0.25**3) / 6),
+        ("uniform(0, 1)", 12, 5.5, stats.irwinhall(12).cdf(5.5)),
+        ("exponential(2)", 6, 2.5, stats.gamma(6, scale=0.5).cdf(2.5)),
+        ("gamma(2.5, 0.3)", 3, 2, stats.gamma(7.5, scale=0.3).cdf(2)),
+        ("laplace(0, 1)", 2, 0.7, laplace_pair(0.7)),
+        ("beta(2, 1)", 2, 0.8, 0.8**4 / 6),
+        ("truncated(exponential(1), 0, 1)", 2, 1, (1 - 2 / math.e) / (1 - 1 / math.e) ** 2),
+        (
+            "truncated(normal(0, 1), 0, inf)",
+            2,
+            1.5,
+            (2 * ndtr(1.5 / math.sqrt(2)) - 1) ** 2,
+        ),
+        ("mixture([1::0, 3::exponential(1)])", 2, 1, 1 - (6 + 9 * 2) / 16 / math.e),
+    ],
+)
+def test_sums_of_each_family_of_noise(noise, moves, edge, truth):
+    model = robot(prior="0", noise=noise, effect="h + Y")
+    check(model.bel(f"h =< {edge}", ["go(0, _)"] * moves), truth)
+
+
+@pytest.mark.parametrize(
+    ("changes", "formula", "chance", "points"),
+    [
+        ({"effect": "min(10, max(0, h - Y))"}, "h = 10", lambda h: ndtr((h - 11) / 0.5), []),
+        ({"effect": "h - min(Y, h - 2)"}, "h = 2", lambda h: ndtr((3 - h) / 0.5), []),
+        ({"effect": "if(h - Y < 2, 20, h - Y)"}, "h = 20", lambda h: ndtr((3 - h) / 0.5), []),
+        (
+            {"effect": "if(Y > h - 2, h, h - Y)"},
+            "h < 3",
+            lambda h: ndtr((4 - h) / 0.5) - (h > 3) * ndtr((3 - h) / 0.5),
+            [3],
+        ),
+        (
+            {"effect": "if(h > 5, h - 2 * Y, h + Y)"},
+            "h < 5",
+            lambda h: ndtr(7 - h) if h > 5 else ndtr((4 - h) / 0.5),
+            [5],
+        ),
+        (
+            {"effect": "abs(h - 4 * Y)"},
+            "h < 1",
+            lambda h: ndtr((5 - h) / 2) - ndtr((3 - h) / 2),
+            [],
+        ),
+        (
+            {"effect": "(h + Y) mod 7"},
+            "h < 1",
+            lambda h: sum(ndtr((7 * k - h) / 0.5) - ndtr((7 * k - 1 - h) / 0.5) for k in range(4)),
+            [],
+        ),
+        ({"effect": "h * Y"}, "h < 6", lambda h: ndtr((6 / h - 1) / 0.5), []),
+        (
+            {"effect": "h * Y", "noise": "uniform(0.5, 1.5)"},
+            "h < 6",
+            lambda h: min(1, 6 / h - 0.5),
+            [4],
+        ),
+        (
+            {"effect": "h + sin(h) + Y"},
+            "h < 6",
+            lambda h: ndtr((5 - h - math.sin(h)) / 0.5),
+            [],
+        ),
+        (
+            {"effect": "h - Y", "noise": "normal(X, 0.1 * h)"},
+            "h < 5",
+            lambda h: ndtr((6 - h) / (0.1 * h)),
+            [],
+        ),
+        ({"effect": "h - Y", "noise": "laplace(X, 2)"}, "h < 5", stats.laplace(6, 2).sf, [6]),
+        ({"effect": "laplace(h / 2 + 3, 1)"}, "h < 6", stats.laplace(6, 2).sf, [6]),
+        ({"effect": "Y"}, "h < 2", lambda h: ndtr(2), []),
+        ({"effect": "floor(h - Y)"}, "h = 1", lambda h: ndtr(6 - 2 * h) - ndtr(4 - 2 * h), []),
+        ({"effect": "sqrt(abs(h - Y))"}, "h < 2", lambda h: ndtr((5 - h) / 0.5), []),
+        ({}, "h * h < 16", lambda h: ndtr((5 - h) / 0.5), []),
+        ({}, "after(0, h) < 4 and h > 2", lambda h: (h < 4) * ndtr((h - 3) / 0.5), [4]),
+    ],
+)
+def test_each_form_of_move(changes, formula, chance, points):
+    check(robot(**changes).bel(formula, ["go(1, _)"]), over_the_prior(chance, *points), 1e-12)
+
+
+def test_an_exact_move_that_is_not_affine():
+    more = "action(square). ssa(h, square, (h - 5)**2). action(grow). ssa(h, grow, exp(h / 4))."
+    model = robot(prior="normal(6, 1)", effect="h - Y", more=more)
+    width = 1.25**0.5
+    truth = integral(lambda h: normal(h, 5, width) * ndtr((4 - math.exp(h / 4)) / 0.5), -8, 18)
+    check(model.bel("h < 4", ["go(1, _)", "grow", "go(0, _)"]), truth, 1e-12)
+    check(model.bel("h < 4", ["go(1, _)", "square"]), 2 * ndtr(2 / width) - 1)
+    density = model.posterior("exp(h)", ["go(1, _)"]).pdf(100)
+    assert density == pytest.approx(normal(math.log(100), 5, width) / 100, 1e-9)
+
+
+def test_the_mass_at_the_wall_stays_an_exact_atom():
+    stopped = over_the_prior(lambda h: ndtr((3 - h) / 0.5))
+    model, back = robot(), ["go(3, _)", "fwd(-0.9)", "fwd(0.3)", "fwd(0.3)"]
+    check(model.bel("h = 0.3", back), stopped)
+    check(model.bel("h = 0", [*back, "fwd(0.3)"]), stopped)
+
+
+def test_noise_of_no_width_is_no_noise():
+    model = robot(noise="normal(X, 0.3 * abs(X))")
+    stopped = over_the_prior(lambda h: ndtr((3 - h) / 0.9))
+    check(model.bel("h = 1", ["go(3, _)", "fwd(-1)", "go(0, _)"]), stopped)
+
+
+def test_a_stuck_wheel_keeps_an_atom():
+    model = robot(prior="5", noise="mixture([0.2::0, 0.8::normal(X, 0.5)])")
+    check(model.bel("h = 5", ["go(1, _)"] * 3), 0.008)
+
+
+def test_an_odometer_reads_the_noise_of_its_own_move():
+    model = sitcalc.loads("""
+        fluent(h). prior(h, uniform(2, 12)).
+        action(go(_, _, _)). ssa(h, go(_, Y, _), max(0, h - Y)).
+        noise(go(X, Y, _), Y, normal(X, 0.5)). reading(go(_, Y, Z), Z, normal(Y, 0.5)).""")
+    for seen in (3.4, 12):
+        truth = over_the_prior(lambda h, z=seen: ndtr(((3 + z) / 2 - h) / 0.125**0.5))
+        check(model.bel("h = 0", [("go", 3, None, seen)]), truth)
+
+
+def test_a_precondition_on_the_noise_is_evidence():
+    model = robot(more="poss(go(_, Y), Y =< h and Y > 2.5 and h < 10).")
+
+    def below(edge):
+        def chance(h):
+            return max(0, ndtr((h - 3) / 0.5) - ndtr((max(2.5, h - edge) - 3) / 0.5))
+
+        return integral(chance, 2, 10, 2.5, 3.5)
+
+    check(model.bel("h < 1", ["go(3, _)"]), below(1) / below(99))
+
+
+def test_modes_switch_at_random_and_with_the_real_value():
+    more = """fluent(mud). prior(mud, bernoulli(0.5)).
+    ssa(mud, go(_, _), if(h > 7, true, bernoulli(0.25)))."""
+    model = robot(effect="h - if(mud, Y / 2, Y)", more=more)
+
+    def chance(h):
+        return (1 if h > 7 else 0.25) * (ndtr((7 - h) / 0.25) + ndtr((8 - h) / 0.5)) / 2
+
+    check(model.bel("mud and h < 6", ["go(2, _)"]), over_the_prior(chance, 7))
+
+
+def test_mass_outweighs_density():
+    seeing, history = robot(sensor="h"), ["go(3, _)", "sonar(0)"]
+    assert seeing.bel("h = 0", history) == 1
+    saturating = robot(sensor="if(h > 20, 10, normal(h, 1))")
+    assert saturating.bel("h > 20", ["go(0, _)", "sonar(10)"]) == 1
+
+
+def test_an_exact_reading_conditions_on_the_density():
+    model, history = robot(sensor="2 * h"), ["go(1, _)", "sonar(3)", "go(1, _)"]
+    check(model.bel("h = 0", history), ndtr(-1))
+    assert model.log_evidence(history) == pytest.approx(math.log(ndtr(1) / 20), abs=1e-12)
+
+
+def test_the_belief_is_undefined_from_the_action_that_leaves_no_world():
+    model = robot(
+        prior="uniform(0.1, 0.2)",
+        noise="uniform(0, 0.1)",
+        effect="h + Y",
+        sensor="uniform(h - 1, h + 1)",
+    )
+    with pytest.raises(sitcalc.UndefinedBelief) as caught:
+        model.bel("h > 0", ["go(0, _)", "sonar(1.3)", "go(0, _)"])
+    assert caught.value.index == 1
+    assert model.bel("h > 0.2999", ["go(0, _)", "sonar(1.2999)"]) == 1
+
+
+def test_a_far_world_is_not_taken_for_none():
+    model = robot(prior="normal(0, 1)", effect="h - Y", sensor="uniform(h - 1, h + 1)")
+    truth = ndtr(-20.1 / 1.25**0.5) / ndtr(-20 / 1.25**0.5)
+    check(model.bel("h > 20.1", ["go(0, _)", "sonar(21)"]), truth, 1e-13)
+
+
+def test_a_fault_in_far_worlds_is_an_error():
+    with pytest.raises(sitcalc.SitcalcError, match="square root of a negative"):
+        robot(prior="normal(90, 1)", sensor="normal(sqrt(h), 1)").bel("h > 9", ["sonar(9)"])
+
+
+def test_a_prior_given_by_a_weight():
+    model = sitcalc.loads("""
+        fluent(h, real). weight(exp(-abs(h - 1000))).
+        action(go). ssa(h, go, laplace(h, 1)).""")
+    check(model.bel("h < 1000.7", ["go"]), laplace_pair(0.7), 1e-12)
+
+
+def test_the_posterior_has_an_atom_and_a_density():
+    posterior = robot(prior="normal(1, 1)").posterior("h", ["go(0.5, _)"])
+    free = stats.norm(0.5, 1.25**0.5)
+    mean = integral(lambda h: h * free.pdf(h), 0, 15)
+    assert posterior.atoms == pytest.approx({0: free.cdf(0)}, abs=1e-12)
+    assert posterior.mean == pytest.approx(mean, abs=1e-11)
+    second = integral(lambda h: h * h * free.pdf(h), 0, 15)
+    assert posterior.variance == pytest.approx(second - mean**2, abs=1e-11)
+    assert posterior.pdf([-1, 0.5, 3]) == pytest.approx([0, *free.pdf([0.5, 3])], abs=1e-11)
+    assert posterior.quantile(0.9) == pytest.approx(free.ppf(0.9), abs=1e-7)
+    drawn = posterior.sample(20_000)
+    assert np.mean(drawn == 0) == pytest.approx(free.cdf(0), abs=0.015)
+    assert stats.kstest(drawn[drawn > 0], lambda h: 1 - free.sf(h) / free.sf(0)).pvalue > 0.001
+
+
+def test_a_tracker_agrees_with_the_whole_history():
+    history = wander(np.random.default_rng(1), 3.0, 15, wall=0.0)
+    model = robot()
+    beliefs = model.trace("h =< 1", history)
+    for length in (1, 8, 30):
+        check(beliefs[length], model.bel("h =< 1", history[:length]), 1e-11)
+
+
+def test_two_reals_at_once_are_refused():
+    with pytest.raises(sitcalc.LimitExceeded, match="two real values"):
+        theory("cart").bel("x > 0", ["tick(_)"])
