@@ -5,7 +5,6 @@
             subterm/3                   % +Term, ?Path, ?Subterm
           ]).
 :- use_module(library(apply), [foldl/4, maplist/2, maplist/3]).
-:- use_module(library(lists), [member/2]).
 :- use_module(expand).
 :- use_module(match).
 :- use_module(problems).

@@ -29,7 +29,7 @@ outcomes(Theory, Action, Outcomes, Informed) :-
     findall(Path-Answer, drawn(Theory, Action, Path, Answer), Found),
     keysort(Found, Sorted),
     group_pairs_by_key(Sorted, Groups),
-    maplist(outcome(Action), Groups, Unordered),
+    maplist(outcome(Theory, Action), Groups, Unordered),
     in_order(Unordered, Outcomes),
     holes(Action, Informed, Holes),
     maplist(inform(Theory, Outcomes), Holes).
@@ -75,14 +75,18 @@ argument_path(Argument, Labelled, Path) :-
     ;   refuse(not_argument(Argument))
     ).
 
-outcome(Action, Path-Answers, outcome(Value, Axiom)) :-
+outcome(Theory, Action, Path-Answers, outcome(Value, Axiom)) :-
     once(subterm(Action, Path, Argument)),
     (   Argument = '$term'(Value)
     ->  true
     ;   holes(Argument, _, [_-Open|_])
     ->  inspect([Open]),
         refuse(partly_hidden(Argument))
-    ;   Value = value(Argument)
+    ;   expand(scope(Theory, axiom, 0), value, Argument, Value),
+        leaves(Value, Leaves),
+        \+ memberchk(fluent(_), Leaves)
+    ->  true
+    ;   refuse(fluent_argument(Argument))
     ),
     functor(Action, Name, Arity),
     agreed(Answers, Name/Arity, fault(no_distribution(Name/Arity), []), Axiom).

@@ -12,7 +12,7 @@ from sitcalc.values import Fault
 
 THEORY = r"""
 fluent(h). fluent(n). fluent(wet). fluent(seen(_)). fluent(open(I)) :- between(1, 3, I).
-parameter(z).
+parameter(z). define(far, 10).
 action(gps(Z)) :- number(Z).
 action(go(Z)) :- Z > 0.
 ssa(h, go(Z), h + Z).
@@ -107,6 +107,7 @@ def test_a_hidden_value_may_choose_the_fluent(axioms):
         ("odometer({}, _)", [("_1", "normal(h, 1)", True), ("#0", "normal(_1, 1)", False)]),
         ("scan([3, 3])", [("3", "normal(h + 1, 1)", False), ("3", "normal(h + 2, 1)", False)]),
         ("scan([{}, _])", [("#0", "normal(h + 1, 1)", False), ("_1", "normal(h + 2, 1)", True)]),
+        ("odometer(far, 1)", [("10", "normal(1, 1)", False), ("1", "normal(h, 1)", False)]),
         ("sense(n, {})", [("#0", "normal(n, 1)", False)]),
     ],
 )

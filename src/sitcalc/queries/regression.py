@@ -11,6 +11,7 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from sitcalc.axioms import Axioms
+from sitcalc.evaluate.distributions import is_distribution
 from sitcalc.printing import text
 from sitcalc.rules import Axiom
 from sitcalc.terms import ONE, TRUE, Term, apply, postorder, rebuild, substitute, var
@@ -106,7 +107,9 @@ class Regression:
 
     @cached_property
     def _formula(self) -> Term:
-        return apply("and", *self._terms("possible"), *self._terms("formula"))
+        # The formula has the earliest preconditions in it, and they must guard the later ones.
+        (formula,) = self._terms("formula")
+        return self._possible & formula if self._terms("possible") else formula
 
     @cached_property
     def _possible(self) -> Term:
@@ -124,12 +127,12 @@ class Regression:
     @cached_property
     def _hidden(self) -> dict[str, Term]:
         drawn = self._keyed("hidden")
-        roots = _names_in([self._formula, self._possible, *self._factors])
+        roots = _mentioned([self._formula, self._possible, *self._factors])
         order = _in_order({**drawn, **self._definitions}, roots)
         return {name: drawn[name] for name in order if name in drawn}
 
     def _needed(self, terms: Iterable[Term]) -> list[str]:
-        return _in_order(self._definitions, _names_in(terms))
+        return _in_order(self._definitions, _mentioned(terms))
 
     def _in_full(self, terms: Sequence[Term]) -> list[Term]:
         meanings: dict[str, Term] = {}
@@ -208,12 +211,12 @@ def _without_repeats(term: Term, names: dict[Term, Term]) -> Term:
     done: dict[Term, Term] = {}
     for node in nodes:
         done[node] = part = rebuild(node, [done[arg] for arg in node.args])
-        if uses[node] > 1 and not _is_short(part):
+        if uses[node] > 1 and not (_is_short(part) or is_distribution(part)):
             done[node] = names.setdefault(part, var(f"_shared {len(names)} x"))
     return done[term]
 
 
-def _names_in(terms: Iterable[Term]) -> list[str]:
+def _mentioned(terms: Iterable[Term]) -> list[str]:
     return [name for term in terms for name in sorted(term.names)]
 
 
@@ -225,7 +228,7 @@ def _in_order(definitions: Mapping[str, Term], roots: Iterable[str]) -> list[str
         name = pending.pop()
         if name not in needs:
             needs[name] = [
-                other for other in _names_in([definitions[name]]) if other in definitions
+                other for other in _mentioned([definitions[name]]) if other in definitions
             ]
             pending += needs[name]
     return list(TopologicalSorter(dict(reversed(needs.items()))).static_order())
