@@ -164,6 +164,29 @@ def test_an_exact_reading_may_be_one_branch_of_a_mixture():
     check(text, "x = 1", ["glance(1)"], stats.norm.pdf(1) / (stats.norm.pdf(1) + 0.1))
 
 
+def test_an_exact_reading_of_what_may_be_a_symbol():
+    text = """
+    fluent(c). fluent(v). prior(c, bernoulli(0.5)). action(see(_)). reading(see(Z), Z, v).
+    prior(v, mixture([if(c, 1, 3)::none, 1::uniform(0, if(c, 2, 4))])).
+    """
+    check(text, "c and v = 1.5", ["see(1.5)"], 0.8)
+    check(text, "c", ["see(none)"], 0.4)
+
+
+def test_two_exact_readings_solve_for_two_draws():
+    text = (
+        WALK
+        + """
+    fluent(y). fluent(sum_of). prior(y, exponential(1)). initially(sum_of, 0).
+    ssa(y, move(_), 2 * y). action(add). ssa(sum_of, add, x + y).
+    action(spot(_)). reading(spot(Z), Z, y).
+    """
+    )
+    history = ["move(_)", "add", "see(2.5)", "spot(1)"]
+    truth = stats.norm.sf(0, 1, math.sqrt(0.8))
+    check(text, "abs(sum_of - 3.5) < 0.000001 and after(0, x) > 0", history, truth)
+
+
 def test_an_exact_reading_that_cannot_be_solved_is_refused():
     text = WALK + "action(glance(_)). reading(glance(Z), Z, x + sin(x))."
     with pytest.raises(LimitExceeded, match=r"action 2: .* is read exactly"):

@@ -20,7 +20,7 @@ from sitcalc.evaluate.steps import START, Run
 
 _USUAL_SIZE = 2**15
 _LEAST_SIZE = 2**12
-_LARGEST_SIZE = 2**21
+_LARGEST_SIZE = 2**20
 _GROWTH = 8
 # A population that has been down to fewer effective samples is made larger, if the budget allows.
 _COMFORTABLE = 300
@@ -31,6 +31,9 @@ class Batches:
     """Finds a `size` at which a population gets through the run. `first` is one that did."""
 
     def __init__(self, run: Run, seed: int) -> None:
+        # Once glibc has freed a block this large, it keeps smaller ones for reuse. Until then it
+        # gets fresh pages for nearly every array, which takes longer than the arithmetic.
+        np.empty(30_000_000, np.uint8)
         self.run, self.seed = run, seed
         self.tasks = list(delayed(run))
         least_work = 5 * len(self.tasks)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -21,7 +22,7 @@ from sitcalc.evaluate.particles.drawing import stream
 from sitcalc.evaluate.particles.estimates import Measure, averaged, log_total
 from sitcalc.evaluate.particles.filter import Filter
 from sitcalc.evaluate.particles.schedule import in_order
-from sitcalc.evaluate.particles.survey import Survey
+from sitcalc.evaluate.particles.survey import Survey, TooRare
 from sitcalc.evaluate.steps import Run
 from sitcalc.terms import TRUE, Term
 from sitcalc.values import Value
@@ -97,6 +98,8 @@ class Particles(Block):
     def _refined(self, question: Callable[[Survey], Measure]) -> Estimate:
         """A tolerance may take more samples than can be held, so those are asked and let go."""
         source, tolerance = self._source, self._settings.tolerance
+        if tolerance is not None and isinstance(source, Batches):
+            _refuse_if_hopeless(question, source, tolerance)
         measures = [question(self._survey)]
         while tolerance is not None and (so_far := averaged(measures)).error() > tolerance:
             if isinstance(source, Filter):
@@ -107,6 +110,18 @@ class Particles(Block):
                 raise _out_of_reach(tolerance, so_far.error(repeats))
             measures.append(question(Survey(source.pooled(count, len(measures)))))
         return averaged(measures).estimate()
+
+
+def _refuse_if_hopeless(
+    question: Callable[[Survey], Measure], batches: Batches, tolerance: float
+) -> None:
+    """The first batch foretells the error closely enough to spare the others."""
+    with suppress(TooRare):
+        best = question(Survey(batches.first.population)).error(
+            budget.MOST_WORK // batches.cost + 1
+        )
+        if best > 1.5 * tolerance:
+            raise _out_of_reach(tolerance, best)
 
 
 def _out_of_reach(tolerance: float, best: float) -> LimitExceeded:

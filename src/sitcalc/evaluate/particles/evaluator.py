@@ -143,7 +143,7 @@ class Evaluator:
                     raise
                 if (holds := self._only(undecided, part, Evaluator.truths)) is None:
                     continue
-            if not holds.ndim and holds != neutral and part in self._columns:
+            if not holds.ndim and holds != neutral:
                 return truth(not neutral)
             undecided = undecided & (holds if neutral else ~holds)
         result = undecided if neutral else ~undecided

@@ -17,10 +17,9 @@ from sitcalc.evaluate.operations import Assign, Draw, Forbid, Observe, Operation
 from sitcalc.evaluate.particles import columns
 from sitcalc.evaluate.particles.columns import Column, Mask
 from sitcalc.evaluate.particles.evaluator import Evaluator
-from sitcalc.terms import FALSE, ONE, TRUE, ZERO, Term, apply, const, substitute, var
+from sitcalc.terms import FALSE, ONE, TRUE, ZERO, Term, apply, substitute, var
 
 _UNKNOWN, _TARGET = var("?unknown"), var("?target")
-_NUDGED = _UNKNOWN * const(1.001) + const(0.001)
 
 
 class Record(NamedTuple):
@@ -83,13 +82,12 @@ def solve(
             continue
         then = Evaluator(known, now.count, now.meter)
         is_free = columns.varying(drawn)
-        is_moved = is_free & (
-            then.floats(substitute(read, {"?unknown": _NUDGED})) != then.floats(read)
-        )
+        is_moved = is_free & _moves(read, then)
         if np.any(wanted & columns.varying(now.column(term)) & ~is_moved):
             continue
         values = then.column(apply("if", inverse.exists, inverse.value, _UNKNOWN))
-        before = Evaluator({**inputs, _UNKNOWN.label: values}, now.count, now.meter)
+        numbers = np.broadcast_to(columns.loose_floats(values), now.count)
+        before = Evaluator({**inputs, _UNKNOWN.label: numbers}, now.count, now.meter)
         logs = _log_density(draw, before) + np.log(abs(then.floats(inverse.slope)))
         logs = np.where(wanted & is_free & then.truths(inverse.exists), logs, -np.inf)
         return Solution(place, values, logs, inverse.exists is TRUE and bool(np.all(is_free)))
@@ -120,6 +118,15 @@ def _continuous_draws(past: Sequence[Record]) -> Iterator[tuple[int, tuple[Draw,
     for place, (operation, inputs, drawn) in reversed(list(enumerate(past))):
         if isinstance(operation, Draw) and columns.varying(drawn).any():
             yield place, (operation, inputs, drawn)
+
+
+def _moves(read: Term, then: Evaluator) -> Any:
+    """Where the term that is read changes with the unknown."""
+    drawn = then.column(_UNKNOWN)
+    nudged = 1.001 * columns.loose_floats(drawn) + 0.001
+    nudged = columns.select(columns.varying(drawn), [drawn, nudged])
+    other = Evaluator({**then.variables, _UNKNOWN.label: nudged}, then.count, then.meter)
+    return columns.loose_floats(other.column(read)) != columns.loose_floats(then.column(read))
 
 
 def _log_density(draw: Draw, evaluator: Evaluator) -> Any:

@@ -26,6 +26,10 @@ from sitcalc.values import Value, to_float
 _THRESHOLDS_BEFORE_SORTING = 4
 
 
+class TooRare(LimitExceeded):
+    """Too few samples satisfy a condition."""
+
+
 class Survey:
     """Only the samples with the fewest density factors take part."""
 
@@ -45,7 +49,7 @@ class Survey:
             whole, holds = self.population, np.broadcast_to(holds, now.count)
             part = whole.holding({}).take(np.flatnonzero(holds))
             if not len(part) or min(part.effective, part.ancestors) < FEWEST:
-                raise LimitExceeded(
+                raise TooRare(
                     f"of {now.count:,} samples, too few satisfy the condition to answer from"
                 )
             independent = max(whole.independent * part.effective / whole.effective, part.ancestors)
