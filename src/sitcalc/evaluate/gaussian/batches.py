@@ -12,11 +12,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sitcalc.evaluate.arrays import Floats, Integers
-from sitcalc.evaluate.gaussian.normal import EPSILON, Evidence, Link, Normal, triangular
+from sitcalc.evaluate.gaussian.factors import EPSILON, triangular
+from sitcalc.evaluate.gaussian.normal import Evidence, Link, Normal
 from sitcalc.limits import check_deadline
 
 # Joining stops short of links that magnify their input, or their noise, by more than this.
 _MOST_GAIN = 1e5
+
+# A factorisation costs about the same for any number of rows up to this.
+_FEW = 6
 
 
 class Chain(NamedTuple):
@@ -36,6 +40,14 @@ class Chain(NamedTuple):
 
 
 def filtered(normal: Normal, chain: Chain) -> tuple[Normal, Evidence]:
+    """Rounding in a joined link can pass for news about what is still vague. Then none is used."""
+    result, evidence = _applied(normal, _joined(chain))
+    if result.skew - normal.skew > _MOST_GAIN**2:
+        return _applied(normal, chain)
+    return result, evidence
+
+
+def _joined(chain: Chain) -> Chain:
     size = chain.size
     limit = _MOST_GAIN * max(1.0, _largest(chain.matrices[:, :size, :size]))
     while len(chain.kinds) > 1:
@@ -47,6 +59,10 @@ def filtered(normal: Normal, chain: Chain) -> tuple[Normal, Evidence]:
         if not _largest(joined.matrices[:, :size, :size]) < limit:
             break
         chain = joined
+    return chain
+
+
+def _applied(normal: Normal, chain: Chain) -> tuple[Normal, Evidence]:
     log, error = chain.evidence
     for kind, offset in zip(chain.kinds.tolist(), chain.offsets, strict=True):
         check_deadline()
@@ -64,7 +80,7 @@ def _link(chain: Chain, matrix: Floats, offset: Floats, normal: Normal) -> Link:
     blur[:size] = chain.peaks[:-1]
     blur *= np.sqrt(chain.span.bit_length())
     blur[:size] += chain.span * compounded
-    return Link(matrix, offset, size, blur=blur)
+    return Link(matrix, offset, size, blur=blur, is_joined=chain.span > 1)
 
 
 def _paired(chain: Chain) -> Chain:
@@ -101,7 +117,7 @@ def _compressed(chain: Chain) -> Chain:
     """The same links with at most `size` readings and noises each, once those have piled up."""
     size, matrices, kinds, offsets = chain[:4]
     count, readings, noises = len(matrices), matrices.shape[1] - size, matrices.shape[2] - size
-    if max(readings, noises) <= max(size, 6):
+    if max(readings, noises) <= max(size, _FEW):
         return chain
     # One triangle holds the spread of the readings, the gain, and the noise that is left.
     stacked = np.zeros((count, readings + size, noises + readings))
@@ -113,18 +129,22 @@ def _compressed(chain: Chain) -> Chain:
     left = triangle[:, readings:, readings:]
     whiten = np.linalg.inv(spread)
     seen = whiten @ matrices[:, size:, :size]
-    # A rotation gathers all that the readings say about the input in `size` of them.
-    rotation, gathered = np.linalg.qr(seen, mode="complete")
-    kept = min(size, readings)
+    kept, gathered, rotated = min(size, readings), seen, whiten
+    if readings > size:
+        # A rotation gathers all that the readings say about the input in `size` of them.
+        rotation, gathered = np.linalg.qr(seen, mode="complete")
+        rotated = rotation.mT @ whiten
     result = np.zeros((count, size + kept, size + left.shape[2]))
     result[:, :size, :size] = matrices[:, :size, :size] - gain @ seen
     result[:, :size, size:] = left
     result[:, size:, :size] = gathered[:, :kept]
-    effects = np.concatenate([-gain, rotation.mT], axis=1) @ whiten
+    effects = np.concatenate([-gain @ whiten, rotated], axis=1)
     moved = _times(effects, kinds, offsets[:, size:])
     moved[:, :size] += offsets[:, :size]
-    peaks = np.maximum(chain.peaks, peaks_of(offsets, size))
-    peaks[:-1] = np.maximum(peaks[:-1], np.abs(stacked[:, readings:]).max(axis=(0, 2)))
+    data = np.abs(offsets.T, order="C").max(axis=1)
+    sizes = np.abs(effects).max(axis=0) @ data[size:]
+    outputs = sizes[:size] + data[:size] + np.abs(triangle[:, readings:]).sum(axis=2).max(axis=0)
+    peaks = np.maximum(chain.peaks, np.append(outputs, sizes[size:].max(initial=0.0)))
     evidence = _with_misfits(chain, spread, moved[:, size + kept :], peaks[-1])
     return Chain(size, result, kinds, moved[:, : size + kept], peaks, chain.span, evidence)
 
@@ -132,13 +152,8 @@ def _compressed(chain: Chain) -> Chain:
 def _with_misfits(chain: Chain, spread: Floats, misfits: Floats, peak: float) -> Evidence:
     widths = np.log(np.abs(spread.diagonal(axis1=1, axis2=2))).sum(axis=1)
     log = -float(widths[chain.kinds].sum() + np.square(misfits).sum() / 2)
-    error = 4 * EPSILON * (float(np.abs(misfits).sum()) * peak + 8 * abs(log) + misfits.size)
+    error = 8 * EPSILON * (float(np.abs(misfits).sum()) * peak + 8 * abs(log) + misfits.size)
     return Evidence(chain.evidence.log + log, chain.evidence.error + error)
-
-
-def peaks_of(offsets: Floats, size: int) -> Floats:
-    by_row = np.abs(offsets.T, order="C").max(axis=1)
-    return np.append(by_row[:size], by_row[size:].max(initial=0.0))
 
 
 def _distinct(codes: Integers, limit: int) -> tuple[Integers, Integers]:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Set
 from typing import Any
 
+from sitcalc.evaluate.forms import is_affine, linear
 from sitcalc.terms import ONE, ZERO, Term, apply, postorder, rebuild, var
 from sitcalc.values import is_rational, to_float
 
@@ -18,7 +19,10 @@ COMPARISONS = frozenset(["=", "\\=", "<", "=<", ">", ">="])
 
 def affine(term: Term, reals: Set[str]) -> Form | None:
     """`term` as a form whose coefficients mention none of `reals`, if it is one."""
-    return _forms([term], reals)[term]
+    parts = {part: scale for part, scale in linear(term, reals).items() if scale is not ZERO}
+    if not is_affine(parts):
+        return None
+    return {CONSTANT if part is ONE else part.label: scale for part, scale in parts.items()}
 
 
 def as_term(form: Form) -> Term:
@@ -48,10 +52,6 @@ def varies(form: Form) -> bool:
     return any(name != CONSTANT for name in form)
 
 
-def scaled(form: Form, change: Callable[[Term], Term]) -> Form:
-    return {name: new for name, old in form.items() if (new := change(old)) is not ZERO}
-
-
 def with_forms(
     terms: Iterable[Term], reals: Set[str], stand_in: Callable[[Form], Term]
 ) -> list[Term]:
@@ -76,35 +76,3 @@ def with_forms(
         return rebuild(term, [visit(arg) for arg in term.args])
 
     return [visit(term) for term in terms]
-
-
-def _forms(terms: Iterable[Term], reals: Set[str]) -> dict[Term, Form | None]:
-    found: dict[Term, Form | None] = {}
-    for node in postorder(terms, lambda node: not reals.isdisjoint(node.names)):
-        if reals.isdisjoint(node.names):
-            found[node] = {} if node is ZERO else {CONSTANT: node}
-        elif node.op == "var":
-            found[node] = {node.label: ONE}
-        else:
-            parts = [form for arg in node.args if (form := found[arg]) is not None]
-            found[node] = _combined(node.op, parts) if len(parts) == len(node.args) else None
-    return found
-
-
-def _combined(op: str, parts: list[Form]) -> Form | None:
-    if op in ("-", "neg"):
-        op, parts = "+", [*parts[:-1], scaled(parts[-1], Term.__neg__)]
-    if op == "+":
-        summands: dict[str, list[Term]] = {}
-        for part in parts:
-            for name, coefficient in part.items():
-                summands.setdefault(name, []).append(coefficient)
-        sums = {name: apply("+", *terms) for name, terms in summands.items()}
-        return {name: total for name, total in sums.items() if total is not ZERO}
-    if op == "*":
-        *fixed, last = sorted(parts, key=varies)
-        factor = apply("*", *(part.get(CONSTANT, ZERO) for part in fixed))
-        return None if any(map(varies, fixed)) else scaled(last, factor.__mul__)
-    if op == "/" and not varies(parts[1]):
-        return scaled(parts[0], lambda coefficient: coefficient / parts[1].get(CONSTANT, ZERO))
-    return None

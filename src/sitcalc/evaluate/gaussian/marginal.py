@@ -24,9 +24,10 @@ from sitcalc.evaluate.block import (
 from sitcalc.evaluate.breaks import Piece
 from sitcalc.evaluate.distributions import branches
 from sitcalc.evaluate.gaussian.combinations import combinations
+from sitcalc.evaluate.gaussian.factors import EPSILON, triangular
 from sitcalc.evaluate.gaussian.forms import CONSTANT, affine, as_term, degree, varies, with_forms
 from sitcalc.evaluate.gaussian.moves import number
-from sitcalc.evaluate.gaussian.normal import EPSILON, LOG_ROOT_TAU, triangular
+from sitcalc.evaluate.gaussian.normal import LOG_ROOT_TAU
 from sitcalc.evaluate.gaussian.rows import Row
 from sitcalc.evaluate.gaussian.tails import log_mass, log_sum, log_tail
 from sitcalc.evaluate.operations import Draw
@@ -111,8 +112,12 @@ class Marginal:
             return {tuple(value_of(term, {}) for term in self.terms): 1.0}
         if any(varies(affine(term, set(self.names)) or {}) for term in self.terms):
             return {}
-        if len(self.names) > 1:
-            return self._delegated(lambda block, terms: block.atoms(terms))
+        if len(self.names) == 1:
+            with suppress(Unsuited):
+                return self._atoms_on_a_line()
+        return self._delegated(lambda block, terms: block.atoms(terms))
+
+    def _atoms_on_a_line(self) -> dict[tuple[Value, ...], float]:
         found: dict[tuple[Value, ...], float] = {}
         for piece in self._combinations.pieces:
             if not any(term.names for term in piece.terms):
@@ -222,11 +227,7 @@ class Marginal:
             if error <= 0.99 * aim:
                 share, doubt = (1.0, 0.0) if self.terms[1] is TRUE else _wilson(kept, drawn)
                 return Answer(Estimate(chance, error, "sampling"), math.log(share), doubt / share)
-            if (
-                kept > 1000
-                and min(hits, kept - hits) > 100
-                and drawn * (error / aim) ** 2 > 2 * _MOST_SAMPLES
-            ):
+            if hits > 100 and drawn * (error / aim) ** 2 > 2 * _MOST_SAMPLES:
                 break
         raise Unsuited("sampling cannot reach the tolerance")
 

@@ -24,10 +24,10 @@ from sitcalc.evaluate.block import (
 )
 from sitcalc.evaluate.distributions import Law
 from sitcalc.evaluate.families import ALL_REALS
+from sitcalc.evaluate.gaussian.factors import EPSILON
 from sitcalc.evaluate.gaussian.marginal import Answer, Marginal
-from sitcalc.evaluate.gaussian.normal import EPSILON
 from sitcalc.evaluate.gaussian.plans import NORMAL
-from sitcalc.evaluate.gaussian.rows import BLANK, Row, advanced, fewest_densities
+from sitcalc.evaluate.gaussian.rows import BLANK, Row, advanced, check_cut, fewest_densities
 from sitcalc.evaluate.gaussian.tails import log_sum
 from sitcalc.evaluate.operations import Draw
 from sitcalc.evaluate.steps import Run, Step
@@ -70,13 +70,13 @@ class Gaussian(Block):
     @_or_unsuited
     def after(self, run: Run) -> Gaussian:
         block = Gaussian(advanced(self._rows, run), self._settings)
-        if not block._cut <= min(AIM, self._settings.tolerance or AIM) / 10:
-            raise Unsuited("the worlds beyond a guard may have gained weight")
+        check_cut(block._live, min(AIM, self._settings.tolerance or AIM))
         return block
 
     def log_weight(self) -> Estimate:
         errors = (share * row.weight.error for row, share in self._shares)
-        error = sum(errors) + 2 * self._cut + 2 * EPSILON * abs(self._log_total)
+        cut = math.exp(self._log_cut - self._log_total)
+        error = sum(errors) + 2 * cut + 2 * EPSILON * abs(self._log_total)
         return Estimate(self._log_total, error, "closed-form")
 
     @_or_unsuited
@@ -140,10 +140,6 @@ class Gaussian(Block):
     @cached_property
     def _log_cut(self) -> float:
         return log_sum([row.log_cut for row in self._live])
-
-    @property
-    def _cut(self) -> float:
-        return math.exp(min(self._log_cut - self._log_total, 0.0))
 
     @property
     def _shares(self) -> list[tuple[Row, float]]:

@@ -116,7 +116,7 @@ class Rows:
         offsets = [form.get(CONSTANT, ZERO) for form in forms]
         self.coefficients = Coefficients([*entries, *offsets, log_weight])
         self._varying = int(np.searchsorted(self.coefficients.places, len(entries)))
-        self.has_fixed_matrix = not self._varying
+        self.numbers_each = 1 + len(forms) * (len(sources) if self._varying else 4)
 
     def at(self, run: Run, position: int, world: World) -> tuple[Floats, Floats, float]:
         numbers = self.coefficients.at(run, position, world)
@@ -173,6 +173,10 @@ class Move:
     def inputs(self) -> int:
         """How many of the sources are coordinates; the noises follow them."""
         return sum(name[0] != "~" for name in self.sources)
+
+    @property
+    def noises(self) -> int:
+        return len(self.sources) - self.inputs
 
     @cached_property
     def keeps_rank(self) -> bool:

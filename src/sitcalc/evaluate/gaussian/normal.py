@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,8 +10,18 @@ import numpy as np
 
 from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.gaussian.factors import (
+    EPSILON,
+    MOST_RATIO,
+    Factor,
+    is_wide,
+    lengths,
+    narrowed,
+    reflected,
+    triangular,
+    wide_product,
+)
 
-EPSILON = sys.float_info.epsilon
 LOG_ROOT_TAU = math.log(math.tau) / 2
 
 
@@ -21,7 +30,7 @@ class Link(NamedTuple):
 
     The first `outputs` rows are the new coordinates. Each further row r weighs its world by
     exp(-r^2 / 2), except for the last `exact` ones, which are seen to be 0. `blur` is the error
-    that each row has already, in units of `EPSILON`.
+    that each row has already, in units of `EPSILON`, as it does if it `is_joined` from many steps.
     """
 
     matrix: Floats
@@ -29,6 +38,7 @@ class Link(NamedTuple):
     outputs: int
     exact: int = 0
     blur: Floats | float = 0.0
+    is_joined: bool = False
 
 
 class Evidence(NamedTuple):
@@ -40,14 +50,16 @@ class Normal(NamedTuple):
     """The law of `mean + factor @ noise`. No covariance is formed, so none can cancel.
 
     Rounding is filtered like one more source of noise, whose covariance is `doubt`, in units of
-    `EPSILON`: what the readings correct, it forgets too. The errors of the `steps` so far may all
-    point one way, which by Cauchy and Schwarz makes their sum at most sqrt(steps) times as large.
+    `EPSILON`: what the readings correct, it forgets too. `skew` is the same for errors that are
+    relative to the deviation in any direction. The errors of the `steps` so far may all point one
+    way, which by Cauchy and Schwarz makes their sum at most sqrt(steps) times as large.
     """
 
     mean: Floats
-    factor: Floats
+    factor: Factor
     doubt: Floats
-    steps: int
+    skew: float = 0.0
+    steps: int = 0
 
     def through(self, link: Link) -> tuple[Normal, Evidence]:
         normal = self._mapped(link)
@@ -55,79 +67,89 @@ class Normal(NamedTuple):
         for done in range(len(link.offset) - link.outputs):
             normal, evidence = normal._given_last(is_exact=done < link.exact)
             log, error = log + evidence.log, error + evidence.error
-        return normal._narrowed(), Evidence(log, error)
+        if is_wide(normal.factor):
+            normal = normal._replace(skew=normal.skew + self._exposure(link, normal) ** 2)
+        return normal._tidied(), Evidence(log, error)
 
-    def joint(self, matrix: Floats, offset: Floats | float = 0.0) -> tuple[Floats, Floats, Floats]:
-        """The mean and a factor of `matrix @ (x, noise) + offset`, and how wrong each row may be."""
-        mean, factor, doubt, steps = self._mapped(Link(matrix, np.asarray(offset), len(matrix)))
-        variance = np.abs(doubt.diagonal()) + steps * np.einsum("ij,ij->i", factor, factor)
-        return mean, factor, 2 * EPSILON * np.sqrt(steps * variance)
+    def joint(self, matrix: Floats, offset: Floats | None = None) -> tuple[Floats, Floats, Floats]:
+        """The mean and a factor of `matrix @ (x, noise) + offset`, and each row's error."""
+        link = Link(matrix, np.zeros(len(matrix)) if offset is None else offset, len(matrix))
+        mean, factor, doubt, skew, steps = self._mapped(link)
+        factor = np.asarray(factor, float)
+        variance = np.abs(doubt.diagonal()) + skew * (factor * factor).sum(axis=1)
+        return mean, factor, np.sqrt(variance * (steps * 4 * EPSILON**2))
 
     def only(self, places: Sequence[int]) -> Normal:
         kept = np.array(places, np.intp)
-        return Normal(self.mean[kept], self.factor[kept], self.doubt[kept][:, kept], self.steps)
+        return Normal(self.mean[kept], self.factor[kept], self.doubt[kept][:, kept], *self[3:])
 
     def _mapped(self, link: Link) -> Normal:
         count = len(self.mean)
-        transition = link.matrix[:, :count]
+        transition, noise = link.matrix[:, :count], link.matrix[:, count:]
         sizes = np.abs(transition)
-        carried = transition @ self.factor
-        cancelled = (sizes @ np.abs(self.factor) - np.abs(carried)).sum(axis=1)
+        factor, cancelled, skew = self._carried(transition, sizes, noise, link)
         rounding = sizes @ np.abs(self.mean) + np.abs(link.offset) + cancelled + link.blur
         doubt = transition @ self.doubt @ transition.T
         doubt.flat[:: len(doubt) + 1] += rounding * rounding
-        factor = np.concatenate([carried, link.matrix[:, count:]], axis=1)
-        return Normal(transition @ self.mean + link.offset, factor, doubt, self.steps + 1)
+        mean = transition @ self.mean + link.offset
+        return Normal(mean, factor, doubt, self.skew + skew * skew, self.steps + 1)
+
+    def _carried(
+        self, transition: Floats, sizes: Floats, noise: Floats, link: Link
+    ) -> tuple[Factor, Floats, float]:
+        """The new factor, what cancelled in each row of it, and the worst share of a row that did.
+
+        Floats do unless a row cancels, or a reading is far sharper than what was known before.
+        """
+        if not link.exact and not is_wide(self.factor):
+            factor = np.concatenate([transition @ self.factor, noise], axis=1)
+            left = np.abs(factor).sum(axis=1)
+            whole = sizes @ np.abs(self.factor).sum(axis=1) + np.abs(noise).sum(axis=1)
+            scales = [*left.tolist()[: link.outputs], *[1.0] * (len(left) - link.outputs)]
+            ratios = [a / (b + 1e-300) for a, b in zip(whole.tolist(), scales, strict=True)]
+            if (worst := max(ratios, default=0.0)) < MOST_RATIO:
+                return factor, whole - left, 1 + worst
+        return *wide_product(transition, self.factor, noise), 1.0
 
     def _given_last(self, is_exact: bool) -> tuple[Normal, Evidence]:
-        """The other coordinates, given a reading of 0 for the last one.
-
-        A reflection turns all the noise in the reading into one column, which the reading then
-        fixes. That column is the largest, so a vague prior is cut out rather than subtracted.
-        """
-        row, rest, own = self.factor[-1], self.factor[:-1], 0.0 if is_exact else 1.0
-        entries = row.tolist()
-        spread = math.hypot(own, *entries)
+        """The other coordinates, given a reading of 0 for the last one."""
+        factor, along, spread = reflected(self.factor, 0.0 if is_exact else 1.0)
         if not 1e-150 < spread < 1e150:
             raise Unsuited("a deviation is out of the range of floats")
-        largest = max(entries, key=abs, default=0.0)
-        along = rest @ (row / spread)
-        if abs(largest) > own:
-            pivot = entries.index(largest)
-            entries[pivot] = own
-            sign = math.copysign(1.0, largest)
-            share = (along + sign * rest[:, pivot]) / (spread + abs(largest))
-            factor = rest - share[:, None] * row
-            factor[:, pivot] = share * own
-        else:
-            share = along / (spread + own)
-            factor = rest - share[:, None] * row
         surprise = float(self.mean[-1]) / spread
         shift = along * surprise
-        rounding = np.abs(shift) + np.abs(share) * (math.hypot(*entries) * (1 + abs(surprise)))
-        doubt = _corrected(self.doubt, along / spread, rounding)
+        doubt = _corrected(self.doubt, along / spread, shift)
         log = -surprise * surprise / 2 - math.log(spread) - (LOG_ROOT_TAU if is_exact else 0.0)
-        drift = math.sqrt(abs(self.doubt[-1, -1]) * self.steps) / spread
-        error = 2 * EPSILON * ((1 + abs(surprise)) * drift + 4 * abs(log) + 4)
-        return Normal(self.mean[:-1] - shift, factor, doubt, self.steps), Evidence(log, error)
+        drift = math.sqrt((abs(self.doubt[-1, -1]) / spread**2 + self.skew) * self.steps)
+        error = 8 * EPSILON * ((1 + abs(surprise)) * drift + 2 * abs(log) + 2)
+        skew = self.skew + 4 * surprise * surprise
+        return Normal(self.mean[:-1] - shift, factor, doubt, skew, self.steps), Evidence(log, error)
 
-    def _narrowed(self) -> Normal:
+    def _exposure(self, link: Link, after: Normal) -> float:
+        """How far rounded coefficients may have turned the readings towards what stays vague.
+
+        Those of `x - y` round alike, so they keep their direction.
+        """
+        sizes = np.abs(link.matrix[link.outputs : len(link.offset) - link.exact, : len(self.mean)])
+        if not link.is_joined:
+            largest = sizes.max(axis=1, initial=0.0, keepdims=True)
+            sizes = sizes[((sizes > 0) & (sizes < largest)).any(axis=1)]
+        vaguest = lengths(after.factor.astype(float)).max(initial=0.0)
+        return float((sizes @ lengths(self.factor.astype(float)).clip(max=vaguest)).sum())
+
+    def _tidied(self) -> Normal:
         """The same law with a square factor, once the columns have piled up."""
         count, columns = self.factor.shape
+        if is_wide(self.factor):
+            return self._replace(factor=narrowed(self.factor))
         if columns <= 2 * count + 8:
             return self
-        squares = self.factor * self.factor
-        largest_first = np.argsort(-squares.sum(axis=0))
+        largest_first = np.argsort(-lengths(self.factor.T))
         factor = triangular(self.factor[:, largest_first])
-        return Normal(self.mean, factor, self.doubt + np.diag(squares.sum(axis=1)), self.steps)
+        return self._replace(factor=factor, doubt=self.doubt + np.diag(lengths(factor) ** 2))
 
 
-NOTHING = Normal(np.zeros(0), np.zeros((0, 0)), np.zeros((0, 0)), 0)
-
-
-def triangular(factor: Floats) -> Floats:
-    """A lower triangular factor of the same covariance; for a stack of factors, a stack."""
-    return np.asarray(np.linalg.qr(factor.mT, mode="r")).mT
+NOTHING = Normal(np.zeros(0), np.zeros((0, 0)), np.zeros((0, 0)))
 
 
 def _corrected(doubt: Floats, gain: Floats, rounding: Floats) -> Floats:

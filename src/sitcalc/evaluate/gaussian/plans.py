@@ -8,15 +8,17 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from typing import Any
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.distributions import Branch, Law
-from sitcalc.evaluate.families import ALL_REALS, FAMILIES, at_most, equal, less
+from sitcalc.evaluate.families import ALL_REALS, FAMILIES, equal, less
 from sitcalc.evaluate.gaussian.choices import Choices, Oracle, Test
 from sitcalc.evaluate.gaussian.forms import varies
 from sitcalc.evaluate.gaussian.moves import Layout, Move
 from sitcalc.evaluate.gaussian.paths import Path
+from sitcalc.evaluate.gaussian.weights import bells
 from sitcalc.evaluate.operations import (
     Assign,
     Draw,
@@ -239,37 +241,13 @@ class _Tracer:
             for weighed in self._weigh(path, first):
                 yield from self._weigh(weighed, rest)
         elif op == "exp":
-            yield self._exponent(path, args[0], ONE)
+            misfits, rest = bells(args[0], path, self._holds)
+            yield reduce(self._read, misfits, path.times(apply("exp", rest)))
         elif op == "if" and args[2] is ZERO:
             for kept in self._require(path, args[0]):
                 yield from self._weigh(kept, args[1])
         else:
             raise Unsuited("a weight is not a normal density")
-
-    def _exponent(self, path: Path, term: Term, scale: Term) -> Path:
-        """Weigh by exp(scale * term), where that is a sum of negative squares."""
-        op, args = term.op, term.args
-        real = [arg for arg in args if not path.is_exact(arg)]
-        if path.is_exact(term):
-            return path.times(apply("exp", scale * term))
-        if op in ("+", "-", "neg"):
-            weighed = path
-            for place, arg in enumerate(args):
-                sign = -scale if op != "+" and place == len(args) - 1 else scale
-                weighed = self._exponent(weighed, arg, sign)
-            return weighed
-        if op == "/" and real == [args[0]]:
-            return self._exponent(path, args[0], scale / args[1])
-        if op == "*":
-            scale = apply("*", scale, *filter(path.is_exact, args))
-            if len(real) == 1:
-                return self._exponent(path, real[0], scale)
-        is_square = (
-            real == [real[0]] * 2 if op == "*" and real else op == "**" and args[1] is const(2)
-        )
-        if is_square and self._holds(at_most(scale, ZERO)):
-            return self._read(path, real[0] * apply("sqrt", -2 * scale))
-        raise Unsuited("a weight is not a normal density")
 
     def _likely(self, path: Path, formula: Term) -> Term:
         verdict = Choices(path, self.ask, use_guards=True).decided(formula)

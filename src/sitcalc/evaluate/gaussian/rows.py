@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.block import Unsuited, forbidden, no_world
+from sitcalc.evaluate.block import AIM, Unsuited, Violation, forbidden, no_world
 from sitcalc.evaluate.gaussian.choices import Test
+from sitcalc.evaluate.gaussian.factors import EPSILON
 from sitcalc.evaluate.gaussian.moves import Guard, Layout, Move, World
-from sitcalc.evaluate.gaussian.normal import EPSILON, NOTHING, Evidence, Link, Normal
+from sitcalc.evaluate.gaussian.normal import NOTHING, Evidence, Link, Normal
 from sitcalc.evaluate.gaussian.plans import MOST_ROWS, plan_for
 from sitcalc.evaluate.gaussian.stretches import SHORTEST, Stretch
 from sitcalc.evaluate.gaussian.support import Flat, is_zero
@@ -23,6 +24,8 @@ from sitcalc.terms import value_of
 
 # A guard is far away at this many deviations, beyond which there is less than 1e-12.
 _FAR = 7.1
+
+_MANY_ROWS = 32
 
 
 class Row(NamedTuple):
@@ -52,27 +55,52 @@ class Row(NamedTuple):
 BLANK = Row(Layout(), {}, NOTHING)
 
 
-def advanced(rows: Iterable[Row], run: Run) -> list[Row]:
+def advanced(rows: list[Row], run: Run) -> list[Row]:
     """Each row runs ahead alone as far as it can, and waits for the others where it may split."""
     order = run.order.tolist()
-    waiting = {0: list(rows)}
-    ends: list[tuple[int, Operation]] = []
+    waiting = {0: rows}
+    last: tuple[int, Operation] | None = None
     while waiting and (position := min(waiting)) < len(order):
-        for row in _merged(waiting.pop(position)):
+        here = _merged(waiting.pop(position))
+        if position and not waiting:
+            check_cut(fewest_densities(here), AIM)
+        for row in here:
             check_deadline()
             if len(order) - position >= SHORTEST and run.index[position] != START:
                 stretch = Stretch(run, order, position, row.layout, row.values)
-                if stretch.moves:
+                if stretch.end - position >= SHORTEST:
                     waiting.setdefault(stretch.end, []).append(_across(row, stretch))
                     continue
-            for outcome in _outcomes(row, run, position):
+            try:
+                outcomes = list(_outcomes(row, run, position))
+            except Violation:
+                if row.densities > _fewest(advanced(rows, run.part(slice(position)))):
+                    raise Unsuited("an axiom is at fault in worlds that are outweighed") from None
+                raise
+            for outcome in outcomes:
                 if isinstance(outcome, Row):
                     waiting.setdefault(position + 1, []).append(outcome)
                 else:
-                    ends = [(position, outcome)]
-    if not waiting:
-        raise no_world(run, *ends[0])
+                    last = position, outcome
+        if len(here) >= _MANY_ROWS and position + 1 in waiting:
+            _refuse_explosion(len(here), len(_merged(waiting[position + 1])), order, position)
+    if last and not waiting:
+        raise no_world(run, *last)
     return _merged(waiting[len(order)])
+
+
+def check_cut(rows: list[Row], aim: float) -> None:
+    log_cut = log_sum([row.log_cut for row in rows])
+    if log_cut > -math.inf and log_cut - log_sum([r.weight.log for r in rows]) > math.log(aim / 10):
+        raise Unsuited("the worlds beyond a guard may have gained weight")
+
+
+def _refuse_explosion(before: int, after: int, order: list[int], position: int) -> None:
+    """A step that multiplies the rows will pass the limit, if it comes often enough."""
+    if after > 1.7 * before:
+        repeats = order[position + 1 :].count(order[position])
+        if repeats * math.log(after / before) > math.log(MOST_ROWS / after):
+            raise Unsuited("there are too many modes")
 
 
 def _across(row: Row, stretch: Stretch) -> Row:
@@ -182,5 +210,9 @@ def _sum_of(rows: list[Row]) -> Row:
 
 
 def fewest_densities(rows: list[Row]) -> list[Row]:
-    fewest = min(row.densities for row in rows)
+    fewest = _fewest(rows)
     return [row for row in rows if row.densities == fewest]
+
+
+def _fewest(rows: list[Row]) -> int:
+    return min(row.densities for row in rows)

@@ -1,0 +1,205 @@
+"""Generated linear-Gaussian theories, against a textbook Kalman filter at 400 bits."""
+
+import random
+
+import gmpy2
+import numpy as np
+import pytest
+from gmpy2 import mpfr
+from support import cases, only, theory
+
+import sitcalc
+
+
+@pytest.fixture(autouse=True)
+def gaussian_alone():
+    with only("Gaussian"), gmpy2.context(precision=400):
+        yield
+
+
+def wide(numbers):
+    return np.vectorize(lambda number: mpfr(str(number)), otypes=[object])(numbers)
+
+
+class Kalman:
+    def __init__(self, means, deviations):
+        self.mean, self.covariance = wide(means), np.diag(wide(deviations) ** 2)
+        self.log_evidence = 0
+
+    def move(self, transition, noise, shift=0):
+        self.mean = transition @ self.mean + shift
+        self.covariance = transition @ self.covariance @ transition.T + noise @ noise.T
+
+    def read(self, row, deviation, value):
+        across = self.covariance @ row
+        variance, miss = row @ across + wide(deviation) ** 2, wide(value) - row @ self.mean
+        self.mean = self.mean + across * (miss / variance)
+        self.covariance = self.covariance - np.outer(across, across) / variance
+        self.log_evidence -= (miss**2 / variance + gmpy2.log(2 * gmpy2.const_pi() * variance)) / 2
+
+    def question(self, weights, names):
+        """A formula whose belief is not near 0 or 1, and that belief."""
+        row = wide(weights)
+        mean, deviation = row @ self.mean, gmpy2.sqrt(row @ self.covariance @ row)
+        limit = float(mean + deviation / 2)
+        belief = gmpy2.erfc((mean - wide(limit)) / deviation / gmpy2.sqrt(2)) / 2
+        return f"{combination(weights, names)} =< {limit!r}", float(belief)
+
+
+def combination(weights, names):
+    return " + ".join(f"({w:.12f}) * {name}" for w, name in zip(weights, names, strict=True))
+
+
+def generated(seed, length):
+    """Each kind of move has a time step and a control, each sensor a deviation as argument."""
+    rng = np.random.default_rng(seed)
+    size = int(rng.integers(1, 5))
+    names = [f"x{i}" for i in range(size)]
+    means, deviations = rng.integers(-9, 9, size), rng.choice([0, 0.5, 30], size)
+    deviations[0] = 2
+    rates = (rng.normal(0, 0.2, (size, size)) - 0.5 * np.eye(size)).round(2)
+    pushes, rows = (rng.uniform(0.1, 1, (n, size)).round(2) for n in (1, 2))
+    lines = ["action(go(_, _, _)).", "noise(go(T, _, W), W, normal(0, 0.4 * T))."]
+    for i, name in enumerate(names):
+        change = f"T * ({combination(rates[i], names)}) + {pushes[0, i]} * (W + U)"
+        lines += [f"fluent({name}).", f"prior({name}, normal({means[i]}, {deviations[i]}))."]
+        lines += [f"ssa({name}, go(T, U, W), {name} + {change})."]
+    for k, row in enumerate(rows):
+        lines += [f"action(see{k}(_, _))."]
+        lines += [f"reading(see{k}(S, Z), Z, normal({combination(row, names)}, S))."]
+    kalman, history = Kalman(means, deviations), []
+    is_regular = seed % 2
+    for _ in range(length):
+        kind, scale = rng.integers(3), 0.5 if is_regular else round(rng.uniform(0.1, 1), 3)
+        number = round(rng.normal(0, 2), 3)
+        if kind < 2:
+            history.append((f"see{kind}", scale, number))
+            kalman.read(wide(rows[kind]), scale, number)
+        else:
+            history.append(("go", scale, number, None))
+            transition = wide(np.eye(size)) + wide(rates) * wide(scale)
+            noise = wide(pushes).T * wide(0.4) * wide(scale)
+            kalman.move(transition, noise, wide(pushes[0]) * wide(number))
+    question = kalman.question(rng.uniform(0.5, 2, size).round(1), names)
+    return sitcalc.loads("\n".join(lines)), history, kalman, *question
+
+
+def cart(prior, push, sensor):
+    return sitcalc.loads(f"""
+        fluent(x). fluent(v).
+        prior(x, normal(0, {prior})). prior(v, normal(1, {prior})).
+        action(tick(_)). noise(tick(P), P, normal(0, {push})).
+        ssa(x, tick(P), x + v + P / 2). ssa(v, tick(P), v + P).
+        action(gps(_)). reading(gps(Z), Z, normal(x, {sensor})).
+    """)
+
+
+def drive(prior, push, sensor, rounds):
+    rng, kalman = random.Random(rounds), Kalman([0, 1], [prior, prior])
+    transition, noise, row = wide([[1, 1], [0, 1]]), wide([[0.5], [1]]) * wide(push), wide([1, 0])
+    x, v, history = 3.0, 1.0, []
+    for _ in range(rounds):
+        kick = rng.gauss(0, push)
+        x, v = x + v + kick / 2, v + kick
+        history += [("tick", None), ("gps", round(rng.gauss(x, sensor), 6))]
+        kalman.move(transition, noise)
+        kalman.read(row, sensor, history[-1][1])
+    return history, kalman
+
+
+@pytest.mark.parametrize(
+    "case", [c for c in cases("paper", "general") if c["theory"] in ("cart.pl", "conjugate.pl")]
+)
+def test_known_answers(case):
+    belief = theory(case["theory"]).bel(case["formula"], case["history"])
+    assert belief == pytest.approx(case["belief"], abs=1e-13)
+    assert belief.method == "closed-form"
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_true_belief_lies_within_the_error(seed):
+    model, history, kalman, formula, expected = generated(seed, [3, 25, 170][seed % 3])
+    belief = model.bel(formula, history)
+    assert abs(belief - expected) <= belief.error < 1e-10
+    assert model.log_evidence(history) == pytest.approx(float(kalman.log_evidence), rel=1e-11)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_tracker_agrees_with_the_filter(seed):
+    model, history, _, formula, expected = generated(seed, 80)
+    tracker = model.track()
+    for action in history:
+        tracker.do(action)
+        belief = tracker.bel(formula)
+    assert abs(belief - expected) <= belief.error < 1e-10
+
+
+@pytest.mark.parametrize("rounds", [1, 2, 3, 9, 60])
+@pytest.mark.parametrize("deviations", [(1e6, 0.3, 0.01), (1e6, 0, 0.01), (1e9, 0.001, 0.001)])
+def test_a_vague_prior_meets_a_sharp_sensor(deviations, rounds):
+    history, kalman = drive(*deviations, rounds)
+    for weights in ([1, 0], [0, 1], [1, -1]):
+        formula, expected = kalman.question(weights, "xv")
+        belief = cart(*deviations).bel(formula, history)
+        assert abs(belief - expected) <= min(belief.error, 1e-10)
+
+
+@pytest.mark.parametrize("readings", [1, 2, 40])
+def test_a_sharp_reading_of_a_difference_of_vague_values(readings):
+    model = sitcalc.loads("""
+        fluent(x). fluent(y). prior(x, normal(0, 1000000)). prior(y, normal(5, 3000000)).
+        action(gap(_)). reading(gap(Z), Z, normal(x - 0.3 * y, 0.01)).
+    """)
+    kalman, history = Kalman([0, 5], [1e6, 3e6]), [("gap", 2 + i % 3 / 64) for i in range(readings)]
+    for _, value in history:
+        kalman.read(wide([1, -0.3]), 0.01, value)
+    for weights in ([1, 0], [1, -0.3]):
+        formula, expected = kalman.question(weights, "xy")
+        belief = model.bel(formula, history)
+        assert abs(belief - expected) <= belief.error
+        assert belief == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("deviations", "rounds"), [((10, 0.3, 1.5), 1500), ((10, 0, 1.5), 1500), ((1, 1e4, 1e-3), 60)]
+)
+def test_a_long_history_keeps_its_digits_and_a_positive_variance(deviations, rounds):
+    history, kalman = drive(*deviations, rounds)
+    formula, expected = kalman.question([0, 1], "xv")
+    belief = cart(*deviations).bel(formula, history)
+    assert abs(belief - expected) <= belief.error
+    variance = cart(*deviations).posterior("x", history).variance
+    assert variance == pytest.approx(float(kalman.covariance[0, 0]), rel=1e-8)
+
+
+def test_an_unstable_system_is_held_by_its_readings():
+    model = sitcalc.loads("""
+        fluent(x). prior(x, normal(0, 1)).
+        action(grow). ssa(x, grow, 1.5 * x).
+        action(see(_)). reading(see(Z), Z, normal(x, 1)).
+    """)
+    kalman, history, rng = Kalman([0], [1]), [], random.Random(1)
+    for _ in range(2000):
+        history += ["grow", ("see", round(rng.gauss(0, 1), 3))]
+        kalman.move(wide([[1.5]]), wide([[0]]))
+        kalman.read(wide([1]), 1, history[-1][1])
+    formula, expected = kalman.question([1], "x")
+    belief = model.bel(formula, history)
+    assert abs(belief - expected) <= belief.error < 1e-8
+
+
+def test_a_time_step_that_is_a_difference_of_time_stamps_is_exact():
+    model = sitcalc.loads("""
+        fluent(x). fluent(v). fluent(clock).
+        initially(clock, 1700000000). prior(x, normal(0, 1)). prior(v, normal(1, 1)).
+        action(at(_)). ssa(clock, at(T), T). ssa(x, at(T), x + v * (T - clock)).
+        action(gps(_)). reading(gps(Z), Z, normal(x, 0.1)).
+    """)
+    kalman, history = Kalman([0, 1], [1, 1]), []
+    for step in range(1, 40):
+        history += [f"at({1700000000 + step // 10}.{step % 10})", ("gps", step / 8)]
+        kalman.move(wide([[1, 0.1], [0, 1]]), wide([[0], [0]]))
+        kalman.read(wide([1, 0]), 0.1, step / 8)
+    formula, expected = kalman.question([0, 1], "xv")
+    belief = model.bel(formula, history)
+    assert abs(belief - expected) <= belief.error < 1e-10
