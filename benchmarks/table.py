@@ -15,7 +15,7 @@ LAMPS = 200
 
 def rows():
     wall = sitcalc.load(THEORIES / "wall_discrete.pl")
-    for form, spelt in ("tuples", list), ("strings", as_strings):
+    for form, spelt in FORMS:
         yield contest(
             f"wall_discrete.pl, 2,000 actions as {form}",
             ("pyAgrum", wall_by_pyagrum, 20),
@@ -32,7 +32,7 @@ def rows():
             as_strings,
         )
     corridor = sitcalc.loads(corridor_text())
-    for form, spelt in ("tuples", list), ("strings", as_strings):
+    for form, spelt in FORMS:
         yield contest(
             f"corridor.pl, 1,000 cells, 4,000 actions as {form}",
             ("hmmlearn", corridor_by_hmmlearn, 40),
@@ -40,16 +40,20 @@ def rows():
             partial(corridor_history, 4000),
             spelt,
         )
-    for form, spelt in ("tuples", list), ("strings", as_strings):
-        yield contest(
-            f"lamps.pl, 200 actions as {form}",
-            ("pyAgrum", lamps_by_pyagrum, 3),
-            partial(sitcalc.load(THEORIES / "lamps.pl").bel, "lit(100)"),
-            partial(lamps_history, 200),
-            spelt,
-        )
+    yield from lamps_rows()
     yield growth("wall_discrete.pl", partial(wall.bel, "h =< 5"), wall_history)
     yield growth("corridor.pl, 1,000 cells", partial(corridor.bel, "pos < 500"), corridor_history)
+
+
+def lamps_rows():
+    """There are 800 different actions, so early histories mostly have ones not yet regressed."""
+    ours = partial(sitcalc.load(THEORIES / "lamps.pl").bel, "lit(100)")
+    peer, history = ("pyAgrum", lamps_by_pyagrum, 3), partial(lamps_history, 200)
+    yield contest("lamps.pl, 200 actions, first 7 queries", peer, ours, history, list)
+    for seed in range(30):
+        ours(history(random.Random(seed)))
+    for form, spelt in FORMS:
+        yield contest(f"lamps.pl, 200 actions as {form}, later queries", peer, ours, history, spelt)
 
 
 def contest(workload, peer, ours, history, spelt):
@@ -88,6 +92,9 @@ def as_strings(actions):
     return [f"{name}({', '.join(map(text, parts))})" for name, *parts in actions]
 
 
+FORMS = ("tuples", list), ("strings", as_strings)
+
+
 def wall_history(length, chance):
     """A robot that wanders within 20 units of the wall, and reads its sonar after each move."""
     h, actions = chance.randint(2, 11), []
@@ -103,18 +110,26 @@ def wall_by_pyagrum(actions):
 
     h = np.arange(24)
     net, evidence = gum.BayesNet(), {}
-    node = net.add(gum.RangeVariable("h", "", 0, 23))
+    node = add_node(net, 24)
     net.cpt(node).fillWith((((h >= 2) & (h <= 11)) / 10).tolist())
     moves = {z: np.eye(24)[np.clip(h - z, 0, 23)].ravel().tolist() for z in (-2, -1, 1, 2)}
-    for time, (name, z) in enumerate(actions):
+    for name, z in actions:
         if name == "fwd":
-            before, node = node, net.add(gum.RangeVariable(f"h{time}", "", 0, 23))
+            before, node = node, add_node(net, 24)
             net.addArc(before, node)
             net.cpt(node).fillWith(moves[z])
         else:
             # Scaling a likelihood changes no belief, and keeps the product from underflowing.
             evidence[node] = (abs(h - z) <= 1).astype(float).tolist()
     return pyagrum_posterior(net, evidence, node)[:6].sum()
+
+
+def add_node(net, values):
+    """With its number given: left to pick one, pyAgrum takes time that grows with the network."""
+    import pyagrum as gum
+
+    number = net.size()
+    return net.add(gum.RangeVariable(f"n{number}", "", 0, values - 1), number)
 
 
 def pyagrum_posterior(net, evidence, node):
@@ -200,7 +215,7 @@ def lamps_by_pyagrum(actions):
     net, evidence = gum.BayesNet(), {}
 
     def add(table, *parents):
-        node = net.add(gum.RangeVariable(f"n{net.size()}", "", 0, 1))
+        node = add_node(net, 2)
         for parent in parents:
             net.addArc(parent, node)
         net.cpt(node).fillWith(table)

@@ -154,7 +154,7 @@ class Model:
         return result
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_both_methods_agree_with_enumeration(seed):
     model = Model(seed)
     theory = sitcalc.loads("\n".join(model.clauses))

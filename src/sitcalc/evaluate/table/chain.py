@@ -25,7 +25,8 @@ from sitcalc.limits import check_deadline
 from sitcalc.terms import Term
 
 _POSITIONS_AT_ONCE = 2**14
-_FIRST_STRETCH = 24
+# A prior is often much wider than what the first readings leave of it.
+_FIRST_STRETCH = 8
 _FEW_ROWS = 64
 # The most weights that the readings of a stretch may have.
 _STRETCH_CELLS = 2**18
@@ -75,8 +76,7 @@ class Chain:
 
     def _through(self, run: Run, stretch: int) -> tuple[Chain, int]:
         """`stretch` is how many letters to take at once. The one to go on with is returned."""
-        letters, positions = spell(run, self.space.weights)
-        has_readings = any(letter.values is None for letter in set(letters))
+        letters, positions, has_readings = spell(run, self.space.weights)
         chain, start = self, 0
         while start < len(letters):
             check_deadline()
@@ -86,17 +86,20 @@ class Chain:
             later = chain._weighed(links, run, at, has_readings)
             if later is not None:
                 chain, start = later, start + len(links)
-                # Rows that a reading removes go on spreading until the end of the stretch.
-                is_wasteful = links[-1].width > 4 * len(chain.vector) + 8
-                stretch = max(stretch // 2, 8) if is_wasteful else 8 * stretch
-                most = _STRETCH_CELLS // links[-1].width if has_readings else _POSITIONS_AT_ONCE
-                stretch = min(stretch, max(most, 8))
+                is_exact = not has_readings and self.margin == math.inf
+                stretch = _POSITIONS_AT_ONCE if is_exact else later._next(stretch, links[-1].width)
             elif len(links) > 1:
                 stretch = len(links) // 2
             else:
                 # A reading offends or leaves no row. Its exact letter finds out which, and why.
                 letters[start] = letters[start].stage.letter_at(run, int(at[0]))
         return chain, stretch
+
+    def _next(self, stretch: int, width: int) -> int:
+        """Rows that lose their weight go on spreading to the end of a stretch, here to `width`."""
+        is_wasteful = width > 4 * len(self.vector) + 8
+        stretch = min(stretch // 2 if is_wasteful else 8 * stretch, _STRETCH_CELLS // width)
+        return min(max(stretch, _FIRST_STRETCH), _POSITIONS_AT_ONCE)
 
     def _follow(self, letters: list[Letter], run: Run, position: int) -> list[Link]:
         """The links of as many letters as is safe. The first of them is at `position`.
@@ -114,7 +117,7 @@ class Chain:
                         break
                     check_deadline()
                     link = self.space.link(support, letter, self.max_rows)
-                    edges += link.edge_count + 64
+                    edges += len(link.factors) + 64
                 links.append(link)
                 support = link.support
         except Offence as offence:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import heapq
 import math
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 
@@ -140,14 +141,15 @@ def _carried_out(
     """Each factor waits in the bucket of the first of its nodes to go."""
     end = len(plan)
     turns = {node: turn for turn, (node, _) in enumerate(plan)}
+    turn_of = defaultdict(lambda: end, turns).__getitem__
     buckets: list[list[Factor]] = [[] for _ in range(end + 1)]
     ages, scale = [0] * (end + 1), 0.0
     for factor in factors:
-        buckets[min([turns.get(node, end) for node in factor.scope], default=end)].append(factor)
+        buckets[min(map(turn_of, factor.scope)) if factor.scope else end].append(factor)
     for turn, (node, rest) in enumerate(plan):
         factor = summed(buckets[turn], node, rest, sizes, weights)
         buckets[turn], age = [], ages[turn] + 1
-        target = min([turns.get(other, end) for other in rest], default=end)
+        target = min(map(turn_of, rest)) if rest else end
         if age >= _RESCALE_EVERY or target == end or factor.table.size > 4096:
             check_deadline()
             table, top = weights.rescaled(factor.table)

@@ -39,7 +39,9 @@ def product(factors: Sequence[Factor], scope: Scope, sizes: Sizes, weights: Weig
             table = dense(table, codes, sizes[own[-1]], weights)
         if own != scope:
             table = table.reshape([sizes[node] if node in own else 1 for node in scope])
-        result = table if result is None else np.asarray(weights.times(result, table))
+        result = table if result is None else weights.times(result, table)
+        # numpy gives a bare scalar for arrays without axes.
+        result = result if scope else np.asarray(result)
     return np.full((1,) * len(scope), weights.one, weights.dtype) if result is None else result
 
 
@@ -53,7 +55,7 @@ def summed(
             if not any(child in other.scope for other in others):
                 return _scattered(factor, others, node, rest, sizes, weights)
     scope = tuple(sorted((node, *rest)))
-    require_room(math.prod(map(sizes.__getitem__, scope)), weights)
+    require_room(math.prod([sizes[other] for other in scope]), weights)
     return Factor(rest, weights.total(product(factors, scope, sizes, weights), scope.index(node)))
 
 

@@ -89,7 +89,7 @@ def is_graded(operation: Operation) -> bool:
 def is_wide(draw: Draw) -> bool:
     """Whether it has too many values to list, so that it needs a window."""
     for branch in draw.branches:
-        if isinstance(branch.source, Law):
+        if isinstance(branch.source, Law) and not branch.is_continuous:
             low, high = branch.source.support
             if low is None or high is None:
                 return True

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,7 +42,9 @@ def linear(sources: Integers, targets: Integers, logs: Floats, shape: tuple[int,
 
 def diagonals(logs: Floats, sizes: Sequence[int]) -> list[Linear]:
     """A matrix for each line of `logs`, cut to its size."""
-    lowered, scales, depths = _lowered(logs)
+    scales = _tops(logs)
+    lowered = logs - scales[:, None]
+    depths = -np.where(logs > -math.inf, lowered, 0).min(1)
     is_shallow = depths < _REACH
     plain = np.empty_like(lowered)
     plain[is_shallow] = np.exp(lowered[is_shallow])
@@ -66,8 +68,8 @@ def through(
         span = -logs.min(where=logs > -math.inf, initial=0)
         room = min(2 * _REACH - min(span, _BAND), _REACH)
         end = int(fallen.searchsorted(fallen[start] + room)) - 1
-        if end - start >= _SHORTEST and span < _MAX_BANDS * _BAND:
-            logs = _in_bands(logs, span, applies[start:end])
+        if end - start >= _SHORTEST and (tops := _band_tops(logs)):
+            logs = _in_bands(logs, tops, applies[start:end])
             scale += math.fsum(scales[start:end])
         else:
             end = min(start + 4 * _SHORTEST, len(matrices))
@@ -85,12 +87,14 @@ def condensed(squares: Floats) -> tuple[Floats, float]:
     """
     width, scale = squares.shape[1], 0.0
     while True:
-        lowered, scales, depths = _lowered(squares.reshape(len(squares), -1))
-        squares, scale = lowered.reshape(-1, width, width), scale + float(scales.sum())
-        depth = 2 * (float(depths.max()) + math.log(2 * width))
+        scales = _tops(squares.reshape(len(squares), -1))
+        squares, scale = squares - scales[:, None, None], scale + float(scales.sum())
+        is_alive = squares > -math.inf
+        lowered = np.where(is_alive, squares, 0)
+        depth = 2 * (math.log(2 * width) - float(lowered.min()))
         if len(squares) == 1 or depth > _REACH:
             return squares, scale
-        plain = np.exp(squares)
+        plain = np.exp(lowered) * is_alive
         while len(plain) > 1 and depth <= _REACH:
             pairs = plain[1::2] @ plain[:-1:2]
             plain = np.concatenate([pairs, plain[-1:]]) if len(plain) % 2 else pairs
@@ -98,16 +102,28 @@ def condensed(squares: Floats) -> tuple[Floats, float]:
         squares = log_of(plain)
 
 
-def _lowered(logs: Floats) -> tuple[Floats, Floats, Floats]:
-    """Each line less its greatest entry, that entry, and how far the least one lies below it."""
-    scales = np.nan_to_num(logs.max(1), neginf=0)
-    lowered = logs - scales[:, None]
-    return lowered, scales, -np.where(logs > -math.inf, lowered, 0).min(1)
+def _tops(logs: Floats) -> Floats:
+    """The greatest entry of each line, or 0 if it has no weight."""
+    # numpy is slow on a short innermost axis.
+    tops = logs.T.copy().max(0) if logs.shape[1] < 64 else logs.max(1)
+    return np.where(tops > -math.inf, tops, 0)
 
 
-def _in_bands(logs: Floats, span: float, applies: Sequence[Callable[[Floats], Floats]]) -> Floats:
+def _band_tops(logs: Floats) -> list[float]:
+    """Where each band that has rows begins. None are given if there would be too many."""
+    tops = [0.0]
+    while (top := logs.max(where=logs <= tops[-1] - _BAND, initial=-math.inf)) > -math.inf:
+        if len(tops) == _MAX_BANDS:
+            return []
+        tops.append(top)
+    return tops
+
+
+def _in_bands(
+    logs: Floats, tops: list[float], applies: Sequence[Callable[[Floats], Floats]]
+) -> Floats:
     results = []
-    for top in np.arange(0, -span - 1, -_BAND):
+    for top in tops:
         is_inside = (logs <= top) & (logs > top - _BAND)
         vector = (np.exp(np.where(is_inside, logs - top, -math.inf) / 2) * _ROOT_OF_TOP) ** 2
         for apply in applies:
@@ -129,12 +145,16 @@ def _product(
         return dense.dot
     counts = np.bincount(targets)
     if counts.max() * size > 2 * len(factors):
-        return lambda vector: np.bincount(targets, vector.take(sources) * factors, size)
+        return partial(_scattered, sources, targets, factors)
     order = targets.argsort()
     lines = np.arange(len(order)) - (counts.cumsum() - counts).repeat(counts)
     places, shares = np.zeros((counts.max(), size), np.intp), np.zeros((counts.max(), size))
     places[lines, targets[order]], shares[lines, targets[order]] = sources[order], factors[order]
     return partial(_gathered, places, shares, np.ones(len(places)))
+
+
+def _scattered(sources: Integers, targets: Integers, factors: Floats, vector: Floats) -> Any:
+    return np.bincount(targets, vector.take(sources) * factors)
 
 
 def _gathered(places: Integers, shares: Floats, ones: Floats, vector: Floats) -> Floats:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple, TypeAlias
 
 from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.distributions import Law
 from sitcalc.evaluate.operations import Draw
 from sitcalc.evaluate.steps import Run, Step
 from sitcalc.evaluate.table.chain import Chain
@@ -26,19 +26,24 @@ _LAST_RESORT_ROWS = 2**13
 class Survey(NamedTuple):
     """`variables` are those that are set, apart from hidden ones."""
 
-    variables: frozenset[str]
-    has_draws: bool
-    is_graded: bool
-    has_wide_draws: bool
+    variables: frozenset[str] = frozenset()
+    has_draws: bool = False
+    has_real_draws: bool = False
+    has_wide_draws: bool = False
+    is_graded: bool = False
 
 
 def survey(run: Run) -> Survey:
     """Raises `Unsuited` if the run draws a real number."""
     surveys = [step.compiled.get(Survey) or _survey(step) for step in run.steps]
     if len(surveys) == 1:
-        return surveys[0]
-    variables, *flags = zip(Survey(frozenset(), False, False, False), *surveys, strict=True)
-    return Survey(frozenset[str]().union(*variables), *map(any, flags))
+        found = surveys[0]
+    else:
+        variables, *flags = zip(Survey(), *surveys, strict=True)
+        found = Survey(frozenset[str]().union(*variables), *map(any, flags))
+    if found.has_real_draws:
+        raise Unsuited("a table cannot hold a value that varies continuously")
+    return found
 
 
 def joint_after(run: Run, found: Survey, weights: Weights, margin: float = math.inf) -> Joint:
@@ -59,18 +64,14 @@ def joint_after(run: Run, found: Survey, weights: Weights, margin: float = math.
 
 
 def _survey(step: Step) -> Survey:
-    draws = [operation for operation in step.operations if isinstance(operation, Draw)]
-    if _is_real(draws):
-        raise Unsuited("a table cannot hold a value that varies continuously")
-    written = (name for operation in step.operations for name in operation.writes)
+    operations = step.operations
+    draws = [operation for operation in operations if isinstance(operation, Draw)]
+    with_laws = [draw for draw in draws for b in draw.branches if isinstance(b.source, Law)]
     found = step.compiled[Survey] = Survey(
-        frozenset(name for name in written if name[0] != "_"),
-        bool(draws),
-        any(map(is_graded, step.operations)),
-        any(map(is_wide, draws)),
+        frozenset([name for op in operations for name in op.writes if name[0] != "_"]),
+        has_draws=bool(draws),
+        has_real_draws=any(b.is_continuous for draw in with_laws for b in draw.branches),
+        has_wide_draws=any(map(is_wide, with_laws)),
+        is_graded=any(map(is_graded, operations)),
     )
     return found
-
-
-def _is_real(draws: Iterable[Draw]) -> bool:
-    return any(branch.is_continuous for draw in draws for branch in draw.branches)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from sitcalc.evaluate.steps import Run
 from sitcalc.evaluate.table.linear import Linear, condensed, diagonals, through
 from sitcalc.evaluate.table.readings import Reading
 from sitcalc.evaluate.table.space import Link, ReadingLink
-from sitcalc.evaluate.table.weights import Array, Weights
+from sitcalc.evaluate.table.weights import LOGS, Array, Weights
 from sitcalc.numerals import encode
 
 # Up to this many rows, multiplying matrices in batches beats a Python call for each.
@@ -48,24 +49,32 @@ def multiplied(
     vector: Array, links: Sequence[Link], readings: Sequence[Lines], weights: Weights
 ) -> tuple[Array, float]:
     """The vector after all the links, less the log of a common factor, which comes with it."""
-    if len(links) > _FEW_LINKS and (logs := weights.as_logs(vector)) is not None:
-        distinct = set(links)
-        width = max([link.width for link in distinct])
-        is_plain = all(link.is_plain for link in distinct) and all(
-            weights.as_logs(lines.weights) is not None for lines in readings
-        )
-        if is_plain and (width <= _NARROW or _REUSE * len(distinct) <= len(links)):
-            plain = [Lines(lines.places, lines.weights.real) for lines in readings]
-            if width <= _NARROW:
-                logs, scale = _batched(logs, links, distinct, plain, width)
-            else:
-                logs, scale = _in_turn(logs, links, plain)
-            return logs.astype(weights.dtype), scale
+    if len(links) > _FEW_LINKS and (found := _on_logs(vector, links, readings, weights)):
+        return found[0].astype(weights.dtype), found[1]
     lines, scale = _by_place(readings), 0.0
     for place, link in enumerate(links):
-        vector, top = weights.rescaled(_applied(vector, link, lines.get(place)))
-        scale += top
+        vector = _applied(vector, link, lines.get(place))
+        if lines or (len(links) - place) % 4 == 1:
+            vector, top = weights.rescaled(vector)
+            scale += top
     return vector, scale
+
+
+def _on_logs(
+    vector: Array, links: Sequence[Link], readings: Sequence[Lines], weights: Weights
+) -> tuple[Floats, float] | None:
+    """None if the weights are more than logarithms, or if nothing is gained over link by link."""
+    distinct = set(links)
+    arrays = vector, *(lines.weights for lines in readings)
+    if not all(map(weights.are_logs, arrays)) or not all(link.has_logs for link in distinct):
+        return None
+    logs, plain = vector.real, [Lines(lines.places, lines.weights.real) for lines in readings]
+    if all(link.is_diagonal for link in distinct):
+        return _added(logs, links, plain)
+    width = max([link.width for link in distinct])
+    if width <= _NARROW:
+        return _batched(logs, links, distinct, plain, width)
+    return _in_turn(logs, links, plain) if _REUSE * len(distinct) <= len(links) else None
 
 
 def _weighed(links: list[ReadingLink], run: Run, positions: Integers, weights: Weights) -> Array:
@@ -90,6 +99,13 @@ def _by_place(readings: Sequence[Lines]) -> dict[int, Array]:
 
 def _applied(vector: Array, link: Link, line: Array | None) -> Array:
     return link.apply(vector) if line is None else vector + line[: len(vector)]
+
+
+def _added(logs: Floats, links: Sequence[Link], readings: list[Lines]) -> tuple[Floats, float]:
+    """Where no row moves, the order is of no account."""
+    parts = [count * link.factors.real for link, count in Counter(links).items()]
+    parts += [lines.weights.T.copy().sum(1) for lines in readings]
+    return LOGS.rescaled(logs + np.sum(parts, 0))
 
 
 def _batched(

@@ -29,6 +29,7 @@ _STEADY |= {"abs", "min", "max", "sqrt", "exp", "expm1", "lgamma", "logaddexp", 
 _MARGIN = const(1e-12)
 # Beyond this a float has too few decimals left for a difference such as `Z - h`.
 _LARGEST_SLOT = 1e6
+_SAMPLE = 16
 
 
 class _NotSteady(Exception):
@@ -45,7 +46,7 @@ class Reading:
         logs = [rewrite(term, _without_case) for term in log_terms(kernel.operation)]
         nodes = [node for node in postorder(logs, _has_slots) if _has_slots(node)]
         doubt = apply("or", *map(_doubt, nodes))
-        self.has_ties = doubt is not FALSE
+        self._has_ties = doubt is not FALSE
         terms = [*logs, doubt]
         nodes = postorder(terms, _has_slots)
         exact = [node for node in nodes if node.names and not _has_slots(node)]
@@ -69,10 +70,12 @@ class Reading:
 
     def suits(self, run: Run, positions: Integers) -> bool:
         """Small whole numbers tie all the time and recur, so exact weights are worth keeping."""
-        numbers = np.concatenate([run.floats(slot, positions) for slot in self.slots])
-        largest = np.abs(numbers).max()
-        recur = self.has_ties and largest < 256 and (np.floor(2 * numbers) == 2 * numbers).all()
-        return bool(largest < _LARGEST_SLOT and not recur)
+        if self._has_ties:
+            firsts = run.first[positions[:_SAMPLE]].tolist()
+            some = [float(run.numerals.items[at + int(s[1:])]) for at in firsts for s in self.slots]
+            if all(abs(number) < 256 and number % 0.5 == 0 for number in some):
+                return False
+        return all(np.abs(run.floats(slot, positions)).max() < _LARGEST_SLOT for slot in self.slots)
 
     def features(self, rows: Sequence[Row]) -> Floats:
         """A line for each part that mentions no slot, over rows that hold the values of `names`."""

@@ -54,30 +54,33 @@ class Link:
         self, support: Support, size: int, edges: tuple[Integers, Integers, Array], weights: Weights
     ) -> None:
         self.support, self._size, self._weights = support, size, weights
-        self._sources, self._targets, self._factors = edges
-        self.edge_count = len(self._factors)
+        self._sources, self._targets, self.factors = edges
         self.width = max(size, len(support.numbers))
         self._squares: dict[int, bytes] = {}
-        logs = weights.as_logs(self._factors)
-        self.is_plain = logs is not None
+        self.has_logs = weights.are_logs(self.factors)
 
     def apply(self, vector: Array) -> Array:
-        shares = self._weights.times(vector[self._sources], self._factors)
+        shares = self._weights.times(vector[self._sources], self.factors)
         if self._is_in_order:
             return shares
         return self._weights.collect(shares, self._targets, len(self.support.numbers))
 
     @cached_property
+    def is_diagonal(self) -> bool:
+        is_square = self._is_in_order and len(self.factors) == self._size
+        return is_square and np.array_equal(self._sources, self._targets)
+
+    @cached_property
     def linear(self) -> Linear:
         shape = len(self.support.numbers), self._size
-        return linear(self._sources, self._targets, self._factors.real, shape)
+        return linear(self._sources, self._targets, self.factors.real, shape)
 
     def square(self, width: int) -> bytes:
         """The dense matrix of logs, padded. Bytes are much faster to stack than small arrays."""
         square = self._squares.get(width)
         if square is None:
             logs: Floats = np.full((width, width), -np.inf)
-            logs[self._targets, self._sources] = self._factors.real
+            logs[self._targets, self._sources] = self.factors.real
             square = self._squares[width] = logs.tobytes()
         return square
 
@@ -153,7 +156,7 @@ class Space:
                 link: Link = ReadingLink(self, support, reading, self._features(support, reading))
             else:
                 link = self._matrix(support, letter, limit)
-            self._link_size += link.edge_count + _LINK_SIZE
+            self._link_size += len(link.factors) + _LINK_SIZE
             support.links[letter] = link
         return link
 

@@ -20,8 +20,10 @@ from sitcalc.evaluate.table.kernels import Kernel, Outcomes, Row
 from sitcalc.evaluate.table.readings import Reading
 from sitcalc.evaluate.table.weights import Weight, Weights
 from sitcalc.limits import check_deadline
+from sitcalc.memo import Memo
 
 _MAX_LETTERS = 2**12
+_FEW_POSITIONS = 12
 
 Names = tuple[str, ...]
 # A row on its way through a stage starts with the number of the row that it came from.
@@ -46,15 +48,10 @@ class Stage:
         inputs = {name for part in parts if isinstance(part, Kernel) for name in part.inputs}
         self.slots = tuple(sorted(name for name in inputs if name[0] == "#"))
         self.vectorised = Letter(self, None)
-        self._letters: dict[Row, Letter] = {}
+        self._letters: Memo[Row, Letter] = Memo(_MAX_LETTERS)
 
     def letter(self, values: Row) -> Letter:
-        letter = self._letters.get(values)
-        if letter is None:
-            if len(self._letters) >= _MAX_LETTERS:
-                self._letters = {}
-            letter = self._letters[values] = Letter(self, values)
-        return letter
+        return self._letters.get(values) or self._letters.keep(values, Letter(self, values))
 
     def letter_at(self, run: Run, position: int) -> Letter:
         slots = run.slots_at(position) if self.slots else {}
@@ -121,7 +118,7 @@ class _Plan:
 
     def __init__(self, step: Step, weights: Weights) -> None:
         parts = [op if isinstance(op, Drop) else Kernel(op, weights) for op in step.operations]
-        self.whole = [Stage(parts, weights)]
+        self.whole = Stage(parts, weights)
         self.cut: list[Stage] = []
         start = 0
         for place, part in enumerate(parts):
@@ -130,38 +127,66 @@ class _Plan:
                 self.cut.append(Stage([part], weights, reading))
                 start = place + 1
         self.cut += [Stage(parts[start:], weights)] if start < len(parts) else []
-        self._readings = [stage.reading for stage in self.cut if stage.reading]
+        self._spelt: Memo[tuple[object, ...], list[Letter]] = Memo(_MAX_LETTERS)
+        self._width = max((int(slot[1:]) + 1 for slot in step.slots), default=0)
 
-    def stages(self, run: Run, positions: Integers) -> list[Stage]:
-        return self.cut if any(r.suits(run, positions) for r in self._readings) else self.whole
+    def stages(self, run: Run, positions: Integers) -> list[tuple[Stage, bool]]:
+        """The stages to use at these positions, each with whether it is vectorised."""
+        suited = [bool(s.reading and s.reading.suits(run, positions)) for s in self.cut]
+        return list(zip(self.cut, suited, strict=True)) if any(suited) else [(self.whole, False)]
+
+    def letters_at(self, run: Run, position: int, first: int) -> list[Letter]:
+        key = tuple(run.numerals.items[first : first + self._width])
+        return self._spelt.get(key) or self._spelt.keep(
+            key,
+            [
+                stage.vectorised if is_vectorised else stage.letter_at(run, position)
+                for stage, is_vectorised in self.stages(run, np.array([position]))
+            ],
+        )
 
 
-def spell(run: Run, weights: Weights) -> tuple[list[Letter], Integers]:
-    """The letters of a run, and the position of each."""
-    if len(run) == 1:
-        at = np.zeros(1, np.intp)
-        stages = _plan(run.steps[0], weights).stages(run, at)
-        letters = [
-            s.vectorised if _is_vectorised(s, run, at) else s.letter_at(run, 0) for s in stages
-        ]
-        return letters, np.zeros(len(letters), np.intp)
-    plans = [
-        (_plan(step, weights).stages(run, at), at)
-        for step, at in zip(run.steps, run.positions, strict=True)
-    ]
-    lengths = np.array([len(stages) for stages, _ in plans], np.intp)[run.order]
+class Spelling(NamedTuple):
+    """The letters of a run, the position of each, and whether any is vectorised."""
+
+    letters: list[Letter]
+    positions: Integers
+    has_readings: bool
+
+
+def spell(run: Run, weights: Weights) -> Spelling:
+    plans = [_plan(step, weights) for step in run.steps]
+    if len(run) > _FEW_POSITIONS * len(plans):
+        return _by_columns(run, plans)
+    letters: list[Letter] = []
+    positions: list[int] = []
+    for position, (kind, first) in enumerate(
+        zip(run.order.tolist(), run.first.tolist(), strict=True)
+    ):
+        letters += (own := plans[kind].letters_at(run, position, first))
+        positions += [position] * len(own)
+    return Spelling(letters, np.array(positions), any(letter.values is None for letter in letters))
+
+
+def _by_columns(run: Run, plans: list[_Plan]) -> Spelling:
+    stages = [plan.stages(run, at) for plan, at in zip(plans, run.positions, strict=True)]
+    lengths = np.array(list(map(len, stages)))[run.order]
     starts = np.cumsum(lengths) - lengths
     codes, alphabet = np.empty(lengths.sum(), np.intp), list[Letter]()
-    for stages, at in plans:
-        for offset, stage in enumerate(stages):
-            if _is_vectorised(stage, run, at):
+    for own, at in zip(stages, run.positions, strict=True):
+        for offset, (stage, is_vectorised) in enumerate(own):
+            if is_vectorised:
                 codes[starts[at] + offset] = len(alphabet)
                 alphabet.append(stage.vectorised)
             else:
                 rows, which = run.distinct(stage.slots, at)
                 codes[starts[at] + offset] = which + len(alphabet)
                 alphabet.extend(map(stage.letter, rows))
-    return np.array(alphabet, object)[codes].tolist(), np.repeat(np.arange(len(run)), lengths)
+    return Spelling(
+        np.fromiter(alphabet, object)[codes].tolist(),
+        np.repeat(np.arange(len(run)), lengths),
+        any(letter.values is None for letter in alphabet),
+    )
 
 
 def picker(places: Iterable[int]) -> Callable[[Row], Row]:
@@ -174,10 +199,6 @@ def picker(places: Iterable[int]) -> Callable[[Row], Row]:
 
 def too_many_rows() -> Unsuited:
     return Unsuited("the table of joint values has too many rows")
-
-
-def _is_vectorised(stage: Stage, run: Run, positions: Integers) -> bool:
-    return stage.reading is not None and stage.reading.suits(run, positions)
 
 
 def _plan(step: Step, weights: Weights) -> _Plan:

@@ -75,9 +75,9 @@ class Weights(ABC):
         """Plain weights, which are 0 where another has fewer density factors."""
         return weights
 
-    def as_logs(self, weights: Array) -> Array | None:
-        """Float logarithms, if they are all that tells the weights along the last axis apart."""
-        return None
+    def are_logs(self, weights: Array) -> bool:
+        """Whether their real parts are logarithms, and all that differs along the last axis."""
+        return False
 
 
 class Logs(Weights):
@@ -129,8 +129,8 @@ class Logs(Weights):
         top = float(weights.real.max())
         return (weights - top, top) if top > -math.inf else (weights, 0.0)
 
-    def as_logs(self, weights: Array) -> Array | None:
-        return weights
+    def are_logs(self, weights: Array) -> bool:
+        return True
 
 
 class GradedLogs(Logs):
@@ -166,10 +166,10 @@ class GradedLogs(Logs):
         counts = self._counts(weights)
         return np.where(counts == counts.min(), weights.real, -math.inf)
 
-    def as_logs(self, weights: Array) -> Array | None:
+    def are_logs(self, weights: Array) -> bool:
         counts = self._counts(weights)
         is_even = (counts == counts.min(-1, keepdims=True)) | (counts == math.inf)
-        return weights.real if is_even.all() else None
+        return bool(is_even.all())
 
     def _counts(self, weights: Array) -> Array:
         return np.where(self.alive(weights), weights.imag, math.inf)

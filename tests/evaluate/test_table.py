@@ -1,0 +1,181 @@
+"""One table in time order: long histories, unlikely worlds, ties and growing sets of rows."""
+
+import math
+import random
+from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+from scipy import special, stats
+from support import only, theory
+
+import sitcalc
+from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.table import exact_probability
+
+RING = """
+fluent(pos).
+prior(pos, discrete_uniform(0, {last})).
+action(step(_)).    noise(step(S), S, categorical([1::0, 8::1, 1::2])).
+ssa(pos, step(S), (pos + S) mod ({last} + 1)).
+action(look(_)).    reading(look(Z), Z, bernoulli(if(pos mod 7 < 3, 0.8, 0.3))).
+action(gps(_)).     reading(gps(Z), Z, normal(pos, {deviation})).
+"""
+
+STILL = """
+fluent(x).
+prior(x, discrete_uniform(0, {last})).
+action(shift).      ssa(x, shift, (x + 2) mod ({last} + 1)).
+action(hint(_)).    likelihood(hint(Z), if(x mod 2 = Z, 0.9, 0.1)).
+action(near(_)).    likelihood(near(Z), if(abs(x / 10 - Z) =< 0.1, 1, 0)).
+action(gauge(_)).   reading(gauge(Z), Z, normal(x, 0.01)).
+action(see(_)).     reading(see(Z), Z, x).
+action(mixed(_)).   reading(mixed(Z), Z, if(x = 0, normal(0, 0.001), categorical([1::0, 999::1]))).
+action(weigh(_)).   likelihood(weigh(Z), x + 0.5 - Z).
+"""
+
+WALK = """
+fluent(x).
+initially(x, 0).
+action(hop).        ssa(x, hop, categorical([1::x - 1, 1::x + 1])).
+action(near(_)).    likelihood(near(Z), if(abs(x - Z) =< 1.25, 1, 0)).
+"""
+
+
+@pytest.fixture(autouse=True)
+def table_alone():
+    with only("Table"):
+        yield
+
+
+def still(last):
+    return sitcalc.loads(STILL.format(last=last))
+
+
+def ring_case(size, deviation, seed):
+    """A history, and the log-weight of each cell after it by the forward algorithm."""
+    chance, cells = random.Random(seed), np.arange(size)
+    pos, logs, history = 0, np.full(size, -math.log(size)), []
+    door = np.where(cells % 7 < 3, 0.8, 0.3)
+    for _ in range(300):
+        pos = (pos + chance.choices([0, 1, 2], [1, 8, 1])[0]) % size
+        moved = [np.roll(logs, s) + math.log(p) for s, p in enumerate([0.1, 0.8, 0.1])]
+        seen = chance.random() < door[pos]
+        logs = np.logaddexp.reduce(moved) + np.log(door if seen else 1 - door)
+        history += [("step", None), ("look", bool(seen))]
+        if chance.random() < 0.2:
+            history.append(("gps", chance.gauss(pos, deviation)))
+            logs = logs + stats.norm.logpdf(history[-1][1], cells, deviation)
+    return history, logs
+
+
+@pytest.mark.parametrize("size", [3, 11, 40, 300])
+@pytest.mark.parametrize("deviation", [0.1, 3, 60])
+def test_a_hidden_markov_model_matches_the_forward_algorithm(size, deviation):
+    ring = sitcalc.loads(RING.format(last=size - 1, deviation=deviation))
+    history, logs = ring_case(size, deviation, size)
+    belief = ring.bel("pos mod 2 = 0", history)
+    assert belief.method == "sum"
+    assert abs(belief - special.softmax(logs)[::2].sum()) <= belief.error + 1e-12 < 1e-9
+    assert ring.log_evidence(history) == pytest.approx(special.logsumexp(logs), rel=1e-12)
+    last = logs.argmin()
+    given = ring.bel(f"pos = {last}", history, given=f"pos = {last} or pos = {(last + 1) % size}")
+    assert given == pytest.approx(special.expit(logs[last] - logs[(last + 1) % size]), rel=1e-7)
+
+
+def test_threads_share_what_is_compiled():
+    ring = sitcalc.loads(RING.format(last=19, deviation=3))
+    cases = [ring_case(20, 3, seed) for seed in range(6)]
+    with ThreadPoolExecutor(6) as pool:
+        beliefs = list(pool.map(lambda case: ring.bel("pos < 9", case[0]), cases))
+    assert beliefs == pytest.approx([special.softmax(logs)[:9].sum() for _, logs in cases])
+
+
+@pytest.mark.parametrize("last", [3, 49])
+@pytest.mark.parametrize("count", [400, 3000])
+@pytest.mark.parametrize("between", [[], ["shift"]])
+def test_a_world_too_unlikely_for_a_float_comes_back(last, count, between):
+    history = [("hint", 0), *between] * count + [("hint", 1), *between] * count
+    belief = still(last).bel("x mod 2 = 0", history)
+    assert abs(belief - 0.5) <= belief.error < 1e-9
+
+
+def test_only_an_exact_zero_removes_a_row():
+    assert still(9).bel("x = 9", [("gauge", 0.001)] * 30 + [("see", 9)]) == 1
+
+
+def test_a_tiny_probability_keeps_its_digits():
+    assert still(1).bel("x = 1", [("hint", 0)] * 300) == pytest.approx(9.0**-300, rel=1e-9, abs=0)
+
+
+def test_a_tie_among_distinct_real_readings_is_exact():
+    assert abs(7 / 10 - 0.8) > 0.1
+    readings = [("near", round(0.75 + k / 1000, 3)) for k in range(40)]
+    assert still(20).bel("x = 7", [*readings, ("near", 0.8)]) == pytest.approx(0.5)
+    assert still(20).bel("x = 7", [*readings, "near(0.8000000000000000001)"]) == 0
+
+
+def test_the_first_impossible_reading_of_many_is_named():
+    history = [("near", 0.75 + k / 10000) for k in range(300)]
+    history[217] = ("near", 1.234)
+    with pytest.raises(sitcalc.UndefinedBelief) as stop:
+        still(20).bel("x = 7", history)
+    assert stop.value.index == 217
+
+
+def test_an_error_counts_only_in_worlds_with_weight():
+    history = [("near", 0.75 + k / 1000) for k in range(30)] + [("weigh", 3.3)] * 30
+    expected = 4.2**30 / (4.2**30 + 5.2**30)
+    assert still(20).bel("x = 7", history) == pytest.approx(expected)
+    with pytest.raises(sitcalc.TheoryError, match=r"is -0\.1, which is negative"):
+        still(20).bel("x = 7", [*history, ("weigh", 7.6)])
+
+
+def test_mass_outweighs_density_unless_its_world_is_lost():
+    history = [("mixed", 0)] * 20
+    assert still(1).bel("x = 1", history) == 1
+    assert still(1).bel("x = 0", [*history, ("see", 0)]) == 1
+
+
+def test_a_random_walk_has_as_many_rows_as_it_needs():
+    belief = sitcalc.loads(WALK).bel("x = 20", ["hop"] * 400)
+    assert belief == pytest.approx(stats.binom.pmf(210, 400, 0.5), rel=1e-11)
+
+
+def test_a_walk_goes_on_when_its_memory_is_full():
+    history = [action for k in range(1, 301) for action in ("hop", ("near", k + 0.1))]
+    with patch("sitcalc.evaluate.table.space._CAPACITY", 500):
+        assert sitcalc.loads(WALK).log_evidence(history) == pytest.approx(300 * math.log(0.5))
+
+
+def test_a_history_of_a_hundred_thousand_actions():
+    history = [("sonar", 5)] + [("fwd", -1), ("sonar", 6), ("fwd", 1), ("sonar", 5)] * 25_000
+    wall = theory("wall_discrete")
+    assert wall.bel("h =< 5", history) == pytest.approx(2 / 3, abs=1e-12)
+    assert wall.log_evidence(history) == pytest.approx(math.log(0.3) - 50_001 * math.log(3))
+
+
+def test_the_posterior_of_numbers_and_symbols():
+    walk = sitcalc.loads(WALK).posterior("x", ["hop"] * 4)
+    assert walk.atoms == pytest.approx({2 * k - 4: math.comb(4, k) / 16 for k in range(5)})
+    assert (walk.mean, walk.variance) == pytest.approx((0, 4))
+    sides = theory("coin").posterior("side", ["peek(heads)"]).sample(4000)
+    assert np.mean(sides == "heads") == pytest.approx(0.9, abs=0.02)
+
+
+def exactly(model, formula, history=()):
+    question = model.regressor.question(history, [formula])
+    return exact_probability(question.run, *question.terms)
+
+
+def test_exact_weights_give_a_rational():
+    assert exactly(still(1), "x = 1", [("hint", 0)] * 400) == Fraction(1, 9**400 + 1)
+
+
+def test_exact_weights_refuse_what_is_not_rational():
+    with pytest.raises(Unsuited, match="not rational"):
+        exactly(still(1), "x = 1", [("gauge", 0.3)])
+    with pytest.raises(Unsuited, match="too many values"):
+        exactly(sitcalc.loads("fluent(n). prior(n, poisson(2))."), "n = 1")

@@ -1,0 +1,168 @@
+"""Theories with too many fluents for one table."""
+
+import random
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from scipy import special, stats
+from support import THEORIES, only, theory
+
+import sitcalc
+from sitcalc.evaluate.table import exact_probability
+
+COUNT = "sum(I, lamp, if(lit(I), 1, 0))"
+CHAIN = np.array([[0.7, 0.3], [0.2, 0.8]])
+
+MORE_LAMPS = f"""
+action(check(I, _)) :- lamp(I).
+reading(check(I, Z), Z, lit(I)).
+action(share(I, J)) :- lamp(I), lamp(J).
+likelihood(share(I, J), 1 / if(lit(I) and lit(J), 0, 1)).
+action(meter(_)).
+reading(meter(Z), Z, normal({COUNT}, 3)).
+"""
+
+COINS = """
+lamp(I) :- between(1, 60, I).
+fluent(lit(I)) :- lamp(I).
+prior(lit(_), bernoulli(0.3)).
+fluent(at).
+prior(at, discrete_uniform(1, 60)).
+action(look(_)).
+reading(look(Z), Z, lit(at)).
+action(stir).
+ssa(lit(I), stir, bernoulli(if(lit(I) = lit(J), 0.7, 0.2))) :- lamp(I), J is I mod 60 + 1.
+"""
+
+SWITCHES = """
+switch(I) :- between(1, 500, I).
+fluent(on(I)) :- switch(I).
+initially(on(_), false).
+fluent(count).
+initially(count, 0).
+action(press(I)) :- switch(I).
+poss(press(I), on(I) or count < 400).
+ssa(on(I), press(I), not on(I)).
+ssa(count, press(I), if(on(I), count - 1, count + 1)).
+"""
+
+
+@pytest.fixture(autouse=True)
+def table_alone():
+    with only("Table"):
+        yield
+
+
+@pytest.fixture(scope="module")
+def lamps():
+    return sitcalc.loads((THEORIES / "lamps.pl").read_text() + MORE_LAMPS)
+
+
+def lit_counts():
+    """The distribution of the number of lamps that start lit."""
+    joint = np.zeros((201, 2))
+    joint[0, 0] = joint[1, 1] = 0.5
+    for _ in range(199):
+        joint = joint @ CHAIN
+        joint[:, 1] = np.roll(joint[:, 1], 1)
+    return joint.sum(1)
+
+
+def test_peeks_and_toggles_match_forward_backward(lamps):
+    chance, history = random.Random(0), []
+    likelihoods, is_flipped = np.ones((201, 2)), np.zeros(201, bool)
+    tracker = lamps.track()
+    for _ in range(120):
+        lamp, seen = chance.randint(70, 130), chance.random() < 0.5
+        if chance.random() < 0.4:
+            history.append(("toggle", lamp))
+            is_flipped[lamp] ^= True
+        else:
+            history.append(("peek", lamp, seen))
+            likelihoods[lamp] *= np.roll([0.2, 0.9] if seen else [0.8, 0.1], int(is_flipped[lamp]))
+        tracker.do(history[-1])
+    forward, backward = np.full(2, 0.5), np.ones(2)
+    for lamp in range(2, 101):
+        forward = forward @ CHAIN * likelihoods[lamp]
+    for lamp in range(200, 100, -1):
+        backward = CHAIN @ (likelihoods[lamp] * backward)
+    expected = (forward * backward)[int(not is_flipped[100])] / (forward @ backward)
+    for belief in lamps.bel("lit(100)", history), tracker.bel("lit(100)"):
+        assert abs(belief - expected) <= belief.error < 1e-11
+
+
+def test_a_question_about_every_lamp(lamps):
+    formula = "forall(I, lamp, lit(I))"
+    assert lamps.bel(formula) == pytest.approx(0.5 * 0.8**199, rel=1e-11, abs=0)
+    question = lamps.regressor.question([], [formula])
+    assert exact_probability(question.run, *question.terms) == Fraction(4, 5) ** 199 / 2
+
+
+def test_a_count_of_chained_lamps(lamps):
+    assert lamps.bel(f"{COUNT} >= 130") == pytest.approx(lit_counts()[130:].sum(), rel=1e-11)
+
+
+def test_repeated_readings_of_a_count(lamps):
+    readings = [140.2, 143.9, 138.5]
+    logs = np.log(lit_counts()) + sum(stats.norm.logpdf(z, np.arange(201), 3) for z in readings)
+    history = [("meter", z) for z in readings]
+    assert lamps.log_evidence(history) == pytest.approx(special.logsumexp(logs), rel=1e-11)
+
+
+def test_a_count_of_independent_coins():
+    belief = sitcalc.loads(COINS).bel(f"{COUNT} >= 25")
+    assert belief == pytest.approx(stats.binom.sf(24, 60, 0.3), rel=1e-11)
+
+
+def test_a_fluent_as_the_argument_of_sixty_others():
+    belief = sitcalc.loads(COINS).bel("lit(5)", ["look(true)"])
+    assert belief == pytest.approx((1 + 59 * 0.3) / 60)
+
+
+def test_a_part_without_a_value_matters_only_where_it_is_looked_at():
+    belief = sitcalc.loads(COINS).bel(f"if({COUNT} > 0, if(lit(1), 1, 0) / {COUNT}, 0) = 1")
+    assert belief == pytest.approx(0.3 * 0.7**59, rel=1e-11, abs=0)
+
+
+PEEKS = [("peek", lamp, True) for lamp in range(1, 201, 9)]
+
+
+def test_the_first_action_that_leaves_no_world_is_named(lamps):
+    history = [("check", 50, True), ("relay", 50), *PEEKS, ("check", 51, False), ("check", 3, True)]
+    with pytest.raises(sitcalc.UndefinedBelief) as stop:
+        lamps.bel("lit(7)", history)
+    assert stop.value.index == len(history) - 2
+
+
+def test_an_error_counts_only_in_worlds_with_weight(lamps):
+    history = [*PEEKS, ("relay", 50), ("toggle", 51), ("share", 50, 51)]
+    assert lamps.bel("lit(50) and lit(51)", history) == 0
+    with pytest.raises(sitcalc.TheoryError, match="division by zero"):
+        lamps.bel("lit(50)", [*history, ("share", 50, 52)])
+
+
+def test_shifted_bits_stay_independent():
+    history = random.Random(0).choices(["left", "right", "flip"], k=500)
+    register = theory("register")
+    assert register.bel("forall(I, place, bit(I))", history) == pytest.approx(
+        2.0**-64, rel=1e-12, abs=0
+    )
+    turn = (history.count("left") - history.count("right")) % 64
+    assert register.bel(f"bit(0) = after(0, bit({turn}))", [a for a in history if a != "flip"]) == 1
+
+
+def test_a_deterministic_theory_with_many_fluents():
+    switches, chance, on, history = sitcalc.loads(SWITCHES), random.Random(0), set(), []
+    for _ in range(1500):
+        history.append(("press", chance.randint(1, 500)))
+        on ^= {history[-1][1]}
+    assert switches.bel(f"count = {len(on)}", history) == 1
+    with pytest.raises(sitcalc.UndefinedBelief) as stop:
+        switches.bel("count = 0", [("press", switch) for switch in range(1, 501)])
+    assert stop.value.index == 400
+
+
+def test_what_is_too_wide_is_refused():
+    with pytest.raises(sitcalc.LimitExceeded, match="too many"):
+        sitcalc.loads(COINS).bel("lit(1)", ["stir"] * 40)
