@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from sitcalc.evaluate.arrays import ArrayFunction, Floats, Integers
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.calculus import derivative
+from sitcalc.evaluate.forms import solutions
 from sitcalc.evaluate.intervals import IntervalFunction
 from sitcalc.limits import check_deadline
 from sitcalc.terms import Term
@@ -24,16 +27,29 @@ _EPSILON = float(np.finfo(float).eps)
 class Zeros:
     """Finds where `term` is 0 or jumps across it, as a function of the variable `name`.
 
-    A cell is dropped only when bounds show that it holds no zero, and is searched only when they
+    Where there is no formula for the zeros, cells are searched. One is dropped only when bounds show that it holds no zero, and is searched only when they
     show that the term is monotone there. A zero that is only touched may be given more than once.
     """
 
     def __init__(self, term: Term, name: str) -> None:
-        both = [term, derivative(term, name)]
-        self._name, self._values, self._bounds = name, ArrayFunction(both), IntervalFunction(both)
+        self._name, solved = name, solutions(term, name)
+        self._formulas = None if solved is None else ArrayFunction([*chain(*solved)])
+        if solved is None:
+            both = [term, derivative(term, name)]
+            self._values, self._bounds = ArrayFunction(both), IntervalFunction(both)
 
     def __call__(self, low: Floats, high: Floats, columns: Columns) -> tuple[Integers, Floats]:
         """Each zero between a row's `low` and `high`, and its row; in no particular order."""
+        if self._formulas is None:
+            return self._searched(low, high, columns)
+        found = self._formulas(columns)
+        zeros = np.empty((len(found) // 2, len(low)))
+        for index in range(len(zeros)):
+            zeros[index] = np.where(found[2 * index + 1], found[2 * index], np.nan)
+        is_within = (low <= zeros) & (zeros <= high) & np.isfinite(zeros)
+        return np.nonzero(is_within)[1], zeros[is_within]
+
+    def _searched(self, low: Floats, high: Floats, columns: Columns) -> tuple[Integers, Floats]:
         rows = np.arange(len(low))
         low, high = np.clip(low, -FARTHEST, FARTHEST), np.clip(high, -FARTHEST, FARTHEST)
         most, parts = _MOST_CELLS + 50 * len(rows), 8 if len(rows) < 100 else 3
@@ -51,7 +67,7 @@ class Zeros:
             rows, low, high = map(np.concatenate, zip(*brackets, strict=True))
             return rows, self._closed_in(low, high, {n: c[rows] for n, c in columns.items()})
 
-    def _verdicts(self, low: Floats, high: Floats, others: Columns) -> tuple[Floats, Floats]:
+    def _verdicts(self, low: Floats, high: Floats, others: Columns) -> tuple[Any, Any]:
         """Which cells hold one zero, and which must be divided."""
         boxes = {name: (column, column) for name, column in others.items()}
         (least, most), (flattest, steepest) = self._bounds({**boxes, self._name: (low, high)})

@@ -1,0 +1,196 @@
+"""One kind of term in the logarithm of a weight. Its numbers are columns, with a row for each use."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from sitcalc.evaluate.arrays import ArrayFunction, Floats
+from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.families import at_most, less
+from sitcalc.evaluate.forms import is_affine, linear, varies
+from sitcalc.evaluate.integration.regions import VARYING
+from sitcalc.evaluate.intervals import IntervalFunction
+from sitcalc.evaluate.resolving import ORDERS, singularities
+from sitcalc.evaluate.roots import Zeros
+from sitcalc.memo import remembered
+from sitcalc.terms import FORMULAS, ONE, ZERO, Term, apply, const, postorder, rebuild, replace, var
+
+NOTHING = apply("log", ZERO)
+
+# A part of a sum that is smaller than the rest by this much, in logarithms, is out of sight.
+_SIGHT = const(30)
+_MOST_FORMS = 64
+_COSTS = {
+    "var": 0,
+    "logaddexp": 20,
+    "sin": 10,
+    "cos": 10,
+    "atan2": 10,
+    "log_ndtr": 30,
+    "lgamma": 30,
+}
+
+
+def column(index: int) -> Term:
+    return var(f"${index}")
+
+
+@lru_cache(maxsize=512)
+def factor(term: Term) -> Factor:
+    return Factor(term)
+
+
+class Factor:
+    """`term` mentions draws and columns. It may have corners and jumps, but no rounding of a draw."""
+
+    def __init__(self, term: Term) -> None:
+        self.term, self.draws = term, term.names & VARYING
+
+    @remembered
+    def values(self) -> ArrayFunction:
+        """Besides each draw it needs its `anchor` and its `offset` from that."""
+        anchored = {cusp: _anchored(cusp) for cusp in self.cusps}
+        return ArrayFunction([replace(self.term, anchored)])
+
+    @remembered
+    def cost(self) -> int:
+        """Of one value, in additions."""
+        return sum(_COSTS.get(node.op, 1) for node in self._nodes)
+
+    @remembered
+    def bounds(self) -> IntervalFunction:
+        return IntervalFunction([self.term])
+
+    @remembered
+    def cusps(self) -> list[Term]:
+        """The terms at whose zeros it may be singular."""
+        found = (s for node in self._nodes for s in singularities(node.op, node.args))
+        return [s.args[0] if s.op == "abs" else s for s in found if varies(s, VARYING)]
+
+    @remembered
+    def switches(self) -> list[Term]:
+        """Smooth terms, such that it has a break only where one of them is 0."""
+        gaps = [gap for node in self._nodes for gap in _gaps(node)] + self.cusps
+        forms = (form for gap in gaps for form in self._forms(gap))
+        return [form for form in dict.fromkeys(forms) if varies(form, VARYING)]
+
+    @remembered
+    def zeros(self) -> list[tuple[str, Zeros]]:
+        """For each switch that has one draw only."""
+        alone = ((s, *(s.names & VARYING)) for s in self.switches)
+        return [(row[1], Zeros(*row)) for row in alone if len(row) == 2]
+
+    @remembered
+    def features(self) -> IntervalFunction | None:
+        """Terms that vary widely wherever a peak may hide from samples of the whole.
+
+        A narrow part of a mixture shows in no sample that lies beside it, but its exponent does.
+        """
+        found = dict.fromkeys(f for node in self._nodes for f in self._features(node))
+        moving = [feature for feature in found if varies(feature, VARYING)]
+        return IntervalFunction(moving) if moving else None
+
+    @remembered
+    def _nodes(self) -> list[Term]:
+        nodes = postorder([self.term], lambda node: varies(node, VARYING))
+        return [node for node in nodes if varies(node, VARYING)]
+
+    def _features(self, node: Term) -> list[Term]:
+        if node.op == "logaddexp":
+            pairs = itertools.combinations(map(self._forms, node.args), 2)
+            gaps = [a - b for pair in pairs for a, b in itertools.product(*pair)]
+            return [_clipped(gap) for gap in gaps if NOTHING not in gap.args]
+        if node.op not in ("exp", "expm1", "ndtr", "log_ndtr", "/"):
+            return []
+        forms = self._forms(node.args[-1])
+        if node.op == "/":
+            return [3 * apply("log", apply("abs", form)) for form in forms]
+        return [_clipped(form * 2 if "ndtr" in node.op else form) for form in forms]
+
+    def _forms(self, term: Term) -> list[Term]:
+        """Smooth terms, one of which equals `term` at each point."""
+        op, args = term.op, term.args
+        if not varies(term, VARYING) or op == "var":
+            return [term]
+        if op in FORMULAS or op == "sign":
+            return [ONE, -ONE] if op == "sign" else []
+        if op in ("if", "min", "max", "abs"):
+            options = (*args, -args[0]) if op == "abs" else args[op == "if" :]
+            return list(dict.fromkeys(form for option in options for form in self._forms(option)))
+        choices = list(itertools.islice(itertools.product(*map(self._forms, args)), _MOST_FORMS))
+        if len(choices) == _MOST_FORMS:
+            raise Unsuited("a weight has too many cases")
+        return [rebuild(term, choice) for choice in choices]
+
+
+def columns(table: Floats) -> dict[str, Any]:
+    """The variables for a table whose last axis counts the columns."""
+    return {f"${index}": table[..., index] for index in range(table.shape[-1])}
+
+
+def anchor(draw: str) -> str:
+    return f"{draw} anchor"
+
+
+def offset(draw: str) -> str:
+    return f"{draw} offset"
+
+
+def at_points(points: Mapping[str, Floats]) -> dict[str, Any]:
+    """The variables for points that have no anchors."""
+    anchors = {anchor(draw): 0.0 for draw in points}
+    return {**points, **anchors, **{offset(draw): x for draw, x in points.items()}}
+
+
+def _gaps(node: Term) -> list[Term]:
+    if node.op in ORDERS or node.op in ("min", "max"):
+        return [a - b for a, b in itertools.combinations(node.args, 2) if NOTHING not in (a, b)]
+    return list(node.args) if node.op in ("abs", "sign") else []
+
+
+def _clipped(term: Term) -> Term:
+    return apply("max", apply("min", term, _SIGHT), -_SIGHT)
+
+
+def _anchored(term: Term) -> Term:
+    """`1 - x` near 1 keeps its digits if it is first taken at the anchor, where it is exactly 0."""
+    form = linear(term, VARYING)
+    rest = form.pop(ONE, ZERO)
+    if not is_affine(form) or rest is ZERO:
+        return term
+    there = apply("+", rest, *(scale * var(anchor(x.label)) for x, scale in form.items()))
+    is_zero = at_most(apply("abs", there), const(1e-15) * apply("abs", rest))
+    away = (scale * var(offset(x.label)) for x, scale in form.items())
+    return apply("+", apply("if", is_zero, ZERO, there), *away)
+
+
+def affine_sum(draws: frozenset[str]) -> Term:
+    """Columns 1 to n times the n draws, in order, plus the next column."""
+    scaled = (column(index) * var(draw) for index, draw in enumerate(sorted(draws), 1))
+    return apply("+", *scaled, column(len(draws) + 1))
+
+
+@lru_cache
+def square(draws: frozenset[str]) -> Factor:
+    return Factor(column(0) * affine_sum(draws) ** 2)
+
+
+@lru_cache
+def corner(draw: str) -> Factor:
+    return Factor(column(0) * apply("abs", affine_sum(frozenset([draw]))))
+
+
+@lru_cache
+def parabola(draw: str) -> Factor:
+    """The columns are those of a `Bell`."""
+    shift = var(draw) - column(0)
+    return Factor(column(1) * shift - column(2) * shift**2 / 2)
+
+
+@lru_cache
+def window(draw: str) -> Factor:
+    is_within = less(column(0), var(draw)) & at_most(var(draw), column(1))
+    return Factor(apply("if", is_within, ZERO, NOTHING))

@@ -1,0 +1,174 @@
+"""The logarithm of a weight at many points, and bounds on it over many cells."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sitcalc.evaluate.arrays import Floats, Integers
+from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.integration.factors import Factor, columns, square
+from sitcalc.evaluate.integration.regions import by_name
+from sitcalc.evaluate.integration.weights import Weight
+from sitcalc.limits import check_deadline
+
+# Arrays of about this size stay in the processor's cache.
+_BATCH = 2**15
+_LARGEST_ARRAY = 2**22
+# A peak shows in samples of a cell over which a feature, or a part of a sum, varies no more.
+_VISIBLE_FEATURE, _VISIBLE_PART = 20.0, 30.0
+_NEGLIGIBLE_PART = 36.0
+
+
+class Effort:
+    """How closely to integrate, and how many values of factors one question may still compute."""
+
+    def __init__(self, aim: float, most: float = 1.5e9) -> None:
+        self.aim, self._left = aim, most
+
+    def spend(self, work: float) -> None:
+        check_deadline()
+        self._left -= work
+        if self._left < 0:
+            raise Unsuited("the quadrature would take too long")
+
+
+class _Level(NamedTuple):
+    """Weights whose parts are all ready. Those of `sums[i]` begin at `parts[starts[i]]`."""
+
+    sums: Integers
+    parts: Integers
+    starts: Integers
+
+
+class Integrand:
+    """The factors of a weight that mention `draws`, apart from its `log`.
+
+    A weight with parts is a graph, in which each row belongs to one node, its owner.
+    """
+
+    def __init__(self, weight: Weight, draws: frozenset[str]) -> None:
+        self.draws = sorted(draws)
+        nodes = list(weight.nodes())
+        self._logs = np.array([node.log for node in nodes[:-1]] + [0.0])
+        self._levels = _levels(nodes)
+        found = defaultdict(list)
+        for place, node in enumerate(nodes):
+            for kind, table in node.all_tables().items():
+                if kind.draws <= draws:
+                    found[kind].append((place, table if self._levels else _fewer(kind, table)))
+        self.tables = {kind: np.concatenate([t for _, t in own]) for kind, own in found.items()}
+        self._owners = {
+            kind: np.repeat([place for place, _ in own], [len(table) for _, table in own])
+            for kind, own in found.items()
+        }
+        self.has_cusps = any(kind.cusps for kind in self.tables)
+        self.cost = 3 * len(nodes) + sum(kind.cost * len(t) for kind, t in self.tables.items())
+
+    def values(self, variables: Mapping[str, Any], shape: tuple[int, ...]) -> Floats:
+        """Each variable is a scalar, or an array of this shape or with 1 for its last length."""
+        result = np.empty(shape)
+        for some in self._slices(shape):
+            own = {name: x[some] if np.ndim(x) else x for name, x in variables.items()}
+            logs = self._start(result[some].shape)
+            for kind, table, owners in self._batches(logs.shape[1:]):
+                _add(logs, owners, kind.values(own | columns(table))[0])
+            result[some] = self._combined(logs)[-1]
+        return result
+
+    def bounds(self, low: Floats, high: Floats) -> tuple[Floats, Floats, Any]:
+        """For each cell: a lower bound, an upper one, and whether a peak may hide in it."""
+        found = [self._bounds(low[:, some], high[:, some]) for some in self._slices(low.shape[1:])]
+        least, most, is_rough = map(np.concatenate, zip(*found, strict=True))
+        return np.fmax(least, -math.inf), np.fmin(most, math.inf), is_rough
+
+    def _bounds(self, low: Floats, high: Floats) -> tuple[Floats, Floats, Any]:
+        cells, shape = by_name(self.draws, low, high), low.shape[1:]
+        least, most = self._start(shape), self._start(shape)
+        swing, is_rough = np.zeros(least.shape), np.zeros(shape, bool)
+        for kind, table, owners in self._batches(shape):
+            variables = cells | {name: (c, c) for name, c in columns(table).items()}
+            bottom, top = kind.bounds(variables)[0]
+            _add(least, owners, bottom)
+            _add(most, owners, top)
+            if self._levels:
+                _add(swing, owners, _finite(top - bottom))
+            for bottom, top in kind.features(variables) if kind.features else ():
+                is_rough |= np.atleast_2d(_finite(top - bottom) > _VISIBLE_FEATURE).any(axis=0)
+        least, most = self._combined(least), self._combined(most)
+        for sums, parts, starts in self._levels:
+            rivals = np.repeat(np.maximum.reduceat(least[parts], starts), _counts(starts, parts), 0)
+            swings = np.where(most[parts] > rivals - _NEGLIGIBLE_PART, swing[parts], 0)
+            swing[sums] += np.maximum.reduceat(swings, starts)
+        return least[-1], most[-1], is_rough | (swing[-1] > _VISIBLE_PART)
+
+    def _slices(self, shape: tuple[int, ...]) -> Iterator[slice]:
+        size = min(_BATCH, _LARGEST_ARRAY // len(self._logs))
+        step = max(1, size // math.prod(shape[1:]))
+        return (slice(start, start + step) for start in range(0, shape[0], step))
+
+    def _start(self, shape: tuple[int, ...]) -> Floats:
+        return self._logs.reshape(-1, *[1] * len(shape)) + np.zeros(shape)
+
+    def _batches(self, shape: tuple[int, ...]) -> Iterator[tuple[Factor, Floats, Integers]]:
+        """Rows, on an axis before those of `shape`."""
+        step = max(1, _BATCH // math.prod(shape))
+        for kind, table in self.tables.items():
+            spread = table.reshape(len(table), *[1] * len(shape), table.shape[1])
+            for start in range(0, len(table), step):
+                check_deadline()
+                yield kind, spread[start : start + step], self._owners[kind][start : start + step]
+
+    def _combined(self, logs: Floats) -> Floats:
+        for sums, parts, starts in self._levels:
+            logs[sums] += np.logaddexp.reduceat(logs[parts], starts)
+        return logs
+
+
+def _add(logs: Floats, owners: Integers, values: Any) -> None:
+    """Add each row of `values` to that of its owner. Owners come in order."""
+    if np.ndim(values) < logs.ndim:
+        values = np.broadcast_to(values, (len(owners), *logs.shape[1:]))
+    if owners[0] == owners[-1]:
+        logs[owners[0]] += values[0] if len(owners) == 1 else values.sum(axis=0)
+    else:
+        different, starts = np.unique(owners, return_index=True)
+        logs[different] += values if len(starts) == len(owners) else np.add.reduceat(values, starts)
+
+
+def _finite(swing: Any) -> Any:
+    """Where a factor has no bound it is singular or 0, and a break is there anyway."""
+    return np.where(swing < math.inf, swing, 0)
+
+
+def _counts(starts: Integers, parts: Integers) -> Integers:
+    return np.diff(starts, append=len(parts))
+
+
+def _levels(nodes: list[Weight]) -> list[_Level]:
+    place = {node: index for index, node in enumerate(nodes)}
+    depth: dict[Weight, int] = {}
+    members = defaultdict(list)
+    for node in nodes:
+        depth[node] = 1 + max((depth[part] for part in node.parts), default=-1)
+        members[depth[node]].append(node)
+    return [
+        _Level(
+            np.array([place[node] for node in sums]),
+            np.array([place[part] for node in sums for part in node.parts]),
+            np.cumsum([0] + [len(node.parts) for node in sums[:-1]]),
+        )
+        for sums in (members[level] for level in range(1, len(members)))
+    ]
+
+
+def _fewer(kind: Factor, table: Floats) -> Floats:
+    """A sum of any number of squares of affine terms is a sum of a few: least squares, by QR."""
+    if len(table) < table.shape[1] or kind is not square(kind.draws) or (table[:, 0] > 0).any():
+        return table
+    triangle = np.linalg.qr(np.sqrt(-table[:, :1]) * table[:, 1:], mode="r")
+    return np.column_stack([-np.ones(len(triangle)), triangle])

@@ -1,0 +1,198 @@
+"""Adaptive Gauss-Kronrod quadrature in logarithms, for many integrals at once, one a row."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from sitcalc.evaluate.arrays import Floats, Integers
+from sitcalc.evaluate.block import Unsuited
+from sitcalc.limits import check_deadline
+
+EPSILON = float(np.finfo(float).eps)
+
+# Nearer than this to an end, and beyond this towards infinity, the integrand is taken for a power.
+_NEAREST, _FARTHEST = 1e-280, 1e36
+_MOST_ROUNDS, _MOST_PANELS = 70, 20_000
+# Where the logarithm jumps by more between two nodes, a peak may stand between them.
+_STEEP = 12.0
+
+# From rows, anchors and offsets: the logarithms of the integrand and, if it has one, of its error.
+Function = Callable[[Integers, Floats, Floats], tuple[Floats, Floats | None]]
+
+
+def _kronrod(order: int) -> tuple[Floats, Floats, Floats]:
+    """Nodes on [0, 1], their weights, and the excess of those over the Gauss rule's among them."""
+    points, shares = legendre.leggauss(2 * order + 2)
+    basis = legendre.legvander(points, order + 1)
+    products = basis.T * (shares * basis[:, order]) @ basis
+    stieltjes = np.append(np.linalg.solve(products[:-1, :-1], -products[:-1, -1]), 1)
+    nodes, gauss = np.empty(2 * order + 1), np.zeros(2 * order + 1)
+    nodes[::2] = np.sort(legendre.legroots(stieltjes).real)
+    nodes[1::2], gauss[1::2] = legendre.leggauss(order)
+    weights = np.linalg.solve(legendre.legvander(nodes, 2 * order).T, 2 * np.eye(len(nodes))[0])
+    return (nodes + 1) / 2, weights / 2, (weights - gauss) / 2
+
+
+NODES, WEIGHTS, _EXCESS = _kronrod(15)
+
+
+class Panels(NamedTuple):
+    """Each reaches from `near` to `far` away from its `anchor`, in the direction of `sign`.
+
+    A distance from an anchor keeps its digits where the point itself, so close to it, would not.
+    """
+
+    rows: Integers
+    anchor: Floats
+    sign: Floats
+    near: Floats
+    far: Floats
+
+    def points(self, shares: Floats, has_cusps: bool) -> tuple[Floats, Floats]:
+        """The offsets at these shares of each panel, and the logarithm of how fast they grow."""
+        near, far = self.near[:, None], self.far[:, None]
+        offsets = near + (far - near) * shares
+        rates = np.log(far - near) + 0 * shares
+        if (is_wide := (self.near > 0) & (self.far > 8 * self.near)).any():
+            span = np.log(far[is_wide]) - np.log(near[is_wide])
+            logs = np.log(near[is_wide]) + span * shares
+            offsets[is_wide], rates[is_wide] = np.exp(logs), logs + np.log(span)
+        if has_cusps:
+            # In the square root of the distance, a square root and its inverse are smooth.
+            is_end = self.near == 0
+            offsets[is_end] *= shares
+            rates[is_end] += np.log(2 * shares)
+        return offsets * self.sign[:, None], rates
+
+
+class Sums(NamedTuple):
+    """Logarithms for each panel: its integral, the error that dividing it mends, and the rest."""
+
+    value: Floats
+    doubt: Floats
+    noise: Floats
+
+    @property
+    def error(self) -> Floats:
+        return np.logaddexp(self.doubt, self.noise)
+
+
+def taken(record: Any, places: Any) -> Any:
+    return type(record)(*(column[places] for column in record))
+
+
+def joined(*records: Any) -> Any:
+    return type(records[0])(*map(np.concatenate, zip(*records, strict=True)))
+
+
+def panels_over(
+    rows: Integers, low: Floats, high: Floats, width: Floats, has_cusps: bool
+) -> Panels:
+    """First panels for segments that may be unbounded. `width` may be finer than `high - low`."""
+    parts = []
+    nearest = np.clip(0, low, high)
+    if (is_vast := width > 1000 * (1 + abs(nearest))).any():
+        reach = np.where(is_vast, 2 * (1 + abs(nearest)), math.inf)
+        for sign, end in ((-1.0, -low), (1.0, high)):
+            far = np.minimum(end, _FARTHEST)
+            parts.append(
+                taken(Panels(rows, 0 * nearest, sign + 0 * nearest, reach, far), end > reach)
+            )
+        low, high = np.maximum(low, -reach), np.minimum(high, reach)
+        width = np.where(is_vast, high - low, width)
+    zero = np.zeros(len(rows))
+    if not has_cusps:
+        return joined(Panels(rows, low, zero + 1, zero, width), *parts)
+    halves = (
+        Panels(rows, end, zero + sign, zero, width / 2) for end, sign in ((low, 1), (high, -1))
+    )
+    return joined(*halves, *parts)
+
+
+def log_sums(rows: Integers, logs: Floats, count: int) -> Floats:
+    """For each of `count` rows, the logarithm of the sum of what it has."""
+    most = np.full(count, -math.inf)
+    np.maximum.at(most, rows, logs)
+    shift = np.where(np.isfinite(most), most, 0)
+    return shift + np.log(np.bincount(rows, np.exp(logs - shift[rows]), count))
+
+
+def refined(
+    function: Function, panels: Panels, pools: Integers, aim: float, has_cusps: bool
+) -> tuple[Panels, Sums]:
+    """Divide `panels` until the error of each is at most `aim` times the sum over its row's pool."""
+    sums = summed(function, panels, has_cusps)
+    for depth in range(_MOST_ROUNDS):
+        check_deadline()
+        pool = pools[panels.rows]
+        allowed = log_sums(pool, sums.value, len(pools))[pool] + math.log(aim)
+        is_rough = (sums.doubt > allowed) & (sums.doubt > sums.noise)
+        if not is_rough.any():
+            return panels, sums
+        if len(is_rough) > _MOST_PANELS + 100 * len(pools):
+            break
+        finer = _divided(taken(panels, is_rough), has_cusps, depth)
+        panels = joined(taken(panels, ~is_rough), finer)
+        sums = joined(taken(sums, ~is_rough), summed(function, finer, has_cusps))
+    raise Unsuited("the quadrature does not converge")
+
+
+def _divided(panels: Panels, has_cusps: bool, depth: int) -> Panels:
+    """In halves; but a cusp is approached ever faster."""
+    near, far = panels.near, panels.far
+    is_wide, is_end = (near > 0) & (far > 8 * near), (near == 0) & has_cusps
+    middle = np.where(is_wide, np.sqrt(near) * np.sqrt(far), (near + far) / 2)
+    start = np.where(is_end, np.maximum(middle * 0.5 ** (2.0**depth), _NEAREST), near)
+    tips = taken(panels._replace(far=start), is_end & (start > _NEAREST))
+    return joined(tips, panels._replace(near=start, far=middle), panels._replace(near=middle))
+
+
+def summed(function: Function, panels: Panels, has_cusps: bool) -> Sums:
+    offsets, rates = panels.points(NODES, has_cusps)
+    logs, errors = function(panels.rows, panels.anchor[:, None], offsets)
+    heights = logs + rates
+    each, peak = np.arange(len(heights)), heights.argmax(axis=1)
+    top = heights[each, peak]
+    if np.isnan(top).any() or (errors is None and (top == math.inf).any()):
+        raise Unsuited("the weight is too large or too small for floats")
+    shift = np.where(np.isfinite(top), top, 0)
+    scaled = np.exp(heights - shift[:, None])
+    value, doubt = shift + np.log(scaled @ WEIGHTS), shift + np.log(abs(scaled @ _EXCESS))
+    beside = np.minimum(*(heights[each, np.clip(peak + i, 0, len(NODES) - 1)] for i in (-1, 1)))
+    jump = np.where(beside > -math.inf, top - beside, 0)
+    doubt = np.where(jump > _STEEP, top + jump / 2, doubt)
+    # Rounding a point moves the integrand by its slope, unless it is kept apart from its anchor.
+    size = abs(panels.anchor) * (
+        (panels.near + panels.far > 1e-6 * abs(panels.anchor)) | (not has_cusps)
+    )
+    swing = abs(np.diff(scaled)).sum(axis=1) * (size + panels.far) / (panels.far - panels.near)
+    noise = shift + np.log(EPSILON * (swing + 4 * (4 + abs(shift)) * (scaled @ WEIGHTS)))
+    if errors is not None:
+        noise = np.logaddexp(
+            noise, shift + np.log(np.exp(errors + rates - shift[:, None]) @ WEIGHTS)
+        )
+    return _with_tails(panels, logs, offsets, Sums(value, doubt, noise))
+
+
+def _with_tails(panels: Panels, logs: Floats, offsets: Floats, sums: Sums) -> Sums:
+    """Add what lies past the last panels. It is infinite where the power has no integral."""
+    for is_last, nodes, edge in (
+        (panels.near == _NEAREST, [0, 7, 14], _NEAREST),
+        (panels.far == _FARTHEST, [-1, -8, -15], _FARTHEST),
+    ):
+        if not is_last.any():
+            continue
+        places = np.flatnonzero(is_last & np.isfinite(logs[:, nodes]).all(axis=1))
+        scales = np.log(abs(offsets[places][:, nodes]))
+        heights, inward = logs[places][:, nodes] + scales, abs(scales - math.log(edge))
+        decay, earlier = (np.diff(heights) / np.diff(inward)).T
+        tail = heights[:, 0] - decay * inward[:, 0] - np.log(np.where(decay > 1e-9, decay, 0))
+        bend = 8 * abs(decay - earlier) / inward[:, 2] / decay**2
+        sums.value[places] = np.logaddexp(sums.value[places], tail)
+        sums.noise[places] = np.logaddexp(sums.noise[places], tail + np.log(bend))
+    return sums

@@ -1,0 +1,109 @@
+"""Where a weight lives: bounds, not samples, rule out the rest, so that no peak is missed."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from sitcalc.evaluate.arrays import Floats, Integers
+from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.integration.integrand import Effort, Integrand
+from sitcalc.evaluate.integration.quadrature import joined, taken
+from sitcalc.evaluate.integration.regions import Region, by_name, subdivided, within
+from sitcalc.evaluate.intervals import IntervalFunction
+from sitcalc.evaluate.roots import FARTHEST
+
+# All of these are differences of logarithms.
+_NEGLIGIBLE = 34.0
+_EVEN = 24.0
+_UNBOUNDED = 700.0
+
+_MOST_ROUNDS, _EVENING_ROUNDS = 60, 24
+_MOST_CELLS = 60_000
+# By the number of draws: into how many parts each side is cut, and how many cells are worth it.
+_PARTS = {1: 12, 2: 3, 3: 2}
+_WORTHWHILE = {1: 40, 2: 150, 3: 300}
+
+
+class Cells(NamedTuple):
+    """A row for each cell. `most` bounds the weight on it. No peak hides in one `tile`."""
+
+    low: Floats
+    high: Floats
+    tile: Integers
+    most: Floats
+
+    @property
+    def log_volume(self) -> Floats:
+        return np.log(self.high - self.low).sum(axis=1)
+
+    @property
+    def log_mass(self) -> Floats:
+        """At most. A cell at the far end stands for all that lies beyond."""
+        is_last = ((self.low <= -FARTHEST) | (self.high >= FARTHEST)).any(axis=1)
+        return self.most + self.log_volume + _UNBOUNDED * is_last
+
+
+def survey(integrand: Integrand, region: Region, effort: Effort) -> tuple[Cells, float]:
+    """Cells that hold all the weight but a negligible rest, and a bound on the log of that rest."""
+    margins, count = IntervalFunction(region.margins), len(integrand.draws)
+    low, high = (np.clip(end, -FARTHEST, FARTHEST) for end in region.box())
+    high = np.maximum(high, np.nextafter(low, math.inf))
+    tile, tiles = np.array([-1]), 0
+    kept: list[Cells] = []
+    assured = rest = -math.inf
+    for depth in range(_MOST_ROUNDS):
+        effort.spend(4 * integrand.cost * len(tile))
+        least, most, is_rough = integrand.bounds(low, high)
+        surely, possibly = within(margins(by_name(integrand.draws, low, high)))
+        tile = np.where((tile < 0) & ~is_rough, tiles + np.arange(len(tile)), tile)
+        tiles += len(tile)
+        cells = Cells(low.T, high.T, tile, np.where(possibly, most, -math.inf))
+        assured = max(assured, np.where(surely, least + cells.log_volume, -math.inf).max())
+        matters = cells.log_mass > assured - _NEGLIGIBLE
+        rest = np.logaddexp.reduce(
+            np.nan_to_num(cells.log_mass[~matters], nan=-math.inf), initial=rest
+        )
+        is_vast = (high - low > 1000 * (1 + abs(np.clip(0, low, high)))).any(axis=0)
+        is_uneven = matters & (most - least > _EVEN) & (is_vast | np.isfinite(most - least))
+        is_uneven &= is_uneven.sum() <= _WORTHWHILE[count] and depth < _EVENING_ROUNDS
+        is_divisible = (high - low > 1e-14 * abs(high)).all(axis=0)
+        is_open = is_divisible & matters & (is_uneven | (tile < 0))
+        kept.append(taken(cells, matters & ~is_open))
+        if not is_open.any():
+            cells = joined(*kept)
+            matters = cells.log_mass > assured - _NEGLIGIBLE
+            return taken(cells, matters), np.logaddexp.reduce(
+                cells.log_mass[~matters], initial=rest
+            )
+        low, high = subdivided(low[:, is_open], high[:, is_open], _PARTS[count])
+        tile = np.repeat(tile[is_open], _PARTS[count] ** count)
+        if len(tile) > _MOST_CELLS:
+            break
+    raise Unsuited("the weight has too many narrow peaks or ridges")
+
+
+def boxes(cells: Cells) -> tuple[Floats, Floats]:
+    """A box around each cluster of the cells of one tile. The boxes do not overlap."""
+    order = np.argsort(cells.tile, kind="stable")
+    tile = cells.tile[order]
+    groups = np.split(order, np.flatnonzero((tile[1:] != tile[:-1]) | (tile[1:] < 0)) + 1)
+    clusters = [cluster for group in groups for cluster in _clusters(cells, group)]
+    low = np.array([cells.low[cluster].min(axis=0) for cluster in clusters]).T
+    high = np.array([cells.high[cluster].max(axis=0) for cluster in clusters]).T
+    return np.where(low <= -FARTHEST, -math.inf, low), np.where(high >= FARTHEST, math.inf, high)
+
+
+def _clusters(cells: Cells, members: Integers) -> Iterator[Integers]:
+    for axis in range(cells.low.shape[1] if len(members) > 1 else 0):
+        members = members[np.argsort(cells.low[members, axis])]
+        reach = np.maximum.accumulate(cells.high[members, axis])
+        gaps = np.flatnonzero(cells.low[members[1:], axis] > reach[:-1]) + 1
+        if len(gaps):
+            for group in np.split(members, gaps):
+                yield from _clusters(cells, group)
+            return
+    yield members

@@ -1,0 +1,148 @@
+"""The weight of a world as a function of its real draws, written down as the history goes on."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from sitcalc.evaluate.arrays import Floats
+from sitcalc.evaluate.integration.bells import FLAT, Bell, Mass, moved, total
+from sitcalc.evaluate.integration.factors import Factor, at_points, columns, factor, parabola
+from sitcalc.evaluate.integration.regions import Region
+from sitcalc.terms import Term, substitute
+from sitcalc.values import to_float
+
+Row = tuple[Factor, Sequence[float]]
+Tables = dict[Factor, Floats]
+
+# A square that is larger than this at a bell's centre would cancel later, so the centre is moved.
+_OFF_CENTRE = 200.0
+
+
+class _Past:
+    """Rows that several weights share. They are put into tables when those are first needed."""
+
+    __slots__ = ("content",)
+
+    def __init__(self, content: Tables | tuple[_Past, list[Row]]) -> None:
+        self.content = content
+
+    def tables(self) -> Tables:
+        content, batches = self.content, []
+        while not isinstance(content, dict):
+            batches.append(content[1])
+            content = content[0].content
+        found = defaultdict(list)
+        for batch in reversed(batches):
+            for kind, row in batch:
+                found[kind].append(row)
+        tables = dict(content)
+        for kind, rows in found.items():
+            table = np.array(rows, float)
+            tables[kind] = np.concatenate([tables[kind], table]) if kind in tables else table
+        self.content = tables
+        return tables
+
+
+_NO_ROWS = _Past({})
+
+
+class Weight:
+    """exp(`log` + a bell for each draw + all rows of factors), times the sum of any `parts`.
+
+    `error` bounds the relative error of the integrals that have gone into `log`.
+    """
+
+    __slots__ = ("_past", "bells", "error", "log", "parts", "recent")
+
+    def __init__(self, log: float = 0.0, error: float = 0.0, parts: Sequence[Weight] = ()) -> None:
+        self.log, self.error, self.parts = log, error, parts
+        self.bells: dict[str, Bell] = {}
+        self.recent: list[Row] = []
+        self._past = _NO_ROWS
+
+    def seal(self) -> None:
+        """After this, reading or copying the weight does not change it."""
+        if self.recent:
+            self._past, self.recent = _Past((self._past, self.recent)), []
+
+    def copy(self) -> Weight:
+        self.seal()
+        twin = Weight(self.log, self.error, self.parts)
+        twin.bells, twin._past = self.bells.copy(), self._past
+        return twin
+
+    def tables(self) -> Tables:
+        self.seal()
+        return self._past.tables()
+
+    def all_tables(self) -> Tables:
+        """With the bells among them."""
+        bells = {parabola(d): np.array([b]) for d, b in self.bells.items() if b[1] or b[2]}
+        return self.tables() | bells
+
+    def is_proportional(self, other: Weight) -> bool:
+        is_alike = self._past is other._past and self.parts is other.parts
+        return is_alike and self.bells == other.bells and self.recent == other.recent
+
+    def add_line(self, draw: str, slope: float) -> None:
+        centre, old, curvature = self.bells.get(draw, FLAT)
+        self.log += slope * centre
+        self.bells[draw] = centre, old + slope, curvature
+
+    def add_square(self, draw: str, scale: float, a: float, b: float, region: Region) -> None:
+        """Add `scale` (a x + b)² to the logarithm."""
+        centre, slope, curvature = bell = self.bells.get(draw, FLAT)
+        residual, more = a * centre + b, -2 * scale * a * a
+        if scale * residual * residual < -_OFF_CENTRE and curvature + more > 0:
+            mode = centre + (slope + 2 * scale * a * residual) / (curvature + more)
+            low, high = map(to_float, region.spans[draw][:2])
+            (centre, slope, _), log = moved(bell, min(max(mode, low), high))
+            residual = a * centre + b
+            self.log += log
+        self.log += scale * residual * residual
+        self.bells[draw] = centre, slope + 2 * scale * a * residual, curvature + more
+
+    def without(self, draws: frozenset[str], mass: Mass) -> Weight:
+        """The weight once the factors of these draws have been integrated, to give `mass`."""
+        rest = Weight(self.log + mass.log, self.error + mass.error)
+        rest.bells = {draw: bell for draw, bell in self.bells.items() if draw not in draws}
+        if kept := {kind: rows for kind, rows in self.tables().items() if not kind.draws & draws}:
+            rest._past = _Past(kept)
+        return rest
+
+    def pinned(self, draw: str, value: Term) -> Weight:
+        """The weight where `draw` equals `value`, a term of the other draws."""
+        done: dict[Weight, Weight] = {}
+        for weight in self.nodes():
+            done[weight] = weight._pinned(draw, value, [done[part] for part in weight.parts])
+        return done[self]
+
+    def _pinned(self, draw: str, value: Term, parts: list[Weight]) -> Weight:
+        result = Weight(self.log, self.error, parts)
+        if parts and not any(part.parts or part._past is not _NO_ROWS for part in parts):
+            result = Weight(self.log + total([Mass(p.log, 0.0) for p in parts]).log, self.error)
+        for kind, table in self.all_tables().items():
+            if draw in kind.draws:
+                kind = factor(substitute(kind.term, {draw: value}))
+            if kind.draws:
+                result.recent += [(kind, row) for row in table.tolist()]
+            else:
+                logs = kind.values(columns(table) | at_points({}))[0]
+                result.log += float(np.broadcast_to(logs, len(table)).sum())
+        result.seal()
+        return result
+
+    def nodes(self) -> Iterator[Weight]:
+        """This weight and all its parts, each once and after its own parts."""
+        seen: set[Weight] = set()
+        stack = [(self, False)]
+        while stack:
+            weight, is_done = stack.pop()
+            if is_done:
+                yield weight
+            elif weight not in seen:
+                seen.add(weight)
+                stack += [(weight, True), *((part, False) for part in weight.parts)]

@@ -1,0 +1,238 @@
+"""The few things that can happen to a world, of which all operations are made."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from gmpy2 import mpq
+
+from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.breaks import inside
+from sitcalc.evaluate.distributions import Law
+from sitcalc.evaluate.forms import TWO, is_affine, linear, varies
+from sitcalc.evaluate.integration import factors
+from sitcalc.evaluate.integration.factors import Factor
+from sitcalc.evaluate.integration.regions import DRAWS, VARYING, Answered, Span, Undecided
+from sitcalc.evaluate.piecewise.code import Code, as_tuple
+from sitcalc.evaluate.piecewise.pinning import pinned
+from sitcalc.evaluate.piecewise.plans import Exact, Leaf, Move, Rounded, Slots
+from sitcalc.evaluate.piecewise.worlds import World, shape_of, shaped
+from sitcalc.evaluate.resolving import MATCHES, STAIRS
+from sitcalc.terms import (
+    ONE,
+    TRUE,
+    ZERO,
+    Term,
+    postorder,
+    rebuild,
+    replace,
+    substitute,
+    value_of,
+    var,
+)
+from sitcalc.values import Value
+
+MOST_WORLDS = 5000
+
+
+class Forbidden(Exception):
+    """A `Check` has failed. The argument has the values of one offending world."""
+
+
+@dataclass(frozen=True)
+class Update(Move):
+    """Worlds in which `guard` fails are dropped. In the others `log_weight` must be finite."""
+
+    guard: Term = TRUE
+    log_weight: Term = ZERO
+    densities: int = 0
+    values: Mapping[str, Term] = field(default_factory=dict)
+    dropped: frozenset[str] = frozenset()
+
+    def leaf(self, values: Mapping[str, Term], resolver: Answered, slots: Slots) -> Leaf:
+        if not resolver.holds(substitute(self.guard, values)):
+            return _vanish
+        log_weight = _Lenient(resolver).resolved(substitute(self.log_weight, values))
+        new = {name: resolver.resolved(substitute(v, values)) for name, v in self.values.items()}
+        code = Code(*slots)
+        for part, scale in linear(log_weight, VARYING).items():
+            if scale is not ZERO:
+                _add_to_weight(code, part, scale)
+        if self.densities:
+            code.add("world.densities += 1")
+        if new or self.dropped:
+            kept = {name: v for name, v in {**values, **new}.items() if name not in self.dropped}
+            shape, numbers = shaped(kept)
+            code.add(f"world.numbers = {as_tuple([*map(code.exact, numbers)])}")
+            code.add(f"world.shape = {code.given(shape)}")
+        return code.function()
+
+
+@dataclass(frozen=True)
+class Check(Move):
+    formula: Term
+
+    def leaf(self, values: Mapping[str, Term], resolver: Answered, slots: Slots) -> Leaf:
+        return _offend if resolver.holds(substitute(self.formula, values)) else _stay
+
+
+@dataclass(frozen=True)
+class Spread(Move):
+    """A new variable takes all real values, each with weight 1."""
+
+    name: str
+
+    def leaf(self, values: Mapping[str, Term], resolver: Answered, slots: Slots) -> Leaf:
+        shapes = {draw: shape_of({**values, self.name: var(draw)}) for draw in DRAWS}
+
+        def spread(world: World, *_: object) -> None:
+            draw = next((draw for draw in DRAWS if draw not in world.region.spans), None)
+            if draw is None:
+                raise Unsuited("there are too many real draws")
+            world.shape, world.region = shapes[draw], world.region.with_span(draw, Span())
+
+        return spread
+
+
+@dataclass(frozen=True)
+class Count(Move):
+    """A new variable takes each value of a discrete `law`, with weight 1."""
+
+    name: str
+    law: Law
+
+    def leaf(self, values: Mapping[str, Term], resolver: Answered, slots: Slots) -> Leaf:
+        law = self.law.map(lambda term: resolver.resolved(substitute(term, values)))
+        low, high = (end and resolver.resolved(end) for end in law.support)
+        if low is None or any(end and varies(end, VARYING) for end in (low, high)):
+            raise Unsuited("an integer is spread over no known range")
+        mean = law.family.mean(*law.parameters)
+
+        def count(world: World, exact: Exact, _: Rounded) -> list[World]:
+            first = int(slots.known(low, world, exact).label)
+            if high:
+                last = int(slots.known(high, world, exact).label)
+            else:
+                last = max(
+                    first, _poisson_reach(world.region.bounds(slots.known(mean, world, exact))[1])
+                )
+            if last - first > MOST_WORLDS:
+                raise Unsuited("an integer has too many values beside a real one")
+            shape = shape_of({**values, self.name: var(f"@{len(world.numbers)}")})
+            counted = [world.copy() for _ in range(first, last + 1)]
+            for value, each in enumerate(counted, first):
+                each.shape, each.numbers = shape, (*world.numbers, mpq(value))
+                each.is_fringe |= value == last and not high
+            return counted
+
+        return count
+
+
+@dataclass(frozen=True)
+class Pin(Move):
+    """An exact reading: `source`, where it varies, is seen to be `value`."""
+
+    source: Term
+    value: Term
+
+    def leaf(self, values: Mapping[str, Term], resolver: Answered, slots: Slots) -> Leaf:
+        source = resolver.resolved(substitute(self.source, values))
+        value = resolver.resolved(self.value)
+        if not varies(source, VARYING) or isinstance(value.value, str):
+            return _vanish
+
+        def pin(world: World, exact: Exact, _: Rounded) -> list[World]:
+            return list(pinned(world, *(slots.known(t, world, exact) for t in (source, value))))
+
+        return pin
+
+
+class _Lenient(Answered):
+    """Leaves in a weight the corners and jumps that need not divide its worlds."""
+
+    def __init__(self, strict: Answered) -> None:
+        super().__init__(strict.outcomes)
+        self._strict = strict
+
+    def vanishes(self, coefficient: Term) -> bool:
+        return coefficient is ZERO
+
+    def holds(self, formula: Term) -> bool:
+        return self._strict.holds(formula)
+
+    def _resolved(self, term: Term) -> Term:
+        if term.op in STAIRS | MATCHES and varies(term, VARYING):
+            return self._strict.resolved(term)
+        if term.op == "case":
+            key = self._strict.resolved(term.args[0])
+            chosen = rebuild(term, [key, *term.args[1:]])
+            return super()._resolved(chosen) if chosen.op == "case" else self.resolved(chosen)
+        try:
+            return super()._resolved(term)
+        except Undecided as undecided:
+            (test,) = undecided.args
+            if test.op not in ("<", "=<") or not varies(test, VARYING):
+                raise
+        return rebuild(term, [self.resolved(arg) for arg in term.args])
+
+
+def _add_to_weight(code: Code, part: Term, scale: Term) -> None:
+    """Squares and corners of affine terms are told apart, for they have closed forms."""
+    times = code.rounded(scale)
+    draws = part.names & VARYING
+    is_square = part.op == "**" and part.args[1] is TWO
+    form = linear(part.args[0], VARYING) if is_square or part.op == "abs" else {part: ONE}
+    if part is ONE:
+        code.add(f"world.weight.log += {times}")
+    elif part.op == "var":
+        code.add(f"world.weight.add_line({code.given(part.label)}, {times})")
+    elif is_affine(form) and (is_square or len(draws) == 1):
+        row = [scale, *(form[var(draw)] for draw in sorted(draws)), form.get(ONE, ZERO)]
+        if is_square and len(draws) == 1:
+            numbers = ", ".join([*map(code.rounded, row)])
+            code.add(f"world.weight.add_square({code.given(*draws)}, {numbers}, world.region)")
+        else:
+            _add_row(code, factors.square(draws) if is_square else factors.corner(*draws), row)
+    else:
+        term = scale * part
+        nodes = postorder([term], lambda node: varies(node, VARYING))
+        row = [node for node in nodes if node.names and not varies(node, VARYING)]
+        in_columns = replace(term, {node: factors.column(i) for i, node in enumerate(row)})
+        _add_row(code, factors.factor(in_columns), row)
+
+
+def _add_row(code: Code, kind: Factor, row: Sequence[Term]) -> None:
+    numbers = as_tuple([*map(code.rounded, row)])
+    code.add(f"world.weight.recent.append(({code.given(kind)}, {numbers}))")
+
+
+def _poisson_reach(mean: float) -> int:
+    """Past this count a Poisson law has less mass than the least float."""
+    return math.ceil(min(mean + 40 * math.sqrt(mean) + 200, 1e18))
+
+
+def _vanish(*_: object) -> Sequence[World]:
+    return ()
+
+
+def _stay(*_: object) -> None:
+    return None
+
+
+def _offend(world: World, *_: object) -> None:
+    region = world.region
+    if not region.is_sure:
+        raise Unsuited("it is unclear whether a fault has any weight")
+    point = {draw: _short(span) for draw, span in region.spans.items()}
+    known = {n: t for n, t in world.values().items() if not (region.constraints and t.names)}
+    raise Forbidden({name: value_of(term, point) for name, term in known.items()})
+
+
+def _short(span: Span) -> Value:
+    """A value in the span with few digits, for a message."""
+    point = inside(span.low, span.high)
+    return next(
+        x for n in range(400) if span.low < (x := mpq(round(point * 10**n), 10**n)) < span.high
+    )
