@@ -118,6 +118,14 @@ def test_a_rare_branch_is_there_when_the_evidence_calls_for_it():
     assert abs(belief - 0.25) <= belief.error < 0.25
 
 
+def test_a_chance_that_cancels_is_never_taken():
+    text = """
+    fluent(p). fluent(v). prior(p, categorical([1::0.7, 1::0.6])).
+    prior(v, categorical([p::1, 0.3::2, (1 - p - 0.3)::0])).
+    """
+    assert check(text, "v = 0 and p = 0.7", [], 0) == 0
+
+
 def test_evidence_that_is_undone_loses_no_world():
     case = next(case for case in cases("general") if len(case["history"]) == 800)
     check("coin", case["formula"], case["history"], 0.5)

@@ -6,7 +6,6 @@ import copy
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,7 @@ from sitcalc.evaluate.particles.filter import Filter
 from sitcalc.evaluate.particles.schedule import in_order
 from sitcalc.evaluate.particles.survey import Survey, TooRare
 from sitcalc.evaluate.steps import Run
+from sitcalc.memo import remembered
 from sitcalc.terms import TRUE, Term
 from sitcalc.values import Value
 
@@ -72,7 +72,7 @@ class Particles(Block):
     ) -> list[NDArray[Any]]:
         return self._survey.sample(terms, count, random)
 
-    @cached_property
+    @remembered
     def _survey(self) -> Survey:
         source = self._source
         if isinstance(source, Filter):
@@ -86,7 +86,7 @@ class Particles(Block):
         affordable = batches.affordable(budget.USUAL_WORK) // batches.size
         return max(min(math.ceil(needed), affordable), 1)
 
-    @cached_property
+    @remembered
     def _tracked(self) -> Filter:
         source, tolerance = self._source, self._settings.tolerance
         if isinstance(source, Filter):

@@ -32,17 +32,17 @@ class _Mirrored(Generator):
 
 
 def stream(seed: int, *purpose: int) -> Generator:
-    return _Mirrored(SFC64([abs(seed), seed < 0, *purpose]))
+    return _Mirrored(SFC64([abs(seed), int(seed < 0), *purpose]))
 
 
 def drawn(branches: Sequence[Branch], now: Evaluator, random: Generator) -> tuple[Column, Any]:
     """The values, and what to add to the log weights, or None."""
-    chances = [now.floats(apply("if", b.when, b.chance, ZERO)) for b in branches]
+    chances = [chance_of(branch, now) for branch in branches]
     possible = [place for place, chance in enumerate(chances) if chance.ndim or chance > 0]
     sources = [branches[place].source for place in possible]
     if len(sources) == 1:
         return _from_source(sources[0], now, random), None
-    chances = [np.maximum(chances[place], 0) for place in possible]
+    chances = [chances[place] for place in possible]
     least = min(_LEAST_CHANCE, 0.05 / len(chances))
     is_even = not any(np.any((chance > 0) & (chance < least)) for chance in chances)
     raised = chances if is_even else [np.maximum(c, least * (c > 0)) for c in chances]
@@ -56,6 +56,15 @@ def drawn(branches: Sequence[Branch], now: Evaluator, random: Generator) -> tupl
     return column, np.log(
         columns.chosen(index, chances) / columns.chosen(index, raised) * sum(raised)
     )
+
+
+def chance_of(branch: Branch, now: Evaluator) -> Any:
+    """A chance such as 1 - p - q is worked out exactly if it may be 0 but for rounding."""
+    term = apply("if", branch.when, branch.chance, ZERO)
+    chance = now.floats(term)
+    if np.any((chance != 0) & (chance < 1e-12)):
+        return np.maximum(columns.floats(now.column(term)), 0)
+    return chance
 
 
 def _option(source: Law | Term, index: Any, place: int, now: Evaluator, random: Generator) -> Any:

@@ -13,7 +13,7 @@ from sitcalc.evaluate.particles.budget import Meter
 from sitcalc.evaluate.particles.columns import Column, Mask, is_constant, loose_floats
 from sitcalc.evaluate.particles.waves import LARGEST_ANGLE, sine_and_cosine
 from sitcalc.operators import OPERATORS
-from sitcalc.terms import FORMULAS, Term, apply
+from sitcalc.terms import FORMULAS, Term, apply, names_in
 from sitcalc.values import Fault, truth
 
 # Rounding the arguments of these could change more than the last digits.
@@ -55,7 +55,7 @@ class Evaluator:
     def within(self, mask: Mask, *terms: Term) -> Evaluator:
         """The evaluator of `terms` in some of the samples."""
         places = np.flatnonzero(mask)
-        names = frozenset[str]().union(*(term.names for term in terms))
+        names = names_in(terms)
         self.meter.charge(self.count * len(names))
         variables = {name: columns.take(self.variables[name], places) for name in names}
         return Evaluator(variables, len(places), self.meter)

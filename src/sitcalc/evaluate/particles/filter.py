@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import ChainMap, deque
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -95,9 +95,7 @@ class Filter:
         may_resample = isinstance(operation, Draw) and not (self.proposals and self._index == START)
         if may_resample and self._has_fewer_than(self.size / 2):
             self._resample()
-        variables = self.population.variables
-        known = ChainMap(self._slots, variables)  # type: ignore[arg-type]
-        now = Evaluator(known, len(self.population), self.meter)
+        now = self._evaluator()
         if isinstance(operation, Forbid):
             self._forbid(operation, now)
         elif isinstance(operation, Assign):
@@ -112,6 +110,10 @@ class Filter:
                 self._weigh(operation, np.where(now.truths(operation.formula), 0.0, -np.inf))
             else:
                 self._weigh(operation, now.floats(operation.log_weight))
+
+    def _evaluator(self) -> Evaluator:
+        variables = {**self.population.variables, **self._slots}
+        return Evaluator(variables, len(self.population), self.meter)
 
     def _forbid(self, operation: Forbid, now: Evaluator) -> None:
         offends = now.truths(operation.formula)
@@ -184,8 +186,7 @@ class Filter:
         """A float may be 0 by underflow, so ask for the exact weight."""
         if isinstance(operation, Require):
             return True
-        variables = {**self.population.variables, **self._slots}
-        now = Evaluator(variables, len(self.population), self.meter)
+        now = self._evaluator()
         terms = (
             (operation.mass, operation.density)
             if isinstance(operation, Observe)

@@ -10,7 +10,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ import numpy as np
 from sitcalc.evaluate.arrays import Floats, Integers
 from sitcalc.evaluate.particles import columns
 from sitcalc.evaluate.particles.columns import Column
+from sitcalc.memo import remembered
 
 # The founders are replaced by their heirs when only so many of those are left,
 _FEW_HEIRS = 300
@@ -86,12 +86,12 @@ class Population:
         """As many samples of equal weight would be as good."""
         return self._normalised()[2]
 
-    @cached_property
+    @remembered
     def ancestors(self) -> float:
         """The effective number of founders."""
         return effective(np.bincount(self.founders, self.weights))
 
-    @cached_property
+    @remembered
     def independent(self) -> float:
         """About as many independent samples would be as good, for any of the variables."""
         memory = self.memory or self._memory(self.founders)

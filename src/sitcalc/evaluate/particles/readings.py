@@ -12,6 +12,7 @@ from numpy.random import Generator
 from sitcalc.evaluate.distributions import Branch, Law
 from sitcalc.evaluate.operations import Observe
 from sitcalc.evaluate.particles import columns
+from sitcalc.evaluate.particles.drawing import chance_of
 from sitcalc.evaluate.particles.evaluator import Evaluator
 from sitcalc.evaluate.particles.population import Population
 from sitcalc.evaluate.particles.solving import Record, Tape, records, revise, solve
@@ -68,11 +69,7 @@ def _is_exact_reading(branch: Branch, now: Evaluator, has_mass: Any) -> bool:
     if isinstance(branch.source, Law) or branch.source.value is not None:
         return False
     source = now.column(apply("if", branch.when, branch.source, ZERO))
-    return bool(np.any(columns.varying(source) & ~has_mass & (_chance(branch, now) > 0)))
-
-
-def _chance(branch: Branch, now: Evaluator) -> Any:
-    return now.floats(apply("if", branch.when, branch.chance, ZERO))
+    return bool(np.any(columns.varying(source) & ~has_mass & (chance_of(branch, now) > 0)))
 
 
 def _solved(
@@ -91,7 +88,7 @@ def _solved(
     solutions = []
     for branch in exact:
         assert isinstance(branch.source, Term)
-        chance = _chance(branch, now)
+        chance = chance_of(branch, now)
         source = apply("if", branch.when, branch.source, ZERO)
         solution = solve(past, now, source, value, lacks_mass & (chance > 0))
         if solution is None:
@@ -185,7 +182,7 @@ def _check_for_unseen_peak(
         if not centres.min() < value < centres.max():
             continue
         widths = now.floats(apply("if", branch.when, law.family.deviation(*law.parameters), ZERO))
-        chance = _chance(branch, now)
+        chance = chance_of(branch, now)
         peak = np.max(np.where(chance > 0, chance / widths, 0))
         hits = np.count_nonzero(abs(centres - value) < 3 * widths)
         mean_density = (population.weights * np.exp(logs)).sum()

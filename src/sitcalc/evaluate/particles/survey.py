@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,7 @@ from sitcalc.evaluate.particles.estimates import Clans, Measure, Ranking, histog
 from sitcalc.evaluate.particles.evaluator import Evaluator
 from sitcalc.evaluate.particles.filter import FEWEST
 from sitcalc.evaluate.particles.population import Population, inner
+from sitcalc.memo import remembered
 from sitcalc.terms import TRUE, Term
 from sitcalc.values import Value, to_float
 
@@ -90,7 +90,7 @@ class Survey:
         with np.errstate(all="ignore"):
             yield Evaluator(population.variables, len(population), Meter())
 
-    @cached_property
+    @remembered
     def _clans(self) -> Clans:
         return Clans(self.population, self.population.independent)
 
