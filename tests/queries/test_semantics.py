@@ -112,9 +112,9 @@ def test_a_condition_on_the_action_s_number_is_exact():
 def test_a_fault_counts_only_where_worlds_have_weight(start, axiom, cause):
     loaded = sitcalc.loads(f"{start}action(a).\n{axiom}.\naction(high). poss(high, n > 2).")
     with pytest.raises(sitcalc.TheoryError, match=rf"{cause}.*action 1 of 1, a") as error:
-        loaded.bel("n > -5", ["a"])
+        loaded.bel("n > -50", ["a"])
     assert error.value.line == 4
-    assert 0.99 < loaded.bel("n > -5", ["high", "a"]) <= 1
+    assert 0.99 < loaded.bel("n > -50", ["high", "a"]) <= 1
 
 
 def test_a_fault_in_the_query_is_the_query_s():

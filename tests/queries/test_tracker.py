@@ -145,3 +145,20 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_beliefs():
         killer.join(5)
     assert unfinished
     assert found == pytest.approx(corridor.bel_many(queries), abs=1e-12)
+
+
+def test_a_tracker_takes_in_untouched_fluents_without_going_back():
+    switches = sitcalc.loads("""
+        fluent(on(I)) :- between(1, 50, I).
+        prior(on(_), bernoulli(0.25)).
+        fluent(n). initially(n, 0).
+        action(count(I)) :- between(1, 50, I).
+        ssa(n, count(I), if(on(I), n + 1, n)).
+        ssa(on(I), count(I), false).
+    """)
+    tracker = switches.track()
+    tracker.bel("n = 0")
+    with patch.object(tracking, "_replay", side_effect=AssertionError):
+        beliefs = [tracker.do(("count", i)).bel("n = 0") for i in range(1, 41)]
+    assert tracker.bel("on(50) and n > 0") == pytest.approx(0.25 * (1 - 0.75**40), abs=1e-12)
+    assert beliefs == pytest.approx([0.75**i for i in range(1, 41)])

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import reduce
+from itertools import chain
 
 from sitcalc.evaluate.families import FAMILIES, Family, at_most, equal, less, not_a_probability
 from sitcalc.evaluate.ranges import decided
@@ -12,6 +14,8 @@ from sitcalc.terms import FALSE, ONE, TRUE, ZERO, Term, apply, const, fault
 
 # A discrete law cut to at most this many values is summed term by term, which keeps it exact.
 _LONGEST_SUM = 64
+
+_FEW_ROWS = 4
 
 _COMBINATORS = frozenset(["bernoulli", "categorical", "mixture", "truncated"])
 
@@ -114,9 +118,7 @@ class Branch:
 
     def weight_at(self, x: Term) -> Term:
         """What this branch adds to the mass or the density of `x`."""
-        if isinstance(self.source, Law):
-            return _where(self.when & self.source.covers(x), self.chance * self.source.density(x))
-        return _where(self.when & equal(self.source, x), self.chance)
+        return apply("+", *weights_at([self], x))
 
 
 def is_distribution(term: Term) -> bool:
@@ -136,12 +138,56 @@ def possible(candidates: Iterable[Branch]) -> tuple[Branch, ...]:
     return tuple(b for b in candidates if b.when is not FALSE and b.chance is not ZERO)
 
 
+def by_condition(choices: Iterable[Branch]) -> dict[Term, list[Branch]]:
+    """A table of Dists has thousands of branches, and only a condition for each of its rows."""
+    groups: dict[Term, list[Branch]] = {}
+    for branch in choices:
+        groups.setdefault(branch.when, []).append(branch)
+    return groups
+
+
+def weights_at(choices: Iterable[Branch], x: Term) -> list[Term]:
+    """Terms that are not negative, and add up to what `choices` give the value `x`."""
+    weights: list[Term] = []
+    tables: dict[Term, dict[Term, Term]] = {}
+    for when, group in by_condition(choices).items():
+        if when.op == "=" and when.args[1].op == "const":
+            tables.setdefault(when.args[0], {})[when.args[1]] = apply("+", *_inside(group, x))
+        else:
+            weights += [_where(when, weight) for weight in _inside(group, x)]
+    weights += [_looked_up(key, rows) for key, rows in tables.items()]
+    return [weight for weight in weights if weight is not ZERO]
+
+
+def _inside(group: list[Branch], x: Term) -> list[Term]:
+    listed: dict[Term, Term] = {}
+    others = []
+    for branch in group:
+        source = branch.source
+        if isinstance(source, Law):
+            others.append(_where(source.covers(x), branch.chance * source.density(x)))
+        elif source.op == "const":
+            listed[source] = listed[source] + branch.chance if source in listed else branch.chance
+        else:
+            others.append(_where(equal(source, x), branch.chance))
+    return [_looked_up(x, listed), *others]
+
+
+def _looked_up(key: Term, rows: dict[Term, Term]) -> Term:
+    if key.op == "const":
+        return rows.get(key, ZERO)
+    kept = [(match, weight) for match, weight in rows.items() if weight is not ZERO]
+    if len(kept) > _FEW_ROWS:
+        return apply("case", key, *chain.from_iterable(kept), ZERO)
+    return reduce(lambda rest, row: apply("if", equal(key, row[0]), row[1], rest), kept, ZERO)
+
+
 def mass_at(choices: Iterable[Branch], x: Term) -> Term:
-    return apply("+", *(b.weight_at(x) for b in choices if not b.is_continuous))
+    return apply("+", *weights_at((b for b in choices if not b.is_continuous), x))
 
 
 def density_at(choices: Iterable[Branch], x: Term) -> Term:
-    return apply("+", *(b.weight_at(x) for b in choices if b.is_continuous))
+    return apply("+", *weights_at((b for b in choices if b.is_continuous), x))
 
 
 def pdf(dist: Term, x: Term) -> Term:

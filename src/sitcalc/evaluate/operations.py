@@ -9,9 +9,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-from sitcalc.evaluate.distributions import Branch, density_at, mass_at, possible
+from sitcalc.evaluate.distributions import Branch, density_at, mass_at, possible, weights_at
 from sitcalc.evaluate.logarithms import logarithm
 from sitcalc.memo import remembered
 from sitcalc.rules import Axiom
@@ -33,6 +33,11 @@ class _Operation:
     @property
     def writes(self) -> Iterable[str]:
         return ()
+
+    @remembered
+    def compiled(self) -> dict[Any, Any]:
+        """As on a step. The steps of the start differ from query to query, but share these."""
+        return {}
 
     @remembered
     def mentions(self) -> frozenset[str]:
@@ -90,11 +95,11 @@ class Observe(_Operation):
 
     @remembered
     def log_mass(self) -> Term:
-        return _log_sum(b.weight_at(self.value) for b in self.branches if not b.is_continuous)
+        return _log_sum(weights_at((b for b in self.branches if not b.is_continuous), self.value))
 
     @remembered
     def log_density(self) -> Term:
-        return _log_sum(b.weight_at(self.value) for b in self.branches if b.is_continuous)
+        return _log_sum(weights_at((b for b in self.branches if b.is_continuous), self.value))
 
     def map(self, change: Change) -> Observe:
         branches = possible(b.map(change) for b in self.branches)
@@ -182,5 +187,5 @@ Operation: TypeAlias = Draw | Observe | Require | Weigh | Forbid | Assign | Drop
 
 def _log_sum(weights: Iterable[Term]) -> Term:
     """The parts are known not to be negative, which `logarithm` could not see in their sum."""
-    logs = [logarithm(weight) for weight in weights if weight is not ZERO] or [logarithm(ZERO)]
+    logs = [logarithm(weight) for weight in weights] or [logarithm(ZERO)]
     return apply("logaddexp", *logs) if len(logs) > 1 else logs[0]

@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeVar
 from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate.block import Block, Estimate, Settings, Stopped, Unsuited, Violation, worst
 from sitcalc.evaluate.operations import Weigh
-from sitcalc.evaluate.parts import Part, Parts, restricted, strands
+from sitcalc.evaluate.parts import Part, Parts, restricted
 from sitcalc.evaluate.steps import Run
 from sitcalc.limits import check_deadline
 from sitcalc.memo import remembered
@@ -43,36 +43,40 @@ class Sweep:
         self._part_of = parts.of_name
         self._held: dict[Part, _Held] = {}
         self._start = run.part(slice(1))
-        self._weighed = {parts.of_strand(s) for _, s in parts.strands if s.weighs}
-        self._infinite = {parts.of_strand(s) for _, s in parts.strands if not s.is_finite}
-        _first_stop(self._check, {parts.of_strand(s) for _, s in parts.strands if s.may_stop})
+        # A part is weighed, or infinite, if any of its variables is among these.
+        self._weighed = self._infinite = frozenset[str]()
+        _first_stop(self._check, self._take_in(parts))
 
     def after(self, run: Run, replay: Callable[[], Run]) -> Sweep:
-        """The sweep after more steps. `replay` gives the whole run, those included."""
-        touched: dict[Part, bool] = {}
-        weighed, infinite = self._weighed, self._infinite
-        for strand in (strand for step in run.steps for strand in strands(step)):
-            part = self._part_of.get(next(iter(strand.names)))
-            if part is None or not strand.names <= part:
-                return Sweep(replay(), self.settings)
-            touched[part] = touched.get(part, False) or strand.may_stop
-            weighed = weighed | {part} if strand.weighs and part not in weighed else weighed
-            infinite = infinite if strand.is_finite or part in infinite else infinite | {part}
+        """The sweep after more steps, which may draw new variables.
+
+        `replay` gives the whole run, those steps included. It is needed if they couple two parts.
+        """
+        onward = Parts(run)
         later = copy.copy(self)
         later.__dict__.pop("_whole", None)
         later._replay, later._held = replay, dict(self._held)
-        later._weighed, later._infinite = weighed, infinite
-        onward = Parts(run)
-        moving = [names for names in self._held if any(not names.isdisjoint(t) for t in touched)]
-        stopping = [part for part, may_stop in touched.items() if may_stop and part not in moving]
-        _first_stop(lambda names: later._advance(names, onward), moving + stopping)
+        begun = []
+        for names in set(onward.of_name.values()):
+            old = {self._part_of[name] for name in names if name in self._part_of}
+            if len(old) > 1:
+                return Sweep(replay(), self.settings)
+            if new := names.difference(*old):
+                later._grow(later._part_of[min(names - new)] if old else frozenset(), new)
+                begun += [] if old else [names]
+        stopping = later._take_in(onward)
+        moving = {names for names in later._held if not names.isdisjoint(onward.of_name)}
+        _first_stop(
+            lambda names: later._advance(names, onward, names in begun),
+            {*moving, *stopping, *begun},
+        )
         return later
 
     def part_of(self, name: str) -> Part:
         return self._part_of[name]
 
     def is_finite(self, part: Part) -> bool:
-        return part not in self._infinite
+        return part.isdisjoint(self._infinite)
 
     def ask(self, names: Iterable[str], question: Callable[[Block], Result]) -> Result:
         """Put `question` to a block that holds `names`, or to a more general one if it must be."""
@@ -84,7 +88,7 @@ class Sweep:
     def log_weight(self) -> Estimate:
         """Under the normalised prior."""
         terms = [Estimate(0.0, 0.0, "sum")]
-        for part in sorted(self._weighed, key=min):
+        for part in sorted(set(map(self.part_of, self._weighed)), key=min):
             total, prior = self.ask(part, _log_weight), self._log_normaliser(part)
             terms += [total, prior._replace(value=-prior.value)]
         values, errors, methods = zip(*terms, strict=True)
@@ -95,6 +99,21 @@ class Sweep:
         return Parts(self._replay())
 
     _replay: Callable[[], Run]
+
+    def _take_in(self, parts: Parts) -> set[Part]:
+        """Note what these steps do to each part, and give those that might stop."""
+        named = [(next(iter(strand.names)), strand) for _, strand in parts.strands]
+        if new := {name for name, strand in named if strand.weighs} - self._weighed:
+            self._weighed |= new
+        if new := {name for name, strand in named if not strand.is_finite} - self._infinite:
+            self._infinite |= new
+        return {self._part_of[name] for name, strand in named if strand.may_stop}
+
+    def _grow(self, part: Part, new: Part) -> None:
+        grown = part | new
+        self._part_of = self._part_of | dict.fromkeys(grown, grown)
+        held = self._held.items()
+        self._held = {names if names.isdisjoint(part) else names | new: h for names, h in held}
 
     def _check(self, part: Part) -> None:
         if not self.is_finite(part):
@@ -109,7 +128,10 @@ class Sweep:
         held = self._held[names] = _solved(self._whole.run_of(names), self.settings)
         return held
 
-    def _advance(self, names: Part, onward: Parts) -> None:
+    def _advance(self, names: Part, onward: Parts, is_new: bool) -> None:
+        if is_new:
+            self._held[names] = _solved(onward.run_of(names), self.settings)
+            return
         if held := self._held.pop(names, None):
             try:
                 self._held[names] = held._replace(block=held.block.after(onward.run_of(names)))

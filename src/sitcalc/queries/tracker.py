@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ from sitcalc.queries.failures import explained
 from sitcalc.queries.posterior import JointPosterior, Posterior, listed, marginal
 from sitcalc.script import Regressor
 from sitcalc.script.past import mentions_past
-from sitcalc.script.rulebook import ground_actions
+from sitcalc.script.rulebook import Ruled, ground_actions
 from sitcalc.terms import Term
 
 
@@ -50,17 +50,20 @@ class _Log(NamedTuple):
 class Tracker:
     """Carries the belief forward, so that an action costs the same however many came before.
 
-    It holds only the fluents that have mattered so far. When another is first needed, it goes
-    through its history once more.
+    It holds only the fluents that have mattered so far. When another is first needed, on which its
+    history bears, it goes through that history once more.
     """
+
+    _sweep: Sweep
 
     def __init__(self, regressor: Regressor, settings: Settings) -> None:
         self._regressor, self._settings = regressor, settings
         self._log = _Log()
-        self._symbols = frozenset[str]()
-        self._kept = frozenset[str]()
+        self._symbols = self._kept = frozenset[str]()
+        # The fluents that were changed or drawn so far; None once they cannot be listed.
+        self._touched: frozenset[str] | None = frozenset()
         with explained(self._log.place):
-            self._sweep = Sweep(_replay(regressor, self._log, self._kept), settings)
+            self._start_again(self._log, self._kept)
 
     def __repr__(self) -> str:
         return f"<Tracker after {self._log.length} actions>"
@@ -75,19 +78,8 @@ class Tracker:
 
     def do_all(self, actions: Actions, *, timeout: float | None = None) -> Tracker:
         """Take in all of these actions, or none."""
-        regressor, before = self._regressor, self._log.length
         with deadline(timeout):
-            ruled = regressor.rulebook.ruled(read_history(actions), before)
-            log = self._log.extended(ground_actions(ruled))
-            kept = regressor.closure(ruled.rules, self._kept)
-            replay = partial(_replay, regressor, log, kept)
-            with explained(log.place):
-                if kept is self._kept:
-                    sweep = self._sweep.after(regressor.onward(ruled, kept, before), replay)
-                else:
-                    sweep = Sweep(replay(), self._settings)
-        self._log, self._kept, self._sweep = log, kept, sweep
-        self._symbols |= ruled.symbols
+            self._go_on(self._regressor.rulebook.ruled(read_history(actions), self._log.length))
         return self
 
     def bel(
@@ -118,11 +110,40 @@ class Tracker:
         terms = [self._regressor.term(text, is_formula, self._symbols) for text in texts]
         if any(map(mentions_past, terms)):
             raise QueryError("a tracker keeps no past, so it refuses `after`. Ask the theory.")
-        if new := self._regressor.fluents_in(terms) - self._kept:
-            kept = self._kept | new
-            self._sweep = Sweep(_replay(self._regressor, self._log, kept), self._settings)
-            self._kept = kept
+        if not (asked := self._regressor.fluents_in(terms)) <= self._kept:
+            self._go_on(self._regressor.rulebook.ruled(read_history(())), asked)
         return terms
+
+    def _go_on(self, ruled: Ruled, asked: frozenset[str] = frozenset()) -> None:
+        """Nothing is changed until all has gone well."""
+        regressor, touched = self._regressor, self._touched
+        log = self._log.extended(ground_actions(ruled))
+        kept = regressor.closure(ruled.rules, self._kept | asked if asked else self._kept)
+        run: Run | None = regressor.onward(ruled, kept, self._log.length)
+        if run is not None and kept is not self._kept:
+            new = kept - self._kept
+            is_untouched = touched is not None and touched.isdisjoint(new)
+            run = regressor.introducing(new, run) if is_untouched else None
+        with explained(log.place):
+            if run is None:
+                self._start_again(log, kept)
+            else:
+                self._sweep = self._sweep.after(run, partial(_replay, regressor, log, kept))
+        self._log, self._kept = log, kept
+        self._symbols |= ruled.symbols
+        for rule in ruled.rules:
+            self._touch(rule.effects.keys() if rule.is_complete else None)
+
+    def _start_again(self, log: _Log, kept: frozenset[str]) -> None:
+        run = _replay(self._regressor, log, kept)
+        self._sweep = Sweep(run, self._settings)
+        self._touch({name for op in run.steps[run.order[0]].operations for name in op.writes})
+
+    def _touch(self, fluents: Set[str] | None) -> None:
+        if fluents is None or self._touched is None:
+            self._touched = None
+        elif not fluents <= self._touched:
+            self._touched = self._touched.union(fluents)
 
 
 def _replay(regressor: Regressor, log: _Log, kept: frozenset[str]) -> Run:

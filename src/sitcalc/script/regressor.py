@@ -106,6 +106,11 @@ class Regressor:
         index = np.arange(before, before + len(history))
         return decide_slots(Run(steps, ruled.order, index, history.first, history.numerals))
 
+    def introducing(self, names: frozenset[str], run: Run) -> Run | None:
+        """`run` after the priors of `names`, if those stand apart from all others."""
+        start = self._start.apart(names)
+        return start and self._starting(start, run)
+
     def core(self, rule: Rule, live: set[str]) -> tuple[Core, frozenset[str]]:
         """The operations of `rule` if `live` matters after it, and which of those it changes."""
         effects = self.rulebook.effects(rule, live)
@@ -131,11 +136,14 @@ class Regressor:
             rules = rules + [_snapshot(taken[time]) for time in times]
         live = set(asked)
         steps, order = self._walk(rules, kinds, live, pinned)
-        start = self._start.step(frozenset(live))
+        run = Run(steps, order, index, first, history.numerals)
+        return decide_slots(self._starting(self._start.step(frozenset(live)), run))
+
+    def _starting(self, start: Step, run: Run) -> Run:
         self._refuse_open(self.context.open_in(start.operations))
-        order = np.concatenate(([len(steps)], order))
-        index, first = np.concatenate(([START], index)), np.concatenate(([0], first))
-        return decide_slots(Run([*steps, start], order, index, first, history.numerals))
+        order = np.concatenate(([len(run.steps)], run.order))
+        index, first = np.concatenate(([START], run.index)), np.concatenate(([0], run.first))
+        return Run([*run.steps, start], order, index, first, run.numerals)
 
     def _walk(
         self, rules: list[Rule], kinds: np.ndarray, live: set[str], pinned: frozenset[str]

@@ -46,6 +46,13 @@ class Start:
     def step(self, live: frozenset[str]) -> Step:
         return self._steps.get(live) or self._steps.keep(live, self._step(live))
 
+    def apart(self, names: frozenset[str]) -> Step | None:
+        """The priors of these fluents, if no weight or other fluent bears on them."""
+        pieces = self._pieces(names)
+        if any(piece.needs or name in self._context.weighed for name, piece in pieces.items()):
+            return None
+        return Step(tuple(op for name in sorted(names) for op in pieces[name].operations))
+
     def _step(self, live: frozenset[str]) -> Step:
         pieces = self._pieces(live.union(*(weight.needs for weight in self._weights)))
         names = [fluent.name for fluent in self._context.rulebook.fluents(pieces)]
