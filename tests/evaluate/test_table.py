@@ -165,6 +165,18 @@ def test_the_posterior_of_numbers_and_symbols():
     assert np.mean(sides == "heads") == pytest.approx(0.9, abs=0.02)
 
 
+def test_earlier_queries_change_no_sample():
+    fresh, used = (sitcalc.loads(WALK) for _ in range(2))
+    used.bel("x = 0", ["hop", "near(2)", "hop", "hop", "hop"])
+    first, second = (walk.posterior("x", ["hop"] * 4).sample(50) for walk in (fresh, used))
+    assert first.tolist() == second.tolist()
+
+
+def test_a_short_history_meets_a_fine_tolerance():
+    belief = theory("wall_discrete").bel("h =< 5", ["sonar(5)"], tolerance=1e-13)
+    assert abs(Fraction(belief) - Fraction(2, 3)) <= belief.error
+
+
 def exactly(model, formula, history=()):
     question = model.regressor.question(history, [formula])
     return exact_probability(question.run, *question.terms)

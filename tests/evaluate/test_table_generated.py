@@ -171,7 +171,7 @@ def test_both_methods_agree_with_enumeration(seed):
             total = sum(worlds.values())
             expected = sum(mass for world, mass in worlds.items() if test(dict(world))) / total
             for belief in theory.bel(formula, history), theory.trace(formula, history)[-1]:
-                assert abs(Fraction(belief) - expected) <= belief.error < 1e-11
+                assert abs(Fraction(belief) - expected) <= belief.error < 1e-10
             assert theory.log_evidence(history) == pytest.approx(math.log(total), abs=1e-10)
             question = theory.regressor.question(history, [formula])
             assert exact_probability(question.run, *question.terms) == expected

@@ -95,6 +95,30 @@ def test_an_error_in_the_tail_is_reported():
         count("poisson(3)").bel("n < 0", ["share"])
 
 
+def test_a_tail_that_leaves_its_domain_is_reported():
+    with pytest.raises(sitcalc.TheoryError, match="outside its Domain"):
+        sitcalc.loads("fluent(n, between(0, 50)). prior(n, poisson(3)).").bel("n = 1")
+
+
+def test_the_sum_of_two_large_counts():
+    text = "fluent(a). fluent(b). prior(a, poisson(100)). prior(b, poisson(200))."
+    assert_within_error(sitcalc.loads(text).bel("a + b = 300"), stats.poisson.pmf(300, 300))
+
+
+def test_a_count_that_every_action_adds_to():
+    text = """fluent(n). initially(n, 0).
+              action(add(_)). noise(add(K), K, poisson(4)). ssa(n, add(K), n + K).
+              action(count(_)). reading(count(Z), Z, n)."""
+    theory, history = sitcalc.loads(text), [("add", None)] * 30
+    assert_within_error(theory.bel("n = 110", history), stats.poisson.pmf(110, 120))
+    assert theory.log_evidence([*history, "count(2)"]) == pytest.approx(
+        stats.poisson.logpmf(2, 120)
+    )
+    with pytest.raises(sitcalc.UndefinedBelief) as stop:
+        theory.bel("n = 1", ["add(_)", "count(5)", "add(_)", "count(4)"])
+    assert stop.value.index == 3
+
+
 def test_a_huge_uniform_prior_is_cut_by_its_evidence():
     theory, history = count("discrete_uniform(0, 1000000000)"), ["add(7)", "gauge(123456.5)"]
     assert_within_error(theory.bel("n =< 123456", history), 0.5)

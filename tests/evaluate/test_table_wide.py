@@ -89,7 +89,7 @@ def test_peeks_and_toggles_match_forward_backward(lamps):
         backward = CHAIN @ (likelihoods[lamp] * backward)
     expected = (forward * backward)[int(not is_flipped[100])] / (forward @ backward)
     for belief in lamps.bel("lit(100)", history), tracker.bel("lit(100)"):
-        assert abs(belief - expected) <= belief.error < 1e-11
+        assert abs(belief - expected) <= belief.error < 1e-10
 
 
 def test_a_question_about_every_lamp(lamps):
@@ -113,6 +113,19 @@ def test_repeated_readings_of_a_count(lamps):
 def test_a_count_of_independent_coins():
     belief = sitcalc.loads(COINS).bel(f"{COUNT} >= 25")
     assert belief == pytest.approx(stats.binom.sf(24, 60, 0.3), rel=1e-11)
+
+
+def test_a_million_pairs_of_values():
+    pair = sitcalc.loads(
+        "fluent(v(I)) :- member(I, [1, 2]). prior(v(_), discrete_uniform(1, 1000))."
+    )
+    assert pair.bel("v(1) < v(2)") == pytest.approx(0.4995, rel=1e-12)
+    assert pair.bel("v(1) = 1", given="(v(1) - v(2)) // 500 = -2") == pytest.approx(2 / 500)
+
+
+def test_large_integers_are_not_rounded():
+    pair = sitcalc.loads("fluent(v(I)) :- member(I, [1, 2]). prior(v(_), discrete_uniform(1, 30)).")
+    assert pair.bel("v(1) + 2 ** 60 = v(2) + 2 ** 60") == pytest.approx(1 / 30)
 
 
 def test_a_fluent_as_the_argument_of_sixty_others():

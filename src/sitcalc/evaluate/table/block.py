@@ -7,8 +7,8 @@ import math
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, TypeVar
+from functools import reduce
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from gmpy2 import mpq
@@ -27,7 +27,7 @@ from sitcalc.evaluate.block import (
 from sitcalc.evaluate.steps import Run
 from sitcalc.evaluate.table.kernels import Row
 from sitcalc.evaluate.table.methods import Joint, joint_after, survey
-from sitcalc.evaluate.table.scalars import as_number
+from sitcalc.evaluate.table.scalars import as_number, in_order
 from sitcalc.evaluate.table.tails import Tails, cut
 from sitcalc.evaluate.table.weights import (
     GRADED_LOGS,
@@ -36,12 +36,14 @@ from sitcalc.evaluate.table.weights import (
     RATIONALS,
     Weights,
 )
+from sitcalc.memo import remembered
 from sitcalc.terms import TRUE, Term
 from sitcalc.values import Value, holds, to_float
 
 Answer = TypeVar("Answer")
 
 _ROUNDING = 4 * sys.float_info.epsilon
+_MOST_MAGNITUDE = 10_000
 
 # In nats: how far a first window reaches, and how far the widest does.
 _FIRST_MARGIN, _LAST_MARGIN = 32.0, 2.0**24
@@ -49,14 +51,30 @@ _FIRST_MARGIN, _LAST_MARGIN = 32.0, 2.0**24
 _OF_ALL, _OF_OWN, _BELOW_FLOATS = math.log(1e-12), math.log(1e-7), -750.0
 
 
+class Rounding(NamedTuple):
+    """How many `steps` have rounded, and the `magnitude` of their numbers, taken as floats."""
+
+    steps: int = 0
+    magnitude: float = 0.0
+
+    def after(self, run: Run) -> Rounding:
+        is_long = len(run.numerals.items) > 1000
+        more = math.inf if is_long else sum(map(abs, run.numerals.floats.tolist()))
+        return Rounding(self.steps + len(run), min(self.magnitude + more, _MOST_MAGNITUDE))
+
+    def of(self, log: float) -> float:
+        """The error of a log-weight. Each step rounds it by about as much as it moves it."""
+        return _ROUNDING * (8 + self.steps + self.magnitude + abs(log))
+
+
 @dataclass(frozen=True)
 class Table(Block):
-    """`operations` counts those so far, each of which may have rounded."""
+    """The `joint` weights, in one arithmetic. There are `tails` if some draw had to be cut."""
 
     joint: Joint
     weights: Weights
     settings: Settings
-    operations: int
+    rounding: Rounding
     tails: Tails | None = None
 
     @classmethod
@@ -65,7 +83,7 @@ class Table(Block):
         weights = GRADED_LOGS if found.is_graded else LOGS
         if not found.has_wide_draws:
             joint = joint_after(run, found, weights)
-            return Table(joint, weights, settings, len(run) + len(found.variables))
+            return Table(joint, weights, settings, Rounding(len(found.variables)).after(run))
         try:
             table = _cut_table([run], weights, settings, _FIRST_MARGIN)
         except NoBelief as stop:
@@ -76,19 +94,19 @@ class Table(Block):
         found = survey(run)
         if (found.is_graded and self.weights is LOGS) or (found.has_wide_draws and not self.tails):
             raise Unsuited("this table was made for simpler steps")
-        operations = self.operations + len(run)
+        rounding = self.rounding.after(run)
         if not self.tails:
-            return Table(self.joint.after(run), self.weights, self.settings, operations)
+            return Table(self.joint.after(run), self.weights, self.settings, rounding)
         tails = self.tails.after(run)
         try:
             joint = self.joint.after(cut(run, tails.windows))
         except NoBelief:
             raise Unsuited("the worlds that are left may lie outside the windows") from None
-        return replace(self, joint=joint, operations=operations, tails=tails)._vouched_for()
+        return replace(self, joint=joint, rounding=rounding, tails=tails)._vouched_for()
 
     def log_weight(self) -> Estimate:
         log = self._log_total
-        return Estimate(log, self._rounding(log) + math.exp(self._lost), "sum")
+        return Estimate(log, self.rounding.of(log) + math.exp(self._lost), "sum")
 
     def probability(self, formula: Term, given: Term = TRUE) -> Estimate:
         estimate = self._far_enough(lambda table: table._probability(formula, given))
@@ -101,7 +119,7 @@ class Table(Block):
         while True:
             rows, masses = table._masses([term])
             shares = masses * [to_float(as_number(value)) for (value,) in rows]
-            former, mean = mean, math.fsum(shares)
+            former, mean = mean, float(shares.sum())
             if table._lost == -math.inf or abs(mean - former) <= AIM * np.abs(shares).sum():
                 return mean
             # A term may grow as fast as the tail falls, so widen until the mean stays put.
@@ -120,47 +138,47 @@ class Table(Block):
     def sample(
         self, terms: Sequence[Term], count: int, random: np.random.Generator
     ) -> list[NDArray[Any]]:
-        rows, masses = self._masses(terms)
-        chosen = random.choice(len(rows), count, p=masses)
+        # Rows are numbered as queries meet them, which must not change what a seed draws.
+        masses = self.atoms(terms)
+        rows = sorted(masses, key=lambda row: tuple(map(in_order, row)))
+        chosen = random.choice(len(rows), count, p=[masses[row] for row in rows])
         return [_array(column)[chosen] for column in zip(*rows, strict=True)]
 
-    @cached_property
+    @remembered
     def _log_total(self) -> float:
         return self.joint.log_total()
 
-    @cached_property
+    @remembered
     def _lost(self) -> float:
         """A bound on the log of the weight outside the windows, over that inside."""
         return self.tails.lost(self.joint.dropped) - self._log_total if self.tails else -math.inf
 
-    def _rounding(self, log: float) -> float:
-        """Of a log-weight. Each operation rounds it by about as much as it moves it."""
-        return _ROUNDING * (self.operations + 8 + abs(log))
+    def _odds(self, formula: Term, given: Term) -> tuple[float, float]:
+        """The log-probabilities that `given` holds with the formula, and without it."""
+        rows, weights = self.joint.joint([given & formula, given])
+        sums = dict.fromkeys([(True, True), (False, True), (False, False)], -math.inf)
+        for row, log in zip(rows, self.weights.leading(weights).tolist(), strict=True):
+            case = holds(row[0]), holds(row[1])
+            sums[case] = LOGS.plus(sums[case], log)
+        yes, no, rest = sums.values()
+        total = LOGS.plus(LOGS.plus(yes, no), rest)
+        return yes - total, no - total
 
     def _probability(self, formula: Term, given: Term) -> tuple[Estimate | None, float]:
         """With it comes the number of nats by which the lost weight is too much for it."""
-        rows, weights = self.joint.joint([given & formula, given])
-        sums = dict.fromkeys([(True, True), (False, True), (False, False)], -math.inf)
-        for (both, condition), log in zip(
-            rows, self.weights.leading(weights).tolist(), strict=True
-        ):
-            case = holds(both), holds(condition)
-            sums[case] = LOGS.plus(sums[case], log)
-        yes, no, rest = sums.values()
-        total = LOGS.plus(yes, no)
-        lost = self._lost + LOGS.plus(total, rest)
+        yes, no = self._odds(formula, given)
+        total, lost = LOGS.plus(yes, no), self._lost
         if total == -math.inf:
             if lost == -math.inf:
                 raise ImpossibleCondition
             return None, 1.0
         odds = math.exp(-abs(yes - no))
         value = 1 / (1 + odds) if yes >= no else odds / (1 + odds)
-        shift = self._rounding(abs(self.joint.scale) + min(abs(yes - no), -_BELOW_FLOATS))
+        shift = self.rounding.of(abs(self.joint.scale) - max(min(yes, no), total + _BELOW_FLOATS))
         error = value * ((1 - value) * math.expm1(min(shift, 700)) + _ROUNDING)
+        error += math.exp(min(lost - total, 0))
         allowed = min(total + _OF_ALL, max(yes + _OF_OWN, total + _BELOW_FLOATS))
-        return Estimate(
-            value, min(error + math.exp(min(lost - total, 0)), 1), "sum"
-        ), lost - allowed
+        return Estimate(value, min(error, 1), "sum"), lost - allowed
 
     def _masses(self, terms: Sequence[Term]) -> tuple[list[Row], Floats]:
         rows, weights = self.joint.joint(terms)
@@ -218,7 +236,8 @@ def _cut_table(runs: Sequence[Run], weights: Weights, settings: Settings, margin
                 raise
             margin *= 4
         else:
-            return Table(joint, weights, settings, sum(map(len, runs)), tails)
+            rounding = reduce(Rounding.after, runs, Rounding(len(survey(first).variables)))
+            return Table(joint, weights, settings, rounding, tails)
     raise Unsuited("the worlds that matter lie too far out in a tail")
 
 
@@ -230,6 +249,9 @@ def _first_stop(run: Run, weights: Weights, settings: Settings) -> NoBelief | No
             _cut_table([run.part(slice(length))], weights, settings, _FIRST_MARGIN)
         except NoBelief as found:
             return NoBelief(found.cause, int(run.index[length - 1]), found.axiom)
+        except Unsuited:
+            # Too many values are still possible to list them.
+            pass
         return None
 
     return stop(bisect.bisect_left(range(len(run)), True, 1, key=lambda n: bool(stop(n))))

@@ -77,16 +77,17 @@ class Chain:
     def _through(self, run: Run, stretch: int) -> tuple[Chain, int]:
         """`stretch` is how many letters to take at once. The one to go on with is returned."""
         letters, positions, has_readings = spell(run, self.space.weights)
+        is_exact = not has_readings and self.margin == math.inf
         chain, start = self, 0
         while start < len(letters):
             check_deadline()
             chain = chain._with_room()
-            links = chain._follow(letters[start : start + stretch], run, int(positions[start]))
+            most = math.inf if is_exact else 2 * len(chain.vector) + _FEW_ROWS
+            links = chain._follow(letters[start : start + stretch], most, run, positions[start])
             at = positions[start : start + len(links)]
             later = chain._weighed(links, run, at, has_readings)
             if later is not None:
                 chain, start = later, start + len(links)
-                is_exact = not has_readings and self.margin == math.inf
                 stretch = _POSITIONS_AT_ONCE if is_exact else later._next(stretch, links[-1].width)
             elif len(links) > 1:
                 stretch = len(links) // 2
@@ -101,25 +102,27 @@ class Chain:
         stretch = min(stretch // 2 if is_wasteful else 8 * stretch, _STRETCH_CELLS // width)
         return min(max(stretch, _FIRST_STRETCH), _POSITIONS_AT_ONCE)
 
-    def _follow(self, letters: list[Letter], run: Run, position: int) -> list[Link]:
-        """The links of as many letters as is safe. The first of them is at `position`.
+    def _follow(self, letters: list[Letter], most: float, run: Run, position: int) -> list[Link]:
+        """The links of the letters, until there are over `most` rows. The first is at `position`.
 
         Later supports may hold rows that readings have removed, so only the first letter can stop
         the run. Where a later one seems to, the stretch ends before it.
         """
         links: list[Link] = []
-        support, most, edges = self.support, 2 * len(self.vector) + 64, 0
+        support, edges = self.support, 0
         try:
             for letter in letters:
                 link = support.links.get(letter)
                 if link is None:
-                    if links and (edges > MAX_EDGES or len(support.numbers) > most):
+                    if edges > MAX_EDGES:
                         break
                     check_deadline()
                     link = self.space.link(support, letter, self.max_rows)
                     edges += len(link.factors) + 64
                 links.append(link)
                 support = link.support
+                if link.width > most:
+                    break
         except Offence as offence:
             if not links:
                 raise offence.at(run, position) from None
@@ -149,9 +152,8 @@ class Chain:
                 return None
             support = space.support(support.names, support.numbers[is_kept])
             vector = vector[is_kept]
-        return Chain(
-            space, support, vector, self.scale + scale, self.max_rows, self.margin, dropped
-        )
+        scale += self.scale
+        return Chain(space, support, vector, scale, self.max_rows, self.margin, dropped)
 
     def _with_room(self) -> Chain:
         if not self.space.is_full:

@@ -49,7 +49,7 @@ class Envelope:
         self._chance: Any = np.full((len(starts), 1), -math.inf)
         self._least: Any = 0.0
         self._most: Any = 0.0
-        self.may_offend = np.zeros(len(starts), bool)
+        self.may_offend = self.must_offend = np.zeros(len(starts), bool)
         self._has_columns = self._is_gone = False
 
     @property
@@ -94,6 +94,7 @@ class Envelope:
             self._draw(operation, results, is_prior)
         elif isinstance(operation, Forbid):
             is_alive = _times(self._chance, self._most) > -math.inf
+            self.must_offend = self.must_offend | ((results[0][0] > 0) & is_alive).any(1)
             self.may_offend = self.may_offend | ((results[0][1] > 0) & is_alive).any(1)
         else:
             (least, most), *density = results
@@ -168,11 +169,10 @@ def _hull(draw: Draw, known: list[Interval]) -> Interval:
 
 def _log_mass(draw: Draw) -> IntervalFunction:
     """Of its laws. A window leaves its point masses alone."""
-    known = vars(draw)
-    if "log_mass" not in known:
+    if Envelope not in draw.compiled:
         laws = [branch for branch in draw.branches if isinstance(branch.source, Law)]
-        known["log_mass"] = IntervalFunction([Observe(var(_DRAWN), tuple(laws)).log_mass])
-    return known["log_mass"]
+        draw.compiled[Envelope] = IntervalFunction([Observe(var(_DRAWN), tuple(laws)).log_mass])
+    return draw.compiled[Envelope]
 
 
 def _functions(step: Step) -> list[tuple[Operation, IntervalFunction]]:

@@ -66,7 +66,8 @@ class Kernel:
 
     def __init__(self, operation: Operation, weights: Weights) -> None:
         self.operation = operation
-        self.inputs = tuple(sorted(operation.mentions))
+        self.slots, self.names = slots_and_names(operation)
+        self.inputs = self.slots + self.names
         self.outputs = tuple(operation.writes)
         self._outcomes = _COMPILERS[type(operation)](operation, weights)
 
@@ -79,6 +80,11 @@ class Kernel:
 
 
 Compiled = Callable[[World], Outcomes]
+
+
+def slots_and_names(operation: Operation) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """What it mentions, in the order in which its kernel takes the values."""
+    return tuple(sorted(operation.mentions - operation.reads)), tuple(sorted(operation.reads))
 
 
 def is_graded(operation: Operation) -> bool:

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.distributions import Law
 from sitcalc.evaluate.operations import Draw
+from sitcalc.evaluate.parts import NO_FLUENT, Parts
 from sitcalc.evaluate.steps import Run, Step
 from sitcalc.evaluate.table.chain import Chain
 from sitcalc.evaluate.table.kernels import MAX_VALUES, is_graded, is_wide
@@ -20,6 +21,7 @@ Joint: TypeAlias = Chain | Network
 _FEW_VARIABLES = 8
 # A chain pays for each row once, and then for almost nothing, so longer runs can afford more rows.
 _LEAST_ROWS, _ROWS_PER_POSITION = 256, 32
+_ROWS_OF_A_PRODUCT = 2**10
 _LAST_RESORT_ROWS = 2**13
 
 
@@ -48,9 +50,8 @@ def survey(run: Run) -> Survey:
 
 def joint_after(run: Run, found: Survey, weights: Weights, margin: float = math.inf) -> Joint:
     """A chain may let go of rows that are `margin` nats below its heaviest."""
-    count = len(found.variables)
-    is_narrow = found.has_draws and count <= _FEW_VARIABLES
-    rows = min(_LEAST_ROWS + _ROWS_PER_POSITION * len(run), MAX_VALUES) if count > 1 else MAX_VALUES
+    is_narrow = found.has_draws and len(found.variables) <= _FEW_VARIABLES
+    rows = _affordable_rows(run) if is_narrow and len(found.variables) > 1 else MAX_VALUES
     if is_narrow:
         with suppress(Unsuited):
             return Chain.of(run, weights, rows, margin)
@@ -61,6 +62,15 @@ def joint_after(run: Run, found: Survey, weights: Weights, margin: float = math.
         if is_narrow and rows == MAX_VALUES:
             raise
     return Chain.of(run, weights, MAX_VALUES if is_narrow else _LAST_RESORT_ROWS, margin)
+
+
+def _affordable_rows(run: Run) -> int:
+    """Independent parts are carried side by side, unless their product is small."""
+    rows = min(_LEAST_ROWS + _ROWS_PER_POSITION * len(run), MAX_VALUES)
+    if rows <= _ROWS_OF_A_PRODUCT:
+        return rows
+    parts = {part for name, part in Parts(run).of_name.items() if name != NO_FLUENT}
+    return rows if len(parts) == 1 else _ROWS_OF_A_PRODUCT
 
 
 def _survey(step: Step) -> Survey:

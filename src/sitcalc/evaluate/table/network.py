@@ -20,8 +20,9 @@ from sitcalc.evaluate.steps import Run, Step
 from sitcalc.evaluate.table.factors import Factor, Scope
 from sitcalc.evaluate.table.graph import Graph
 from sitcalc.evaluate.table.kernels import Offence, Row
-from sitcalc.evaluate.table.pieces import Layout, Piece, Tabulated, pieces, rows_at
+from sitcalc.evaluate.table.pieces import Piece, pieces
 from sitcalc.evaluate.table.questions import answers, question
+from sitcalc.evaluate.table.tabulation import Layout, Tabulated, rows_at
 from sitcalc.evaluate.table.weights import Array, Weights
 from sitcalc.limits import check_deadline
 from sitcalc.terms import Term

@@ -28,7 +28,7 @@ _STEADY = {"var", "if", "not", "and", "or", "implies", "+", "-", "*", "/", "**",
 _STEADY |= {"abs", "min", "max", "sqrt", "exp", "expm1", "lgamma", "logaddexp", "ndtr", "log_ndtr"}
 _MARGIN = const(1e-12)
 # Beyond this a float has too few decimals left for a difference such as `Z - h`.
-_LARGEST_SLOT = 1e6
+_LARGEST_SLOT = 1e5
 _SAMPLE = 16
 
 
@@ -40,9 +40,8 @@ class Reading:
     """A `kernel` without outputs that mentions slots. `names` are its other inputs."""
 
     def __init__(self, kernel: Kernel, weights: Weights) -> None:
-        self.kernel, self._weights = kernel, weights
-        self.slots = tuple(name for name in kernel.inputs if name[0] == "#")
-        self.names = kernel.inputs[len(self.slots) :]
+        self._kernel, self._weights = kernel, weights
+        self.slots, self.names = kernel.slots, kernel.names
         logs = [rewrite(term, _without_case) for term in log_terms(kernel.operation)]
         nodes = [node for node in postorder(logs, _has_slots) if _has_slots(node)]
         doubt = apply("or", *map(_doubt, nodes))
@@ -58,10 +57,7 @@ class Reading:
 
     @staticmethod
     def of(kernel: Kernel, weights: Weights) -> Reading | None:
-        is_weight = isinstance(kernel.operation, Observe | Weigh | Require | Forbid)
-        if not (
-            is_weight and isinstance(weights, Logs) and "#" < min(kernel.inputs, default="") < "$"
-        ):
+        if kernel.outputs or not kernel.slots or not isinstance(weights, Logs):
             return None
         try:
             return Reading(kernel, weights)
@@ -113,7 +109,7 @@ class Reading:
 
     def _exact(self, values: Row) -> Any:
         try:
-            outcomes = self.kernel(values)
+            outcomes = self._kernel(values)
         except Offence:
             return math.nan
         return outcomes[0][1] if outcomes else self._weights.zero

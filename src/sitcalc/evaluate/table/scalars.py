@@ -97,6 +97,11 @@ def as_number(value: Value) -> Number:
     return value
 
 
+def in_order(value: Value | Undefined) -> tuple[float, str]:
+    """A key that sorts values of all kinds, and never has to settle a tie."""
+    return (math.inf, str(value)) if isinstance(value, str | Undefined) else (to_float(value), "")
+
+
 def _log(size: Any) -> float:
     return math.log(size) if 1e-300 < size < 1e300 else float(_FINE.log(size))
 

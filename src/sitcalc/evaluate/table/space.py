@@ -10,7 +10,6 @@ import threading
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import filterfalse
 from typing import Any
 
@@ -23,6 +22,7 @@ from sitcalc.evaluate.table.linear import Linear, linear
 from sitcalc.evaluate.table.readings import Reading
 from sitcalc.evaluate.table.stages import Letter, Names, picker, too_many_rows
 from sitcalc.evaluate.table.weights import Array, Weights
+from sitcalc.memo import remembered
 
 # In units of about 32 bytes.
 _CAPACITY = 2**21
@@ -65,12 +65,12 @@ class Link:
             return shares
         return self._weights.collect(shares, self._targets, len(self.support.numbers))
 
-    @cached_property
+    @remembered
     def is_diagonal(self) -> bool:
         is_square = self._is_in_order and len(self.factors) == self._size
         return is_square and np.array_equal(self._sources, self._targets)
 
-    @cached_property
+    @remembered
     def linear(self) -> Linear:
         shape = len(self.support.numbers), self._size
         return linear(self._sources, self._targets, self.factors.real, shape)
@@ -84,7 +84,7 @@ class Link:
             square = self._squares[width] = logs.tobytes()
         return square
 
-    @cached_property
+    @remembered
     def _is_in_order(self) -> bool:
         size = len(self._targets)
         return size == len(self.support.numbers) and bool((self._targets == np.arange(size)).all())

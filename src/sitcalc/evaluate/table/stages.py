@@ -45,8 +45,8 @@ class Stage:
         self, parts: Sequence[Kernel | Drop], weights: Weights, reading: Reading | None = None
     ) -> None:
         self.reading, self._parts, self._weights = reading, parts, weights
-        inputs = {name for part in parts if isinstance(part, Kernel) for name in part.inputs}
-        self.slots = tuple(sorted(name for name in inputs if name[0] == "#"))
+        kernels = [part for part in parts if isinstance(part, Kernel)]
+        self.slots = tuple(sorted({slot for kernel in kernels for slot in kernel.slots}))
         self.vectorised = Letter(self, None)
         self._letters: Memo[Row, Letter] = Memo(_MAX_LETTERS)
 
@@ -87,8 +87,7 @@ class Stage:
             if outcomes is None:
                 check_deadline()
                 outcomes = known[key] = kernel(key)
-                is_for_all = not kernel.operation.reads
-                if is_for_all and len(outcomes) * len(paths) > limit:
+                if not kernel.names and len(outcomes) * len(paths) > limit:
                     raise too_many_rows()
             for values, factor in outcomes:
                 extended.append((row + values, times(weight, factor)))

@@ -28,7 +28,8 @@ History: TypeAlias = "tuple[History, Run] | None"
 
 _SHORT_BLOCK = 4
 _SPLITS = 16
-_LAST_WHOLE_FLOAT = 2.0**52
+# Floats cannot split a block that is this many times shorter than its distance from 0.
+_FINEST_SPLIT = 2.0**46
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,7 @@ def _window(draw: Draw, runs: Sequence[Run], margin: float) -> tuple[Window, Env
             raise diverges(runs[0], 0)
         is_kept = _that_matter(envelope, margin)
         is_long = is_kept & (stops - starts > _SHORT_BLOCK)
-        is_far = np.maximum(-starts, stops) > _LAST_WHOLE_FLOAT
+        is_far = np.abs(starts) > _FINEST_SPLIT * (stops - starts)
         if _SHORT_BLOCK * is_kept.sum() > MAX_VALUES or (is_kept & is_far).any():
             raise Unsuited("a draw has too many likely values for a table")
         if not is_long.any():
@@ -139,13 +140,14 @@ def _window(draw: Draw, runs: Sequence[Run], margin: float) -> tuple[Window, Env
 
 
 def _that_matter(envelope: Envelope, margin: float) -> np.ndarray:
-    """The blocks near the top, and the likeliest other one that may hold an error to report."""
+    """The blocks near the top, and the likeliest others that may hold an error to report."""
     bounds = envelope.bounds
     top = bounds.max(where=bounds < UNBOUNDED, initial=-math.inf)
     is_kept = bounds > top - margin
-    suspects = np.flatnonzero(envelope.may_offend & ~is_kept & (bounds > -math.inf))
-    if len(suspects):
-        is_kept[suspects[bounds[suspects].argmax()]] = True
+    for offends in envelope.may_offend, envelope.must_offend:
+        suspects = np.flatnonzero(offends & ~is_kept & (bounds > -math.inf))
+        if len(suspects):
+            is_kept[suspects[bounds[suspects].argmax()]] = True
     return is_kept
 
 

@@ -1,0 +1,146 @@
+"""A kernel as an array, over all the values that its inputs can have."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sitcalc.evaluate.arrays import Integers, from_array
+from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.operations import Assign, Forbid, Require
+from sitcalc.evaluate.table.factors import require_room
+from sitcalc.evaluate.table.grids import on_grid
+from sitcalc.evaluate.table.kernels import Kernel, Offence, Outcomes, Row
+from sitcalc.evaluate.table.scalars import in_order
+from sitcalc.evaluate.table.weights import Array, Weights
+from sitcalc.limits import check_deadline
+
+_WORTH_A_GRID, _LARGEST_GRID = 64, 2**22
+# For what has to be computed one cell at a time.
+_MOST_CELLS, _MOST_OUTCOMES = 2**18, 2**20
+
+# For each input: the axis that it varies along, or None, and its values there.
+Layout = tuple[tuple[int | None, Row], ...]
+
+
+class Tabulated(NamedTuple):
+    """A factor over some axes, and over the new `values` too if they make a node.
+
+    With no `table`, `values` has the one result for each cell. It `can_kill` if some cell has no
+    outcome. `offences` are by cell, counted along all axes.
+    """
+
+    values: Row
+    table: Array | None
+    codes: Integers | None = None
+    can_kill: bool = False
+    offences: Mapping[int, Offence] = {}
+
+
+def tabulate(kernel: Kernel, layout: Layout, weights: Weights) -> Tabulated:
+    shape = shape_of(layout)
+    is_large = _WORTH_A_GRID < math.prod(shape) <= _LARGEST_GRID
+    if is_large and (found := _at_once(kernel, layout, shape, weights)):
+        return found
+    outcomes, offences = _cell_by_cell(kernel, all_rows(layout))
+    can_kill = not all(outcomes)
+    if isinstance(kernel.operation, Assign) and len(shape) <= 1 and not can_kill:
+        return Tabulated(tuple([cell[0][0][0] for cell in outcomes]), None)
+    if kernel.outputs and any(outcomes):
+        found = _with_new_node(outcomes, shape, weights)
+    else:
+        line = [cell[0][1] if cell else weights.zero for cell in outcomes]
+        found = Tabulated((), np.array(line, weights.dtype).reshape(shape))
+    return found._replace(can_kill=can_kill, offences=offences)
+
+
+def shape_of(layout: Layout) -> list[int]:
+    lengths = {axis: len(values) for axis, values in layout if axis is not None}
+    return [lengths[axis] for axis in range(len(lengths))]
+
+
+def all_rows(layout: Layout) -> list[Row]:
+    shape = shape_of(layout)
+    if math.prod(shape) > _MOST_CELLS:
+        raise _too_large()
+    return rows_at(layout, np.ones(shape or 1, bool))
+
+
+def rows_at(layout: Layout, is_wanted: Array) -> list[Row]:
+    """The values of the inputs in each of the wanted cells."""
+    cells = is_wanted.nonzero()
+    columns = [
+        values * len(cells[0]) if axis is None else map(values.__getitem__, cells[axis].tolist())
+        for axis, values in layout
+    ]
+    return list(zip(*columns, strict=True)) or [()]
+
+
+def _at_once(
+    kernel: Kernel, layout: Layout, shape: list[int], weights: Weights
+) -> Tabulated | None:
+    operation = kernel.operation
+    if not isinstance(operation, Assign | Require | Forbid):
+        return None
+    (term,) = operation.terms
+    results = on_grid(term, dict(zip(kernel.inputs, layout, strict=True)), shape)
+    if results is None:
+        return None
+    if isinstance(operation, Assign):
+        different, codes = np.unique(results, return_inverse=True)
+        values = tuple(map(from_array, different.tolist()))
+        if len(shape) == 1:
+            return Tabulated(tuple(map(values.__getitem__, codes.tolist())), None)
+        ones: Array = np.full((*shape, 1), weights.one, weights.dtype)
+        return Tabulated(values, ones, codes.reshape(ones.shape))
+    if results.dtype != bool or (isinstance(operation, Forbid) and results.any()):
+        return None
+    passes = results if isinstance(operation, Require) else ~results
+    table = np.array([weights.zero, weights.one], weights.dtype)[passes.astype(np.intp)]
+    return Tabulated((), table, can_kill=not passes.all())
+
+
+def _cell_by_cell(kernel: Kernel, rows: Sequence[Row]) -> tuple[list[Outcomes], dict[int, Offence]]:
+    outcomes: list[Outcomes] = []
+    offences: dict[int, Offence] = {}
+    count = 0
+    for row in rows:
+        check_deadline()
+        try:
+            outcomes.append(kernel(row))
+        except Offence as offence:
+            offences[len(outcomes)] = offence.with_traceback(None)
+            outcomes.append([])
+        count += len(outcomes[-1])
+        if count > _MOST_OUTCOMES:
+            raise _too_large()
+    return outcomes, offences
+
+
+def _with_new_node(outcomes: Sequence[Outcomes], shape: list[int], weights: Weights) -> Tabulated:
+    # Sorted, so that the next step meets the same layout again, and finds its table.
+    values = sorted(dict.fromkeys(row[0] for cell in outcomes for row, _ in cell), key=in_order)
+    codes = dict(zip(values, itertools.count()))
+    numbered = [[codes[row[0]] for row, _ in cell] for cell in outcomes]
+    most = max(map(len, outcomes))
+    is_sparse = len(codes) > 4 * most and len(codes) * len(outcomes) > 256
+    width = most if is_sparse else len(codes)
+    require_room(width * len(outcomes), weights)
+    table = [weights.zero] * (width * len(outcomes))
+    for start, cell, places in zip(itertools.count(0, width), outcomes, numbered):
+        for place, (_, weight) in zip(range(width) if is_sparse else places, cell, strict=False):
+            table[start + place] = weight
+    padded = [places + [0] * (width - len(places)) for places in numbered] if is_sparse else None
+    return Tabulated(
+        tuple(codes),
+        np.array(table, weights.dtype).reshape(*shape, width),
+        None if padded is None else np.array(padded).reshape(*shape, width),
+    )
+
+
+def _too_large() -> Unsuited:
+    return Unsuited("an axiom relates too many combinations of values for a table")
