@@ -150,6 +150,14 @@ def test_merged_states_may_differ_only_in_later_rewards(read):
     assert read(text, ".pomdp").minimize().payoff.merged_unequal
 
 
+@pytest.mark.parametrize("suffix", [".dot", ".pomdp"])
+def test_arbitrary_floats_survive_a_file_exactly(suffix, reread):
+    rng = np.random.default_rng(0)
+    moves, shows = rng.dirichlet(np.ones(5), (2, 5)), rng.dirichlet(np.ones(3), (2, 5))
+    for system in (POMDP(moves, shows, moves[0, 0]), POPA(moves, shows[0])):
+        assert compare(system, reread(system, suffix)) is None
+
+
 def test_an_infinite_double_dual_is_refused():
     drift = POMDP([[[0.9, 0.1], [0.2, 0.8]]], [np.identity(2)])
     with pytest.raises(LimitExceeded, match="depth"):

@@ -9,6 +9,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,11 +20,13 @@ from sitcalc.systems.arrays import Array, Floats, Ints, Partition, frozen, ranks
 from sitcalc.systems.experiments import Alphabet, Step
 from sitcalc.systems.kernel import Kernel
 from sitcalc.systems.names import Name, Names, text
-from sitcalc.systems.operators import Operators
 from sitcalc.systems.probes import fingerprints
 from sitcalc.systems.search import CUT, Found, Space, check_size, search
 from sitcalc.systems.stochastic import POMDP, POPA, Stochastic, daso, starting_table
 from sitcalc.systems.tables import Row, Table, summed
+
+if TYPE_CHECKING:
+    from sitcalc.systems.operators import Operators
 
 EXTRA_LENGTH = 1000  # a search that goes this much deeper than there are states is taken as endless
 

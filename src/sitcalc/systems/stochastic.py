@@ -6,6 +6,7 @@ Each row of probabilities is divided by its sum, which may miss 1 by at most 1e-
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -19,7 +20,7 @@ from sitcalc.systems.kernel import Kernel, by_arrival
 from sitcalc.systems.names import Name, Names, text
 from sitcalc.systems.rewards import Payoff
 from sitcalc.systems.system import Start, System, distribution
-from sitcalc.systems.tables import Table
+from sitcalc.systems.tables import ROUNDING, Table
 
 
 class Stochastic(System):
@@ -87,7 +88,7 @@ class POPA(Stochastic):
     ) -> None:
         """Arrays A x S x S and S x O. Any matrix may be sparse, or hold Fractions."""
         moves, state_names, action_names = _transitions(transitions, states, actions)
-        shows = Table.of_matrix(observations, "observations", scaled=False)
+        shows = _sightings(observations)
         if len(shows) != len(state_names):
             raise TheoryError(f"observations has {len(shows)} rows, for {len(state_names)} states")
         seen = Names.given("observation", observation_names, shows.width)
@@ -192,9 +193,15 @@ def daso(successor: Ints, shows: Floats, **parts: Any) -> POPA:
     """From a table of moves, states by actions, in which negative ones are cut off."""
     return POPA.of_parts(
         moves=Table.certain(frozen(successor).T.ravel(), len(successor)),
-        shows=Table.of_matrix(np.minimum(shows, 1), "observations", scaled=False),
+        shows=_sightings(np.minimum(shows, 1)),
         **parts,
     )
+
+
+def _sightings(matrix: Any) -> Table:
+    """γ of a POPA. Only a row that misses 1 by mere rounding is taken for a distribution."""
+    table = Table.of_matrix(matrix, "observations", scaled=False)
+    return replace(table, scaled=abs(table.sums - 1) <= ROUNDING)
 
 
 def starting_table(states: Names, start: Start) -> Table:

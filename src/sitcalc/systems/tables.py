@@ -17,6 +17,7 @@ from sitcalc.systems import modular
 from sitcalc.systems.arrays import Array, Flags, Floats, Ints, gather, offsets
 
 ROW_TOLERANCE = 1e-4
+ROUNDING = 1e-14
 SIMPLE_DENOMINATOR = 100_000
 Row = dict[int, Fraction]
 

@@ -7,8 +7,11 @@ import re
 from collections.abc import Iterator
 from decimal import Decimal
 from fractions import Fraction
-from itertools import groupby
+from functools import lru_cache
+from itertools import accumulate, groupby
+from math import lcm
 
+from sitcalc.limits import check_deadline
 from sitcalc.systems.formats.dot_reader import ACCEPT
 from sitcalc.systems.formats.graph import Attributes, Edge, Graph
 from sitcalc.systems.formats.numbers import decimals
@@ -76,27 +79,37 @@ class _Writer:
             return {"label": name, "rewards": _json(rewards)}
         if listing.kind in ("mealy", "pomdp"):
             return {"label": name}
-        if list(shown.values()) == [1] and all(map(PLAIN.fullmatch, [name, *shown])):
+        if list(shown.values()) == [1] and all(map(_is_plain, [name, *shown])):
             return {"label": "|".join([name, *shown]), "shape": "record", "style": "rounded"}
         exact = {seen: _ratio(chance) for seen, chance in shown.items()}
         return {"label": _node_label(listing, state), "shape": "box", "shows": _json(exact)}
 
     def _edges(self) -> Iterator[Edge]:
         for _, group in groupby(self.listing.moves, lambda move: move[:2]):
+            check_deadline()
             moves = list(group)
-            chances = decimals([move.probability for move in moves]) if self.is_random else [""]
+            chances = self._chances([move.probability for move in moves])
             for move, chance in zip(moves, chances, strict=True):
                 names = {"action": self.actions[move.action]}
                 if move.observation is not None:
                     names["observation"] = self.seen[move.observation]
                 parts = {"label": "/".join(names.values()) + (chance and f":{chance}")}
-                if len(parts["label"]) > 200 or not all(map(_is_plain, names.values())):
-                    parts |= names | ({"probability": chance} if chance else {})
+                if "/" in chance or not all(map(_is_plain, names.values())):
+                    parts = {"label": move_label(move), **names}
+                    parts |= {"probability": chance} if chance else {}
                 yield Edge(self.states[move.source], self.states[move.target], parts)
 
+    def _chances(self, row: list[Fraction]) -> list[str]:
+        """Decimals, unless only very long ones would keep the proportions."""
+        if not self.is_random:
+            return [""]
+        wholes = accumulate((number.denominator for number in row), lcm)
+        return decimals(row) if all(whole < 10**30 for whole in wholes) else list(map(_ratio, row))
 
+
+@lru_cache(maxsize=4096)
 def _is_plain(name: str) -> bool:
-    return bool(PLAIN.fullmatch(name)) and name.count("(") == name.count(")")
+    return len(name) < 500 and bool(PLAIN.fullmatch(name)) and name.count("(") == name.count(")")
 
 
 def _ratio(number: Fraction) -> str:
@@ -113,7 +126,9 @@ def _chance(number: Fraction) -> str:
 
 
 def _node_label(listing: Listing, state: Name) -> str:
-    shown = [text(seen) + _chance(chance) for seen, chance in listing.shows.get(state, {}).items()]
+    chances = listing.shows.get(state, {})
+    certain = all(chance == 1 for chance in chances.values())
+    shown = [text(seen) + ("" if certain else f": {float(p):.3g}") for seen, p in chances.items()]
     rows = (", ".join(shown[at : at + 4]) for at in range(0, len(shown), 4))
     return "\n".join([text(state), *([] if _is_acceptor(listing) else rows)])
 

@@ -21,7 +21,7 @@ from sitcalc.systems.rewards import Payoff
 from sitcalc.systems.rules import ANY
 from sitcalc.systems.stochastic import POMDP
 from sitcalc.systems.system import System
-from sitcalc.systems.tables import Row, normalised, summed
+from sitcalc.systems.tables import ROUNDING, Row, normalised, summed
 
 Sights = tuple[tuple[int, Fraction], ...]
 
@@ -87,12 +87,12 @@ class _Copies:
     def _sights(self, row: Row, system: System) -> Sights:
         """A distribution: a state that may show no observation gets one that says so."""
         rest = 1 - sum(row.values())
-        if rest < -1e-12:
+        if rest < -ROUNDING:
             raise QueryError(
                 "a .pomdp file shows one observation at a time, but a state of this system "
                 "shows several. Write a .dot file."
             )
-        if rest <= 1e-12:
+        if rest <= ROUNDING:
             return tuple(sorted(normalised(row).items()))
         if len(self.observations) == len(system.observations):
             self.observations.append(fresh(NOTHING, self.observations))
