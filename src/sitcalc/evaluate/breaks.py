@@ -14,11 +14,10 @@ import numpy as np
 from gmpy2 import mpq
 
 from sitcalc.errors import LimitExceeded
-from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.calculus import derivative, polynomial
 from sitcalc.evaluate.forms import solutions
 from sitcalc.evaluate.resolving import Resolver
-from sitcalc.evaluate.roots import FARTHEST, Zeros
+from sitcalc.evaluate.roots import FARTHEST, TooManyPieces, Zeros
 from sitcalc.limits import check_deadline
 from sitcalc.reals import WIDE, Real
 from sitcalc.terms import TRUE, ZERO, Term, apply, const, value_of
@@ -38,10 +37,6 @@ class Piece(NamedTuple):
     low: End
     high: End
     terms: tuple[Term, ...]
-
-
-class TooManyPieces(Unsuited):
-    """As `floor(x)` has on an unbounded range. A narrower range may do."""
 
 
 def split(terms: Sequence[Term], name: str, low: End, high: End) -> list[Piece]:

@@ -11,6 +11,7 @@ from typing import TypeAlias
 from sitcalc.evaluate.calculus import polynomial
 from sitcalc.evaluate.families import at_most, less
 from sitcalc.terms import ONE, TRUE, ZERO, Term, apply, const, var
+from sitcalc.values import is_rational
 
 # The coefficient of each variable and of each part that is not linear; that of `ONE` is the offset.
 Linear: TypeAlias = dict[Term, Term]
@@ -108,7 +109,26 @@ def _inverses(term: Term, place: int, goal: Term) -> list[tuple[Term, Term]] | N
             return [(apply("exp", goal), TRUE)]
         case "sqrt", _:
             return [(goal**2, at_most(ZERO, goal))]
-        case "**", 0 if others[0] is TWO:
-            root = apply("sqrt", apply("max", goal, ZERO))
-            return [(root, at_most(ZERO, goal)), (-root, less(ZERO, goal))]
+        case "**", 0 if is_rational(others[0].label):
+            return _bases(others[0], goal)
+        case "**", 1:
+            return [(apply("log", goal) / apply("log", others[0]), less(ZERO, goal))]
+        case "atan2", _:
+            sine, cosine = apply("sin", goal), apply("cos", goal)
+            own, other = (cosine, sine) if place else (sine, cosine)
+            is_angle = at_most(apply("abs", goal), apply("pi"))
+            return [(others[0] * own / other, is_angle & less(ZERO, others[0] * other))]
     return None
+
+
+def _bases(exponent: Term, power: Term) -> list[tuple[Term, Term]]:
+    def root(size: Term) -> Term:
+        return apply("sqrt", size) if exponent is TWO else size ** (1 / exponent)
+
+    is_positive, above = less(ZERO, power), root(apply("max", power, ZERO))
+    found = [(above, at_most(ZERO, power) if exponent.label > 0 else is_positive)]
+    if exponent.label % 2 == 0:
+        found.append((-above, is_positive))
+    elif exponent.label % 2 == 1:
+        found.append((-root(apply("max", -power, ZERO)), less(power, ZERO)))
+    return found

@@ -24,6 +24,10 @@ _MOST_CELLS = 20_000
 _EPSILON = float(np.finfo(float).eps)
 
 
+class TooManyPieces(Unsuited):
+    """As `floor(x)` or `sin(x) > 0` has on an unbounded range. A narrower range may do."""
+
+
 class Zeros:
     """Finds where `term` is 0 or jumps across it, as a function of the variable `name`.
 
@@ -58,7 +62,9 @@ class Zeros:
             while len(rows):
                 check_deadline()
                 if len(rows) > most:
-                    raise Unsuited("a comparison turns too often, or cannot be told from a tie")
+                    raise TooManyPieces(
+                        "a comparison turns too often, or cannot be told from a tie"
+                    )
                 others = {name: column[rows] for name, column in columns.items()}
                 is_bracket, is_open = self._verdicts(low, high, others)
                 brackets.append((rows[is_bracket], low[is_bracket], high[is_bracket]))

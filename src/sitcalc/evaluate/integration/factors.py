@@ -7,8 +7,11 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from sitcalc.evaluate.arrays import ArrayFunction, Floats
 from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.calculus import polynomial
 from sitcalc.evaluate.families import at_most, less
 from sitcalc.evaluate.forms import is_affine, linear, varies
 from sitcalc.evaluate.integration.regions import VARYING
@@ -51,7 +54,7 @@ class Factor:
 
     @remembered
     def values(self) -> ArrayFunction:
-        """Besides each draw it needs its `anchor` and its `offset` from that."""
+        """Besides each draw it needs its `anchor`, the `residue` of that, and its `offset`."""
         anchored = {cusp: _anchored(cusp) for cusp in self.cusps}
         return ArrayFunction([replace(self.term, anchored)])
 
@@ -92,6 +95,23 @@ class Factor:
         found = dict.fromkeys(f for node in self._nodes for f in self._features(node))
         moving = [feature for feature in found if varies(feature, VARYING)]
         return IntervalFunction(moving) if moving else None
+
+    def condensed(self, table: Floats) -> tuple[Factor, Floats]:
+        """A factor and fewer rows with the same sum, if there are such."""
+        count, width = table.shape
+        if count <= width + 1:
+            return self, table
+        if self is square(self.draws) and (table[:, 0] <= 0).all():
+            triangle = np.linalg.qr(np.sqrt(-table[:, :1]) * table[:, 1:], mode="r")
+            return self, np.column_stack([-np.ones(len(triangle)), triangle])
+        options = [table] + [_pooled(table, index) for index in (None, *self._quadratic_columns)]
+        best = min(options, key=lambda rows: len(rows) + (rows is not table) * count / 4)
+        return (self if best is table else factor(column(width) * self.term)), best
+
+    @remembered
+    def _quadratic_columns(self) -> list[int]:
+        names = self.term.names - VARYING
+        return sorted(int(name[1:]) for name in names if polynomial(self.term, name, 2))
 
     @remembered
     def _nodes(self) -> list[Term]:
@@ -135,14 +155,40 @@ def anchor(draw: str) -> str:
     return f"{draw} anchor"
 
 
+def residue(draw: str) -> str:
+    """What rounding to a float took from the anchor."""
+    return f"{draw} residue"
+
+
 def offset(draw: str) -> str:
     return f"{draw} offset"
 
 
 def at_points(points: Mapping[str, Floats]) -> dict[str, Any]:
     """The variables for points that have no anchors."""
-    anchors = {anchor(draw): 0.0 for draw in points}
+    anchors = {part(draw): 0.0 for draw in points for part in (anchor, residue)}
     return {**points, **anchors, **{offset(draw): x for draw, x in points.items()}}
+
+
+def _pooled(table: Floats, loose: int | None) -> Floats:
+    """Each different row once, with how often it counts as one more column.
+
+    Rows may differ in the column `loose`, in which the term is quadratic: two rows with the same
+    mean and variance there stand for all. So many readings of one distance cost as much as two.
+    """
+    rows = np.column_stack([table, np.zeros(len(table))])
+    if loose is not None:
+        rows[:, loose] = 0
+    keys = rows.view(f"V{rows.strides[0]}").ravel()
+    _, first, codes, counts = np.unique(keys, True, True, True)
+    rows = np.column_stack([table[first], counts])
+    if loose is None:
+        return rows
+    mean = np.bincount(codes, table[:, loose]) / counts
+    spread = np.sqrt(np.bincount(codes, (table[:, loose] - mean[codes]) ** 2) / counts)
+    rows = np.concatenate([rows, rows])
+    rows[:, loose], rows[:, -1] = np.append(mean - spread, mean + spread), rows[:, -1] / 2
+    return rows
 
 
 def _gaps(node: Term) -> list[Term]:
@@ -163,8 +209,8 @@ def _anchored(term: Term) -> Term:
         return term
     there = apply("+", rest, *(scale * var(anchor(x.label)) for x, scale in form.items()))
     is_zero = at_most(apply("abs", there), const(1e-15) * apply("abs", rest))
-    away = (scale * var(offset(x.label)) for x, scale in form.items())
-    return apply("+", apply("if", is_zero, ZERO, there), *away)
+    lost, away = ([c * var(part(x.label)) for x, c in form.items()] for part in (residue, offset))
+    return apply("+", apply("if", is_zero, ZERO, apply("+", there, *lost)), *away)
 
 
 def affine_sum(draws: frozenset[str]) -> Term:

@@ -11,7 +11,7 @@ import numpy as np
 
 from sitcalc.evaluate.arrays import Floats, Integers
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.integration.factors import Factor, columns, square
+from sitcalc.evaluate.integration.factors import Factor, columns
 from sitcalc.evaluate.integration.regions import by_name
 from sitcalc.evaluate.integration.weights import Weight
 from sitcalc.limits import check_deadline
@@ -27,13 +27,16 @@ _NEGLIGIBLE_PART = 36.0
 class Effort:
     """How closely to integrate, and how many values of factors one question may still compute."""
 
-    def __init__(self, aim: float, most: float = 1.5e9) -> None:
+    def __init__(self, aim: float, most: float = 1e10) -> None:
         self.aim, self._left = aim, most
 
     def spend(self, work: float) -> None:
-        check_deadline()
+        self.require(work)
         self._left -= work
-        if self._left < 0:
+
+    def require(self, work: float) -> None:
+        check_deadline()
+        if work > self._left:
             raise Unsuited("the quadrature would take too long")
 
 
@@ -60,7 +63,8 @@ class Integrand:
         for place, node in enumerate(nodes):
             for kind, table in node.all_tables().items():
                 if kind.draws <= draws:
-                    found[kind].append((place, table if self._levels else _fewer(kind, table)))
+                    kind, table = (kind, table) if self._levels else kind.condensed(table)
+                    found[kind].append((place, table))
         self.tables = {kind: np.concatenate([t for _, t in own]) for kind, own in found.items()}
         self._owners = {
             kind: np.repeat([place for place, _ in own], [len(table) for _, table in own])
@@ -164,11 +168,3 @@ def _levels(nodes: list[Weight]) -> list[_Level]:
         )
         for sums in (members[level] for level in range(1, len(members)))
     ]
-
-
-def _fewer(kind: Factor, table: Floats) -> Floats:
-    """A sum of any number of squares of affine terms is a sum of a few: least squares, by QR."""
-    if len(table) < table.shape[1] or kind is not square(kind.draws) or (table[:, 0] > 0).any():
-        return table
-    triangle = np.linalg.qr(np.sqrt(-table[:, :1]) * table[:, 1:], mode="r")
-    return np.column_stack([-np.ones(len(triangle)), triangle])

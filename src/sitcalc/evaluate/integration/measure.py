@@ -11,11 +11,11 @@ from gmpy2 import mpq
 from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.integration.bells import FLAT, Mass, bell_mass
-from sitcalc.evaluate.integration.factors import columns, corner, factor
+from sitcalc.evaluate.integration.factors import columns, corner, factor, residue
 from sitcalc.evaluate.integration.integrand import Effort, Integrand
 from sitcalc.evaluate.integration.nesting import Nest, Variables, face
 from sitcalc.evaluate.integration.quadrature import Panels, Sums, joined, taken
-from sitcalc.evaluate.integration.regions import VARYING, Region, Span, by_name
+from sitcalc.evaluate.integration.regions import VARYING, Region, by_name
 from sitcalc.evaluate.integration.survey import boxes, survey
 from sitcalc.evaluate.integration.weights import Weight
 from sitcalc.evaluate.intervals import IntervalFunction
@@ -93,7 +93,7 @@ class Measure:
         ):
             raise Unsuited("a range is too large")
         integrand = self.integrand(draws)
-        group = Region(dict(sorted(group.spans.items())), group.constraints)
+        effort.require(integrand.cost * 100.0 ** len(draws))
         cells, rest = survey(integrand, group, effort)
         low, high = boxes(cells) if len(cells.tile) else (cells.low.T, cells.high.T)
         nest = Nest(integrand, _switches(integrand, group, low, high), group.margins, effort)
@@ -130,7 +130,8 @@ class Measure:
         is_shared = [a == b for a, b in zip(group.spans[draw][:2], whole.spans[draw], strict=False)]
         is_inside = ((low < starts) | is_shared[0]) & ((ends < high) | is_shared[1])
         is_cut = ~is_inside & (starts <= high) & (low <= ends)
-        if not is_inside.any() or is_cut.sum() > 2 or (is_cut & (abs(ends - starts) > 1e29)).any():
+        is_blurred = (panels.near > 0) & (panels.near < 1e-4 * abs(panels.anchor))
+        if not is_inside.any() or (is_cut & (is_blurred | (panels.far > FARTHEST))).any():
             return None
         stubs = np.maximum(starts[is_cut], low)[None], np.minimum(ends[is_cut], high)[None]
         nest = Nest(self.integrand(draws), (), (), effort)
@@ -179,18 +180,13 @@ def _cut(integrand: Integrand, low: Floats, high: Floats) -> tuple[Floats, Float
 
 
 def _faces(region: Region, low: Floats, high: Floats) -> Variables:
+    """A narrow span keeps its digits through what rounding took from its ends."""
     variables = {}
     for (draw, span), first, last in zip(region.spans.items(), low, high, strict=True):
         last = np.minimum(last, to_float(span.high))
-        variables |= {face(draw, "low"): first, face(draw, "high"): last}
-        variables[face(draw, "excess")] = _excess(span, first, last)
+        for side, end, faces in (("low", span.low, first), ("high", span.high, last)):
+            near = to_float(end)
+            lost = float(end - mpq(near)) if math.isfinite(near) else 0.0
+            variables[face(draw, side)] = faces
+            variables[residue(face(draw, side))] = (faces == near) * lost
     return variables
-
-
-def _excess(span: Span, low: Floats, high: Floats) -> Floats:
-    """What rounding the ends of `span` to floats took from the widths of the boxes at them."""
-    excess = np.zeros(len(low))
-    for sign, end, faces in ((-1, span.low, low), (1, span.high, high)):
-        if math.isfinite(near := to_float(end)):
-            excess += (faces == near) * (sign * float(end - mpq(near)))
-    return np.maximum(excess, low - high)

@@ -7,8 +7,9 @@ leaves the box. Those places are the breaks of the next draw, as in a cylindrica
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from sitcalc.evaluate.arrays import ArrayFunction, Floats, Integers
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.calculus import polynomial
 from sitcalc.evaluate.forms import combined, is_affine, linear, solutions, varies
-from sitcalc.evaluate.integration.factors import anchor, factor, offset
+from sitcalc.evaluate.integration.factors import anchor, factor, offset, residue
 from sitcalc.evaluate.integration.integrand import Effort, Integrand
 from sitcalc.evaluate.integration.quadrature import (
     EPSILON,
@@ -37,7 +38,10 @@ Variables = dict[str, Floats]
 _MOST_SWITCHES = 600
 _ROWS_AT_ONCE = 4000
 # What handling a point costs, apart from the integrand, in the units of `Effort`.
-_OVERHEAD = 15
+_OVERHEAD = 30
+# The variable for the log of the weight that the outer rules give to a row.
+_STAKE = "stake"
+_MARGIN = math.log(10)
 
 
 class _Level(NamedTuple):
@@ -50,7 +54,7 @@ class _Level(NamedTuple):
 
 
 def face(draw: str, side: str) -> str:
-    """The variable for the "low" or "high" end of a box, or for its "excess" of width."""
+    """The variable for the "low" or the "high" end of a box. It has a `residue` too."""
     return f"{draw} {side}"
 
 
@@ -66,38 +70,49 @@ class Nest:
     ) -> None:
         self._integrand, self._effort = integrand, effort
         self._levels = _levels(tuple(integrand.draws), tuple(switches), tuple(margins))
+        self._greatest = [-math.inf] * len(self._levels)
 
     def panels(self, variables: Variables, depth: int = 0) -> tuple[Panels, Sums]:
-        """The integrals over the draws from `depth` on, for each row of faces and outer draws.
-
-        At the top all rows are parts of one integral, and need be accurate only beside their sum.
-        """
+        """The integrals over the draws from `depth` on, for each row of faces and outer draws."""
         level = self._levels[depth]
         has_cusps = level.has_cusps or self._integrand.has_cusps
         rows, low, high = _segments(level, variables)
-        ends = [variables[face(level.draw, side)][rows] for side in ("low", "high", "excess")]
-        width = high - low + np.where((low == ends[0]) & (high == ends[1]), ends[2], 0)
+        lost = [_residue(variables, level.draw, rows, *end) for end in enumerate([low, high])]
+        width = np.maximum(high - low + lost[1] - lost[0], 0)
         first = panels_over(rows, low, high, width, has_cusps)
-        pools = np.arange(len(variables[face(level.draw, "low")])) * (depth > 0)
-        function = self.function(variables, depth)
-        panels, sums = refined(function, first, pools, self._effort.aim, has_cusps)
+        function, count = self._function(variables, depth), len(variables[face(level.draw, "low")])
+        allowed = partial(self._allowed, depth, variables.get(_STAKE, np.zeros(count)))
+        panels, sums = refined(function, first, allowed, has_cusps)
         if level.cuts and len(rows):
             # Breaks that are computed in floats may leave a narrow segment few digits.
             size = np.where(np.isfinite(width), abs(low) + abs(high), 0)
-            narrowness = np.bincount(rows, size, len(pools)) / np.bincount(rows, width, len(pools))
+            narrowness = np.bincount(rows, size, count) / np.bincount(rows, width, count)
             blur = sums.value + np.log(EPSILON * narrowness[panels.rows])
             sums = sums._replace(noise=np.logaddexp(sums.noise, blur))
         return panels, sums
 
-    def function(self, variables: Variables, depth: int) -> Function:
+    def _allowed(self, depth: int, stakes: Floats, panels: Panels, sums: Sums) -> Any:
+        """The log of the error that each panel may have: more in a row that adds little."""
+        if depth == 0:
+            return np.logaddexp.reduce(sums.value) + math.log(self._effort.aim)
+        totals = log_sums(panels.rows, sums.value, len(stakes))
+        self._greatest[depth] = max(self._greatest[depth], (totals + stakes).max())
+        scales = np.maximum(totals, self._greatest[depth] - stakes - _MARGIN)
+        return scales[panels.rows] + math.log(self._effort.aim)
+
+    def _function(self, variables: Variables, depth: int) -> Function:
         draw, is_innermost = self._levels[depth].draw, depth == len(self._levels) - 1
 
-        def values(rows: Integers, anchors: Floats, offsets: Floats) -> tuple[Floats, Any]:
-            own = {name: column[rows, None] for name, column in variables.items()}
+        def values(panels: Panels, offsets: Floats, rates: Floats) -> tuple[Floats, Any]:
+            anchors = panels.anchor[:, None]
+            own = {name: column[panels.rows, None] for name, column in variables.items()}
             own |= {draw: anchors + offsets, anchor(draw): anchors, offset(draw): offsets}
+            lost = [_residue(variables, draw, panels.rows, i, panels.anchor) for i in (0, 1)]
+            own[residue(draw)] = np.where(panels.sign > 0, *lost)[:, None]
             if is_innermost:
-                self._effort.spend((self._integrand.cost + _OVERHEAD) * offsets.size + 1e5)
+                self._effort.spend((self._integrand.cost + _OVERHEAD) * offsets.size + 1e6)
                 return self._integrand.values(own, offsets.shape), None
+            own[_STAKE] = own.get(_STAKE, 0) + rates
             flat = {name: np.broadcast_to(x, offsets.shape).ravel() for name, x in own.items()}
             found = np.concatenate(list(self._inner(flat, offsets.size, depth + 1)), axis=1)
             return found[0].reshape(offsets.shape), found[1].reshape(offsets.shape)
@@ -111,6 +126,12 @@ class Nest:
             panels, sums = self.panels(some, depth)
             size = min(_ROWS_AT_ONCE, count - start)
             yield np.stack([log_sums(panels.rows, logs, size) for logs in (sums.value, sums.error)])
+
+
+def _residue(variables: Variables, draw: str, rows: Integers, side: int, points: Floats) -> Floats:
+    """That of the low face (side 0) or the high one, for the points that lie on it."""
+    name = face(draw, ("low", "high")[side])
+    return (points == variables[name][rows]) * variables[residue(name)][rows]
 
 
 def _segments(level: _Level, variables: Variables) -> tuple[Integers, Floats, Floats]:

@@ -21,9 +21,6 @@ _MOST_ROUNDS, _MOST_PANELS = 70, 20_000
 # Where the logarithm jumps by more between two nodes, a peak may stand between them.
 _STEEP = 12.0
 
-# From rows, anchors and offsets: the logarithms of the integrand and, if it has one, of its error.
-Function = Callable[[Integers, Floats, Floats], tuple[Floats, Floats | None]]
-
 
 def _kronrod(order: int) -> tuple[Floats, Floats, Floats]:
     """Nodes on [0, 1], their weights, and the excess of those over the Gauss rule's among them."""
@@ -82,6 +79,10 @@ class Sums(NamedTuple):
         return np.logaddexp(self.doubt, self.noise)
 
 
+# At the `points` of panels: the logarithms of the integrand and, if it has one, of its error.
+Function = Callable[[Panels, Floats, Floats], tuple[Floats, Floats | None]]
+
+
 def taken(record: Any, places: Any) -> Any:
     return type(record)(*(column[places] for column in record))
 
@@ -123,22 +124,20 @@ def log_sums(rows: Integers, logs: Floats, count: int) -> Floats:
 
 
 def refined(
-    function: Function, panels: Panels, pools: Integers, aim: float, has_cusps: bool
+    function: Function, panels: Panels, allowed: Callable[[Panels, Sums], Any], has_cusps: bool
 ) -> tuple[Panels, Sums]:
-    """Divide `panels` until the error of each is at most `aim` times the sum over its row's pool."""
-    sums = summed(function, panels, has_cusps)
+    """Divide `panels` until the log of the error of each is at most what is `allowed`."""
+    sums, most = _summed(function, panels, has_cusps), _MOST_PANELS + 100 * len(panels.rows)
     for depth in range(_MOST_ROUNDS):
         check_deadline()
-        pool = pools[panels.rows]
-        allowed = log_sums(pool, sums.value, len(pools))[pool] + math.log(aim)
-        is_rough = (sums.doubt > allowed) & (sums.doubt > sums.noise)
+        is_rough = (sums.doubt > allowed(panels, sums)) & (sums.doubt > sums.noise)
         if not is_rough.any():
             return panels, sums
-        if len(is_rough) > _MOST_PANELS + 100 * len(pools):
+        if len(is_rough) > most:
             break
         finer = _divided(taken(panels, is_rough), has_cusps, depth)
         panels = joined(taken(panels, ~is_rough), finer)
-        sums = joined(taken(sums, ~is_rough), summed(function, finer, has_cusps))
+        sums = joined(taken(sums, ~is_rough), _summed(function, finer, has_cusps))
     raise Unsuited("the quadrature does not converge")
 
 
@@ -152,9 +151,9 @@ def _divided(panels: Panels, has_cusps: bool, depth: int) -> Panels:
     return joined(tips, panels._replace(near=start, far=middle), panels._replace(near=middle))
 
 
-def summed(function: Function, panels: Panels, has_cusps: bool) -> Sums:
+def _summed(function: Function, panels: Panels, has_cusps: bool) -> Sums:
     offsets, rates = panels.points(NODES, has_cusps)
-    logs, errors = function(panels.rows, panels.anchor[:, None], offsets)
+    logs, errors = function(panels, offsets, rates)
     heights = logs + rates
     each, peak = np.arange(len(heights)), heights.argmax(axis=1)
     top = heights[each, peak]

@@ -14,12 +14,12 @@ from gmpy2 import mpq
 
 from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.breaks import End, TooManyPieces, inside, rational, split
+from sitcalc.evaluate.breaks import End, inside, rational, split
 from sitcalc.evaluate.families import less
 from sitcalc.evaluate.forms import is_affine, linear
 from sitcalc.evaluate.intervals import Interval, IntervalFunction
 from sitcalc.evaluate.resolving import Resolver
-from sitcalc.evaluate.roots import FARTHEST, subdivide
+from sitcalc.evaluate.roots import FARTHEST, TooManyPieces, subdivide
 from sitcalc.limits import check_deadline
 from sitcalc.terms import FALSE, ONE, TRUE, ZERO, Term, apply, const, value_of, var
 from sitcalc.values import Fault, Rational, to_float
@@ -53,7 +53,9 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True)
 class Region:
-    """A constraint is `U < 0` or `U =< 0`, or the negation of one, for a smooth U of several draws.
+    """`spans` are in the order of `DRAWS`.
+
+    A constraint is `U < 0` or `U =< 0`, or the negation of one, for a smooth U of several draws.
 
     A region has volume, or if not `is_sure`, could not be shown to have none.
     """
@@ -77,7 +79,9 @@ class Region:
         return float(np.min(low)), float(np.max(high))
 
     def with_span(self, draw: str, span: Span) -> Region:
-        return Region({**self.spans, draw: span}, self.constraints, self.is_sure)
+        return Region(
+            dict(sorted({**self.spans, draw: span}.items())), self.constraints, self.is_sure
+        )
 
     def only(self, draws: frozenset[str]) -> Region:
         spans = {draw: span for draw, span in self.spans.items() if draw in draws}

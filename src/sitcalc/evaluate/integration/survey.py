@@ -47,7 +47,9 @@ class Cells(NamedTuple):
         return self.most + self.log_volume + _UNBOUNDED * is_last
 
 
-def survey(integrand: Integrand, region: Region, effort: Effort) -> tuple[Cells, float]:
+def survey(
+    integrand: Integrand, region: Region, effort: Effort, negligible: float = _NEGLIGIBLE
+) -> tuple[Cells, float]:
     """Cells that hold all the weight but a negligible rest, and a bound on the log of that rest."""
     margins, count = IntervalFunction(region.margins), len(integrand.draws)
     low, high = (np.clip(end, -FARTHEST, FARTHEST) for end in region.box())
@@ -63,7 +65,7 @@ def survey(integrand: Integrand, region: Region, effort: Effort) -> tuple[Cells,
         tiles += len(tile)
         cells = Cells(low.T, high.T, tile, np.where(possibly, most, -math.inf))
         assured = max(assured, np.where(surely, least + cells.log_volume, -math.inf).max())
-        matters = cells.log_mass > assured - _NEGLIGIBLE
+        matters = cells.log_mass > assured - negligible
         rest = np.logaddexp.reduce(
             np.nan_to_num(cells.log_mass[~matters], nan=-math.inf), initial=rest
         )
@@ -75,7 +77,7 @@ def survey(integrand: Integrand, region: Region, effort: Effort) -> tuple[Cells,
         kept.append(taken(cells, matters & ~is_open))
         if not is_open.any():
             cells = joined(*kept)
-            matters = cells.log_mass > assured - _NEGLIGIBLE
+            matters = cells.log_mass > assured - negligible
             return taken(cells, matters), np.logaddexp.reduce(
                 cells.log_mass[~matters], initial=rest
             )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import wraps
 from typing import Any, ClassVar, NamedTuple, ParamSpec, TypeVar
 
@@ -34,9 +34,9 @@ from sitcalc.evaluate.operations import Draw
 from sitcalc.evaluate.piecewise.pinning import pinned
 from sitcalc.evaluate.piecewise.programs import program
 from sitcalc.evaluate.piecewise.sampling import draws_from
-from sitcalc.evaluate.piecewise.walk import Limits, State, start, walk
+from sitcalc.evaluate.piecewise.walk import Limits, State, start, trimmed, walk
 from sitcalc.evaluate.piecewise.worlds import World
-from sitcalc.evaluate.roots import Zeros
+from sitcalc.evaluate.roots import TooManyPieces, Zeros
 from sitcalc.evaluate.steps import Run, Step
 from sitcalc.memo import remembered
 from sitcalc.terms import ONE, TRUE, ZERO, Term, apply, const, substitute, value_of, var
@@ -59,6 +59,9 @@ class _Held(NamedTuple):
     world: World
     values: dict[str, Term]
     measure: Measure
+
+
+_Piece = tuple[_Held, Region, list[Term]]
 
 
 class Piecewise(Block):
@@ -184,7 +187,7 @@ class Piecewise(Block):
 
     @remembered
     def _held(self) -> list[_Held]:
-        return [_Held(w, w.values(), Measure(w.weight, w.region)) for w in self._leading]
+        return _held(self._leading)
 
     @remembered
     def _masses(self) -> list[tuple[World, Mass]]:
@@ -222,12 +225,11 @@ class Piecewise(Block):
         is_unclear = doubtful or self._state.is_cut_off
         return Unsuited("it is unclear whether a condition can hold") if is_unclear else otherwise
 
-    def _pieces(self, terms: Sequence[Term]) -> Iterator[tuple[_Held, Region, list[Term]]]:
-        for held in self._held:
-            for region, smooth in held.world.region.pieces(
-                [substitute(t, held.values) for t in terms]
-            ):
-                yield held, region, smooth
+    def _pieces(self, terms: Sequence[Term]) -> list[_Piece]:
+        try:
+            return list(_pieces(self._held, terms))
+        except TooManyPieces:
+            return list(_pieces(_held(trimmed(self._leading, self._effort())), terms))
 
     def _log_density(self, held: _Held, region: Region, term: Term, points: Floats) -> Floats:
         if len(region.spans) > 1:
@@ -246,9 +248,25 @@ class Piecewise(Block):
         return log_sums(rows, logs, len(points))
 
     def _log_section(self, world: World, term: Term, point: float) -> float:
-        sections = pinned(world, term, const(float(point)))
-        held = [_Held(w, {}, Measure(w.weight, w.region)) for w in sections]
+        held = _held(pinned(world, term, const(float(point))))
         return total([_mass(each, each.world.region, self._effort()) for each in held]).log
+
+
+def _held(worlds: Iterable[World]) -> list[_Held]:
+    """Discrete cases often come from one world, and then need its integrals only once."""
+    held: list[_Held] = []
+    for world in worlds:
+        last = held[-1].measure if held else None
+        if not (last and last.region == world.region and last.weight.is_proportional(world.weight)):
+            last = Measure(world.weight, world.region)
+        held.append(_Held(world, world.values(), last))
+    return held
+
+
+def _pieces(worlds: list[_Held], terms: Sequence[Term]) -> Iterator[_Piece]:
+    for held in worlds:
+        for region, smooth in held.world.region.pieces([substitute(t, held.values) for t in terms]):
+            yield held, region, smooth
 
 
 def _mass(held: _Held, region: Region, effort: Effort) -> Mass:

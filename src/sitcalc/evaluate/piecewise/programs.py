@@ -123,14 +123,17 @@ def _observed(operation: Observe) -> list[list[Move]]:
     if ~has_mass & has_density is not FALSE:
         ways.append([Update(~has_mass & has_density, operation.log_density, 1)])
     for branch in operation.branches:
-        if isinstance(branch.source, Term) and branch.source.names - set(
-            operation.mentions - operation.reads
-        ):
+        if isinstance(branch.source, Term) and _may_vary(branch.source, operation):
             guard = ~has_mass & branch.when & _nonzero(branch.chance)
             ways.append(
                 [Update(guard, logarithm(branch.chance), 1), Pin(branch.source, operation.value)]
             )
     return ways
+
+
+def _may_vary(source: Term, operation: Operation) -> bool:
+    is_stepwise = source.op in FORMULAS | STAIRS and source.op != "mod"
+    return not is_stepwise and not source.names.isdisjoint(operation.reads)
 
 
 def _nonzero(weight: Term) -> Term:

@@ -40,7 +40,10 @@ def _by_slices(
     panels = taken(panels, used)
     offsets, rates = panels.points((np.arange(_SLICES) + 0.5) / _SLICES, integrand.has_cusps)
     anchors = panels.anchor[:, None]
-    variables = {draw: anchors + offsets, anchor(draw): anchors, offset(draw): offsets}
+    variables = at_points({draw: anchors + offsets}) | {
+        anchor(draw): anchors,
+        offset(draw): offsets,
+    }
     logs = integrand.values(variables, offsets.shape) + rates
     found = np.empty(count)
     for place in range(len(used)):
@@ -55,7 +58,6 @@ def _by_rejection(
     measure: Measure, group: Region, count: int, random: np.random.Generator, effort: Effort
 ) -> Floats:
     integrand = measure.integrand(frozenset(group.spans))
-    group = Region(dict(sorted(group.spans.items())), group.constraints)
     low, high, most = _envelope(integrand, group, effort)
     masses = most + np.log(high - low).sum(axis=0)
     rate = np.exp(measure.mass_of(group, effort).log - np.logaddexp.reduce(masses))

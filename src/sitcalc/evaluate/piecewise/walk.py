@@ -17,6 +17,7 @@ from sitcalc.evaluate.operations import Draw, Forbid
 from sitcalc.evaluate.piecewise.moves import MOST_WORLDS, Forbidden
 from sitcalc.evaluate.piecewise.programs import Program, program
 from sitcalc.evaluate.piecewise.worlds import World, merged, shape_of
+from sitcalc.evaluate.roots import TooManyPieces
 from sitcalc.evaluate.steps import Run
 from sitcalc.limits import check_deadline
 from sitcalc.values import Fault
@@ -48,6 +49,17 @@ def start() -> State:
 
 def walk(state: State, run: Run, limits: Limits, effort: Effort) -> State:
     """The state after `run`. Raises `Stopped`, and must be called with numpy's warnings off."""
+    try:
+        return _walk(state, run, limits, effort, is_trimming=False)
+    except TooManyPieces:
+        return _walk(state._replace(is_cut_off=True), run, limits, effort, is_trimming=True)
+
+
+def trimmed(worlds: list[World], effort: Effort) -> list[World]:
+    return [part for world in worlds for part in world.trimmed(effort)]
+
+
+def _walk(state: State, run: Run, limits: Limits, effort: Effort, is_trimming: bool) -> State:
     worlds = [world.copy() for world in state.worlds]
     programs = list(map(program, run.steps))
     slots = [_slots(run, own, kind) for kind, own in enumerate(programs)]
@@ -56,6 +68,7 @@ def walk(state: State, run: Run, limits: Limits, effort: Effort) -> State:
         exact, floats = next(slots[kind])
         for operation, carrier in programs[kind].carriers:
             try:
+                worlds = trimmed(worlds, effort) if is_trimming else worlds
                 worlds = carrier.carry(worlds, exact, floats)
             except Forbidden as offence:
                 assert isinstance(operation, Forbid)

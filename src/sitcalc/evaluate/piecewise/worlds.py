@@ -7,18 +7,23 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from gmpy2 import mpq
+
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.forms import combined, linear, varies
 from sitcalc.evaluate.integration.bells import Mass, total
 from sitcalc.evaluate.integration.factors import window
-from sitcalc.evaluate.integration.integrand import Effort
+from sitcalc.evaluate.integration.integrand import Effort, Integrand
 from sitcalc.evaluate.integration.measure import Measure
 from sitcalc.evaluate.integration.regions import VARYING, Region, Span
+from sitcalc.evaluate.integration.survey import survey
 from sitcalc.evaluate.integration.weights import Weight
+from sitcalc.evaluate.roots import FARTHEST
 from sitcalc.terms import ONE, ZERO, Term, apply, const, postorder, replace, substitute, var
 from sitcalc.values import Number, to_float
 
 _LARGEST_SHAPE = 400
+_UNDERFLOW = 750.0
 # Sets that only touch are quicker apart, unless there are more than this.
 _FEW = 16
 
@@ -60,6 +65,31 @@ class World:
                 mass = measure.mass_of(self.region.only(draws), effort)
                 self.weight = self.weight.without(draws, mass)
                 self.region = self.region.only(VARYING - draws)
+
+    def trimmed(self, effort: Effort) -> list[World]:
+        """The world without tails that have less weight than the least float, and their fringes."""
+        region, fringes = self.region, []
+        if all(span.width < math.inf for span in region.spans.values()):
+            return [self]
+        integrand = Integrand(self.weight, frozenset(region.spans))
+        cells = survey(integrand, region, effort, _UNDERFLOW)[0]
+        for draw, first, last in zip(
+            integrand.draws, cells.low.min(0), cells.high.max(0), strict=True
+        ):
+            span, margin = region.spans[draw], mpq(last - first) / 16
+            if max(-first, last) >= FARTHEST:
+                continue
+            if span.low == -math.inf:
+                fringes.append(region.with_span(draw, Span(mpq(first) - margin, mpq(first))))
+                span = span._replace(low=mpq(first), has_low=True)
+            if span.high == math.inf:
+                fringes.append(region.with_span(draw, Span(mpq(last), mpq(last) + margin)))
+                span = span._replace(high=mpq(last), has_high=True)
+            region = region.with_span(draw, span)
+        worlds = [self.copy(part) for part in fringes]
+        for world in worlds:
+            world.is_fringe = True
+        return [self.copy(region), *(part for world in worlds for part in world.trimmed(effort))]
 
 
 def shape_of(values: Mapping[str, Term]) -> Term:
