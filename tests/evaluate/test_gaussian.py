@@ -6,6 +6,7 @@ import math
 import mpmath
 import numpy as np
 import pytest
+from scipy.integrate import quad
 from scipy.stats import multivariate_normal, norm
 from support import only, theory
 
@@ -290,6 +291,48 @@ class TestQuestions:
         assert abs(belief - 3 / 8) <= belief.error < 1e-9
         belief = pair.bel("x**2 + (y - x)**2 < 2")
         assert abs(belief - (1 - math.exp(-1))) <= belief.error < 1e-8
+
+    @pytest.mark.parametrize("seed", range(25))
+    def test_half_planes_agree_with_integration_along_rays(self, pair, alone, seed):
+        """Small whole numbers make lines parallel, equal, or meet in one point such as the mean."""
+        rows = np.random.default_rng(seed).integers(-2, 3, (4, 3))
+        rows[:, 2] *= seed % 3 > 0
+        sides = [f"({a}) * x + ({b}) * (y - x) < {c}" for a, b, c in rows]
+        belief = pair.bel("{} and {} or not {} and {}".format(*sides))
+
+        def along(angle):
+            speeds = rows[:, :2] @ [math.cos(angle), math.sin(angle)]
+            radii = sorted(
+                {
+                    0,
+                    50,
+                    *(
+                        c / s
+                        for c, s in zip(rows[:, 2], speeds, strict=True)
+                        if 0 < c * s < 50 * s * s
+                    ),
+                }
+            )
+            total = 0
+            for near, far in itertools.pairwise(radii):
+                a, b, c, d = speeds * (near + far) / 2 < rows[:, 2]
+                total += ((a and b) or (not c and d)) * (
+                    math.exp(-(near**2) / 2) - math.exp(-(far**2) / 2)
+                )
+            return total / math.tau
+
+        corners = [np.cross(p, q)[:2] for p, q in itertools.combinations([*rows, [0, 0, 1]], 2)]
+        breaks = {
+            round(math.atan2(s * y, s * x) % math.tau, 13) for x, y in corners for s in (1, -1)
+        }
+        expected, _ = quad(along, 0, math.tau, points=sorted(breaks), epsabs=1e-12, limit=200)
+        assert belief == pytest.approx(expected, abs=1e-10)
+
+    def test_a_periodic_question(self, pair, alone):
+        expected = sum(
+            norm.cdf((2 * k + 1) * math.pi, 1) - norm.cdf(2 * k * math.pi, 1) for k in range(-3, 3)
+        )
+        assert pair.bel("sin(x + 1) > 0") == close(expected)
 
     def test_moments_far_from_0_do_not_cancel(self, pair, alone):
         joint = pair.posterior(["x", "y"], ["shift(1000000000)"])

@@ -1,6 +1,7 @@
 """Generated linear-Gaussian theories, against a textbook Kalman filter at 400 bits."""
 
 import random
+from unittest.mock import patch
 
 import gmpy2
 import numpy as np
@@ -170,6 +171,37 @@ def test_a_long_history_keeps_its_digits_and_a_positive_variance(deviations, rou
     assert abs(belief - expected) <= belief.error
     variance = cart(*deviations).posterior("x", history).variance
     assert variance == pytest.approx(float(kalman.covariance[0, 0]), rel=1e-8)
+
+
+MIXED = """
+    fluent(x). fluent(v). fluent(a). fluent(gear). fluent(bias).
+    initially(x, 0). initially(gear, 1). prior(v, normal(0, 1)). prior(a, normal(v, 1)).
+    prior(bias, categorical([1::0, 2::0.1])).
+    action(tick(_)). ssa(x, tick(T), x + v * T * gear). ssa(v, tick(T), normal(0.9 * v + a * T, T)).
+    action(press). ssa(a, press, normal(0, 0.1)).
+    action(shift(_)). ssa(gear, shift(G), (gear + floor(G)) mod 3).
+    action(halt). ssa(v, halt, 0).
+    action(home). ssa(x, home, v).
+    action(see(_, _)). reading(see(Z, _), Z, normal(x + bias, 2 + gear)).
+    reading(see(_, W), W, normal(if(gear > 0, v, a), 3)).
+"""
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_batches_agree_with_single_steps_as_the_variables_come_and_go(seed):
+    model, rng = sitcalc.loads(MIXED), random.Random(seed)
+    makers = [
+        *[lambda: ("tick", rng.choice([0, 0.1, 0.25]))] * 3,
+        *[lambda: ("see", round(rng.gauss(0, 2), 2), rng.choice([None, 0.5]))] * 3,
+        lambda: ("shift", rng.choice([0.5, 1.0, 2.9])),
+        lambda: rng.choice(["press", "press", "halt", "home"]),
+    ]
+    history = [rng.choice(makers)() for _ in range(90)]
+    formula = rng.choice(["x < 0.1", "x = v", "bias = 0", "after(40, v) < 0.1", "v = 0"])
+    belief = model.bel(formula, history)
+    with patch("sitcalc.evaluate.gaussian.rows.SHORTEST", len(history) + 9):
+        single = model.bel(formula, history)
+    assert abs(belief - single) <= belief.error + single.error < 1e-9
 
 
 def test_an_unstable_system_is_held_by_its_readings():

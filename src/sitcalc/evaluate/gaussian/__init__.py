@@ -1,8 +1,9 @@
 """The Kalman filter, found from the terms.
 
 `plans` reads a step as affine `moves`, one for each discrete outcome. `rows` applies them to a
-mixture of Gaussians: singly through `normal`, and in `stretches` through `batches`. What is known
-exactly is kept in `support`. `marginal` answers questions.
+`mixture` of Gaussians: singly through `normal`, and in `stretches` through `batches`. What is known
+exactly is kept in `support`. A question is reduced to a few `combinations`, whose `marginal`
+answers it.
 """
 
 from sitcalc.evaluate.gaussian.mixture import Gaussian

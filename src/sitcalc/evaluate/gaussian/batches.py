@@ -116,37 +116,54 @@ def _paired(chain: Chain) -> Chain:
 def _compressed(chain: Chain) -> Chain:
     """The same links with at most `size` readings and noises each, once those have piled up."""
     size, matrices, kinds, offsets = chain[:4]
-    count, readings, noises = len(matrices), matrices.shape[1] - size, matrices.shape[2] - size
-    if max(readings, noises) <= max(size, _FEW):
+    if max(matrices.shape[1:]) <= size + max(size, _FEW):
         return chain
-    # One triangle holds the spread of the readings, the gain, and the noise that is left.
-    stacked = np.zeros((count, readings + size, noises + readings))
-    stacked[:, :readings, :noises] = matrices[:, size:, size:]
-    stacked[:, :readings, noises:] = np.eye(readings)
-    stacked[:, readings:, :noises] = matrices[:, :size, size:]
-    triangle = triangular(stacked)
-    spread, gain = triangle[:, :readings, :readings], triangle[:, readings:, :readings]
-    left = triangle[:, readings:, readings:]
+    spread, gain, left = _triangle(matrices, size)
+    noisy, readings = spread.shape[1], matrices.shape[1] - size
     whiten = np.linalg.inv(spread)
-    seen = whiten @ matrices[:, size:, :size]
-    kept, gathered, rotated = min(size, readings), seen, whiten
+    seen = matrices[:, size:, :size].copy()
+    seen[:, :noisy] = whiten @ seen[:, :noisy]
+    transition = matrices[:, :size, :size] - gain @ seen[:, :noisy]
+    # What the offsets of the readings add to those of the outputs, and of the new readings.
+    effects = np.zeros((len(matrices), size + readings, readings))
+    effects[:, :size, :noisy] = -gain @ whiten
     if readings > size:
         # A rotation gathers all that the readings say about the input in `size` of them.
-        rotation, gathered = np.linalg.qr(seen, mode="complete")
-        rotated = rotation.mT @ whiten
-    result = np.zeros((count, size + kept, size + left.shape[2]))
-    result[:, :size, :size] = matrices[:, :size, :size] - gain @ seen
-    result[:, :size, size:] = left
-    result[:, size:, :size] = gathered[:, :kept]
-    effects = np.concatenate([-gain @ whiten, rotated], axis=1)
+        rotation, seen = np.linalg.qr(seen, mode="complete")
+        effects[:, size:], seen = rotation.mT, seen[:, :size]
+    else:
+        effects[:, size:] = np.eye(readings)
+    effects[:, size:, :noisy] = effects[:, size:, :noisy] @ whiten
+    rows = size + seen.shape[1]
+    result = np.zeros((len(matrices), rows, size + left.shape[2]))
+    result[:, :size, :size], result[:, :size, size:] = transition, left
+    result[:, size:, :size] = seen
     moved = _times(effects, kinds, offsets[:, size:])
     moved[:, :size] += offsets[:, :size]
-    data = np.abs(offsets.T, order="C").max(axis=1)
+    peaks = _peaks(chain, effects)
+    evidence = _with_misfits(chain, spread, moved[:, rows:], peaks[-1])
+    return Chain(size, result, kinds, moved[:, :rows], peaks, chain.span, evidence)
+
+
+def _triangle(matrices: Floats, size: int) -> tuple[Floats, Floats, Floats]:
+    """The spread of the readings that depend on noise, the gain, and the noise that is left."""
+    noises = matrices.shape[2] - size
+    noisy = int(np.flatnonzero(matrices[:, size:, size:].any(axis=(0, 2))).max(initial=-1)) + 1
+    stacked = np.zeros((len(matrices), noisy + size, noises + noisy))
+    stacked[:, :noisy, :noises] = matrices[:, size : size + noisy, size:]
+    stacked[:, :noisy, noises:] = np.eye(noisy)
+    stacked[:, noisy:, :noises] = matrices[:, :size, size:]
+    lower = triangular(stacked)
+    return lower[:, :noisy, :noisy], lower[:, noisy:, :noisy], lower[:, noisy:, noisy:]
+
+
+def _peaks(chain: Chain, effects: Floats) -> Floats:
+    size = chain.size
+    data = np.abs(chain.offsets.T, order="C").max(axis=1)
     sizes = np.abs(effects).max(axis=0) @ data[size:]
-    outputs = sizes[:size] + data[:size] + np.abs(triangle[:, readings:]).sum(axis=2).max(axis=0)
-    peaks = np.maximum(chain.peaks, np.append(outputs, sizes[size:].max(initial=0.0)))
-    evidence = _with_misfits(chain, spread, moved[:, size + kept :], peaks[-1])
-    return Chain(size, result, kinds, moved[:, : size + kept], peaks, chain.span, evidence)
+    noise = np.abs(chain.matrices[:, :size, size:]).max(axis=0).sum(axis=1)
+    outputs = sizes[:size] + data[:size] + noise
+    return np.maximum(chain.peaks, np.append(outputs, sizes[size:].max(initial=0.0)))
 
 
 def _with_misfits(chain: Chain, spread: Floats, misfits: Floats, peak: float) -> Evidence:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
 from sitcalc.evaluate.breaks import Piece, split
 from sitcalc.evaluate.gaussian.forms import CONSTANT, Form, with_forms
 from sitcalc.evaluate.gaussian.moves import Layout, number
+from sitcalc.evaluate.gaussian.planes import Planes
 from sitcalc.evaluate.gaussian.rows import Row
 from sitcalc.evaluate.gaussian.support import Flat, Vector, echelon
+from sitcalc.memo import remembered
 from sitcalc.terms import ZERO, Term, apply, const, substitute, var
 from sitcalc.values import Number, Value, to_float
 
@@ -45,10 +47,16 @@ class Combinations:
         floats = [[to_float(entry) for entry in way] for way in basis.values()]
         self.matrix = np.array(floats).reshape(len(basis), len(reals))
 
-    @cached_property
+    @remembered
     def pieces(self) -> list[Piece]:
         """For a single combination: the intervals on which the terms are smooth."""
         return split(self.terms, self.names[0], -np.inf, np.inf)
+
+    @remembered
+    def planes(self) -> Planes:
+        """For a formula and its condition: both together, and the condition."""
+        formula, given = self.terms
+        return Planes([formula & given, given], self.names)
 
 
 def combinations(row: Row, terms: Sequence[Term]) -> Combinations:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
 from importlib import import_module
 from typing import Any, NamedTuple, TypeVar
 
@@ -21,7 +20,7 @@ from sitcalc.evaluate.block import (
     Settings,
     Unsuited,
 )
-from sitcalc.evaluate.breaks import Piece
+from sitcalc.evaluate.breaks import Piece, split
 from sitcalc.evaluate.distributions import branches
 from sitcalc.evaluate.gaussian.combinations import combinations
 from sitcalc.evaluate.gaussian.factors import EPSILON, triangular
@@ -33,12 +32,14 @@ from sitcalc.evaluate.gaussian.tails import log_mass, log_sum, log_tail
 from sitcalc.evaluate.operations import Draw
 from sitcalc.evaluate.steps import Run
 from sitcalc.limits import check_deadline
+from sitcalc.memo import remembered
 from sitcalc.terms import ONE, TRUE, ZERO, Term, apply, const, substitute, value_of, var
-from sitcalc.values import Value, holds, to_float
+from sitcalc.values import Value, exact, holds, to_float
 
 Result = TypeVar("Result")
 
 _STANDARD = branches(apply("normal", ZERO, ONE))
+_REACH = 36
 _LOT = 1 << 16
 _MOST_SAMPLES = 1 << 26
 _MOST_NODES = 1 << 17
@@ -63,8 +64,10 @@ class Marginal:
         self._combinations = found = combinations(row, terms)
         self.terms, self.names, self.settings = found.terms, found.names, settings
         self.mean, self._factor, self.rounding = row.normal.joint(found.matrix)
+        if not math.isfinite(self.rounding.sum()):
+            raise Unsuited("a value is out of the range of floats")
 
-    @cached_property
+    @remembered
     def root(self) -> Floats:
         """A triangular factor of the covariance."""
         if len(self.names) == 1:
@@ -80,13 +83,13 @@ class Marginal:
             return Answer(chance, is_possible=formula) if given else NO_CONDITION
         if len(self.names) == 1:
             with suppress(Unsuited):
-                return self._on_a_line()
-        drift = self._drift()
-        try:
-            answer = self._delegated(_conditional)
-        except Unsuited:
-            answer = self._sampled()
-        drift /= math.exp(answer.log_given) or 1.0
+                return self._on_a_line(self._combinations.pieces)
+            with suppress(Unsuited):
+                return self._within_reach()
+        drift, answer = self._drift(), self._in_space()
+        if answer.log_given > -math.inf:
+            # A rare condition lies far out, where a shift changes the density more.
+            drift *= 1 - 8 * answer.log_given
         chance = answer.chance._replace(error=answer.chance.error + drift)
         return answer._replace(chance=chance, given_error=answer.given_error + drift)
 
@@ -141,11 +144,11 @@ class Marginal:
         columns = self._function(dict(zip(self.names, draws, strict=True)))
         return [np.broadcast_to(column, count) for column in columns]
 
-    @cached_property
+    @remembered
     def _function(self) -> ArrayFunction:
         return ArrayFunction(self.terms)
 
-    @cached_property
+    @remembered
     def _deviation(self) -> float:
         return max(math.hypot(*self._factor[0].tolist()), 1e-300)
 
@@ -156,9 +159,9 @@ class Marginal:
         gathered = with_forms([moved], set(self.names), as_term)
         return ArrayFunction(gathered)(dict(zip(self.names, self.root @ nodes, strict=True)))[0]
 
-    def _on_a_line(self) -> Answer:
+    def _on_a_line(self, pieces: list[Piece]) -> Answer:
         sides: tuple[list[tuple[float, float]], ...] = ([], [])
-        for piece in self._combinations.pieces:
+        for piece in pieces:
             formula, given = (holds(value_of(term, {})) for term in piece.terms)
             if given:
                 sides[formula].append(self._mass(piece))
@@ -176,6 +179,30 @@ class Marginal:
         if self.terms[1] is TRUE:
             return Answer(estimate, is_possible=bool(sides[1]))
         return Answer(estimate, total, sum(doubts), bool(sides[1]))
+
+    def _within_reach(self) -> Answer:
+        """For a formula with breaks without end, as `sin(x) > 0` has."""
+        mean, reach = exact(self.mean[0]), exact(_REACH * self._deviation)
+        answer = self._on_a_line(split(self.terms, self.names[0], mean - reach, mean + reach))
+        if answer.chance.value * math.exp(answer.log_given) < 1e-200 or self._drift() > 0.01:
+            raise Unsuited("the weight may lie further out")
+        return answer._replace(chance=answer.chance._replace(error=answer.chance.error + EPSILON))
+
+    def _in_space(self) -> Answer:
+        with suppress(Unsuited):
+            return self._in_a_plane()
+        with suppress(Unsuited):
+            return self._delegated(_conditional)
+        return self._sampled()
+
+    def _in_a_plane(self) -> Answer:
+        if len(self.names) != 2:
+            raise Unsuited("the question is not about two combinations")
+        (both, given), error = self._combinations.planes.probabilities(self.mean, self.root)
+        if not (both > 1e-7 and given > 1e-3):
+            raise Unsuited("a difference of masses has too few digits")
+        chance = Estimate(min(both / given, 1.0), 2 * error / given, "closed-form")
+        return Answer(chance, math.log(given), error / given)
 
     def _mass(self, piece: Piece) -> tuple[float, float]:
         """The log of a piece's probability, and of the error in that.

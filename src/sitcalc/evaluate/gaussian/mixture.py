@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, reduce, wraps
+from functools import reduce, wraps
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -32,6 +32,7 @@ from sitcalc.evaluate.gaussian.tails import log_sum
 from sitcalc.evaluate.operations import Draw
 from sitcalc.evaluate.steps import Run, Step
 from sitcalc.limits import check_deadline
+from sitcalc.memo import remembered
 from sitcalc.operators import OPERATORS
 from sitcalc.terms import TRUE, Term
 from sitcalc.values import Fault, Value
@@ -48,7 +49,7 @@ def _or_unsuited(method: Callable[Arguments, Result]) -> Callable[Arguments, Res
         try:
             with np.errstate(all="ignore"):
                 return method(*args, **keywords)
-        except (Fault, LimitExceeded, np.linalg.LinAlgError) as reason:
+        except (Fault, LimitExceeded, OverflowError, np.linalg.LinAlgError) as reason:
             check_deadline()
             raise Unsuited(str(reason)) from None
 
@@ -128,16 +129,16 @@ class Gaussian(Block):
         shuffled = random.permutation(count)
         return [reduce(_joined, columns)[shuffled] for columns in zip(*parts, strict=True)]
 
-    @cached_property
+    @remembered
     def _live(self) -> list[Row]:
         """Rows with more density factors are kept only in case these all lose their weight."""
         return fewest_densities(self._rows)
 
-    @cached_property
+    @remembered
     def _log_total(self) -> float:
         return log_sum([row.weight.log for row in self._live])
 
-    @cached_property
+    @remembered
     def _log_cut(self) -> float:
         return log_sum([row.log_cut for row in self._live])
 

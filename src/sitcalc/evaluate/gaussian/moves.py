@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from sitcalc.evaluate.gaussian.forms import CONSTANT, Form
 from sitcalc.evaluate.gaussian.support import Flat, Image, echelon, image
 from sitcalc.evaluate.operations import Operation
 from sitcalc.evaluate.steps import Run
+from sitcalc.memo import remembered
 from sitcalc.terms import ONE, ZERO, Term, apply, postorder, replace, value_of, var
 from sitcalc.values import Fault, Number, Value, to_float
 
@@ -164,12 +164,12 @@ class Move:
     updates: dict[str, Term]
     dropped: frozenset[str]
 
-    @cached_property
+    @remembered
     def rows(self) -> Rows:
         forms = [*self.outputs, *self.readings, *(form for form, _ in reversed(self.exact))]
         return Rows(forms, self.sources, self.log_weight)
 
-    @cached_property
+    @remembered
     def inputs(self) -> int:
         """How many of the sources are coordinates; the noises follow them."""
         return sum(name[0] != "~" for name in self.sources)
@@ -178,7 +178,7 @@ class Move:
     def noises(self) -> int:
         return len(self.sources) - self.inputs
 
-    @cached_property
+    @remembered
     def keeps_rank(self) -> bool:
         """Whether a Gaussian that is not singular stays so, whatever the slots and exact values."""
         forms = list(self.outputs)
@@ -193,7 +193,7 @@ class Move:
             forms = [form for place, form in enumerate(forms) if place not in alone]
         return not self.exact
 
-    @cached_property
+    @remembered
     def is_still(self) -> bool:
         """Whether it leaves the coordinates as they are."""
         same = [{name: ONE} for name in list(self.sources)[: self.inputs]]
