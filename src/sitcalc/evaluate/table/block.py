@@ -24,7 +24,8 @@ from sitcalc.evaluate.block import (
     Settings,
     Unsuited,
 )
-from sitcalc.evaluate.steps import Run
+from sitcalc.evaluate.steps import START, Run
+from sitcalc.evaluate.table.chain import Chain
 from sitcalc.evaluate.table.kernels import Row
 from sitcalc.evaluate.table.methods import Joint, joint_after, survey
 from sitcalc.evaluate.table.scalars import as_number, in_order
@@ -94,6 +95,8 @@ class Table(Block):
         found = survey(run)
         if (found.is_graded and self.weights is LOGS) or (found.has_wide_draws and not self.tails):
             raise Unsuited("this table was made for simpler steps")
+        if isinstance(self.joint, Chain) and len(run) and run.index[0] == START:
+            raise Unsuited("with more fluents, one table may no longer be the best method")
         rounding = self.rounding.after(run)
         if not self.tails:
             return Table(self.joint.after(run), self.weights, self.settings, rounding)

@@ -10,7 +10,7 @@ from typing import Any
 from gmpy2 import mpq
 
 from sitcalc.evaluate.block import Unsuited, Violation, faulty, forbidden
-from sitcalc.evaluate.distributions import Branch, Law
+from sitcalc.evaluate.distributions import Branch, Law, by_condition, weights_at
 from sitcalc.evaluate.operations import Assign, Draw, Forbid, Observe, Operation, Require, Weigh
 from sitcalc.evaluate.steps import Run
 from sitcalc.evaluate.table.scalars import (
@@ -22,7 +22,7 @@ from sitcalc.evaluate.table.scalars import (
     exact_function,
 )
 from sitcalc.evaluate.table.weights import Weight, Weights
-from sitcalc.terms import ZERO, var
+from sitcalc.terms import var
 from sitcalc.values import Fault, Value, holds, is_rational
 
 MAX_VALUES = 2**17
@@ -145,11 +145,11 @@ def _weigh(operation: Weigh, weights: Weights) -> Compiled:
 
 
 def _observe(operation: Observe, weights: Weights) -> Compiled:
-    masses: list[Function] = []
-    densities: list[Function] = []
-    for branch in operation.branches:
-        if (share := branch.weight_at(operation.value)) is not ZERO:
-            (densities if branch.is_continuous else masses).append(weights.function(share))
+    def functions(is_continuous: bool) -> list[Function]:
+        branches = (b for b in operation.branches if b.is_continuous == is_continuous)
+        return list(map(weights.function, weights_at(branches, operation.value)))
+
+    masses, densities = functions(False), functions(True)
     # A density factor that every world gets need not be counted.
     kinds = (masses, weights.one), (densities, weights.density if masses else weights.one)
 
@@ -167,11 +167,14 @@ def _observe(operation: Observe, weights: Weights) -> Compiled:
 
 def _draw(operation: Draw, weights: Weights) -> Compiled:
     window = operation.window if isinstance(operation, Windowed) else None
-    branches = [_branch(branch, window, weights) for branch in operation.branches]
+    groups = [
+        (exact_function(when), [_branch(branch, window, weights) for branch in group])
+        for when, group in by_condition(operation.branches).items()
+    ]
 
     def outcomes(world: World) -> Outcomes:
         found: dict[Value, Weight] = {}
-        for branch in branches:
+        for branch in (branch for when, group in groups if holds(when(world)) for branch in group):
             for value, weight in branch(world):
                 found[value] = weights.plus(found[value], weight) if value in found else weight
         return [((value,), weight) for value, weight in found.items() if weights.alive(weight)]
@@ -182,8 +185,7 @@ def _draw(operation: Draw, weights: Weights) -> Compiled:
 def _branch(
     branch: Branch, window: Sequence[range] | None, weights: Weights
 ) -> Callable[[World], Iterable[tuple[Value, Weight]]]:
-    when, chance = exact_function(branch.when), weights.function(branch.chance)
-    law = branch.source
+    law, chance = branch.source, weights.function(branch.chance)
     if isinstance(law, Law):
         values = _support(law, window)
         density = law.density(var(_DRAWN))
@@ -192,7 +194,7 @@ def _branch(
         point = exact_function(law)
 
     def outcomes(world: World) -> Iterable[tuple[Value, Weight]]:
-        if not holds(when(world)) or not weights.alive(share := chance(world)):
+        if not weights.alive(share := chance(world)):
             return []
         if not isinstance(law, Law):
             return [(point(world), share)]

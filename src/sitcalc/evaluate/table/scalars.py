@@ -83,7 +83,12 @@ def rounded_function(term: Term) -> Function:
 def log_function(term: Term) -> Function:
     """The logarithm of the size of a term's exact value, as a float."""
     number = _number(term)
-    return lambda world: _log(abs(number(world)))
+
+    def log(world: World) -> float:
+        size = abs(number(world))
+        return math.log(size) if 1e-300 < size < 1e300 else float(_FINE.log(size))
+
+    return log if term.names else _settled(log)
 
 
 def is_vast(term: Term) -> bool:
@@ -100,10 +105,6 @@ def as_number(value: Value) -> Number:
 def in_order(value: Value | Undefined) -> tuple[float, str]:
     """A key that sorts values of all kinds, and never has to settle a tie."""
     return (math.inf, str(value)) if isinstance(value, str | Undefined) else (to_float(value), "")
-
-
-def _log(size: Any) -> float:
-    return math.log(size) if 1e-300 < size < 1e300 else float(_FINE.log(size))
 
 
 def _constant(value: Any) -> Function:
