@@ -145,6 +145,12 @@ def test_minimize_keeps_rewards_and_says_if_they_differed(rewards, unequal, rere
         assert (copy.rewards.tolist(), copy.discount) == ([[1]], 0.5)
 
 
+def test_the_double_dual_keeps_expected_rewards(reread):
+    double = reread(example("tiger.pomdp").double_dual(), ".pomdp")
+    assert double.rewards[:, :3].tolist() == [[-1, -1, -1], [-100, 10, -45], [10, -100, -45]]
+    assert double.discount == 0.95
+
+
 def test_merged_states_may_differ_only_in_later_rewards(read):
     text = (EXAMPLES / "late_choice.pomdp").read_text() + "R: go : u : * : * 1"
     assert read(text, ".pomdp").minimize().payoff.merged_unequal

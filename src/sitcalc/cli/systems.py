@@ -40,13 +40,27 @@ def _listed(heading: str, lines: list[str]) -> str:
     return "\n  ".join([heading, *lines[:MOST_LISTED], *rest])
 
 
+def _write_merged(system: System, output: str) -> dict[str, bool]:
+    """Write a system in which states may have merged, and say if that changed rewards."""
+    from sitcalc.systems import POMDP
+
+    system.write(output)
+    differed = isinstance(system, POMDP) and system.payoff.merged_unequal
+    if differed:
+        click.echo(
+            f"warning: merged states differed in reward. {output} gives each class the rewards "
+            "of its first state, so it predicts the same but may call for another policy.",
+            err=True,
+        )
+    return {"rewards_differed": differed}
+
+
 @command
 @click.argument("source", metavar="SYSTEM")
 @output_option()
 @system_options
 def minimize(source: str, output: str | None, **options: Any) -> None:
     """Merge the states that no experiment tells apart."""
-    from sitcalc.systems import POMDP
     from sitcalc.systems.system import counted
 
     system = load_system(source, **options)
@@ -55,15 +69,7 @@ def minimize(source: str, output: str | None, **options: Any) -> None:
         classes[block].append(state)
     data: dict[str, Any] = {"states": len(system.states), "classes": classes}
     if output is not None:
-        minimal = system.minimize()
-        minimal.write(output)
-        data["rewards_differed"] = isinstance(minimal, POMDP) and minimal.payoff.merged_unequal
-        if data["rewards_differed"]:
-            click.echo(
-                f"warning: merged states differed in reward. {output} gives each class the rewards "
-                "of its first state, so it predicts the same but may call for another policy.",
-                err=True,
-            )
+        data |= _write_merged(system.minimize(), output)
     count = f"{len(classes):,} class{'es' * (len(classes) != 1)}"
     merged = ["{" + ", ".join(members) + "}" for members in classes if len(members) > 1]
     answer(_listed(f"{counted(len(system.states), 'state')} in {count}", merged), data)
@@ -81,12 +87,11 @@ def dual(source: str, double: bool, depth: int | None, output: str | None, **opt
 
     system = load_system(source, **options)
     result = system.double_dual(depth) if double else system.dual(depth)
-    if output is not None:
-        result.write(output)
     states = list(result.state_names.texts)
+    notes = {} if output is None else _write_merged(result, output)
     heading = f"the {'double ' * double}dual has {counted(len(states), 'state')}"
     heading += "" if result.complete else f" to depth {depth}, and more beyond"
-    answer(_listed(heading, states), {"states": states, "complete": result.complete})
+    answer(_listed(heading, states), {"states": states, "complete": result.complete, **notes})
 
 
 @command

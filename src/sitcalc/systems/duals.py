@@ -143,7 +143,9 @@ def double_dual(system: Stochastic, depth: int | None) -> Stochastic:
     }
     if isinstance(system, POPA):
         return daso(found.successor, mixtures @ system.shows.dense(), **parts)
+    assert isinstance(system, POMDP)
     return DoubleDual.of_parts(
+        payoff=system.payoff.mixed(kernel, classes, mixtures),
         primal=system,
         depth=depth,
         successor=frozen(found.successor),

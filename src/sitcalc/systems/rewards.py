@@ -53,6 +53,12 @@ class Payoff:
             merged_unequal=not _alike(self.expected.T, kernel, classes),
         )
 
+    def mixed(self, kernel: Kernel, classes: Partition, mixtures: Floats) -> Payoff:
+        """For states that stand for distributions over the present ones."""
+        if self.expected is None:
+            return self
+        return replace(self.merged(kernel, classes), expected=frozen(self.expected @ mixtures.T))
+
 
 def _alike(rewards: Floats, kernel: Kernel, classes: Partition) -> bool:
     """Whether the members of each class expect the same reward after every experiment."""

@@ -15,6 +15,7 @@ from sitcalc.limits import check_deadline
 from sitcalc.systems.duals import DoubleDual
 from sitcalc.systems.formats import dot_labels as labels
 from sitcalc.systems.formats.dot_syntax import DotFile
+from sitcalc.systems.formats.errors import excerpt
 from sitcalc.systems.formats.graph import Attributes, Edge, Graph
 from sitcalc.systems.formats.numbers import NUMBER
 from sitcalc.systems.listing import ONE, Listing, Move, system_of
@@ -213,19 +214,19 @@ def _double_dual(attributes: Attributes) -> DoubleDual:
     if not re.fullmatch("[0-9]{0,9}", depth):
         raise TheoryError("the attribute `depth` must be a whole number")
     try:
-        double = read_dot(attributes["double_dual_of"], "pomdp").double_dual(
-            int(depth) if depth else None
-        )
+        primal = read_dot(attributes["double_dual_of"], None)
     except TheoryError as error:
         raise TheoryError(f"in the attribute `double_dual_of`: {error.message}") from None
-    assert isinstance(double, DoubleDual)
+    double = primal.double_dual(int(depth) if depth else None)
+    if not isinstance(double, DoubleDual):
+        raise TheoryError("the attribute `double_dual_of` must hold a POMDP")
     return double
 
 
 def _probability(text: str, line: int | None) -> Fraction:
     number = _fraction(text)
     if number is None or not 0 <= number <= 1.0001:
-        raise TheoryError(f"`{text[:50]}` is not a probability", line=line)
+        raise TheoryError(f"{excerpt(text)} is not a probability", line=line)
     return number
 
 

@@ -9,7 +9,7 @@ from typing import NoReturn
 
 from sitcalc.errors import TheoryError
 from sitcalc.limits import check_deadline
-from sitcalc.systems.formats.errors import FileTooLarge
+from sitcalc.systems.formats.errors import FileTooLarge, excerpt
 from sitcalc.systems.formats.graph import Attributes, Edge, Graph
 
 DEEPEST = 100
@@ -45,7 +45,7 @@ class DotFile:
         self._advance()
         self._keyword("strict")
         if not self._keyword("digraph"):
-            self._fail("a system is a directed graph, so the file must begin with `digraph`")
+            self._fail(f"a system begins with `digraph`, but found {self._found()}")
         if self._kind in NAMES:
             self._name()
         self._body({}, {}, self.graph.attributes, 0)
@@ -78,7 +78,7 @@ class DotFile:
     def _found(self) -> str:
         if self._kind == "other" and self._text in ('"', "<", "/*"):
             return f"a `{self._text}` that is never closed"
-        return "the end of the file" if self._kind == "end" else f"`{self._text[:50]}`"
+        return "the end of the file" if self._kind == "end" else excerpt(self._text)
 
     def _take(self, mark: str) -> bool:
         if self._kind != mark:

@@ -15,7 +15,7 @@ import numpy as np
 from sitcalc.errors import TheoryError, suggestion
 from sitcalc.limits import check_deadline
 from sitcalc.systems.arrays import Ints
-from sitcalc.systems.formats.errors import FileTooLarge
+from sitcalc.systems.formats.errors import FileTooLarge, excerpt
 from sitcalc.systems.formats.numbers import NUMBER
 from sitcalc.systems.names import unknown
 from sitcalc.systems.rules import ANY, Rules
@@ -107,7 +107,7 @@ class PomdpFile:
             if NUMBER.fullmatch(word):
                 self.fail(at, f"`{word}` is one number too many for the entry before it")
             hint = " Put a colon after it." if word in KEYWORDS else suggestion(word[:50], KEYWORDS)
-            self.fail(at, f"`{word[:50]}` does not begin a header or an entry.{hint}")
+            self.fail(at, f"{excerpt(word)} does not begin a header or an entry.{hint}")
         if word in self.headers:
             self.fail(at, f"`{word}` is given twice")
         end = first = self._tokens.index(":", at) + 1
@@ -229,5 +229,5 @@ class PomdpFile:
 
     def number(self, word: str, at: int) -> Decimal:
         if not NUMBER.fullmatch(word) or abs(float(word)) > 1e300:
-            self.fail(at, f"`{word[:50]}` is not a number that can stand here")
+            self.fail(at, f"{excerpt(word)} is not a number that can stand here")
         return Decimal(word)
