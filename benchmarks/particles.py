@@ -49,7 +49,7 @@ def by_hand(history, line, count, seed=0):
 
 def rows():
     rover = sitcalc.load(THEORIES / "rover.pl")
-    for cycles, spelt in ((3, False), (10, False), (10, True), (30, False)):
+    for cycles, spelt in ((3, False), (10, True), (30, False)):
 
         def draw(seed, cycles=cycles, spelt=spelt):
             """The peer is told, at no cost, how many samples give the error that we reach."""
