@@ -11,6 +11,7 @@ from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate.lowering import checked
 from sitcalc.limits import check_deadline
 from sitcalc.operators import OPERATORS
+from sitcalc.printing import written_size
 from sitcalc.reals import symbolic
 from sitcalc.rules import Axiom
 from sitcalc.terms import Term, postorder
@@ -37,15 +38,13 @@ def to_sympy(term: Term) -> Any:
 
 def _refuse_if_large(nodes: list[Term]) -> None:
     depth: dict[Term, int] = {}
-    size: dict[Term, int] = {}
     for node in nodes:
         depth[node] = 1 + max((depth[arg] for arg in node.args), default=0)
-        size[node] = 1 + sum(size[arg] for arg in node.args)
-        if depth[node] > MAX_DEPTH or size[node] > MAX_SIZE:
-            raise LimitExceeded(
-                f"the formula is too large for sympy: over {MAX_DEPTH} levels deep,"
-                f" or over {MAX_SIZE:,} symbols when written out"
-            )
+    if depth[nodes[-1]] > MAX_DEPTH or written_size(nodes[-1]) > MAX_SIZE:
+        raise LimitExceeded(
+            f"the formula is too large for sympy: over {MAX_DEPTH} levels deep,"
+            f" or over {MAX_SIZE:,} symbols when written out"
+        )
 
 
 def _converted(term: Term, args: list[Any]) -> Any:
