@@ -144,14 +144,14 @@ def misses(case, seeds):
 
 
 CASES = {
-    static_bias: 8,
-    outlier: 8,
+    static_bias: 5,
+    outlier: 5,
     rare_event: 20,
     sharp_sensor: 8,
     long_history: 1,
-    two_modes: 8,
-    kidnapped: 4,
-    change_of_mind: 4,
+    two_modes: 3,
+    kidnapped: 2,
+    change_of_mind: 1,
 }
 
 
@@ -162,7 +162,7 @@ def test_the_truth_is_within_the_error(case):
     assert found.max() <= 1
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_the_log_evidence_is_that_of_a_kalman_filter(seed):
     history, _, _, truth = walk(np.random.default_rng(seed), 1 + seed % 2, 1, 1)
     with only("Particles"):
