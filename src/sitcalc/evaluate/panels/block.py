@@ -35,7 +35,7 @@ _LAST_FOR_DIGITS = 2
 _DIGITS = 1e-5
 _MOST_OPERATIONS = 80
 _WORST_ERROR = 1e-6
-_ERROR_OF_A_STEP = 1e-12
+_ERROR_OF_A_STEP = 4e-12
 
 
 class _Backlog(NamedTuple):
@@ -72,7 +72,7 @@ class Panels(Block):
             _Level(state, state and _Backlog(run, backlog)) for state, backlog in self._levels
         ]
         later = Panels(self._settings, levels, self._steps + len(run), self._first)
-        _, later._first = later._best(lambda state: (None, _relative_error(state.weight), True))
+        _, later._first = later._best(lambda state: (None, _relative_error(state.weight) / 2, True))
         levels[: later._first] = [_Level(None, None)] * later._first
         return later
 

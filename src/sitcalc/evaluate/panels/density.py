@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -26,6 +25,7 @@ from sitcalc.evaluate.panels.mesh import (
     nodes,
 )
 from sitcalc.evaluate.panels.peaks import Exponents, probes, sharp_peaks
+from sitcalc.memo import remembered
 
 # A rational, or an infinite float. Whether any world is left must not depend on rounding.
 End = Any
@@ -65,32 +65,31 @@ class Density:
     formula: Callable[[Floats], Floats] | None = None
     is_standard_normal: bool = False
 
-    @cached_property
+    @remembered
     def mass(self) -> Mass:
         log = log_sum([panel.mass for panel in self.panels])
         doubt = sum([panel.doubt * math.exp(panel.mass - log) for panel in self.panels])
         return Mass(log, doubt, max([hole.lost for hole in self.holes], default=NOTHING))
 
-    @cached_property
+    @remembered
     def intervals(self) -> list[Interval]:
         return [(panel.low, panel.high) for panel in self.panels]
 
-    @cached_property
+    @remembered
     def points(self) -> Floats:
         return nodes(self.intervals)
 
-    @cached_property
+    @remembered
     def values(self) -> Values:
         """At `points`."""
         return np.array([p.logs for p in self.panels]), np.array([p.doubts for p in self.panels])
 
-    @cached_property
-    def table(self) -> Floats:
-        """The density at `points`, then its absolute error."""
-        values = np.exp(self.values[0])
-        return np.array([values, values * self.values[1]])
+    def cloud(self) -> tuple[Floats, Floats]:
+        """Nodes, and at each the density and its absolute error, both times the panel's width."""
+        values = np.exp(self.values[0]) * [[high - low] for low, high in self.intervals]
+        return self.points, np.array([values, values * self.values[1]])
 
-    @cached_property
+    @remembered
     def interpolant(self) -> Interpolant:
         return Interpolant(self.panels)
 
@@ -115,6 +114,10 @@ class Density:
         logs, doubts = self.at(np.array([point]))
         lost = [hole.lost + 8 for hole in self.holes if hole.low <= point <= hole.high]
         return Mass(float(logs[0]), float(doubts[0]), max(lost, default=NOTHING))
+
+    def matters_at(self, point: End) -> bool:
+        low, high = self.support
+        return low <= point <= high and self.height(float(point)).log > self.mass.log - 30
 
     def sample(self, count: int, random: np.random.Generator) -> Floats:
         """By rejection, under steps that follow the density from node to node."""
@@ -197,6 +200,9 @@ class Density:
         return Density(list(map(moved, self.panels[::turn])), holes, support, corners, formula)
 
     def with_lost_scaled(self, log: float) -> Density:
+        """Only weight that was lost in earlier steps is scaled."""
+        if self.formula:
+            return self
         holes = [hole._replace(lost=hole.lost + log) for hole in self.holes]
         return Density(self.panels, holes, self.support, self.corners, self.formula)
 

@@ -9,11 +9,13 @@ from itertools import pairwise
 import numpy as np
 
 from sitcalc.evaluate.arrays import Floats
-from sitcalc.evaluate.panels.blend import Blend, Move
+from sitcalc.evaluate.panels.blend import Blend, blended
 from sitcalc.evaluate.panels.density import Density, Hole, Span, divided, uncovered
 from sitcalc.evaluate.panels.masses import NOTHING, Mass
-from sitcalc.evaluate.panels.mesh import Interval, Precision, Values, fit
+from sitcalc.evaluate.panels.mesh import ROUNDING, Interval, Precision, Values, fit
+from sitcalc.evaluate.panels.moves import Move
 from sitcalc.evaluate.panels.normal import diffused
+from sitcalc.evaluate.panels.sheets import stacked
 
 Part = tuple[Mass, Density | Move]
 _Term = tuple[Mass, Density | Blend]
@@ -26,7 +28,7 @@ def gather(
     moves = [(mass, p) for mass, p in parts if isinstance(p, Move) and p.noise.is_standard_normal]
     if len(moves) == len(parts) and (sheet := diffused(moves, precision, cuts)):
         return [sheet]
-    terms = [(mass, p.density(precision) if isinstance(p, Move) else p) for mass, p in parts]
+    terms = [(mass, blended(p, precision) if isinstance(p, Move) else p) for mass, p in parts]
     groups: list[list[_Term]] = []
     reached = -math.inf
     for part in sorted(terms, key=lambda part: part[1].support[0]):
@@ -45,9 +47,16 @@ def _sum(
     if len(parts) == 1 and isinstance(first, Density) and mass.lost == NOTHING:
         return mass, first
     support = first.support[0], max([part.support[1] for _, part in parts])
+    if sheet := stacked(parts, support):
+        return sheet
     wholes = [mass.times(part.mass) for mass, part in parts]
     unit = max([whole.log for whole in wholes])
     unit = unit if unit > NOTHING else max(whole.lost for whole in wholes)
+    plain = [(m, part) for m, part in parts if isinstance(part, Density) and m.lost == NOTHING]
+    if len(plain) == len(parts) and all(
+        a.support[1] == b.support[0] for (_, a), (_, b) in pairwise(plain)
+    ):
+        return Mass(unit), _adjoined(plain, unit, precision)
     holes: list[Hole] = []
     corners: dict[float, int] = {}
     heavy: list[_Term] = []
@@ -62,6 +71,7 @@ def _sum(
         for at, order in [*part.corners.items(), (low, 0), (high, 0)]:
             if support[0] < at < support[1]:
                 corners[at] = min(order, corners.get(at, order))
+    corners = _apart(corners, float(support[0]), float(support[1]))
     spans = [span for _, part in heavy for span in part.spans]
     intervals = _intervals(spans, float(support[0]), float(support[1]), [*corners, *cuts])
     lost = max([hole.lost for hole in holes])
@@ -71,6 +81,30 @@ def _sum(
     corners = {at: order for at, order in corners.items() if _is_within(at, intervals)}
     density = Density(panels, uncovered(panels, support, holes, light), support, corners)
     return Mass(unit), density
+
+
+def _adjoined(parts: Sequence[tuple[Mass, Density]], unit: float, precision: Precision) -> Density:
+    """Densities that lie end to end keep their panels."""
+    panels = [p.scaled(mass.log - unit, mass.doubt) for mass, part in parts for p in part.panels]
+    holes = [Hole(*h[:2], h.lost + mass.log - unit) for mass, part in parts for h in part.holes]
+    kept = [panel for panel in panels if panel.mass > -precision.depth]
+    light = [panel for panel in panels if panel.mass <= -precision.depth]
+    corners = {at: order for _, part in parts for at, order in part.corners.items()}
+    corners |= {float(part.support[0]): 0 for _, part in parts[1:]}
+    support = parts[0][1].support[0], parts[-1][1].support[1]
+    return Density(kept, uncovered(kept, support, holes, light), support, corners)
+
+
+def _apart(corners: dict[float, int], low: float, high: float) -> dict[float, int]:
+    """Corners that differ only by rounding are one."""
+    kept: dict[float, int] = {}
+    last = low
+    for at, order in sorted(corners.items()):
+        if min(at - last, high - at) > 32 * ROUNDING * abs(at):
+            kept[last := at] = order
+        elif last in kept:
+            kept[last] = min(order, kept[last])
+    return kept
 
 
 def _is_within(at: float, intervals: Sequence[Interval]) -> bool:

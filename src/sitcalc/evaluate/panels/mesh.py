@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,20 +12,24 @@ from numpy.polynomial import legendre
 
 from sitcalc.evaluate.arrays import Floats, Integers
 from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.panels.masses import NOTHING
 from sitcalc.limits import check_deadline
 
 ORDER = 32
 MOST_PANELS = 2000
-TOLERANCE = 1e-12
+TOLERANCE = 3e-13
 ROUNDING = 2.0**-52
 
 _ROOTS, _WEIGHTS = legendre.leggauss(ORDER)
 NODES, WEIGHTS = (_ROOTS + 1) / 2, _WEIGHTS / 2
 _TO_SERIES = np.linalg.inv(np.polynomial.chebyshev.chebvander(_ROOTS, ORDER - 1)).T
-_LAST = _TO_SERIES[:, -2:].copy()
 
+# Values times this give the series of their integral from a panel's start, for a width of 1.
+TO_PRIMITIVE = np.polynomial.chebyshev.chebint(_TO_SERIES, lbnd=-1, scl=0.5, axis=1)
 # Values times this give their mean, then their two last and two middle Chebyshev coefficients.
-RULE = np.column_stack([WEIGHTS, _LAST, _TO_SERIES[:, ORDER // 2 - 1 : ORDER // 2 + 1]])
+RULE = np.column_stack(
+    [WEIGHTS, _TO_SERIES[:, -2:], _TO_SERIES[:, ORDER // 2 - 1 : ORDER // 2 + 1]]
+)
 
 # The logarithm of a function at some points, and its doubt: a bound on the relative error.
 Values = tuple[Floats, Floats]
@@ -64,6 +69,12 @@ class Panel(NamedTuple):
     error: float
     is_linear: bool
 
+    def scaled(self, log: float, doubt: float) -> Panel:
+        low, high, logs, doubts, mass, own, top = self[:7]
+        return Panel(
+            low, high, logs + log, doubts + doubt, mass + log, own + doubt, top + log, *self[7:]
+        )
+
 
 def nodes(intervals: Sequence[Interval]) -> Floats:
     """A row for each interval."""
@@ -73,7 +84,12 @@ def nodes(intervals: Sequence[Interval]) -> Floats:
 
 def quadrature_error(tail: Any, middle: Any) -> Any:
     """Gauss's rule is exact to twice its order: extend the decay of the coefficients that far."""
-    return tail * (tail / (middle + tail + 1e-300)) ** 2
+    return 4 * tail * (tail / (middle + tail + 1e-300)) ** 2
+
+
+def interpolation_error(tail: Any, middle: Any) -> Any:
+    """Twice the next two coefficients, if the decay goes on."""
+    return 2 * tail * (tail / (middle + tail + 1e-300)) ** (4 / ORDER)
 
 
 def fit(
@@ -88,21 +104,26 @@ def fit(
     """
     kept: list[Panel] = []
     light: list[Panel] = []
-    peak = -math.inf
+    peak, before = -math.inf, [math.inf] * len(intervals)
     while intervals:
         check_deadline()
         judged = _judged(intervals, *(known or function(nodes(intervals))), precision.steepness)
-        peak = max(peak, *(panel.mass for panel, _ in judged))
-        intervals, known = [], None
-        for panel, error in judged:
+        peak = max(peak, *(panel.mass for panel, *_ in judged))
+        earlier, intervals, before, known = before, [], [], None
+        for (panel, error, summing), parent in zip(judged, earlier, strict=True):
             below = peak - panel.mass
+            # Halving does not help against the errors of the values themselves.
+            is_noise = parent < 2 * error and max(panel.error, summing) < 8 * (
+                panel.doubt - summing
+            )
             if not below - min(0.02 * panel.fall, precision.depth) < precision.depth:
                 light.append(panel)
-            elif error <= precision.allowed(min(below, precision.depth)):
+            elif is_noise or error <= precision.allowed(min(below, precision.depth)):
                 kept.append(panel)
             else:
                 middle = (panel.low + panel.high) / 2
                 intervals += [(panel.low, middle), (middle, panel.high)]
+                before += [error, error]
         if len(kept) + len(intervals) > MOST_PANELS:
             raise Unsuited("a density is too rough for panels")
     floor = peak - precision.depth
@@ -112,7 +133,19 @@ def fit(
 
 def as_panels(intervals: Sequence[Interval], logs: Floats, doubts: Floats) -> list[Panel]:
     """Panels with these values at their nodes, however well that resolves them."""
-    return [panel for panel, _ in _judged(intervals, logs, doubts, 0.0)]
+    return [panel for panel, *_ in _judged(intervals, logs, doubts, 0.0)]
+
+
+def subdivided(logs: Floats, parts: int) -> tuple[Floats, Floats]:
+    """Each row's polynomial at the nodes of equal parts of its panel, and the error of that."""
+    _, a, b, c, d = np.abs(logs.dot(RULE)).T
+    return logs.dot(_to_parts(parts)), interpolation_error(a + b, c + d)[:, None]
+
+
+@cache
+def _to_parts(parts: int) -> Floats:
+    places = (np.arange(parts)[:, None] + NODES).ravel() / parts
+    return _TO_SERIES @ np.polynomial.chebyshev.chebvander(2 * places - 1, ORDER - 1).T
 
 
 def _start(panel: Panel) -> float:
@@ -121,51 +154,44 @@ def _start(panel: Panel) -> float:
 
 def _judged(
     intervals: Sequence[Interval], logs: Floats, doubts: Floats, steepness: float
-) -> list[tuple[Panel, float]]:
-    """Each panel, with the error that halving it could remove."""
+) -> list[tuple[Panel, float, float]]:
+    """Each panel, with the error that halving it could remove, and that of its sum alone."""
     tops = logs.max(axis=1)
+    if not tops.max() < math.inf:
+        raise Unsuited("a weight is not finite")
     values = np.exp(logs - tops[:, None])
     columns = zip(
         intervals,
         tops.tolist(),
-        logs.min(axis=1).tolist(),
+        (tops - logs.min(axis=1)).tolist(),
         np.abs(values.dot(RULE)).tolist(),
-        np.abs(logs.dot(_LAST)).tolist(),
+        np.abs(logs.dot(RULE)).tolist(),
         (values * doubts).dot(WEIGHTS).tolist(),
         strict=True,
     )
     judged = []
-    for row, ((low, high), top, bottom, (mean, *series), of_logs, doubted) in enumerate(columns):
-        if not top < math.inf:
-            raise Unsuited("a weight is not finite")
-        if top == -math.inf or high <= low:
+    for row, ((low, high), top, fall, (mean, a, b, c, d), of_logs, doubted) in enumerate(columns):
+        if top == NOTHING or high <= low:
             judged.append(
-                (Panel(low, high, logs[row], doubts[row], -math.inf, 0, top, 0, 0, True), 0.0)
+                (Panel(low, high, logs[row], doubts[row], NOTHING, 0, top, 0, 0, True), 0.0, 0.0)
             )
             continue
-        fall, tail = top - bottom, series[0] + series[1]
-        summing = quadrature_error(tail, series[2] + series[3]) / mean
-        in_logs = of_logs[0] + of_logs[1]
-        in_values = tail / mean * math.exp(steepness * min(fall, 100))
+        summing = quadrature_error(a + b, c + d) / mean
+        of_values = interpolation_error(a + b, c + d) + 4 * ROUNDING
+        in_values = of_values / mean * math.exp(steepness * min(fall, 100))
+        in_logs = interpolation_error(of_logs[1] + of_logs[2], of_logs[3] + of_logs[4])
         is_linear = not in_logs <= max(in_values, TOLERANCE)
+        between = of_values if is_linear else in_logs
         # The nodes are rounded, by much in a panel that is narrow for its distance from 0.
-        reach = max(-low, high) / (high - low)
-        noise = ROUNDING * (reach * (min(fall, 40) + 1) + abs(top) + 4)
-        panel = Panel(
-            low,
-            high,
-            logs[row],
-            doubts[row] + (summing + noise),
-            top + math.log(mean * (high - low)),
-            doubted / mean + summing + noise,
-            top,
-            fall,
-            2 * (tail + ROUNDING) if is_linear else 2 * in_logs,
-            is_linear,
+        distance = max(-low, high) / (high - low)
+        noise = ROUNDING * (distance * (min(fall, 40) + 1) + abs(top) + 4)
+        mass, doubt = top + math.log(mean * (high - low)), doubted / mean + summing + noise
+        nodal = doubts[row] + (summing + noise)
+        panel = Panel(low, high, logs[row], nodal, mass, doubt, top, fall, between, is_linear)
+        is_stuck = distance > 1e11 or (summing < 4 * noise and between < 16 * noise and fall < 20)
+        judged.append(
+            (panel, 0.0 if is_stuck else max(summing, in_values if is_linear else in_logs), summing)
         )
-        error = max(summing, in_values if is_linear else in_logs)
-        is_stuck = reach > 1e11 or (summing < 4 * noise and panel.error < 16 * noise and fall < 20)
-        judged.append((panel, 0.0 if is_stuck else error))
     return judged
 
 
@@ -183,7 +209,9 @@ class Interpolant:
         """At any points; there is nothing outside the panels."""
         column = points.reshape(-1, 1)
         which = np.maximum(self.lows.searchsorted(column[:, 0], "right") - 1, 0)
-        inside = (self.lows[which] <= column[:, 0]) & (column[:, 0] <= self.highs[which])
+        inside = (self.lows[which] <= column[:, 0]) & (
+            column[:, 0] <= self.highs[which] + 4 * ROUNDING * np.abs(column[:, 0])
+        )
         logs, doubts = np.full(column.shape, -math.inf), np.zeros(column.shape)
         logs[inside], doubts[inside] = self.within(which[inside], column[inside])
         return logs.reshape(points.shape), doubts.reshape(points.shape)
@@ -191,18 +219,22 @@ class Interpolant:
     def within(self, which: Integers, points: Floats) -> Values:
         lows = self.lows[which, None]
         place = (points - lows) / (self.highs[which, None] - lows)
-        logs = _chebyshev(self._series[which].T[:, :, None], 2 * place - 1)
+        logs = chebyshev(self._series[which].T[:, :, None], 2 * place - 1)
         errors, linear = self._errors[which, None], self._is_linear[which, None]
         if linear.any():
             values = np.maximum(logs, errors / 4)
             logs = np.where(linear, np.log(values), logs)
             errors = np.where(linear, errors / values, errors)
         ranks = np.arange(len(self.lows))[:, None]
-        doubts = np.interp(which[:, None] + place, (ranks + NODES).ravel(), self._doubts.ravel())
+        doubts = np.interp(
+            which[:, None] + np.clip(place, NODES[0], NODES[-1]),
+            (ranks + NODES).ravel(),
+            self._doubts.ravel(),
+        )
         return logs + self._tops[which, None], doubts + errors
 
 
-def _chebyshev(series: Floats, points: Floats) -> Floats:
+def chebyshev(series: Floats, points: Floats) -> Floats:
     """Clenshaw's recurrence, in place: numpy's own makes three new arrays for each term."""
     twice = 2 * points
     last, before, spare = np.zeros((3, *points.shape))

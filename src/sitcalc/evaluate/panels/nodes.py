@@ -8,23 +8,22 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
 from gmpy2 import mpq
 
 from sitcalc.evaluate import breaks
-from sitcalc.evaluate.arrays import ArrayFunction, Floats, to_array
+from sitcalc.evaluate.arrays import ArrayFunction, to_array
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.calculus import derivative
 from sitcalc.evaluate.distributions import Law
 from sitcalc.evaluate.logarithms import logarithm
-from sitcalc.evaluate.panels.blend import Lines, Motion, Move
 from sitcalc.evaluate.panels.density import Density, End
-from sitcalc.evaluate.panels.forms import Mix, line
-from sitcalc.evaluate.panels.masses import NOTHING, Mass
+from sitcalc.evaluate.panels.masses import Mass
 from sitcalc.evaluate.panels.mesh import ROUNDING
+from sitcalc.evaluate.panels.moves import Lines, Motion, Move
 from sitcalc.evaluate.panels.noise import standard_density
 from sitcalc.evaluate.panels.program import Task
 from sitcalc.evaluate.panels.rows import MOST_ROWS, Forbidden, Later, Node, Row, Work, World
+from sitcalc.evaluate.panels.switches import Mix, line
 from sitcalc.evaluate.panels.warp import warped
 from sitcalc.memo import Memo
 from sitcalc.terms import TRUE, Term, apply, const, postorder, substitute, value_of
@@ -347,6 +346,8 @@ class Mixing(Node):
         parts: list[Density | None] = [source]
         if spread and spread[1]:
             zero = -spread[0] / spread[1]
+            if source.matters_at(zero):
+                raise Unsuited("the width of a noise vanishes where there is weight")
             sides = (-math.inf, zero), (zero, math.inf)
             parts = [source.cut(low, high, work.precision) for low, high in sides]
         for part in parts:

@@ -9,7 +9,6 @@ from functools import lru_cache
 import numpy as np
 
 from sitcalc.evaluate.arrays import Floats
-from sitcalc.evaluate.panels.blend import Move
 from sitcalc.evaluate.panels.density import Density, Hole
 from sitcalc.evaluate.panels.masses import NOTHING, Mass
 from sitcalc.evaluate.panels.mesh import (
@@ -22,12 +21,12 @@ from sitcalc.evaluate.panels.mesh import (
     Precision,
     quadrature_error,
 )
-from sitcalc.evaluate.panels.sheets import Sheet, places
+from sitcalc.evaluate.panels.moves import Move
+from sitcalc.evaluate.panels.sheets import MOST_SHEET_PANELS, Sheet, places
 
 # In deviations of the noise: the width of a new panel, and the most for one of the source.
 _GRAIN = 7.0
 _COARSEST = 9.0
-_MOST_PANELS = 40
 # Plain floats hold a window of this depth, and an outlier within it.
 _DEEPEST = 200
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
@@ -59,10 +58,10 @@ def diffused(
                 return None
             heavy.append(source)
             low, high, finest = min(low, reach[0]), max(high, reach[1]), min(finest, reach[2])
-    if not (high - low) < _MOST_PANELS * _GRAIN * finest:
+    if not (high - low) < MOST_SHEET_PANELS * _GRAIN * finest:
         return None
     start, width = _lattice(low, high, _GRAIN * finest, cuts)
-    if (count := math.ceil((high - start) / width)) > _MOST_PANELS:
+    if (count := math.ceil((high - start) / width)) > MOST_SHEET_PANELS:
         return None
     table = np.zeros((2, count, ORDER))
     for source in heavy:
@@ -78,9 +77,7 @@ def diffused(
 
 def _lattice(low: float, high: float, width: float, cuts: Sequence[float]) -> tuple[float, float]:
     """The first edge, and the width, of panels that cover from `low` on."""
-    inside = sorted({at for at in cuts if low - width < at < high + width})
-    if not inside:
-        return low, width
+    inside = sorted({at for at in cuts if low - width < at < high + width}) or [0.0]
     if len(inside) > 1:
         gap = inside[1] - inside[0]
         width = gap / math.ceil(gap / width)
@@ -92,6 +89,8 @@ def _source(mass: Mass, move: Move) -> _Atom | _Shifted | _Bent:
     if source is None:
         return _Atom(mass, *move.motion.at(0.0))
     if lines and not lines.widening and isinstance(source, Sheet):
+        grains = abs(float(lines.slope / lines.width)) * source.width / _COARSEST
+        source = source.finer(math.ceil(grains * 1.2)) or source if grains > 1 else source
         return _Shifted(
             mass, source, float(lines.shift), float(lines.slope), abs(float(lines.width))
         )
@@ -151,7 +150,7 @@ class _Shifted:
                 radius = abs(self.step) / 2 + self.deviation * math.sqrt(2 * math.log(mean / floor))
                 centre = self.first + at * self.step
                 low, high = min(low, centre - radius), max(high, centre + radius)
-        self.missed = 4 * missed / self.total
+        self.missed = 2 * missed / self.total
         if not heavy or abs(self.crossing) > _COARSEST or not self.missed < TOLERANCE:
             return None
         self.rows = heavy[0], heavy[-1] + 1
@@ -197,10 +196,9 @@ class _Bent:
         self.log = mass.log + source.mass.log
 
     def reach(self, least: float) -> tuple[float, float, float] | None:
-        source = self.source
-        widths = np.array([[high - low] for low, high in source.intervals])
-        weights = source.table * (widths * math.exp(self.mass.log - self.log))
-        centres, spread = self.motion.at(source.points)
+        points, table = self.source.cloud()
+        weights = table * math.exp(self.mass.log - self.log)
+        centres, spread = self.motion.at(points)
         deviations = np.abs(spread) + np.zeros(centres.shape)
         radii = deviations * np.sqrt(2 * (self.log - least + np.log(weights[0])))
         rows = ~np.isnan(radii).all(axis=1)
@@ -216,7 +214,7 @@ class _Bent:
             -(((self.centres - self.centres[:, ORDER // 2, None]) / self.deviations) ** 2) / 2
         )
         series = np.abs((self.weights[0] * bumps).dot(RULE)).T
-        self.missed = 16 * float(
+        self.missed = 8 * float(
             quadrature_error(series[1] + series[2], series[3] + series[4]).sum()
         )
         low, high = np.fmin.reduce(centres - radii, None), np.fmax.reduce(centres + radii, None)

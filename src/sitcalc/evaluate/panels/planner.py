@@ -9,9 +9,10 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.distributions import Law
 from sitcalc.evaluate.families import equal, less
 from sitcalc.evaluate.panels import nodes
-from sitcalc.evaluate.panels.forms import (
+from sitcalc.evaluate.panels.program import Program, Task, sees
+from sitcalc.evaluate.panels.rows import Later, Node
+from sitcalc.evaluate.panels.switches import (
     CORNERS,
-    STAIRS,
     Mix,
     first_switch,
     is_flat,
@@ -21,8 +22,7 @@ from sitcalc.evaluate.panels.forms import (
     stair,
     tie,
 )
-from sitcalc.evaluate.panels.rows import Later, Node
-from sitcalc.evaluate.panels.program import Program, Task, sees
+from sitcalc.evaluate.resolving import STAIRS
 from sitcalc.memo import Memo
 from sitcalc.terms import (
     FALSE,
@@ -32,10 +32,10 @@ from sitcalc.terms import (
     Term,
     apply,
     const,
-    replace as replaced,
     substitute,
     var,
 )
+from sitcalc.terms import replace as replaced
 from sitcalc.values import Value
 
 
@@ -153,6 +153,8 @@ class Planner:
         switches = [first_switch(term, program.reals) for term in varying]
         if switches.count(None) > 1:
             raise Unsuited("two real values are needed at once")
+        if key := next((s for s in switches if s and not program.reals_in(s)), None):
+            return self._choose(key, program)
         # A noise is added before the result is cut, as it is in rows where it meets a density.
         if len(program.reals) == 1 and not program.pending and (node := self._shifted(program)):
             return node

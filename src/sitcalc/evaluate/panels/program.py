@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import partial
 from itertools import count
 
 from sitcalc import terms
@@ -21,6 +21,7 @@ from sitcalc.evaluate.operations import (
     Weigh,
 )
 from sitcalc.evaluate.panels.noise import standard_forms
+from sitcalc.memo import remembered
 from sitcalc.terms import ONE, ZERO, Term, substitute, var
 
 
@@ -75,11 +76,11 @@ class Program:
     laws: tuple[tuple[str, Law], ...] = ()
     pending: tuple[Term, ...] = ()
 
-    @cached_property
+    @remembered
     def terms(self) -> list[Term]:
         return [*self.pending, *(term for task in self.tasks for term in task.all_terms)]
 
-    @cached_property
+    @remembered
     def names(self) -> frozenset[str]:
         return frozenset[str]().union(*(term.names for term in self.terms))
 
@@ -118,7 +119,7 @@ def program_of(operations: Iterable[Operation], held: Iterable[str], real: str |
     tasks: list[Task] = []
     place = -1
     for place, given in enumerate(operations):
-        operation = given.map(lambda term: substitute(term, values))
+        operation = given.map(partial(substitute, bindings=values))
         if isinstance(operation, Assign):
             values |= operation.values
         elif isinstance(operation, Drop):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
-from functools import cached_property
 from typing import NamedTuple
 
 from sitcalc.evaluate.block import Unsuited
@@ -12,6 +11,7 @@ from sitcalc.evaluate.panels.density import Density
 from sitcalc.evaluate.panels.gather import Part, gather
 from sitcalc.evaluate.panels.masses import NOTHING, Mass, total
 from sitcalc.evaluate.panels.mesh import Precision
+from sitcalc.memo import remembered
 from sitcalc.values import Value
 
 MOST_ROWS = 400
@@ -68,7 +68,7 @@ class Later:
     def __init__(self, make: Callable[[], Node], names: frozenset[str]) -> None:
         self._make, self.names = make, sorted(names)
 
-    @cached_property
+    @remembered
     def node(self) -> Node:
         return self._make()
 

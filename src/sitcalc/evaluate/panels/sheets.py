@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,14 +26,50 @@ from sitcalc.evaluate.panels.mesh import (
     Interval,
     Panel,
     Precision,
+    Values,
     as_panels,
+    fit,
     quadrature_error,
+    subdivided,
 )
 from sitcalc.evaluate.panels.peaks import Exponents, probes, sharp_peaks
+from sitcalc.memo import remembered
+
+MOST_SHEET_PANELS = 40
+_MOST_FACTORS = 8
+
+
+class _Product(NamedTuple):
+    """A sheet that was weighed, as the sheet before times its `factors`.
+
+    Nodes that sum such a product well may be too few to interpolate it. With each factor go its
+    shift, and the slope and the start of the line that undoes the exact moves since.
+    """
+
+    base: Sheet
+    factors: tuple[tuple[Exponents, float, float, float], ...]
+    precision: Precision
+
+    def at(self, points: Floats) -> Values:
+        logs, doubts = self.base.at(points)
+        for exponents, shift, slope, start in self.factors:
+            logs = logs + (exponents(start + slope * points)[0] - shift)
+            doubts = doubts + ROUNDING * abs(shift)
+        return logs, doubts
+
+    def image(self, factor: float, offset: float) -> _Product:
+        base = self.base._image(factor, offset, (-math.inf, math.inf), [])
+        factors = tuple(
+            (exponents, shift, slope / factor, start - slope * offset / factor)
+            for exponents, shift, slope, start in self.factors
+        )
+        return _Product(base, factors, self.precision)
 
 
 class Sheet(Density):
     """`table` has the density, then its absolute error, on panels of `width` from `start` on."""
+
+    product: _Product | None = None
 
     def __init__(
         self, start: float, width: float, table: Floats, holes: Sequence[Hole], support: Support
@@ -40,22 +77,25 @@ class Sheet(Density):
         self.start, self.width, self.table, self.count = start, width, table, table.shape[1]
         self.holes, self.support, self.corners = holes, support, {}
 
-    @cached_property
+    @remembered
     def panels(self) -> Sequence[Panel]:  # type: ignore[override]
         values = np.maximum(self.table[0], 1e-300)
-        panels = as_panels(self.intervals, np.log(values), self.table[1] / values)
+        known = np.log(values), self.table[1] / values
+        if self.product:
+            kept, light = fit(self.product.at, self._grid(), self.product.precision, known)
+            panels = sorted(kept + light, key=lambda panel: panel.low)
+        else:
+            panels = as_panels(self._grid(), *known)
         return [panel for panel in panels if panel.mass > NOTHING]
 
-    @cached_property
-    def intervals(self) -> list[Interval]:
+    def _grid(self) -> list[Interval]:
         edges = [self.start + self.width * at for at in range(self.count + 1)]
         for at, end in zip((0, -1), map(float, self.support), strict=True):
             edges[at] = end if abs(edges[at] - end) < 1e-9 * self.width else edges[at]
         return list(pairwise(edges))
 
-    @property
-    def points(self) -> Floats:
-        return self.start + self.width * places(self.count)
+    def cloud(self) -> tuple[Floats, Floats]:
+        return self.start + self.width * places(self.count), self.table * self.width
 
     @property
     def mass(self) -> Mass:
@@ -68,14 +108,20 @@ class Sheet(Density):
 
     def with_lost_scaled(self, log: float) -> Density:
         holes = [Hole(low, high, lost + log) for low, high, lost in self.holes]
-        return Sheet(self.start, self.width, self.table, holes, self.support)
+        return self._inheriting(Sheet(self.start, self.width, self.table, holes, self.support))
 
-    def _image(self, factor: float, offset: float, support: Support, holes: list[Hole]) -> Density:
+    def _inheriting(self, part: Sheet) -> Sheet:
+        part.product = self.product
+        return part
+
+    def _image(self, factor: float, offset: float, support: Support, holes: list[Hole]) -> Sheet:
         start = self.start if factor > 0 else self.start + self.count * self.width
         start, width = start * factor + offset, self.width * abs(factor)
         table = (self.table if factor > 0 else self.table[:, ::-1, ::-1]) / abs(factor)
         table[1] += table[0] * (16 * ROUNDING * (abs(start) / width + 1))
-        return Sheet(start, width, table, holes, support)
+        image = Sheet(start, width, table, holes, support)
+        image.product = self.product and self.product.image(factor, offset)
+        return image
 
     def _part(self, support: Support, precision: Precision) -> Density:
         low, high = float(support[0]), float(support[1])
@@ -94,7 +140,7 @@ class Sheet(Density):
             holes.pop()
         if holes and holes[0].high - holes[0].low < 1e-9 * self.width:
             holes.pop(0)
-        return Sheet(start, self.width, self.table[:, first:last], holes, support)
+        return self._inheriting(Sheet(start, self.width, self.table[:, first:last], holes, support))
 
     def _edge_at(self, point: float) -> int | None:
         place = (point - self.start) / self.width
@@ -104,7 +150,42 @@ class Sheet(Density):
         return edge if abs(place - edge) < 8 * ROUNDING * (edge + 1) else None
 
     def weighed(self, exponents: Exponents, precision: Precision) -> tuple[float, Density]:
-        return self._weighed(exponents) or super().weighed(exponents, precision)
+        base, factors, _ = self.product or (self, (), precision)
+        for parts in (1, 3, 9) if len(factors) < _MOST_FACTORS else ():
+            sheet = self.finer(parts) if parts > 1 else self
+            if sheet and (weighed := sheet._weighed(exponents)):
+                shift, sheet = (
+                    weighed[0],
+                    weighed[1]._trimmed(precision) if parts > 1 else weighed[1],
+                )
+                sheet.product = _Product(base, (*factors, (exponents, shift, 1.0, 0.0)), precision)
+                return shift, sheet
+        return super().weighed(exponents, precision)
+
+    def finer(self, parts: int) -> Sheet | None:
+        """With each panel in equal parts, unless that loses digits or takes too many."""
+        if self.count * parts > 4 * MOST_SHEET_PANELS:
+            return None
+        logs, errors = subdivided(np.log(self.table[0]), parts)
+        masses = self.table[0].dot(WEIGHTS)
+        if not masses.dot(errors) <= 10 * TOLERANCE * masses.sum():
+            return None
+        values, doubts = np.exp(logs), self.table[1] / self.table[0]
+        nodes = places(self.count).ravel()
+        doubts = np.interp(places(self.count * parts).ravel() / parts, nodes, doubts.ravel())
+        table = np.array([values, values * (doubts.reshape(values.shape) + errors)])
+        table = table.reshape(2, -1, ORDER)
+        return self._inheriting(
+            Sheet(self.start, self.width / parts, table, self.holes, self.support)
+        )
+
+    def _trimmed(self, precision: Precision) -> Sheet:
+        masses = self.table.dot(WEIGHTS).sum(axis=0) * self.width
+        least = masses.max() * math.exp(-precision.depth)
+        first, last = (masses > least).nonzero()[0][[0, -1]].tolist()
+        start = self.start + first * self.width
+        table = self.table[:, first : last + 1]
+        return _sheet(start, self.width, table, self.holes, self.support, math.log(least) + 1)
 
     def _weighed(self, exponents: Exponents) -> tuple[float, Sheet] | None:
         count, start, holes = self.count, self.start, self.holes
@@ -138,6 +219,53 @@ class Sheet(Density):
                 return None
             weighed.append(Hole(low, high, lost + max(top - shift, -1e9)))
         return shift, Sheet(start, self.width, table, weighed, self.support)
+
+
+def stacked(parts: Sequence[tuple[Mass, object]], support: Support) -> tuple[Mass, Density] | None:
+    """The sum of sheets whose panels line up, and of densities that have no panels."""
+    densities = [(mass, part) for mass, part in parts if isinstance(part, Density)]
+    sheets = [(m, part) for m, part in densities if isinstance(part, Sheet) and m.log > NOTHING]
+    if not sheets or len(densities) < len(parts):
+        return None
+    if any(m.log > NOTHING and not isinstance(d, Sheet) and d.panels for m, d in densities):
+        return None
+    start, width = min([sheet.start for _, sheet in sheets]), sheets[0][1].width
+    offsets = [(sheet.start - start) / width for _, sheet in sheets]
+    count = max([round(at) + sheet.count for at, (_, sheet) in zip(offsets, sheets, strict=True)])
+    if count > 2 * MOST_SHEET_PANELS or any(sheet.width != width for _, sheet in sheets):
+        return None
+    unit, table = max([mass.log for mass, _ in sheets]), np.zeros((2, count, ORDER))
+    for at, (mass, sheet) in zip(offsets, sheets, strict=True):
+        if abs(at - round(at)) > 64 * ROUNDING or mass.log < unit - 300:
+            return None
+        scaled = sheet.table * math.exp(mass.log - unit)
+        scaled[1] += scaled[0] * (mass.doubt + 256 * ROUNDING)
+        table[:, round(at) : round(at) + sheet.count] += scaled
+    lost = max([mass.times(part.mass).lost for mass, part in densities]) - unit
+    if not table[0].all() or lost > 0:
+        return None
+    table[1] += math.exp(lost) * 8 / (count * width)
+    return Mass(unit), _sheet(start, width, table, [], support, lost)
+
+
+def _sheet(
+    start: float,
+    width: float,
+    table: Floats,
+    earlier: Sequence[Hole],
+    support: Support,
+    lost: float,
+) -> Sheet:
+    """With a hole on each side where the panels end short of the support."""
+    holes = []
+    for low, high in (
+        (float(support[0]), start),
+        (start + width * table.shape[1], float(support[1])),
+    ):
+        if high - low > 1e-9 * width:
+            inherited = [hole.lost for hole in earlier if hole.low < high and low < hole.high]
+            holes.append(Hole(low, high, max([lost, *inherited])))
+    return Sheet(start, width, table, holes, support)
 
 
 @lru_cache(maxsize=128)

@@ -33,6 +33,8 @@ def warped(density: Density, term: Term, name: str, precision: Precision) -> lis
         for at in breaks.zeros_of(slope, name, low, high)
         if np.all(on_arrays(slope, {name: float(at) + (1 + abs(float(at))) * _BESIDE}))
     ]
+    if any(map(density.matters_at, turns)):
+        raise Unsuited("a function of a real value turns where there is weight")
     ends = sorted({*poles, *turns, high})
     parts = (density.cut(start, stop, precision) for start, stop in pairwise(ends))
     return [_Warp(part, term, slope, name).image(precision) for part in parts if part]

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from sitcalc import terms
 from sitcalc.evaluate.calculus import polynomial
 from sitcalc.evaluate.families import equal
+from sitcalc.evaluate.forms import linear
 from sitcalc.evaluate.panels.program import Program
+from sitcalc.evaluate.resolving import ORDERS, STAIRS
 from sitcalc.terms import FALSE, FORMULAS, ONE, TRUE, ZERO, Term, apply, const, postorder, var
 
-ORDERS = frozenset(["<", "=<", ">", ">="])
 CORNERS = ORDERS | {"min", "max", "abs", "sign"}
-STAIRS = frozenset(["floor", "ceiling", "round", "//", "mod"])
 _JUMPS = FORMULAS | STAIRS | {"sign", "call"}
 _SELECTORS = frozenset(["if", "case", "and", "or", "implies", "not"])
 
@@ -89,14 +89,14 @@ def tie(switch: Term, reals: Collection[str]) -> Term:
     ways = []
     for other in switch.args[1:]:
         if not isinstance(other.value, str) and not isinstance(switch.args[0].value, str):
-            parts = _linear(switch.args[0] - other, reals).values()
+            parts = linear(switch.args[0] - other, set(reals)).values()
             ways.append(apply("and", *(equal(part, ZERO) for part in parts)))
     return apply("or", FALSE, *ways)
 
 
 def is_flat(term: Term, reals: Collection[str]) -> Term:
     """Whether a smooth term is the same for all values of its reals, in exact terms."""
-    slopes = [part for key, part in _linear(term, reals).items() if key is not ONE]
+    slopes = [part for key, part in linear(term, set(reals)).items() if key is not ONE]
     return apply("and", *(equal(slope, ZERO) for slope in slopes))
 
 
@@ -144,12 +144,12 @@ def _against_zero(term: Term, program: Program) -> Term:
 
 def _mix(term: Term, noise: str, parts: list[Term], program: Program) -> Mix | None:
     name, used = program.unused_name("mix"), program.reals_in(term)
-    own = _linear(term, program.reals)
+    own = linear(term, set(program.reals))
     offset = own.pop(ONE, ZERO)
     pivot = min(own, key=lambda key: own[key].value is None)
     images, provisos = {term: var(name)}, []
     for part in parts:
-        other = _linear(part, program.reals)
+        other = linear(part, set(program.reals))
         rest = other.pop(ONE, ZERO)
         if part is not term and other.keys() == own.keys():
             ratio = other[pivot] / own[pivot]
@@ -161,21 +161,3 @@ def _mix(term: Term, noise: str, parts: list[Term], program: Program) -> Mix | N
         return None
     after = after.without(*used)
     return Mix(term, noise, name, proviso, replace(after, reals=(*after.reals, name)))
-
-
-def _linear(term: Term, reals: Collection[str]) -> dict[Term, Term]:
-    """`term` as a sum of exact coefficients times terms with reals, or times `ONE`."""
-    if term.names.isdisjoint(reals):
-        return {ONE: term}
-    op, args = term.op, term.args
-    varying = [arg for arg in args if not arg.names.isdisjoint(reals)]
-    if op in ("+", "-", "neg"):
-        forms = [_linear(arg, reals) for arg in args]
-        keys = dict.fromkeys(key for form in forms for key in form)
-        return {key: apply(op, *(form.get(key, ZERO) for form in forms)) for key in keys}
-    if len(varying) == 1 and (op == "*" or (op == "/" and varying[0] is args[0])):
-        return {
-            key: apply(op, *(factor if arg is varying[0] else arg for arg in args))
-            for key, factor in _linear(varying[0], reals).items()
-        }
-    return {term: ONE}
