@@ -143,6 +143,17 @@ except sitcalc.LimitExceeded: print(theory.bel("1 < 2"))"""
     assert python(code).stdout == "1.0\n"
 
 
+def test_replies_are_not_kept():
+    code = """import resource; from sitcalc.axioms import *
+axioms = Axioms([Source(f"fluent({'x' * 50_000}).")])
+def peak(count):
+    for _ in range(count): axioms.fluent_names()
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+before = peak(50)
+print(peak(400) / before)"""
+    assert float(python(code).stdout) < 1.15
+
+
 def test_a_missing_prolog_is_explained(tmp_path):
     code = "import sys, sitcalc; sys.executable = '/'; sitcalc.loads('')"
     assert "apt install swi-prolog" in python(code, PATH=str(tmp_path)).stderr

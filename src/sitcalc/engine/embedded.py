@@ -144,9 +144,11 @@ class _Library:
         c.PL_put_chars(arguments, c.PL_STRING | c.REP_UTF8, len(encoded), encoded)
         reply = ctypes.c_char_p()
         flags = c.PL_Q_NODEBUG | c.PL_Q_CATCH_EXCEPTION
-        if c.PL_call_predicate(None, flags, self._serve, arguments):
-            c.PL_get_chars(arguments + 1, ctypes.byref(reply), c.CVT_STRING | c.REP_UTF8)
-        text = reply.value
+        # Without the mark, Prolog would keep the buffer of every reply.
+        with c.PL_STRINGS_MARK():
+            if c.PL_call_predicate(None, flags, self._serve, arguments):
+                c.PL_get_chars(arguments + 1, ctypes.byref(reply), c.CVT_STRING | c.REP_UTF8)
+            text = reply.value
         c._lib.PL_clear_exception()
         c.PL_discard_foreign_frame(frame)
         return text.decode(errors="replace") if text else LimitExceeded("Prolog gave no answer")
