@@ -18,7 +18,7 @@ _HOME = {
     "Mealy": "sitcalc.systems",
     "POMDP": "sitcalc.systems",
     "POPA": "sitcalc.systems",
-    "compare": "sitcalc.systems",
+    "compare": "sitcalc.comparing",
     "from_networkx": "sitcalc.systems",
     "read_system": "sitcalc.systems",
 }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from sitcalc.queries.bounds import Bounds
     from sitcalc.queries.explain import Derivation
     from sitcalc.queries.posterior import JointPosterior, Posterior
+    from sitcalc.queries.programs import Simulation
     from sitcalc.queries.regression import Regression
     from sitcalc.queries.tracker import Tracker
     from sitcalc.systems import System
@@ -191,6 +192,30 @@ class Theory:
 
         with deadline(timeout):
             return bounds(self.regressor, formula, history, given)
+
+    def plans(
+        self, program: str, history: Actions = (), *, timeout: Seconds = None
+    ) -> Iterator[list[str]]:
+        """The executions of a Golog program, as they are found. Each gets `timeout` anew."""
+        from sitcalc.queries.programs import plans
+
+        return plans(self.regressor, program, history, timeout)
+
+    def chance(
+        self, formula: str, program: str, history: Actions = (), *, timeout: Seconds = None
+    ) -> Belief:
+        """The probability that `formula` holds when a program without choices stops."""
+        from sitcalc.queries.programs import chance
+
+        with deadline(timeout):
+            return chance(self.regressor, formula, program, history)
+
+    def simulate(self, program: str, seed: int = 0, *, timeout: Seconds = None) -> Simulation:
+        """One run of a program, in a world drawn from the prior."""
+        from sitcalc.queries.programs import simulate
+
+        with deadline(timeout):
+            return simulate(self.regressor, program, settings_of(None, seed))
 
     def as_system(
         self, actions: Actions | None = None, observe: Observed = (), *, timeout: Seconds = None

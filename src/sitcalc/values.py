@@ -7,7 +7,6 @@ the symbols `true` and `false`, so that they never pass for 1 and 0 as Python's 
 from __future__ import annotations
 
 import math
-import numbers
 from typing import TypeAlias
 
 from gmpy2 import mpq
@@ -25,7 +24,7 @@ class Fault(Exception):
 
 def exact(number: object) -> Rational:
     """The rational that a Python number or a numeral stands for: 0.1 is one tenth."""
-    return mpq(number if isinstance(number, numbers.Rational) else str(number))
+    return mpq(number if type(number) in (int, mpq) else str(number))
 
 
 def is_rational(value: object) -> bool:

@@ -190,6 +190,8 @@ class Posterior(_Marginal):
         raise QueryError(f"`{self.name}` can be the symbol `{min(symbols)}`. Look at its atoms.")
 
     def _cdf(self, x: Any) -> float:
+        if isinstance(x, bool | np.bool_):
+            x = int(x)
         if not math.isfinite(x):
             return math.nan if math.isnan(x) else float(x > 0)
         return self._probability(at_most(self._number, const(exact(x))))
