@@ -117,6 +117,11 @@ def test_a_tie_among_distinct_real_readings_is_exact():
     assert still(20).bel("x = 7", [*readings, "near(0.8000000000000000001)"]) == 0
 
 
+def test_a_rational_reached_through_roots_is_found_in_a_list():
+    roots = sitcalc.loads("fluent(x). prior(x, categorical([1::0.1, 3::0.2])).")
+    assert roots.bel("sqrt(x) * sqrt(x) in [0.1, 0.3]") == pytest.approx(0.25)
+
+
 def test_the_first_impossible_reading_of_many_is_named():
     history = [("near", 0.75 + k / 10000) for k in range(300)]
     history[217] = ("near", 1.234)

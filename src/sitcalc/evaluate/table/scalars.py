@@ -137,7 +137,7 @@ def _exact(term: Term, args: list[Function]) -> Function:
     if op == "if":
         return _choice(*args)
     if op == "case":
-        return _lookup(term, args[0], [*args[2::2], args[-1]])
+        return _case(term, args[0], [*args[2::2], args[-1]])
     if op == "and":
         return lambda world: "true" if all(holds(arg(world)) for arg in args) else "false"
     if op == "or":
@@ -145,8 +145,7 @@ def _exact(term: Term, args: list[Function]) -> Function:
     if op == "implies":
         return _choice(args[0], _choice(args[1], _TRUE, _FALSE), _TRUE)
     if op == "in" and all(member.op == "const" for member in term.args[1:]):
-        members = {member.value for member in term.args[1:]}
-        return lambda world: "true" if args[0](world) in members else "false"
+        return _looked_up(args[0], {member.value: _TRUE for member in term.args[1:]}, _FALSE)
     function = term.label if op == "call" else op in OPERATORS and OPERATORS[op].exact
     return _applied(function, args) if function else lambda world: value_of(term, world)
 
@@ -155,11 +154,21 @@ def _choice(condition: Function, then: Function, otherwise: Function) -> Functio
     return lambda world: then(world) if holds(condition(world)) else otherwise(world)
 
 
-def _lookup(term: Term, key: Function, values: Sequence[Function]) -> Function:
+def _case(term: Term, key: Function, values: Sequence[Function]) -> Function:
     """`values` has one for each key of this `case`, and then the default."""
     rows = zip((match.value for match in term.args[1:-1:2]), values, strict=False)
-    table, default = dict(reversed(list(rows))), values[-1]
-    return lambda world: table.get(key(world), default)(world)
+    return _looked_up(key, dict(reversed(list(rows))), values[-1])
+
+
+def _looked_up(key: Function, table: dict[Any, Function], default: Function) -> Function:
+    def row(world: World) -> Any:
+        value = key(world)
+        if type(value) is Real:
+            # An interval may equal a rational that has another hash.
+            value = next((match for match in table if match == value), None)
+        return table.get(value, default)(world)
+
+    return row
 
 
 def _applied(function: Callable[..., Any], args: Sequence[Function]) -> Function:
@@ -193,7 +202,7 @@ def _rounded(term: Term, args: list[Function]) -> Function:
     if term.op == "if":
         return _choice(exact_function(term.args[0]), *args)
     if term.op == "case":
-        return _lookup(term, exact_function(term.args[0]), args)
+        return _case(term, exact_function(term.args[0]), args)
     if term.op in _FINE_OPERATORS:
         return _applied(_FINE_OPERATORS[term.op], args)
     on_floats = OPERATORS[term.op].numpy
