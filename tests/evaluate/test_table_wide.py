@@ -31,6 +31,8 @@ fluent(at).
 prior(at, discrete_uniform(1, 60)).
 action(look(_)).
 reading(look(Z), Z, lit(at)).
+action(test(_)).
+poss(test(K), sum(I, between(1, 10), if(lit(I), K, 1)) > 20).
 action(stir).
 ssa(lit(I), stir, bernoulli(if(lit(I) = lit(J), 0.7, 0.2))) :- lamp(I), J is I mod 60 + 1.
 """
@@ -113,6 +115,11 @@ def test_repeated_readings_of_a_count(lamps):
 def test_a_count_of_independent_coins():
     belief = sitcalc.loads(COINS).bel(f"{COUNT} >= 25")
     assert belief == pytest.approx(stats.binom.sf(24, 60, 0.3), rel=1e-11)
+
+
+def test_a_wide_sum_follows_the_numbers_of_each_action():
+    evidence = sitcalc.loads(COINS).log_evidence(["test(12)", "test(4)", "test(6)"])
+    assert evidence == pytest.approx(stats.binom.logsf(3, 10, 0.3))
 
 
 def test_a_million_pairs_of_values():

@@ -138,9 +138,9 @@ class Network:
         views, (parts, rests) = self._views, piece.narrowed
         for name, part in parts.items():
             key = tuple(part.operation.terms), tuple(map(views.__getitem__, part.names))
-            if key not in self._parts:
-                self._parts[key] = self._result(part, run, position, may_split=False)
-            views[name] = self._parts[key]
+            views[name] = self._parts.get(key) or self._result(part, run, position, may_split=False)
+            if not part.slots:
+                self._parts[key] = views[name]
         results = [self._result(rest, run, position, may_split=False) for rest in rests]
         for name in parts:
             del views[name]
