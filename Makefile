@@ -22,7 +22,8 @@ lint: install .venv/test
 	swipl --on-warning=status --on-error=status -g check -t halt $$(find prolog -name '*.pl')
 
 bench: install .venv/bench
-	$(BIN)/python benchmarks/run.py $(ONLY)
+	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/features.py
 
 clean:
 	rm -rf .venv .mypy_cache .pytest_cache .ruff_cache dist
@@ -32,6 +33,7 @@ $(BIN)/python:
 
 .venv/installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m compileall -q src
 	@touch $@
 
 .venv/test .venv/bench: .venv/installed

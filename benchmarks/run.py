@@ -3,15 +3,9 @@
 import sys
 from importlib import import_module
 
-from timing import Row
+from timing import Row, duration
 
 MODULES = ["table", "piecewise", "gaussian", "panels", "particles", "process", "golog", "systems"]
-
-
-def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return ""
-    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"
 
 
 def line(row: Row) -> str:

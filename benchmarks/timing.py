@@ -35,7 +35,7 @@ def race(
     within: float,
     rounds: int = 7,
 ) -> Row:
-    """Median times over `rounds` inputs, each new: `draw(seed)`. The answers must agree `within`."""
+    """Median times over `rounds` new inputs, `draw(seed)`. The answers must agree `within`."""
     our_times, their_times = [], []
     for seed in range(rounds):
         given = draw(seed)
@@ -47,3 +47,9 @@ def race(
         their_times.append(their_time)
     our_time, their_time = median(our_times), median(their_times)
     return Row(workload, peer, our_time, their_time, f"{goal:g}x", their_time >= goal * our_time)
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.3g} ms"

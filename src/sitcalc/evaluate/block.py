@@ -81,6 +81,14 @@ class Block(ABC):
     def of(cls, run: Run, settings: Settings) -> Block:
         """The block after a run that starts from no variables. An unsuited run is refused fast."""
 
+    @classmethod
+    def trace(cls, run: Run, formula: Term, settings: Settings) -> Sequence[Estimate]:
+        """The probability of `formula` after each position, if there is a way to get all at once.
+
+        The first position is the start, and from then on the formula's variables are all there.
+        """
+        raise Unsuited("this block goes one step at a time")
+
     @abstractmethod
     def after(self, run: Run) -> Block:
         """The block after more steps, at a cost that does not grow with those before.

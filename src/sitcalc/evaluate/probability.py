@@ -26,7 +26,12 @@ _MOST_CASES = 12
 
 def probability(sweep: Sweep, formula: Term, given: Term = TRUE) -> Estimate:
     given = total(sweep, given)
-    value, error, method = _conditional(sweep, total(sweep, formula, given), given)
+    return clipped(_conditional(sweep, total(sweep, formula, given), given))
+
+
+def clipped(estimate: Estimate) -> Estimate:
+    """Rounding may take a probability just outside [0, 1]."""
+    value, error, method = estimate
     return Estimate(min(max(float(value), 0.0), 1.0), float(error), method)
 
 

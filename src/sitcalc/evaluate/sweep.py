@@ -172,14 +172,14 @@ def _solved(run: Run, settings: Settings, rung: int = 0) -> _Held:
     for place in range(rung, len(LADDER)):
         check_deadline()
         try:
-            return _Held(_kind(LADDER[place]).of(run, settings), place)
+            return _Held(block_named(LADDER[place]).of(run, settings), place)
         except Unsuited as unsuited:
             reason = str(unsuited)
     raise LimitExceeded(f"this cannot be evaluated: {reason}")
 
 
 @cache
-def _kind(name: str) -> type[Block]:
+def block_named(name: str) -> type[Block]:
     return getattr(import_module(f"sitcalc.evaluate.{name.lower()}"), name)
 
 

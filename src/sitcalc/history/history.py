@@ -40,6 +40,8 @@ class History:
         return filled(shape, map(str, self.numerals.items[first : first + self.slots(index)]))
 
     def texts(self) -> list[str]:
+        if len(self) < 16:
+            return list(map(self.text, range(len(self))))
         _, examples, codes = np.unique(
             self.first * len(self.shapes) + self.order, return_index=True, return_inverse=True
         )

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from functools import partial
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from sitcalc import progress
 from sitcalc.errors import LimitExceeded, QueryError
 from sitcalc.evaluate.block import Estimate, Method, Settings
 from sitcalc.evaluate.probability import probability
 from sitcalc.evaluate.sweep import Sweep
+from sitcalc.evaluate.trace import along
 from sitcalc.history import Actions, read_history
 from sitcalc.queries.failures import explained
 from sitcalc.script import NoPrior, Regressor
@@ -109,13 +106,6 @@ def trace(regressor: Regressor, formula: str, history: Actions, settings: Settin
     ruled = regressor.rulebook.ruled(read_history(history))
     asked = regressor.term(formula, True, ruled.symbols)
     question = regressor.about(ruled, [asked], throughout=True)
-    run, (term,) = question.run, question.terms
-    start, *ends = np.searchsorted(run.index, np.arange(len(ruled.history) + 1)).tolist()
     with explained(ruled.history.place):
-        sweep = Sweep(run.part(slice(start)), settings)
-        estimates = [probability(sweep, term)]
-        for end in ends:
-            progress.advance(end, len(run))
-            sweep = sweep.after(run.part(slice(end - 1, end)), partial(run.part, slice(end)))
-            estimates.append(probability(sweep, term))
+        estimates = along(question.run, question.terms[0], len(ruled.history), settings)
     return Trace((Belief(*vouched(estimate, settings)) for estimate in estimates), formula)
