@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from itertools import repeat
 from typing import Literal, NamedTuple
@@ -14,6 +15,7 @@ from sitcalc.evaluate.block import Unsuited, forbidden, no_world
 from sitcalc.evaluate.operations import Assign, Forbid
 from sitcalc.evaluate.panels.masses import Mass, total
 from sitcalc.evaluate.panels.mesh import Precision
+from sitcalc.evaluate.panels.nodes import Scale
 from sitcalc.evaluate.panels.planner import Planner
 from sitcalc.evaluate.panels.program import Program, Task, finish, program_of
 from sitcalc.evaluate.panels.rows import Forbidden, Later, Row, Work, World
@@ -71,13 +73,12 @@ class Filter(NamedTuple):
             for row in self.leading
         ]
         with np.errstate(all="ignore"):
-            return _results(work, starts), self.is_partial or work.is_partial
+            return _results(work, starts, {}), self.is_partial or work.is_partial
 
     def _after(self, step: Step, slots: World, run: Run, position: int) -> Filter:
         work = Work(self.precision)
-        starts = [(_start(step, row), Row({**row.world, **slots}, *row[1:])) for row in self.rows]
         try:
-            rows = _results(work, starts)
+            rows = _results(work, [(_start(step, row), row) for row in self.rows], slots)
         except Forbidden as stop:
             operation = step.operations[stop.place]
             assert isinstance(operation, Forbid)
@@ -94,7 +95,7 @@ class Filter(NamedTuple):
         shift = max([row.mass.most for row in rows])
         if abs(shift) < 64:
             return Filter(self.precision, rows, self.unit, is_partial)
-        rows = [row._replace(mass=row.mass.scaled(-shift)) for row in rows]
+        rows = [replace(row, mass=row.mass.scaled(-shift)) for row in rows]
         return Filter(self.precision, rows, self.unit + shift, is_partial)
 
 
@@ -108,10 +109,20 @@ def _slots(run: Run) -> Iterable[World]:
     return map(next, map(streams.__getitem__, run.order.tolist()))
 
 
-def _results(work: Work, starts: list[tuple[Later, Row]]) -> list[Row]:
+def _results(work: Work, starts: list[tuple[Later, Row]], slots: World) -> list[Row]:
     try:
+        # A reading, the commonest step, changes no value, so that no two rows can meet.
+        scales = [
+            start.node for start, _ in starts if isinstance(start.node, Scale) and start.node.is_all
+        ]
+        if len(scales) == len(starts):
+            pairs = zip(scales, starts, strict=True)
+            weighed = [
+                scale.applied(row, {**row.world, **slots}, work) for scale, (_, row) in pairs
+            ]
+            return [row for row in weighed if row]
         for start, row in starts:
-            work.send(start, row)
+            work.send(start, Row({**row.world, **slots}, row.reals, row.mass, row.order))
         return work.results()
     except (Fault, OverflowError, RecursionError) as fault:
         raise Unsuited(str(fault)) from None

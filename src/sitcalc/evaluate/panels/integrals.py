@@ -95,7 +95,7 @@ class Integrals:
         whole, partial = quadrature_error(tails, sums[3] + sums[4]), tails / 4 + ROUNDING * sums[0]
         missed = np.where(inner.any(axis=0), partial[which], whole[which])
         doubted = self._doubted(values * source.values[1], which, places)
-        found = [
+        found: list[Any] = [
             np.bincount(whose, scales * part, len(targets)) for part in (shares, missed, doubted)
         ]
         return found[0], found[1], found[2]
@@ -219,7 +219,8 @@ class Integrals:
         noises = np.clip(ends, first, last)
         crossing = (targets[whose, None] - shift - width * noises) / (slope + widening * noises)
         limits = np.where(noises == ends, edges[which], crossing)
-        return whose, which, *np.clip(limits.T, lows, highs)
+        lows, highs = np.clip(limits.T, lows, highs)
+        return whose, which, lows, highs
 
     def _noise_range(self, targets: Floats, points: Floats) -> tuple[Floats, Floats]:
         """Some more than the noises that lead from each row of `points` to each target."""

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 NOTHING = -math.inf
 
 
-class Mass(NamedTuple):
+@dataclass(slots=True)
+class Mass:
     """exp(`log`), within the relative error `doubt`, and up to exp(`lost`) beyond the windows.
 
     A mass whose `log` is `NOTHING` is positive all the same: all of it lies beyond the windows.

@@ -9,7 +9,6 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.panels.density import Density, End, Hole, Support, affine_end, image
 from sitcalc.evaluate.panels.masses import NOTHING, Mass
@@ -32,7 +31,7 @@ class Lines(NamedTuple):
 class Motion(NamedTuple):
     """`at` gives the drift and the spread, which keeps its sign. `lines` if both are affine."""
 
-    at: Callable[[Floats], Any]
+    at: Callable[[Any], Any]
     lines: Lines | None
 
 

@@ -17,7 +17,6 @@ from sitcalc.evaluate.calculus import derivative
 from sitcalc.evaluate.distributions import Law
 from sitcalc.evaluate.logarithms import logarithm
 from sitcalc.evaluate.panels.density import Density, End
-from sitcalc.evaluate.panels.masses import Mass
 from sitcalc.evaluate.panels.mesh import ROUNDING
 from sitcalc.evaluate.panels.moves import Lines, Motion, Move
 from sitcalc.evaluate.panels.noise import standard_density
@@ -245,9 +244,15 @@ def _split(term: Term, name: str, low: End, high: End) -> list[breaks.Piece]:
 
 
 class Scale(Node):
-    """Weighs by the sum of smooth `parts`, which have the real `name` or none."""
+    """Weighs by the sum of smooth `parts`, which have the real `name` or none.
 
-    def __init__(self, task: Task, parts: list[Term], name: str | None, onward: Later) -> None:
+    It `is_all` that is left of a step that changes no variable.
+    """
+
+    def __init__(
+        self, task: Task, parts: list[Term], name: str | None, onward: Later, is_all: bool
+    ) -> None:
+        self.is_all = is_all
         self.task, self.weight, self.name, self.onward = task, apply("+", *parts), name, onward
         logs = [logarithm(part) for part in parts]
         log = apply("logaddexp", *logs) if len(logs) > 1 else logs[0]
@@ -256,29 +261,28 @@ class Scale(Node):
         self.exponents = _OnArrays(list(dict.fromkeys(exponents)), name)
 
     def run(self, row: Row, work: Work) -> None:
-        exponents, reals = self.exponents.given(row.world), row.reals
+        if weighed := self.applied(row, row.world, work):
+            work.send(self.onward, weighed)
+
+    def applied(self, row: Row, world: World, work: Work) -> Row | None:
+        exponents, reals, kind = self.exponents.given(world), row.reals, self.task.kind
         if self.name is None:
             log = float(exponents(None)[0])
         else:
             log, density = reals[self.name].weighed(exponents, work.precision)
             reals = {**reals, self.name: density}
         if not math.isfinite(log):
-            self._check_zero(row)
+            inside = {name: breaks.inside(*density.support) for name, density in reals.items()}
+            if value_of(self.weight, {**world, **inside}) != 0:
+                raise Unsuited("a weight is beyond the range of floats")
             work.lose(self.task.place)
-            return
-        rounding = ROUNDING * (abs(log) + min(abs(row.mass.log), 1e9))
-        mass = Mass(row.mass.log + log, row.mass.doubt + rounding, row.mass.lost + log)
-        if self.task.kind == "chance" and self.name is None and log < 0:
-            mass = mass._replace(lost=row.mass.lost)
+            return None
+        mass = row.mass.scaled(log)
+        mass.doubt += ROUNDING * (abs(log) + min(abs(row.mass.log), 1e9))
+        if kind == "chance" and self.name is None and log < 0:
+            mass.lost = row.mass.lost
             reals = {name: density.with_lost_scaled(-log) for name, density in reals.items()}
-        work.send(
-            self.onward, Row(row.world, reals, mass, row.order + (self.task.kind == "density"))
-        )
-
-    def _check_zero(self, row: Row) -> None:
-        inside = {name: breaks.inside(*density.support) for name, density in row.reals.items()}
-        if value_of(self.weight, {**row.world, **inside}) != 0:
-            raise Unsuited("a weight is beyond the range of floats")
+        return Row(row.world, reals, mass, row.order + (kind == "density"))
 
 
 @dataclass
@@ -309,7 +313,7 @@ class Pin(Node):
                     raise Unsuited("a value is read exactly where its density is infinite")
                 mass = row.mass.times(density.height(to_float(root)).scaled(-math.log(slope)))
                 pinned = row.lacking(self.name).knowing(self.name, root)
-                work.send(self.onward, pinned._replace(mass=mass, order=row.order + 1))
+                work.send(self.onward, Row(pinned.world, pinned.reals, mass, row.order + 1))
 
 
 class Mixing(Node):
@@ -323,7 +327,7 @@ class Mixing(Node):
     ) -> None:
         self.mix, self.source, self.onward, self.silent = mix, source, onward, silent
         self.drift, self.spread = (line(term, source or "") for term in (drift, spread))
-        self.motion = _OnArrays([drift, spread], source)
+        self.bend, self.motion = drift, _OnArrays([drift, spread], source)
 
     def run(self, row: Row, work: Work) -> None:
         world, mix = row.world, self.mix
@@ -343,7 +347,12 @@ class Mixing(Node):
             work.meet(self.onward, mix.name, rest, (mass, Move(None, noise, motion)))
             return
         assert source
-        parts: list[Density | None] = [source]
+        parts: Sequence[Density | None] = [source]
+        if not lines and spread and not spread[1] and noise.support != (-math.inf, math.inf):
+            # The corners of the noise are easy to find once the drift has been done on its own.
+            parts = warped(source, _ground(self.bend, world), self.source or "", work.precision)
+            lines = Lines(mpq(0), mpq(1), *spread)
+            motion = Motion(lines.on_floats(), lines)
         if spread and spread[1]:
             zero = -spread[0] / spread[1]
             if source.matters_at(zero):

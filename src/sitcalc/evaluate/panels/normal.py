@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -110,7 +111,12 @@ class _Atom:
     """
 
     def __init__(self, mass: Mass, centre: float, spread: float) -> None:
-        self.log, self.doubt, self.centre, self.deviation = *mass[:2], centre, abs(spread)
+        self.log, self.doubt, self.centre, self.deviation = (
+            mass.log,
+            mass.doubt,
+            centre,
+            abs(spread),
+        )
 
     def reach(self, least: float) -> tuple[float, float, float] | None:
         radius = self.deviation * math.sqrt(2 * (self.log - least))
@@ -158,11 +164,11 @@ class _Shifted:
 
     def add_to(self, table: Floats, start: float, width: float, unit: float) -> None:
         (first, last), deviation = self.rows, self.deviation
-        apart, within, between = _pairs(
+        apart, which, within, between = _pairs(
             width / deviation, self.crossing, table.shape[1], last - first
         )
         apart = apart + (start + width / 2 - self.first - first * self.step) / deviation
-        factors = np.exp(apart * (within - 0.25 * apart))
+        factors = np.exp(apart * (within - 0.25 * apart)).take(which, axis=1)
         weights = self.sheet.table[:, first:last, None, :] * factors[0]
         sums = np.add.reduce(
             weights.reshape(-1, ORDER).dot(between).reshape(weights.shape) * factors[1], 1
@@ -180,12 +186,17 @@ def _checks(crossing: float) -> Floats:
 
 
 @lru_cache(maxsize=256)
-def _pairs(target: float, source: float, targets: int, sources: int) -> tuple[Floats, ...]:
-    """For panels of these widths: the distances, the offsets of the nodes, and the shared factor."""
-    apart = (np.arange(targets) * target - np.arange(sources)[:, None] * source)[:, :, None]
+def _pairs(target: float, source: float, targets: int, sources: int) -> tuple[Any, ...]:
+    """For panels of these widths: the distances, each pair's, the nodes, and the shared factor."""
+    if target == source:
+        apart = np.arange(1 - sources, targets) * target
+        which = np.arange(targets) - np.arange(sources)[:, None] + sources - 1
+    else:
+        distances = np.arange(targets) * target - np.arange(sources)[:, None] * source
+        apart, which = distances.ravel(), np.arange(distances.size).reshape(distances.shape)
     u, v = _CENTRED * target, _CENTRED * source
     between = np.exp(-((u - v[:, None]) ** 2) / 2) * (WEIGHTS[:, None] / _ROOT_TWO_PI)
-    return apart, np.array([v, -u])[:, None, None, :], between
+    return apart[:, None], which, np.array([v, -u])[:, None, :], between
 
 
 class _Bent:

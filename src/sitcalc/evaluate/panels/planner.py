@@ -9,7 +9,7 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.distributions import Law
 from sitcalc.evaluate.families import equal, less
 from sitcalc.evaluate.panels import nodes
-from sitcalc.evaluate.panels.program import Program, Task, sees
+from sitcalc.evaluate.panels.program import Program, Task, cut_to, sees
 from sitcalc.evaluate.panels.rows import Later, Node
 from sitcalc.evaluate.panels.switches import (
     CORNERS,
@@ -106,7 +106,8 @@ class Planner:
 
     def _draw(self, program: Program) -> Node:
         task = program.tasks[0]
-        (name,), law, rest = task.names, task.law, program.then()
+        (name,), law = task.names, task.law
+        rest: Program = program.then()
         assert law
         exact = [end for end in law.support if end] if law.family.is_discrete else law.parameters
         if any(map(program.reals_in, exact)):
@@ -125,9 +126,9 @@ class Planner:
             raise Unsuited("a number is used as a formula")
         reals = program.reals_in(apply("+", *task.terms))
         if task.kind == "exact":
-            flat = [is_flat(term, reals) for term in task.terms]
+            tests = [is_flat(term, reals) for term in task.terms]
             fixed = rest.map(lambda term: substitute(term, dict.fromkeys(reals, ZERO)))
-            check = Task("require", 0, (apply("and", *flat),))
+            check = Task("require", 0, (apply("and", *tests),))
             return self._node(replace(fixed, tasks=(check, *fixed.tasks)))
         if len(reals) > 1:
             return self._unmix(program) or self._release(program)
@@ -145,7 +146,8 @@ class Planner:
             return nodes.Fork(task.place, [])
         if parts == [ONE] and task.kind != "density":
             return self._node(rest)
-        return nodes.Scale(task, parts, name, self.later(rest.touching(name) if name else rest))
+        onward = self.later(rest.touching(name) if name else rest)
+        return nodes.Scale(task, parts, name, onward, rest.changes_nothing)
 
     def _finish(self, program: Program) -> Node:
         task = program.tasks[0]
@@ -167,8 +169,7 @@ class Planner:
         return nodes.Finish(task, program.reals[0] if program.reals else None)
 
     def _shifted(self, program: Program) -> Node | None:
-        is_noise = program.reals[0].startswith("%noise")
-        mix = next(mixes(program), None) if is_noise else None
+        mix = next(mixes(program), None)
         return mix and self._blend(mix, program)
 
     def _settle(self, switch: Term, program: Program) -> Node:
@@ -186,15 +187,18 @@ class Planner:
             raise Unsuited(f"`{op}` is applied to a value that varies continuously")
         if len(reals) > 1:
             return self._unmix(program) or self._defer(switch, program)
-        return self._split(switch, reals[0], program.touching(reals[0]))
+        return self._split(switch, reals[0], program)
 
     def _split(self, switch: Term, name: str, program: Program) -> Node:
         if switch.op in CORNERS:
             gap, outcomes = sides(switch)
             if straight := line(gap, name):
-                ways = [self.later(program.replacing(switch, side)) for side in outcomes]
-                return nodes.Cut(name, *straight, ways)
-        else:
+                ways = zip(_cut_in_three(program, name, *straight), outcomes, strict=True)
+                return nodes.Cut(
+                    name, *straight, [self.later(w.replacing(switch, o)) for w, o in ways]
+                )
+        program = program.touching(name)
+        if switch.op in STAIRS:
             whole = program.unused_name("whole")
             rounded, outcome = stair(switch, var(whole))
             if straight := line(rounded, name):
@@ -262,6 +266,15 @@ class Planner:
         raise Unsuited("a condition on a noise and a real value leaves both needed")
 
 
+def _cut_in_three(program: Program, name: str, offset: Term, slope: Term) -> list[Program]:
+    """For where `offset + slope * name` is below, at and above 0."""
+    if slope.value is None or slope.value == 0:
+        return [program.touching(name)] * 3
+    root = -offset / slope
+    ways = [program.knowing(name, None, root), program, program.knowing(name, root, None)]
+    return ways if less(ZERO, slope) is TRUE else ways[::-1]
+
+
 def _is_ready(switch: Term, program: Program) -> bool:
     """Whether `switch` mentions nothing that is yet to be drawn."""
     return not any(name[0] == "%" and name not in program.reals for name in switch.names)
@@ -288,8 +301,7 @@ def _chances(law: Law, lines: list[tuple[Term, Term]]) -> list[list[Task]]:
                 roots[sign].append(-offset / slope)
         if FALSE in tests:
             continue
-        ends = [_extreme("max", roots[1]), _extreme("min", roots[-1])]
-        cut = Law(law.family, law.parameters, *ends)
+        cut = cut_to(law, _extreme("max", roots[1]), _extreme("min", roots[-1]))
         low, high = cut.support
         tests.append(less(low, high) if low and high else TRUE)
         chance = Task("chance", -1, (cut.kept if cut.is_cut else ONE,))

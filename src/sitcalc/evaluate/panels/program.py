@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
@@ -22,7 +22,9 @@ from sitcalc.evaluate.operations import (
 )
 from sitcalc.evaluate.panels.noise import standard_forms
 from sitcalc.memo import remembered
-from sitcalc.terms import ONE, ZERO, Term, substitute, var
+from sitcalc.terms import ONE, ZERO, Term, apply, substitute, var
+
+_NOISE = "%noise"
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,14 +69,16 @@ class Task:
 class Program:
     """`reals` vary continuously, each on its own; the others are exact in each row.
 
-    `laws` has those that are still just as they were drawn. `pending` are conditions on two reals,
+    `laws` has those that are as they were drawn, or only cut. `pending` are conditions on two reals,
     each that a term is positive, which wait until it is known what else is needed of the two.
+    `held` are the variables from before the step.
     """
 
     tasks: tuple[Task, ...]
     reals: tuple[str, ...]
     laws: tuple[tuple[str, Law], ...] = ()
     pending: tuple[Term, ...] = ()
+    held: tuple[str, ...] = ()
 
     @remembered
     def terms(self) -> list[Term]:
@@ -86,7 +90,18 @@ class Program:
 
     @property
     def key(self) -> Hashable:
-        return self.reals, self.laws, self.pending, *(task.key for task in self.tasks)
+        return self.held, self.reals, self.laws, self.pending, *(task.key for task in self.tasks)
+
+    @property
+    def noises(self) -> list[str]:
+        """The reals that were drawn in this step, and not yet added to anything."""
+        return [name for name in self.reals if name.startswith(_NOISE)]
+
+    @property
+    def changes_nothing(self) -> bool:
+        first = self.tasks[0]
+        is_same = first.names == self.held and first.terms == tuple(map(var, self.held))
+        return first.kind == "finish" and bool(self.held) and is_same
 
     def reals_in(self, term: Term) -> list[str]:
         return [name for name in self.reals if name in term.names]
@@ -105,6 +120,11 @@ class Program:
     def touching(self, name: str) -> Program:
         return replace(self, laws=tuple(entry for entry in self.laws if entry[0] != name))
 
+    def knowing(self, name: str, low: Term | None, high: Term | None) -> Program:
+        """With the law of `name`, if it has one, cut to these ends."""
+        laws = tuple((n, cut_to(law, low, high) if n == name else law) for n, law in self.laws)
+        return replace(self, laws=laws)
+
     def without(self, *names: str) -> Program:
         reals = tuple(name for name in self.reals if name not in names)
         return replace(self, reals=reals, laws=tuple(e for e in self.laws if e[0] in reals))
@@ -113,7 +133,13 @@ class Program:
         return next(name for n in count() if (name := f"%{stem}{n}") not in self.names)
 
 
-def program_of(operations: Iterable[Operation], held: Iterable[str], real: str | None) -> Program:
+def cut_to(law: Law, low: Term | None, high: Term | None) -> Law:
+    low = apply("max", low, law.cut_low) if low and law.cut_low else low or law.cut_low
+    high = apply("min", high, law.cut_high) if high and law.cut_high else high or law.cut_high
+    return Law(law.family, law.parameters, low, high)
+
+
+def program_of(operations: Iterable[Operation], held: Collection[str], real: str | None) -> Program:
     """Assignments are put into the terms that follow, so that only the last task changes values."""
     values = {name: var(name) for name in held}
     tasks: list[Task] = []
@@ -134,7 +160,9 @@ def program_of(operations: Iterable[Operation], held: Iterable[str], real: str |
         else:
             kind = "require" if isinstance(operation, Require) else "forbid"
             tasks.append(Task(kind, place, (operation.formula,)))
-    return Program((*tasks, finish(values, place)), (real,) if real else ())
+    return Program(
+        (*tasks, finish(values, place)), (real,) if real else (), held=tuple(sorted(held))
+    )
 
 
 def finish(values: Mapping[str, Term], place: int = 0) -> Task:
@@ -144,7 +172,7 @@ def finish(values: Mapping[str, Term], place: int = 0) -> Task:
 
 def _draws(draw: Draw, place: int) -> Iterator[tuple[Task, ...]]:
     """In each way, a task `let` says which term the drawn value stands for."""
-    name, standard = f"%{place}", f"%noise{place}"
+    name, standard = f"%{place}", f"{_NOISE}{place}"
     for branch in draw.branches:
         law = branch.source
         start = Task("require", place, (branch.when,)), Task("chance", place, (branch.chance,))

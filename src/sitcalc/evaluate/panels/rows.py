@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.panels.density import Density
@@ -21,7 +21,8 @@ _TOO_MANY = "there are too many modes for a density in each"
 World = Mapping[str, Value]
 
 
-class Row(NamedTuple):
+@dataclass(slots=True)
+class Row:
     """Exact values, and independent densities for the others. An atom is a row without any.
 
     `order` counts density factors.
@@ -46,7 +47,9 @@ class Row(NamedTuple):
         return Row({**self.world, name: value}, self.reals, self.mass, self.order)
 
     def lacking(self, *names: str | None) -> Row:
-        reals = {name: density for name, density in self.reals.items() if name not in names}
+        reals = dict(self.reals)
+        for name in names:
+            reals.pop(name or "", None)
         return Row(self.world, reals, self.mass, self.order)
 
 
@@ -122,9 +125,10 @@ class Work:
         return [row for rows in self._finished.values() for row in self._merged(rows)]
 
     def _merged(self, rows: list[Row]) -> list[Row]:
-        world, reals, mass, order = rows[0]
-        if len(rows) == 1 and (not reals or mass.lost == NOTHING):
+        first = rows[0]
+        if len(rows) == 1 and (not first.reals or first.mass.lost == NOTHING):
             return rows
+        world, reals, order = first.world, first.reals, first.order
         if not reals:
             return [Row(world, reals, total([row.mass for row in rows]), order)]
         (name,) = reals

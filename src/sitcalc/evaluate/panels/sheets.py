@@ -78,7 +78,7 @@ class Sheet(Density):
         self.holes, self.support, self.corners = holes, support, {}
 
     @remembered
-    def panels(self) -> Sequence[Panel]:  # type: ignore[override]
+    def panels(self) -> Sequence[Panel]:
         values = np.maximum(self.table[0], 1e-300)
         known = np.log(values), self.table[1] / values
         if self.product:

@@ -112,7 +112,7 @@ class Mix(NamedTuple):
 
 def mixes(program: Program) -> Iterator[Mix]:
     """The ways to put one new real in place of a noise and at most one other real."""
-    for noise in reversed(program.reals):
+    for noise in reversed(program.noises):
         parts = list(dict.fromkeys(_parts_with(noise, program)))
         for term in parts:
             if term.op != "var" and (mix := _mix(term, noise, parts, program)):

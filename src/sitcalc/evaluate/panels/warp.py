@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from contextlib import suppress
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from gmpy2 import mpq
@@ -57,7 +58,9 @@ class _Warp:
         holes = [Hole(-math.inf, math.inf, source.mass.lost)]
         if not source.panels:
             return Density([], uncovered([], support, holes, []), support, {})
-        edges = np.clip(self._at(np.array(source.intervals))[0], *map(float, support))
+        edges = np.clip(
+            self._at(np.array(source.intervals))[0], float(support[0]), float(support[1])
+        )
         if not np.isfinite(edges).all():
             raise Unsuited("a function of a real value has a pole where there is weight")
         intervals = [(low, high) for low, high in np.sort(edges).tolist() if low < high]
@@ -68,7 +71,7 @@ class _Warp:
             raise Unsuited("a function of a real value squeezes its density too much")
         return image
 
-    def _at(self, points: Floats) -> list[Floats]:
+    def _at(self, points: Any) -> list[Floats]:
         return [column + 0 * points for column in self._both({self.name: points})]
 
     def _limit(self, side: int) -> End:
@@ -79,7 +82,7 @@ class _Warp:
                 return breaks.rational(value_of(self.term, {self.name: end}))
         limit = float(self._both({self.name: np.float64(end)})[0])
         if math.isnan(limit):
-            box = tuple(map(np.float64, self.source.support))
+            box = np.float64(self.source.support[0]), np.float64(self.source.support[1])
             bounds = IntervalFunction([self.term])({self.name: box})[0]
             far = float(self._both({self.name: np.float64(math.copysign(1e30, end))})[0])
             limit = float(bounds[side if self.turn > 0 else 1 - side])
