@@ -43,7 +43,7 @@ class Resolver(ABC):
         """Told of each term at whose zeros a resolved one has a pole or a cusp."""
 
     def vanishes(self, coefficient: Term) -> bool:
-        return self.holds(equal(coefficient, ZERO))
+        return coefficient is not ONE and self.holds(equal(coefficient, ZERO))
 
     def holds(self, formula: Term) -> bool:
         return holds(value_of(self._known(self.resolved(formula)), {}))
@@ -172,8 +172,11 @@ class Resolver(ABC):
             return ZERO if self.vanishes(args[0]) else term
         if op not in ARITHMETIC:
             return term
-        form = linear(term, self.varying).items()
-        return combined({p: scale for p, scale in form if p is ONE or not self.vanishes(scale)})
+        if term not in self._done:
+            form = linear(term, self.varying).items()
+            kept = {part: c for part, c in form if part is ONE or not self.vanishes(c)}
+            self._done[term] = combined(kept)
+        return self._done[term]
 
 
 def singularities(op: str, args: Sequence[Term]) -> Sequence[Term]:

@@ -96,7 +96,10 @@ class Nest:
         if depth == 0:
             return np.logaddexp.reduce(sums.value) + math.log(self._effort.aim)
         totals = log_sums(panels.rows, sums.value, len(stakes))
-        self._greatest[depth] = max(self._greatest[depth], (totals + stakes).max())
+        self._greatest[depth] = max(
+            self._greatest[depth],
+            np.nan_to_num(totals + stakes, nan=-math.inf, posinf=-math.inf).max(),
+        )
         scales = np.maximum(totals, self._greatest[depth] - stakes - _MARGIN)
         return scales[panels.rows] + math.log(self._effort.aim)
 

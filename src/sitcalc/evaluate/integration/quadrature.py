@@ -37,6 +37,11 @@ def _kronrod(order: int) -> tuple[Floats, Floats, Floats]:
 
 NODES, WEIGHTS, _EXCESS = _kronrod(15)
 
+# The nodes, and a point close to each end; and the matrix that extrapolates from those to these.
+_SHARES = np.append(NODES, [1e-8, 1 - 1e-8])
+_BASIS = legendre.legvander(2 * _SHARES - 1, len(NODES) - 1).T
+_TO_ENDS = np.linalg.solve(_BASIS[:, :-2], _BASIS[:, -2:])
+
 
 class Panels(NamedTuple):
     """Each reaches from `near` to `far` away from its `anchor`, in the direction of `sign`.
@@ -152,30 +157,52 @@ def _divided(panels: Panels, has_cusps: bool, depth: int) -> Panels:
 
 
 def _summed(function: Function, panels: Panels, has_cusps: bool) -> Sums:
-    offsets, rates = panels.points(NODES, has_cusps)
+    offsets, rates = panels.points(_SHARES, has_cusps)
     logs, errors = function(panels, offsets, rates)
-    heights = logs + rates
-    each, peak = np.arange(len(heights)), heights.argmax(axis=1)
-    top = heights[each, peak]
-    if np.isnan(top).any() or (errors is None and (top == math.inf).any()):
+    heights = logs[:, :-2] + rates[:, :-2]
+    top = heights.max(axis=1)
+    if not (top < math.inf).all() and (errors is None or np.isnan(top).any()):
         raise Unsuited("the weight is too large or too small for floats")
     shift = np.where(np.isfinite(top), top, 0)
     scaled = np.exp(heights - shift[:, None])
-    value, doubt = shift + np.log(scaled @ WEIGHTS), shift + np.log(abs(scaled @ _EXCESS))
-    beside = np.minimum(*(heights[each, np.clip(peak + i, 0, len(NODES) - 1)] for i in (-1, 1)))
-    jump = np.where(beside > -math.inf, top - beside, 0)
-    doubt = np.where(jump > _STEEP, top + jump / 2, doubt)
-    # Rounding a point moves the integrand by its slope, unless it is kept apart from its anchor.
-    size = abs(panels.anchor) * (
-        (panels.near + panels.far > 1e-6 * abs(panels.anchor)) | (not has_cusps)
-    )
-    swing = abs(np.diff(scaled)).sum(axis=1) * (size + panels.far) / (panels.far - panels.near)
-    noise = shift + np.log(EPSILON * (swing + 4 * (4 + abs(shift)) * (scaled @ WEIGHTS)))
+    value = shift + np.log(scaled @ WEIGHTS)
+    doubt = np.maximum(shift + np.log(abs(scaled @ _EXCESS)), _between_nodes(heights))
+    noise = shift + np.log(_rounding(panels, scaled, shift, has_cusps))
     if errors is not None:
-        noise = np.logaddexp(
-            noise, shift + np.log(np.exp(errors + rates - shift[:, None]) @ WEIGHTS)
-        )
-    return _with_tails(panels, logs, offsets, Sums(value, doubt, noise))
+        carried = (errors + rates)[:, :-2] + np.log(WEIGHTS)
+        noise = np.logaddexp(noise, np.logaddexp.reduce(carried, axis=1))
+        seen = (logs + rates)[:, -2:]
+        doubt = np.fmax(doubt, _past_nodes(scaled, top, seen, (panels.near == 0) & has_cusps))
+    return _with_tails(panels, logs[:, :-2], offsets[:, :-2], Sums(value, doubt, noise))
+
+
+def _between_nodes(heights: Floats) -> Floats:
+    """How high a peak may stand beside the highest node."""
+    each, peak = np.arange(len(heights)), heights.argmax(axis=1)
+    top, middle = heights[each, peak], np.clip(peak, 1, len(NODES) - 2)
+    jump = top - np.minimum(heights[each, middle - 1], heights[each, middle + 1])
+    return np.where((jump > _STEEP) & (jump < math.inf), top + jump / 2, -math.inf)
+
+
+def _past_nodes(scaled: Floats, top: Floats, seen: Floats, is_cusp: Any) -> Floats:
+    """What may lie between the outermost nodes and the ends, given the heights `seen` at those.
+
+    An inner integral has a cliff where a narrow ridge leaves its range, and no term shows where.
+    """
+    seen = np.where(seen < math.inf, seen, np.nan)
+    shift = np.fmax(top, np.fmax(*seen.T))[:, None]
+    surprise = abs(np.exp(seen - shift) - scaled @ _TO_ENDS * np.exp(top[:, None] - shift))
+    # So close to a cusp, few digits are left.
+    surprise[:, 0] *= ~is_cusp | (surprise[:, 0] > 1e-4)
+    return shift[:, 0] + np.log(np.nansum(surprise, axis=1) * NODES[0])
+
+
+def _rounding(panels: Panels, scaled: Floats, shift: Floats, has_cusps: bool) -> Floats:
+    """Rounding a point moves the integrand by its slope, unless its offset is kept apart."""
+    is_apart = has_cusps & (panels.far < 1e-6 * abs(panels.anchor))
+    size = np.where(is_apart, 0, abs(panels.anchor)) + panels.far
+    swing = abs(scaled[:, 1:] - scaled[:, :-1]).sum(axis=1) * size / (panels.far - panels.near)
+    return EPSILON * (swing + 4 * (4 + abs(shift)) * (scaled @ WEIGHTS))
 
 
 def _with_tails(panels: Panels, logs: Floats, offsets: Floats, sums: Sums) -> Sums:

@@ -14,7 +14,7 @@ from gmpy2 import mpq
 
 from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.breaks import End, inside, rational, split
+from sitcalc.evaluate.breaks import End, affine, inside, rational, split
 from sitcalc.evaluate.families import less
 from sitcalc.evaluate.forms import is_affine, linear
 from sitcalc.evaluate.intervals import Interval, IntervalFunction
@@ -22,7 +22,7 @@ from sitcalc.evaluate.resolving import Resolver
 from sitcalc.evaluate.roots import FARTHEST, TooManyPieces, subdivide
 from sitcalc.limits import check_deadline
 from sitcalc.terms import FALSE, ONE, TRUE, ZERO, Term, apply, const, value_of, var
-from sitcalc.values import Fault, Rational, to_float
+from sitcalc.values import Fault, Number, Rational, to_float
 
 DRAWS = ("~0", "~1", "~2")
 VARYING = frozenset(DRAWS)
@@ -89,15 +89,15 @@ class Region:
 
     def pieces(self, terms: Sequence[Term]) -> Iterator[tuple[Region, list[Term]]]:
         """Parts of the region on which `terms`, of the draws alone, are smooth, and those there."""
-        pending: list[tuple[Region, dict[Term, Term]]] = [(self, {})]
+        pending = [(self, Answered({}))]
         while pending:
             check_deadline()
-            region, outcomes = pending.pop()
+            region, resolver = pending.pop()
             try:
-                resolved = list(map(Answered(outcomes).resolved, terms))
+                resolved = list(map(resolver.resolved, terms))
             except Undecided as undecided:
                 (test,) = undecided.args
-                pending += [(part, {**outcomes, test: o}) for part, o in region.cases(test)]
+                pending += [(part, resolver.told(test, o)) for part, o in region.cases(test)]
             else:
                 yield region, resolved
 
@@ -119,11 +119,28 @@ class Region:
         parts = [(replace(self, constraints=(*self.constraints, c)), o) for o, c in sides]
         return self._with_volume(parts)
 
-    def cut(self, draw: str, parts: list[tuple[Span, Term]]) -> list[tuple[Region, Term]]:
+    def sides(
+        self, draw: str, root: Number, rises: bool, at_root: bool
+    ) -> list[tuple[Region, Term]]:
+        """The cases of a test that holds below `root` if its term `rises`, and else above."""
+        low, high, has_low, has_high = self.spans[draw]
+        below, above = (TRUE, FALSE) if rises else (FALSE, TRUE)
+        root = rational(root)
+        if not low <= root <= high:
+            return [(self, above if root < low else below)]
+        is_lower = at_root == rises
+        lower = Span(low, root, has_low, is_lower and (has_high or root < high))
+        upper = Span(root, high, not is_lower and (has_low or root > low), has_high)
+        parts = [(lower, below), (upper, above)]
+        return self._cut(draw, [part for part in parts if part[0].low < part[0].high])
+
+    def _cut(self, draw: str, parts: list[tuple[Span, Term]]) -> list[tuple[Region, Term]]:
         regions = [(self.with_span(draw, span), outcome) for span, outcome in parts]
-        return self._with_volume(regions) if self.constraints else regions
+        return self._with_volume(regions) if self.constraints and len(parts) > 1 else regions
 
     def _along(self, test: Term, draw: str) -> list[tuple[Region, Term]]:
+        if test.op in ("<", "=<") and (line := affine(test.args[0], draw)) and line[0] != 0:
+            return self.sides(draw, -line[1] / line[0], line[0] > 0, test.op == "=<")
         whole = self.spans[draw]
         pieces = split([test], draw, whole.low, whole.high)
         parts = []
@@ -135,7 +152,7 @@ class Region:
             has_low = has_low and _gives(test, outcome, draw, low)
             has_high = has_high and _gives(test, outcome, draw, high)
             parts.append((Span(low, high, has_low, has_high), outcome))
-        return self.cut(draw, parts)
+        return self._cut(draw, parts)
 
     def _probes(self) -> Iterator[dict[str, Rational]]:
         spans = dict(self.spans)
@@ -203,6 +220,12 @@ class Answered(Resolver):
         if test not in self.outcomes:
             raise Undecided(test)
         return self.outcomes[test]
+
+    def told(self, test: Term, outcome: Term) -> Answered:
+        """One that knows this outcome too, and goes on from what is done."""
+        wiser = Answered({**self.outcomes, test: outcome})
+        wiser._done = self._done.copy()
+        return wiser
 
 
 def by_name(

@@ -69,15 +69,17 @@ class Piecewise(Block):
     # The relative error that one panel of a quadrature may have.
     AIM: ClassVar[float] = 2e-11
 
-    def __init__(self, state: State, settings: Settings) -> None:
-        self._state, self._settings = state, settings
+    def __init__(self, state: State, settings: Settings, limits: Limits) -> None:
+        self._state, self._settings, self._limits = state, settings, limits
 
     @classmethod
     def of(cls, run: Run, settings: Settings) -> Piecewise:
-        counts = list(map(_real_draws, run.steps))
-        if np.take(counts, run.order).sum() > cls.LIMITS.draws:
+        certain, possible = np.array([(0, 0), *map(_real_draws, run.steps)]).T
+        if certain[1:][run.order].sum() > cls.LIMITS.draws:
             raise Unsuited("there are too many real draws")
-        return cls(start(), settings).after(run)
+        # A run with no real draw at all has been refused as a table, so it is large.
+        limits = cls.LIMITS if possible.any() else cls.LIMITS._replace(worlds=64, sums=0)
+        return cls(start(), settings, limits).after(run)
 
     @_quietly
     def after(self, run: Run) -> Piecewise:
@@ -173,7 +175,8 @@ class Piecewise(Block):
         return [_one_array(parts)[order] for parts in zip(*batches, strict=True)]
 
     def _walked(self, run: Run) -> Piecewise:
-        return type(self)(walk(self._state, run, self.LIMITS, self._effort()), self._settings)
+        state = walk(self._state, run, self._limits, self._effort())
+        return type(self)(state, self._settings, self._limits)
 
     def _effort(self) -> Effort:
         tolerance = self._settings.tolerance
@@ -274,11 +277,12 @@ def _mass(held: _Held, region: Region, effort: Effort) -> Mass:
     return Mass(log + held.world.weight.log, error + held.world.weight.error)
 
 
-def _real_draws(step: Step) -> int:
-    """How many the step makes in every world."""
+def _real_draws(step: Step) -> tuple[int, int]:
+    """How many the step makes in every world, and how many in some."""
     if _real_draws not in step.compiled:
         draws = [operation for operation in step.operations if isinstance(operation, Draw)]
-        step.compiled[_real_draws] = sum(all(b.is_continuous for b in d.branches) for d in draws)
+        kinds = [[branch.is_continuous for branch in draw.branches] for draw in draws]
+        step.compiled[_real_draws] = sum(map(all, kinds)), sum(map(any, kinds))
     return step.compiled[_real_draws]
 
 

@@ -7,14 +7,13 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from sitcalc.evaluate.breaks import rational
 from sitcalc.evaluate.forms import linear, varies
-from sitcalc.evaluate.integration.regions import VARYING, Answered, Region, Span, Undecided
+from sitcalc.evaluate.integration.regions import VARYING, Answered, Region, Undecided
 from sitcalc.evaluate.piecewise.code import Code
 from sitcalc.evaluate.piecewise.worlds import World, templates
 from sitcalc.memo import Memo
-from sitcalc.terms import FALSE, ONE, TRUE, ZERO, Term, const, substitute
-from sitcalc.values import Number, Rational, Value, is_rational
+from sitcalc.terms import ONE, ZERO, Term, const, substitute
+from sitcalc.values import Rational, Value
 
 Exact = Sequence[Rational]
 Rounded = Sequence[float]
@@ -51,14 +50,30 @@ class Plan:
         self.move, self.slots = move, slots
         self._roots: Memo[Term, _Node] = Memo(_SHAPES_KEPT)
 
-    def carry(self, worlds: Sequence[World], exact: Exact, floats: Rounded) -> list[World]:
+    def carry(
+        self, worlds: Sequence[World], exact: Exact, floats: Rounded, start: _Node | None = None
+    ) -> list[World]:
         """The worlds after the move. Those given are used up."""
         done: list[World] = []
         for world in worlds:
-            shape = world.shape
-            node = self._roots.get(shape) or self._roots.keep(shape, _Node(self, shape, {}))
-            node.follow(world, exact, floats, done)
+            node = start or self._roots.get(world.shape) or self._root(world.shape)
+            result = node.code(world, exact, floats)
+            while node.children is not None and type(result) is not list:
+                node = node.children.get(result) or node.child(result)
+                result = node.code(world, exact, floats)
+            if result is None:
+                done.append(world)
+            elif node.children is None:
+                done += result
+            else:
+                for region, outcome in result:
+                    part = world.copy(region) if len(result) > 1 else world
+                    part.region = region
+                    done += self.carry([part], exact, floats, node.child(outcome.value))
         return done
+
+    def _root(self, shape: Term) -> _Node:
+        return self._roots.keep(shape, _Node(self, shape, {}))
 
 
 class _Node:
@@ -76,22 +91,7 @@ class _Node:
             (self.test,) = undecided.args
             self.children, self.code = Memo(_OUTCOMES_KEPT), _tester(self.test, plan.slots)
 
-    def follow(self, world: World, exact: Exact, floats: Rounded, done: list[World]) -> None:
-        node = self
-        while (children := node.children) is not None:
-            outcome = node.code(world, exact, floats)
-            if type(outcome) is list:
-                for region, constant in outcome:
-                    node._child(constant.value).follow(world.copy(region), exact, floats, done)
-                return
-            node = children.get(outcome) or node._child(outcome)
-        others = node.code(world, exact, floats)
-        if others is None:
-            done.append(world)
-        else:
-            done += others
-
-    def _child(self, outcome: Value) -> _Node:
+    def child(self, outcome: Value) -> _Node:
         assert self.children is not None
         return self.children.get(outcome) or self.children.keep(
             outcome, _Node(self.plan, self.shape, {**self.outcomes, self.test: const(outcome)})
@@ -108,29 +108,20 @@ def _tester(test: Term, slots: Slots) -> Callable[..., Value | Cases]:
     (part, slope), *others = form.items()
     if others or part.op != "var" or test.op not in ("<", "=<"):
         return partial(_cases, test, slots)
-    is_rising = slope.value is not None and slope.value > 0
-    root = code.exact(-offset if slope is ONE else offset if slope is -ONE else -offset / slope)
-    rises = str(is_rising) if slope.value is not None else f"{code.exact(slope)} > 0"
-    side = f"{code.given(_side)}(world.region, {code.given(part.label)}, {root}, {rises}"
-    code.add(f"return {side}, {test.op == '=<'})")
+    root = code.exact(offset if slope is -ONE else _negated(offset) / slope)
+    draw = code.given(part.label)
+    code.add(f"rises = {'True' if slope is ONE else code.exact(slope) + ' > 0'}")
+    code.add(f"span = world.region.spans[{draw}]")
+    code.add(f"if type({root}) is {code.given(Rational)}:")
+    code.add(f"    if {root} < span[0]: return 'false' if rises else 'true'")
+    code.add(f"    if {root} > span[1]: return 'true' if rises else 'false'")
+    code.add(f"return world.region.sides({draw}, {root}, rises, {test.op == '=<'})")
     return code.function()
+
+
+def _negated(term: Term) -> Term:
+    return term.args[1] - term.args[0] if term.op == "-" else -term
 
 
 def _cases(test: Term, slots: Slots, world: World, exact: Exact, _: Rounded) -> Cases:
     return world.region.cases(slots.known(test, world, exact))
-
-
-def _side(region: Region, draw: str, root: Number, rises: bool, at_root: bool) -> str | Cases:
-    """The outcome of a test that holds below `root` if its term `rises`, and else above."""
-    low, high, has_low, has_high = region.spans[draw]
-    if not is_rational(root):
-        root = rational(root)
-    if root < low:
-        return "false" if rises else "true"
-    if root > high:
-        return "true" if rises else "false"
-    is_with_lower = at_root == rises
-    lower = Span(low, root, has_low, is_with_lower and (has_high or root < high))
-    upper = Span(root, high, not is_with_lower and (has_low or root > low), has_high)
-    sides = [(lower, TRUE if rises else FALSE), (upper, FALSE if rises else TRUE)]
-    return region.cut(draw, [(span, outcome) for span, outcome in sides if span.low < span.high])

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
-from typing import Protocol
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import chain
+from typing import TypeAlias
 
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.distributions import Branch, Law
+from sitcalc.evaluate.distributions import Branch, Law, by_condition
 from sitcalc.evaluate.families import ALL_REALS
 from sitcalc.evaluate.intervals import IntervalFunction
 from sitcalc.evaluate.logarithms import logarithm
@@ -43,64 +45,75 @@ from sitcalc.terms import (
 _EXACT = FORMULAS | MATCHES | STAIRS | {"case"}
 
 
-class Carrier(Protocol):
-    def carry(self, worlds: Sequence[World], exact: Exact, floats: Rounded) -> list[World]: ...
-
-
-class _Fork:
-    """Each world goes each of several ways."""
-
-    def __init__(self, ways: list[list[Plan]]) -> None:
-        self._ways = ways
-
-    def carry(self, worlds: Sequence[World], exact: Exact, floats: Rounded) -> list[World]:
-        done = []
-        for way in self._ways:
-            own = [world.copy() for world in worlds]
-            for plan in way:
-                own = plan.carry(own, exact, floats)
-            done += own
-        return done
+Carry = Callable[[Sequence[World], Exact, Rounded], list[World]]
+# Stages in order. One that is a list has several ways, and each world goes all of them.
+Way: TypeAlias = "list[Move | list[Way]]"
 
 
 class Program:
-    """`may_diverge` is false if the step cannot make a finite weight infinite."""
+    """A step, ready to run. Each of `carriers` has its operation, and whether that is a draw."""
 
     def __init__(self, step: Step) -> None:
-        ways = [(operation, _ways(operation)) for operation in step.operations]
-        exact = names_in(t for _, own in ways for way in own for m in way for t in _exact_terms(m))
+        ways = [(operation, _way(operation)) for operation in step.operations]
+        exact = names_in(term for _, way in ways for term in _exact_terms(way))
         self.slots = Slots([slot for slot in step.slots if slot in exact], step.slots)
-        self.carriers: list[tuple[Operation, Carrier]] = []
-        for operation, own in ways:
-            plans = [[Plan(move, self.slots) for move in way] for way in own]
-            carriers = plans[0] if len(plans) == 1 else [_Fork(plans)]
-            self.carriers += [(operation, carrier) for carrier in carriers]
+        self.carriers = [
+            (operation, carry, isinstance(operation, Draw))
+            for operation, way in ways
+            for carry in self._carries(way)
+        ]
         self.may_diverge = any(map(_may_diverge, step.operations))
+
+    def _carries(self, way: Way) -> Iterator[Carry]:
+        for stage in way:
+            if isinstance(stage, Move):
+                yield Plan(stage, self.slots).carry
+            elif len(stage) == 1:
+                yield from self._carries(stage[0])
+            else:
+                yield partial(_forked, [list(self._carries(each)) for each in stage])
+
+
+def _forked(
+    ways: list[list[Carry]], worlds: Sequence[World], exact: Exact, floats: Rounded
+) -> list[World]:
+    done = []
+    for way in ways if worlds else ():
+        own = [world.copy() for world in worlds]
+        for carry in way:
+            own = carry(own, exact, floats)
+        done += own
+    return done
 
 
 def program(step: Step) -> Program:
     return step.compiled.get(Program) or step.compiled.setdefault(Program, Program(step))
 
 
-def _ways(operation: Operation) -> list[list[Move]]:
+def _way(operation: Operation) -> Way:
     match operation:
         case Require(formula=formula):
-            return [[Update(formula)]]
+            return [Update(formula)]
         case Weigh(weight=weight):
-            return [[Update(_nonzero(weight), operation.log_weight)]]
+            return [Update(_nonzero(weight), operation.log_weight)]
         case Forbid(formula=formula):
-            return [[Check(formula)]]
+            return [Check(formula)]
         case Assign(values=values):
-            return [[Update(values=values)]]
+            return [Update(values=values)]
         case Drop(names=names):
-            return [[Update(dropped=names)]]
+            return [Update(dropped=names)]
         case Draw(name=name, branches=branches):
-            return [_drawn(name, branch) for branch in branches]
-    return _observed(operation)
+            rows = by_condition(branches).items()
+            return [[[*_kept(when), [_drawn(name, b) for b in row]] for when, row in rows]]
+    return [_observed(operation)]
 
 
-def _drawn(name: str, branch: Branch) -> list[Move]:
-    chosen = branch.when & _nonzero(branch.chance), logarithm(branch.chance)
+def _kept(guard: Term, log_weight: Term = ZERO) -> Way:
+    return [] if guard is TRUE and log_weight is ZERO else [Update(guard, log_weight)]
+
+
+def _drawn(name: str, branch: Branch) -> Way:
+    chosen = _nonzero(branch.chance), logarithm(branch.chance)
     law = branch.source
     if not isinstance(law, Law):
         return [Update(*chosen, values={name: law})]
@@ -109,15 +122,15 @@ def _drawn(name: str, branch: Branch) -> list[Move]:
     density = law.density(fresh)
     is_possible = _nonzero(density) if law.family.is_discrete else law.covers(fresh)
     return [
-        *([] if chosen == (TRUE, ZERO) else [Update(*chosen)]),
+        *_kept(*chosen),
         Count(fresh.label, law) if law.family.is_discrete else Spread(fresh.label),
         Update(is_possible, logarithm(density), 0, {name: fresh}, fresh.names),
     ]
 
 
-def _observed(operation: Observe) -> list[list[Move]]:
+def _observed(operation: Observe) -> list[Way]:
     has_mass, has_density = _nonzero(operation.mass), _nonzero(operation.density)
-    ways: list[list[Move]] = []
+    ways: list[Way] = []
     if has_mass is not FALSE:
         ways.append([Update(has_mass, operation.log_mass)])
     if ~has_mass & has_density is not FALSE:
@@ -162,21 +175,21 @@ def _nonzero(weight: Term) -> Term:
     return test(weight)
 
 
-def _exact_terms(move: Move) -> Iterable[Term]:
-    match move:
-        case Update(guard=guard, log_weight=log_weight, values=values):
-            return [
-                guard,
-                *values.values(),
-                *(n for n in postorder([log_weight]) if n.op in _EXACT),
-            ]
-        case Check(formula=formula):
-            return [formula]
-        case Count(law=law):
-            return law.terms
-        case Pin(source=source, value=value):
-            return [source, value]
-    return []
+def _exact_terms(way: Way) -> Iterator[Term]:
+    """All but the continuous parts of weights."""
+    for stage in way:
+        match stage:
+            case Update(guard=guard, log_weight=log_weight, values=values):
+                yield from (guard, *values.values())
+                yield from (node for node in postorder([log_weight]) if node.op in _EXACT)
+            case Check(formula=formula):
+                yield formula
+            case Count(law=law):
+                yield from law.terms
+            case Pin(source=source, value=value):
+                yield from (source, value)
+            case list():
+                yield from chain.from_iterable(map(_exact_terms, stage))
 
 
 def _may_diverge(operation: Operation) -> bool:

@@ -13,7 +13,7 @@ from sitcalc.evaluate.block import Unsuited, faulty, forbidden, no_world
 from sitcalc.evaluate.integration.integrand import Effort
 from sitcalc.evaluate.integration.regions import Region
 from sitcalc.evaluate.integration.weights import Weight
-from sitcalc.evaluate.operations import Draw, Forbid
+from sitcalc.evaluate.operations import Forbid, Operation
 from sitcalc.evaluate.piecewise.moves import MOST_WORLDS, Forbidden
 from sitcalc.evaluate.piecewise.programs import Program, program
 from sitcalc.evaluate.piecewise.worlds import World, merged, shape_of
@@ -22,15 +22,19 @@ from sitcalc.evaluate.steps import Run
 from sitcalc.limits import check_deadline
 from sitcalc.values import Fault
 
-# Every so many steps the weights are scaled back to 1, so that their logarithms keep their digits.
-_TIDYING = 32
+# After so many steps of single worlds the weights are scaled back to 1, so that their logarithms
+# keep their digits.
+_TIDYING = 256
+# What a step costs in one world, in the units of `Effort`; and the total size of all shapes.
+_WORLD_COST, _MOST_SHAPES = 5000, 20_000
 
 
 class Limits(NamedTuple):
-    """How many real draws a world may have at once, and how many sums its weights may take."""
+    """The most real draws in a world at once, sums in its weights, and sets of worlds."""
 
     draws: int
     sums: int
+    worlds: int = MOST_WORLDS
 
 
 class State(NamedTuple):
@@ -62,35 +66,40 @@ def trimmed(worlds: list[World], effort: Effort) -> list[World]:
 def _walk(state: State, run: Run, limits: Limits, effort: Effort, is_trimming: bool) -> State:
     worlds = [world.copy() for world in state.worlds]
     programs = list(map(program, run.steps))
-    slots = [_slots(run, own, kind) for kind, own in enumerate(programs)]
-    settled = len(worlds)
-    for position, kind in enumerate(run.order.tolist()):
-        exact, floats = next(slots[kind])
-        for operation, carrier in programs[kind].carriers:
+    tasks = [(own.carriers, _slots(run, own, kind).__next__) for kind, own in enumerate(programs)]
+    settled, due = len(worlds), _TIDYING
+    for position, (carriers, slots) in enumerate(map(tasks.__getitem__, run.order.tolist())):
+        exact, floats = slots()
+        for operation, carry, is_draw in carriers:
             try:
-                worlds = trimmed(worlds, effort) if is_trimming else worlds
-                worlds = carrier.carry(worlds, exact, floats)
-            except Forbidden as offence:
-                assert isinstance(operation, Forbid)
-                raise forbidden(run, position, operation, *offence.args) from None
-            except Fault as fault:
-                raise faulty(run, position, operation, fault) from None
-            except (ArithmeticError, RecursionError):
-                raise Unsuited("a number or a term is too large") from None
+                worlds = carry(trimmed(worlds, effort) if is_trimming else worlds, exact, floats)
+            except (Forbidden, Fault, ArithmeticError, RecursionError) as trouble:
+                raise _explained(trouble, run, position, operation) from None
             if not worlds:
                 if state.is_cut_off:
-                    raise Unsuited("the worlds that are left were cut off as too unlikely")
+                    raise Unsuited("any worlds that are left were cut off as too unlikely")
                 raise no_world(run, position, operation)
-            if type(operation) is Draw:
+            if is_draw:
                 state = _checked(state._replace(worlds=worlds), limits, effort)
-        if len(worlds) > settled or not position % _TIDYING:
+        due -= settled
+        if due < 0 or len(worlds) > settled:
             state = _tidied(state._replace(worlds=worlds), limits, effort)
-            worlds = state.worlds
+            worlds, due = state.worlds, _TIDYING
         settled = len(worlds)
-    state = _tidied(state._replace(worlds=worlds), limits, effort)
+    state = _tidied(
+        state._replace(worlds=worlds, turnover=state.turnover + len(run)), limits, effort
+    )
     for world in state.worlds:
         world.weight.seal()
     return state
+
+
+def _explained(trouble: Exception, run: Run, position: int, operation: Operation) -> Exception:
+    if isinstance(trouble, Forbidden) and isinstance(operation, Forbid):
+        return forbidden(run, position, operation, *trouble.args)
+    if isinstance(trouble, Fault):
+        return faulty(run, position, operation, trouble)
+    return Unsuited("a number or a term is too large")
 
 
 def _slots(run: Run, own: Program, kind: int) -> Iterator[Any]:
@@ -108,7 +117,9 @@ def _slots(run: Run, own: Program, kind: int) -> Iterator[Any]:
 
 def _checked(state: State, limits: Limits, effort: Effort) -> State:
     check_deadline()
-    if len(state.worlds) > MOST_WORLDS or state.sums > limits.sums:
+    shapes = sum(len(shape.args) for shape in {world.shape for world in state.worlds})
+    effort.spend(_WORLD_COST * max(len(state.worlds) - _TIDYING, 0))
+    if len(state.worlds) > limits.worlds or state.sums > limits.sums or shapes > _MOST_SHAPES:
         raise Unsuited("there are too many discrete cases beside the real values")
     for world in state.worlds:
         if len(world.region.spans) > limits.draws:
