@@ -5,7 +5,17 @@ from importlib import import_module
 
 from timing import Row, duration
 
-MODULES = ["table", "piecewise", "gaussian", "panels", "particles", "process", "golog", "systems"]
+MODULES = [
+    "table",
+    "piecewise",
+    "gaussian",
+    "panels",
+    "particles",
+    "process",
+    "golog",
+    "systems",
+    "duals",
+]
 
 
 def line(row: Row) -> str:

@@ -116,6 +116,7 @@ def test_an_error_in_a_file_names_its_line(tmp_path):
         (["fwd(_)"], "action 1 of 1"),
         (["fwd(1)", ""], "action 2 of 2"),
         (["fwd(1), fwd(2)"], "action 1 of 1"),
+        (["fwd(1)", "sonar(True)"], "action 2 of 2.*`True` is a variable"),
         (["sonar(far)"], "not the symbol `far`"),
         ([("fwd", 1)] * 40 + [("fwd", float("inf"))], "action 41 of 41: inf"),
         ([("fwd", 1)] * 40 + [()], "action 41 of 41"),

@@ -58,6 +58,11 @@ def _wants_json() -> bool:
     return bool(click.get_current_context().meta["json"])
 
 
+def _public_name(error: Exception) -> str:
+    public = (kind for kind in type(error).__mro__ if kind.__module__ == SitcalcError.__module__)
+    return next(public, type(error)).__name__
+
+
 def _fail(error: Exception) -> NoReturn:
     if isinstance(error, click.ClickException):
         raise error
@@ -72,5 +77,5 @@ def _fail(error: Exception) -> NoReturn:
         place = {
             key: getattr(error, key) for key in ("path", "line", "index") if hasattr(error, key)
         }
-        answer(message, {"error": type(error).__name__, "message": message, **place})
+        answer(message, {"error": _public_name(error), "message": message, **place})
     sys.exit(status)

@@ -13,7 +13,7 @@ from sitcalc.evaluate.block import Estimate, Settings, Stopped, Unsuited
 from sitcalc.evaluate.lowering import checked
 from sitcalc.evaluate.parts import Parts
 from sitcalc.evaluate.probability import clipped, probability
-from sitcalc.evaluate.steps import Run
+from sitcalc.evaluate.steps import START, Run
 from sitcalc.evaluate.sweep import Sweep, block_named
 from sitcalc.rules import Axiom
 from sitcalc.terms import Term
@@ -26,7 +26,7 @@ def along(run: Run, formula: Term, length: int, settings: Settings) -> list[Esti
 
 def _at_once(run: Run, formula: Term, length: int, settings: Settings) -> list[Estimate] | None:
     checks, total = checked(Axiom(formula, "query"))
-    if checks or not total.names:
+    if checks or not total.names or np.count_nonzero(run.index == START) > 1:
         return None
     parts = Parts(run)
     names = frozenset[str]().union(*(parts.of_name[name] for name in total.names))

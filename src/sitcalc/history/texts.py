@@ -21,6 +21,7 @@ NUMBER = re.compile(
 )
 _QUOTED = r"""'(?:[^'\\\n\x1e]|\\.)*'|"(?:[^"\\\n\x1e]|\\.)*\""""
 _QUOTED_OR_COMMENT = re.compile(rf"{_QUOTED}|%.*|^[ \t]*#.*", re.MULTILINE)
+_NAME = re.compile(rf"{_QUOTED}|%.*|(\w+)")
 _SITUATION = re.compile(r"(do\s*\(.*),\s*s0([\s)]+)", re.DOTALL)
 _DO = re.compile(r"(^|,)\s*do\s*\(")
 
@@ -41,7 +42,20 @@ def from_texts(texts: Sequence[str]) -> History:
     counts = np.array([shape.count(GAP) for shape in shapes], np.intp)[kinds]
     first = counts.cumsum() - counts
     tidy = [shape.replace(_MASK, "").strip().removesuffix(".") for shape in shapes]
-    return History(tidy, kinds[codes], first[codes], Numerals(numbers))
+    history = History(tidy, kinds[codes], first[codes], Numerals(numbers))
+    _refuse_variables(history)
+    return history
+
+
+def _refuse_variables(history: History) -> None:
+    """Prolog would take `look(True)` for `look(_)`, and the reading would be lost unnoticed."""
+    for kind, shape in enumerate(history.shapes):
+        names = () if shape.islower() else _NAME.findall(shape)
+        if name := next((name for name in names if name[:1].isupper()), None):
+            raise QueryError(
+                f"{history.place(int(np.argmax(history.order == kind)))}: `{name}` is a variable."
+                f" Write `_` for an unknown value, or a symbol: {name.lower()} or '{name}'."
+            )
 
 
 def split(text: str, path: str | None = None, line: int = 1) -> tuple[list[str], NDArray[np.intp]]:

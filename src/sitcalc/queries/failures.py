@@ -7,7 +7,9 @@ from contextlib import contextmanager
 
 from sitcalc.errors import LimitExceeded, QueryError, SitcalcError, TheoryError, UndefinedBelief
 from sitcalc.evaluate.block import ImpossibleCondition, NoBelief, Stopped
+from sitcalc.evaluate.ranges import outcomes
 from sitcalc.evaluate.steps import START
+from sitcalc.rules import Axiom
 from sitcalc.values import Fault
 
 _EMPTIED_BY = {
@@ -45,10 +47,19 @@ def _undefined(stop: NoBelief, place: Callable[[int], str]) -> UndefinedBelief:
     elif is_empty:
         cause = f"no world is left after {place(stop.index)}"
         notes = [_EMPTIED_BY[axiom.kind], *notes] if axiom and axiom.kind in _EMPTIED_BY else notes
+        notes += _symbols_given(axiom)
     else:
         cause = f"the total weight is infinite after {place(stop.index)}"
     message = f"belief is undefined: {cause}" + (f" ({'; '.join(notes)})" if notes else "")
     return UndefinedBelief(message, None if stop.index == START else stop.index)
+
+
+def _symbols_given(axiom: Axiom | None) -> list[str]:
+    """The usual cause is a misspelt reading."""
+    values = outcomes(axiom.term) if axiom and axiom.kind in ("reading", "noise") else set()
+    if not 0 < len(values) <= 12 or not all(isinstance(term.value, str) for term in values):
+        return []
+    return [f"its values are {', '.join(sorted(map(repr, values)))}"]
 
 
 def _violated(stop: Stopped, place: Callable[[int], str]) -> SitcalcError:
