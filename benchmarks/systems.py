@@ -19,13 +19,13 @@ ABOUT = 1.25
 
 
 def timed(build, work, repeats):
-    """The least time that `work` takes on a fresh model, and its result."""
+    """The least processor time that `work` takes on a fresh model, and its result."""
     best = np.inf
     for _ in range(repeats):
         model = build()
-        began = time.perf_counter()
+        began = time.process_time()
         result = work(model)
-        best = min(best, time.perf_counter() - began)
+        best = min(best, time.process_time() - began)
     return best, result
 
 

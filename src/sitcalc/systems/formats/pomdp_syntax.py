@@ -22,7 +22,8 @@ from sitcalc.systems.rules import ANY, Rules
 
 MOST_NAMES = 1_000_000
 MOST_ROWS = 10_000_000
-MOST_ENTRIES = 30_000_000
+MOST_ENTRIES = 10_000_000
+MOST_IDENTITY_ENTRIES = 3_000_000
 LISTS = ("states", "actions", "observations")
 AXES = {
     "T": ("actions", "states", "states"),
@@ -190,8 +191,8 @@ class PomdpFile:
             flat.extend((*everything, RESET, begin))
         elif word == "identity" and table != "R" and len(rest) == 2 and rest[0] == rest[1]:
             self._listed += rest[0]
-            if self._listed > MOST_ENTRIES // 10:
-                self.limit(at, f"`identity` may stand for {MOST_ENTRIES // 10:,} entries in all")
+            if self._listed > MOST_IDENTITY_ENTRIES:
+                self.limit(at, f"`identity` may stand for {MOST_IDENTITY_ENTRIES:,} entries in all")
             flat.extend((*everything, self.code("0", at), begin))
             one = self.code("1", at)
             for state in range(rest[0]):
