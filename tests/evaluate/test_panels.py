@@ -164,6 +164,12 @@ def test_readings_that_each_look_like_noise_can_add_up_to_a_far_place():
     check(model.bel("h > 8", history), far / (far + near), 1e-11)
 
 
+def test_sharp_readings_that_disagree_meet_where_both_underflow():
+    model = robot(prior="normal(0, 1)", effect="h - Y", sensor="normal(h, 0.1)")
+    history = [("go", 0, None), ("go", 0, None), ("sonar", -4.5), ("sonar", 4.5)]
+    check(model.bel("h < 0.05", history), kalman(0, 1, history, sensor=0.1)[0].cdf(0.05), 1e-12)
+
+
 def test_a_narrow_spike_of_a_sensor_is_not_missed():
     model = robot(effect="h - Y", sensor="mixture([1::normal(h, 0.00001), 1::uniform(0, 20)])")
     inside = (ndtr(8) - ndtr(-12)) / 10
@@ -205,7 +211,7 @@ def laplace_pair(x):
         ("uniform(0, 1)", 3, 1.25, (1.25**3 - 3 * 0.25**3) / 6),
         ("uniform(0, 1)", 12, 5.5, stats.irwinhall(12).cdf(5.5)),
         ("exponential(2)", 6, 2.5, stats.gamma(6, scale=0.5).cdf(2.5)),
-        ("gamma(2.5, 0.3)", 3, 2, stats.gamma(7.5, scale=0.3).cdf(2)),
+        ("gamma(3.5, 0.3)", 2, 2, stats.gamma(7, scale=0.3).cdf(2)),
         ("laplace(0, 1)", 2, 0.7, laplace_pair(0.7)),
         ("beta(2, 1)", 2, 0.8, 0.8**4 / 6),
         ("truncated(exponential(1), 0, 1)", 2, 1, (1 - 2 / math.e) / (1 - 1 / math.e) ** 2),
@@ -253,6 +259,19 @@ def test_sums_of_each_family_of_noise(noise, moves, edge, truth):
             lambda h: sum(ndtr((7 * k - h) / 0.5) - ndtr((7 * k - 1 - h) / 0.5) for k in range(4)),
             [],
         ),
+        (
+            {"effect": "if(Y > h - 2, h, h - Y)", "noise": "truncated(uniform(-9, 9), 0, 4)"},
+            "h < 3",
+            lambda h: 1 if h < 3 else max(0, min(4, h - 2) - h + 3) / 4,
+            [3, 6, 7],
+        ),
+        (
+            {"effect": "sqrt(h) + Y", "noise": "uniform(0, 1)"},
+            "h < 3",
+            lambda h: min(1, max(0, 3 - math.sqrt(h))),
+            [4, 9],
+        ),
+        ({"effect": "normal(h - Y, 1.2)"}, "h < 5", lambda h: ndtr((6 - h) / 1.3), []),
         ({"effect": "h * Y"}, "h < 6", lambda h: ndtr((6 / h - 1) / 0.5), []),
         (
             {"effect": "h * Y", "noise": "uniform(0.5, 1.5)"},

@@ -25,13 +25,15 @@ Answer = TypeVar("Answer")
 # Each precision, with the most steps for which it is worth its cost.
 _LEVELS = [
     (Precision(46, 0.0), math.inf),
-    (Precision(180, 0.3), math.inf),
-    (Precision(780, 0.3), 20_000),
-    (Precision(4000, 0.3), 500),
-    (Precision(40_000, 0.3), 30),
+    (Precision(170, 0.3), math.inf),
+    (Precision(560, 0.3), 20_000),
+    (Precision(2000, 0.3), 250),
+    (Precision(8000, 0.3), 30),
+    (Precision(40_000, 0.3), 8),
 ]
-# Deeper than this level, a probability is below the least float.
+# The digits of a tiny probability are sought this deep; after few steps, down to the least float.
 _LAST_FOR_DIGITS = 2
+_FEW_STEPS = 30
 _DIGITS = 1e-5
 _MOST_OPERATIONS = 80
 _WORST_ERROR = 1e-6
@@ -99,7 +101,8 @@ class Panels(Block):
             value, error = _share(total(yes), total(no))
             error += math.exp(-state.precision.depth + 4) * is_partial
             value = max(value, math.ulp(0.0)) if yes else value
-            return Estimate(value, error, "quadrature"), error, error <= _DIGITS * value
+            has_digits = error <= _DIGITS * value
+            return Estimate(value, error + math.ulp(0.0), "quadrature"), error, has_digits
 
         return self._best(ask)[0]
 
@@ -165,9 +168,9 @@ class Panels(Block):
         tolerance = self._settings.tolerance
         aim = tolerance or max(AIM, self._steps * _ERROR_OF_A_STEP)
         best: tuple[Answer, int] | None = None
-        least = math.inf
+        least, last = math.inf, _LAST_FOR_DIGITS + (self._steps <= _FEW_STEPS)
         for level in range(self._first, len(_LEVELS)):
-            if self._steps > _LEVELS[level][1] or (least <= aim and level > _LAST_FOR_DIGITS):
+            if self._steps > _LEVELS[level][1] or (least <= aim and level > last):
                 break
             try:
                 answer, error, has_digits = ask(self._filter(level))

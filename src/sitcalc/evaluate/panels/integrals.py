@@ -12,6 +12,7 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.panels.density import Density
 from sitcalc.evaluate.panels.masses import NOTHING
 from sitcalc.evaluate.panels.mesh import (
+    DEEPEST_IN_FLOATS,
     NODES,
     ROUNDING,
     RULE,
@@ -28,8 +29,6 @@ from sitcalc.limits import check_deadline
 from sitcalc.memo import remembered
 
 _MOST_DENSE_PANELS = 14
-# Plain floats hold no deeper a window.
-_DEEPEST = 600
 _MOST_HALVED = 150_000
 _MOST_HALVINGS = 48
 _PAIRS_AT_ONCE = 30_000
@@ -50,7 +49,7 @@ class Integrals:
 
     def at(self, targets: Floats) -> Values:
         """By a quick way if there is one, and pair by pair for the targets at which that fails."""
-        lines, is_shallow = self.motion.lines, self.precision.depth < _DEEPEST
+        lines, is_shallow = self.motion.lines, self.precision.depth < DEEPEST_IN_FLOATS
         if is_shallow and self.kernel.rate is not None and lines and not lines.widening:
             values, missed, doubted = self._by_primitives(targets, self.kernel.rate)
         elif is_shallow and not self.kernel.ends and self._dense:
@@ -92,7 +91,10 @@ class Integrals:
         tops += self._log_kernel(np.array([mode])) - source.mass.log + np.log(widths / abs(spread))
         scales = np.exp(tops[which] + rate * ((targets[whose] - anchors[which]) / spread - mode))
         tails = sums[1] + sums[2]
-        whole, partial = quadrature_error(tails, sums[3] + sums[4]), tails / 4 + ROUNDING * sums[0]
+        whole, partial = (
+            quadrature_error(sums[0], tails, sums[3] + sums[4]),
+            tails / 4 + ROUNDING * sums[0],
+        )
         missed = np.where(inner.any(axis=0), partial[which], whole[which])
         doubted = self._doubted(values * source.values[1], which, places)
         found: list[Any] = [
@@ -143,7 +145,7 @@ class Integrals:
         drift, scale, rules = self._dense
         kernel = self._log_kernel(targets[:, None] * scale - drift)
         sums = np.abs(np.exp(kernel, out=kernel) @ rules).transpose(2, 0, 1)
-        missed = quadrature_error(sums[1] + sums[2], sums[3] + sums[4])
+        missed = quadrature_error(sums[0], sums[1] + sums[2], sums[3] + sums[4])
         return sums[0].sum(axis=0), missed.sum(axis=0), sums[5].sum(axis=0)
 
     def _by_pairs(self, targets: Floats) -> Values:
@@ -166,7 +168,7 @@ class Integrals:
             shrink, unit = np.exp(unit - raised), raised
             terms = np.exp(logs - unit[whose, None])
             sums = np.abs(terms @ RULE).T
-            missed = quadrature_error(sums[1] + sums[2], sums[3] + sums[4])
+            missed = quadrature_error(sums[0], sums[1] + sums[2], sums[3] + sums[4])
             so_far = values * shrink + np.bincount(whose, sums[0], len(targets))
             below = np.clip(self._log_mass - unit, 0, self.precision.depth)
             blur = 16 * ROUNDING * np.maximum(-lows, highs) / (highs - lows + 1e-300)

@@ -19,6 +19,8 @@ ORDER = 32
 MOST_PANELS = 2000
 TOLERANCE = 3e-13
 ROUNDING = 2.0**-52
+# A deeper window must be held in logarithms throughout.
+DEEPEST_IN_FLOATS = 600
 
 _ROOTS, _WEIGHTS = legendre.leggauss(ORDER)
 NODES, WEIGHTS = (_ROOTS + 1) / 2, _WEIGHTS / 2
@@ -82,9 +84,14 @@ def nodes(intervals: Sequence[Interval]) -> Floats:
     return ends[:, :1] + (ends[:, 1:] - ends[:, :1]) * NODES
 
 
-def quadrature_error(tail: Any, middle: Any) -> Any:
-    """Gauss's rule is exact to twice its order: extend the decay of the coefficients that far."""
-    return 4 * tail * (tail / (middle + tail + 1e-300)) ** 2
+def quadrature_error(mean: Any, tail: Any, middle: Any) -> Any:
+    """Gauss's rule is exact to twice its order: extend the decay of the coefficients that far.
+
+    A decay that has slowed since the middle shows a singularity, and then the tail is the error.
+    """
+    decay = (tail / (middle + tail + 1e-300)) ** 2
+    slowed = decay * decay * mean
+    return tail * (4 * decay + slowed / (tail + slowed + 1e-300))
 
 
 def interpolation_error(tail: Any, middle: Any) -> Any:
@@ -176,7 +183,7 @@ def _judged(
                 (Panel(low, high, logs[row], doubts[row], NOTHING, 0, top, 0, 0, True), 0.0, 0.0)
             )
             continue
-        summing = quadrature_error(a + b, c + d) / mean
+        summing = quadrature_error(mean, a + b, c + d) / mean
         of_values = interpolation_error(a + b, c + d) + 4 * ROUNDING
         in_values = of_values / mean * math.exp(steepness * min(fall, 100))
         in_logs = interpolation_error(of_logs[1] + of_logs[2], of_logs[3] + of_logs[4])
@@ -235,7 +242,10 @@ class Interpolant:
 
 
 def chebyshev(series: Floats, points: Floats) -> Floats:
-    """Clenshaw's recurrence, in place: numpy's own makes three new arrays for each term."""
+    """For many points, Clenshaw's recurrence in place: numpy's own makes new arrays for each term."""
+    if points.size < 256:
+        waves = np.cos(np.multiply.outer(np.arange(len(series)), np.arccos(np.clip(points, -1, 1))))
+        return (series * waves).sum(axis=0)
     twice = 2 * points
     last, before, spare = np.zeros((3, *points.shape))
     for coefficient in series[:0:-1]:

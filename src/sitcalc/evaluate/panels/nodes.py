@@ -17,9 +17,10 @@ from sitcalc.evaluate.calculus import derivative
 from sitcalc.evaluate.distributions import Law
 from sitcalc.evaluate.logarithms import logarithm
 from sitcalc.evaluate.panels.density import Density, End
-from sitcalc.evaluate.panels.mesh import ROUNDING
+from sitcalc.evaluate.panels.masses import Mass
+from sitcalc.evaluate.panels.mesh import ROUNDING, TOLERANCE
 from sitcalc.evaluate.panels.moves import Lines, Motion, Move
-from sitcalc.evaluate.panels.noise import standard_density
+from sitcalc.evaluate.panels.noise import as_normal, standard_density
 from sitcalc.evaluate.panels.program import Task
 from sitcalc.evaluate.panels.rows import MOST_ROWS, Forbidden, Later, Node, Row, Work, World
 from sitcalc.evaluate.panels.switches import Mix, line
@@ -27,6 +28,9 @@ from sitcalc.evaluate.panels.warp import warped
 from sitcalc.memo import Memo
 from sitcalc.terms import TRUE, Term, apply, const, postorder, substitute, value_of
 from sitcalc.values import Fault, Value, holds, to_float
+
+# An offset and a slope, if a term is affine.
+_Line = list[End] | None
 
 
 def _number(term: Term, world: World) -> End:
@@ -338,30 +342,44 @@ class Mixing(Node):
         if mix.proviso is not TRUE and not holds(value_of(mix.proviso, world)):
             raise Unsuited("two real values are needed at once")
         drift = self.drift and [_number(term, world) for term in self.drift]
-        lines = Lines(*drift, *spread) if drift and spread else None
-        noise, rest = row.reals[mix.noise], row.lacking(mix.noise, self.source)
+        mass, noise = row.mass, row.reals[mix.noise]
         source = row.reals[self.source] if self.source else None
-        motion = Motion(lines.on_floats() if lines else self.motion.given(world), lines)
-        if lines and not lines.slope and not lines.widening:
-            mass = row.mass.times(source.mass) if source else row.mass
-            work.meet(self.onward, mix.name, rest, (mass, Move(None, noise, motion)))
-            return
-        assert source
-        parts: Sequence[Density | None] = [source]
-        if not lines and spread and not spread[1] and noise.support != (-math.inf, math.inf):
-            # The corners of the noise are easy to find once the drift has been done on its own.
-            parts = warped(source, _ground(self.bend, world), self.source or "", work.precision)
-            lines = Lines(mpq(0), mpq(1), *spread)
-            motion = Motion(lines.on_floats(), lines)
-        if spread and spread[1]:
+        if drift and spread and not noise.is_standard_normal and (normal := as_normal(noise)):
+            mean, deviation = map(mpq, normal)
+            drift = [own + mean * part for own, part in zip(drift, spread, strict=True)]
+            spread = [part * deviation for part in spread]
+            mass = mass.times(noise.mass).times(Mass(doubt=TOLERANCE))
+            noise = standard_density("normal", (mpq(0), mpq(1)), work.precision)
+        if source and drift and spread and not drift[1] and not spread[1]:
+            mass, source = mass.times(source.mass), None
+        rest = row.lacking(mix.noise, self.source)
+        for part, motion in self._motions(source, noise, drift, spread, world, work):
+            work.meet(self.onward, mix.name, rest, (mass, Move(part, noise, motion)))
+
+    def _motions(
+        self,
+        source: Density | None,
+        noise: Density,
+        drift: _Line,
+        spread: _Line,
+        world: World,
+        work: Work,
+    ) -> list[tuple[Density | None, Motion]]:
+        """Parts of the source on which the spread keeps its sign, each with its motion."""
+        parts = [source]
+        if source and spread and spread[1]:
             zero = -spread[0] / spread[1]
             if source.matters_at(zero):
                 raise Unsuited("the width of a noise vanishes where there is weight")
             sides = (-math.inf, zero), (zero, math.inf)
-            parts = [source.cut(low, high, work.precision) for low, high in sides]
-        for part in parts:
-            if part:
-                work.meet(self.onward, mix.name, rest, (row.mass, Move(part, noise, motion)))
+            parts = [part for low, high in sides if (part := source.cut(low, high, work.precision))]
+        elif source and spread and not drift and noise.support != (-math.inf, math.inf):
+            # The corners of the noise are easy to find once the drift has been done on its own.
+            parts = [*warped(source, _ground(self.bend, world), self.source or "", work.precision)]
+            drift = [mpq(0), mpq(1)]
+        lines = Lines(*drift, *spread) if drift and spread else None
+        motion = Motion(lines.on_floats() if lines else self.motion.given(world), lines)
+        return [(part, motion) for part in parts]
 
 
 class Finish(Node):

@@ -14,12 +14,14 @@ from sitcalc.evaluate.distributions import Law
 from sitcalc.evaluate.families import ALL_REALS, FAMILIES
 from sitcalc.evaluate.logarithms import logarithm
 from sitcalc.evaluate.panels.density import Density, divided, uncovered
-from sitcalc.evaluate.panels.mesh import Precision, fit
+from sitcalc.evaluate.panels.mesh import TOLERANCE, Precision, fit
 from sitcalc.terms import ONE, ZERO, Term, const, var
 from sitcalc.values import Value
 
 # An even spread over all reals is held this far out. If weight is left there, it is not vouched for.
 _FARTHEST = 4.0**20
+# The first edges of panels, in deviations from the mean.
+_STEPS = [4.5 * (2**power - 1) for power in range(1, 16)]
 
 
 class Standard(NamedTuple):
@@ -68,4 +70,15 @@ def standard_density(name: str, parameters: tuple[Value, ...], precision: Precis
     return Density(panels, holes, support, {}, formula, name == "normal")
 
 
-_STEPS = [4.5 * (2**power - 1) for power in range(1, 16)]
+def as_normal(noise: Density) -> tuple[float, float] | None:
+    """The mean and deviation of a noise that is normal, as one is after a normal odometer."""
+    if not (noise.formula and noise.panels and noise.support == (-math.inf, math.inf)):
+        return None
+    low, high = noise.panels[0].low, noise.panels[-1].high
+    middle, step = (low + high) / 2, (high - low) / 4
+    left, top, right = noise.formula(middle + step * np.array([-1, 0, 1])).tolist()
+    if not (bend := 2 * top - left - right) > 0:
+        return None
+    mean, deviation = middle + step * (right - left) / (2 * bend), step / math.sqrt(bend)
+    misfit = np.ptp(noise.values[0] + ((noise.points - mean) / deviation) ** 2 / 2)
+    return (mean, deviation) if misfit < TOLERANCE else None

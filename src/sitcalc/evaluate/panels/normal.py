@@ -13,6 +13,7 @@ from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.panels.density import Density, Hole
 from sitcalc.evaluate.panels.masses import NOTHING, Mass
 from sitcalc.evaluate.panels.mesh import (
+    DEEPEST_IN_FLOATS,
     NODES,
     ORDER,
     ROUNDING,
@@ -28,8 +29,6 @@ from sitcalc.evaluate.panels.sheets import MOST_SHEET_PANELS, Sheet, places
 # In deviations of the noise: the width of a new panel, and the most for one of the source.
 _GRAIN = 7.0
 _COARSEST = 9.0
-# Plain floats hold a window of this depth, and an outlier within it.
-_DEEPEST = 200
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
 _CENTRED = NODES - 0.5
 
@@ -39,7 +38,7 @@ def diffused(
 ) -> tuple[Mass, Density] | None:
     """The sum of some moves, on panels that end at the first two `cuts`; None if it is not easy."""
     depth = precision.depth
-    if depth > _DEEPEST:
+    if depth > DEEPEST_IN_FLOATS:
         return None
     sources = [_source(mass, move) for mass, move in moves]
     unit = max([source.log for source in sources])
@@ -152,7 +151,9 @@ class _Shifted:
         for at, (mean, a, b, c, d, e, f, g, h) in enumerate(self.checks):
             if mean > floor:
                 heavy.append(at)
-                missed += quadrature_error(a + b, c + d) + quadrature_error(e + f, g + h)
+                missed += quadrature_error(mean, a + b, c + d) + quadrature_error(
+                    mean, e + f, g + h
+                )
                 radius = abs(self.step) / 2 + self.deviation * math.sqrt(2 * math.log(mean / floor))
                 centre = self.first + at * self.step
                 low, high = min(low, centre - radius), max(high, centre + radius)
@@ -185,7 +186,7 @@ def _checks(crossing: float) -> Floats:
     return np.column_stack([WEIGHTS, *(bump[:, None] * RULE[:, 1:] for bump in bumps)])
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=128)
 def _pairs(target: float, source: float, targets: int, sources: int) -> tuple[Any, ...]:
     """For panels of these widths: the distances, each pair's, the nodes, and the shared factor."""
     if target == source:
@@ -226,7 +227,7 @@ class _Bent:
         )
         series = np.abs((self.weights[0] * bumps).dot(RULE)).T
         self.missed = 8 * float(
-            quadrature_error(series[1] + series[2], series[3] + series[4]).sum()
+            quadrature_error(series[0], series[1] + series[2], series[3] + series[4]).sum()
         )
         low, high = np.fmin.reduce(centres - radii, None), np.fmax.reduce(centres + radii, None)
         return (float(low), float(high), float(finest.min())) if self.missed < TOLERANCE else None

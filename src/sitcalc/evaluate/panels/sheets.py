@@ -35,8 +35,9 @@ from sitcalc.evaluate.panels.mesh import (
 from sitcalc.evaluate.panels.peaks import Exponents, probes, sharp_peaks
 from sitcalc.memo import remembered
 
-MOST_SHEET_PANELS = 40
+MOST_SHEET_PANELS = 100
 _MOST_FACTORS = 8
+_UNDERFLOW = 1e-290
 
 
 class _Product(NamedTuple):
@@ -79,8 +80,8 @@ class Sheet(Density):
 
     @remembered
     def panels(self) -> Sequence[Panel]:
-        values = np.maximum(self.table[0], 1e-300)
-        known = np.log(values), self.table[1] / values
+        values = np.maximum(self.table[0], _UNDERFLOW)
+        known = np.log(values), np.minimum((self.table[1] + _UNDERFLOW) / values, 1e200)
         if self.product:
             kept, light = fit(self.product.at, self._grid(), self.product.precision, known)
             panels = sorted(kept + light, key=lambda panel: panel.low)
@@ -102,8 +103,8 @@ class Sheet(Density):
         values, errors = self.table.dot(WEIGHTS).tolist()
         value, error = sum(values), sum(errors)
         lost = max([hole.lost for hole in self.holes]) if self.holes else NOTHING
-        if not value > 1e-290:
-            return Mass(NOTHING, 0.0, max(lost, math.log(error * self.width + 1e-290)))
+        if not value > _UNDERFLOW:
+            return Mass(NOTHING, 0.0, max(lost, math.log(error * self.width + _UNDERFLOW)))
         return Mass(math.log(value * self.width), error / value, lost)
 
     def with_lost_scaled(self, log: float) -> Density:
@@ -164,7 +165,7 @@ class Sheet(Density):
 
     def finer(self, parts: int) -> Sheet | None:
         """With each panel in equal parts, unless that loses digits or takes too many."""
-        if self.count * parts > 4 * MOST_SHEET_PANELS:
+        if self.count * parts > 2 * MOST_SHEET_PANELS:
             return None
         logs, errors = subdivided(np.log(self.table[0]), parts)
         masses = self.table[0].dot(WEIGHTS)
@@ -205,10 +206,10 @@ class Sheet(Density):
         total = missed = 0.0
         for mean, a, b, c, d in np.abs(table[0].dot(RULE)).tolist():
             total += mean
-            missed += quadrature_error(a + b, c + d)
+            missed += quadrature_error(mean, a + b, c + d)
         if not (total > 1e-30 and missed <= TOLERANCE * total):
             return None
-        table[1] += table[0] * (missed / total + ROUNDING * (4 + abs(shift)))
+        table[1] += table[0] * (missed / total + ROUNDING * (4 + abs(shift))) + _UNDERFLOW
         table /= total
         shift += math.log(total)
         weighed = []
@@ -232,7 +233,7 @@ def stacked(parts: Sequence[tuple[Mass, object]], support: Support) -> tuple[Mas
     start, width = min([sheet.start for _, sheet in sheets]), sheets[0][1].width
     offsets = [(sheet.start - start) / width for _, sheet in sheets]
     count = max([round(at) + sheet.count for at, (_, sheet) in zip(offsets, sheets, strict=True)])
-    if count > 2 * MOST_SHEET_PANELS or any(sheet.width != width for _, sheet in sheets):
+    if count > MOST_SHEET_PANELS or any(sheet.width != width for _, sheet in sheets):
         return None
     unit, table = max([mass.log for mass, _ in sheets]), np.zeros((2, count, ORDER))
     for at, (mass, sheet) in zip(offsets, sheets, strict=True):
