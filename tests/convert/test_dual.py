@@ -137,7 +137,7 @@ def test_the_dual_is_drawn_with_names_as_text(tmp_path):
         ("wall", "fwd(1)", "h > 3", "`h` has no Domain"),
         ("wall_literal", "fwd(1)", "h > 3", "`h` is real"),
         ("wall", None, "h > 3", r"`fwd\(_\)` cannot be listed"),
-        ("rooms", "sniff(true)", "dirty(lab)", "noisy"),
+        ("rooms", "sniff(true)", "dirty(lab)", "noise or a sensor"),
         ("unsure", "fwd(1)", "h > 3", "`h` can leave its Domain"),
         ("register", "left", [], "something to observe"),
     ],

@@ -106,3 +106,13 @@ def test_any_names_and_the_rewards_survive_as_a_theory():
 def test_what_is_no_finite_system_is_refused(name, actions, error, message):
     with pytest.raises(error, match=message):
         theory(name).as_system(actions)
+
+
+def test_automata_that_differ_only_in_their_priors_are_told_apart():
+    def system(chance):
+        text = f"fluent(p). prior(p, bernoulli({chance})). action(flip). ssa(p, flip, not p)."
+        return sitcalc.loads(text).as_system(observe="p")
+
+    assert system(0.3).start == {"p": 0.3, "none": 0.7}
+    assert sitcalc.compare(system(0.3), system(0.4)) == [(None, "p")]
+    assert sitcalc.compare(system(0.3), sitcalc.from_networkx(system(0.3).to_networkx())) is None

@@ -12,6 +12,7 @@ import click
 from sitcalc.cli.common import answer, command, remark
 from sitcalc.cli.status import clear_status
 from sitcalc.cli.theories import (
+    Texts,
     accuracy_options,
     also_option,
     history_of,
@@ -25,8 +26,6 @@ if TYPE_CHECKING:
     from sitcalc.plot import Drawable
     from sitcalc.queries.belief import Belief
     from sitcalc.queries.tracker import Tracker
-
-Texts = tuple[str, ...]
 
 
 @command

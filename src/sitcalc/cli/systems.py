@@ -2,33 +2,63 @@
 
 from __future__ import annotations
 
+import re
+import textwrap
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from sitcalc.cli.common import answer, command
+from sitcalc.cli.common import answer, command, remark
+from sitcalc.cli.theories import Texts, all_of, load_theory, seed_option, theory_options
+from sitcalc.files import read_text, write_whole
 
 if TYPE_CHECKING:
     from sitcalc.systems import System
+    from sitcalc.theory import Theory
 
 MOST_LISTED = 50
-Command = Callable[..., int | None]
+
+_OPENS_A_SYSTEM = re.compile(r"^\s*((strict\s+)?(di)?graph\b.*\s*\{|states\s*:(?!-))", re.I | re.M)
 
 
-def load_system(path: str, *, kind: str | None) -> System:
+def is_theory(path: str) -> bool:
+    """Golog theories often have no suffix, and then it is a system only if it opens like one."""
+    suffix = Path(path).suffix.lower()
+    if suffix == ".pl" or suffix in (".pomdp", ".dot", ".gv") or path == "-":
+        return suffix == ".pl"
+    return not _OPENS_A_SYSTEM.search(read_text(path))
+
+
+def load_system(path: str, *, kind: str | None, **options: Any) -> System:
     """Every SYSTEM argument is read here, with the options that `system_options` adds."""
+    if is_theory(path):
+        theory, actions, observe = _with_alphabet(path, **options)
+        return theory.as_system(actions, observe)
     from sitcalc.systems import read_system
 
     return read_system(path, kind)
 
 
-def system_options(function: Command) -> Command:
-    return click.option(
+def _with_alphabet(
+    path: str, actions: Texts, observe: Texts, also: Texts, values: Texts
+) -> tuple[Theory, str | None, str]:
+    return load_theory(path, also, values), "\n".join(actions) or None, "\n".join(observe)
+
+
+system_options = all_of(
+    click.option(
         "--kind",
         type=click.Choice(["dfa", "nfa", "moore", "mealy", "popa", "pomdp"]),
         help="What a DOT file holds, where its labels do not tell.",
-    )(function)
+    ),
+    click.option(
+        "--actions", multiple=True, help="For a theory: the actions, if not all declared."
+    ),
+    click.option("--observe", multiple=True, help="For a theory: the formulas that can be seen."),
+    theory_options,
+)
 
 
 def output_option(forms: str = ".dot, .pomdp, .svg or .png", **more: Any) -> Callable[..., Any]:
@@ -82,9 +112,14 @@ def minimize(source: str, output: str | None, **options: Any) -> None:
 @output_option()
 @system_options
 def dual(source: str, double: bool, depth: int | None, output: str | None, **options: Any) -> None:
-    """Build the system whose states are the classes of tests."""
+    """Build the system whose states are the classes of tests.
+
+    For a theory with exact actions this is done by regression, without listing its states.
+    """
     from sitcalc.systems.system import counted
 
+    if not double and depth is None and is_theory(source) and _regressed(source, output, **options):
+        return
     system = load_system(source, **options)
     result = system.double_dual(depth) if double else system.dual(depth)
     states = list(result.state_names.texts)
@@ -92,6 +127,30 @@ def dual(source: str, double: bool, depth: int | None, output: str | None, **opt
     heading = f"the {'double ' * double}dual has {counted(len(states), 'state')}"
     heading += "" if result.complete else f" to depth {depth}, and more beyond"
     answer(_listed(heading, states), {"states": states, "complete": result.complete, **notes})
+
+
+def _regressed(source: str, output: str | None, kind: str | None, **options: Any) -> bool:
+    """Report the dual by regression, if the theory has one."""
+    theory, actions, observe = _with_alphabet(source, **options)
+    from sitcalc.convert.dual import NoDualByRegression
+    from sitcalc.systems.system import counted
+
+    try:
+        found = theory.dual(actions, observe)
+    except NoDualByRegression as reason:
+        remark(f"{reason.cause}, so this is the dual of the worlds that can be reached")
+        return False
+    if output is not None:
+        found.write(output)
+    tests = {state: str(test) for state, test in found.tests.items()}
+    text = _listed(
+        f"the dual has {counted(len(tests), 'state')}", list(map("    ".join, tests.items()))
+    )
+    if found.unobservable:
+        text += f"\nno test depends on {textwrap.shorten(', '.join(found.unobservable), 300)}"
+    data = {"states": found.states, "tests": tests, "moves": found.moves, "complete": True}
+    answer(text, data | {"unobservable": found.unobservable, "undetermined": found.undetermined})
+    return True
 
 
 @command
@@ -115,8 +174,17 @@ def psr(source: str, output: str | None, **options: Any) -> None:
 @click.argument("first", metavar="A")
 @click.argument("second", metavar="[B]", required=False)
 @system_options
-def compare(first: str, second: str | None, **options: Any) -> int:
-    """Find a shortest experiment on which two systems differ; exit with 1 if there is one."""
+@seed_option
+def compare(first: str, second: str | None, seed: int, **options: Any) -> int:
+    """Find an experiment on which two systems or theories differ; exit with 1 if there is one.
+
+    A Golog theory alone is compared with its own execution in Prolog.
+    """
+    is_as_systems = options["actions"] or options["observe"]
+    if not is_as_systems and all(map(is_theory, filter(None, (first, second)))):
+        from sitcalc.cli.programs import compare_theories
+
+        return compare_theories(first, second, seed, options["also"], options["values"])
     from sitcalc import systems
     from sitcalc.systems.experiments import as_text, spell
 
@@ -141,12 +209,17 @@ def compare(first: str, second: str | None, **options: Any) -> int:
 
 @command
 @click.argument("source")
-@output_option(required=True)
+@output_option(".dot, .pomdp, .pl, .svg or .png", required=True)
 @system_options
 def convert(source: str, output: str, **options: Any) -> None:
-    """Write a system in another format, or draw it."""
+    """Write a system or a theory in another format, or draw it."""
     system = load_system(source, **options)
-    system.write(output)
+    if Path(output).suffix.lower() == ".pl":
+        from sitcalc.convert.theory_text import theory_text
+
+        write_whole(output, theory_text(system))
+    else:
+        system.write(output)
     answer(f"wrote {output}", {"output": output, "states": len(system.states)})
 
 

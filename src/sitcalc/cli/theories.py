@@ -11,10 +11,11 @@ import click
 if TYPE_CHECKING:
     from sitcalc.theory import Theory
 
+Texts = tuple[str, ...]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def _all_of(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
+def all_of(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         for option in reversed(options):
             function = option(function)
@@ -26,11 +27,11 @@ def _all_of(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
 also_option = click.option(
     "--also", multiple=True, metavar="FILE", help="Add a file to the theory."
 )
-theory_options = _all_of(
+theory_options = all_of(
     also_option,
     click.option("--set", "values", multiple=True, metavar="NAME=VALUE", help="Bind a parameter."),
 )
-history_options = _all_of(
+history_options = all_of(
     click.option("--after", metavar="ACTIONS", help='The history: "fwd(-2), sonar(8)".'),
     click.option(
         "--history",
@@ -40,7 +41,7 @@ history_options = _all_of(
     ),
 )
 seed_option = click.option("--seed", type=int, default=0, help="The seed, for what is sampled.")
-accuracy_options = _all_of(
+accuracy_options = all_of(
     click.option("--tolerance", type=float, help="The largest error to accept."), seed_option
 )
 

@@ -41,6 +41,13 @@ _MOST_SHOWN = 40
 class NoDualByRegression(QueryError):
     """The theory has noise, or a fluent without a finite Domain."""
 
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"{self.cause}. The dual by regression needs exact actions and finite Domains."
+
 
 class Test(NamedTuple):
     """Do `actions`, and then see whether `observation` holds."""
@@ -137,7 +144,7 @@ class _Builder:
     def dual(self) -> Dual:
         """Breadth first, so that the test by which a state is first reached is a shortest."""
         if not self.letters.observed:
-            raise NoDualByRegression("the dual needs something to observe: `observe` or --observe")
+            raise QueryError("the dual needs something to observe: `observe` or --observe")
         for text, term in self.letters.observed.items():
             for name, formula in self._observations(text, term):
                 self._place(formula, (None, name))
@@ -212,9 +219,7 @@ class _Builder:
             return BOOLEAN
         if domain is None or isinstance(domain, str):
             kind = "has no Domain" if domain is None else f"is {domain}"
-            raise NoDualByRegression(
-                f"the dual needs fluents with a finite Domain, and `{name}` {kind}"
-            )
+            raise NoDualByRegression(f"`{name}` {kind}")
         if len(domain) > MAX_DOMAIN:
             raise LimitExceeded(
                 f"the dual takes Domains of up to {MAX_DOMAIN:,} values, not that of `{name}`"
@@ -232,7 +237,11 @@ class _Action:
         first = int(ruled.history.first[place])
         numbers = ruled.history.numerals.exact(range(first, first + ruled.history.slots(place)))
         self._slots = {slot_name(slot): const(number) for slot, number in enumerate(numbers)}
-        if rule.likelihood or any(not outcome.hidden for outcome in rule.outcomes):
+        if (
+            rule.likelihood
+            or rule.outcomes
+            or any(is_distribution(e.term) for e in rule.effects.values())
+        ):
             raise self._noisy()
         self._where = builder.diagrams.true
         self._possible = self._term(rule.precondition)
@@ -259,15 +268,12 @@ class _Action:
 
     def _term(self, axiom: Axiom) -> Term:
         term = self._builder.regressor.bound(substitute(axiom.term, self._slots))
-        if is_distribution(term) or any(name[0] == "_" for name in term.names):
+        if is_distribution(term):
             raise self._noisy()
         return self._builder.total(axiom._replace(term=term), self._where, f"`{self.name}`")
 
     def _noisy(self) -> NoDualByRegression:
-        return NoDualByRegression(
-            f"the dual by regression needs exact actions, and `{self.name}` is noisy."
-            " Take the dual of as_system(...) instead."
-        )
+        return NoDualByRegression(f"`{self.name}` has noise or a sensor")
 
 
 def _fault(cause: str, axiom: Axiom, context: str) -> TheoryError:

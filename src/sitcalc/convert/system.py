@@ -8,10 +8,8 @@ from fractions import Fraction
 from itertools import islice
 from typing import NamedTuple
 
-import numpy as np
-
 from sitcalc import progress
-from sitcalc.convert.alphabet import Alphabet, Observed, alphabet
+from sitcalc.convert.alphabet import BOOLEAN, Alphabet, Observed, alphabet
 from sitcalc.errors import QueryError, UndefinedBelief
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.operations import Draw, Weigh
@@ -21,11 +19,10 @@ from sitcalc.queries.failures import explained
 from sitcalc.rules import Axiom, Rule
 from sitcalc.script import NoPrior, Regressor
 from sitcalc.script.domains import spread_over
-from sitcalc.systems import POMDP, Automaton, System
-from sitcalc.systems.experiments import Alphabet as Letters
-from sitcalc.systems.kernel import Kernel
-from sitcalc.systems.names import Names
-from sitcalc.systems.tables import Table
+from sitcalc.systems import System
+from sitcalc.systems.listing import ONE, Listing, system_of
+from sitcalc.systems.listing import Move as Listed
+from sitcalc.systems.tables import normalised
 from sitcalc.terms import value_of
 from sitcalc.values import Number, Rational, Value, is_rational, spell
 
@@ -47,8 +44,7 @@ def as_system(regressor: Regressor, actions: Actions | None, observe: Observed) 
     letters = alphabet(regressor, actions, observe)
     try:
         with explained(lambda index: letters.actions[index]):
-            graph = _Graph(regressor, letters)
-            return graph.pomdp() if graph.is_noisy else graph.automaton()
+            return _Graph(regressor, letters).system()
     except Unsuited as reason:
         raise QueryError(f"this theory is not a finite system: {reason}") from None
 
@@ -60,6 +56,8 @@ class _Graph:
         self.letters = letters
         self.fluents = _fluents(regressor, letters)
         self.states: dict[State, int] = {}
+        # The observed expressions that are not formulas.
+        self._valued: set[str] = set()
         self.start = self._initial(regressor)
         rules = list(map(_keeping_readings, letters.ruled.rules))
         kept = frozenset([*self.fluents, *(name for rule in rules for name in _readings(rule))])
@@ -79,51 +77,20 @@ class _Graph:
                 self.moves.append([self._moves(state, a) for a in range(len(letters.actions))])
             order = list(islice(reversed(self.states), len(self.states) - len(self.moves)))[::-1]
 
-    def automaton(self) -> Automaton:
-        names, actions = self._names(), self.letters.actions
-        transitions = {
-            name: {a: names[next(iter(row)).target] for a, row in zip(actions, rows, strict=True)}
-            for name, rows in zip(names, self.moves, strict=True)
-        }
-        shown = dict(zip(names, map(set, map(self._shown, self.states)), strict=True))
-        formulas = [text for text in self.letters.observed if not self._has_values(text, shown)]
-        system = Automaton(transitions, shown, observation_names=formulas)
-        return Automaton.of_parts(**vars(system) | {"start_table": self._start_table()})
-
-    def pomdp(self) -> POMDP:
-        """Readings are drawn in the state left, so moves into one state may differ in them."""
-        shown = list(map(self._shown, self.states))
-        observations: dict[str, int] = {}
-        arrivals: dict[tuple[int, int, tuple[tuple[int, Fraction], ...]], int] = {}
-        rows: list[dict[int, Fraction]] = []
-        for action in range(len(self.letters.actions)):
-            for moves in self.moves:
-                seen: dict[int, dict[int, Fraction]] = {}
-                for (target, readings), chance in moves[action].items():
-                    name = ", ".join([*readings, *shown[target]]) or NOTHING
-                    column = observations.setdefault(name, len(observations))
-                    row = seen.setdefault(target, {})
-                    row[column] = row.get(column, Fraction(0)) + chance
-                rows.append({})
-                for target, row in seen.items():
-                    total = sum(row.values())
-                    view = tuple(sorted((column, p / total) for column, p in row.items()))
-                    rows[-1][arrivals.setdefault((action, target, view), len(arrivals))] = total
-        acted, entered, views = zip(*arrivals, strict=True)
-        moves_table = Table.of_rows(rows, len(arrivals))
-        shows = Table.of_rows(list(map(dict, views)), len(observations))
-        actions, seen_names = (
-            Names("action", self.letters.actions),
-            Names("observation", list(observations)),
-        )
-        return POMDP.of_parts(
-            state_names=Names("state", self._names()),
-            alphabet=Letters(actions, seen_names, False),
-            start_table=self._start_table(),
-            joint=Kernel.on_moves(
-                moves_table, np.array(acted), np.array(entered), shows, len(shown)
-            ),
-        )
+    def system(self) -> System:
+        """An automaton shows what is observed in its states, and a POMDP on entering them."""
+        names, shown = self._names(), list(map(self._shown, self.states))
+        listing = Listing("pomdp" if self.is_noisy else "moore", [*names], [])
+        for source, rows in zip(names, self.moves, strict=True):
+            for action, row in zip(self.letters.actions, rows, strict=True):
+                for (target, readings), chance in row.items():
+                    seen = ", ".join([*readings, *shown[target]]) or NOTHING
+                    listing.moves.append(Listed(source, action, names[target], seen, chance))
+        if not self.is_noisy:
+            listing.shows = {n: dict.fromkeys(s, ONE) for n, s in zip(names, shown, strict=True)}
+            listing.observations = [t for t in self.letters.observed if t not in self._valued]
+        listing.start = {names[place]: chance for place, chance in normalised(self.start).items()}
+        return system_of(listing)
 
     def _initial(self, regressor: Regressor) -> dict[int, Fraction]:
         """A fluent with a Domain and no prior starts evenly spread."""
@@ -179,14 +146,9 @@ class _Graph:
         if state is None:
             return [IMPOSSIBLE]
         world = dict(zip(self.fluents, state, strict=True))
-        values = ((text, value_of(term, world)) for text, term in self.letters.observed.items())
-        return [_described([(text, value)]) for text, value in values if value != "false"]
-
-    def _has_values(self, text: str, shown: dict[str, set[str]]) -> bool:
-        return any(name.startswith(f"{text}=") for names in shown.values() for name in names)
-
-    def _start_table(self) -> Table:
-        return Table.of_rows([self.start], len(self.states))
+        values = {text: value_of(term, world) for text, term in self.letters.observed.items()}
+        self._valued.update(text for text, value in values.items() if value not in BOOLEAN)
+        return [_described([item]) for item in values.items() if item[1] != "false"]
 
 
 def _described(values: Iterable[tuple[str, Value]]) -> str:

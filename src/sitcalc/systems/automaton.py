@@ -148,6 +148,8 @@ class Automaton(Deterministic):
     def _reversed(self) -> Automaton:
         """The dual, of whose observations only the start is kept: it accepts words backwards."""
         self.require_complete()
+        if not self.has_one_start:
+            raise QueryError("an acceptor has one start state, and this automaton has several")
         start, found = self.starting().column[0], self._passing_sets(None)
         return self.of_parts(
             state_names=Names("state", np.arange(len(found.vectors))),

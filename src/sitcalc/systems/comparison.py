@@ -36,7 +36,8 @@ def compare(a: System, b: System, *, timeout: float | None = None) -> Difference
             raise QueryError(f"the {which} system has no start state to compare from")
     with deadline(timeout):
         pair = _Pair(a, b)
-        same_kind = isinstance(a, Deterministic) and type(a) is type(b)
+        is_certain = all(isinstance(s, Deterministic) and s.has_one_start for s in (a, b))
+        same_kind = is_certain and type(a) is type(b)
         steps = pair.differing_test() if same_kind else pair.differing_experiment()
     return None if steps is None else Difference(pair.alphabet.experiment(steps))
 

@@ -33,8 +33,17 @@ class Deterministic(System):
     """Equal for two states just when the shortest tests give them the same results."""
 
     @property
-    def start(self) -> Name:
-        return None if self.start_table is None else self.state_names[self.start_table.column[0]]
+    def start(self) -> Any:
+        """A state, None, or for a theory with an uncertain prior the probability of each state."""
+        if self.start_table is None:
+            return None
+        row = self.start_table.fractions()[0]
+        chances = {self.state_names[state]: float(chance) for state, chance in row.items()}
+        return chances if len(chances) > 1 else next(iter(chances))
+
+    @property
+    def has_one_start(self) -> bool:
+        return not isinstance(self.start, dict)
 
     @abstractmethod
     def _shortest_tests(self) -> list[Step]: ...

@@ -148,7 +148,11 @@ def system_of(listing: Listing) -> System:
     if listing.kind == "nfa":
         return _determinized(listing)
     if listing.kind in ("moore", "mealy"):
-        return _deterministic(listing)
+        machine = _deterministic(listing)
+        if len(listing.start) < 2:
+            return machine
+        start = starting_table(machine.state_names, listing.start)
+        return machine.of_parts(**vars(machine) | {"start_table": start})
     return _Stochastic(listing).system()
 
 
@@ -185,8 +189,6 @@ def _rows(listing: Listing, result_of: Any, rename: Any = lambda state: state) -
 
 
 def _deterministic(listing: Listing) -> Deterministic:
-    if len(listing.start) > 1:
-        raise TheoryError("several states are marked as the start of a deterministic machine")
     start = next(iter(listing.start), None)
     names = {"actions": listing.actions, "observation_names": listing.observations}
     if listing.kind == "mealy":

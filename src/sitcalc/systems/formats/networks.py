@@ -41,7 +41,7 @@ def _chances(row: Mapping[Name, Fraction]) -> dict[Name, Chance]:
 
 def to_networkx(system: System) -> networkx.MultiDiGraph[Any]:
     listing = listing_of(system)
-    is_random = listing.kind in ("popa", "pomdp")
+    is_random = listing.kind in ("popa", "pomdp") or len(listing.start) > 1
     graph = networkx.MultiDiGraph(kind=listing.kind, **{key: getattr(listing, key) for key in KEPT})
     graph.graph["start"] = _chances(listing.start) if is_random else next(iter(listing.start), None)
     graph.add_nodes_from(listing.states)
