@@ -162,7 +162,10 @@ class _Drawing:
         if arrows and all("probability" in edge.attributes for edge in arrows):
             return {e.target: _probability(e.attributes["probability"], e.line) for e in arrows}
         starts = dict.fromkeys([*(edge.target for edge in arrows), *roots])
-        if len(starts) > 1 and self.kind in ("moore", "mealy"):
+        is_deterministic = self.kind in ("moore", "mealy") or (
+            self.kind == "dfa" and not self.may_branch
+        )
+        if len(starts) > 1 and is_deterministic:
             raise TheoryError("several states are marked as the start of a deterministic machine")
         return {state: Fraction(1, len(starts)) for state in starts}
 
