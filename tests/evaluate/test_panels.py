@@ -403,6 +403,33 @@ def test_a_fault_in_far_worlds_is_an_error():
         robot(prior="normal(90, 1)", sensor="normal(sqrt(h), 1)").bel("h > 9", ["sonar(9)"])
 
 
+def test_a_clamp_prevents_a_fault():
+    more = "action(ping(_)). reading(ping(Z), Z, normal(sqrt(h), 1))."
+    assert 0 < robot(more=more).bel("h = 0", ["go(3, _)", "ping(0.5)"]) < 1
+    with pytest.raises(sitcalc.TheoryError, match="action 2 of 2"):
+        robot(more=more, effect="h - Y").bel("h < 1", ["go(3, _)", "ping(0.5)"])
+
+
+def test_a_belief_given_a_far_condition():
+    model, width = robot(prior="normal(0, 1)", effect="h - Y"), 1.25**0.5
+    belief = model.bel("h > 20.05", ["go(0, _)"], given="h > 20")
+    check(belief, ndtr(-20.05 / width) / ndtr(-20 / width), 1e-13)
+
+
+def test_a_ring_with_landmarks_that_look_alike():
+    model = robot(
+        prior="uniform(0, 8)", effect="(h + Y) mod 8", sensor="normal(sin(pi * h / 2), 1)"
+    )
+    history = [step for z in (0.3, -1.2, 0.8, 1.5) for step in [("go", 1.3, None), ("sonar", z)]]
+    x = (np.arange(400) + 0.5) / 50
+    kernel = normal((x[:, None] - x - 1.3 + 4) % 8 - 4, 0, 0.5)
+    density = np.ones(400)
+    for _, seen in history[1::2]:
+        density = kernel @ density * normal(seen, np.sin(np.pi * x / 2), 1)
+    mean = model.posterior("cos(pi * h / 2)", history).mean
+    assert mean == pytest.approx(density @ np.cos(np.pi * x / 2) / density.sum(), abs=1e-10)
+
+
 def test_a_prior_given_by_a_weight():
     model = sitcalc.loads("""
         fluent(h, real). weight(exp(-abs(h - 1000))).
@@ -431,6 +458,13 @@ def test_a_tracker_agrees_with_the_whole_history():
     beliefs = model.trace("h =< 1", history)
     for length in (1, 8, 30):
         check(beliefs[length], model.bel("h =< 1", history[:length]), 1e-11)
+
+
+@pytest.mark.parametrize("width", ["h / 10", "h * (3 + h) / 100"])
+def test_noise_that_vanishes_where_there_is_weight_is_refused(width):
+    model = robot(prior="exponential(1)", noise=f"normal(X, {width})", effect="h - Y")
+    with pytest.raises(sitcalc.LimitExceeded, match="vanishes"):
+        model.bel("h < 1", ["go(0, _)"])
 
 
 def test_two_reals_at_once_are_refused():

@@ -10,7 +10,7 @@ from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.panels.density import Density, Hole, Span
 from sitcalc.evaluate.panels.integrals import Integrals
 from sitcalc.evaluate.panels.masses import NOTHING
-from sitcalc.evaluate.panels.mesh import ORDER, Precision, Values
+from sitcalc.evaluate.panels.mesh import Precision, Values
 from sitcalc.evaluate.panels.moves import Move, kernel_of
 
 # A corner that only shows in a higher derivative is left to the halving of panels.
@@ -48,9 +48,7 @@ class Blend:
         Gives, for each panel of the source, how many grains of the noise it is wide.
         """
         source, kernel, depth = self.source, self.kernel, self.precision.depth
-        points = source.points.copy()
-        points[:, :: ORDER - 1] = source.intervals
-        drift, spread = self.motion.at(points)
+        drift, spread = self.motion.at(source.outline)
         logs = source.values[0]
         below = np.array([[panel.top - panel.mass] for panel in source.panels]) + source.mass.log
         share = below - depth - logs

@@ -15,6 +15,7 @@ from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.panels.masses import NOTHING, Mass, log_sum
 from sitcalc.evaluate.panels.mesh import (
+    ORDER,
     ROUNDING,
     Interpolant,
     Interval,
@@ -24,7 +25,7 @@ from sitcalc.evaluate.panels.mesh import (
     fit,
     nodes,
 )
-from sitcalc.evaluate.panels.peaks import Exponents, probes, sharp_peaks
+from sitcalc.evaluate.panels.peaks import PROBES, Exponents, probes, sharp_peaks
 from sitcalc.memo import remembered
 
 # A rational, or an infinite float. Whether any world is left must not depend on rounding.
@@ -78,6 +79,13 @@ class Density:
     @remembered
     def points(self) -> Floats:
         return nodes(self.intervals)
+
+    @remembered
+    def outline(self) -> Floats:
+        """`points`, with the first and the last of each panel moved out to its ends."""
+        points = self.points.copy()
+        points[:, [0, -1]] = self.intervals
+        return points
 
     @remembered
     def values(self) -> Values:
@@ -238,33 +246,30 @@ class Density:
     def _survey(self, exponents: Exponents) -> tuple[list[Hole], list[float], Floats]:
         """The holes once weighed, points around the weight's sharp peaks, its log at the nodes."""
         scale = self.panels[-1].high - self.panels[0].low if self.panels else 1.0
-        outside = [probes(hole.low, hole.high, scale) for hole in self.holes]
         inside = self.points.ravel() if self.panels else np.empty(0)
-        points = np.concatenate([inside, *outside])
-        seen = exponents(points)
-        order = points.argsort()
-        found = sharp_peaks(exponents, points[order], [values[order] for values in seen])
-        tops = (
-            seen[0][len(inside) :].reshape(len(outside), -1).max(axis=1).tolist() if outside else []
+        points = np.concatenate(
+            [inside, *(probes(low, high, scale) for low, high, _ in self.holes)]
         )
-        peaks = sorted(at for peak in found for at in peak.tolist())
-        for at, log in zip(
-            peaks, exponents(np.array(peaks))[0].tolist() if peaks else [], strict=True
-        ):
-            for place, hole in enumerate(self.holes):
-                if hole.low < at < hole.high and log > tops[place]:
-                    tops[place] = log
-        holes = [
-            # Where a weight underflows or has no value, a hole still has some weight.
-            Hole(low, high, lost + (max(top, -1e9) if top == top else 0.0))
-            for (low, high, lost), top in zip(self.holes, tops, strict=True)
-        ]
+        seen, order = exponents(points), points.argsort()
+        peaks = sharp_peaks(exponents, points[order], [values[order] for values in seen])
+        tops = seen[0][len(inside) :].reshape(-1, PROBES).max(axis=1).tolist()
+        holes = weighed_holes(self.holes, tops, exponents, peaks)
         peaks = [at for at in peaks if any(p.low < at < p.high for p in self.panels)]
-        return (
-            holes,
-            peaks,
-            seen[0][: len(inside)].reshape(len(self.panels), -1 if self.panels else 0),
-        )
+        return holes, peaks, seen[0][: len(inside)].reshape(-1, ORDER)
+
+
+def weighed_holes(
+    holes: Sequence[Hole], tops: Sequence[float], exponents: Exponents, peaks: list[float]
+) -> list[Hole]:
+    """Each times the most that a weight has in it: `tops` at its probes, or more at `peaks`."""
+    heights = list(zip(peaks, exponents(np.array(peaks))[0].tolist(), strict=True)) if peaks else []
+    weighed = []
+    for (low, high, lost), top in zip(holes, tops, strict=True):
+        for at, height in heights:
+            top = max(top, height) if low < at < high else top
+        # Where a weight underflows or has no value, a hole still has some weight.
+        weighed.append(Hole(low, high, lost + (0.0 if math.isnan(top) else max(top, -1e9))))
+    return weighed
 
 
 def _whole(exponents: Exponents, points: Floats) -> Floats:

@@ -51,7 +51,7 @@ class Filter(NamedTuple):
                 state = state._after(step, slots, run, position)
                 if position % _CHECKED_EVERY == _CHECKED_EVERY - 1:
                     weight = state.weight
-                    if weight.doubt > 1 or weight.lost > weight.log + 100:
+                    if weight.doubt > 0.01 or weight.lost > weight.log + 100:
                         raise TooShallow("the evidence is too far out for panels")
         return state
 

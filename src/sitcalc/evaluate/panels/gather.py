@@ -11,7 +11,7 @@ import numpy as np
 from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.panels.blend import Blend, blended
 from sitcalc.evaluate.panels.density import Density, Hole, Span, divided, uncovered
-from sitcalc.evaluate.panels.masses import NOTHING, Mass
+from sitcalc.evaluate.panels.masses import NOTHING, Mass, log_sum
 from sitcalc.evaluate.panels.mesh import ROUNDING, Interval, Precision, Values, fit
 from sitcalc.evaluate.panels.moves import Move
 from sitcalc.evaluate.panels.normal import diffused
@@ -80,7 +80,10 @@ def _sum(
     panels, light = fit(function, intervals, precision)
     corners = {at: order for at, order in corners.items() if _is_within(at, intervals)}
     density = Density(panels, uncovered(panels, support, holes, light), support, corners)
-    return Mass(unit), density
+    # Weight is conserved, so a feature that the panels have missed shows in the total.
+    due = log_sum([mass.log + part.mass.log for mass, part in heavy])
+    missing = abs(density.mass.log - due) - density.mass.doubt if heavy else 0.0
+    return Mass(unit, min(4 * missing, 1.0) if missing > 64 * ROUNDING else 0.0), density
 
 
 def _adjoined(parts: Sequence[tuple[Mass, Density]], unit: float, precision: Precision) -> Density:

@@ -199,7 +199,7 @@ class Integrals:
         source, (first, last) = self.source, self.kernel.window
         lines, edges = self.motion.lines, self._edges
         if lines is None:
-            least, most = self._noise_range(targets, source.points)
+            least, most = self._noise_range(targets, source.outline)
         else:
             drift, spread = self.motion.at(edges)
             ends = (targets[:, None, None] - drift) / np.where(

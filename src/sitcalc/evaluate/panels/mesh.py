@@ -242,7 +242,7 @@ class Interpolant:
 
 
 def chebyshev(series: Floats, points: Floats) -> Floats:
-    """For many points, Clenshaw's recurrence in place: numpy's own makes new arrays for each term."""
+    """For many points, Clenshaw's recurrence in place: numpy's own allocates for each term."""
     if points.size < 256:
         waves = np.cos(np.multiply.outer(np.arange(len(series)), np.arccos(np.clip(points, -1, 1))))
         return (series * waves).sum(axis=0)

@@ -46,7 +46,7 @@ class Move(NamedTuple):
         return mass.times(self.source.mass) if self.source else mass
 
     def holes(self, mode: float, log: float) -> list[Hole]:
-        """Where the weight that the source has lost goes, if the noise is `mode`; times exp(`log`)."""
+        """Where the source's lost weight goes, if the noise is `mode`; times exp(`log`)."""
         if self.source is None:
             return []
         lines, holes = self.motion.lines, self.source.holes

@@ -16,24 +16,18 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.calculus import derivative
 from sitcalc.evaluate.distributions import Law
 from sitcalc.evaluate.logarithms import logarithm
-from sitcalc.evaluate.panels.density import Density, End
-from sitcalc.evaluate.panels.masses import Mass
-from sitcalc.evaluate.panels.mesh import ROUNDING, TOLERANCE
-from sitcalc.evaluate.panels.moves import Lines, Motion, Move
-from sitcalc.evaluate.panels.noise import as_normal, standard_density
+from sitcalc.evaluate.panels.density import End
+from sitcalc.evaluate.panels.mesh import ROUNDING
+from sitcalc.evaluate.panels.noise import standard_density
 from sitcalc.evaluate.panels.program import Task
 from sitcalc.evaluate.panels.rows import MOST_ROWS, Forbidden, Later, Node, Row, Work, World
-from sitcalc.evaluate.panels.switches import Mix, line
-from sitcalc.evaluate.panels.warp import warped
 from sitcalc.memo import Memo
-from sitcalc.terms import TRUE, Term, apply, const, postorder, substitute, value_of
-from sitcalc.values import Fault, Value, holds, to_float
-
-# An offset and a slope, if a term is affine.
-_Line = list[End] | None
+from sitcalc.terms import Term, apply, const, postorder, substitute, value_of
+from sitcalc.values import Fault, Value, to_float
 
 
-def _number(term: Term, world: World) -> End:
+def number(term: Term, world: World) -> End:
+    """The value as a rational, to which an irrational one is rounded."""
     value = term.value if term.value is not None else value_of(term, world)
     if type(value) is mpq:
         return value
@@ -42,11 +36,12 @@ def _number(term: Term, world: World) -> End:
     return breaks.rational(value)
 
 
-def _ground(term: Term, world: World) -> Term:
+def ground(term: Term, world: World) -> Term:
+    """`term` with the exact values put in."""
     return substitute(term, {name: const(world[name]) for name in term.names if name in world})
 
 
-class _OnArrays:
+class OnArrays:
     """Smooth terms, as functions of one real once the exact values are given."""
 
     def __init__(self, terms: Sequence[Term], name: str | None) -> None:
@@ -111,7 +106,7 @@ class Count(Node):
     onward: Later
 
     def run(self, row: Row, work: Work) -> None:
-        low, high = (int(_number(end, row.world)) for end in (self.low, self.high))
+        low, high = (int(number(end, row.world)) for end in (self.low, self.high))
         if high - low > MOST_ROWS:
             raise Unsuited("a distribution has too many values for a density in each")
         for value in range(low, high + 1):
@@ -164,7 +159,7 @@ class Cut(Node):
         self.fixed = None if offset.names or slope.names else self._stretches({})
 
     def _stretches(self, world: World) -> list[tuple[End, End, Later]]:
-        offset, slope = _number(self.offset, world), _number(self.slope, world)
+        offset, slope = number(self.offset, world), number(self.slope, world)
         if slope == 0:
             return [(-math.inf, math.inf, self.ways[(offset >= 0) + (offset > 0)])]
         left, right = self.ways[:: 2 if slope > 0 else -2]
@@ -199,7 +194,7 @@ class Stairs(Node):
     onward: Later
 
     def run(self, row: Row, work: Work) -> None:
-        offset, slope = _number(self.offset, row.world), _number(self.slope, row.world)
+        offset, slope = number(self.offset, row.world), number(self.slope, row.world)
         if slope == 0:
             work.send(self.onward, row.knowing(self.whole, mpq(math.floor(offset))))
             return
@@ -218,7 +213,7 @@ class Stairs(Node):
                 work.send(self.onward, row.having(self.name, part).knowing(self.whole, mpq(whole)))
 
     def cuts(self, name: str, world: World) -> list[float]:
-        offset, slope = _number(self.offset, world), _number(self.slope, world)
+        offset, slope = number(self.offset, world), number(self.slope, world)
         is_cut = name == self.name and slope != 0
         return [float((whole - offset) / slope) for whole in (0, 1)] if is_cut else []
 
@@ -235,7 +230,7 @@ class Pieces(Node):
     def run(self, row: Row, work: Work) -> None:
         density = row.reals[self.name]
         for low, high, (term,) in _split(
-            _ground(self.switch, row.world), self.name, *density.support
+            ground(self.switch, row.world), self.name, *density.support
         ):
             if part := density.cut(low, high, work.precision):
                 way = self.ways.get(term) or self.ways.keep(term, self.way_for(term))
@@ -262,7 +257,7 @@ class Scale(Node):
         log = apply("logaddexp", *logs) if len(logs) > 1 else logs[0]
         inner = [node.args for node in postorder([log]) if node.op in ("exp", "logaddexp")]
         exponents = [log, *(arg for args in inner for arg in args if name in arg.names)]
-        self.exponents = _OnArrays(list(dict.fromkeys(exponents)), name)
+        self.exponents = OnArrays(list(dict.fromkeys(exponents)), name)
 
     def run(self, row: Row, work: Work) -> None:
         if weighed := self.applied(row, row.world, work):
@@ -291,7 +286,7 @@ class Scale(Node):
 
 @dataclass
 class Pin(Node):
-    """An exact reading: `gap` is 0. A row goes the `flat` way if the gap does not vary after all."""
+    """An exact reading: `gap` is 0. A row goes the `flat` way if the gap does not vary."""
 
     place: int
     name: str
@@ -300,7 +295,7 @@ class Pin(Node):
     flat: Later
 
     def run(self, row: Row, work: Work) -> None:
-        gap, density = _ground(self.gap, row.world), row.reals[self.name]
+        gap, density = ground(self.gap, row.world), row.reals[self.name]
         low, high = density.support
         straight = breaks.affine(gap, self.name)
         if straight and straight[0] == 0:
@@ -312,103 +307,9 @@ class Pin(Node):
         work.lose(self.place)
         for root in roots:
             if low <= breaks.rational(root) <= high:
-                slope = abs(float(_number(derivative(gap, self.name), {self.name: root})))
+                slope = abs(float(number(derivative(gap, self.name), {self.name: root})))
                 if slope == 0:
                     raise Unsuited("a value is read exactly where its density is infinite")
                 mass = row.mass.times(density.height(to_float(root)).scaled(-math.log(slope)))
                 pinned = row.lacking(self.name).knowing(self.name, root)
                 work.send(self.onward, Row(pinned.world, pinned.reals, mass, row.order + 1))
-
-
-class Mixing(Node):
-    """A noise, and the real `source` if any, give way to `drift + spread * noise`.
-
-    A row goes the `silent` way if the spread is 0.
-    """
-
-    def __init__(
-        self, mix: Mix, source: str | None, drift: Term, spread: Term, onward: Later, silent: Later
-    ) -> None:
-        self.mix, self.source, self.onward, self.silent = mix, source, onward, silent
-        self.drift, self.spread = (line(term, source or "") for term in (drift, spread))
-        self.bend, self.motion = drift, _OnArrays([drift, spread], source)
-
-    def run(self, row: Row, work: Work) -> None:
-        world, mix = row.world, self.mix
-        spread = self.spread and [_number(term, world) for term in self.spread]
-        if spread and not any(spread):
-            work.send(self.silent, row)
-            return
-        if mix.proviso is not TRUE and not holds(value_of(mix.proviso, world)):
-            raise Unsuited("two real values are needed at once")
-        drift = self.drift and [_number(term, world) for term in self.drift]
-        mass, noise = row.mass, row.reals[mix.noise]
-        source = row.reals[self.source] if self.source else None
-        if drift and spread and not noise.is_standard_normal and (normal := as_normal(noise)):
-            mean, deviation = map(mpq, normal)
-            drift = [own + mean * part for own, part in zip(drift, spread, strict=True)]
-            spread = [part * deviation for part in spread]
-            mass = mass.times(noise.mass).times(Mass(doubt=TOLERANCE))
-            noise = standard_density("normal", (mpq(0), mpq(1)), work.precision)
-        if source and drift and spread and not drift[1] and not spread[1]:
-            mass, source = mass.times(source.mass), None
-        rest = row.lacking(mix.noise, self.source)
-        for part, motion in self._motions(source, noise, drift, spread, world, work):
-            work.meet(self.onward, mix.name, rest, (mass, Move(part, noise, motion)))
-
-    def _motions(
-        self,
-        source: Density | None,
-        noise: Density,
-        drift: _Line,
-        spread: _Line,
-        world: World,
-        work: Work,
-    ) -> list[tuple[Density | None, Motion]]:
-        """Parts of the source on which the spread keeps its sign, each with its motion."""
-        parts = [source]
-        if source and spread and spread[1]:
-            zero = -spread[0] / spread[1]
-            if source.matters_at(zero):
-                raise Unsuited("the width of a noise vanishes where there is weight")
-            sides = (-math.inf, zero), (zero, math.inf)
-            parts = [part for low, high in sides if (part := source.cut(low, high, work.precision))]
-        elif source and spread and not drift and noise.support != (-math.inf, math.inf):
-            # The corners of the noise are easy to find once the drift has been done on its own.
-            parts = [*warped(source, _ground(self.bend, world), self.source or "", work.precision)]
-            drift = [mpq(0), mpq(1)]
-        lines = Lines(*drift, *spread) if drift and spread else None
-        motion = Motion(lines.on_floats() if lines else self.motion.given(world), lines)
-        return [(part, motion) for part in parts]
-
-
-class Finish(Node):
-    """The variables take their new values, of which one may depend on the `real`."""
-
-    def __init__(self, task: Task, real: str | None) -> None:
-        values = dict(zip(task.names, task.terms, strict=True))
-        self.real = real
-        self.exact = [(name, term) for name, term in values.items() if real not in term.names]
-        if real:
-            self.name = next(name for name, term in values.items() if real in term.names)
-            self.names, self.term = task.names, values[self.name]
-            self.line = line(self.term, real)
-
-    def run(self, row: Row, work: Work) -> None:
-        world = {name: value_of(term, row.world) for name, term in self.exact}
-        if not self.real:
-            work.finish(Row(world, {}, row.mass, row.order))
-            return
-        density = row.reals[self.real]
-        if self.term.op == "var":
-            images = [density]
-        elif not self.line:
-            images = warped(density, _ground(self.term, row.world), self.real, work.precision)
-        elif slope := _number(self.line[1], row.world):
-            images = [density.moved(slope, _number(self.line[0], row.world))]
-        else:
-            world[self.name] = value_of(self.line[0], row.world)
-            work.finish(Row({name: world[name] for name in self.names}, {}, row.weight, row.order))
-            return
-        for image in images:
-            work.finish(Row(world, {self.name: image.without_formula()}, row.mass, row.order))

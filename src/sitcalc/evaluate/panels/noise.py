@@ -18,7 +18,7 @@ from sitcalc.evaluate.panels.mesh import TOLERANCE, Precision, fit
 from sitcalc.terms import ONE, ZERO, Term, const, var
 from sitcalc.values import Value
 
-# An even spread over all reals is held this far out. If weight is left there, it is not vouched for.
+# An even spread over all reals is held this far out. Weight that is left there is in doubt.
 _FARTHEST = 4.0**20
 # The first edges of panels, in deviations from the mean.
 _STEPS = [4.5 * (2**power - 1) for power in range(1, 16)]

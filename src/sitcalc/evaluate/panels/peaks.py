@@ -17,7 +17,8 @@ _SHARP = 3.0
 _MOST_PEAKS = 64
 _ZOOM = np.linspace(0, 1, 17)
 _STEPS = np.concatenate([[1e-9], 2.0 ** np.arange(-6, 12), 8.0 ** np.arange(4, 11)])
-_ACROSS = np.linspace(1e-9, 1 - 1e-9, len(_STEPS))
+PROBES = len(_STEPS)
+_ACROSS = np.linspace(1e-9, 1 - 1e-9, PROBES)
 
 
 def probes(low: float, high: float, scale: float) -> Floats:
@@ -28,10 +29,10 @@ def probes(low: float, high: float, scale: float) -> Floats:
         return low + scale * _STEPS
     if math.isfinite(high):
         return high - scale * _STEPS[::-1]
-    return scale * np.sinh(np.linspace(-20, 20, len(_STEPS)))
+    return scale * np.sinh(np.linspace(-20, 20, PROBES))
 
 
-def sharp_peaks(exponents: Exponents, points: Floats, seen: Sequence[Floats]) -> list[Floats]:
+def sharp_peaks(exponents: Exponents, points: Floats, seen: Sequence[Floats]) -> list[float]:
     """For each peak that falls between `points`, some points that close in on it from both sides.
 
     `seen` are the exponents at `points`, which are in order.
@@ -46,11 +47,12 @@ def sharp_peaks(exponents: Exponents, points: Floats, seen: Sequence[Floats]) ->
         ]
         if len(tops) > _MOST_PEAKS:
             raise Unsuited("a weight has too many sharp peaks")
-        found += [_closing_in(exponents, which, points[top - 1], points[top + 1]) for top in tops]
+        for top in tops:
+            found += _closing_in(exponents, which, points[top - 1], points[top + 1])
     return found
 
 
-def _closing_in(exponents: Exponents, which: int, low: float, high: float) -> Floats:
+def _closing_in(exponents: Exponents, which: int, low: float, high: float) -> list[float]:
     lows, highs = [], []
     while True:
         lows.append(low)
@@ -61,5 +63,5 @@ def _closing_in(exponents: Exponents, which: int, low: float, high: float) -> Fl
         if not values[top] - values.min() > 8 * _SHARP or high - low < 1e-13 * max(
             -low, high, 1e-90
         ):
-            return np.array([*lows, points[top], *highs[::-1]])
+            return list(map(float, [*lows, points[top], *highs]))
         low, high = points[max(top - 1, 0)], points[min(top + 1, len(points) - 1)]

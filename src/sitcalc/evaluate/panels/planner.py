@@ -9,6 +9,7 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.distributions import Law
 from sitcalc.evaluate.families import equal, less
 from sitcalc.evaluate.panels import nodes
+from sitcalc.evaluate.panels.motions import Finish, Mixing
 from sitcalc.evaluate.panels.program import Program, Task, cut_to, sees
 from sitcalc.evaluate.panels.rows import Later, Node
 from sitcalc.evaluate.panels.switches import (
@@ -166,7 +167,7 @@ class Planner:
             return self._release(program)
         if len(program.reals) > 1:
             return self._unmix(program) or self._release(program)
-        return nodes.Finish(task, program.reals[0] if program.reals else None)
+        return Finish(task, program.reals[0] if program.reals else None)
 
     def _shifted(self, program: Program) -> Node | None:
         mix = next(mixes(program), None)
@@ -232,7 +233,7 @@ class Planner:
         drift, spread = straight
         source = next((name for name in program.reals_in(mix.term) if name != mix.noise), None)
         silent = self.later(program.map(lambda term: _without(mix, term)))
-        return nodes.Mixing(mix, source, drift, spread, self.later(mix.program), silent)
+        return Mixing(mix, source, drift, spread, self.later(mix.program), silent)
 
     def _defer(self, switch: Term, program: Program) -> Node:
         if switch.op not in CORNERS:

@@ -1,4 +1,4 @@
-"""A density on adjoining panels of one width, which most steps can handle in a few array operations.
+"""A density on adjoining panels of one width, which most steps handle in a few array operations.
 
 Nothing here adapts. Each result is checked, and what fails the check is done the general way.
 """
@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sitcalc.evaluate.arrays import Floats
-from sitcalc.evaluate.panels.density import Density, Hole, Support
+from sitcalc.evaluate.panels.density import Density, Hole, Support, weighed_holes
 from sitcalc.evaluate.panels.masses import NOTHING, Mass
 from sitcalc.evaluate.panels.mesh import (
     NODES,
@@ -200,7 +200,8 @@ class Sheet(Density):
         seen = exponents(points)
         logs = seen[0][first:last]
         shift = float(logs[logs.argmax()])
-        if not math.isfinite(shift) or sharp_peaks(exponents, points, seen):
+        peaks, stop = sharp_peaks(exponents, points, seen), start + count * self.width
+        if not math.isfinite(shift) or any(start < at < stop for at in peaks):
             return None
         table = self.table * np.exp(logs - shift).reshape(count, ORDER)
         total = missed = 0.0
@@ -212,14 +213,11 @@ class Sheet(Density):
         table[1] += table[0] * (missed / total + ROUNDING * (4 + abs(shift))) + _UNDERFLOW
         table /= total
         shift += math.log(total)
-        weighed = []
-        for low, high, lost in holes:
-            logs = seen[0][:first] if low < start else seen[0][last:]
-            top = float(logs[logs.argmax()])
-            if not top < math.inf:
-                return None
-            weighed.append(Hole(low, high, lost + max(top - shift, -1e9)))
-        return shift, Sheet(start, self.width, table, weighed, self.support)
+        sides = [seen[0][:first] if low < start else seen[0][last:] for low, _, _ in holes]
+        tops = [float(side[side.argmax()]) for side in sides]
+        holes = [Hole(low, high, lost - shift) for low, high, lost in holes]
+        holes = weighed_holes(holes, tops, exponents, peaks)
+        return shift, Sheet(start, self.width, table, holes, self.support)
 
 
 def stacked(parts: Sequence[tuple[Mass, object]], support: Support) -> tuple[Mass, Density] | None:

@@ -55,7 +55,7 @@ def is_smooth(term: Term, reals: Collection[str]) -> bool:
 
 
 def sides(switch: Term) -> tuple[Term, list[Term]]:
-    """For one of the `CORNERS`: a gap, and what the switch is where that is below, at and above 0."""
+    """For one of the `CORNERS`: a gap, and the switch where that is below, at and above 0."""
     op, (a, *rest) = switch.op, switch.args
     if op == "abs":
         return a, [-a, ZERO, a]
@@ -101,7 +101,7 @@ def is_flat(term: Term, reals: Collection[str]) -> Term:
 
 
 class Mix(NamedTuple):
-    """`term` is affine in the real `noise`. With `proviso`, `program` needs it alone of its reals."""
+    """`term` is affine in the real `noise`. With `proviso`, `program` needs only their mix."""
 
     term: Term
     noise: str
