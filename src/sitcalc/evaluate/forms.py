@@ -59,6 +59,16 @@ def is_affine(form: Linear) -> bool:
     return all(part is ONE or part.op == "var" for part in form)
 
 
+def quotient(term: Term, varying: Set[str]) -> tuple[Term, Term] | None:
+    """The dividend and the divisor of a term such as `1 - a / b`, taken as one fraction."""
+    form = linear(term, varying)
+    rest = form.pop(ONE, ZERO)
+    if len(form) != 1 or (part := next(iter(form))).op != "/":
+        return None
+    above, below = part.args
+    return combined(linear(form[part] * above + rest * below, varying)), below
+
+
 def solutions(term: Term, name: str, goal: Term = ZERO) -> list[tuple[Term, Term]] | None:
     """Each value of `name` at which `term` is `goal`, with the formula under which it is one.
 

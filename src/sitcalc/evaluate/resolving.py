@@ -7,9 +7,9 @@ from collections.abc import Sequence, Set
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.families import HALF, equal
-from sitcalc.evaluate.forms import ARITHMETIC, combined, is_affine, linear, varies
+from sitcalc.evaluate.forms import ARITHMETIC, combined, is_affine, linear, quotient, varies
 from sitcalc.terms import FALSE, FORMULAS, ONE, TRUE, ZERO, Term, apply, rebuild, value_of
-from sitcalc.values import holds, is_rational
+from sitcalc.values import Fault, holds, is_rational
 
 ORDERS = frozenset(["<", "=<", ">", ">="])
 STAIRS = frozenset(["floor", "ceiling", "round", "//", "mod"])
@@ -95,7 +95,7 @@ class Resolver(ABC):
 
     def _known(self, term: Term) -> Term:
         if varies(term, self.varying) and term.op not in FORMULAS:
-            holds(repr(term))
+            raise Fault("a real number is used as a formula, but is neither true nor false")
         return self.decide(term) if term.names else term
 
     def _applied(self, term: Term, args: list[Term]) -> Term:
@@ -126,7 +126,11 @@ class Resolver(ABC):
 
     def _is_below(self, a: Term, b: Term, order: str = "<") -> bool:
         gap = self._smooth("-", a, b)
-        if gap.op in ("*", "/") and len(gap.names & self.varying) > 1 and order == "<":
+        if fraction := quotient(gap, self.varying):
+            # Without its divisor, `h / fuel < 3` is a straight line.
+            above, below = fraction
+            return self._is_below(-above if self._is_below(below, ZERO) else above, ZERO, order)
+        if gap.op == "*" and len(gap.names & self.varying) > 1 and order == "<":
             factors = [
                 arg for arg in gap.args if varies(arg, self.varying) or arg.value is not None
             ]

@@ -31,8 +31,9 @@ class TooManyPieces(Unsuited):
 class Zeros:
     """Finds where `term` is 0 or jumps across it, as a function of the variable `name`.
 
-    Where there is no formula for the zeros, cells are searched. One is dropped only when bounds show that it holds no zero, and is searched only when they
-    show that the term is monotone there. A zero that is only touched may be given more than once.
+    Where there is no formula for the zeros, cells are searched. One is dropped only when bounds
+    show that it holds no zero, and Newton's method is used only where they show that the term is
+    monotone. A zero that is only touched may be given more than once.
     """
 
     def __init__(self, term: Term, name: str) -> None:

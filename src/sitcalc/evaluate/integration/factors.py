@@ -1,8 +1,9 @@
-"""One kind of term in the logarithm of a weight. Its numbers are columns, with a row for each use."""
+"""A kind of term in the logarithm of a weight. Its numbers are columns, with a row each use."""
 
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
@@ -47,7 +48,7 @@ def factor(term: Term) -> Factor:
 
 
 class Factor:
-    """`term` mentions draws and columns. It may have corners and jumps, but no rounding of a draw."""
+    """`term` mentions draws and columns. It may have corners and jumps, but rounds no draw."""
 
     def __init__(self, term: Term) -> None:
         self.term, self.draws = term, term.names & VARYING
@@ -83,18 +84,21 @@ class Factor:
     @remembered
     def zeros(self) -> list[tuple[str, Zeros]]:
         """For each switch that has one draw only."""
-        alone = ((s, *(s.names & VARYING)) for s in self.switches)
-        return [(row[1], Zeros(*row)) for row in alone if len(row) == 2]
+        alone = [switch for switch in self.switches if len(switch.names & VARYING) == 1]
+        return [(draw, Zeros(s, draw)) for s in alone for draw in s.names & VARYING]
 
     @remembered
-    def features(self) -> IntervalFunction | None:
+    def features(self) -> list[Term]:
         """Terms that vary widely wherever a peak may hide from samples of the whole.
 
         A narrow part of a mixture shows in no sample that lies beside it, but its exponent does.
         """
         found = dict.fromkeys(f for node in self._nodes for f in self._features(node))
-        moving = [feature for feature in found if varies(feature, VARYING)]
-        return IntervalFunction(moving) if moving else None
+        return [feature for feature in found if varies(feature, VARYING)]
+
+    @remembered
+    def feature_bounds(self) -> IntervalFunction:
+        return IntervalFunction(self.features)
 
     def condensed(self, table: Floats) -> tuple[Factor, Floats]:
         """A factor and fewer rows with the same sum, if there are such."""
@@ -122,12 +126,15 @@ class Factor:
         if node.op == "logaddexp":
             pairs = itertools.combinations(map(self._forms, node.args), 2)
             gaps = [a - b for pair in pairs for a, b in itertools.product(*pair)]
-            return [_clipped(gap) for gap in gaps if NOTHING not in gap.args]
+            return [
+                _clipped(gap) for gap in gaps if NOTHING not in gap.args and not _is_low_power(gap)
+            ]
         if node.op not in ("exp", "expm1", "ndtr", "log_ndtr", "/"):
             return []
         forms = self._forms(node.args[-1])
         if node.op == "/":
-            return [3 * apply("log", apply("abs", form)) for form in forms]
+            curved = [form for form in forms if not is_affine(linear(form, VARYING))]
+            return [3 * apply("log", apply("abs", form)) for form in curved]
         return [_clipped(form * 2 if "ndtr" in node.op else form) for form in forms]
 
     def _forms(self, term: Term) -> list[Term]:
@@ -195,6 +202,15 @@ def _gaps(node: Term) -> list[Term]:
     if node.op in ORDERS or node.op in ("min", "max"):
         return [a - b for a, b in itertools.combinations(node.args, 2) if NOTHING not in (a, b)]
     return list(node.args) if node.op in ("abs", "sign") else []
+
+
+def _is_low_power(log: Term) -> bool:
+    """Whether it is the log of something like `x**2 / y`, which is sharp only at its cusps."""
+    form = linear(log, VARYING)
+    form.pop(ONE, None)
+    degrees = [abs(scale.label) if scale.op == "const" else math.inf for scale in form.values()]
+    is_log = (part.op == "log" and is_affine(linear(part.args[0], VARYING)) for part in form)
+    return sum(degrees) <= 8 and all(is_log)
 
 
 def _clipped(term: Term) -> Term:

@@ -11,9 +11,10 @@ import numpy as np
 
 from sitcalc.evaluate.arrays import Floats, Integers
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.integration.factors import Factor, columns
+from sitcalc.evaluate.integration.factors import Factor, column, columns, parabola
 from sitcalc.evaluate.integration.regions import by_name
 from sitcalc.evaluate.integration.weights import Weight
+from sitcalc.evaluate.intervals import Interval
 from sitcalc.limits import check_deadline
 
 # Arrays of about this size stay in the processor's cache.
@@ -22,6 +23,8 @@ _LARGEST_ARRAY = 2**22
 # A peak shows in samples of a cell over which a feature, or a part of a sum, varies no more.
 _VISIBLE_FEATURE, _VISIBLE_PART = 20.0, 30.0
 _NEGLIGIBLE_PART = 36.0
+# A factor that has no bound, at a pole or because a float overflows, is taken to have this one.
+_POLE = 1500.0
 
 
 class Effort:
@@ -70,8 +73,11 @@ class Integrand:
             kind: np.repeat([place for place, _ in own], [len(table) for _, table in own])
             for kind, own in found.items()
         }
+        self.is_sum = bool(self._levels)
         self.has_cusps = any(kind.cusps for kind in self.tables)
-        self.cost = 3 * len(nodes) + sum(kind.cost * len(t) for kind, t in self.tables.items())
+        self.cost = 60 * (len(nodes) - 1) + sum(
+            kind.cost * len(t) for kind, t in self.tables.items()
+        )
 
     def values(self, variables: Mapping[str, Any], shape: tuple[int, ...]) -> Floats:
         """Each variable is a scalar, or an array of this shape or with 1 for its last length."""
@@ -85,30 +91,42 @@ class Integrand:
         return result
 
     def bounds(self, low: Floats, high: Floats) -> tuple[Floats, Floats, Any]:
-        """For each cell: a lower bound, an upper one, and whether a peak may hide in it."""
+        """For each cell: a lower bound, an upper one, and along which axes a peak may hide."""
         found = [self._bounds(low[:, some], high[:, some]) for some in self._slices(low.shape[1:])]
-        least, most, is_rough = map(np.concatenate, zip(*found, strict=True))
-        return np.fmax(least, -math.inf), np.fmin(most, math.inf), is_rough
+        least, most, is_rough = (np.hstack(parts) for parts in zip(*found, strict=True))
+        return least, most, is_rough
 
     def _bounds(self, low: Floats, high: Floats) -> tuple[Floats, Floats, Any]:
         cells, shape = by_name(self.draws, low, high), low.shape[1:]
         least, most = self._start(shape), self._start(shape)
-        swing, is_rough = np.zeros(least.shape), np.zeros(shape, bool)
+        swing, is_rough = np.zeros(least.shape), np.zeros(low.shape, bool)
+        has_pole = np.zeros(shape, bool)
         for kind, table, owners in self._batches(shape):
             variables = cells | {name: (c, c) for name, c in columns(table).items()}
             bottom, top = kind.bounds(variables)[0]
+            if (is_pole := np.atleast_2d(top == math.inf)).any():
+                has_pole |= is_pole.any(axis=0)
+                bottom, top = np.where(is_pole, -math.inf, bottom), np.where(is_pole, 0, top)
             _add(least, owners, bottom)
             _add(most, owners, top)
             if self._levels:
-                _add(swing, owners, _finite(top - bottom))
-            for bottom, top in kind.features(variables) if kind.features else ():
-                is_rough |= np.atleast_2d(_finite(top - bottom) > _VISIBLE_FEATURE).any(axis=0)
+                _add(swing, owners, _finite(_swing(kind, variables, top - bottom)))
+            ranges = kind.feature_bounds(variables)
+            for feature, (bottom, top) in zip(kind.features, ranges, strict=True):
+                hides = np.atleast_2d(_finite(top - bottom) > _VISIBLE_FEATURE).any(axis=0)
+                is_rough[[draw in feature.names for draw in self.draws]] |= hides
         least, most = self._combined(least), self._combined(most)
+        is_rough |= self._widest(swing, least, most) > _VISIBLE_PART
+        return least[-1], most[-1] + _POLE * has_pole, is_rough
+
+    def _widest(self, swing: Floats, least: Floats, most: Floats) -> Floats:
+        """The most that any product within the sums varies, of those that have a say."""
         for sums, parts, starts in self._levels:
-            rivals = np.repeat(np.maximum.reduceat(least[parts], starts), _counts(starts, parts), 0)
+            counts = np.diff(starts, append=len(parts))
+            rivals = np.repeat(np.maximum.reduceat(least[parts], starts), counts, axis=0)
             swings = np.where(most[parts] > rivals - _NEGLIGIBLE_PART, swing[parts], 0)
             swing[sums] += np.maximum.reduceat(swings, starts)
-        return least[-1], most[-1], is_rough | (swing[-1] > _VISIBLE_PART)
+        return swing[-1]
 
     def _slices(self, shape: tuple[int, ...]) -> Iterator[slice]:
         size = min(_BATCH, _LARGEST_ARRAY // len(self._logs))
@@ -144,13 +162,18 @@ def _add(logs: Floats, owners: Integers, values: Any) -> None:
         logs[different] += values if len(starts) == len(owners) else np.add.reduceat(values, starts)
 
 
+def _swing(kind: Factor, variables: Mapping[str, Interval], whole: Any) -> Any:
+    """Only a bend can hide a peak, and that of a parabola is known."""
+    draw = min(kind.draws)
+    if kind is not parabola(draw):
+        return whole
+    low, high = variables[draw]
+    return abs(variables[column(2).label][0]) * (high - low) ** 2 / 8
+
+
 def _finite(swing: Any) -> Any:
     """Where a factor has no bound it is singular or 0, and a break is there anyway."""
     return np.where(swing < math.inf, swing, 0)
-
-
-def _counts(starts: Integers, parts: Integers) -> Integers:
-    return np.diff(starts, append=len(parts))
 
 
 def _levels(nodes: list[Weight]) -> list[_Level]:

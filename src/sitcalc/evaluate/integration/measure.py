@@ -57,7 +57,7 @@ class Measure:
         self._tables = weight.tables()
         self._integrands: dict[frozenset[str], Integrand] = {}
         self._meshes: dict[frozenset[str], Mesh] = {}
-        self._masses: Memo[object, Mass] = Memo(256)
+        self._masses: Memo[Region, Mass] = Memo(256)
 
     def groups(self, region: Region) -> list[frozenset[str]]:
         if self.weight.parts or len(region.spans) < 2:
@@ -72,11 +72,10 @@ class Measure:
 
     def mass_of(self, group: Region, effort: Effort) -> Mass:
         """Over the draws of one group alone."""
-        key = (*group.spans.items(), group.constraints)
-        if known := self._masses.get(key):
+        if known := self._masses.get(group):
             return known
         mass = self._closed_form(group) or self._from_whole(group, effort)
-        return self._masses.keep(key, mass or self.mesh(group, effort).mass)
+        return self._masses.keep(group, mass or self.mesh(group, effort).mass)
 
     def integrand(self, draws: frozenset[str]) -> Integrand:
         if draws not in self._integrands:
@@ -94,6 +93,7 @@ class Measure:
             raise Unsuited("a range is too large")
         integrand = self.integrand(draws)
         effort.require(integrand.cost * 100.0 ** len(draws))
+        effort.spend(integrand.cost * 500)
         cells, rest = survey(integrand, group, effort)
         low, high = boxes(cells) if len(cells.tile) else (cells.low.T, cells.high.T)
         nest = Nest(integrand, _switches(integrand, group, low, high), group.margins, effort)

@@ -41,7 +41,7 @@ _ROWS_AT_ONCE = 4000
 _OVERHEAD = 30
 # The variable for the log of the weight that the outer rules give to a row.
 _STAKE = "stake"
-_MARGIN = math.log(10)
+_MARGIN = math.log(20)
 
 
 class _Level(NamedTuple):
@@ -79,7 +79,7 @@ class Nest:
         rows, low, high = _segments(level, variables)
         lost = [_residue(variables, level.draw, rows, *end) for end in enumerate([low, high])]
         width = np.maximum(high - low + lost[1] - lost[0], 0)
-        first = panels_over(rows, low, high, width, has_cusps)
+        first = panels_over(rows, low, high, width, has_cusps, depth)
         function, count = self._function(variables, depth), len(variables[face(level.draw, "low")])
         allowed = partial(self._allowed, depth, variables.get(_STAKE, np.zeros(count)))
         panels, sums = refined(function, first, allowed, has_cusps)
@@ -96,17 +96,15 @@ class Nest:
         if depth == 0:
             return np.logaddexp.reduce(sums.value) + math.log(self._effort.aim)
         totals = log_sums(panels.rows, sums.value, len(stakes))
-        self._greatest[depth] = max(
-            self._greatest[depth],
-            np.nan_to_num(totals + stakes, nan=-math.inf, posinf=-math.inf).max(),
-        )
+        settled = (sums.value + stakes[panels.rows])[sums.doubt < sums.value - _MARGIN]
+        self._greatest[depth] = settled[settled < math.inf].max(initial=self._greatest[depth])
         scales = np.maximum(totals, self._greatest[depth] - stakes - _MARGIN)
         return scales[panels.rows] + math.log(self._effort.aim)
 
     def _function(self, variables: Variables, depth: int) -> Function:
         draw, is_innermost = self._levels[depth].draw, depth == len(self._levels) - 1
 
-        def values(panels: Panels, offsets: Floats, rates: Floats) -> tuple[Floats, Any]:
+        def values(panels: Panels, offsets: Floats, stakes: Floats) -> tuple[Floats, Any]:
             anchors = panels.anchor[:, None]
             own = {name: column[panels.rows, None] for name, column in variables.items()}
             own |= {draw: anchors + offsets, anchor(draw): anchors, offset(draw): offsets}
@@ -115,9 +113,13 @@ class Nest:
             if is_innermost:
                 self._effort.spend((self._integrand.cost + _OVERHEAD) * offsets.size + 1e6)
                 return self._integrand.values(own, offsets.shape), None
-            own[_STAKE] = own.get(_STAKE, 0) + rates
+            own[_STAKE] = own.get(_STAKE, 0) + stakes
             flat = {name: np.broadcast_to(x, offsets.shape).ravel() for name, x in own.items()}
             found = np.concatenate(list(self._inner(flat, offsets.size, depth + 1)), axis=1)
+            if (is_infinite := found[0] == math.inf).any():
+                sizes = abs(np.log10(abs(flat[draw][is_infinite])))
+                if sizes.min() > 6:
+                    raise Unsuited("it is unclear whether the total weight is finite")
             return found[0].reshape(offsets.shape), found[1].reshape(offsets.shape)
 
         return values

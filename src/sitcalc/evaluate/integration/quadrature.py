@@ -16,7 +16,8 @@ from sitcalc.limits import check_deadline
 EPSILON = float(np.finfo(float).eps)
 
 # Nearer than this to an end, and beyond this towards infinity, the integrand is taken for a power.
-_NEAREST, _FARTHEST = 1e-280, 1e36
+# An inner integral must reach far past the outer values, which may set its scale.
+_NEAREST, _FARTHEST = 1e-280, (1e36, 1e57, 1e79)
 _MOST_ROUNDS, _MOST_PANELS = 70, 20_000
 # Where the logarithm jumps by more between two nodes, a peak may stand between them.
 _STEEP = 12.0
@@ -39,6 +40,7 @@ NODES, WEIGHTS, _EXCESS = _kronrod(15)
 
 # The nodes, and a point close to each end; and the matrix that extrapolates from those to these.
 _SHARES = np.append(NODES, [1e-8, 1 - 1e-8])
+_LOG_WEIGHTS = np.log(np.append(WEIGHTS, [NODES[0]] * 2))
 _BASIS = legendre.legvander(2 * _SHARES - 1, len(NODES) - 1).T
 _TO_ENDS = np.linalg.solve(_BASIS[:, :-2], _BASIS[:, -2:])
 
@@ -84,7 +86,8 @@ class Sums(NamedTuple):
         return np.logaddexp(self.doubt, self.noise)
 
 
-# At the `points` of panels: the logarithms of the integrand and, if it has one, of its error.
+# From panels, offsets within them and the logs of their weights in the rule: the logs of the
+# integrand and, if it is an integral itself, of its error.
 Function = Callable[[Panels, Floats, Floats], tuple[Floats, Floats | None]]
 
 
@@ -97,7 +100,7 @@ def joined(*records: Any) -> Any:
 
 
 def panels_over(
-    rows: Integers, low: Floats, high: Floats, width: Floats, has_cusps: bool
+    rows: Integers, low: Floats, high: Floats, width: Floats, has_cusps: bool, depth: int
 ) -> Panels:
     """First panels for segments that may be unbounded. `width` may be finer than `high - low`."""
     parts = []
@@ -105,7 +108,7 @@ def panels_over(
     if (is_vast := width > 1000 * (1 + abs(nearest))).any():
         reach = np.where(is_vast, 2 * (1 + abs(nearest)), math.inf)
         for sign, end in ((-1.0, -low), (1.0, high)):
-            far = np.minimum(end, _FARTHEST)
+            far = np.minimum(end, _FARTHEST[depth])
             parts.append(
                 taken(Panels(rows, 0 * nearest, sign + 0 * nearest, reach, far), end > reach)
             )
@@ -158,7 +161,7 @@ def _divided(panels: Panels, has_cusps: bool, depth: int) -> Panels:
 
 def _summed(function: Function, panels: Panels, has_cusps: bool) -> Sums:
     offsets, rates = panels.points(_SHARES, has_cusps)
-    logs, errors = function(panels, offsets, rates)
+    logs, errors = function(panels, offsets, rates + _LOG_WEIGHTS)
     heights = logs[:, :-2] + rates[:, :-2]
     top = heights.max(axis=1)
     if not (top < math.inf).all() and (errors is None or np.isnan(top).any()):
@@ -169,7 +172,7 @@ def _summed(function: Function, panels: Panels, has_cusps: bool) -> Sums:
     doubt = np.maximum(shift + np.log(abs(scaled @ _EXCESS)), _between_nodes(heights))
     noise = shift + np.log(_rounding(panels, scaled, shift, has_cusps))
     if errors is not None:
-        carried = (errors + rates)[:, :-2] + np.log(WEIGHTS)
+        carried = (errors + rates + _LOG_WEIGHTS)[:, :-2]
         noise = np.logaddexp(noise, np.logaddexp.reduce(carried, axis=1))
         seen = (logs + rates)[:, -2:]
         doubt = np.fmax(doubt, _past_nodes(scaled, top, seen, (panels.near == 0) & has_cusps))
@@ -209,7 +212,7 @@ def _with_tails(panels: Panels, logs: Floats, offsets: Floats, sums: Sums) -> Su
     """Add what lies past the last panels. It is infinite where the power has no integral."""
     for is_last, nodes, edge in (
         (panels.near == _NEAREST, [0, 7, 14], _NEAREST),
-        (panels.far == _FARTHEST, [-1, -8, -15], _FARTHEST),
+        *((panels.far == edge, [-1, -8, -15], edge) for edge in _FARTHEST),
     ):
         if not is_last.any():
             continue

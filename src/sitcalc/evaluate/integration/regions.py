@@ -7,12 +7,12 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from gmpy2 import mpq
 
-from sitcalc.evaluate.arrays import Floats
+from sitcalc.evaluate.arrays import Floats, Integers
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.breaks import End, affine, inside, rational, split
 from sitcalc.evaluate.families import less
@@ -64,6 +64,9 @@ class Region:
     constraints: tuple[Term, ...] = ()
     is_sure: bool = True
 
+    def __hash__(self) -> int:
+        return hash((*self.spans.values(), self.constraints))
+
     @property
     def margins(self) -> list[Term]:
         """For each constraint a term that is positive where it holds."""
@@ -72,7 +75,7 @@ class Region:
     def box(self) -> tuple[Floats, Floats]:
         """The least and the greatest values: a row for each draw, and one column."""
         ends = [[to_float(span.low), to_float(span.high)] for span in self.spans.values()]
-        return np.array(ends)[:, :1], np.array(ends)[:, 1:]
+        return np.reshape(ends, (-1, 2))[:, :1], np.reshape(ends, (-1, 2))[:, 1:]
 
     def bounds(self, term: Term) -> tuple[float, float]:
         low, high = IntervalFunction([term])(by_name(self.spans, *self.box()))[0]
@@ -194,7 +197,7 @@ class Region:
         margins = IntervalFunction(self.margins)
         low, high = (np.clip(end, -FARTHEST, FARTHEST) for end in self.box())
         for _ in range(60):
-            low, high = subdivided(low, high, 3)
+            low, high, _ = subdivided(low, high, 3)
             middle, reach = (low + high) / 2, (high - low) * 1e-4
             if within(margins(by_name(self.spans, middle - reach, middle + reach)))[0].any():
                 return True
@@ -234,7 +237,7 @@ def by_name(
     return dict(zip(draws, zip(low, high, strict=True), strict=True))
 
 
-def within(margins: list[Interval]) -> tuple[Floats, Floats]:
+def within(margins: list[Interval]) -> tuple[Any, Any]:
     """From bounds on margins: which cells surely lie in the region, and which may meet it."""
     surely, possibly = np.True_, np.True_
     for low, high in margins:
@@ -242,13 +245,19 @@ def within(margins: list[Interval]) -> tuple[Floats, Floats]:
     return surely, possibly
 
 
-def subdivided(low: Floats, high: Floats, parts: int) -> tuple[Floats, Floats]:
-    """Cells, one a column, each cut in `parts` along every axis. Those of one cell stay together."""
-    for axis in range(len(low)):
-        ends = subdivide(low[axis], high[axis], parts)
-        low, high = np.repeat(low, parts, axis=1), np.repeat(high, parts, axis=1)
-        low[axis], high[axis] = ends
-    return low, high
+def subdivided(
+    low: Floats, high: Floats, parts: int, axes: Any = True
+) -> tuple[Floats, Floats, Integers]:
+    """Cells, one a column, each cut in `parts` along its `axes`; and where each one came from."""
+    parents = np.arange(low.shape[1])
+    for axis, wanted in enumerate(np.broadcast_to(axes, low.shape)):
+        is_cut = wanted[parents]
+        ends = subdivide(low[axis, is_cut], high[axis, is_cut], parts)
+        counts = np.where(is_cut, parts, 1)
+        low, high = low.repeat(counts, axis=1), high.repeat(counts, axis=1)
+        parents, is_cut = parents.repeat(counts), is_cut.repeat(counts)
+        low[axis, is_cut], high[axis, is_cut] = ends
+    return low, high, parents
 
 
 def _gives(test: Term, outcome: Term, draw: str, point: End) -> bool:

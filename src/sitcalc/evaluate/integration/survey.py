@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,38 +54,52 @@ def survey(
     margins, count = IntervalFunction(region.margins), len(integrand.draws)
     low, high = (np.clip(end, -FARTHEST, FARTHEST) for end in region.box())
     high = np.maximum(high, np.nextafter(low, math.inf))
-    tile, tiles = np.array([-1]), 0
-    kept: list[Cells] = []
-    assured = rest = -math.inf
+    tile, tiles, assured = np.array([-1]), 0, -math.inf
+    closed: list[Cells] = []
     for depth in range(_MOST_ROUNDS):
         effort.spend(4 * integrand.cost * len(tile))
         least, most, is_rough = integrand.bounds(low, high)
         surely, possibly = within(margins(by_name(integrand.draws, low, high)))
-        tile = np.where((tile < 0) & ~is_rough, tiles + np.arange(len(tile)), tile)
+        tile = np.where((tile < 0) & ~is_rough.any(axis=0), tiles + np.arange(len(tile)), tile)
         tiles += len(tile)
         cells = Cells(low.T, high.T, tile, np.where(possibly, most, -math.inf))
         assured = max(assured, np.where(surely, least + cells.log_volume, -math.inf).max())
         matters = cells.log_mass > assured - negligible
-        rest = np.logaddexp.reduce(
-            np.nan_to_num(cells.log_mass[~matters], nan=-math.inf), initial=rest
-        )
-        is_vast = (high - low > 1000 * (1 + abs(np.clip(0, low, high)))).any(axis=0)
-        is_uneven = matters & (most - least > _EVEN) & (is_vast | np.isfinite(most - least))
+        is_uneven = matters & _is_uneven(low, high, most - least, integrand.is_sum)
         is_uneven &= is_uneven.sum() <= _WORTHWHILE[count] and depth < _EVENING_ROUNDS
-        is_divisible = (high - low > 1e-14 * abs(high)).all(axis=0)
-        is_open = is_divisible & matters & (is_uneven | (tile < 0))
-        kept.append(taken(cells, matters & ~is_open))
+        is_rough = _roughest(integrand, low, high, is_rough & matters & (tile < 0))
+        axes = (is_uneven | is_rough) & (high - low > 1e-14 * abs(high))
+        is_open = axes.any(axis=0)
+        closed.append(taken(cells, ~is_open))
         if not is_open.any():
-            cells = joined(*kept)
+            cells = joined(*closed)
             matters = cells.log_mass > assured - negligible
-            return taken(cells, matters), np.logaddexp.reduce(
-                cells.log_mass[~matters], initial=rest
-            )
-        low, high = subdivided(low[:, is_open], high[:, is_open], _PARTS[count])
-        tile = np.repeat(tile[is_open], _PARTS[count] ** count)
+            return taken(cells, matters), np.logaddexp.reduce(cells.log_mass[~matters])
+        low, high, parents = subdivided(
+            low[:, is_open], high[:, is_open], _PARTS[count], axes[:, is_open]
+        )
+        tile = tile[is_open][parents]
         if len(tile) > _MOST_CELLS:
             break
     raise Unsuited("the weight has too many narrow peaks or ridges")
+
+
+def _roughest(integrand: Integrand, low: Floats, high: Floats, is_rough: Any) -> Any:
+    """Where one axis is rough by itself, a ridge may run along the others: leave those whole."""
+    if len(low) == 1 or not is_rough.any():
+        return is_rough
+    middle, is_alone = (low + high) / 2, is_rough.copy()
+    for axis, own in enumerate(np.eye(len(low), dtype=bool)[:, :, None]):
+        lines = np.where(own, low, middle), np.where(own, high, middle)
+        is_alone[axis] &= integrand.bounds(*lines)[2][axis]
+    return np.where(is_alone.any(axis=0), is_alone, is_rough)
+
+
+def _is_uneven(low: Floats, high: Floats, swing: Floats, is_sum: bool) -> Any:
+    """Only large cells count around a cusp, where the swing stays infinite, and in a long sum,
+    whose bounds are loose and dear."""
+    is_large = (high - low > 1 + abs(np.clip(0, low, high))).any(axis=0)
+    return (swing > _EVEN) & (is_large | (np.isfinite(swing) & (not is_sum)))
 
 
 def boxes(cells: Cells) -> tuple[Floats, Floats]:

@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import wraps
-from typing import Any, ClassVar, NamedTuple, ParamSpec, TypeVar
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sitcalc.evaluate.arrays import ArrayFunction, Floats, on_arrays
+from sitcalc.evaluate.arrays import ArrayFunction, Floats
 from sitcalc.evaluate.block import (
     Block,
     Estimate,
@@ -21,26 +20,21 @@ from sitcalc.evaluate.block import (
     Unsuited,
     diverges,
 )
-from sitcalc.evaluate.calculus import derivative
 from sitcalc.evaluate.families import less
 from sitcalc.evaluate.integration.bells import Mass, total
-from sitcalc.evaluate.integration.factors import at_points, factor
 from sitcalc.evaluate.integration.integrand import Effort
-from sitcalc.evaluate.integration.measure import Measure
-from sitcalc.evaluate.integration.quadrature import EPSILON, log_sums
-from sitcalc.evaluate.integration.regions import Region
-from sitcalc.evaluate.logarithms import logarithm
+from sitcalc.evaluate.integration.quadrature import EPSILON
 from sitcalc.evaluate.operations import Draw
-from sitcalc.evaluate.piecewise.pinning import pinned
+from sitcalc.evaluate.piecewise.pieces import Piece, mass_of, whole_pieces
 from sitcalc.evaluate.piecewise.programs import program
 from sitcalc.evaluate.piecewise.sampling import draws_from
 from sitcalc.evaluate.piecewise.walk import Limits, State, start, trimmed, walk
 from sitcalc.evaluate.piecewise.worlds import World
-from sitcalc.evaluate.roots import TooManyPieces, Zeros
+from sitcalc.evaluate.roots import TooManyPieces
 from sitcalc.evaluate.steps import Run, Step
 from sitcalc.memo import remembered
-from sitcalc.terms import ONE, TRUE, ZERO, Term, apply, const, substitute, value_of, var
-from sitcalc.values import Value, to_float
+from sitcalc.terms import FALSE, ONE, TRUE, ZERO, Term, apply, substitute, value_of
+from sitcalc.values import Value
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -48,20 +42,12 @@ Result = TypeVar("Result")
 # With a larger relative error than this an integral is not vouched for.
 _WORST_ERROR = 1e-3
 _NEGLIGIBLE_FRINGE = math.log(1e-15)
+_UNDERFLOW = 690.0
 
 
 def _quietly(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Infinite logarithms are meant, and what is not a number is looked for where it matters."""
-    return wraps(method)(np.errstate(all="ignore")(method))
-
-
-class _Held(NamedTuple):
-    world: World
-    values: dict[str, Term]
-    measure: Measure
-
-
-_Piece = tuple[_Held, Region, list[Term]]
+    return np.errstate(all="ignore")(method)
 
 
 class Piecewise(Block):
@@ -102,74 +88,66 @@ class Piecewise(Block):
     @_quietly
     def probability(self, formula: Term, given: Term = TRUE) -> Estimate:
         verdict = apply("if", given, apply("if", formula, ONE, -ONE), ZERO)
-        pieces = [piece for piece in self._pieces([verdict]) if piece[2] != [ZERO]]
-        if not any(region.is_sure for _, region, _ in pieces):
-            raise self._nothing_left(pieces, ImpossibleCondition())
-        if len({terms[0] for _, _, terms in pieces}) == 1 and not self._state.is_cut_off:
-            return Estimate(float(pieces[0][2] == [ONE]), 0.0, "quadrature")
+        pieces = [piece for piece in self._pieces([verdict]) if piece.terms != [ZERO]]
+        if not any(piece.region.is_sure for piece in pieces):
+            if pieces or self._state.is_cut_off:
+                raise Unsuited("it is unclear whether a condition can hold")
+            raise ImpossibleCondition
+        sides = [[piece for piece in pieces if piece.terms == [side]] for side in (ONE, -ONE)]
+        if not all(sides) and not any(piece.world.is_fringe for piece in pieces):
+            return Estimate(float(bool(sides[0])), 0.0, "quadrature")
         effort = self._effort()
-        masses = [(h.world, _mass(h, region, effort), terms) for h, region, terms in pieces]
-        yes, no = (total([m for _, m, terms in masses if terms == [t]]) for t in (ONE, -ONE))
-        whole = self._vouched([(world, mass) for world, mass, _ in masses])
+        yes, no = (mass_of(side, effort) for side in sides)
+        whole = _vouched(total([yes, no]))
+        _check_fringe(pieces, max(yes.log, whole.log - _UNDERFLOW), effort)
         value, other = math.exp(yes.log - whole.log), math.exp(no.log - whole.log)
-        slack = 2 * self._rounding * (len(self._held) > 1) + 2 * EPSILON * abs(whole.log)
+        slack = 2 * self._rounding * (len(self._whole) > 1) + 2 * EPSILON * abs(whole.log)
         error = value * other * (yes.error + no.error + slack)
         error += 2 * EPSILON * value * (1 + abs(yes.log - whole.log)) if value else 0.0
         return Estimate(value, error, "quadrature")
 
     @_quietly
     def expectation(self, term: Term) -> float:
-        effort, mean = self._effort(), 0.0
-        for held, region, (smooth, is_negative) in self._pieces([term, less(term, ZERO)]):
-            if smooth is ZERO:
-                continue
-            if smooth.names:
-                weight = held.world.weight.copy()
-                weight.recent.append((factor(logarithm(smooth)), ()))
-                mass, size = (
-                    _mass(held._replace(measure=Measure(weight, region)), region, effort),
-                    1.0,
-                )
-            else:
-                mass, size = _mass(held, region, effort), abs(to_float(value_of(smooth, {})))
-            share = float(np.exp(mass.log - self._total.log))
-            if share * mass.error > _WORST_ERROR * max(share, 1e-6):
-                raise Unsuited("a mean cannot be vouched for")
-            mean += -size * share if is_negative is TRUE else size * share
-        return mean
+        effort, pieces = self._effort(), self._pieces([term, less(term, ZERO)])
+        sized = [p.times(p.terms[0]) for p in pieces if p.terms[0] is not ZERO]
+        sides = [mass_of([p for p in sized if p.terms[1] is s], effort) for s in (FALSE, TRUE)]
+        if not (size := total(sides)).error < _WORST_ERROR:
+            raise Unsuited("a mean cannot be vouched for")
+        _check_fringe(sized, size.log, effort)
+        above, below = np.exp([side.log - self._total.log for side in sides])
+        return float(above - below)
 
     @_quietly
     def atoms(self, terms: Sequence[Term]) -> dict[tuple[Value, ...], float]:
-        effort = self._effort()
-        found: dict[tuple[Value, ...], float] = defaultdict(float)
-        for held, region, smooth in self._pieces(terms):
-            if not any(term.names for term in smooth):
-                share = math.exp(_mass(held, region, effort).log - self._total.log)
-                found[tuple(value_of(term, {}) for term in smooth)] += share
-        return dict(found)
+        effort, found = self._effort(), defaultdict(list)
+        for piece in self._pieces(terms):
+            if not any(term.names for term in piece.terms):
+                found[tuple(value_of(term, {}) for term in piece.terms)].append(piece)
+        return {
+            values: math.exp(mass_of(pieces, effort).log - self._total.log)
+            for values, pieces in found.items()
+        }
 
     @_quietly
     def density(self, term: Term, points: Floats) -> Floats:
-        logs = [np.full(len(points), -math.inf)]
-        for held, region, (smooth,) in self._pieces([term]):
-            if smooth.names:
-                logs.append(self._log_density(held, region, smooth, points))
-        return np.exp(np.logaddexp.reduce(logs) - self._total.log)
+        varying = [piece for piece in self._pieces([term]) if piece.terms[0].names]
+        logs = [piece.log_density(points, self._effort) for piece in varying]
+        return np.exp(
+            np.logaddexp.reduce([np.full(len(points), -math.inf), *logs]) - self._total.log
+        )
 
     @_quietly
     def sample(
         self, terms: Sequence[Term], count: int, random: np.random.Generator
     ) -> list[NDArray[Any]]:
         effort = self._effort()
-        shares = np.exp(
-            [_mass(h, h.world.region, effort).log - self._total.log for h in self._held]
-        )
+        shares = np.exp([piece.mass(effort).log - self._total.log for piece in self._whole])
         counts = random.multinomial(count, shares / shares.sum()).tolist()
-        batches = []
-        for held, size in zip(self._held, counts, strict=True):
+        batches: list[list[NDArray[Any]]] = []
+        for piece, size in zip(self._whole, counts, strict=True):
             if size or not (count or batches):
-                draws = draws_from(held.measure, size, random, effort)
-                columns = ArrayFunction([substitute(term, held.values) for term in terms])(draws)
+                function = ArrayFunction([substitute(term, piece.values) for term in terms])
+                columns = function(draws_from(piece.measure, size, random, effort))
                 batches.append([np.broadcast_to(column, size) for column in columns])
         order = random.permutation(count)
         return [_one_array(parts)[order] for parts in zip(*batches, strict=True)]
@@ -189,17 +167,17 @@ class Piecewise(Block):
         return [world for world in self._state.worlds if world.densities == fewest]
 
     @remembered
-    def _held(self) -> list[_Held]:
-        return _held(self._leading)
+    def _whole(self) -> list[Piece]:
+        return whole_pieces(self._leading)
 
     @remembered
-    def _masses(self) -> list[tuple[World, Mass]]:
-        effort = self._effort()
-        return [(held.world, _mass(held, held.world.region, effort)) for held in self._held]
+    def _mass(self) -> Mass:
+        return mass_of(self._whole, self._effort())
 
     @remembered
     def _total(self) -> Mass:
-        return self._vouched(self._masses)
+        _check_fringe(self._whole, self._mass.log, self._effort())
+        return _vouched(self._mass)
 
     @property
     def _rounding(self) -> float:
@@ -212,69 +190,26 @@ class Piecewise(Block):
             raise Unsuited("a weight is too large or too small for floats")
         if not any(world.region.is_sure for world in self._leading):
             raise Unsuited("it is unclear whether any world is left")
-        if self._state.is_cut_off and len(self._leading) < len(self._state.worlds):
-            self._vouched(self._masses)
-        return math.inf in logs or (may_diverge and any(m.log == math.inf for _, m in self._masses))
+        return math.inf in logs or (may_diverge and self._mass.log == math.inf)
 
-    def _vouched(self, masses: list[tuple[World, Mass]]) -> Mass:
-        whole = total([mass for _, mass in masses])
-        if not (math.isfinite(whole.log) and whole.error < _WORST_ERROR):
-            raise Unsuited("the weight cannot be integrated accurately")
-        if any(world.is_fringe and m.log > whole.log + _NEGLIGIBLE_FRINGE for world, m in masses):
-            raise Unsuited("the evidence points to worlds that were cut off as too unlikely")
-        return whole
-
-    def _nothing_left(self, doubtful: Sequence[object], otherwise: Exception) -> Exception:
-        is_unclear = doubtful or self._state.is_cut_off
-        return Unsuited("it is unclear whether a condition can hold") if is_unclear else otherwise
-
-    def _pieces(self, terms: Sequence[Term]) -> list[_Piece]:
+    def _pieces(self, terms: Sequence[Term]) -> list[Piece]:
         try:
-            return list(_pieces(self._held, terms))
+            return [part for piece in self._whole for part in piece.parts(terms)]
         except TooManyPieces:
-            return list(_pieces(_held(trimmed(self._leading, self._effort())), terms))
-
-    def _log_density(self, held: _Held, region: Region, term: Term, points: Floats) -> Floats:
-        if len(region.spans) > 1:
-            return np.array([self._log_section(held.world.copy(region), term, x) for x in points])
-        ((draw, span),) = region.spans.items()
-        low, high = (np.full(len(points), end.item()) for end in region.box())
-        rows, roots = Zeros(term - var("$"), draw)(low, high, {"$": points})
-        is_kept = ((roots > low[rows]) | span.has_low) & ((roots < high[rows]) | span.has_high)
-        rows, roots = rows[is_kept], roots[is_kept]
-        logs = held.measure.integrand(frozenset([draw])).values(
-            at_points({draw: roots}), roots.shape
-        )
-        logs += held.world.weight.log - np.log(
-            abs(on_arrays(derivative(term, draw), {draw: roots}))
-        )
-        return log_sums(rows, logs, len(points))
-
-    def _log_section(self, world: World, term: Term, point: float) -> float:
-        held = _held(pinned(world, term, const(float(point))))
-        return total([_mass(each, each.world.region, self._effort()) for each in held]).log
+            narrower = whole_pieces(trimmed(self._leading, self._effort()))
+            return [part for piece in narrower for part in piece.parts(terms)]
 
 
-def _held(worlds: Iterable[World]) -> list[_Held]:
-    """Discrete cases often come from one world, and then need its integrals only once."""
-    held: list[_Held] = []
-    for world in worlds:
-        last = held[-1].measure if held else None
-        if not (last and last.region == world.region and last.weight.is_proportional(world.weight)):
-            last = Measure(world.weight, world.region)
-        held.append(_Held(world, world.values(), last))
-    return held
+def _vouched(mass: Mass) -> Mass:
+    if not (math.isfinite(mass.log) and mass.error < _WORST_ERROR):
+        raise Unsuited("the weight cannot be integrated accurately")
+    return mass
 
 
-def _pieces(worlds: list[_Held], terms: Sequence[Term]) -> Iterator[_Piece]:
-    for held in worlds:
-        for region, smooth in held.world.region.pieces([substitute(t, held.values) for t in terms]):
-            yield held, region, smooth
-
-
-def _mass(held: _Held, region: Region, effort: Effort) -> Mass:
-    log, error = held.measure.mass(region, effort)
-    return Mass(log + held.world.weight.log, error + held.world.weight.error)
+def _check_fringe(pieces: list[Piece], log_answer: float, effort: Effort) -> None:
+    fringe = mass_of([piece for piece in pieces if piece.world.is_fringe], effort)
+    if fringe.log > log_answer + _NEGLIGIBLE_FRINGE:
+        raise Unsuited("the answer lies in worlds that were cut off as too unlikely")
 
 
 def _real_draws(step: Step) -> tuple[int, int]:

@@ -8,13 +8,15 @@ from dataclasses import dataclass, field
 
 from gmpy2 import mpq
 
-from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.block import AIM, Unsuited
 from sitcalc.evaluate.breaks import inside
 from sitcalc.evaluate.distributions import Law
-from sitcalc.evaluate.forms import TWO, is_affine, linear, varies
+from sitcalc.evaluate.forms import TWO, is_affine, linear, quotient, varies
 from sitcalc.evaluate.integration import factors
 from sitcalc.evaluate.integration.factors import Factor
+from sitcalc.evaluate.integration.integrand import Effort
 from sitcalc.evaluate.integration.regions import DRAWS, VARYING, Answered, Span, Undecided
+from sitcalc.evaluate.logarithms import logarithm
 from sitcalc.evaluate.piecewise.code import Code, as_tuple
 from sitcalc.evaluate.piecewise.pinning import pinned
 from sitcalc.evaluate.piecewise.plans import Exact, Leaf, Move, Rounded, Slots
@@ -115,9 +117,7 @@ class Count(Move):
             if high:
                 last = int(slots.known(high, world, exact).label)
             else:
-                last = max(
-                    first, _poisson_reach(world.region.bounds(slots.known(mean, world, exact))[1])
-                )
+                last = first + _poisson_reach(slots.known(mean, world, exact), world)
             if last - first > MOST_WORLDS:
                 raise Unsuited("an integer has too many values beside a real one")
             shape = shape_of({**values, self.name: var(f"@{len(world.numbers)}")})
@@ -165,6 +165,11 @@ class _Lenient(Answered):
     def _resolved(self, term: Term) -> Term:
         if term.op in STAIRS | MATCHES and varies(term, VARYING):
             return self._strict.resolved(term)
+        if term.op == "log":
+            # One minus a logistic function cancels, but not as one fraction.
+            inner = term.args[0].args[0] if term.args[0].op == "abs" else term.args[0]
+            if fraction := quotient(inner, VARYING):
+                return self.resolved(logarithm(fraction[0]) - logarithm(fraction[1]))
         if term.op == "case":
             key = self._strict.resolved(term.args[0])
             chosen = rebuild(term, [key, *term.args[1:]])
@@ -208,9 +213,13 @@ def _add_row(code: Code, kind: Factor, row: Sequence[Term]) -> None:
     code.add(f"world.weight.recent.append(({code.given(kind)}, {numbers}))")
 
 
-def _poisson_reach(mean: float) -> int:
-    """Past this count a Poisson law has less mass than the least float."""
-    return math.ceil(min(mean + 40 * math.sqrt(mean) + 200, 1e18))
+def _poisson_reach(mean: Term, world: World) -> int:
+    """A count past which little mass is left: less than the least float, if that comes cheaply."""
+    if not mean.names:
+        most = world.region.bounds(mean)[1]
+        return math.ceil(most + 40 * math.sqrt(most) + 200)
+    most = min(world.core(45, Effort(AIM)).bounds(mean)[1], MOST_WORLDS)
+    return math.ceil(most + 10 * math.sqrt(most) + 40)
 
 
 def _vanish(*_: object) -> Sequence[World]:

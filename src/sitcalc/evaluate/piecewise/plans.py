@@ -21,7 +21,7 @@ Cases = list[tuple[Region, Term]]
 # Changes the world and returns None, or returns the worlds that take its place.
 Leaf = Callable[[World, Exact, Rounded], Sequence[World] | None]
 
-_SHAPES_KEPT, _OUTCOMES_KEPT = 1024, 4096
+_SHAPES_KEPT, _OUTCOMES_KEPT, _REGIONS_KEPT = 1024, 4096, 64
 
 
 class Slots(NamedTuple):
@@ -107,7 +107,7 @@ def _tester(test: Term, slots: Slots) -> Callable[..., Value | Cases]:
     offset = form.pop(ONE, ZERO)
     (part, slope), *others = form.items()
     if others or part.op != "var" or test.op not in ("<", "=<"):
-        return partial(_cases, test, slots)
+        return partial(_cases, test, slots, Memo(_REGIONS_KEPT))
     root = code.exact(offset if slope is -ONE else _negated(offset) / slope)
     draw = code.given(part.label)
     code.add(f"rises = {'True' if slope is ONE else code.exact(slope) + ' > 0'}")
@@ -123,5 +123,8 @@ def _negated(term: Term) -> Term:
     return term.args[1] - term.args[0] if term.op == "-" else -term
 
 
-def _cases(test: Term, slots: Slots, world: World, exact: Exact, _: Rounded) -> Cases:
-    return world.region.cases(slots.known(test, world, exact))
+def _cases(
+    test: Term, slots: Slots, known: Memo[object, Cases], world: World, exact: Exact, _: Rounded
+) -> Cases:
+    key = world.numbers, world.region, exact
+    return known.get(key) or known.keep(key, world.region.cases(slots.known(test, world, exact)))

@@ -21,7 +21,7 @@ _MOST_CELLS, _MOST_PROPOSALS = 40_000, 2**20
 def draws_from(
     measure: Measure, count: int, random: np.random.Generator, effort: Effort
 ) -> dict[str, Floats]:
-    found = {}
+    found: dict[str, Floats] = {}
     for draws in measure.groups(measure.region):
         method = _by_slices if len(draws) == 1 else _by_rejection
         rows = method(measure, measure.region.only(draws), count, random, effort)
@@ -86,7 +86,7 @@ def _envelope(integrand: Integrand, region: Region, effort: Effort) -> tuple[Flo
         is_heavy = masses >= np.logaddexp.reduce(masses) - np.log(len(masses))
         if len(most) + is_heavy.sum() * 2 ** len(low) > _MOST_CELLS:
             break
-        finer = subdivided(low[:, is_heavy], high[:, is_heavy], 2)
+        finer = subdivided(low[:, is_heavy], high[:, is_heavy], 2)[:2]
         possibly = within(margins(by_name(integrand.draws, *finer)))[1]
         most = np.append(most[~is_heavy], np.where(possibly, integrand.bounds(*finer)[1], -np.inf))
         low, high = (

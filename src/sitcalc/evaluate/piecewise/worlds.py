@@ -23,7 +23,7 @@ from sitcalc.terms import ONE, ZERO, Term, apply, const, postorder, replace, sub
 from sitcalc.values import Number, to_float
 
 _LARGEST_SHAPE = 400
-_UNDERFLOW = 750.0
+_UNDERFLOW = 760.0
 # Sets that only touch are quicker apart, unless there are more than this.
 _FEW = 16
 
@@ -66,30 +66,35 @@ class World:
                 self.weight = self.weight.without(draws, mass)
                 self.region = self.region.only(VARYING - draws)
 
-    def trimmed(self, effort: Effort) -> list[World]:
-        """The world without tails that have less weight than the least float, and their fringes."""
-        region, fringes = self.region, []
+    def core(self, depth: float, effort: Effort) -> Region:
+        """The region without those infinite tails whose log weight is `depth` below the rest."""
+        region = self.region
         if all(span.width < math.inf for span in region.spans.values()):
-            return [self]
-        integrand = Integrand(self.weight, frozenset(region.spans))
-        cells = survey(integrand, region, effort, _UNDERFLOW)[0]
-        for draw, first, last in zip(
-            integrand.draws, cells.low.min(0), cells.high.max(0), strict=True
-        ):
-            span, margin = region.spans[draw], mpq(last - first) / 16
-            if max(-first, last) >= FARTHEST:
-                continue
-            if span.low == -math.inf:
-                fringes.append(region.with_span(draw, Span(mpq(first) - margin, mpq(first))))
-                span = span._replace(low=mpq(first), has_low=True)
-            if span.high == math.inf:
-                fringes.append(region.with_span(draw, Span(mpq(last), mpq(last) + margin)))
-                span = span._replace(high=mpq(last), has_high=True)
+            return region
+        cells = survey(Integrand(self.weight, frozenset(region.spans)), region, effort, depth)[0]
+        for draw, low, high in zip(region.spans, cells.low.min(0), cells.high.max(0), strict=True):
+            span = region.spans[draw]
+            if span.low == -math.inf and low > -FARTHEST:
+                span = span._replace(low=mpq(low), has_low=True)
+            if span.high == math.inf and high < FARTHEST:
+                span = span._replace(high=mpq(high), has_high=True)
             region = region.with_span(draw, span)
-        worlds = [self.copy(part) for part in fringes]
-        for world in worlds:
+        return region
+
+    def trimmed(self, effort: Effort) -> list[World]:
+        """The world without tails that weigh less than the least float, and their fringes."""
+        core = self.core(_UNDERFLOW, effort)
+        if any(span.width == math.inf for span in core.spans.values()):
+            return [self]
+        fringes = []
+        for draw, (low, high, _, _) in core.spans.items():
+            whole, margin = self.region.spans[draw], (high - low) / 16
+            spans = [Span(low - margin, low)] * (whole.low < low)
+            spans += [Span(high, high + margin)] * (high < whole.high)
+            fringes += [self.copy(core.with_span(draw, span)) for span in spans]
+        for world in fringes:
             world.is_fringe = True
-        return [self.copy(region), *(part for world in worlds for part in world.trimmed(effort))]
+        return [self.copy(core), *fringes]
 
 
 def shape_of(values: Mapping[str, Term]) -> Term:
