@@ -119,7 +119,7 @@ def _piece(term: Term, args: list[Piece]) -> Piece:
     if op in ("categorical", "mixture"):
         texts = [f"{w} : {value}" for w, value in zip(texts[::2], texts[1::2], strict=True)]
     name = text_latex(term.label.name if op == "call" else op)
-    return rf"{name}\!\left({', '.join(texts)}\right)", _ATOM
+    return rf"{name}{{\left({', '.join(texts)}\right)}}", _ATOM
 
 
 def _constant(value: Value) -> Piece:
@@ -146,7 +146,7 @@ def _choice(op: str, args: list[Piece]) -> str:
     if rest[-1] != _ENCLOSING["fault"]:
         lines.append(rf"{rest[-1][0]} & \text{{otherwise}}")
     body = r" \\ ".join(lines)
-    return rf"\left.\begin{{cases}} {body} \end{{cases}}\!\!\!\right\}}"
+    return rf"\left.\begin{{cases}} {body} \end{{cases}}\right\}}"
 
 
 def _within(piece: Piece, rank: int) -> str:

@@ -28,6 +28,7 @@ from sitcalc.values import Fault
 
 # Sizes are limited too, but cases within cases can take long without any one of them being large.
 DEFAULT_TIMEOUT = 60
+_CHECK_TIMEOUT = 10
 
 
 def exact(regressor: Regressor, formula: str, history: Actions, given: str | None) -> Any:
@@ -91,6 +92,6 @@ def _linked(parts: Parts, *terms: Term) -> frozenset[str]:
 
 def _raise_what_bel_would(run: Run, formula: Term, given: Term) -> None:
     """Numbers settle what algebra cannot: whether a curved region is empty, or a total finite."""
-    with suppress(LimitExceeded):
-        probability(Sweep(run, Settings()), formula, given)
     check_deadline()
+    with suppress(LimitExceeded), deadline(min(_CHECK_TIMEOUT, max(seconds_left() / 2, 1e-3))):
+        probability(Sweep(run, Settings()), formula, given)

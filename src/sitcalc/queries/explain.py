@@ -52,7 +52,7 @@ _TOTALS = {
     (False, True): ("sum and integral", r"\sum\!\!\int"),
     (True,): ("integral", r"\int"),
 }
-_OPEN, _CLOSE = Sign("[", r"\bigl["), Sign("]", r"\bigr]")
+_OPEN, _CLOSE = Sign("[", r"\left["), Sign("]", r"\right]")
 
 
 def explain(regressor: Regressor, formula: str, history: Actions) -> Derivation:
@@ -128,7 +128,9 @@ def _normaliser(regression: Regression) -> Iterator[Row]:
 def _use(axiom: Axiom, name: str | None, sign: Sign, bound: Mapping[str, Term]) -> Row:
     place = f"{os.path.basename(axiom.path)}:" if axiom.path else "line "
     source = f"{axiom.kind} ({place}{axiom.line}): " if axiom.line else f"{axiom.kind}: "
-    subject = [var(name), _DRAWN if is_distribution(axiom.term) else sign] if name else []
+    subject: list[Part] = (
+        [var(name), _DRAWN if is_distribution(axiom.term) else sign] if name else []
+    )
     return Row([source, *subject, rewrite(substitute(axiom.term, bound), _without_two_signs)])
 
 
@@ -225,7 +227,8 @@ def _value(regressor: Regressor, formula: str, actions: Sequence[str]) -> Iterat
         yield from _range(regressor, formula, actions)
         return
     if parameters:
-        closed = _exact(regressor, formula, actions, _PATIENCE_WITH_PARAMETERS, _LONGEST_FORMULA)
+        patience = _PATIENCE_WITH_PARAMETERS if len(actions) <= MOST_STEPS else _PATIENCE
+        closed = _exact(regressor, formula, actions, patience, _LONGEST_FORMULA)
         missing = Row(["This has no short closed form in its parameters."], 0)
         yield Row([closed], is_equation=True) if closed else missing
         return

@@ -120,6 +120,8 @@ def substitute(quantity: Quantity, variable: Variable, value: Quantity) -> Quant
     if type(quantity) is not Form:
         if quantity == variable:
             return value
+        if isinstance(quantity, sympy.gamma):
+            return gamma(substitute(from_expr(quantity.args[0]), variable, value))
         return from_expr(quantity.xreplace({variable: to_expr(value)}))
 
     def changed(monomial: Monomial, coefficient: Quantity) -> Quantity:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -14,7 +14,7 @@ from gmpy2 import mpq
 from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate.families import at_most, equal, less
 from sitcalc.limits import check_deadline
-from sitcalc.operators import OPERATORS
+from sitcalc.operators import OPERATORS, Meaning
 from sitcalc.reals import Real, symbolic
 from sitcalc.symbolic.algebra import (
     HALF,
@@ -54,7 +54,7 @@ def _choice(op: str, a: Term, b: Term) -> Term:
 
 
 # The operators that jump or bend, in terms of comparisons and `floor`.
-_DEFINITIONS: dict[str, Callable[..., Term]] = {
+_DEFINITIONS: dict[str, Meaning] = {
     "abs": lambda x: apply("if", less(x, ZERO), -x, x),
     "min": lambda *args: reduce(lambda a, b: _choice("min", a, b), args),
     "max": lambda *args: reduce(lambda a, b: _choice("max", a, b), args),
@@ -70,7 +70,7 @@ _DEFINITIONS: dict[str, Callable[..., Term]] = {
     ">=": lambda a, b: at_most(b, a),
 }
 
-_SMOOTH: dict[str, Callable[..., Quantity]] = {
+_SMOOTH: dict[str, Meaning] = {
     "+": lambda *args: total(map(expanded, args)),
     "-": lambda a, b: expanded(a) - expanded(b),
     "neg": operator.neg,
@@ -80,6 +80,8 @@ _SMOOTH: dict[str, Callable[..., Quantity]] = {
     "sqrt": lambda x: power(x, HALF),
     "exp": exp,
     "factorial": lambda n: gamma(n + 1),
+    "gammainc": lambda a, x: 1 / gamma(a) * applied(sympy.lowergamma, a, x),
+    "gammaincc": lambda a, x: 1 / gamma(a) * applied(sympy.uppergamma, a, x),
     "ndtr": lambda x: applied(sympy.erfc, -x * power(HALF, HALF)) * HALF,
 }
 

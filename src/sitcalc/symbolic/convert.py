@@ -61,6 +61,8 @@ def _converted(term: Term, args: list[Any]) -> Any:
         args[0] = _as_formula(args[0])
         if any(map(_is_formula, args[1:])):
             return sympy.ITE(*map(_as_formula, args))
+    elif op == "case" and any(map(_is_formula, args[1:])):
+        return _as_formula(OPERATORS[op].sympy(sympy, *args))
     elif op in ("=", "\\=") and any(map(_is_formula, args)):
         same = sympy.Equivalent(*map(_as_formula, args))
         return same if op == "=" else ~same

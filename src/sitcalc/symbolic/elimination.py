@@ -44,7 +44,7 @@ class Piece(NamedTuple):
 
 
 class _Outcome(NamedTuple):
-    """One variable less. `cost` is 0, 1 if special functions of others came in, 2 if no rule did."""
+    """`cost` is 1 if special functions of the other variables came in, 2 if no rule applied."""
 
     cost: int
     pieces: list[Piece]
@@ -198,7 +198,7 @@ def _spans(region: Region, x: Variable) -> Iterator[Span]:
     cases: list[tuple[Region, list[Quantity], list[Quantity]]] = [(region.without(x), [], [])]
     for quantity, is_strict in region:
         if x in symbols(quantity):
-            offset, slope = coefficients(quantity, x, 1) or ()
+            offset, slope = coefficients(quantity, x, 1) or (ZERO, ZERO)
             split = [(s, p, lo, hi) for whole, lo, hi in cases for s, p in signs(whole, slope)]
             cases = []
             for sign, part, lows, highs in split:
@@ -224,7 +224,8 @@ def _next_integer(end: Quantity, is_strict: bool) -> Quantity:
     return applied(sympy.floor, end) + 1 if is_strict else -applied(sympy.floor, -end)
 
 
-def _greatest(region: Region, ends: list[Quantity]) -> Iterator[tuple[Quantity | None, Region]]:
+def _greatest(region: Region, ends: list[Quantity]) -> Iterator[tuple[Quantity, Region]]:
+    """Each end with where it is the greatest; None if there are none."""
     if not ends:
         yield None, region
     for place, end in enumerate(ends):

@@ -97,7 +97,9 @@ def _roots(
         return None
     middle = -b / (2 * a)
     square = middle * middle - c / a
-    found = [(part, []) for part in above(region, -square, False)]
+    found: list[tuple[Region, list[Quantity]]] = [
+        (part, []) for part in above(region, -square, False)
+    ]
     for part in above(region, square):
         radius = power(square, HALF)
         found.append((part, [middle - radius, middle + radius]))
@@ -207,7 +209,7 @@ def _by_inverse(region: Region, quantity: Quantity, is_strict: bool) -> list[Reg
 
 def _by_roots(region: Region, quantity: Quantity, is_strict: bool) -> list[Region] | None:
     for variable in reversed(variables(quantity)):
-        if variable.is_integer or (cases := _roots(region, quantity, variable)) is None:
+        if (cases := _roots(region, quantity, variable)) is None:
             continue
         x, parts = atom(variable), []
         opens_up = sign_in(region, (coefficients(quantity, variable, 2) or [])[2]) == 1

@@ -75,8 +75,8 @@ class Span:
     """`x` runs from `low` to `high`, each None if infinite, while the rest stay in `region`."""
 
     x: Variable
-    low: Quantity | None
-    high: Quantity | None
+    low: Quantity
+    high: Quantity
     region: Region
 
     def sign(self, quantity: Quantity) -> int:
@@ -201,9 +201,11 @@ def _exponential(shape: _Shape, span: Span) -> Quantity:
     if is_rising or span.sign(degree + 1) <= 0:
         raise _NoRule
 
+    complete = gamma(degree + 1)
+
     def below(end: Quantity | None) -> Quantity:
         if end is None or end == 0:
-            return gamma(degree + 1) if end is None else ZERO
+            return complete if end is None else ZERO
         return applied(sympy.lowergamma, degree + 1, decay * end)
 
     return (below(span.high) - below(span.low)) * power(decay, -degree - 1)
@@ -305,8 +307,9 @@ def _by_parts(shape: _Shape, span: Span) -> Quantity:
         rest = n and n * _total(power(x, n - 1) * primitive, span)
         return span.across(power(x, n) * primitive) - rest
     primitive = power(x, n + 1) / (n + 1)
-    inner = replace(span, **{end: None for end in ("low", "high") if getattr(span, end) == 0})
-    return inner.across(primitive * atom(function)) - _total(primitive * slope, span)
+    # x * log(x) has no value at 0, but tends to 0 there, as it would at an infinite end.
+    ends = replace(span, low=span.low or None, high=span.high or None)
+    return ends.across(primitive * atom(function)) - _total(primitive * slope, span)
 
 
 def _series(monomial: Monomial, span: Span) -> Quantity:
@@ -350,5 +353,5 @@ def _poisson_tail(degree: int, ratio: Quantity, shift: Quantity, start: Quantity
     if is_integer(first) and first <= MOST_SUMMANDS:
         head = total(power(ratio, mpq(k)) / factorial(k) for k in range(int(first)))
     else:
-        head = exp(ratio) * applied(sympy.uppergamma, first, ratio) / gamma(first)
+        head = exp(ratio) / gamma(first) * applied(sympy.uppergamma, first, ratio)
     return (exp(ratio) - head) * power(ratio, -shift)

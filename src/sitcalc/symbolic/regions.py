@@ -14,11 +14,13 @@ from sitcalc.evaluate.parts import connected
 from sitcalc.limits import check_deadline
 from sitcalc.memo import remembered
 from sitcalc.symbolic.algebra import (
+    MAX_BITS,
     UNIT,
     ZERO,
     Form,
     Monomial,
     Quantity,
+    TooLarge,
     content,
     grouped,
     is_integer,
@@ -152,7 +154,12 @@ def _linear(quantity: Quantity) -> dict[Monomial, Quantity]:
     """Each irrational has one stand-in, close to it, so that equal bounds stay equal."""
 
     def stand_in(constant: Monomial) -> Quantity:
-        return from_expr(approximately(Form({constant: mpq(1)}))) if constant else 1
+        if not constant:
+            return 1
+        value = approximately(Form({constant: mpq(1)}))
+        if value and abs(sympy.log(abs(value))) > MAX_BITS / 2:
+            raise TooLarge(f"a number of over {MAX_BITS:,} bits")
+        return from_expr(value)
 
     return {
         monomial: sum(c * stand_in(constant) for constant, c in terms(number).items())

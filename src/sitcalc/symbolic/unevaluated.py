@@ -35,7 +35,7 @@ class _Numerical:
         if {len(limit) if isinstance(limit, tuple | sympy.Tuple) else 1 for limit in limits} != {3}:
             return cls.plain(function, *limits, **options)
         function, ranges = sympy.sympify(function), [sympy.Tuple(*limit) for limit in limits]
-        inner = function.args if type(function) is cls else (function,)
+        inner = (function.function, *function.limits) if type(function) is cls else (function,)
         total = sympy.Expr.__new__(cls, *inner, *ranges)
         total.is_commutative = True
         return total
@@ -79,8 +79,10 @@ def _number(total: Any) -> Any:
         with np.errstate(all="ignore"):
             sign, log = _logged(total, {None: np.zeros(1)}, 1e-6 if _nesting(total) > 2 else 1e-11)
     except _Unsettled:
-        value = total.plain(*total.args).evalf() if _nesting(total) == 1 else total
-        return value if value.is_Float else None
+        # sympy is better at a strong pole or a slow series, if the body is smooth.
+        is_smooth = _nesting(total) == 1 and not total.has(sympy.Piecewise, sympy.floor)
+        value = total.plain(*total.args).evalf() if is_smooth else total
+        return value if value.is_Float and value._prec > 32 else None
     return int(sign[0]) * sympy.exp(sympy.Float(log[0], 20)) if sign[0] else sympy.S.Zero
 
 
@@ -232,7 +234,10 @@ def _integral(at: Any, low: Floats, high: Floats, tolerance: float) -> _Logged:
         heights = signs * np.exp(logs - scale[owners, None])
         areas = heights @ fine
         sizes = np.abs(value) + np.bincount(owners, np.abs(areas), count)
-        is_open = np.abs(areas - heights[:, ::2] @ coarse) > tolerance * sizes[owners]
+        # Far out, the rounding of the points and of the logarithms is all that the rules differ by.
+        rounding = 1e-14 * (np.abs(scale[owners]) + np.abs(xs[:, 0] / (xs[:, -1] - xs[:, 0])))
+        allowed = tolerance * sizes[owners] + rounding * np.abs(areas)
+        is_open = np.abs(areas - heights[:, ::2] @ coarse) > allowed
         if count == 1 and halvings < 16:
             drops = logs[:, 1:-1] - np.maximum(logs[:, :-2], logs[:, 2:])
             is_open |= (drops > 1).any(axis=1) & (logs.max(axis=1) < scale - 20)

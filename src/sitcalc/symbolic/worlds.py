@@ -194,7 +194,7 @@ def _weighed(factors: Iterable[tuple[Any, Region]], world: World, weight: Quanti
 
 
 def _observed(operation: Observe, scope: Scope, world: World, weight: Quantity) -> Weighted:
-    """The branches are added up first, so that a mixture is one factor and is not multiplied out."""
+    """The branches are added up first, so that a mixture stays one factor."""
     seen = operation.value
     factors: list[tuple[World, Quantity]] = []
     for branch in operation.branches:
@@ -215,7 +215,7 @@ def _observed(operation: Observe, scope: Scope, world: World, weight: Quantity) 
 
 
 def _pinned(gap: Quantity, world: World, weight: Quantity) -> Weighted:
-    """An exact reading: `gap` is 0, which fixes one variable and is weighed by the density there."""
+    """An exact reading, that `gap` is 0: it fixes one variable, and weighs by its density."""
     if not is_continuous(gap):
         yield from ((world._replace(region=part), weight) for part in zero(world.region, gap))
         return
