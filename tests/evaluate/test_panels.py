@@ -430,6 +430,11 @@ def test_a_ring_with_landmarks_that_look_alike():
     assert mean == pytest.approx(density @ np.cos(np.pi * x / 2) / density.sum(), abs=1e-10)
 
 
+def test_the_error_holds_for_a_density_with_poles():
+    belief = robot(prior="beta(0.5, 0.5)", effect="h - Y").bel("h < 0.5", ["go(0, _)"])
+    assert abs(belief - 0.5) <= belief.error < 1e-6
+
+
 def test_a_prior_given_by_a_weight():
     model = sitcalc.loads("""
         fluent(h, real). weight(exp(-abs(h - 1000))).

@@ -9,10 +9,11 @@ from itertools import pairwise
 import numpy as np
 
 from sitcalc.evaluate.arrays import Floats
+from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.panels.blend import Blend, blended
 from sitcalc.evaluate.panels.density import Density, Hole, Span, divided, uncovered
 from sitcalc.evaluate.panels.masses import NOTHING, Mass, log_sum
-from sitcalc.evaluate.panels.mesh import ROUNDING, Interval, Precision, Values, fit
+from sitcalc.evaluate.panels.mesh import MOST_PANELS, ROUNDING, Interval, Precision, Values, fit
 from sitcalc.evaluate.panels.moves import Move
 from sitcalc.evaluate.panels.normal import diffused
 from sitcalc.evaluate.panels.sheets import stacked
@@ -164,4 +165,6 @@ def _edges(spans: list[Span], at: float, stop: float) -> list[float]:
         count = math.ceil((stop - at) / max(step, 1e-13 * abs(at)) - 0.02)
         at = at + (stop - at) / count if count > 1 else stop
         edges.append(at)
+        if len(edges) > MOST_PANELS:
+            raise Unsuited("a noise is too fine for how far it reaches")
     return edges

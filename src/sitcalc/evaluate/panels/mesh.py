@@ -22,6 +22,9 @@ ROUNDING = 2.0**-52
 # A deeper window must be held in logarithms throughout.
 DEEPEST_IN_FLOATS = 600
 
+# A panel is not halved once it is this many of its widths away from 0.
+_NARROWEST = 1e11
+
 _ROOTS, _WEIGHTS = legendre.leggauss(ORDER)
 NODES, WEIGHTS = (_ROOTS + 1) / 2, _WEIGHTS / 2
 _TO_SERIES = np.linalg.inv(np.polynomial.chebyshev.chebvander(_ROOTS, ORDER - 1)).T
@@ -192,10 +195,14 @@ def _judged(
         # The nodes are rounded, by much in a panel that is narrow for its distance from 0.
         distance = max(-low, high) / (high - low)
         noise = ROUNDING * (distance * (min(fall, 40) + 1) + abs(top) + 4)
+        if distance > _NARROWEST:
+            summing = min(1.0, 64 * of_values / mean)
         mass, doubt = top + math.log(mean * (high - low)), doubted / mean + summing + noise
         nodal = doubts[row] + (summing + noise)
         panel = Panel(low, high, logs[row], nodal, mass, doubt, top, fall, between, is_linear)
-        is_stuck = distance > 1e11 or (summing < 4 * noise and between < 16 * noise and fall < 20)
+        is_stuck = distance > _NARROWEST or (
+            summing < 4 * noise and between < 16 * noise and fall < 20
+        )
         judged.append(
             (panel, 0.0 if is_stuck else max(summing, in_values if is_linear else in_logs), summing)
         )
