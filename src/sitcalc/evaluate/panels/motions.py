@@ -79,7 +79,7 @@ class Mixing(Node):
                 raise Unsuited(_VANISHES)
             sides = (-math.inf, zero), (zero, math.inf)
             parts = [part for low, high in sides if (part := source.cut(low, high, work.precision))]
-        elif source and source.panels and not spread:
+        elif source and not spread and source.panels:
             widths = self.motion.given(world)(source.outline)[1]
             is_heavy = np.array([panel.mass for panel in source.panels]) > source.mass.log - 30
             shares = widths * np.sign(widths[:, :1]) / np.abs(widths).max(axis=1, keepdims=True)

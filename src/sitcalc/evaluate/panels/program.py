@@ -69,8 +69,8 @@ class Task:
 class Program:
     """`reals` vary continuously, each on its own; the others are exact in each row.
 
-    `laws` has those that are as they were drawn, or only cut. Each of `pending` is a term of two reals
-    that must be positive. It waits until it is known what else needs the two.
+    `laws` has those that are as they were drawn, or only cut. Each of `pending` is a term of two
+    reals that must be positive. It waits until it is known what else needs the two.
     `held` are the variables from before the step.
     """
 
