@@ -135,6 +135,11 @@ def test_a_world_that_was_all_but_ruled_out_comes_back():
     assert_close(robot().bel("x = 0", history), 5 / (5 + rest))
 
 
+def test_a_wild_reading_costs_no_accuracy():
+    belief = robot().bel("x < 6.99999", ["fwd(3)", "see(100000)"])
+    assert_close(belief, math.exp(-1e-5 * (100000 - 7) - 5e-11) * (1 - 1e-10))
+
+
 def test_a_clamped_atom_is_exact():
     history = ["fwd(4)", "fwd(-0.9)", "fwd(0.3)", "fwd(0.3)", "fwd(0.3)"]
     assert_close(robot().bel("x = 0", history), 0.4)

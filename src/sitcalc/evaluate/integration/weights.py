@@ -9,7 +9,7 @@ import numpy as np
 
 from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.integration.bells import FLAT, Bell, Mass, moved, total
-from sitcalc.evaluate.integration.factors import Factor, at_points, columns, factor, parabola
+from sitcalc.evaluate.integration.factors import Factor, columns, factor, parabola
 from sitcalc.evaluate.integration.regions import Region
 from sitcalc.terms import Term, substitute
 from sitcalc.values import to_float
@@ -130,7 +130,7 @@ class Weight:
             if kind.draws:
                 result.recent += [(kind, row) for row in table.tolist()]
             else:
-                logs = kind.values(columns(table) | at_points({}))[0]
+                logs = kind.values(columns(table))[0]
                 result.log += float(np.broadcast_to(logs, len(table)).sum())
         result.seal()
         return result

@@ -101,8 +101,8 @@ class Piecewise(Block):
         whole = _vouched(total([yes, no]))
         _check_fringe(pieces, max(yes.log, whole.log - _UNDERFLOW), effort)
         value, other = math.exp(yes.log - whole.log), math.exp(no.log - whole.log)
-        slack = 2 * self._rounding * (len(self._whole) > 1) + 2 * EPSILON * abs(whole.log)
-        error = value * other * (yes.error + no.error + slack)
+        error = value * other * (yes.error + no.error + 2 * EPSILON * abs(whole.log))
+        error += self._drift(pieces, whole, value * other)
         error += 2 * EPSILON * value * (1 + abs(yes.log - whole.log)) if value else 0.0
         return Estimate(value, error, "quadrature")
 
@@ -183,6 +183,16 @@ class Piecewise(Block):
     def _rounding(self) -> float:
         """How far the logarithms of the weights may have drifted."""
         return 16 * EPSILON * self._state.turnover
+
+    def _drift(self, pieces: list[Piece], whole: Mass, sensitivity: float) -> float:
+        """What `_rounding` can do to a probability. It shifts weight only between sets of worlds."""
+        if self._rounding * sensitivity > self.AIM:
+            top = max((piece.world for piece in pieces), key=lambda world: world.weight.log)
+            rivals = [piece for piece in pieces if piece.world is not top or top.weight.parts]
+            sensitivity = min(
+                sensitivity, math.exp(mass_of(rivals, self._effort()).log - whole.log)
+            )
+        return 2 * self._rounding * sensitivity
 
     def _is_infinite(self, may_diverge: bool) -> bool:
         logs = [world.weight.log for world in self._leading]

@@ -18,6 +18,7 @@ from sitcalc.values import to_float
 _INFIX = {"+": " + ", "-": " - ", "*": " * ", "/": " / "}
 _ORDERS = {"<": "<", "=<": "<=", ">": ">", ">=": ">="}
 _BUILT_IN = frozenset(["abs", "min", "max"])
+_PLAIN = _BUILT_IN | {"+", "-", "neg"}
 
 
 class Code:
@@ -93,9 +94,6 @@ class Code:
 
     def _called(self, function: object, args: list[str]) -> str:
         return f"{self.given(function)}({', '.join(args)})"
-
-
-_PLAIN = _BUILT_IN | {"+", "-", "neg"}
 
 
 def as_tuple(items: Iterable[str]) -> str:
