@@ -54,22 +54,25 @@ def bell_mass(bell: Bell, span: Span, corners: Floats, sharpness: Floats) -> Mas
     It is taken outwards from the mode, so nothing cancels in a far or a narrow span.
     """
     mode = min(max(_mode(bell, corners, sharpness), to_float(span.low)), to_float(span.high))
-    if math.isinf(mode):
-        return Mass(math.inf, 0.0)
+    if not math.isfinite(mode):
+        return Mass(abs(mode), 0.0)
     (_, slope, curvature), log = moved(bell, mode)
-    exact, cut = mpq(mode), int(corners.searchsorted(mode)) if len(corners) else 0
+    exact = mpq(mode)
     left, right = to_float(exact - span.low), to_float(span.high - exact)
     if min(left, right) < 0:
         left, right = (0.0, span.width) if left < 0 else (span.width, 0.0)
     if len(corners):
-        log -= float(sharpness @ abs(corners - mode))
+        offsets, cut = corners - mode, int(corners.searchsorted(mode))
+        log -= float(sharpness @ abs(offsets))
         slope += float(sharpness[cut:].sum() - sharpness[:cut].sum())
-    area = _side(-slope, curvature, right, corners[cut:] - mode, sharpness[cut:])
-    area += _side(slope, curvature, left, mode - corners[:cut][::-1], sharpness[:cut][::-1])
+        area = _cornered(-slope, curvature, right, offsets[cut:], sharpness[cut:])
+        area += _cornered(slope, curvature, left, -offsets[:cut][::-1], sharpness[:cut][::-1])
+    else:
+        area = _side(-slope, curvature, right) + _side(slope, curvature, left)
     if not area:
         return Mass(-math.inf, 0.0)
-    steepness = math.sqrt(curvature) + (1 / area if slope or len(corners) else 0.0)
-    steepness = min(steepness + abs(slope), abs(slope) + curvature * area + sharpness.sum() * 2)
+    bending = curvature * area + (2 * float(sharpness.sum()) if len(corners) else 0.0)
+    steepness = abs(slope) + min(bending, math.sqrt(curvature) + 1 / area)
     error = 4 * EPSILON * (16 + len(corners) + abs(log) + abs(mode) * steepness)
     return Mass(log + math.log(area), error)
 
@@ -87,24 +90,31 @@ def _mode(bell: Bell, corners: Floats, sharpness: Floats) -> float:
     return high if slope > 0 else low
 
 
-def _side(fall: float, curvature: float, width: float, corners: Floats, sharpness: Floats) -> float:
+def _side(fall: float, curvature: float, width: float) -> float:
     """The integral up to `width` of a weight that is 1 at 0, where its log falls at rate `fall`."""
-    if not width:
-        return 0.0
-    if not len(corners):
-        rate = fall + math.sqrt(fall * fall + 2 * _DEPTH * curvature)
-        width = min(width, 2 * _DEPTH / rate) if rate > 0 else width
-        return width if math.isinf(width) else float(_falling(fall, curvature, width))
+    rate = fall + math.sqrt(fall * fall + 2 * _DEPTH * curvature)
+    width = min(width, 2 * _DEPTH / rate) if rate > 0 else width
+    return float(_falling(fall, curvature, width)) if 0 < width < math.inf else width
+
+
+def _cornered(
+    fall: float, curvature: float, width: float, corners: Floats, sharpness: Floats
+) -> float:
+    """A `_side` whose fall grows at each corner by twice its sharpness."""
     count = int(corners.searchsorted(width))
-    starts = np.append(0.0, corners[:count])
-    falls = fall + curvature * starts + 2 * np.append(0.0, sharpness[:count].cumsum())
-    widths = np.diff(starts)
-    drops = np.append(0.0, ((falls[:-1] + curvature * widths / 2) * widths).cumsum())
+    if not count:
+        return _side(fall, curvature, width)
+    starts, falls, drops = np.zeros((3, count + 1))
+    starts[1:], falls[1:] = corners[:count], 2 * sharpness[:count].cumsum()
+    falls += fall + curvature * starts
+    widths = starts[1:] - starts[:-1]
+    drops[1:] = ((falls[:-1] + curvature / 2 * widths) * widths).cumsum()
     last = int(np.count_nonzero(drops < _DEPTH)) - 1
     rest = widths[last] if last < count else width - starts[last]
-    tail = _side(float(falls[last]), curvature, float(rest), corners[:0], sharpness[:0])
     before = np.exp(-drops[:last]) @ _falling(falls[:last], curvature, widths[:last])
-    return float(before + math.exp(-drops[last]) * tail)
+    return float(before) + math.exp(-drops[last]) * _side(
+        float(falls[last]), curvature, float(rest)
+    )
 
 
 def _falling(fall: Any, curvature: float, width: Any) -> Any:

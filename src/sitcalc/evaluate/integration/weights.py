@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -40,7 +41,7 @@ class _Past:
                 found[kind].append(row)
         tables = dict(content)
         for kind, rows in found.items():
-            table = np.array(rows, float)
+            table = np.fromiter(chain.from_iterable(rows), float).reshape(len(rows), len(rows[0]))
             tables[kind] = np.concatenate([tables[kind], table]) if kind in tables else table
         self.content = tables
         return tables
@@ -95,15 +96,16 @@ class Weight:
     def add_square(self, draw: str, scale: float, a: float, b: float, region: Region) -> None:
         """Add `scale` (a x + b)² to the logarithm."""
         centre, slope, curvature = bell = self.bells.get(draw, FLAT)
-        residual, more = a * centre + b, -2 * scale * a * a
-        if scale * residual * residual < -_OFF_CENTRE and curvature + more > 0:
-            mode = centre + (slope + 2 * scale * a * residual) / (curvature + more)
+        residual, pull = a * centre + b, 2.0 * scale * a
+        log, curvature = scale * residual * residual, curvature - pull * a
+        if log < -_OFF_CENTRE and curvature > 0:
+            mode = centre + (slope + pull * residual) / curvature
             low, high = map(to_float, region.spans[draw][:2])
             (centre, slope, _), log = moved(bell, min(max(mode, low), high))
             residual = a * centre + b
-            self.log += log
-        self.log += scale * residual * residual
-        self.bells[draw] = centre, slope + 2 * scale * a * residual, curvature + more
+            log += scale * residual * residual
+        self.log += log
+        self.bells[draw] = centre, slope + pull * residual, curvature
 
     def without(self, draws: frozenset[str], mass: Mass) -> Weight:
         """The weight once the factors of these draws have been integrated, to give `mass`."""

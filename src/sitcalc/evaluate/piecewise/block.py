@@ -51,6 +51,8 @@ def _quietly(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]
 
 
 class Piecewise(Block):
+    """Atoms and smooth pieces of one real draw. `Nested` differs only in its limits."""
+
     LIMITS: ClassVar[Limits] = Limits(draws=1, sums=3000)
     # The relative error that one panel of a quadrature may have.
     AIM: ClassVar[float] = 2e-11
@@ -72,11 +74,11 @@ class Piecewise(Block):
         later = self._walked(run)
         may_diverge = any(program(step).may_diverge for step in run.steps)
         if later._is_infinite(may_diverge):
-            ends = range(1, len(run))
-            first = bisect_left(
-                ends, True, key=lambda n: self._walked(run.part(slice(n)))._is_infinite(may_diverge)
-            )
-            raise diverges(run, first)
+
+            def has_diverged(length: int) -> bool:
+                return self._walked(run.part(slice(length)))._is_infinite(may_diverge)
+
+            raise diverges(run, bisect_left(range(1, len(run)), True, key=has_diverged))
         return later
 
     @_quietly
@@ -185,13 +187,12 @@ class Piecewise(Block):
         return 16 * EPSILON * self._state.turnover
 
     def _drift(self, pieces: list[Piece], whole: Mass, sensitivity: float) -> float:
-        """What `_rounding` can do to a probability. It shifts weight only between sets of worlds."""
+        """What `_rounding`, which shifts weight only between worlds, can do to a probability."""
         if self._rounding * sensitivity > self.AIM:
             top = max((piece.world for piece in pieces), key=lambda world: world.weight.log)
             rivals = [piece for piece in pieces if piece.world is not top or top.weight.parts]
-            sensitivity = min(
-                sensitivity, math.exp(mass_of(rivals, self._effort()).log - whole.log)
-            )
+            share = math.exp(mass_of(rivals, self._effort()).log - whole.log)
+            sensitivity = min(sensitivity, share)
         return 2 * self._rounding * sensitivity
 
     def _is_infinite(self, may_diverge: bool) -> bool:

@@ -88,6 +88,8 @@ class Code:
         return f"float({self._called(OPERATORS[op].numpy, args)})"
 
     def _applied(self, op: str, args: list[str]) -> str:
+        if op in ("min", "max") and len(args) == 2:
+            return "{0} if {0} {2} {1} else {1}".format(*args, "<" if op == "min" else ">")
         if op in _BUILT_IN:
             return f"{op}({', '.join(args)})"
         return f"-{args[0]}" if op == "neg" else _INFIX[op].join(args)

@@ -58,7 +58,7 @@ class Plan:
         for world in worlds:
             node = start or self._roots.get(world.shape) or self._root(world.shape)
             result = node.code(world, exact, floats)
-            while node.children is not None and type(result) is not list:
+            while result is not None and node.children is not None and type(result) is not list:
                 node = node.children.get(result) or node.child(result)
                 result = node.code(world, exact, floats)
             if result is None:

@@ -24,7 +24,7 @@ from sitcalc.values import Fault
 
 # After so many steps of single worlds the weights are scaled back to 1, so that their logarithms
 # keep their digits.
-_TIDYING = 256
+_TIDYING = 512
 # What a step costs in one world, in the units of `Effort`; and the total size of all shapes.
 _WORLD_COST, _MOST_SHAPES = 5000, 20_000
 
@@ -118,7 +118,7 @@ def _slots(run: Run, own: Program, kind: int) -> Iterator[Any]:
 def _checked(state: State, limits: Limits, effort: Effort) -> State:
     check_deadline()
     shapes = sum(len(shape.args) for shape in {world.shape for world in state.worlds})
-    effort.spend(_WORLD_COST * max(len(state.worlds) - _TIDYING, 0))
+    effort.spend(_WORLD_COST * max(len(state.worlds) - _TIDYING // 2, 0))
     if len(state.worlds) > limits.worlds or state.sums > limits.sums or shapes > _MOST_SHAPES:
         raise Unsuited("there are too many discrete cases beside the real values")
     for world in state.worlds:
@@ -126,7 +126,8 @@ def _checked(state: State, limits: Limits, effort: Effort) -> State:
             world.integrate_idle(effort)
             if len(world.region.spans) > limits.draws:
                 raise Unsuited("there are too many real draws")
-    return state._replace(is_cut_off=state.is_cut_off or any(w.is_fringe for w in state.worlds))
+    has_fringe = any(world.is_fringe for world in state.worlds)
+    return state._replace(is_cut_off=True) if has_fringe else state
 
 
 def _tidied(state: State, limits: Limits, effort: Effort) -> State:
