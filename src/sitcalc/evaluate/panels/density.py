@@ -259,7 +259,11 @@ class Density:
 
 
 def weighed_holes(
-    holes: Sequence[Hole], tops: Sequence[float], exponents: Exponents, peaks: list[float]
+    holes: Sequence[Hole],
+    tops: Sequence[float],
+    exponents: Exponents,
+    peaks: list[float],
+    unit: float = 0.0,
 ) -> list[Hole]:
     """Each times the most that a weight has in it: `tops` at its probes, or more at `peaks`."""
     heights = list(zip(peaks, exponents(np.array(peaks))[0].tolist(), strict=True)) if peaks else []
@@ -268,7 +272,7 @@ def weighed_holes(
         for at, height in heights:
             top = max(top, height) if low < at < high else top
         # Where a weight underflows or has no value, a hole still has some weight.
-        weighed.append(Hole(low, high, lost + (0.0 if math.isnan(top) else max(top, -1e9))))
+        weighed.append(Hole(low, high, lost - unit + (0.0 if math.isnan(top) else max(top, -1e9))))
     return weighed
 
 

@@ -47,13 +47,14 @@ class Filter(NamedTuple):
         state = self
         with np.errstate(all="ignore"):
             for position, (step, slots) in enumerate(zip(run, _slots(run), strict=True)):
-                check_deadline()
                 state = state._after(step, slots, run, position)
                 if position % _CHECKED_EVERY == _CHECKED_EVERY - 1:
+                    check_deadline()
+                    state = state._rescaled()
                     weight = state.weight
                     if weight.doubt > 0.01 or weight.lost > weight.log + 100:
                         raise TooShallow("the evidence is too far out for panels")
-        return state
+        return state._rescaled()
 
     @property
     def leading(self) -> list[Row]:
@@ -91,12 +92,14 @@ class Filter(NamedTuple):
             if is_partial:
                 raise TooShallow("no world is left near the belief")
             raise no_world(run, position, step.operations[work.last_loss])
-        rows = _undominated(rows)
-        shift = max([row.mass.most for row in rows])
-        if abs(shift) < 64:
-            return Filter(self.precision, rows, self.unit, is_partial)
-        rows = [replace(row, mass=row.mass.scaled(-shift)) for row in rows]
-        return Filter(self.precision, rows, self.unit + shift, is_partial)
+        return Filter(self.precision, _undominated(rows), self.unit, is_partial)
+
+    def _rescaled(self) -> Filter:
+        shift = max([row.mass.most for row in self.rows])
+        if abs(shift) < 32:
+            return self
+        rows = [replace(row, mass=row.mass.scaled(-shift)) for row in self.rows]
+        return Filter(self.precision, rows, self.unit + shift, self.is_partial)
 
 
 def _slots(run: Run) -> Iterable[World]:

@@ -22,13 +22,13 @@ class Mass:
 
     @property
     def most(self) -> float:
-        return max(self.log, self.lost)
+        return self.log if self.log > self.lost else self.lost
 
     def scaled(self, log: float) -> Mass:
         return Mass(self.log + log, self.doubt, self.lost + log)
 
     def times(self, other: Mass) -> Mass:
-        lost = max(self.lost + other.most, other.lost + self.most)
+        lost = max(self.lost + other.log, self.log + other.lost, self.lost + other.lost)
         return Mass(self.log + other.log, self.doubt + other.doubt, lost)
 
     def error(self, unit: float) -> float:

@@ -16,8 +16,8 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.calculus import derivative
 from sitcalc.evaluate.distributions import Law
 from sitcalc.evaluate.logarithms import logarithm
-from sitcalc.evaluate.panels.density import End
-from sitcalc.evaluate.panels.mesh import ROUNDING
+from sitcalc.evaluate.panels.density import Density, End
+from sitcalc.evaluate.panels.mesh import ROUNDING, Precision
 from sitcalc.evaluate.panels.noise import standard_density
 from sitcalc.evaluate.panels.program import Task
 from sitcalc.evaluate.panels.rows import MOST_ROWS, Forbidden, Later, Node, Row, Work, World
@@ -120,10 +120,15 @@ class Spread(Node):
     name: str
     law: Law
     onward: Later
+    fixed: dict[Precision, Density] = field(default_factory=dict)
 
     def run(self, row: Row, work: Work) -> None:
-        shape = tuple([value_of(term, row.world) for term in self.law.parameters])
-        density = standard_density(self.law.family.name, shape, work.precision)
+        density = self.fixed.get(work.precision)
+        if density is None:
+            shape = tuple([value_of(term, row.world) for term in self.law.parameters])
+            density = standard_density(self.law.family.name, shape, work.precision)
+            if not any(term.names for term in self.law.parameters):
+                self.fixed[work.precision] = density
         work.send(self.onward, row.having(self.name, density))
 
 

@@ -24,10 +24,10 @@ from sitcalc.evaluate.panels.mesh import (
     quadrature_error,
 )
 from sitcalc.evaluate.panels.moves import Move
-from sitcalc.evaluate.panels.sheets import MOST_SHEET_PANELS, Sheet, places
+from sitcalc.evaluate.panels.sheets import MOST_SHEET_PANELS, Sheet, mixed, places
 
 # In deviations of the noise: the width of a new panel, and the most for one of the source.
-_GRAIN = 7.0
+_GRAIN = 6.5
 _COARSEST = 9.0
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
 _CENTRED = NODES - 0.5
@@ -47,7 +47,8 @@ def diffused(
     holes, heavy = [Hole(-math.inf, math.inf, 3 - depth)], []
     low, high, finest = math.inf, -math.inf, math.inf
     for source, (mass, move) in zip(sources, moves, strict=True):
-        holes += move.holes(0.0, mass.most - unit)
+        if move.source:
+            holes += move.holes(0.0, mass.most - unit)
         is_heavy = source.log > unit - depth + 2
         stray = max(mass.lost - mass.log + source.log, NOTHING if is_heavy else source.log)
         stray = stray if source.log > NOTHING else move.times(mass).lost
@@ -89,11 +90,10 @@ def _source(mass: Mass, move: Move) -> _Atom | _Shifted | _Bent:
     if source is None:
         return _Atom(mass, *move.motion.at(0.0))
     if lines and not lines.widening and isinstance(source, Sheet):
-        grains = abs(float(lines.slope / lines.width)) * source.width / _COARSEST
+        shift, slope, deviation = float(lines.shift), float(lines.slope), abs(float(lines.width))
+        grains = abs(slope) / deviation * source.width / _COARSEST
         source = source.finer(math.ceil(grains * 1.2)) or source if grains > 1 else source
-        return _Shifted(
-            mass, source, float(lines.shift), float(lines.slope), abs(float(lines.width))
-        )
+        return _Shifted(mass, source, shift, slope, deviation)
     return _Bent(mass, source, move)
 
 
@@ -141,7 +141,9 @@ class _Shifted:
         self.step = slope * sheet.width
         self.first = shift + slope * sheet.start + self.step / 2
         self.crossing = self.step / deviation
-        self.checks = np.abs(sheet.table[0].dot(_checks(round(abs(self.crossing), 1)))).tolist()
+        self.checks = np.abs(
+            sheet.table[0].dot(_checks(int(4 * abs(self.crossing) + 0.5) / 4))
+        ).tolist()
         self.total = sum([row[0] for row in self.checks])
         self.log = mass.log + math.log(self.total * sheet.width) if self.total > 0 else NOTHING
 
@@ -174,9 +176,8 @@ class _Shifted:
         sums = np.add.reduce(
             weights.reshape(-1, ORDER).dot(between).reshape(weights.shape) * factors[1], 1
         )
-        sums *= math.exp(self.log - unit) / (self.total * deviation)
-        table += sums
-        table[1] += sums[0] * (self.mass.doubt + self.missed + _blur(self.first, deviation))
+        doubt = self.mass.doubt + self.missed + _blur(self.first, deviation)
+        table += mixed(sums, math.exp(self.log - unit) / (self.total * deviation), doubt)
 
 
 @lru_cache(maxsize=128)

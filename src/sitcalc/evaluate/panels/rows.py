@@ -111,7 +111,7 @@ class Work:
         self._meeting.setdefault(key, (onward, name, row, []))[3].append(part)
 
     def finish(self, row: Row) -> None:
-        key = (row.order, len(row.reals), *row.world, *row.world.values())
+        key = (row.order, *row.reals, None, *row.world.values())
         self._finished.setdefault(key, []).append(row)
 
     def results(self) -> list[Row]:

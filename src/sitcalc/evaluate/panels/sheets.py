@@ -201,7 +201,7 @@ class Sheet(Density):
         logs = seen[0][first:last]
         shift = float(logs[logs.argmax()])
         peaks, stop = sharp_peaks(exponents, points, seen), start + count * self.width
-        if not math.isfinite(shift) or any(start < at < stop for at in peaks):
+        if not math.isfinite(shift) or (peaks and any(start < at < stop for at in peaks)):
             return None
         table = self.table * np.exp(logs - shift).reshape(count, ORDER)
         total = missed = 0.0
@@ -210,14 +210,20 @@ class Sheet(Density):
             missed += quadrature_error(mean, a + b, c + d)
         if not (total > 1e-30 and missed <= TOLERANCE * total):
             return None
-        table[1] += table[0] * (missed / total + ROUNDING * (4 + abs(shift))) + _UNDERFLOW
-        table /= total
+        doubt = missed / total + ROUNDING * (4 + abs(shift))
+        table = mixed(table, 1 / total, doubt)
+        table[1] += _UNDERFLOW / total
         shift += math.log(total)
         sides = [seen[0][:first] if low < start else seen[0][last:] for low, _, _ in holes]
         tops = [float(side[side.argmax()]) for side in sides]
-        holes = [Hole(low, high, lost - shift) for low, high, lost in holes]
-        holes = weighed_holes(holes, tops, exponents, peaks)
+        holes = weighed_holes(holes, tops, exponents, peaks, shift)
         return shift, Sheet(start, self.width, table, holes, self.support)
+
+
+def mixed(table: Floats, factor: float, doubt: float) -> Floats:
+    """A table times `factor`, with this much more relative error."""
+    mixing = np.array(((factor, 0.0), (factor * doubt, factor)))
+    return mixing.dot(table.reshape(2, -1)).reshape(table.shape)
 
 
 def stacked(parts: Sequence[tuple[Mass, object]], support: Support) -> tuple[Mass, Density] | None:
