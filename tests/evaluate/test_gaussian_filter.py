@@ -1,5 +1,6 @@
 """Generated linear-Gaussian theories, against a textbook Kalman filter at 400 bits."""
 
+import math
 import random
 from unittest.mock import patch
 
@@ -199,7 +200,7 @@ def test_batches_agree_with_single_steps_as_the_variables_come_and_go(seed):
     history = [rng.choice(makers)() for _ in range(90)]
     formula = rng.choice(["x < 0.1", "x = v", "bias = 0", "after(40, v) < 0.1", "v = 0"])
     belief = model.bel(formula, history)
-    with patch("sitcalc.evaluate.gaussian.rows.SHORTEST", len(history) + 9):
+    with patch("sitcalc.evaluate.gaussian.passages.SHORTEST", len(history) + 9):
         single = model.bel(formula, history)
     assert abs(belief - single) <= belief.error + single.error < 1e-9
 
@@ -235,3 +236,73 @@ def test_a_time_step_that_is_a_difference_of_time_stamps_is_exact():
     formula, expected = kalman.question([0, 1], "xv")
     belief = model.bel(formula, history)
     assert abs(belief - expected) <= belief.error < 1e-10
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_trace_agrees_with_single_steps(seed):
+    model, history, _, formula, expected = generated(seed, 101)
+    trace = model.trace(formula, history)
+    assert abs(trace[-1] - expected) <= trace[-1].error
+    tracker = model.track()
+    for belief, action in zip(trace[1:], history, strict=True):
+        single = tracker.do(action).bel(formula)
+        assert abs(belief - single) <= belief.error + single.error < 1e-9
+        assert belief == pytest.approx(single, rel=1e-8, abs=1e-300)
+
+
+@pytest.mark.parametrize("deviations", [(10, 0.3, 1.5), (10, 0, 1.5), (1e6, 0.3, 0.01)])
+def test_each_true_belief_of_a_trace_lies_within_its_error(deviations):
+    history, _ = drive(*deviations, 150)
+    prior, push, sensor = deviations
+    trace = cart(*deviations).trace("0.9 < v and v < 1.01", history)
+    kalman = Kalman([0, 1], [prior, prior])
+    for belief, (_, value) in zip(trace[1:], history, strict=True):
+        if value is None:
+            kalman.move(wide([[1, 1], [0, 1]]), wide([[0.5], [1]]) * wide(push))
+        else:
+            kalman.read(wide([1, 0]), sensor, value)
+        scale = gmpy2.sqrt(2 * kalman.covariance[1, 1])
+        low, high = (gmpy2.erf((end - kalman.mean[1]) / scale) for end in wide([0.9, 1.01]))
+        assert abs(belief - float((high - low) / 2)) <= belief.error + 1e-100 < 1e-9
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_trace_goes_on_as_the_variables_come_and_go(seed):
+    model = sitcalc.loads(MIXED.replace("categorical([1::0, 2::0.1])", "normal(0, 1)"))
+    rng = random.Random(seed)
+    usual = [("tick", 0.25), ("see", 0.5, None), ("see", -1, 0.5)] * 12
+    history = rng.choices([*usual, ("shift", 1), "press", "halt", "home"], k=150)
+    formula = ["x < gear", "x = v", "v = 0", "x < v"][seed]
+    tracker = model.track()
+    singles = [tracker.do(action).bel(formula) for action in history]
+    assert model.trace(formula, history)[1:] == pytest.approx(singles, abs=1e-11)
+
+
+@pytest.mark.parametrize("size", [9, 26])
+def test_many_coupled_values_in_random_order(size):
+    model = sitcalc.loads(f"""
+        cell(I) :- between(1, {size}, I).
+        fluent(t(I)) :- cell(I).
+        prior(t(_), normal(0, 10)).
+        action(tick).
+        ssa(t(I), tick, normal(t(I) / 2 + t(J) / 2, 0.25)) :- cell(I), J is I mod {size} + 1.
+        action(gps(_)). reading(gps(Z), Z, normal(t(1), 1.5)).
+    """)
+    rng, history = random.Random(size), []
+    mean, covariance = np.zeros(size, np.longdouble), 100 * np.eye(size, dtype=np.longdouble)
+    transition, log_evidence = (np.eye(size) + np.roll(np.eye(size), 1, axis=1)) / 2, 0
+    for _ in range(1500):
+        if rng.random() < 0.5:
+            history.append("tick")
+            mean = transition @ mean
+            covariance = transition @ covariance @ transition.T + np.eye(size) / 16
+        else:
+            history.append(("gps", rng.randrange(64) / 16))
+            miss, variance = history[-1][1] - mean[0], covariance[0, 0] + 2.25
+            mean = mean + covariance[0] * miss / variance
+            covariance = covariance - np.outer(covariance[0], covariance[0]) / variance
+            log_evidence -= (miss**2 / variance + np.log(2 * np.pi * variance)) / 2
+    belief, evidence = model.bel("t(3) < 2", history), model.log_evidence(history)
+    expected = math.erfc((mean[2] - 2) / np.sqrt(2 * covariance[2, 2])) / 2
+    assert abs(belief - expected) <= belief.error < 1e-11
+    assert abs(evidence - log_evidence) <= evidence.error < 1e-7

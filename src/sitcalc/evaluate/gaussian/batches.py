@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sitcalc.evaluate.arrays import Floats, Integers
-from sitcalc.evaluate.gaussian.factors import EPSILON, triangular
+from sitcalc.evaluate.gaussian.factors import EPSILON, MOST_RATIO, is_wide, times, triangular
 from sitcalc.evaluate.gaussian.normal import Evidence, Link, Normal
+from sitcalc.evaluate.gaussian.stacks import Stack
 from sitcalc.limits import check_deadline
 
 # Joining stops short of links that magnify their input, or their noise, by more than this.
@@ -22,12 +23,16 @@ _MOST_GAIN = 1e5
 # A factorisation costs about the same for any number of rows up to this.
 _FEW = 6
 
+# Beyond this many coordinates, the work on a matrix costs more than the calls that start it.
+_MANY = 24
+
 
 class Chain(NamedTuple):
     """Links on `size` coordinates: the one at place i is `matrices[kinds[i]]` and `offsets[i]`.
 
     Each stands for `span` steps. `peaks` has the largest number that went into each output, and
-    last into any reading. `evidence` is the part of the weight that no longer depends on the state.
+    last into any reading. `logs` has the part of each link's weight that no longer depends on the
+    state, so no world gets more. `log_error` is the error of their sum.
     """
 
     size: int
@@ -35,52 +40,107 @@ class Chain(NamedTuple):
     kinds: Integers
     offsets: Floats
     peaks: Floats
+    logs: Floats
+    log_error: float = 0.0
     span: int = 1
-    evidence: Evidence = Evidence(0.0, 0.0)
+
+    def blurs(self, matrices: Floats, means: Floats) -> Floats:
+        """The error of a coefficient that is not whole compounds with each step that uses it."""
+        size = self.size
+        transitions = matrices[:, :size, :size]
+        compounded = times(np.abs(transitions * (transitions != np.rint(transitions))), abs(means))
+        blurs = np.full(matrices.shape[:2], self.peaks[-1])
+        blurs[:, :size] = self.peaks[:-1]
+        blurs *= np.sqrt(self.span.bit_length())
+        blurs[:, :size] += self.span * compounded
+        return blurs
+
+    def carry(self, stack: Stack, places: slice, steps: int) -> Stack:
+        """Each Gaussian of `stack` through the link at one of `places`."""
+        matrices = self.matrices[self.kinds[places]]
+        blurs = self.blurs(matrices, stack.mean)
+        stack = stack.through(matrices, self.offsets[places], blurs, steps)
+        return stack._replace(log=stack.log + self.logs[places])
 
 
-def filtered(normal: Normal, chain: Chain) -> tuple[Normal, Evidence]:
+def rounds(chain: Chain, is_thorough: bool = False) -> list[Chain]:
+    """The chain after each round of joining, from itself on.
+
+    With `is_thorough`, `logs` takes in as much as it can, at whatever cost.
+    """
+    size, chains = chain.size, [chain]
+    limit = _MOST_GAIN * max(1.0, _largest(chain.matrices[:, :size, :size]))
+    while len(chain.kinds) > 1 and (is_thorough or not _is_dear(chain)):
+        check_deadline()
+        chain = _paired(chain)
+        if not _largest(chain.matrices[:, size:, size:]) < _MOST_GAIN:
+            break
+        if max(chain.matrices.shape[1:]) > size + max(size, 0 if is_thorough else _FEW):
+            chain = _compressed(chain)
+        if not _largest(chain.matrices[:, :size, :size]) < limit:
+            break
+        chains.append(chain)
+    return chains
+
+
+def filtered(normal: Normal, chains: list[Chain]) -> tuple[Normal, Evidence]:
     """Rounding in a joined link can pass for news about what is still vague. Then none is used."""
-    result, evidence = _applied(normal, _joined(chain))
-    if result.skew - normal.skew > _MOST_GAIN**2:
-        return _applied(normal, chain)
+    result, evidence = _applied(normal, chains[-1])
+    if result.skew - normal.skew > _MOST_GAIN and len(chains) > 1:
+        return _applied(normal, chains[0])
     return result, evidence
 
 
-def _joined(chain: Chain) -> Chain:
-    size = chain.size
-    limit = _MOST_GAIN * max(1.0, _largest(chain.matrices[:, :size, :size]))
-    while len(chain.kinds) > 1:
+def states(normal: Normal, chains: list[Chain]) -> Stack:
+    """The Gaussian before each step and after the last: each round fills in the midpoints."""
+    *finer, coarsest = chains
+    ends = [Stack.of(normal)]
+    for place in range(len(coarsest.kinds)):
         check_deadline()
-        joined = _paired(chain)
-        if not _largest(joined.matrices[:, size:, size:]) < _MOST_GAIN:
-            break
-        joined = _compressed(joined)
-        if not _largest(joined.matrices[:, :size, :size]) < limit:
-            break
-        chain = joined
-    return chain
+        ends.append(coarsest.carry(ends[-1], slice(place, place + 1), normal.steps + place))
+    stack, steps = Stack(*map(np.concatenate, zip(*ends, strict=True))), normal.steps + len(ends)
+    for chain in reversed(finer):
+        check_deadline()
+        count, steps = len(chain.kinds), steps + 1
+        middles = chain.carry(stack.part(slice((count + 1) // 2)), slice(0, None, 2), steps)
+        stack = Stack(*(interleaved(a, b, count + 1) for a, b in zip(stack, middles, strict=True)))
+    return stack
+
+
+def interleaved(even: Floats, odd: Floats, count: int) -> Floats:
+    result = np.empty((count, *even.shape[1:]))
+    result[::2], result[1::2] = even[: (count + 1) // 2], odd
+    return result
+
+
+def _is_dear(chain: Chain) -> bool:
+    """Whether to join these links would cost more than to apply them."""
+    count, rows, _ = chain.matrices.shape
+    return chain.size > _MANY and 2 * rows > 3 * chain.size and 2 * count > len(chain.kinds) > _FEW
 
 
 def _applied(normal: Normal, chain: Chain) -> tuple[Normal, Evidence]:
-    log, error = chain.evidence
+    log, error = float(chain.logs.sum()), chain.log_error
     for kind, offset in zip(chain.kinds.tolist(), chain.offsets, strict=True):
         check_deadline()
-        normal, evidence = normal.through(_link(chain, chain.matrices[kind], offset, normal))
+        matrix = chain.matrices[kind]
+        (blur,) = chain.blurs(matrix[None], normal.mean[None])
+        link = Link(matrix, offset, chain.size, blur=blur, is_joined=chain.span > 1)
+        normal, evidence = _at_once(normal, link) or normal.through(link)
         log, error = log + evidence.log, error + evidence.error
     return normal, Evidence(log, error)
 
 
-def _link(chain: Chain, matrix: Floats, offset: Floats, normal: Normal) -> Link:
-    """The error of a coefficient that is not whole compounds with each step that it is used in."""
-    size = chain.size
-    transition = matrix[:size, :size]
-    compounded = np.abs(transition * (transition != np.rint(transition))) @ np.abs(normal.mean)
-    blur = np.full(len(offset), chain.peaks[-1])
-    blur[:size] = chain.peaks[:-1]
-    blur *= np.sqrt(chain.span.bit_length())
-    blur[:size] += chain.span * compounded
-    return Link(matrix, offset, size, blur=blur, is_joined=chain.span > 1)
+def _at_once(normal: Normal, link: Link) -> tuple[Normal, Evidence] | None:
+    """The quick way with many readings, if floats can bear it."""
+    if len(link.offset) - link.outputs <= _FEW or is_wide(normal.factor):
+        return None
+    matrices, offsets, blurs = link.matrix[None], link.offset[None], np.asarray(link.blur)
+    stack = Stack.of(normal).through(matrices, offsets, blurs, normal.steps)
+    mean, factor, doubt, log, error, strain = (part[0] for part in stack)
+    if not strain < MOST_RATIO:
+        return None
+    return Normal(mean, factor, doubt, normal.skew, normal.steps + 1), Evidence(log, error)
 
 
 def _paired(chain: Chain) -> Chain:
@@ -110,14 +170,15 @@ def _paired(chain: Chain) -> Chain:
         joined, offsets = joined[:, used_rows], offsets[:, used_rows]
     if not used_columns.all():
         joined = joined[:, :, used_columns]
-    return Chain(size, joined, new_kinds, offsets, chain.peaks, 2 * chain.span, chain.evidence)
+    logs = np.add.reduceat(chain.logs, np.arange(0, len(chain.logs), 2))
+    return Chain(
+        size, joined, new_kinds, offsets, chain.peaks, logs, chain.log_error, 2 * chain.span
+    )
 
 
 def _compressed(chain: Chain) -> Chain:
-    """The same links with at most `size` readings and noises each, once those have piled up."""
+    """The same links with at most `size` readings and noises each."""
     size, matrices, kinds, offsets = chain[:4]
-    if max(matrices.shape[1:]) <= size + max(size, _FEW):
-        return chain
     spread, gain, left = _triangle(matrices, size)
     noisy, readings = spread.shape[1], matrices.shape[1] - size
     whiten = np.linalg.inv(spread)
@@ -141,8 +202,9 @@ def _compressed(chain: Chain) -> Chain:
     moved = _times(effects, kinds, offsets[:, size:])
     moved[:, :size] += offsets[:, :size]
     peaks = _peaks(chain, effects)
-    evidence = _with_misfits(chain, spread, moved[:, rows:], peaks[-1])
-    return Chain(size, result, kinds, moved[:, :rows], peaks, chain.span, evidence)
+    logs, error = _settled(spread, kinds, moved[:, rows:], peaks[-1])
+    logs, error = chain.logs + logs, chain.log_error + error
+    return Chain(size, result, kinds, moved[:, :rows], peaks, logs, error, chain.span)
 
 
 def _triangle(matrices: Floats, size: int) -> tuple[Floats, Floats, Floats]:
@@ -166,11 +228,11 @@ def _peaks(chain: Chain, effects: Floats) -> Floats:
     return np.maximum(chain.peaks, np.append(outputs, sizes[size:].max(initial=0.0)))
 
 
-def _with_misfits(chain: Chain, spread: Floats, misfits: Floats, peak: float) -> Evidence:
+def _settled(spread: Floats, kinds: Integers, misfits: Floats, peak: float) -> tuple[Floats, float]:
+    """The log weight that each link has from its spread and from readings that no input moves."""
     widths = np.log(np.abs(spread.diagonal(axis1=1, axis2=2))).sum(axis=1)
-    log = -float(widths[chain.kinds].sum() + np.square(misfits).sum() / 2)
-    error = 8 * EPSILON * (float(np.abs(misfits).sum()) * peak + 8 * abs(log) + misfits.size)
-    return Evidence(chain.evidence.log + log, chain.evidence.error + error)
+    logs = -widths[kinds] - np.einsum("ki,ki->k", misfits, misfits) / 2
+    return logs, 8 * EPSILON * float(np.abs(misfits).sum() * peak - 8 * logs.sum() + misfits.size)
 
 
 def _distinct(codes: Integers, limit: int) -> tuple[Integers, Integers]:
@@ -184,7 +246,7 @@ def _distinct(codes: Integers, limit: int) -> tuple[Integers, Integers]:
 def _times(matrices: Floats, kinds: Integers, vectors: Floats) -> Floats:
     """Each vector times the matrix of its kind."""
     if len(kinds) * matrices[0].size < 4000 * len(matrices):
-        return np.einsum("kij,kj->ki", matrices[kinds], vectors)
+        return times(matrices[kinds], vectors)
     commonest = np.bincount(kinds).argmax()
     result = vectors @ matrices[commonest].T
     for kind, matrix in enumerate(matrices):

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-from sitcalc.evaluate.gaussian.forms import COMPARISONS, CONSTANT, varies
-from sitcalc.evaluate.gaussian.moves import Guard, Rows
+from sitcalc.evaluate.gaussian.forms import COMPARISONS, CONSTANT, ORDERS, varies
+from sitcalc.evaluate.gaussian.moves import Guard
 from sitcalc.evaluate.gaussian.paths import Path
 from sitcalc.terms import FALSE, TRUE, ZERO, Term, apply, const, rebuild
 
@@ -47,6 +47,8 @@ class Choices:
             return self._junction(op, args)
         if op == "implies":
             return self.settled(~args[0] | args[1])
+        if self.use_guards and op in ORDERS and (verdict := self._by_parts(term)) is not term:
+            return verdict
         term = rebuild(term, [self.settled(arg) for arg in args])
         return term if self.path.is_exact(term) else self._on_reals(term)
 
@@ -76,6 +78,18 @@ class Choices:
             return reduce(lambda a, b: self._extreme(op, a, b), args)
         return term
 
+    def _by_parts(self, comparison: Term) -> Term:
+        """`abs(x) < 100` is certain where both `x < 100` and `-x < 100` are, whatever x's sign."""
+        op, args = comparison.op, comparison.args
+        for place, side in enumerate(args):
+            if side.op in ("abs", "min", "max"):
+                parts = (side.args[0], -side.args[0]) if side.op == "abs" else side.args
+                is_lower = ("<" in op) == (place == 0)
+                each = tuple(apply(op, *args[:place], part, *args[place + 1 :]) for part in parts)
+                verdict = self._junction("and" if is_lower == (side.op != "min") else "or", each)
+                return comparison if verdict.value is None else verdict
+        return comparison
+
     def _extreme(self, op: str, a: Term, b: Term) -> Term:
         is_less = self.decided(apply("<", a, b))
         if is_less.value is None:
@@ -92,5 +106,5 @@ class Choices:
             return None
         if not varies(form):
             return form.get(CONSTANT, ZERO)
-        sign = self.ask(Guard(Rows([form], self.path.sources), is_tie))
+        sign = self.ask(Guard(form, self.path.sources, is_tie))
         return const(sign) if sign else None

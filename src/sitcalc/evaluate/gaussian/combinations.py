@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,11 +13,31 @@ from sitcalc.evaluate.breaks import Piece, split
 from sitcalc.evaluate.gaussian.forms import CONSTANT, Form, with_forms
 from sitcalc.evaluate.gaussian.moves import Layout, number
 from sitcalc.evaluate.gaussian.planes import Planes
-from sitcalc.evaluate.gaussian.rows import Row
+from sitcalc.evaluate.gaussian.state import Row
 from sitcalc.evaluate.gaussian.support import Flat, Vector, echelon
 from sitcalc.memo import remembered
-from sitcalc.terms import ZERO, Term, apply, const, substitute, var
-from sitcalc.values import Number, Value, to_float
+from sitcalc.terms import ZERO, Term, apply, const, names_in, substitute, value_of, var
+from sitcalc.values import Number, Value, holds, to_float
+
+
+class Span(NamedTuple):
+    """A piece in floats, with whether a formula `holds` on it, and whether its condition does."""
+
+    low: float
+    high: float
+    width: float
+    holds: bool = True
+    is_given: bool = True
+
+    @staticmethod
+    def of(piece: Piece, *truths: bool) -> Span:
+        low, high = to_float(piece.low), to_float(piece.high)
+        width = to_float(piece.high - piece.low) if math.isfinite(low + high) else math.inf
+        return Span(low, high, width, *truths)
+
+
+def spans(pieces: list[Piece]) -> list[Span]:
+    return [Span.of(p, *(holds(value_of(term, {})) for term in p.terms)) for p in pieces]
 
 
 class Combinations:
@@ -53,6 +75,10 @@ class Combinations:
         return split(self.terms, self.names[0], -np.inf, np.inf)
 
     @remembered
+    def spans(self) -> list[Span]:
+        return spans(self.pieces)
+
+    @remembered
     def planes(self) -> Planes:
         """For a formula and its condition: both together, and the condition."""
         formula, given = self.terms
@@ -60,9 +86,9 @@ class Combinations:
 
 
 def combinations(row: Row, terms: Sequence[Term]) -> Combinations:
-    deferred = dict(row.layout.deferred)
-    names = {name for t in terms for n in t.names for name in deferred.get(n, var(n)).names}
-    known = frozenset((name, row.values[name]) for name in names if name in row.values)
+    values, deferred = row.values, [term for _, term in row.layout.deferred]
+    names = names_in([*terms, *deferred]) if values else ()
+    known = frozenset((name, values[name]) for name in names if name in values)
     return _combinations(tuple(terms), row.layout, known, row.flat)
 
 

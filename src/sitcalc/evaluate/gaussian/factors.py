@@ -24,6 +24,9 @@ EPSILON = sys.float_info.epsilon
 # Floats are used as long as they lose at most this factor of their precision.
 MOST_RATIO = 1e4
 
+# Cholesky's way is taken if each row has this share of its variance to itself.
+_LEAST_SHARE = 0.02
+
 # A smaller share of a wide row is what rounding has left of a 0.
 _NEGLIGIBLE = 1e-60
 
@@ -35,11 +38,38 @@ def is_wide(factor: Factor) -> bool:
 
 
 def lengths(rows: Floats) -> Floats:
-    return np.sqrt((rows * rows).sum(axis=1))
+    return np.sqrt(np.einsum("...i,...i->...", rows, rows))
+
+
+def times(matrices: Floats, vectors: Floats) -> Floats:
+    return np.einsum("kij,kj->ki", matrices, vectors)
 
 
 def triangular(factor: Floats) -> Floats:
-    """A lower triangular factor of the same covariance; for a stack of factors, a stack."""
+    """A lower triangular factor of the same covariance; for a stack of factors, a stack.
+
+    Cholesky's way is several times as quick as reflections, but cancels where rows are nearly
+    dependent.
+    """
+    if factor.shape[-1] < factor.shape[-2]:
+        return _by_reflections(factor)
+    covariance = factor @ factor.mT
+    variances = np.einsum("...ii->...i", covariance)
+    is_zero = variances == 0
+    variances += is_zero
+    try:
+        lower = np.asarray(np.linalg.cholesky(covariance))
+    except np.linalg.LinAlgError:
+        return _by_reflections(factor)
+    pivots = np.einsum("...ii->...i", lower)
+    is_poor = ~(pivots * pivots > _LEAST_SHARE * variances).all(axis=-1)
+    pivots -= is_zero
+    if is_poor.any():
+        lower[is_poor] = _by_reflections(factor[is_poor])
+    return lower
+
+
+def _by_reflections(factor: Floats) -> Floats:
     return np.asarray(np.linalg.qr(factor.mT, mode="r")).mT
 
 

@@ -14,7 +14,8 @@ from sitcalc.values import is_rational, to_float
 Form = dict[str, Term]
 CONSTANT = ""
 
-COMPARISONS = frozenset(["=", "\\=", "<", "=<", ">", ">="])
+ORDERS = frozenset(["<", "=<", ">", ">="])
+COMPARISONS = ORDERS | {"=", "\\="}
 
 
 def affine(term: Term, reals: Set[str]) -> Form | None:

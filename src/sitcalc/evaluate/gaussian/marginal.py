@@ -20,15 +20,15 @@ from sitcalc.evaluate.block import (
     Settings,
     Unsuited,
 )
-from sitcalc.evaluate.breaks import Piece, split
+from sitcalc.evaluate.breaks import split
 from sitcalc.evaluate.distributions import branches
-from sitcalc.evaluate.gaussian.combinations import combinations
+from sitcalc.evaluate.gaussian.combinations import Span, combinations, spans
 from sitcalc.evaluate.gaussian.factors import EPSILON, triangular
 from sitcalc.evaluate.gaussian.forms import CONSTANT, affine, as_term, degree, varies, with_forms
 from sitcalc.evaluate.gaussian.moves import number
 from sitcalc.evaluate.gaussian.normal import LOG_ROOT_TAU
-from sitcalc.evaluate.gaussian.rows import Row
-from sitcalc.evaluate.gaussian.tails import log_mass, log_sum, log_tail
+from sitcalc.evaluate.gaussian.state import Row
+from sitcalc.evaluate.gaussian.tails import log_mass, log_sum, log_swept, log_tail
 from sitcalc.evaluate.operations import Draw
 from sitcalc.evaluate.steps import Run
 from sitcalc.limits import check_deadline
@@ -83,7 +83,7 @@ class Marginal:
             return Answer(chance, is_possible=formula) if given else NO_CONDITION
         if len(self.names) == 1:
             with suppress(Unsuited):
-                return self._on_a_line(self._combinations.pieces)
+                return self._on_a_line(self._combinations.spans)
             with suppress(Unsuited):
                 return self._within_reach()
         drift, answer = self._drift(), self._in_space()
@@ -125,7 +125,7 @@ class Marginal:
         for piece in self._combinations.pieces:
             if not any(term.names for term in piece.terms):
                 values = tuple(value_of(term, {}) for term in piece.terms)
-                found[values] = found.get(values, 0.0) + math.exp(self._mass(piece)[0])
+                found[values] = found.get(values, 0.0) + math.exp(self._mass(Span.of(piece))[0])
         return found
 
     def density(self, points: Floats) -> Floats:
@@ -159,12 +159,11 @@ class Marginal:
         gathered = with_forms([moved], set(self.names), as_term)
         return ArrayFunction(gathered)(dict(zip(self.names, self.root @ nodes, strict=True)))[0]
 
-    def _on_a_line(self, pieces: list[Piece]) -> Answer:
+    def _on_a_line(self, spans: list[Span]) -> Answer:
         sides: tuple[list[tuple[float, float]], ...] = ([], [])
-        for piece in pieces:
-            formula, given = (holds(value_of(term, {})) for term in piece.terms)
-            if given:
-                sides[formula].append(self._mass(piece))
+        for span in spans:
+            if span.is_given:
+                sides[span.holds].append(self._mass(span))
         logs = [log_sum([log for log, _ in side]) for side in sides]
         total = log_sum(logs)
         if not any(sides):
@@ -183,7 +182,8 @@ class Marginal:
     def _within_reach(self) -> Answer:
         """For a formula with breaks without end, as `sin(x) > 0` has."""
         mean, reach = exact(self.mean[0]), exact(_REACH * self._deviation)
-        answer = self._on_a_line(split(self.terms, self.names[0], mean - reach, mean + reach))
+        pieces = split(self.terms, self.names[0], mean - reach, mean + reach)
+        answer = self._on_a_line(spans(pieces))
         if answer.chance.value * math.exp(answer.log_given) < 1e-200 or self._drift() > 0.01:
             raise Unsuited("the weight may lie further out")
         return answer._replace(chance=answer.chance._replace(error=answer.chance.error + EPSILON))
@@ -204,21 +204,22 @@ class Marginal:
         chance = Estimate(min(both / given, 1.0), 2 * error / given, "closed-form")
         return Answer(chance, math.log(given), error / given)
 
-    def _mass(self, piece: Piece) -> tuple[float, float]:
-        """The log of a piece's probability, and of the error in that.
+    def _mass(self, span: Span) -> tuple[float, float]:
+        """The log of a span's probability, and of the error in that.
 
-        A small shift changes it by a factor; a larger one at most by what lies near its ends.
+        A small shift changes it by a factor, and by at most what its ends sweep over. A larger one
+        changes it by at most what lies near its ends.
         """
-        mean, deviation, rounding = float(self.mean[0]), self._deviation, float(self.rounding[0])
-        low, high = ((to_float(end) - mean) / deviation for end in piece[:2])
+        mean, deviation = self.mean.item(), self._deviation
+        low, high = (span.low - mean) / deviation, (span.high - mean) / deviation
         ends = [abs(end) for end in (low, high) if math.isfinite(end)]
-        width = to_float(piece.high - piece.low) / deviation if len(ends) == 2 else math.inf
-        log = log_mass(low, high, width) if low != high or ends else -math.inf
-        shift = rounding / deviation + 128 * EPSILON
-        reach = 1 + max(low, -high, 0.0)
-        by_factor = 2 * shift * reach * reach
-        near = log_sum([log_tail(end / (1 + shift) - shift / (1 + shift)) for end in ends])
-        return log, min(log + math.log(by_factor), near + 1) if by_factor < 0.1 else near + 1
+        log = log_mass(low, high, span.width / deviation) if low != high or ends else -math.inf
+        shift = self.rounding.item() / deviation + 16 * EPSILON
+        by_factor = 2 * shift * (1 + max(low, -high, 0.0)) * (1 + max(low, -high, 0.0))
+        if by_factor < 0.1:
+            swept = log_sum([log_swept(end, shift) for end in ends])
+            return log, min(log + math.log(by_factor + 256 * EPSILON), swept)
+        return log, 1 + log_sum([log_tail((end - shift) / (1 + shift)) for end in ends])
 
     def _drift(self) -> float:
         """How far rounding may have moved the joint law, in total variation."""

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce, wraps
+from itertools import repeat
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sitcalc import progress
 from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.block import (
@@ -26,9 +28,12 @@ from sitcalc.evaluate.distributions import Law
 from sitcalc.evaluate.families import ALL_REALS
 from sitcalc.evaluate.gaussian.factors import EPSILON
 from sitcalc.evaluate.gaussian.marginal import Answer, Marginal
+from sitcalc.evaluate.gaussian.passages import Pace
 from sitcalc.evaluate.gaussian.plans import NORMAL
-from sitcalc.evaluate.gaussian.rows import BLANK, Row, advanced, check_cut, fewest_densities
+from sitcalc.evaluate.gaussian.rows import advanced, check_cut, fewest_densities
+from sitcalc.evaluate.gaussian.state import BLANK, Row
 from sitcalc.evaluate.gaussian.tails import log_sum
+from sitcalc.evaluate.gaussian.traces import chances, watched
 from sitcalc.evaluate.operations import Draw
 from sitcalc.evaluate.steps import Run, Step
 from sitcalc.limits import check_deadline
@@ -64,14 +69,51 @@ class Gaussian(Block):
 
     @classmethod
     def of(cls, run: Run, settings: Settings) -> Gaussian:
+        return cls._blank(run, settings).after(run)
+
+    @classmethod
+    @_or_unsuited
+    def trace(cls, run: Run, formula: Term, settings: Settings) -> list[Estimate]:
+        block, pace = cls._blank(run, settings), Pace(run)
+        estimates: list[Estimate] = []
+        while (position := len(estimates)) < len(run):
+            progress.advance(position, len(run))
+            if leap := block._leap(pace, position, formula):
+                block = leap[0]
+                estimates += leap[1]
+            else:
+                block = block.after(run.part(slice(position, position + 1)))
+                estimates.append(block.probability(formula))
+        return estimates
+
+    @classmethod
+    def _blank(cls, run: Run, settings: Settings) -> Gaussian:
         if not any(map(_draws_normal, run.steps)):
             raise Unsuited("nothing is drawn from a normal law")
-        return cls([BLANK], settings).after(run)
+        return cls([BLANK], settings)
+
+    def _leap(
+        self, pace: Pace, position: int, formula: Term
+    ) -> tuple[Gaussian, Iterable[Estimate]] | None:
+        """The block after a passage, and the probability after each of its steps."""
+        row, *others = self._rows
+        passage = None if others else pace.passage(row, position, watched(row, formula))
+        if passage is None:
+            return None
+        if (found := chances(passage, formula)) is None:
+            pace.rest(position)
+            return None
+        values, errors, shares = found
+        if not shares.max() < self._aim / 10:
+            raise Unsuited("the worlds beyond a guard may have gained weight")
+        self._vouch((2e6 * shares > values).any(), (errors := errors + 2 * shares).max())
+        estimates = zip(values.tolist(), errors.tolist(), repeat("closed-form"))
+        return Gaussian([passage.after()], self._settings), map(Estimate._make, estimates)
 
     @_or_unsuited
     def after(self, run: Run) -> Gaussian:
         block = Gaussian(advanced(self._rows, run), self._settings)
-        check_cut(block._live, min(AIM, self._settings.tolerance or AIM))
+        check_cut(block._live, self._aim)
         return block
 
     def log_weight(self) -> Estimate:
@@ -91,11 +133,8 @@ class Gaussian(Block):
             raise ImpossibleCondition
         value, error = self._mixed(answers, [math.exp(log - total) for log in logs])
         cut = 2 * math.exp(min(self._log_cut - total, 0.0))
-        if cut > 1e-6 * value and len(self._live[0].layout.reals) == 1:
-            raise Unsuited("the question is about the worlds near a guard")
+        self._vouch(cut > 1e-6 * value, error + cut)
         method = worst(answer.chance.method for answer in answers)
-        if not error + cut <= (self._settings.tolerance or SAMPLING_AIM):
-            raise Unsuited("rounding has taken too many digits")
         if any(answer.is_possible for answer in answers):
             value = max(value, 5e-324)
         return Estimate(min(value, 1.0), error + cut, method)
@@ -128,6 +167,17 @@ class Gaussian(Block):
         ]
         shuffled = random.permutation(count)
         return [reduce(_joined, columns)[shuffled] for columns in zip(*parts, strict=True)]
+
+    def _vouch(self, is_near_guard: bool | np.bool_, error: float) -> None:
+        """A block for one real value can do better near a guard."""
+        if is_near_guard and len(self._live[0].layout.reals) == 1:
+            raise Unsuited("the question is about the worlds near a guard")
+        if not error <= (self._settings.tolerance or SAMPLING_AIM):
+            raise Unsuited("rounding has taken too many digits")
+
+    @property
+    def _aim(self) -> float:
+        return min(AIM, self._settings.tolerance or AIM)
 
     @remembered
     def _live(self) -> list[Row]:

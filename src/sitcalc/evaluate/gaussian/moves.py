@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from sitcalc.terms import ONE, ZERO, Term, apply, postorder, replace, value_of, 
 from sitcalc.values import Fault, Number, Value, to_float
 
 World = Mapping[str, Value]
+
+# A guard is far away at this many deviations, beyond which there is less than 1e-12.
+FAR = 7.1
 
 _SUMS = frozenset(["+", "-"])
 _CONTINUOUS = _SUMS | {
@@ -143,8 +146,22 @@ class Rows:
 class Guard:
     """A question to the Gaussian: on which side of 0 is this form, or for a tie, does it vary?"""
 
-    rows: Rows
+    form: Form
+    sources: dict[str, Term]
     is_tie: bool
+
+    @remembered
+    def rows(self) -> Rows:
+        return Rows([self.form], self.sources)
+
+    @property
+    def inputs(self) -> int:
+        return _coordinates(self.sources)
+
+
+def clearance(mean: Any, deviation: Any, error: Any) -> Any:
+    """How many deviations a mean is above 0, at least."""
+    return (mean - error) / (deviation + error + 1e-300)
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,6 +169,7 @@ class Move:
     """`outputs` are the coordinates of `layout`. `readings` and `exact` are as in a `Link`.
 
     `updates` and `dropped` change the exact values. `densities` leaves out the exact readings.
+    `rival` and `is_bent` are as in a `Path`.
     """
 
     layout: Layout
@@ -163,6 +181,12 @@ class Move:
     densities: int
     updates: dict[str, Term]
     dropped: frozenset[str]
+    rival: Term
+    is_bent: bool
+
+    @remembered
+    def rivalry(self) -> Rows | None:
+        return None if self.rival is ZERO else Rows([{CONSTANT: self.rival}], {})
 
     @remembered
     def rows(self) -> Rows:
@@ -171,8 +195,7 @@ class Move:
 
     @remembered
     def inputs(self) -> int:
-        """How many of the sources are coordinates; the noises follow them."""
-        return sum(name[0] != "~" for name in self.sources)
+        return _coordinates(self.sources)
 
     @property
     def noises(self) -> int:
@@ -211,6 +234,11 @@ class Move:
         world = {**values, **run.slots_at(position)}
         kept = {name: value for name, value in values.items() if name not in self.dropped}
         return kept | {name: value_of(term, world) for name, term in self.updates.items()}
+
+
+def _coordinates(sources: Mapping[str, Term]) -> int:
+    """How many of the sources are coordinates; the noises follow them."""
+    return sum(name[0] != "~" for name in sources)
 
 
 def _margin(total: Term) -> Term:

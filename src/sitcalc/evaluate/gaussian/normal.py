@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,8 @@ from sitcalc.evaluate.gaussian.factors import (
 )
 
 LOG_ROOT_TAU = math.log(math.tau) / 2
+
+_total = np.add.reduce
 
 
 class Link(NamedTuple):
@@ -49,10 +51,9 @@ class Evidence(NamedTuple):
 class Normal(NamedTuple):
     """The law of `mean + factor @ noise`. No covariance is formed, so none can cancel.
 
-    Rounding is filtered like one more source of noise, whose covariance is `doubt`, in units of
-    `EPSILON`: what the readings correct, it forgets too. `skew` is the same for errors that are
-    relative to the deviation in any direction. The errors of the `steps` so far may all point one
-    way, which by Cauchy and Schwarz makes their sum at most sqrt(steps) times as large.
+    Rounding is filtered like one more source of noise, so what the readings correct, it forgets
+    too: the error lies in an ellipsoid with the matrix `doubt`, in units of `EPSILON`. `skew` is
+    the error that is relative to the deviation in any direction. `steps` counts the links so far.
     """
 
     mean: Floats
@@ -62,37 +63,36 @@ class Normal(NamedTuple):
     steps: int = 0
 
     def through(self, link: Link) -> tuple[Normal, Evidence]:
-        normal = self._mapped(link)
+        mean, factor, doubt, rounding, skew = self._mapped(link)
+        normal = Normal(mean, factor, widened(doubt, rounding, self.steps), skew, self.steps + 1)
         log = error = 0.0
         for done in range(len(link.offset) - link.outputs):
             normal, evidence = normal._given_last(is_exact=done < link.exact)
             log, error = log + evidence.log, error + evidence.error
         if is_wide(normal.factor):
-            normal = normal._replace(skew=normal.skew + self._exposure(link, normal) ** 2)
+            normal = normal._replace(skew=normal.skew + self._exposure(link, normal))
         return normal._tidied(), Evidence(log, error)
 
-    def joint(self, matrix: Floats, offset: Floats | None = None) -> tuple[Floats, Floats, Floats]:
+    def joint(self, matrix: Floats, offset: Any = 0.0) -> tuple[Floats, Floats, Floats]:
         """The mean and a factor of `matrix @ (x, noise) + offset`, and each row's error."""
-        link = Link(matrix, np.zeros(len(matrix)) if offset is None else offset, len(matrix))
-        mean, factor, doubt, skew, steps = self._mapped(link)
+        mean, factor, doubt, rounding, skew = self._mapped(Link(matrix, offset, len(matrix)))
         factor = np.asarray(factor, float)
-        variance = np.abs(doubt.diagonal()) + skew * (factor * factor).sum(axis=1)
-        return mean, factor, np.sqrt(variance * (steps * 4 * EPSILON**2))
+        error = np.sqrt(abs(doubt.diagonal())) + rounding + skew * lengths(factor)
+        return mean, factor, 2 * EPSILON * error
 
     def only(self, places: Sequence[int]) -> Normal:
         kept = np.array(places, np.intp)
         return Normal(self.mean[kept], self.factor[kept], self.doubt[kept][:, kept], *self[3:])
 
-    def _mapped(self, link: Link) -> Normal:
+    def _mapped(self, link: Link) -> tuple[Floats, Factor, Floats, Floats, float]:
+        """The mean, the factor, the doubt from before, each row's new rounding, and the skew."""
         count = len(self.mean)
-        transition, noise = link.matrix[:, :count], link.matrix[:, count:]
-        sizes = np.abs(transition)
-        factor, cancelled, skew = self._carried(transition, sizes, noise, link)
-        rounding = sizes @ np.abs(self.mean) + np.abs(link.offset) + cancelled + link.blur
-        doubt = transition @ self.doubt @ transition.T
-        doubt.flat[:: len(doubt) + 1] += rounding * rounding
-        mean = transition @ self.mean + link.offset
-        return Normal(mean, factor, doubt, self.skew + skew * skew, self.steps + 1)
+        transition = link.matrix[:, :count]
+        sizes = abs(transition)
+        factor, cancelled, skew = self._carried(transition, sizes, link.matrix[:, count:], link)
+        rounding = sizes.dot(abs(self.mean)) + cancelled + (abs(link.offset) + link.blur)
+        doubt = transition.dot(self.doubt).dot(transition.T)
+        return transition.dot(self.mean) + link.offset, factor, doubt, rounding, self.skew + skew
 
     def _carried(
         self, transition: Floats, sizes: Floats, noise: Floats, link: Link
@@ -102,13 +102,16 @@ class Normal(NamedTuple):
         Floats do unless a row cancels, or a reading is far sharper than what was known before.
         """
         if not link.exact and not is_wide(self.factor):
-            factor = np.concatenate([transition @ self.factor, noise], axis=1)
-            left = np.abs(factor).sum(axis=1)
-            whole = sizes @ np.abs(self.factor).sum(axis=1) + np.abs(noise).sum(axis=1)
+            carried = transition.dot(self.factor)
+            factor = np.concatenate([carried, noise], axis=1) if noise.size else carried
+            left = _total(abs(factor), 1)
+            whole = sizes.dot(_total(abs(self.factor), 1))
+            if noise.size:
+                whole += _total(abs(noise), 1)
             scales = [*left.tolist()[: link.outputs], *[1.0] * (len(left) - link.outputs)]
             ratios = [a / (b + 1e-300) for a, b in zip(whole.tolist(), scales, strict=True)]
             if (worst := max(ratios, default=0.0)) < MOST_RATIO:
-                return factor, whole - left, 1 + worst
+                return factor, abs(whole - left), 1 + worst
         return *wide_product(transition, self.factor, noise), 1.0
 
     def _given_last(self, is_exact: bool) -> tuple[Normal, Evidence]:
@@ -120,9 +123,9 @@ class Normal(NamedTuple):
         shift = along * surprise
         doubt = _corrected(self.doubt, along / spread, shift)
         log = -surprise * surprise / 2 - math.log(spread) - (LOG_ROOT_TAU if is_exact else 0.0)
-        drift = math.sqrt((abs(self.doubt[-1, -1]) / spread**2 + self.skew) * self.steps)
+        drift = math.sqrt(abs(self.doubt[-1, -1])) / spread + self.skew
         error = 8 * EPSILON * ((1 + abs(surprise)) * drift + 2 * abs(log) + 2)
-        skew = self.skew + 4 * surprise * surprise
+        skew = self.skew + 2 * abs(surprise)
         return Normal(self.mean[:-1] - shift, factor, doubt, skew, self.steps), Evidence(log, error)
 
     def _exposure(self, link: Link, after: Normal) -> float:
@@ -146,14 +149,35 @@ class Normal(NamedTuple):
             return self
         largest_first = np.argsort(-lengths(self.factor.T))
         factor = triangular(self.factor[:, largest_first])
-        return self._replace(factor=factor, doubt=self.doubt + np.diag(lengths(factor) ** 2))
+        return self._replace(
+            factor=factor, doubt=widened(self.doubt, 4 * lengths(factor), self.steps)
+        )
 
 
 NOTHING = Normal(np.zeros(0), np.zeros((0, 0)), np.zeros((0, 0)))
 
 
+def widened(doubt: Floats, rounding: Floats, steps: int) -> Floats:
+    """An ellipsoid that holds any error of `doubt` plus any new `rounding`; for stacks, a stack.
+
+    Any positive `share` gives one, by Cauchy and Schwarz. This is the best for the coordinate that
+    has the longest memory, so the error of a filter that forgets does not grow with its `steps`.
+    """
+    squares = rounding * rounding
+    ratios = doubt.diagonal(0, -2, -1) / (squares + 1e-300)
+    ratio = np.maximum.reduce(ratios, -1, initial=1e-6)
+    if doubt.ndim == 2:
+        share = min(math.sqrt(ratio), steps + 1)
+        result = doubt * (1 + 1 / share)
+    else:
+        share = np.minimum(np.sqrt(ratio), steps + 1)[:, None]
+        result = doubt * (1 + 1 / share[:, None])
+    np.einsum("...ii->...i", result)[...] += squares * (1 + share)
+    return result
+
+
 def _corrected(doubt: Floats, gain: Floats, rounding: Floats) -> Floats:
-    """The covariance of `x[:-1] - gain * x[-1]`, with room for what cancels, and new noise."""
+    """The doubt of `x[:-1] - gain * x[-1]`, with room for what cancels, and new rounding."""
     half = doubt[:-1] - gain[:, None] * doubt[-1]
     result = half[:, :-1] - half[:, -1:] * gain
     result.flat[:: len(gain) + 1] += rounding * rounding + 8 * EPSILON * doubt.diagonal()[:-1]

@@ -20,6 +20,8 @@ class Path:
 
     A source in `even` is spread over all reals, until a weight has it `solved`. `readings` and
     `exact` are as in a `Link`. `values` leaves out the exact variables that have not changed.
+    Worlds beyond a sensor's switch get at most `rival` times the weight of a perfect fit. A path
+    `is_bent` if worlds beyond a guard, such as a clamp, move otherwise.
     """
 
     values: dict[str, Term]
@@ -31,6 +33,8 @@ class Path:
     log_weight: Term = ZERO
     densities: int = 0
     dropped: frozenset[str] = frozenset()
+    rival: Term = ZERO
+    is_bent: bool = False
 
     @staticmethod
     def start(layout: Layout) -> Path:
@@ -99,6 +103,8 @@ class Path:
             densities=self.densities,
             updates=updates,
             dropped=frozenset(name for name in dropped if name[0] != "_"),
+            rival=self.rival,
+            is_bent=self.is_bent,
         )
 
     def _frozen(self, name: str, term: Term, forms: dict[str, Form]) -> Term:

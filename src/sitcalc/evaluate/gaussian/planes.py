@@ -14,12 +14,10 @@ import numpy as np
 from sitcalc.evaluate.arrays import ArrayFunction, Floats, as_truths
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.gaussian.factors import EPSILON, lengths
-from sitcalc.evaluate.gaussian.forms import CONSTANT, affine
+from sitcalc.evaluate.gaussian.forms import CONSTANT, ORDERS, affine
 from sitcalc.evaluate.gaussian.moves import number
 from sitcalc.terms import ZERO, Term, apply, const, postorder, replace, var
 from sitcalc.values import to_float
-
-_ORDERS = frozenset(["<", "=<", ">", ">="])
 
 
 class Planes:
@@ -29,7 +27,7 @@ class Planes:
         lines: dict[tuple[Term, ...], Term] = {}
         sides = {}
         for node in postorder(formulas):
-            form = affine(node.args[0] - node.args[1], set(names)) if node.op in _ORDERS else None
+            form = affine(node.args[0] - node.args[1], set(names)) if node.op in ORDERS else None
             parts = [(form or {}).get(name, ZERO) for name in (*names, CONSTANT)]
             if lead := next((part for part in parts[:2] if part is not ZERO), None):
                 line = tuple(const(number(part / lead, {})) for part in parts)

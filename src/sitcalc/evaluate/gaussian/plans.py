@@ -6,7 +6,7 @@ answers those tests alike gets the same plan, so the operations are read only a 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
@@ -18,6 +18,7 @@ from sitcalc.evaluate.gaussian.choices import Choices, Oracle, Test
 from sitcalc.evaluate.gaussian.forms import varies
 from sitcalc.evaluate.gaussian.moves import Layout, Move
 from sitcalc.evaluate.gaussian.paths import Path
+from sitcalc.evaluate.gaussian.rivals import Switches
 from sitcalc.evaluate.gaussian.weights import bells
 from sitcalc.evaluate.operations import (
     Assign,
@@ -90,8 +91,10 @@ def _traced(
 
 
 class _Tracer:
-    def __init__(self, ask: Oracle) -> None:
-        self.ask = ask
+    """With `use_guards`, laws and weights are chosen by where nearly all the weight is."""
+
+    def __init__(self, ask: Oracle, use_guards: bool = False) -> None:
+        self.ask, self.use_guards = ask, use_guards
         self.result = Plan()
 
     def plan(self, step: Step, layout: Layout) -> Plan:
@@ -109,24 +112,43 @@ class _Tracer:
     def _carry_out(self, path: Path, operation: Operation) -> Iterator[Path]:
         match operation.map(lambda term: substitute(term, path.values)):
             case Assign(values=values):
-                yield path.assigned({n: self._value(path, term) for n, term in values.items()})
+                yield self._assigned(path, values)
             case Drop(names=names):
                 yield path.without(names)
             case Draw(name=name, branches=branches):
                 for branch in self._active(path, branches):
                     yield from self._draw(path.times(branch.chance), name, branch.source)
-            case Observe(value=value, branches=branches):
-                yield from self._observe(path, value, self._active(path, branches), operation)
-            case Weigh(weight=weight):
-                yield from self._weigh(path, weight)
+            case Observe() | Weigh() as weighing:
+                yield from self._switched(path, weighing, operation)
             case Require(formula=formula):
                 yield from self._require(path, formula)
             case Forbid(formula=formula) if isinstance(operation, Forbid):
                 self._forbid(path, formula, operation)
                 yield path
 
+    def _switched(self, path: Path, weighing: Observe | Weigh, source: Operation) -> Iterator[Path]:
+        def outcomes(tracer: _Tracer) -> list[Path]:
+            if isinstance(weighing, Weigh):
+                return list(tracer._weigh(path, weighing.weight))
+            branches = tracer._active(path, weighing.branches)
+            return list(tracer._observe(path, weighing.value, branches, source))
+
+        switches = Switches(self.ask)
+        likely = outcomes(tracer := _Tracer(switches.ask, use_guards=True))
+        is_lost = bool(switches.sides) and not likely
+        self.result.needs_all_worlds |= (
+            tracer.result.needs_all_worlds or switches.has_tie or is_lost
+        )
+        if switches.sides:
+            yield from switches.rivalled(path, likely, lambda ask: outcomes(_Tracer(ask, True)))
+        else:
+            yield from likely
+
+    def _settled(self, path: Path, term: Term) -> Term:
+        return Choices(path, self.ask, self.use_guards).settled(term)
+
     def _exact(self, path: Path, term: Term) -> Term:
-        term = Choices(path, self.ask, use_guards=False).settled(term)
+        term = self._settled(path, term)
         if not path.is_exact(term):
             raise Unsuited("a chance or a deviation depends on a real value")
         return term
@@ -134,9 +156,14 @@ class _Tracer:
     def _holds(self, formula: Term) -> bool:
         return const(self.ask(formula)) is TRUE
 
-    def _value(self, path: Path, term: Term) -> Term:
+    def _assigned(self, path: Path, values: Mapping[str, Term]) -> Path:
+        plain = {name: self._settled(path, term) for name, term in values.items()}
+        likely = {name: self._straightened(path, term) for name, term in plain.items()}
+        is_bent = any(likely[name] is not term for name, term in plain.items())
+        return replace(path.assigned(likely), is_bent=path.is_bent or is_bent)
+
+    def _straightened(self, path: Path, term: Term) -> Term:
         """Guards may choose among real values only: the exact ones hold in the cut worlds too."""
-        term = Choices(path, self.ask, use_guards=False).settled(term)
         if term.op in FORMULAS or path.form(term) is not None:
             return term
         likely = Choices(path, self.ask, use_guards=True).settled(term)
@@ -154,11 +181,12 @@ class _Tracer:
 
     def _draw(self, path: Path, name: str, source: Law | Term) -> Iterator[Path]:
         if isinstance(source, Term):
-            yield path.assigned({name: self._value(path, source)})
+            yield self._assigned(path, {name: source})
         elif source.family is NORMAL:
             mean, deviation = source.parameters
             path, noise = path.with_noise(self._exact(path, deviation))
-            value = self._value(path, mean) + noise
+            path = self._assigned(path, {name: mean})
+            value = path.values[name] + noise
             if source.is_cut and self._likely(path, source.covers(value)) is not TRUE:
                 raise Unsuited("a normal law is cut where it has weight")
             yield path.assigned({name: value})
@@ -191,7 +219,7 @@ class _Tracer:
                 densities.append(self._read(weighed, (source.parameters[0] - value) / deviation))
                 continue
             if isinstance(source, Term):
-                source = Choices(path, self.ask, use_guards=False).settled(source)
+                source = self._settled(path, source)
                 if not path.is_exact(source):
                     densities += self._read_exactly(weighed, source - value, operation)
                 elif self._holds(equal(source, value)):
@@ -213,7 +241,7 @@ class _Tracer:
 
     def _read(self, path: Path, misfit: Term) -> Path:
         """Weigh by exp(-misfit^2 / 2). To a value that was spread evenly, that gives a law."""
-        misfit = Choices(path, self.ask, use_guards=True).settled(substitute(misfit, path.solved))
+        misfit = self._settled(path, substitute(misfit, path.solved))
         form = path.linear(misfit)
         for name in sorted(path.even.intersection(form)):
             if not self._holds(equal(form[name], ZERO)):
@@ -223,7 +251,7 @@ class _Tracer:
 
     def _weigh(self, path: Path, weight: Term) -> Iterator[Path]:
         """A sum of products of bell curves and exact weights."""
-        weight = Choices(path, self.ask, use_guards=False).settled(weight)
+        weight = self._settled(path, weight)
         op, args = weight.op, weight.args
         if path.is_exact(weight):
             if self._holds(less(weight, ZERO)):
@@ -243,9 +271,6 @@ class _Tracer:
         elif op == "exp":
             misfits, rest = bells(args[0], path, self._holds)
             yield reduce(self._read, misfits, path.times(apply("exp", rest)))
-        elif op == "if" and args[2] is ZERO:
-            for kept in self._require(path, args[0]):
-                yield from self._weigh(kept, args[1])
         else:
             raise Unsuited("a weight is not a normal density")
 

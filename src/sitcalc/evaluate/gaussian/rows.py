@@ -4,60 +4,30 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from sitcalc.evaluate.block import AIM, Unsuited, Violation, forbidden, no_world
 from sitcalc.evaluate.gaussian.choices import Test
 from sitcalc.evaluate.gaussian.factors import EPSILON
-from sitcalc.evaluate.gaussian.moves import Guard, Layout, Move, World
-from sitcalc.evaluate.gaussian.normal import NOTHING, Evidence, Link, Normal
+from sitcalc.evaluate.gaussian.moves import Guard, Move, World
+from sitcalc.evaluate.gaussian.normal import Evidence, Link
+from sitcalc.evaluate.gaussian.passages import Pace
 from sitcalc.evaluate.gaussian.plans import MOST_ROWS, plan_for
-from sitcalc.evaluate.gaussian.stretches import SHORTEST, Stretch
-from sitcalc.evaluate.gaussian.support import Flat, is_zero
-from sitcalc.evaluate.gaussian.tails import log_sum, log_tail
+from sitcalc.evaluate.gaussian.state import Row
+from sitcalc.evaluate.gaussian.tails import log_sum
 from sitcalc.evaluate.operations import Operation
-from sitcalc.evaluate.steps import START, Run
+from sitcalc.evaluate.steps import Run
 from sitcalc.limits import check_deadline
 from sitcalc.terms import value_of
-
-# A guard is far away at this many deviations, beyond which there is less than 1e-12.
-_FAR = 7.1
 
 _MANY_ROWS = 32
 
 
-class Row(NamedTuple):
-    """`flat` is the support of `normal`, or None if that is not singular.
-
-    `log_cut` bounds the weight of the worlds that were on the other side of a guard. They may have
-    gone anywhere since, so each later reading is taken to fit them perfectly.
-    """
-
-    layout: Layout
-    values: World
-    normal: Normal
-    flat: Flat | None = None
-    weight: Evidence = Evidence(0.0, 0.0)
-    densities: int = 0
-    log_cut: float = -math.inf
-
-    def weighed(self, common: float, evidence: Evidence) -> Row:
-        """`common` is the factor that does not depend on the real values."""
-        log = self.weight.log + common + evidence.log
-        error = self.weight.error + evidence.error + EPSILON * (abs(log) + 4 * abs(common))
-        if not math.isfinite(log):
-            raise Unsuited("a weight is out of the range of floats")
-        return self._replace(weight=Evidence(log, error), log_cut=self.log_cut + common)
-
-
-BLANK = Row(Layout(), {}, NOTHING)
-
-
 def advanced(rows: list[Row], run: Run) -> list[Row]:
     """Each row runs ahead alone as far as it can, and waits for the others where it may split."""
-    order = run.order.tolist()
+    order, pace = run.order.tolist(), Pace(run)
     waiting = {0: rows}
     last: tuple[int, Operation] | None = None
     while waiting and (position := min(waiting)) < len(order):
@@ -66,11 +36,9 @@ def advanced(rows: list[Row], run: Run) -> list[Row]:
             check_cut(fewest_densities(here), AIM)
         for row in here:
             check_deadline()
-            if len(order) - position >= SHORTEST and run.index[position] != START:
-                stretch = Stretch(run, order, position, row.layout, row.values)
-                if stretch.end - position >= SHORTEST:
-                    waiting.setdefault(stretch.end, []).append(_across(row, stretch))
-                    continue
+            if passage := pace.passage(row, position):
+                waiting.setdefault(passage.stretch.end, []).append(passage.after())
+                continue
             try:
                 outcomes = list(_outcomes(row, run, position))
             except Violation:
@@ -91,7 +59,7 @@ def advanced(rows: list[Row], run: Run) -> list[Row]:
 
 def check_cut(rows: list[Row], aim: float) -> None:
     log_cut = log_sum([row.log_cut for row in rows])
-    if log_cut > -math.inf and log_cut - log_sum([r.weight.log for r in rows]) > math.log(aim / 10):
+    if not log_cut - log_sum([row.weight.log for row in rows]) < math.log(aim / 10):
         raise Unsuited("the worlds beyond a guard may have gained weight")
 
 
@@ -101,14 +69,6 @@ def _refuse_explosion(before: int, after: int, order: list[int], position: int) 
         repeats = order[position + 1 :].count(order[position])
         if repeats * math.log(after / before) > math.log(MOST_ROWS / after):
             raise Unsuited("there are too many modes")
-
-
-def _across(row: Row, stretch: Stretch) -> Row:
-    normal, common, evidence = stretch.filtered(row.normal)
-    flat, densities = stretch.support(row.flat), row.densities + stretch.densities
-    row = row.weighed(common, evidence)
-    layout, values = stretch.layout, stretch.values
-    return _settled(Row(layout, values, normal, flat, row.weight, densities, row.log_cut))
 
 
 def _outcomes(row: Row, run: Run, position: int) -> Iterator[Row | Operation]:
@@ -121,7 +81,7 @@ def _outcomes(row: Row, run: Run, position: int) -> Iterator[Row | Operation]:
     def answer(test: Test) -> Any:
         if not isinstance(test, Guard):
             return value_of(test, world())
-        sign, log_cut = _side(test, row, run, position)
+        sign, log_cut = row.side(test, run, position, row.values)
         cuts.append(row.weight.log + log_cut)
         return sign
 
@@ -140,17 +100,6 @@ def _outcomes(row: Row, run: Run, position: int) -> Iterator[Row | Operation]:
         yield _moved(row, move, run, position)
 
 
-def _side(guard: Guard, row: Row, run: Run, position: int) -> tuple[int, float]:
-    """The answer to a guard, and the log of the share of the row for which it is wrong."""
-    matrix, offset, _ = guard.rows.at(run, position, row.values)
-    mean, factor, rounding = row.normal.joint(matrix, offset)
-    deviation, margin = math.hypot(*factor[0].tolist()), float(rounding[0])
-    if guard.is_tie:
-        return int(deviation > 1000 * margin), -math.inf
-    distance = (abs(float(mean[0])) - margin) / (deviation + margin + 1e-300)
-    return (int(np.sign(mean[0])), log_tail(distance)) if distance > _FAR else (0, -math.inf)
-
-
 def _moved(row: Row, move: Move, run: Run, position: int) -> Row | Operation:
     matrix, offset, common = move.rows.at(run, position, row.values)
     flat, exact = row.flat, 0
@@ -164,27 +113,11 @@ def _moved(row: Row, move: Move, run: Run, position: int) -> Row | Operation:
     normal, evidence = row.normal.through(Link(matrix, offset, len(move.outputs), exact))
     values = move.values_after(row.values, run, position)
     densities = row.densities + move.densities + exact
-    moved = Row(move.layout, values, normal, flat, row.weight, densities, row.log_cut)
-    return _settled(moved.weighed(common, evidence))
-
-
-def _settled(row: Row) -> Row:
-    """A coordinate that has stopped varying becomes an exact value, and may be a coefficient."""
-    flat, names = row.flat, row.layout.reals
-    if flat is None or row.log_cut > -math.inf:
-        return row
-    kept = [i for i in range(len(names)) if not all(is_zero(way[i]) for way in flat.directions)]
-    if len(kept) == len(names):
-        return row
-    known = {name: flat.origin[i] for i, name in enumerate(names) if i not in kept}
-    origin, *directions = (tuple(v[i] for i in kept) for v in (flat.origin, *flat.directions))
-    smaller = Flat(origin, tuple(map(kept.index, flat.pivots)), tuple(directions))
-    return row._replace(
-        layout=row.layout._replace(reals=tuple(names[i] for i in kept)),
-        values={**row.values, **known},
-        normal=row.normal.only(kept),
-        flat=smaller if len(directions) < len(kept) else None,
-    )
+    log_cut = row.log_cut
+    if move.rivalry:
+        log_cut += math.log(max(move.rivalry.at(run, position, row.values)[1].item(), 1.0))
+    moved = Row(move.layout, values, normal, flat, row.weight, densities, log_cut)
+    return moved.weighed(common, evidence).settled()
 
 
 def _merged(rows: list[Row]) -> list[Row]:
@@ -210,6 +143,8 @@ def _sum_of(rows: list[Row]) -> Row:
 
 
 def fewest_densities(rows: list[Row]) -> list[Row]:
+    if len(rows) == 1:
+        return rows
     fewest = _fewest(rows)
     return [row for row in rows if row.densities == fewest]
 

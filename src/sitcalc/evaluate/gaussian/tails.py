@@ -9,6 +9,8 @@ from sitcalc.evaluate.gaussian.normal import LOG_ROOT_TAU
 
 
 def log_sum(logs: Sequence[float]) -> float:
+    if len(logs) == 1:
+        return logs[0]
     top = max(logs, default=-math.inf)
     return top if math.isinf(top) else top + math.log(sum(math.exp(log - top) for log in logs))
 
@@ -35,6 +37,13 @@ def log_mass(low: float, high: float, width: float) -> float:
     above = log_tail(low)
     gap = log_tail(high) - above
     return above + math.log(-math.expm1(gap)) if gap < 0 else above
+
+
+def log_swept(end: float, shift: float) -> float:
+    """Of the mass that passes `end` if the mean and the deviation change by a small `shift`."""
+    reach = shift * (1 + end) / (1 - shift)
+    nearest = max(end - reach, 0.0)
+    return math.log(reach) - nearest * nearest / 2 - LOG_ROOT_TAU
 
 
 def _log_sliver(middle: float, width: float) -> float:
