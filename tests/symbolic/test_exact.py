@@ -175,6 +175,19 @@ def test_evalf_finds_both_of_two_narrow_peaks():
     assert float(value) == pytest.approx(0.5, abs=1e-8)
 
 
+@pytest.mark.parametrize("shape", [0.1, 0.5])
+def test_evalf_loses_no_weight_at_a_pole(shape):
+    value = walker(f"beta(2, {shape})", "normal(sin(x), 1)").exact("x < 0.5", ["see(1)"])
+
+    # In u = (1 - x) ** shape there is no pole.
+    def density(u):
+        x = 1 - u ** (1 / shape)
+        return x * math.exp(-((1 - math.sin(x)) ** 2) / 2)
+
+    expected = 1 - share(density, 0, 0.5**shape, 1)
+    assert float(value) == pytest.approx(expected, abs=1e-9)
+
+
 def test_a_series_without_a_closed_form_is_a_sum():
     value = walker("poisson(3)").exact("x mod 2 = 0")
     assert value.has(sympy.Sum)

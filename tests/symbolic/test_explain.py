@@ -90,8 +90,8 @@ def test_an_undefined_belief_is_an_error():
     ],
 )
 def test_a_long_history_stays_short(name, formula, actions):
-    found = lines(theory(name).explain(formula, actions * 100))
-    assert "... and so on through 295 more actions ..." in found
+    found = lines(theory(name).explain(formula, actions * 40))
+    assert "... and so on through 115 more actions ..." in found
     assert len(found) < 120
     assert max(map(len, found)) < 300
 

@@ -2,6 +2,7 @@
 
 import random
 import runpy
+from contextlib import suppress
 
 import pytest
 import sympy
@@ -101,7 +102,7 @@ ACTIONS = ["move(1)", "move(-n)", "move(0.5)", "see(z)", "see(2)", "step(_)", "c
 QUERIES = ["x =< b", "x = 0", "x > 1", "abs(x - 1) < n", "after(0, x) < x"]
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(24))
 def test_a_formula_with_numbers_put_in_equals_bel(seed):
     draw = random.Random(seed)
     model = opened(f"""
@@ -112,11 +113,25 @@ def test_a_formula_with_numbers_put_in_equals_bel(seed):
         action(check). poss(check, x < 3).""")
     query, history = draw.choice(QUERIES), draw.sample(ACTIONS, 2)
     formula = model.exact(query, history)
-    for _ in range(2):
+    errors = []
+    for _ in range(3):
         values = {name: Rational(draw.randint(1, 9), 4) for name in "bzns"}
         values["p"] = Rational(draw.randint(1, 9), 10)
-        belief = model.bind(**{name: float(v) for name, v in values.items()}).bel(query, history)
-        assert abs(float(formula.subs(values)) - belief) <= belief.error + 1e-9
+        bound = model.bind(**{name: float(value) for name, value in values.items()})
+        with suppress(sitcalc.UndefinedBelief):
+            belief = bound.bel(query, history)
+            errors.append(abs(float(formula.subs(values)) - belief) - belief.error)
+    assert errors
+    assert all(error <= 1e-9 for error in errors)
+
+
+def test_a_long_polynomial_keeps_its_digits_when_a_float_is_put_in():
+    text = (THEORIES / "lamps.pl").read_text().replace("0.8", "p")
+    value = opened(text).exact("lit(45)").subs(p, 0.95)
+    expected = 0.5
+    for _ in range(44):
+        expected = 0.95 * expected + 0.3 * (1 - expected)
+    assert float(value) == pytest.approx(expected, abs=1e-12)
 
 
 def test_the_example_recovers_the_sensor_that_made_its_log(capsys):

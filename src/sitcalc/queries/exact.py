@@ -28,13 +28,14 @@ from sitcalc.values import Fault
 
 # Sizes are limited too, but cases within cases can take long without any one of them being large.
 DEFAULT_TIMEOUT = 60
+
+# A formula that has been found is not held back for long by the numerical check.
 _CHECK_TIMEOUT = 10
 
 
 def exact(regressor: Regressor, formula: str, history: Actions, given: str | None) -> Any:
-    question, parameters = open_question(
-        regressor, history, [formula] if given is None else [formula, given]
-    )
+    formulas = [formula] if given is None else [formula, given]
+    question, parameters = open_question(regressor, history, formulas)
     run, (asked, condition) = question.run, [*question.terms, TRUE][:2]
     patience = DEFAULT_TIMEOUT if seconds_left() == math.inf else None
     with explained(question.history.place), deadline(patience):

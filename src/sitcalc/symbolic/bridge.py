@@ -61,12 +61,13 @@ def refuse_if_large(quantity: Quantity) -> None:
         raise TooLarge(f"a formula of over {MAX_SIZE:,} symbols")
     if _depth(quantity) > MAX_DEPTH:
         raise TooLarge(f"a formula over {MAX_DEPTH} levels deep")
+    for monomial in terms(quantity):
+        if sum(bits(base) for base, _ in monomial if type(base) is mpq) > MAX_ROOT_BITS:
+            raise TooLarge(f"the root of a number of over {MAX_ROOT_BITS:,} bits")
 
 
 def _term_expr(monomial: Monomial, coefficient: Quantity) -> Any:
     check_deadline()
-    if sum(bits(base) for base, _ in monomial if type(base) is mpq) > MAX_ROOT_BITS:
-        raise TooLarge(f"the root of a number of over {MAX_ROOT_BITS:,} bits")
     return sympy.Mul(symbolic(coefficient), *(to_expr(b) ** to_expr(p) for b, p in monomial))
 
 

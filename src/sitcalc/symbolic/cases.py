@@ -49,15 +49,19 @@ def _floor(x: Term) -> Term:
     return apply("floor", x)
 
 
-def _choice(op: str, a: Term, b: Term) -> Term:
-    return apply("if", less(a, b), *((a, b) if op == "min" else (b, a)))
+def _least(*args: Term) -> Term:
+    return reduce(lambda a, b: apply("if", less(a, b), a, b), args)
+
+
+def _greatest(*args: Term) -> Term:
+    return reduce(lambda a, b: apply("if", less(a, b), b, a), args)
 
 
 # The operators that jump or bend, in terms of comparisons and `floor`.
 _DEFINITIONS: dict[str, Meaning] = {
     "abs": lambda x: apply("if", less(x, ZERO), -x, x),
-    "min": lambda *args: reduce(lambda a, b: _choice("min", a, b), args),
-    "max": lambda *args: reduce(lambda a, b: _choice("max", a, b), args),
+    "min": _least,
+    "max": _greatest,
     "ceiling": lambda x: -_floor(-x),
     "round": lambda x: apply("sign", x) * _floor(apply("abs", x) + const(0.5)),
     "//": lambda a, b: _floor(a / b),

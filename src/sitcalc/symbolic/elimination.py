@@ -168,19 +168,16 @@ def _shear(forms: Iterable[Any], region: Region) -> tuple[Moves, set[Variable]]:
 def _is_linear(region: Region, x: Variable) -> bool:
     """Whether its bounds can be read off. Those of a sum must not jump within an integral."""
     forms = [form for form in region.floors if x in form.free_symbols]
-    return all(coefficients(f, x, 1) for f in forms) and not (
-        x.is_integer and is_continuous(*forms)
-    )
+    jumps = x.is_integer and is_continuous(*forms)
+    return not jumps and all(coefficients(form, x, 1) for form in forms)
 
 
 def _with_indicator(piece: Piece, x: Variable) -> Piece:
     """The inequalities that cannot be solved for `x` become a factor that is 1 or 0."""
     hard = [c for c in piece.region if not coefficients(c.quantity, x, 1)]
-    holds = sympy.And(*map(relation, hard))
+    indicator = sympy.Piecewise((1, sympy.And(*map(relation, hard))), (0, True))
     floors = {f: low for f, low in piece.region.floors.items() if coefficients(f, x, 1)}
-    return Piece(
-        Region(floors), product(piece.weight, atom(sympy.Piecewise((1, holds), (0, True))))
-    )
+    return Piece(Region(floors), product(piece.weight, atom(indicator)))
 
 
 def relation(condition: Condition) -> Any:
@@ -237,10 +234,8 @@ def _eliminated(piece: Piece, x: Variable, budget: int) -> _Outcome:
     """It stops early, with some pieces missing, once the cost is over `budget`."""
     outcomes = []
     for span in _spans(piece.region, x):
-        is_rounded = any(
-            map(variables, _functions(span.low or ZERO) | _functions(span.high or ZERO))
-        )
-        if is_rounded and x.is_integer and budget < 2:
+        roundings = _functions(span.low or ZERO) | _functions(span.high or ZERO)
+        if x.is_integer and budget < 2 and variables(*roundings):
             return _Outcome(2, [])
         outcomes.append(_over(piece.weight, span, budget, frozenset()))
         if outcomes[-1].cost > budget:
@@ -257,14 +252,14 @@ def _over(weight: Quantity, span: Span, budget: int, asked: frozenset[Quantity])
         return _Outcome(0, [Piece(span.region, None)])
     except Undecided as undecided:
         (quantity,) = undecided.args
-        if quantity not in asked and not any(map(variables, _functions(quantity))):
+        if quantity not in asked and not variables(*_functions(quantity)):
             spans = (replace(span, region=part) for _, part in signs(span.region, quantity))
             return _combined(_over(weight, part, budget, asked | {quantity}) for part in spans)
         solved, left = ZERO, weight
     if left:
         written = [Piece(span.region, solved + _written(left, span))] if budget == 2 else []
         return _Outcome(2, written)
-    cost = int(any(map(variables, _functions(solved) - _functions(weight))))
+    cost = 1 if variables(*_functions(solved) - _functions(weight)) else 0
     return _Outcome(cost, [Piece(span.region, _with_simple_exponents(solved))] * bool(solved))
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from math import factorial
+from math import comb, factorial
 from typing import NamedTuple
 
 import sympy
@@ -129,9 +129,9 @@ def _total(integrand: Quantity, span: Span, is_alone: bool = False) -> Quantity:
     """A term that diverges may be cancelled by another, unless it `is_alone`."""
     with suppress(_NoRule):
         return _beta(integrand, span)
-    groups = grouped(expanded(integrand, span.x), span.x.__eq__)
-    if len({dict(monomial).get(sympy.E) for monomial in groups}) > _MOST_EXPONENTIALS:
+    if _exponentials(integrand, span.x) > _MOST_EXPONENTIALS:
         raise _NoRule
+    groups = grouped(expanded(integrand, span.x), span.x.__eq__)
     rule = _series if span.x.is_integer else _integral
     try:
         return total(rule(monomial, span) * coefficient for monomial, coefficient in groups.items())
@@ -139,6 +139,16 @@ def _total(integrand: Quantity, span: Span, is_alone: bool = False) -> Quantity:
         if is_alone and len(groups) == 1:
             raise
         raise _NoRule from None
+
+
+def _exponentials(integrand: Quantity, x: Variable) -> int:
+    """About how many different ones it has once its brackets are multiplied out."""
+    count = 1
+    for bracket, exponent in (factor for monomial in terms(integrand) for factor in monomial):
+        if type(bracket) is Form and x in bracket.free_symbols and _is_natural(exponent):
+            kinds = len({dict(monomial).get(sympy.E) for monomial in bracket.terms})
+            count *= comb(kinds + int(exponent) - 1, kinds - 1)
+    return count
 
 
 def _shape(monomial: Monomial, span: Span) -> _Shape:

@@ -37,6 +37,9 @@ _MOST_STEPS = 50
 # A long polynomial in 1 - p, multiplied out, would lose all its digits once p is a float.
 _MOST_TERMS = 16
 
+# What to write for a function, or None to keep it.
+_Change = Callable[[Base], Quantity]
+
 
 class Ratio(NamedTuple):
     above: Quantity
@@ -47,20 +50,16 @@ def lowest_terms(above: Quantity, below: Quantity) -> Ratio:
     if not above or above == below:
         return Ratio(ONE if above else ZERO, ONE)
     best = _cancelled(above, below)
-    for change in (lambda base: None, _with_erf, _with_steps):
-        with suppress(TooLarge):
-            changed = [expanded(_rewritten(part, change)) for part in best]
-            if changed[1] and len(terms(changed[1])) <= _MOST_TERMS:
-                best = min(best, _cancelled(*changed), key=_length)
+    for change in (_as_it_is, _with_erf, _with_steps):
+        changed = [_opened(part, change) for part in best]
+        best = min(best, _cancelled(*changed), key=_length) if changed[1] else best
     return best
 
 
 def quotient(ratio: Ratio) -> Any:
     options = [ratio.above / ratio.below]
     if not any(type(base) is Form for monomial in terms(ratio.below) for base, _ in monomial):
-        with suppress(TooLarge):
-            opened = expanded(ratio.above)
-            options += [opened / ratio.below] if len(terms(opened)) <= _MOST_TERMS else []
+        options.append(_opened(ratio.above, _as_it_is) / ratio.below)
     return to_expr(min(options, key=size))
 
 
@@ -90,12 +89,25 @@ def _cancelled(above: Quantity, below: Quantity) -> Ratio:
     return Ratio(term(monomial - under, coefficient), term((base, -p) for base, p in under))
 
 
-def _rewritten(quantity: Quantity, change: Callable[[Base], Quantity | None]) -> Quantity:
+def _opened(quantity: Quantity, change: _Change) -> Quantity:
+    """Changed and multiplied out, if that is short."""
+    with suppress(TooLarge):
+        opened = expanded(_rewritten(quantity, change))
+        if len(terms(opened)) <= _MOST_TERMS:
+            return opened
+    return quantity
+
+
+def _rewritten(quantity: Quantity, change: _Change) -> Quantity:
     def factor(base: Base, exponent: Quantity) -> Quantity:
         new = _rewritten(base, change) if type(base) is Form else change(base)
         return atom(base, exponent) if new is None else power(new, exponent)
 
     return total(product(c, *(factor(*f) for f in m)) for m, c in terms(quantity).items())
+
+
+def _as_it_is(_: Base) -> None:
+    return None
 
 
 def _with_erf(base: Base) -> Quantity | None:

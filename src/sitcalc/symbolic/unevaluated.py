@@ -6,6 +6,7 @@ on logarithms, so that a peak shows from afar and the product of many readings d
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -75,15 +76,35 @@ class _Logged(NamedTuple):
 def _number(total: Any) -> Any:
     if total.free_symbols or _nesting(total) > MAX_NESTING:
         return None
-    try:
-        with np.errstate(all="ignore"):
-            sign, log = _logged(total, {None: np.zeros(1)}, 1e-6 if _nesting(total) > 2 else 1e-11)
-    except _Unsettled:
-        # sympy is better at a strong pole or a slow series, if the body is smooth.
-        is_smooth = _nesting(total) == 1 and not total.has(sympy.Piecewise, sympy.floor)
-        value = total.plain(*total.args).evalf() if is_smooth else total
+    with suppress(_Unsettled):
+        return _float(total)
+    if isinstance(total, Integral):
+        with suppress(_Unsettled):
+            return _float(_without_poles(total))
+    elif _nesting(total) == 1 and not total.has(sympy.Piecewise, sympy.floor):
+        # sympy extrapolates a smooth series that converges too slowly to be added up.
+        value = sympy.Sum(*total.args).evalf()
         return value if value.is_Float and value._prec > 32 else None
+    return None
+
+
+def _float(expr: Any) -> Any:
+    with np.errstate(all="ignore"):
+        sign, log = _logged(expr, {None: np.zeros(1)}, 1e-6 if _nesting(expr) > 2 else 1e-11)
     return int(sign[0]) * sympy.exp(sympy.Float(log[0], 20)) if sign[0] else sympy.S.Zero
+
+
+def _without_poles(integral: Any) -> Any:
+    """Each finite end is approached as d ** 20, which flattens a pole and keeps its digits."""
+    *inner, (x, low, high) = integral.limits
+    body = Integral(integral.function, *inner) if inner else integral.function
+    d, reach = sympy.Dummy("d", positive=True), min((high - low) / 2, sympy.S.One)
+    parts = [Integral(body, (x, low + reach, high - reach))] if high - low > 2 else []
+    for end, side in ((low, 1), (high, -1)):
+        if end.is_finite:
+            near = body.subs(x, end + side * d**20) * 20 * d**19
+            parts.append(Integral(near, (d, 0, reach ** sympy.Rational(1, 20))))
+    return sympy.Add(*parts)
 
 
 def _nesting(expr: Any) -> int:
@@ -186,12 +207,14 @@ def _total(expr: Any, point: Point, tolerance: float) -> _Logged:
     low, high = (np.broadcast_to(_plain(end, point), count) for end in ends)
 
     def at(owners: Any, xs: Floats) -> _Logged:
-        """Each row of `xs` belongs to the entry in `owners`. A pole counts for nothing."""
+        """Each row of `xs` belongs to the entry in `owners`. Only its ends may be poles."""
         check_deadline()
         if xs.size > _MOST_POINTS:
             raise _Unsettled
         wider = {name: np.repeat(values[owners], xs.shape[1]) for name, values in point.items()}
         sign, log = _logged(body, {**wider, x: xs.ravel()}, tolerance)
+        if np.isposinf(np.broadcast_to(log, xs.size).reshape(xs.shape)[:, 1:-1]).any():
+            raise _Unsettled
         is_known = np.broadcast_to(np.isfinite(log + sign), xs.size)
         sign, log = np.where(is_known, sign, 0.0), np.where(is_known, log, -np.inf)
         return _Logged(sign.reshape(xs.shape), log.reshape(xs.shape))
@@ -233,9 +256,10 @@ def _integral(at: Any, low: Floats, high: Floats, tolerance: float) -> _Logged:
         value, scale = value * np.exp(scale - top), top
         heights = signs * np.exp(logs - scale[owners, None])
         areas = heights @ fine
-        sizes = np.abs(value) + np.bincount(owners, np.abs(areas), count)
+        sizes = np.abs(value) + np.bincount(owners, np.abs(heights[:, 1:-1] @ fine[1:-1]), count)
         # Far out, the rounding of the points and of the logarithms is all that the rules differ by.
-        rounding = 1e-14 * (np.abs(scale[owners]) + np.abs(xs[:, 0] / (xs[:, -1] - xs[:, 0])))
+        reach = np.abs(xs[:, _ORDER // 2]) / np.minimum(high - low, 0.01)[owners]
+        rounding = 1e-14 * (np.abs(scale[owners]) + np.nan_to_num(reach))
         allowed = tolerance * sizes[owners] + rounding * np.abs(areas)
         is_open = np.abs(areas - heights[:, ::2] @ coarse) > allowed
         if count == 1 and halvings < 16:
