@@ -177,6 +177,32 @@ def test_exact_readings(sensor, readings, formula, expected):
     assert_close(robot("uniform(-1, 2)", sensor).bel(formula, history), expected)
 
 
+def test_worlds_that_exact_readings_bring_together_add_up():
+    more = "action(step).  ssa(x, step, categorical([0.2::x + 1, 0.8::x]))."
+    seen = robot("laplace(2.25, 1)", "mixture([0.2::x, 1::uniform(0, 5)])", more)
+    prior = stats.laplace(2.25, 1)
+    below = 0.2 * prior.cdf(0.5) + 0.8 * prior.cdf(1.5)
+    whole = 1 + prior.pdf(2) + 0.2 * prior.pdf(1.25) + 0.8 * prior.pdf(2.25)
+    assert_close(seen.bel("x =< 1.5", ["see(2)", "step", "see(2.25)"]), below / whole)
+
+
+@pytest.mark.parametrize("expression", ["tan(x)", "1 / (x * x - 10)**2"])
+def test_a_mean_across_a_curved_pole_is_refused(expression):
+    with pytest.raises(sitcalc.SitcalcError, match="mean"):
+        float(robot().posterior(expression).mean)
+
+
+def test_a_tiny_irrational_break_is_kept():
+    assert_close(robot().bel("x < exp(-200)"), math.exp(-200) / 10)
+
+
+def test_a_comparison_that_has_lost_all_its_digits_is_refused():
+    easing = robot("uniform(0, 1)", more="action(ease).  ssa(x, ease, 0.9 * x + 0.5).")
+    assert easing.bel("x < 5", ["ease"] * 1000) == 1
+    with pytest.raises(sitcalc.LimitExceeded, match="digits"):
+        easing.bel("x < 5", ["ease"] * 3000)
+
+
 def test_the_evidence_of_an_exact_reading_is_its_density():
     evidence = robot("exponential(2)", "exp(x)").log_evidence(["see(3)"])
     assert evidence == pytest.approx(math.log(2 / 27), abs=1e-12)

@@ -99,14 +99,19 @@ def inside(low: End, high: End) -> Rational:
 
 def rational(number: Number) -> Rational:
     """An irrational break is rounded so that two ways of computing it give the same."""
-    return _simplest(mpq(number.low)) if isinstance(number, Real) else number
+    if not isinstance(number, Real):
+        return number
+    low, high = mpq(number.low), mpq(number.high)
+    if low <= 0 <= high and high - low < 1e-60:
+        return mpq(0)
+    if high - low > 1e-20 * abs(low):
+        raise LimitExceeded("the two sides of a comparison agree in too many digits to tell")
+    return _simplest(low)
 
 
 def _simplest(near: Rational) -> Rational:
-    if abs(near) < 1e-45:
-        return mpq(0)
     with gmpy2.context(WIDE):
-        return mpq(gmpy2.f2q(gmpy2.mpfr(near), gmpy2.mpfr(abs(near)) * 1e-36))
+        return near and mpq(gmpy2.f2q(gmpy2.mpfr(near), gmpy2.mpfr(abs(near)) * 1e-36))
 
 
 @lru_cache(maxsize=256)

@@ -112,9 +112,8 @@ def _cornered(
     last = int(np.count_nonzero(drops < _DEPTH)) - 1
     rest = widths[last] if last < count else width - starts[last]
     before = np.exp(-drops[:last]) @ _falling(falls[:last], curvature, widths[:last])
-    return float(before) + math.exp(-drops[last]) * _side(
-        float(falls[last]), curvature, float(rest)
-    )
+    tail = _side(float(falls[last]), curvature, float(rest))
+    return float(before) + math.exp(-drops[last]) * tail
 
 
 def _falling(fall: Any, curvature: float, width: Any) -> Any:

@@ -11,6 +11,7 @@ import numpy as np
 
 from sitcalc.evaluate.arrays import Floats, Integers
 from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.forms import is_affine, linear
 from sitcalc.evaluate.integration.factors import Factor, column, columns, parabola
 from sitcalc.evaluate.integration.regions import by_name
 from sitcalc.evaluate.integration.weights import Weight
@@ -75,6 +76,8 @@ class Integrand:
         }
         self.is_sum = bool(self._levels)
         self.has_cusps = any(kind.cusps for kind in self.tables)
+        cusps = (cusp for kind in self.tables for cusp in kind.cusps)
+        self.has_curved_cusps = not all(is_affine(linear(cusp, draws)) for cusp in cusps)
         self.cost = 60 * (len(nodes) - 1) + sum(
             kind.cost * len(t) for kind, t in self.tables.items()
         )

@@ -89,6 +89,11 @@ class Nest:
             narrowness = np.bincount(rows, size, count) / np.bincount(rows, width, count)
             blur = sums.value + np.log(EPSILON * narrowness[panels.rows])
             sums = sums._replace(noise=np.logaddexp(sums.noise, blur))
+        if self._integrand.has_curved_cusps:
+            # Only an affine term keeps its digits close to its zero.
+            distance = np.where(panels.near > 0, np.sqrt(panels.near * panels.far), panels.far)
+            blur = sums.value + np.log(np.minimum(EPSILON * abs(panels.anchor) / distance, 1))
+            sums = sums._replace(noise=np.fmax(sums.noise, blur))
         return panels, sums
 
     def _allowed(self, depth: int, stakes: Floats, panels: Panels, sums: Sums) -> Any:

@@ -59,7 +59,7 @@ class Weight:
     __slots__ = ("_past", "bells", "error", "log", "parts", "recent")
 
     def __init__(self, log: float = 0.0, error: float = 0.0, parts: Sequence[Weight] = ()) -> None:
-        self.log, self.error, self.parts = log, error, parts
+        self.log, self.error, self.parts = log, error, tuple(parts)
         self.bells: dict[str, Bell] = {}
         self.recent: list[Row] = []
         self._past = _NO_ROWS
@@ -85,7 +85,7 @@ class Weight:
         return self.tables() | bells
 
     def is_proportional(self, other: Weight) -> bool:
-        is_alike = self._past is other._past and self.parts is other.parts
+        is_alike = self._past is other._past and self.parts == other.parts
         return is_alike and self.bells == other.bells and self.recent == other.recent
 
     def add_line(self, draw: str, slope: float) -> None:

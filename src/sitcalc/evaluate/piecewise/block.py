@@ -11,6 +11,7 @@ from typing import Any, ClassVar, ParamSpec, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate.arrays import ArrayFunction, Floats
 from sitcalc.evaluate.block import (
     Block,
@@ -22,6 +23,7 @@ from sitcalc.evaluate.block import (
 )
 from sitcalc.evaluate.families import less
 from sitcalc.evaluate.integration.bells import Mass, total
+from sitcalc.evaluate.integration.factors import factor
 from sitcalc.evaluate.integration.integrand import Effort
 from sitcalc.evaluate.integration.quadrature import EPSILON
 from sitcalc.evaluate.operations import Draw
@@ -112,9 +114,15 @@ class Piecewise(Block):
     def expectation(self, term: Term) -> float:
         effort, pieces = self._effort(), self._pieces([term, less(term, ZERO)])
         sized = [p.times(p.terms[0]) for p in pieces if p.terms[0] is not ZERO]
-        sides = [mass_of([p for p in sized if p.terms[1] is s], effort) for s in (FALSE, TRUE)]
-        if not (size := total(sides)).error < _WORST_ERROR:
-            raise Unsuited("a mean cannot be vouched for")
+        try:
+            sides = [mass_of([p for p in sized if p.terms[1] is s], effort) for s in (FALSE, TRUE)]
+            if not (size := total(sides)).error < _WORST_ERROR:
+                raise Unsuited("a mean cannot be integrated accurately")
+        except Unsuited:
+            # Samples would give a finite mean where there may be none.
+            if any(factor(piece.terms[0]).cusps for piece in sized):
+                raise LimitExceeded("cannot tell whether this has a finite mean") from None
+            raise
         _check_fringe(sized, size.log, effort)
         above, below = np.exp([side.log - self._total.log for side in sides])
         return float(above - below)

@@ -68,7 +68,8 @@ class Update(Move):
             kept = {name: v for name, v in {**values, **new}.items() if name not in self.dropped}
             shape, numbers = shaped(kept)
             code.add(f"world.numbers = {as_tuple([*map(code.exact, numbers)])}")
-            code.add(f"world.shape = {code.given(shape)}")
+            if shape is not shape_of(values):
+                code.add(f"world.shape = {code.given(shape)}")
         return code.function()
 
 

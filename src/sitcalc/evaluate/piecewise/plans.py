@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -57,20 +57,23 @@ class Plan:
         done: list[World] = []
         for world in worlds:
             node = start or self._roots.get(world.shape) or self._root(world.shape)
-            result = node.code(world, exact, floats)
-            while result is not None and node.children is not None and type(result) is not list:
+            while (result := node.code(world, exact, floats)) is not None:
+                if node.children is None:
+                    done += result
+                    break
+                if type(result) is list:
+                    done += self._divided(world, result, node, exact, floats)
+                    break
                 node = node.children.get(result) or node.child(result)
-                result = node.code(world, exact, floats)
-            if result is None:
-                done.append(world)
-            elif node.children is None:
-                done += result
             else:
-                for region, outcome in result:
-                    part = world.copy(region) if len(result) > 1 else world
-                    part.region = region
-                    done += self.carry([part], exact, floats, node.child(outcome.value))
+                done.append(world)
         return done
+
+    def _divided(
+        self, world: World, cases: Cases, node: _Node, exact: Exact, floats: Rounded
+    ) -> Iterator[World]:
+        for region, outcome in cases:
+            yield from self.carry([world.copy(region)], exact, floats, node.child(outcome.value))
 
     def _root(self, shape: Term) -> _Node:
         return self._roots.keep(shape, _Node(self, shape, {}))
@@ -110,12 +113,12 @@ def _tester(test: Term, slots: Slots) -> Callable[..., Value | Cases]:
         return partial(_cases, test, slots, Memo(_REGIONS_KEPT))
     root = code.exact(offset if slope is -ONE else _negated(offset) / slope)
     draw = code.given(part.label)
-    code.add(f"rises = {'True' if slope is ONE else code.exact(slope) + ' > 0'}")
+    rises = "True" if slope is ONE else f"({code.exact(slope)} > 0)"
     code.add(f"span = world.region.spans[{draw}]")
     code.add(f"if type({root}) is {code.given(Rational)}:")
-    code.add(f"    if {root} < span[0]: return 'false' if rises else 'true'")
-    code.add(f"    if {root} > span[1]: return 'true' if rises else 'false'")
-    code.add(f"return world.region.sides({draw}, {root}, rises, {test.op == '=<'})")
+    code.add(f"    if {root} < span[0]: return 'false' if {rises} else 'true'")
+    code.add(f"    if {root} > span[1]: return 'true' if {rises} else 'false'")
+    code.add(f"return world.region.sides({draw}, {root}, {rises}, {test.op == '=<'})")
     return code.function()
 
 

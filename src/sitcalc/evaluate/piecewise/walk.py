@@ -66,10 +66,10 @@ def trimmed(worlds: list[World], effort: Effort) -> list[World]:
 def _walk(state: State, run: Run, limits: Limits, effort: Effort, is_trimming: bool) -> State:
     worlds = [world.copy() for world in state.worlds]
     programs = list(map(program, run.steps))
-    tasks = [(own.carriers, _slots(run, own, kind).__next__) for kind, own in enumerate(programs)]
+    tasks = [(own.carriers, _slots(run, own, kind)) for kind, own in enumerate(programs)]
     settled, due = len(worlds), _TIDYING
     for position, (carriers, slots) in enumerate(map(tasks.__getitem__, run.order.tolist())):
-        exact, floats = slots()
+        exact, floats = next(slots)
         for operation, carry, is_draw in carriers:
             try:
                 worlds = carry(trimmed(worlds, effort) if is_trimming else worlds, exact, floats)

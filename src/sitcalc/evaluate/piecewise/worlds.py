@@ -195,7 +195,7 @@ def _absorb(worlds: list[World], axis: str) -> bool:
             if span[:2] != (low, high):
                 start = -math.inf if span.low == low else to_float(span.low)
                 weight.recent.append((window(axis), (start, to_float(span.high))))
-    if all(map(first.weight.is_proportional, weights)):
+    if not first.region.spans or all(map(first.weight.is_proportional, weights)):
         first.weight.log, first.weight.error = total([Mass(w.log, w.error) for w in weights])
         return False
     log = max(weight.log for weight in weights)
