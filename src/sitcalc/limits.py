@@ -19,8 +19,8 @@ def deadline(timeout: float | None) -> Iterator[None]:
     if timeout is None:
         yield
         return
-    if not timeout > 0:
-        raise QueryError(f"timeout must be a positive number of seconds, not {timeout}")
+    if isinstance(timeout, str) or not timeout > 0:
+        raise QueryError(f"timeout must be a positive number of seconds, not {timeout!r}")
     token = _deadline.set(min(_deadline.get(), (time.monotonic() + timeout, timeout)))
     try:
         yield

@@ -54,6 +54,7 @@ def launch(theory_paths: Sequence[str]) -> NoReturn:
 
 def serve(queries: IO[bytes], answers: IO[bytes]) -> None:
     """Answer queries until Prolog closes the pipe."""
+    sys.set_int_max_str_digits(0)
     engine.connect(Piped(queries, answers))
     searches: dict[str, Iterator[list[str]]] = {}
     ending = "ready"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from sitcalc.axioms import Axioms
@@ -59,7 +58,7 @@ class Theory:
         return "".join(f"<pre>{escape(source.text)}</pre>" for source in self._axioms.sources)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restore, (self._axioms.sources, dict(self.regressor.parameters))
+        return Theory, (self.regressor.rulebook, dict(self.regressor.parameters))
 
     def bel(
         self,
@@ -95,7 +94,7 @@ class Theory:
         from sitcalc.queries.many import beliefs
 
         with deadline(timeout):
-            return beliefs(self, queries, executor, settings_of(tolerance, seed))
+            return beliefs(self.regressor, queries, executor, settings_of(tolerance, seed))
 
     def trace(
         self,
@@ -247,27 +246,19 @@ class Theory:
 
 def load(*paths: PathLike, timeout: Seconds = None) -> Theory:
     """The theory in one file, or in several joined."""
-    if not paths:
-        raise QueryError("load needs the path of a theory")
+    if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise QueryError("load takes the path of a theory, or several: load(a, b)")
     with deadline(timeout):
         return Theory(Rulebook(Axioms(read_sources(paths))))
 
 
 def loads(text: str, *, timeout: Seconds = None) -> Theory:
     """The theory with this text."""
+    if not isinstance(text, str):
+        raise QueryError(f"loads takes the text of a theory, not {type(text).__name__}")
     with deadline(timeout):
         return Theory(Rulebook(Axioms([Source(text.removeprefix("\ufeff"))])))
 
 
 def read_sources(paths: Iterable[PathLike]) -> list[Source]:
     return [Source(read_text(path), os.fspath(path)) for path in paths]
-
-
-def _restore(sources: tuple[Source, ...], parameters: Mapping[str, Term]) -> Theory:
-    return Theory(_loaded(sources), parameters)
-
-
-@lru_cache(maxsize=8)
-def _loaded(sources: tuple[Source, ...]) -> Rulebook:
-    """A worker gets the theory again with each task, and should load it only once."""
-    return Rulebook(Axioms(sources))

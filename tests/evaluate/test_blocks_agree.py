@@ -74,3 +74,9 @@ def test_the_blocks_agree(kind, seed):
     for one, other in itertools.combinations(answers, 2):
         for ours, theirs in zip(one, other, strict=True):
             assert abs(ours - theirs) <= ours.error + theirs.error + 1e-14
+
+
+def test_samples_refuse_a_peak_that_floats_cannot_resolve():
+    clock = sitcalc.loads("fluent(x). prior(x, normal(1e12, 1e-3)).")
+    with only("Particles"), pytest.raises(sitcalc.LimitExceeded, match="rounding"):
+        clock.bel("x > 1e12 + 1e-3")

@@ -68,6 +68,9 @@ def test_bel_answers_where_the_bounds_meet_and_shows_them_elsewhere():
 def test_a_single_point_of_a_real_fluent_counts():
     assert theory("far").bounds("h = 13.7") == (0, 1)
     assert theory("far").bounds("h = 12") == (0, 0)
+    assert theory("far").bounds("h * h = 169") == (0, 1)
+    with pytest.raises(sitcalc.LimitExceeded, match="only rational values"):
+        theory("far").bounds("h * h = 200")
 
 
 def test_a_real_fluent_under_a_noisy_sensor():

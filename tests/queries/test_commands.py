@@ -93,3 +93,17 @@ def test_a_looping_theory_meets_the_timeout(tmp_path):
     arguments = ["bel", path, "h = 0", "--after", "go(1)", "--timeout", "1"]
     result = subprocess.run(COMMAND + arguments, capture_output=True, text=True, check=False)
     assert (result.returncode, result.stderr) == (4, "no answer within the timeout of 1 s\n")
+
+
+def test_no_value_of_an_option_is_dropped():
+    assert float(
+        run("bel", WALL, "h < 3", "--after", "fwd(1)", "--after=fwd(1)").stdout
+    ) == pytest.approx(0.3)
+    assert (
+        "--given is given 2 times"
+        in run("bel", WALL, "true", "--given", "h > 3", "--given=h < 5").stderr
+    )
+
+
+def test_a_formula_may_start_with_a_minus():
+    assert float(run("bel", WALL, "-h < -3").stdout) == pytest.approx(0.9)

@@ -32,6 +32,9 @@ JAR = sitcalc.loads("""
         "do([fwd(-2), sonar(8)], s0)",
         "fwd( -2 ).\n\n% a comment, with (a bracket\nsonar(8.0)  % it's 8\n",
         ["fwd(-2)\n", "sonar(0.8e1)"],
+        ["\ufeff# A log\n", "fwd(-2) % Back, (2)\n", "\n", "sonar(8)", ""],
+        pd.DataFrame({"action": ["fwd", "sonar"], "value": [-2, 8]}).to_records(index=False),
+        [("fwd", np.array(-2.0)), ("sonar", np.ma.masked), ("sonar", 8)],
         ["fwd(-4/2)", "sonar(8)"],
         (("fwd", -2), "sonar(8)"),
         [["fwd", "-2"], ["sonar", np.float32(8)]],
@@ -39,7 +42,7 @@ JAR = sitcalc.loads("""
         iter([("fwd", np.int64(-2)), ("sonar", np.float64(8))]),
         pd.DataFrame({"action": ["fwd", "sonar"], "value": [-2, 8]}),
     ],
-    ids=range(12),
+    ids=range(15),
 )
 def test_all_forms_of_a_history_agree(history):
     assert theory("wall").bel("h =< 5", history) == pytest.approx(README_VALUE, abs=1e-12)
@@ -114,7 +117,7 @@ def test_an_error_in_a_file_names_its_line(tmp_path):
     [
         (["fwd(1)", "fwd(h)"], "action 2 of 2"),
         (["fwd(_)"], "action 1 of 1"),
-        (["fwd(1)", ""], "action 2 of 2"),
+        ([("fwd", 10**5000)], "too large"),
         (["fwd(1), fwd(2)"], "action 1 of 1"),
         (["fwd(1)", "sonar(True)"], "action 2 of 2.*`True` is a variable"),
         (["sonar(far)"], "not the symbol `far`"),

@@ -1,5 +1,7 @@
 """Posteriors and their pictures."""
 
+import pickle
+
 import matplotlib.figure
 import numpy as np
 import pytest
@@ -94,3 +96,20 @@ def test_names_stay_text_in_a_notebook():
     loaded = sitcalc.loads("fluent(x). prior(x, categorical([1::'$\\\\bad{$', 1::'<b>'])).")
     assert "<b>" not in loaded._repr_html_()
     assert loaded.posterior("x")._repr_png_().startswith(b"\x89PNG")
+
+
+def test_heavy_tails_have_quantiles_but_no_mean():
+    ratio = theory("wall").posterior("1 / (h - 2)")
+    assert ratio.quantile(0.5) == pytest.approx(0.2)
+    assert "median 0.2" in repr(ratio)
+    with pytest.raises(sitcalc.QueryError, match="mean of `1 / \\(h - 2\\)` does not exist"):
+        _ = ratio.mean
+
+
+def test_posteriors_and_trackers_pickle():
+    tracker = theory("wall").track().do("fwd(4)")
+    tracked, joint, later = pickle.loads(
+        pickle.dumps([tracker.posterior("h"), theory("cart").posterior(["x", "v"]), tracker])
+    )
+    assert (tracked.quantile(1), joint.mean.tolist()) == (8, [0, 1])
+    assert later.do("fwd(1)").bel("h = 0") == pytest.approx(0.3)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import json
+import re
 import sys
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -17,16 +19,32 @@ from sitcalc.limits import deadline
 INTERRUPTED = 130
 
 
+class _Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Click would take the formula `-h < 3` for options, and drop the first of two values."""
+        options = {name: o for o in self.get_params(ctx) for name in o.opts if name[0] == "-"}
+        used = Counter(options.get(word.partition("=")[0]) for word in args)
+        for option, count in used.items():
+            if isinstance(option, click.Option) and count > 1 and not option.multiple:
+                raise click.UsageError(f"{option.opts[-1]} is given {count} times", ctx)
+        if args.count("-") > 1:
+            raise click.UsageError("only one file can be standard input", ctx)
+        is_signed = re.compile(r"-(?!-)\S*[\s<>=(]").match
+        return super().parse_args(ctx, [f" {word}" if is_signed(word) else word for word in args])
+
+
 def command(function: Callable[..., int | None]) -> click.Command:
     """Make a command of `function`, which may return its exit status."""
 
-    @click.command()
+    @click.command(cls=_Command)
     @click.option("--json", "as_json", is_flag=True, help="Print the answer as JSON.")
     @click.option("--timeout", type=float, metavar="SECONDS", help="Give up after this long.")
     @click.option("--debug", is_flag=True, help="Show the traceback of an error.")
     @functools.wraps(function)
     def run(as_json: bool, timeout: float | None, debug: bool, **arguments: Any) -> None:
         click.get_current_context().meta["json"] = as_json
+        # An exact belief may have more digits than Python prints by default.
+        sys.set_int_max_str_digits(0)
         try:
             with deadline(timeout), status_line():
                 sys.exit(function(**arguments))
@@ -68,6 +86,8 @@ def _fail(error: Exception) -> NoReturn:
         raise error
     if isinstance(error, SitcalcError):
         message, status = str(error), error.exit_status
+    elif isinstance(error, OSError):
+        message, status = f"the system refused: {error.strerror}", 2
     elif isinstance(error, MemoryError | RecursionError):
         message, status = "the input needs more memory than there is", 4
     else:

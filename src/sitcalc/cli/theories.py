@@ -32,7 +32,13 @@ theory_options = all_of(
     click.option("--set", "values", multiple=True, metavar="NAME=VALUE", help="Bind a parameter."),
 )
 history_options = all_of(
-    click.option("--after", metavar="ACTIONS", help='The history: "fwd(-2), sonar(8)".'),
+    click.option(
+        "--after",
+        multiple=True,
+        metavar="ACTIONS",
+        callback=lambda _, __, given: "\n".join(given) if given else None,
+        help='The history: "fwd(-2), sonar(8)". Several are joined.',
+    ),
     click.option(
         "--history",
         "history_file",

@@ -8,11 +8,11 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any, TypeAlias
 
-from sitcalc.errors import LimitExceeded, QueryError
+from sitcalc.errors import LimitExceeded, QueryError, TheoryError
 from sitcalc.files import read_text
 from sitcalc.history.history import History
 from sitcalc.history.rows import from_rows
-from sitcalc.history.texts import from_texts, split
+from sitcalc.history.texts import from_lines, from_texts, split
 
 __all__ = ["Action", "Actions", "History", "read_history"]
 
@@ -28,7 +28,10 @@ def read_history(given: Actions) -> History:
         return given
     if isinstance(given, os.PathLike):
         path = os.fspath(given)
-        texts, lines = split(read_text(path), path)
+        try:
+            texts, lines = split(read_text(path), path)
+        except TheoryError as unreadable:
+            raise QueryError(str(unreadable)) from None
         return replace(from_texts(_limited(texts)), path=path, lines=lines)
     if isinstance(given, str):
         return from_texts(_limited(split(given)[0]))
@@ -38,7 +41,7 @@ def read_history(given: Actions) -> History:
         raise QueryError(f"a history is a string or a list of actions, not {type(given).__name__}")
     items = _limited(given)
     kinds = set(map(type, items))
-    return from_texts(items) if kinds <= {str} else from_rows(items, kinds)
+    return from_lines(items) if kinds <= {str} else from_rows(items, kinds)
 
 
 def _limited(actions: Iterable[Any]) -> list[Any]:

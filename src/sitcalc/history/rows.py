@@ -42,7 +42,7 @@ def from_rows(rows: list[Any], kinds: set[type]) -> History:
             history = _joined(list(_by_column(rows)), len(rows))
         else:
             history = _written(rows)
-    except (_NotAnAction, IndexError, TypeError):
+    except (_NotAnAction, IndexError, TypeError, RecursionError, ValueError):
         raise _first_fault(rows) from None
     return replace(history, is_padded=True)
 
@@ -51,9 +51,11 @@ def written(row: Any) -> str:
     """One action as text."""
     if isinstance(row, str):
         return str(row)
+    row = row.item() if isinstance(row, np.void) else row
     cells = list(row) if isinstance(row, Iterable) else []
     if not cells or not isinstance(cells[0], str):
-        raise _NotAnAction(f"{row!r} is neither a string nor a tuple that starts with a name")
+        hint = ". Pass the frame itself" if hasattr(row, "Index") else ""
+        raise _NotAnAction(f"{row!r} is neither a string nor a tuple that starts with a name{hint}")
     return _call(cells[0], map(_argument, cells[1:]))
 
 
@@ -67,6 +69,8 @@ def _first_fault(rows: list[Any]) -> QueryError:
             written(row)
         except _NotAnAction as cause:
             return QueryError(f"action {index + 1} of {len(rows)}: {cause}")
+        except (RecursionError, ValueError):
+            return QueryError(f"action {index + 1} of {len(rows)} is too large to be one")
     return QueryError("a history is made of strings and tuples")
 
 
@@ -149,6 +153,8 @@ def _call(name: str, arguments: Iterable[str]) -> str:
 
 
 def _argument(cell: Any) -> str:
+    if isinstance(cell, np.ndarray) and cell.ndim == 0:
+        cell = None if cell is np.ma.masked else cell[()]
     if isinstance(cell, str):
         return _symbol(cell) or "_"
     if isinstance(cell, bool | np.bool_):

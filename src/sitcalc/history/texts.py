@@ -27,6 +27,10 @@ _DO = re.compile(r"(^|,)\s*do\s*\(")
 
 
 def from_texts(texts: Sequence[str]) -> History:
+    return _without_variables(_shaped(texts))
+
+
+def _shaped(texts: Sequence[str]) -> History:
     """One search over all the different actions finds their numbers: a loop would be too slow."""
     different, codes = encode(texts)
     joined = _END.join(different)
@@ -42,20 +46,33 @@ def from_texts(texts: Sequence[str]) -> History:
     counts = np.array([shape.count(GAP) for shape in shapes], np.intp)[kinds]
     first = counts.cumsum() - counts
     tidy = [shape.replace(_MASK, "").strip().removesuffix(".") for shape in shapes]
-    history = History(tidy, kinds[codes], first[codes], Numerals(numbers))
-    _refuse_variables(history)
-    return history
+    return History(tidy, kinds[codes], first[codes], Numerals(numbers))
 
 
-def _refuse_variables(history: History) -> None:
+def from_lines(texts: Sequence[str]) -> History:
+    """Strings may be the lines of a file, with blank ones and comments among them."""
+    history = _shaped(texts)
+    if all(shape and "%" not in shape and shape[0] not in "#\ufeff" for shape in history.shapes):
+        return _without_variables(history)
+    bare = (_without_comments(text.removeprefix("\ufeff")) for text in texts)
+    return from_texts([text for text in bare if text.strip()])
+
+
+def _without_variables(history: History) -> History:
     """Prolog would take `look(True)` for `look(_)`, and the reading would be lost unnoticed."""
     for kind, shape in enumerate(history.shapes):
         names = () if shape.islower() else _NAME.findall(shape)
         if name := next((name for name in names if name[:1].isupper()), None):
+            unknown = "" if shape.startswith(name) else ", or `_` for an unknown value"
             raise QueryError(
                 f"{history.place(int(np.argmax(history.order == kind)))}: `{name}` is a variable."
-                f" Write `_` for an unknown value, or a symbol: {name.lower()} or '{name}'."
+                f" Write {name.lower()} or '{name}'{unknown}."
             )
+    return history
+
+
+def _without_comments(text: str) -> str:
+    return _QUOTED_OR_COMMENT.sub(lambda found: found[0] if found[0][0] in "'\"" else "", text)
 
 
 def split(text: str, path: str | None = None, line: int = 1) -> tuple[list[str], NDArray[np.intp]]:
@@ -63,7 +80,7 @@ def split(text: str, path: str | None = None, line: int = 1) -> tuple[list[str],
     text = text.removeprefix("\ufeff")
     plain = text
     if any(mark in text for mark in "'\"%#"):
-        text = _QUOTED_OR_COMMENT.sub(lambda m: m[0] if m[0][0] in "'\"" else "", text)
+        text = _without_comments(text)
         plain = re.sub(_QUOTED, lambda quoted: "q" * len(quoted[0]), text)
     content = plain.strip().removesuffix(".").rstrip()
     start = len(plain) - len(plain.lstrip())

@@ -8,7 +8,7 @@ from concurrent.futures import Executor
 from concurrent.futures import TimeoutError as FutureTimeout
 from itertools import groupby
 from os.path import commonprefix
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from sitcalc import progress
 from sitcalc.errors import QueryError, SitcalcError
@@ -27,10 +27,6 @@ _TASKS = 64
 _WORTH_SHARING = 32
 
 
-class _Picklable(Protocol):
-    regressor: Regressor
-
-
 class _Query(NamedTuple):
     """Queries about the same `fluents` can share a tracker; those about the past have none."""
 
@@ -44,17 +40,17 @@ Outcome = tuple[int, Belief | SitcalcError]
 
 
 def beliefs(
-    theory: _Picklable,
+    regressor: Regressor,
     pairs: Iterable[tuple[str, Actions]],
     executor: Executor | None,
     settings: Settings,
 ) -> list[Belief]:
     """Raises the error of the first pair that has one."""
-    queries = sorted(_queries(theory.regressor, pairs))
+    queries = sorted(_queries(regressor, pairs))
     if executor is None:
-        outcomes = _answer(theory, queries, settings, None)
+        outcomes = _answer(regressor, queries, settings, None)
     else:
-        outcomes = _distributed(theory, queries, settings, executor)
+        outcomes = _distributed(regressor, queries, settings, executor)
     results = [result for _, result in sorted(outcomes, key=lambda outcome: outcome[0])]
     if error := next((result for result in results if isinstance(result, SitcalcError)), None):
         raise error
@@ -85,12 +81,12 @@ def _is_same(history: Any, earlier: Any) -> bool:
 
 
 def _distributed(
-    theory: _Picklable, queries: list[_Query], settings: Settings, executor: Executor
+    regressor: Regressor, queries: list[_Query], settings: Settings, executor: Executor
 ) -> list[Outcome]:
     alike = [list(same) for _, same in groupby(queries, lambda query: query[:2])]
     size = math.ceil(len(alike) / _TASKS) or 1
     tasks = [sum(alike[start : start + size], []) for start in range(0, len(alike), size)]
-    futures = [executor.submit(_answer, theory, task, settings, _timeout()) for task in tasks]
+    futures = [executor.submit(_answer, regressor, task, settings, _timeout()) for task in tasks]
     outcomes: list[Outcome] = []
     try:
         for future in futures:
@@ -110,14 +106,14 @@ def _timeout() -> float | None:
 
 
 def _answer(
-    theory: _Picklable, queries: list[_Query], settings: Settings, timeout: float | None
+    regressor: Regressor, queries: list[_Query], settings: Settings, timeout: float | None
 ) -> list[Outcome]:
     outcomes: list[Outcome] = []
     with deadline(timeout):
         for _, alike in groupby(queries, lambda query: query.fluents):
-            for query, tracker in _with_trackers(theory.regressor, list(alike), settings):
+            for query, tracker in _with_trackers(regressor, list(alike), settings):
                 progress.advance(len(outcomes), len(queries))
-                outcomes.append((query.place, _outcome(theory.regressor, query, tracker, settings)))
+                outcomes.append((query.place, _outcome(regressor, query, tracker, settings)))
     return outcomes
 
 

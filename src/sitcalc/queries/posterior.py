@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from numbers import Real
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -29,12 +30,20 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Result = TypeVar("Result")
+Origin = Callable[[], tuple[Regressor, Actions]]
 
 MAX_SAMPLES = 100_000_000
 
 
+class NoMoment(QueryError):
+    """A mean or a variance was asked of a distribution whose tails are too heavy to have one."""
+
+
 class _Marginal(ABC):
-    """Some terms of a sweep. Each question put to it later gets `timeout` anew."""
+    """Some terms of a sweep. Each question put to it later gets `timeout` anew.
+
+    It pickles as the call that `origin` gives, and is worked out again where it arrives.
+    """
 
     def __init__(
         self,
@@ -42,10 +51,19 @@ class _Marginal(ABC):
         terms: Sequence[Term],
         place: Callable[[int], str],
         timeout: float | None,
+        origin: Origin,
     ) -> None:
-        self._sweep, self._place, self._timeout = sweep, place, timeout
+        self._sweep, self._place, self._timeout, self._origin = sweep, place, timeout, origin
         self._terms = [self._guarded(total, sweep, term) for term in terms]
         self._random = np.random.default_rng(sweep.settings.seed)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        regressor, history = self._origin()
+        return posterior, (regressor, self._asked, history, self._sweep.settings, self._timeout)
+
+    @property
+    @abstractmethod
+    def _asked(self) -> str | Sequence[str]: ...
 
     @abstractmethod
     def plot(self, ax: Axes | None = None, **style: Any) -> Axes:
@@ -66,10 +84,13 @@ class _Marginal(ABC):
     def _ask(self, terms: Sequence[Term], question: Callable[[Block], Result]) -> Result:
         return self._guarded(self._sweep.ask, names_in(terms), question)
 
-    def _expectation(self, term: Term) -> float:
+    def _expectation(self, term: Term, moment: str) -> float:
         if term.value is not None and not isinstance(term.value, str):
             return to_float(term.value)
-        return float(self._ask([term], lambda block: block.expectation(term)))
+        value = float(self._ask([term], lambda block: block.expectation(term)))
+        if not math.isfinite(value):
+            raise NoMoment(f"the {moment} does not exist: its integral has no finite value")
+        return value
 
     def _groups(self) -> list[list[int]]:
         """The places of the terms, such that those of different groups are independent."""
@@ -109,8 +130,10 @@ class Posterior(_Marginal):
         atoms = sorted(self.atoms.items(), key=lambda atom: -atom[1])
         facts = [f"{value}: {mass:.4g}" for value, mass in atoms[:6]] + ["..."] * (len(atoms) > 6)
         listed = [f"atoms {{{', '.join(facts)}}}"] if atoms else []
-        if self.is_numeric:
+        if self.has_moments:
             listed.insert(0, f"mean {self.mean:.6g}, deviation {math.sqrt(self.variance):.6g}")
+        elif self.is_numeric:
+            listed.insert(0, f"median {self.quantile(0.5):.6g}")
         return f"<Posterior of {self.name}: {', '.join(listed)}>"
 
     @remembered
@@ -125,21 +148,29 @@ class Posterior(_Marginal):
     def is_numeric(self) -> bool:
         return not any(isinstance(value, str) for value in self.atoms)
 
+    @remembered
+    def has_moments(self) -> bool:
+        try:
+            return self.is_numeric and self.variance >= 0
+        except NoMoment:
+            return False
+
     @property
     def method(self) -> Method:
         """How its probabilities are computed, as for a belief."""
-        middle = self.mean if self.is_numeric else next(iter(self._atoms))
+        middle = self._extent[0] if self.is_numeric else next(iter(self._atoms))
         test = at_most(self._number, const(middle)) if self.is_numeric else None
         formula = test or apply("=", self._term, const(middle))
         return self._guarded(probability, self._sweep, formula).method
 
     @remembered
     def mean(self) -> float:
-        return self._expectation(self._number)
+        return self._expectation(self._number, f"mean of `{self.name}`")
 
     @remembered
     def variance(self) -> float:
-        return max(self._expectation((self._number - const(self.mean)) ** 2), 0.0)
+        squared = (self._number - const(self.mean)) ** 2
+        return max(self._expectation(squared, f"variance of `{self.name}`"), 0.0)
 
     def cdf(self, x: ArrayLike) -> Any:
         """The probability of at most `x`, for a number or an array."""
@@ -147,7 +178,7 @@ class Posterior(_Marginal):
 
     def pdf(self, x: ArrayLike) -> Any:
         """The density at `x`, for a number or an array. It leaves out the mass of `atoms`."""
-        points, term = np.asarray(x, np.float64), self._number
+        points, term = _numbers(x).astype(np.float64), self._number
         flat = points.ravel()
         density = np.where(np.isnan(flat), np.nan, 0.0)
         if (finite := np.isfinite(flat)).any() and term.names:
@@ -166,6 +197,10 @@ class Posterior(_Marginal):
         from sitcalc.plot import plot_posterior
 
         return plot_posterior(self, ax, **style)
+
+    @property
+    def _asked(self) -> str:
+        return self.name
 
     @remembered
     def _atoms(self) -> dict[Value, float]:
@@ -189,9 +224,12 @@ class Posterior(_Marginal):
             return apply("if", self._term, ONE, ZERO)
         raise QueryError(f"`{self.name}` can be the symbol `{min(symbols)}`. Look at its atoms.")
 
+    @property
+    def _extent(self) -> tuple[float, float]:
+        """Where to start looking for a quantile, and by what steps."""
+        return (self.mean, math.sqrt(self.variance)) if self.has_moments else (0.0, 1.0)
+
     def _cdf(self, x: Any) -> float:
-        if isinstance(x, bool | np.bool_):
-            x = int(x)
         if not math.isfinite(x):
             return math.nan if math.isnan(x) else float(x > 0)
         return self._probability(at_most(self._number, const(exact(x))))
@@ -206,7 +244,7 @@ class Posterior(_Marginal):
         steps = np.array([float(value) for value in self.atoms])
         below = np.cumsum(list(self.atoms.values()))
         # Sums of floats miss a step such as 0.3 by a rounding.
-        reach = q * (1 - 1e-12)
+        reach = q * (1 - 1e-13)
         if len(below) and below[-1] > 1 - 1e-12:
             return float(steps[min(int(below.searchsorted(reach)), len(steps) - 1)])
 
@@ -215,7 +253,7 @@ class Posterior(_Marginal):
                 return (self._cdf(x) - reach) or -5e-324 * (q == 0)
             return 1 - q - self._probability(less(const(x), number))
 
-        return _first_crossing(excess, self.mean, math.sqrt(self.variance), steps)
+        return _first_crossing(excess, *self._extent, steps)
 
 
 class JointPosterior(_Marginal):
@@ -225,7 +263,7 @@ class JointPosterior(_Marginal):
         super().__init__(*marginal)
         self.names = tuple(names)
         self.marginals = tuple(
-            Posterior(name, self._sweep, [term], self._place, self._timeout)
+            Posterior(name, self._sweep, [term], self._place, self._timeout, self._origin)
             for name, term in zip(names, self._terms, strict=True)
         )
 
@@ -242,7 +280,9 @@ class JointPosterior(_Marginal):
         matrix = np.diag([marginal.variance for marginal in self.marginals])
         for places in self._groups():
             for i, j in ((i, j) for i in places for j in places if i < j):
-                matrix[i, j] = matrix[j, i] = self._expectation(centred[i] * centred[j])
+                matrix[i, j] = matrix[j, i] = self._expectation(
+                    centred[i] * centred[j], "covariance"
+                )
         return matrix
 
     @remembered
@@ -264,8 +304,14 @@ class JointPosterior(_Marginal):
 
         return plot_joint(self, ax, **style)
 
+    @property
+    def _asked(self) -> Sequence[str]:
+        return self.names
+
 
 def listed(expressions: str | Sequence[str]) -> list[str]:
+    if isinstance(expressions, str) and expressions.lstrip().startswith("["):
+        raise QueryError('give several expressions as a list of strings, such as ["x", "v"]')
     texts = list(expressions) if isinstance(expressions, list | tuple) else [expressions]
     if not texts:
         raise QueryError("a posterior needs at least one expression")
@@ -288,17 +334,26 @@ def posterior(
     question = regressor.question(history, expressions=listed(expressions))
     with explained(question.history.place):
         sweep = Sweep(question.run, settings)
-    return marginal(expressions, sweep, question.terms, question.history.place, timeout)
+    place, read = question.history.place, question.history
+    return marginal(expressions, sweep, question.terms, place, timeout, lambda: (regressor, read))
 
 
 def _sort_key(value: Value) -> tuple[float, str]:
     return (math.inf, value) if isinstance(value, str) else (to_float(value), "")
 
 
-def _for_each(function: Callable[[Any], float], points: ArrayLike) -> Any:
-    if np.ndim(points) == 0:
-        return function(np.asarray(points)[()])
-    return np.array([function(x) for x in np.ravel(points)]).reshape(np.shape(points))
+def _numbers(given: ArrayLike) -> NDArray[Any]:
+    points = np.asarray(given)
+    if points.dtype.kind not in "biuf" and not all(isinstance(x, Real) for x in points.flat):
+        raise QueryError(f"this takes a number or an array of numbers, not {given!r}")
+    return points.astype(int) if points.dtype == bool else points
+
+
+def _for_each(function: Callable[[Any], float], given: ArrayLike) -> Any:
+    points = _numbers(given)
+    if points.ndim == 0:
+        return function(points[()])
+    return np.array([function(x) for x in points.flat]).reshape(points.shape)
 
 
 def _first_crossing(
@@ -321,5 +376,6 @@ def _first_crossing(
     precision = 1e-12 * scale
     # Where the function is flat at 0, it is the left end that is wanted.
     root = brentq(lambda x: excess(x) or 1e-300, low, high, xtol=precision, maxiter=500)
-    near = jumps[np.abs(jumps - root) <= 4 * precision + 1e-14 * abs(root)]
-    return float(near[0]) if len(near) else float(root)
+    # An atom, or else the shortest decimal that the search cannot tell from its result.
+    candidates = [*jumps.tolist(), *(float(f"{root:.{digits}g}") for digits in range(1, 18))]
+    return next(x for x in candidates if abs(x - root) <= 4 * precision + 1e-15 * abs(root))

@@ -15,12 +15,13 @@ def summary(posterior: Posterior | JointPosterior) -> dict[str, Any]:
     """Plain data that JSON can hold. What has no meaning for symbols is left out."""
     if isinstance(posterior, JointPosterior):
         data: dict[str, Any] = {"marginals": list(map(summary, posterior.marginals))}
-        if all(marginal.is_numeric for marginal in posterior.marginals):
+        if all(marginal.has_moments for marginal in posterior.marginals):
             data |= {"mean": posterior.mean.tolist(), "covariance": posterior.covariance.tolist()}
         return data
     data = {"expression": posterior.name, "method": posterior.method}
-    if posterior.is_numeric:
+    if posterior.has_moments:
         data |= {"mean": posterior.mean, "variance": posterior.variance}
+    if posterior.is_numeric:
         data["quantiles"] = {str(q): posterior.quantile(q) for q in _QUANTILES}
     return data | {"atoms": {_spelt(value): mass for value, mass in posterior.atoms.items()}}
 
@@ -33,7 +34,7 @@ def describe(data: dict[str, Any]) -> str:
     facts = []
     if "mean" in data:
         facts += [("mean", data["mean"]), ("deviation", math.sqrt(data["variance"]))]
-        facts += [(f"{float(q):.0%} quantile", x) for q, x in data["quantiles"].items()]
+    facts += [(f"{float(q):.0%} quantile", x) for q, x in data.get("quantiles", {}).items()]
     atoms = data["atoms"]
     shown = set(sorted(atoms, key=atoms.get, reverse=True)[:_ATOMS_SHOWN])
     facts += [(f"mass at {value}", mass) for value, mass in atoms.items() if value in shown]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence, Set
 from functools import partial
 from itertools import chain
@@ -68,6 +67,9 @@ class Tracker:
     def __repr__(self) -> str:
         return f"<Tracker after {self._log.length} actions>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _resumed, (self._regressor, self._settings, self.history)
+
     @property
     def history(self) -> list[str]:
         return self._log.texts()
@@ -94,7 +96,10 @@ class Tracker:
     ) -> Posterior | JointPosterior:
         with deadline(timeout), explained(self._log.place):
             terms = self._terms(listed(expr), is_formula=False)
-            return marginal(expr, self._sweep, terms, self._log.place, timeout)
+            regressor, log = self._regressor, self._log
+            return marginal(
+                expr, self._sweep, terms, log.place, timeout, lambda: (regressor, log.texts())
+            )
 
     @property
     def log_evidence(self) -> Approximation:
@@ -103,7 +108,11 @@ class Tracker:
 
     def copy(self) -> Tracker:
         """A tracker that goes its own way from here."""
-        return copy.copy(self)
+        twin = Tracker.__new__(Tracker)
+        vars(twin).update(vars(self))
+        return twin
+
+    __copy__ = copy
 
     def _terms(self, texts: list[str], is_formula: bool) -> list[Term]:
         """Read queries, and start to hold the fluents that they mention."""
@@ -144,6 +153,10 @@ class Tracker:
             self._touched = None
         elif not fluents <= self._touched:
             self._touched = self._touched.union(fluents)
+
+
+def _resumed(regressor: Regressor, settings: Settings, history: list[str]) -> Tracker:
+    return Tracker(regressor, settings).do_all(history)
 
 
 def _replay(regressor: Regressor, log: _Log, kept: frozenset[str]) -> Run:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -48,9 +48,13 @@ class Regressor:
         self._start = Start(self.context, {})
         self._cores: Memo[tuple[Rule, frozenset[str]], Core] = Memo(20_000)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Regressor, (self.rulebook, dict(self.parameters))
+
     def assuming(self, priors: Mapping[str, Term]) -> Regressor:
         """With these Dists for fluents that the theory leaves without one."""
-        other = copy.copy(self)
+        other = Regressor.__new__(Regressor)
+        vars(other).update(vars(self))
         other._start = Start(self.context, priors)
         return other
 
@@ -109,7 +113,7 @@ class Regressor:
     def introducing(self, names: frozenset[str], run: Run) -> Run | None:
         """`run` after the priors of `names`, if those stand apart from all others."""
         start = self._start.apart(names)
-        return start and self._starting(start, run)
+        return self._starting(start, run) if start else None
 
     def core(self, rule: Rule, live: set[str]) -> tuple[Core, frozenset[str]]:
         """The operations of `rule` if `live` matters after it, and which of those it changes."""

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from operator import itemgetter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -16,7 +17,7 @@ from sitcalc.evaluate.arrays import Integers
 from sitcalc.history import History
 from sitcalc.history.history import GAP, filled
 from sitcalc.memo import Memo
-from sitcalc.rules import Axiom, Fluent, Inspected, Rule, slot_text
+from sitcalc.rules import Axiom, Fluent, Inspected, Rule, Source, slot_text
 from sitcalc.terms import Term
 from sitcalc.values import Rational, spell
 
@@ -58,7 +59,13 @@ class Rulebook:
         self._fluents: dict[str, tuple[int, Fluent]] = {}
         self._successors: WeakKeyDictionary[Rule, dict[str, Axiom | None]] = WeakKeyDictionary()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _loaded, (self.axioms.sources,)
+
     def expression(self, text: str, is_formula: bool, symbols: Iterable[str]) -> Term:
+        if hasattr(text, "describe"):
+            # What `regress` gave.
+            text = str(text)
         if not isinstance(text, str):
             raise QueryError(f"a query is a string, not {type(text).__name__}")
         if term := self._queries.get((text, is_formula)):
@@ -137,8 +144,15 @@ class Rulebook:
         if faults:
             index = min(faults)
             if isinstance(faults[index], QueryError):
-                raise QueryError(f"{history.place(index, before)}: {faults[index]}")
+                cause = _with_numbers(str(faults[index]), history, index)
+                raise QueryError(f"{history.place(index, before)}: {cause}")
             raise faults[index]
+
+
+@lru_cache(maxsize=8)
+def _loaded(sources: tuple[Source, ...]) -> Rulebook:
+    """A worker gets the theory again with each task, and should load it only once."""
+    return Rulebook(Axioms(sources))
 
 
 def ground_actions(ruled: Ruled) -> list[str]:
@@ -151,7 +165,11 @@ def ground_actions(ruled: Ruled) -> list[str]:
 
 def _ground(rule: Answer, history: History, index: int) -> str:
     assert isinstance(rule, Rule)
-    text, first = rule.form, history.first[index]
+    return _with_numbers(rule.form, history, index)
+
+
+def _with_numbers(text: str, history: History, index: int) -> str:
+    first = history.first[index]
     for slot in range(history.slots(index)):
         text = text.replace(slot_text(slot), spell(*history.numerals.exact([first + slot])))
     return text

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate.particles import columns
 from sitcalc.evaluate.particles.arithmetic import COMPARISONS, ROUNDINGS, applied
 from sitcalc.evaluate.particles.budget import Meter
@@ -21,6 +22,7 @@ _ABRUPT = FORMULAS | ROUNDINGS | {"mod", "atan2"}
 
 # Two floats that are this near, for their size, may differ by rounding alone.
 _ROUNDING = 2.0**-43
+_VARIED = 2.0**-23
 _PROBES = 512
 
 
@@ -153,6 +155,7 @@ class Evaluator:
         """Two reals that stem from one draw can be equal, as in `x - after(0, x) = 0.3`.
 
         Samples that pile up within rounding of a tie, with none just beyond, show such an atom.
+        But if nothing in the comparison varies by more than that, it may be a very narrow peak.
         """
         sides = [self.column(side) for side in comparison.args]
         is_inexact = columns.varying(sides[0]) | columns.varying(sides[1])
@@ -166,6 +169,12 @@ class Evaluator:
         if near <= 10 * np.count_nonzero((gaps >= _ROUNDING) & (gaps < 1024 * _ROUNDING)):
             return result
         is_tie = is_inexact & (_relative_gaps(numbers) < _ROUNDING)
+        tied = [array[is_tie] for array in numbers if array.ndim]
+        if not any(np.ptp(array) > _VARIED * np.abs(array).max() for array in tied):
+            raise LimitExceeded(
+                f"this needs sampling, in floats, and they cannot decide `{comparison}`:"
+                " its sides differ by no more than rounding"
+            )
         return np.where(is_tie, comparison.op in ("=", "=<", ">="), result)
 
 

@@ -75,7 +75,7 @@ def _knowledge(regressor: Regressor, unknown: Sequence[str]) -> Knowledge:
     for constraint in constraints:
         for fluent in rulebook.fluents(constraint.formula.names):
             if fluent.start or fluent.name in regressor.context.weighed:
-                message = f"`{fluent.name}` has a distribution, so a constraint cannot mention it"
+                message = f"`{fluent.name}` has a known start, so a constraint cannot mention it"
                 raise TheoryError(message, constraint.axiom.path, constraint.axiom.line)
     cluster = connected([frozenset(unknown), *(c.formula.names for c in constraints)])
     groups = {

@@ -15,17 +15,18 @@ from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.breaks import split
 from sitcalc.evaluate.distributions import Branch, Law
-from sitcalc.evaluate.families import less
+from sitcalc.evaluate.families import equal, less
 from sitcalc.evaluate.operations import Assign, Draw, Drop, Observe, Operation
 from sitcalc.evaluate.ranges import outcomes
 from sitcalc.evaluate.steps import Run
 from sitcalc.limits import check_deadline
-from sitcalc.terms import Term, const, postorder, substitute, var
+from sitcalc.terms import TRUE, Term, const, postorder, substitute, var
 from sitcalc.values import Rational, is_rational
 
 MAX_COURSES = 2_000
 
 _BESIDE = Rational(1, 10**14)
+_LONGEST_DENOMINATOR = 10**15
 _GRID = 24
 _FAR = [Rational(10) ** power for power in range(-2, 13)]
 
@@ -36,12 +37,30 @@ Course = frozenset[tuple[str, Term]]
 def landmarks(terms: Iterable[Term], name: str) -> set[Rational]:
     """The breaks of `terms`, and the single points at which an equation in them holds."""
     varying = [term for term in terms if term.names]
-    tests = [less(node.args[0], other) for node in postorder(varying) for other in _equated(node)]
+    equations = {(node.args[0], other) for node in postorder(varying) for other in _equated(node)}
+    marks = {mark for term in varying for mark in _breaks(term, name)}
+    for left, right in equations:
+        for mark in _breaks(less(left, right), name):
+            # Such a break stands in for an irrational one, but the equation does not hold at it.
+            if mark.denominator > _LONGEST_DENOMINATOR and _misses(left, right, {name: mark}):
+                raise LimitExceeded(
+                    f"bounds try only rational values of `{name}`, and `{left} = {right}` holds"
+                    f" at another, near {float(mark):.6g}"
+                )
+            marks.add(mark)
+    return marks
+
+
+def _breaks(term: Term, name: str) -> list[Rational]:
     try:
-        cuts = [split([term], name, -math.inf, math.inf) for term in {*varying, *tests}]
+        return [piece.high for piece in split([term], name, -math.inf, math.inf)[:-1]]
     except Unsuited as reason:
         raise LimitExceeded(f"bounds cannot range over `{name}`: {reason}") from None
-    return {piece.high for pieces in cuts for piece in pieces[:-1]}
+
+
+def _misses(left: Term, right: Term, world: Mapping[str, Rational]) -> bool:
+    values = {name: const(value) for name, value in world.items()}
+    return substitute(equal(left, right), values) is not TRUE
 
 
 def _equated(term: Term) -> list[Term]:
