@@ -64,10 +64,21 @@ def test_real_theories_give_the_simulation_s_value(seed):
         ("max(x, y, 0.3) = 0.3", Rational(9, 100)),
         ("sqrt(x * x) = x", 1),
         ("x = y", 0),
+        ("sin(x) = cos(y)", 0),
+        ("sin(x) ** 2 + cos(x) ** 2 = 1", 1),
+        ("sin(x) ** 2 + cos(x) ** 2 < 1", 0),
+        ("sin(2 * x) >= 2 * sin(x) * cos(x)", 1),
+        ("log(x * y) = log(x) + log(y)", 1),
+        ("sqrt(x * y) = sqrt(x) * sqrt(y) and x < 0.5", Rational(1, 2)),
     ],
 )
 def test_areas_in_the_unit_square(formula, area):
     assert sitcalc.loads(SQUARE).exact(formula) == area
+
+
+def test_an_identity_that_holds_on_part_of_the_range_is_refused():
+    with pytest.raises(sitcalc.LimitExceeded, match="stretch"):
+        walker("uniform(0, 6)").exact("atan2(sin(x), cos(x)) = x")
 
 
 def test_two_readings_give_the_paper_s_example_in_erf():

@@ -30,6 +30,7 @@ from sitcalc.symbolic.algebra import (
     variables,
 )
 from sitcalc.symbolic.bridge import applied, factored, from_expr
+from sitcalc.symbolic.identities import is_identity
 from sitcalc.symbolic.regions import Condition, Region
 
 Solution = tuple[Region, Quantity]
@@ -44,6 +45,8 @@ def above(region: Region, quantity: Quantity, is_strict: bool = True) -> list[Re
         for rule in (_by_factors, _by_inverse, _by_roots):
             if (parts := rule(region, quantity, is_strict)) is not None:
                 return parts
+        if is_identity(region, quantity):
+            return [] if is_strict else [region]
     part = region.meet(Condition(quantity, is_strict))
     return [part] if part else []
 
