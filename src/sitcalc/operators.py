@@ -233,10 +233,10 @@ def _normal_cdf_sympy(sp: Any, x: Any) -> Any:
 
 OPERATORS: dict[str, Operator] = {
     "pi": _arithmetic(lambda: PI, lambda: math.pi, lambda sp: sp.pi),
-    "+": _arithmetic(_all_of(operator.add), _all_of(np.add), "Add"),
-    "*": _arithmetic(_all_of(operator.mul), _all_of(np.multiply), "Mul"),
-    "-": _arithmetic(operator.sub, np.subtract, lambda sp, a, b: a - b),
-    "neg": _arithmetic(operator.neg, np.negative, lambda sp, a: -a),
+    "+": _arithmetic(_all_of(operator.add), _all_of(operator.add), "Add"),
+    "*": _arithmetic(_all_of(operator.mul), _all_of(operator.mul), "Mul"),
+    "-": _arithmetic(operator.sub, operator.sub, lambda sp, a, b: a - b),
+    "neg": _arithmetic(operator.neg, operator.neg, lambda sp, a: -a),
     "/": _arithmetic(operator.truediv, np.divide, lambda sp, a, b: a / b),
     "//": _arithmetic(
         lambda a, b: _floor(a / b), np.floor_divide, lambda sp, a, b: sp.floor(a / b)
