@@ -24,6 +24,8 @@
             op(700, xfy, <=),
             op(700, xfy, >),
             op(700, xfy, >=),
+            op(960, xfy, #),
+            op(800, xfy, &),
             op(0, fx, table)
           ]).
 :- use_module(sitcalc/repl).

@@ -32,6 +32,7 @@ hide('$term'(hidden(Name, any)), N, Next) :-
 
 %!  with_constants(+Theory, +Written, -Term) is det.
 %   Fold the arguments that are arithmetic on numbers, in an action or in a head that matches one.
+%   In a dialect `2-1` is a term like any other.
 with_constants(Theory, Written, Term) :-
     Written =.. [Name|Arguments],
     maplist(constant(Theory), Arguments, Constants),
@@ -47,6 +48,7 @@ constant(Theory, Written, Constant) :-
     (   length(Arguments, Arity),
         ( function(Name, Arity, _) ; Name/Arity == (+)/1 ),
         \+ declared_name(Theory, _, Name, Arity),
+        \+ declared_name(Theory, option, extended, 0),
         maplist(is_numeric, Arguments)
     ->  argument(scope(Theory, axiom, 0), Structure, Constant)
     ;   Constant = Structure

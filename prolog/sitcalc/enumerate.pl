@@ -1,7 +1,9 @@
 :- module(sitcalc_enumerate,
           [ solutions/4,                % +Theory, +Open, +Goal, -Instances
             some_solutions/5,           % +Theory, +Open, +Goal, +Count, -Instances
-            listed/4                    % +Theory, +Open, +Goal, -Instances
+            listed/4,                   % +Theory, +Open, +Goal, -Instances
+            shares/2,                   % +Goal, +Open
+            logical/1                   % +Goal
           ]).
 :- use_module(library(lists), [list_to_set/2, member/2]).
 :- use_module(syntax).
@@ -90,6 +92,8 @@ solve(Goal, Theory, _, _) :-
     ;   throw(unlisted)
     ).
 
+%!  shares(+Goal, +Open) is semidet.
+%   Goal has one of the variables of Open.
 shares(Goal, Open) :-
     term_variables(Goal, Variables),
     Variables \== [],
@@ -99,6 +103,8 @@ shares(Goal, Open) :-
     Variable == Unknown,
     !.
 
+%!  logical(+Goal) is semidet.
+%   The built-in Goal lists just the instances of itself that would succeed.
 logical(_ = _).
 logical(_ is Expression) :- ground(Expression).
 logical(between(Low, High, _)) :- integer(Low), integer(High), High - Low < 500 000.

@@ -27,6 +27,7 @@ problem_text(Problem, Text) :-
 
 %!  is_limit(+Problem) is semidet.
 is_limit(out_of_stack).
+is_limit(no_step).
 is_limit(too_many(_)).
 
 % Reading

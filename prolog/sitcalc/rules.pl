@@ -1,5 +1,6 @@
 :- module(sitcalc_rules,
           [ rule/3,                     % +Theory, +Written, -Rule
+            native_rule/3,              % +Theory, +Written, -Rule
             successor/4                 % +Theory, +Action, +Fluent, -Axiom
           ]).
 :- use_module(library(apply), [maplist/3]).
@@ -32,9 +33,14 @@ tried first. The second gives `none` for a fluent that keeps its value.
 %!  rule(+Theory, +Written, -Rule) is det.
 %   Throws inspected(Slots) if the rule depends on the numbers in those slots.
 rule(Theory, Written, Rule) :-
-    rule_hook(Theory, Written, Rule),
-    !.
-rule(Theory, Written, Rule) :-
+    (   rule_hook(Theory, Written, Found)
+    ->  Rule = Found
+    ;   native_rule(Theory, Written, Rule)
+    ).
+
+%!  native_rule(+Theory, +Written, -Rule) is det.
+%   What the clauses of the theory language say, without the hook.
+native_rule(Theory, Written, Rule) :-
     action_form(Theory, Written, Action),
     declared(Theory, Action, Declared),
     catch(action_rule(Theory, Action, Declared, Rule),

@@ -7,6 +7,7 @@
 :- use_module(library(lists), [member/2]).
 :- use_module(actions).
 :- use_module(check).
+:- use_module(dialects, []).
 :- use_module(expand).
 :- use_module(initial).
 :- use_module(load).
@@ -19,6 +20,8 @@
 :- use_module(terms).
 :- use_module(theory).
 :- use_module(wire).
+:- autoload(golog, [program_data/3, moves_data/5]).
+:- autoload(survey, [survey_data/4]).
 :- autoload(repertoire, [repertoire/3]).
 :- autoload(regress, [regression_data/5]).
 
@@ -28,9 +31,10 @@ A request is the text of a term whose arguments are strings, integers and lists.
 ["ok", Parts, Data] or ["error", Problem]; wire.pl has the details.
 
 Hook: request(+Name, +Theory, +Arguments, -Data) answers `Axioms.ask(name, *arguments)`.
+Hook: call_hook(+Theory, +Text, -Value) runs a `call` term that a dialect has made.
 */
 
-:- multifile request/4.
+:- multifile request/4, call_hook/3.
 
 %!  serve(+RequestText, -ReplyText) is det.
 %   Bodies compute with rationals, so that `X is 1 / 3` is as exact as the rest of the language.
@@ -151,12 +155,22 @@ request(undeclared, Theory, [Texts], Data) :-
             ( member(Text, Texts), attempt(declared_data(Theory, Text), ["error", Problem]) ),
             Data).
 request(call, Theory, [Text], Token) :-
-    text_term(Theory, Text, Goal, _),
-    expand(scope(Theory, query, 0), value, Goal, Term),
-    (   Term = value(Value)
-    ->  value_token(Value, Token)
-    ;   throw(sitcalc(theory, not_constant(Goal)))
-    ).
+    (   call_hook(Theory, Text, Value)
+    ->  true
+    ;   text_term(Theory, Text, Goal, _),
+        expand(scope(Theory, query, 0), value, Goal, Term),
+        (   Term = value(Value)
+        ->  true
+        ;   throw(sitcalc(theory, not_constant(Goal)))
+        )
+    ),
+    value_token(Value, Token).
+request(program, Theory, [Text], Data) :-
+    program_data(Theory, Text, Data).
+request(moves, Theory, [Program, Answers, Count], Data) :-
+    moves_data(Theory, Program, Answers, Count, Data).
+request(survey, Theory, [Subject|Arguments], Data) :-
+    survey_data(Subject, Theory, Arguments, Data).
 request(repertoire, Theory, [Pattern], Data) :-
     repertoire(Theory, Pattern, Data).
 request(regress, Theory, [Text, Actions, Each], Data) :-

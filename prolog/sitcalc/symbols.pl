@@ -2,6 +2,7 @@
           [ mentioned/2,                % +Theory, +Name
             theory_names/2,             % +Theory, -Names
             name_in/2,                  % +Term, -Name
+            must_be_known/3,            % +Theory, +Symbols, +Name
             name_variables/1,           % +VariableNames
             query/5                     % +Theory, +Text, +Kind, +Symbols, -Term
           ]).
@@ -22,7 +23,11 @@ names that the theory or the history mentions.
 %!  query(+Theory, +Text, +Kind, +Symbols, -Term) is det.
 %   Expand the Text of a query. Symbols are the texts of the constants in the history.
 query(Theory, Text, Kind, Symbols, Term) :-
-    text_term(Theory, Text, Expression, Variables),
+    text_term(Theory, Text, Written, Variables),
+    (   reworded(Theory, Written, Reworded)
+    ->  Expression = Reworded
+    ;   Expression = Written
+    ),
     names_in(Expression, Found, []),
     sort(Found, Names),
     forall(member(Name, Names), must_be_known(Theory, Symbols, Name)),
@@ -44,6 +49,7 @@ keep_name(Name = Variable) :-
 
 attr_unify_hook(_, _).
 
+%!  must_be_known(+Theory, +Symbols, +Name) is det.
 must_be_known(Theory, Symbols, Name) :-
     (   (   declared_name(Theory, Kind, Name, _),
             Kind \== axiom
@@ -63,6 +69,10 @@ must_be_known(Theory, Symbols, Name) :-
 
 keyword(Name) :-
     memberchk(Name, [true, false, bool, integer, real, between, inf, undefined, ::, ->, '[|]']).
+
+%!  reworded(+Theory, +Written, -Expression) is semidet.
+%   Hook: a dialect that quantifies over atoms gives variables in their place.
+:- multifile reworded/3.
 
 %!  language_name(+Theory, +Name) is semidet.
 %   Hook: Name is part of the formulas of Theory's dialect.

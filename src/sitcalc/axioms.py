@@ -135,7 +135,8 @@ class _Goal:
             try:
                 return wire.value(module.ask("call", goal)[1])
             except (QueryError, TheoryError) as error:
-                raise Fault(f"in `{goal}`: {error}") from None
+                # The quoted name of a dialect's job would mean nothing to the user.
+                raise Fault(str(error) if name[0] == "'" else f"in `{goal}`: {error}") from None
 
         self.name, self._run = name, run
 

@@ -2,7 +2,7 @@
 
 import click
 
-from sitcalc.cli import beliefs, systems
+from sitcalc.cli import beliefs, programs, systems
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -15,6 +15,6 @@ def main() -> None:
     """
 
 
-for module in (beliefs, systems):
+for module in (beliefs, programs, systems):
     for command in module.COMMANDS:
         main.add_command(command)

@@ -1,0 +1,15 @@
+% A robot that looks until it knows roughly where it is, and closes in on a wall that it must not hit.
+
+fluent(h).
+prior(h, uniform(2, 12)).
+
+action(step(_, _)).
+noise(step(D, Y), Y, normal(D, 0.1)).
+ssa(h, step(_, Y), h - Y).
+
+action(sonar(_)).
+reading(sonar(Z), Z, normal(h, 0.5)).
+
+proc(approach,
+     while(bel(h < 2) < 0.9,
+           if(bel(h > 1.2) > 0.99, [step(0.5, _), sonar(_)], sonar(_)))).

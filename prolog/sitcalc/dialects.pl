@@ -1,0 +1,17 @@
+:- module(sitcalc_dialects, []).
+:- use_module(library(lists), [member/2]).
+:- autoload('dialects/translate', [translated/3]).
+
+/** <module> The way in to the Golog dialects
+
+A glance at the text comes first, so that loading a native theory loads nothing of the dialects.
+*/
+
+:- multifile sitcalc_load:translate/3.
+
+sitcalc_load:translate(Theory, Sources, Items) :-
+    once(( member(source(_, Text), Sources),
+           member(Sign, ["do(", "result(", "s0", "proc(", "_action(", "_fluent(", "prob0("]),
+           sub_string(Text, _, _, _, Sign)
+         )),
+    translated(Theory, Sources, Items).

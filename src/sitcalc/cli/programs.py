@@ -1,0 +1,115 @@
+"""Commands that run Golog programs and compare theories."""
+
+from __future__ import annotations
+
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import click
+
+from sitcalc.cli.common import answer, command, remark
+from sitcalc.cli.theories import (
+    Texts,
+    history_of,
+    history_options,
+    load_theory,
+    seed_option,
+    theory_options,
+)
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from sitcalc.queries.programs import Simulation
+
+
+@command
+@click.argument("theory")
+@click.argument("program")
+@history_options
+@click.option(
+    "--plans", "most", type=click.IntRange(1), metavar="N", help="Give up to N executions, not one."
+)
+@click.option("--simulate", is_flag=True, help="Run it once, in a world drawn from the prior.")
+@click.option("--chance", metavar="FORMULA", help="The probability of FORMULA when it stops.")
+@seed_option
+@theory_options
+def run(
+    theory: str,
+    program: str,
+    after: str | None,
+    history_file: str | None,
+    most: int | None,
+    simulate: bool,
+    chance: str | None,
+    seed: int,
+    also: Texts,
+    values: Texts,
+) -> int:
+    """Find an execution of the Golog PROGRAM; exit with 1 if it has none.
+
+    \b
+    sitcalc run examples/golog/elevator_reiter.pl control
+    """
+    history = history_of(after, history_file)
+    if simulate + (chance is not None) + (most is not None) > 1:
+        raise click.UsageError("--plans, --simulate and --chance exclude each other")
+    if simulate and history:
+        raise click.UsageError("--simulate starts from the prior, so it takes no history")
+    loaded = load_theory(theory, also, values)
+    if simulate:
+        return _simulation(loaded.simulate(program, seed))
+    if chance is None:
+        return _plans(islice(loaded.plans(program, history), most or 1))
+    found = loaded.chance(chance, program, history)
+    answer(float(found), {"chance": float(found), "error": found.error, "method": found.method})
+    return 0
+
+
+def _plans(plans: Iterator[list[str]]) -> int:
+    status = 1
+    for plan in plans:
+        answer(f"[{', '.join(plan)}]", {"plan": plan})
+        status = 0
+    if status:
+        answer("the program has no execution", {"plan": None})
+    return status
+
+
+def _simulation(run: Simulation) -> int:
+    values = [
+        f"% {name} = {str(value).lower() if isinstance(value, bool) else value}"
+        for name, value in run.world.items()
+    ]
+    answer("\n".join(run.history + values), vars(run))
+    if not run.finished:
+        remark("the program could not go on from here")
+    return int(not run.finished)
+
+
+def compare_theories(first: str, second: str | None, seed: int, also: Texts, values: Texts) -> int:
+    """Prints what was found and how much was tried, and gives the exit status."""
+    from sitcalc.queries.belief import settings_of
+    from sitcalc.queries.comparison import search
+
+    a = load_theory(first, also, values).regressor
+    b = None if second is None else load_theory(second, also, values).regressor
+    report = search(a, b, settings_of(None, seed))
+    tried = {"histories": report.histories, "beliefs": report.beliefs, "longest": report.longest}
+    effort = (
+        f"tried {report.histories:,} histories of up to {report.longest} actions,"
+        f" and compared {report.beliefs:,} beliefs"
+    )
+    if report.difference is None:
+        answer(f"no difference was found: {effort}", {"differ": False, **tried})
+        return 0
+    history, formula = report.difference
+    lines = [f"they differ on `{formula}` after [{', '.join(history)}]"]
+    for found, name in zip(report.answers, (first, second or "Prolog"), strict=True):
+        lines.append(f"  {name}: {'the history is impossible' if found is None else found}")
+    data = {"differ": True, "history": history, "formula": formula, "answers": report.answers}
+    answer("\n".join([*lines, effort]), data | tried)
+    return 1
+
+
+COMMANDS = [run]
