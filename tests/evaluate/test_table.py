@@ -149,6 +149,47 @@ def test_a_random_walk_has_as_many_rows_as_it_needs():
     assert belief == pytest.approx(stats.binom.pmf(210, 400, 0.5), rel=1e-11)
 
 
+def test_a_long_walk_keeps_its_far_tail():
+    walk, history = sitcalc.loads(WALK), ["hop"] * 2000
+    assert walk.bel("x = 20", history) == pytest.approx(stats.binom.pmf(1010, 2000, 0.5), rel=1e-11)
+    assert walk.bel("x = 2000", history, given="x >= 1998") == pytest.approx(1 / 2001, rel=1e-11)
+
+
+def test_a_walk_with_readings_and_a_domain_that_it_just_keeps():
+    text = WALK.replace("fluent(x)", "fluent(x, between(-150, 150))")
+    walk = sitcalc.loads(text + "action(gps(_)). reading(gps(Z), Z, normal(x, 30)).")
+    weights, cells = np.eye(301)[150], np.arange(-150, 151)
+    history, expected = [], [0]
+    for z in np.linspace(0, 20, 150):
+        history += ["hop", ("gps", z)]
+        weights = np.convolve(weights, [0.5, 0, 0.5], "same")
+        expected.append(weights[cells > 3].sum() / weights.sum())
+        weights *= stats.norm.pdf(z, cells, 30) * 30
+        expected.append(weights[cells > 3].sum() / weights.sum())
+    assert walk.trace("x > 3", history) == pytest.approx(expected, abs=1e-12)
+    with pytest.raises(sitcalc.TheoryError, match="action 301 of 340"):
+        walk.bel("x > 3", history + ["hop"] * 40)
+
+
+@pytest.mark.parametrize(("size", "deviation"), [(3, 3), (40, 0.1), (40, 3), (300, 60)])
+def test_a_whole_trace_is_the_belief_after_each_action(size, deviation):
+    ring = sitcalc.loads(RING.format(last=size - 1, deviation=deviation))
+    history, _ = ring_case(size, deviation, size)
+    with patch("sitcalc.evaluate.trace._step_by_step", side_effect=AssertionError):
+        trace = ring.trace("pos mod 3 = 0", history)
+    for length in range(0, len(history), 37):
+        belief = ring.bel("pos mod 3 = 0", history[:length])
+        assert trace[length] == pytest.approx(belief, rel=1e-9, abs=1e-300)
+        assert abs(trace[length] - belief) <= trace[length].error + belief.error + 1e-300 < 1e-9
+
+
+def test_a_trace_follows_a_world_down_and_back():
+    history = [("hint", 0), "shift"] * 1000 + [("hint", 1), "shift"] * 1000
+    leads = np.cumsum([0] + [1, 0] * 1000 + [-1, 0] * 1000)
+    expected = special.expit(-leads * math.log(9))
+    assert still(49).trace("x mod 2 = 1", history) == pytest.approx(expected, rel=1e-9, abs=1e-300)
+
+
 def test_a_walk_goes_on_when_its_memory_is_full():
     history = [action for k in range(1, 301) for action in ("hop", ("near", k + 0.1))]
     with patch("sitcalc.evaluate.table.space._CAPACITY", 500):

@@ -172,3 +172,50 @@ def test_arrivals_at_every_step_with_a_burst_among_them():
             tracker.do(action)
         assert_within_error(tracker.bel("queue >= 27"), belief[27:].sum())
     assert_within_error(theory.bel("queue >= 29", history), belief[29:].sum())
+
+
+ARRIVALS = """
+fluent(n{domain}).  initially(n, 0).
+action(add(_)).     noise(add(K), K, poisson(2)).  ssa(n, add(K), n + K).
+action(count(_)).   reading(count(Z), Z, n).
+action(share).      ssa(n, share, 1 / (n - 300)).
+"""
+
+
+@pytest.mark.parametrize("last", [60, 500, 10**6])
+@pytest.mark.parametrize("history", [["add(_)"], ["add(_)"] * 40, ["add(_)", "count(3)"]])
+def test_arrivals_that_can_leave_their_domain_are_reported(last, history):
+    theory = sitcalc.loads(ARRIVALS.format(domain=f", between(0, {last})"))
+    with pytest.raises(sitcalc.TheoryError, match="action 1 of"):
+        theory.bel("n = 1", history)
+
+
+def test_an_error_at_one_far_value_of_a_sum_of_arrivals_is_reported():
+    theory = sitcalc.loads(ARRIVALS.format(domain=""))
+    with pytest.raises(sitcalc.TheoryError, match="division by zero"):
+        theory.bel("n < 0", ["add(_)"] * 3 + ["share"])
+    assert theory.bel("n < 0", ["add(_)", "count(3)", "share"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("theory", "before"), [(COUNT.format(prior="poisson(3)"), []), (ARRIVALS, ["add(_)"])]
+)
+def test_a_tracker_reports_an_error_in_the_tail(theory, before):
+    tracker = sitcalc.loads(theory.replace("{domain}", "")).track()
+    tracker.do_all(before).bel("n = 1")
+    with pytest.raises(sitcalc.TheoryError, match="division by zero"):
+        tracker.do("share")
+
+
+@pytest.mark.parametrize(
+    ("formula", "given", "history", "expected"),
+    [
+        ("n < 5", None, [], 4e-6),
+        ("n mod 7 = 3 and n > 499999.5", None, ["add(2)"], 0.071429),
+        ("n > 999990", "n mod 2 = 0", [], 1e-5),
+        ("n < 0", None, ["add(-1)"], 0),
+    ],
+)
+def test_a_flat_prior_over_a_million_values_is_summed(formula, given, history, expected):
+    belief = count("discrete_uniform(1, 1000000)").bel(formula, history, given=given)
+    assert_within_error(belief, expected)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -28,6 +29,21 @@ Part = frozenset[str]
 NO_FLUENT = ""
 
 
+@dataclass(frozen=True, eq=False)
+class Dropping(Step):
+    """It is `whole`, but with each of `dying` dropped after its last use.
+
+    What dies differs from query to query, while most of what is compiled can be kept on `whole`.
+    """
+
+    whole: Step = field(kw_only=True, repr=False)
+    dying: frozenset[str] = field(kw_only=True)
+
+
+def undropped(step: Step) -> Step:
+    return step.whole if isinstance(step, Dropping) else step
+
+
 class Strand(NamedTuple):
     """Operations of one step that share variables, hidden ones included.
 
@@ -45,8 +61,11 @@ class Strand(NamedTuple):
 def connected(groups: Iterable[frozenset[Item]]) -> dict[Item, frozenset[Item]]:
     """For each item, all those that it is linked to by overlapping groups."""
     cluster_of: dict[Item, set[Item]] = {}
+    own: set[Item] = set()
     for group in groups:
-        own: set[Item] = set()
+        if group <= own:
+            continue
+        own = set()
         for item in group:
             other = cluster_of.setdefault(item, own)
             if other is not own:
@@ -65,7 +84,8 @@ def connected(groups: Iterable[frozenset[Item]]) -> dict[Item, frozenset[Item]]:
 def strands(step: Step) -> list[Strand]:
     found = step.compiled.get(Strand)
     if found is None:
-        found = step.compiled[Strand] = _strands(step)
+        found = strands(step.whole) if isinstance(step, Dropping) else _strands(step)
+        step.compiled[Strand] = found
     return found
 
 
@@ -74,11 +94,13 @@ class Parts:
 
     def __init__(self, run: Run) -> None:
         self.run = run
-        self.strands = [(k, strand) for k, step in enumerate(run.steps) for strand in strands(step)]
-        self.of_name = connected({strand.names for _, strand in self.strands})
-        self._kinds: dict[Part, set[int]] = {}
-        for kind, strand in self.strands:
-            self._kinds.setdefault(self.of_strand(strand), set()).add(kind)
+        if len(run.steps) > 1:
+            self.strands, self.of_name, self._kinds = _split(run.steps)
+        else:
+            # A tracker comes here for every action.
+            shelf = run.steps[0].compiled if run.steps else {}
+            found = shelf.get(Parts) or shelf.setdefault(Parts, _split(run.steps))
+            self.strands, self.of_name, self._kinds = found
 
     def of_strand(self, strand: Strand) -> Part:
         return self.of_name[next(iter(strand.names))]
@@ -95,6 +117,19 @@ class Parts:
         if len(parts) == len(self._kinds):
             return run
         return replace(run, steps=[restricted(step, names) for step in run.steps])
+
+
+def _split(
+    steps: Sequence[Step],
+) -> tuple[list[tuple[int, Strand]], dict[str, Part], dict[Part, set[int]]]:
+    """Each strand with the number of its step, each name's part, and the steps of each part."""
+    numbered = [(kind, strand) for kind, step in enumerate(steps) for strand in strands(step)]
+    groups = sorted({strand.names for _, strand in numbered}, key=len, reverse=True)
+    of_name = connected(groups)
+    kinds: dict[Part, set[int]] = defaultdict(set)
+    for kind, strand in numbered:
+        kinds[of_name[next(iter(strand.names))]].add(kind)
+    return numbered, of_name, kinds
 
 
 def restricted(step: Step, names: Part) -> Step:

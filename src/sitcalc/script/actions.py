@@ -8,6 +8,7 @@ from itertools import takewhile
 from sitcalc.evaluate import lowering
 from sitcalc.evaluate.distributions import is_distribution
 from sitcalc.evaluate.operations import Assign, Operation
+from sitcalc.evaluate.parts import Dropping
 from sitcalc.evaluate.steps import Step
 from sitcalc.memo import Memo
 from sitcalc.rules import Axiom, Fluent, Outcome, Rule
@@ -30,14 +31,19 @@ class Core:
         self.reads = context.fluents_in(mentioned)
         self.open_parameters = context.open_in(self.operations)
         self._hidden = {name for op in self.operations for name in op.writes if name[0] == "_"}
+        self._whole = Step(tuple(self.operations))
         self._steps: Memo[frozenset[str], Step] = Memo(64)
 
     def step(self, dying: frozenset[str]) -> Step:
         """`dying` are those of `reads` that nothing later needs."""
         steps = self._steps
-        return steps.get(dying) or steps.keep(
-            dying, with_drops(self.operations, dying | self._hidden)
-        )
+        return steps.get(dying) or steps.keep(dying, dropping(self._whole, dying | self._hidden))
+
+
+def dropping(whole: Step, dying: frozenset[str]) -> Step:
+    if not dying:
+        return whole
+    return Dropping(with_drops(whole.operations, dying).operations, whole=whole, dying=dying)
 
 
 def _operations(context: Context, rule: Rule, needed: Mapping[str, Axiom]) -> list[Operation]:

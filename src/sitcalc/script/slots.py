@@ -13,6 +13,7 @@ import numpy as np
 
 from sitcalc.evaluate.arrays import Integers, on_arrays
 from sitcalc.evaluate.lowering import simplified
+from sitcalc.evaluate.parts import undropped
 from sitcalc.evaluate.steps import Run, Step
 from sitcalc.memo import Memo
 from sitcalc.numerals import encode
@@ -46,7 +47,9 @@ def decide_slots(run: Run) -> Run:
 
 def _choices(step: Step) -> _Choices | None:
     if _Choices not in step.compiled:
-        step.compiled[_Choices] = _find_choices(step) if step.slots else None
+        whole = undropped(step)
+        has_none = not step.slots if whole is step else not _choices(whole)
+        step.compiled[_Choices] = None if has_none else _find_choices(step)
     return step.compiled[_Choices]
 
 

@@ -12,7 +12,8 @@ from sitcalc.evaluate.steps import Step
 from sitcalc.memo import Memo, remembered
 from sitcalc.rules import Axiom, Fluent
 from sitcalc.script import domains
-from sitcalc.script.context import Context, with_drops
+from sitcalc.script.actions import dropping
+from sitcalc.script.context import Context
 from sitcalc.terms import Term, var
 
 
@@ -42,6 +43,7 @@ class Start:
         self._context, self._assumed = context, assumed
         self._priors: Memo[str, _Piece] = Memo(100_000)
         self._steps: Memo[frozenset[str], Step] = Memo(32)
+        self._wholes: Memo[frozenset[str], Step] = Memo(32)
 
     def step(self, live: frozenset[str]) -> Step:
         return self._steps.get(live) or self._steps.keep(live, self._step(live))
@@ -55,6 +57,12 @@ class Start:
 
     def _step(self, live: frozenset[str]) -> Step:
         pieces = self._pieces(live.union(*(weight.needs for weight in self._weights)))
+        names = frozenset(pieces)
+        whole = self._wholes.get(names) or self._wholes.keep(names, self._whole(pieces))
+        return dropping(whole, names - live)
+
+    def _whole(self, pieces: dict[str, _Piece]) -> Step:
+        """Each weight comes as soon as its fluents are there."""
         names = [fluent.name for fluent in self._context.rulebook.fluents(pieces)]
         rank = {name: place for place, name in enumerate(names)}
         weights: dict[int, list[Operation]] = {}
@@ -64,7 +72,7 @@ class Start:
         operations = weights.pop(-1, [])
         for place, name in enumerate(names):
             operations += pieces[name].operations + weights.get(place, [])
-        return with_drops(operations, pieces.keys() - live)
+        return Step(tuple(operations))
 
     def _pieces(self, names: Iterable[str]) -> dict[str, _Piece]:
         """The priors of `names`, and of all that those mention."""
@@ -72,19 +80,21 @@ class Start:
         unknown: list[str] = []
         wanted = set(names)
         while wanted:
-            found = [(f.name, self._prior(f)) for f in self._context.rulebook.fluents(wanted)]
-            unknown += [name for name, piece in found if piece is None]
-            pieces |= {name: piece or _Piece([], frozenset()) for name, piece in found}
-            wanted = {
-                need for name, _ in found for need in pieces[name].needs if need not in pieces
-            }
+            found = {name: piece for name in wanted if (piece := self._priors.get(name))}
+            if len(found) < len(wanted):
+                for fluent in self._context.rulebook.fluents(wanted - found.keys()):
+                    if piece := self._prior(fluent):
+                        found[fluent.name] = piece
+                    else:
+                        unknown.append(fluent.name)
+            pieces |= found
+            needs = set[str]().union(*[piece.needs for piece in found.values()])
+            wanted = needs.difference(pieces).difference(unknown)
         if unknown:
             raise NoPrior(tuple(unknown))
         return pieces
 
     def _prior(self, fluent: Fluent) -> _Piece | None:
-        if piece := self._priors.get(fluent.name):
-            return piece
         axiom = self._context.bound(fluent.start) if fluent.start else self._default(fluent)
         if axiom is None:
             return None

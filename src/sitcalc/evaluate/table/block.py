@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import bisect
 import math
-import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import reduce
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from gmpy2 import mpq
@@ -27,9 +26,13 @@ from sitcalc.evaluate.block import (
 from sitcalc.evaluate.steps import START, Run
 from sitcalc.evaluate.table.chain import Chain
 from sitcalc.evaluate.table.kernels import Row
-from sitcalc.evaluate.table.methods import Joint, joint_after, survey
+from sitcalc.evaluate.table.methods import Joint, joint_after, rows_for_a_chain, survey
+from sitcalc.evaluate.table.network import Network
+from sitcalc.evaluate.table.questions import Marginal
+from sitcalc.evaluate.table.rounding import EPSILON, Rounding
 from sitcalc.evaluate.table.scalars import as_number, in_order
 from sitcalc.evaluate.table.tails import Tails, cut
+from sitcalc.evaluate.table.watch import Watch
 from sitcalc.evaluate.table.weights import (
     GRADED_LOGS,
     GRADED_RATIONALS,
@@ -43,8 +46,6 @@ from sitcalc.values import Value, holds, to_float
 
 Answer = TypeVar("Answer")
 
-_ROUNDING = 4 * sys.float_info.epsilon
-_MOST_MAGNITUDE = 10_000
 
 # In nats: how far a first window reaches, and how far the widest does.
 _FIRST_MARGIN, _LAST_MARGIN = 32.0, 2.0**24
@@ -52,44 +53,50 @@ _FIRST_MARGIN, _LAST_MARGIN = 32.0, 2.0**24
 _OF_ALL, _OF_OWN, _BELOW_FLOATS = math.log(1e-12), math.log(1e-7), -750.0
 
 
-class Rounding(NamedTuple):
-    """How many `steps` have rounded, and the `magnitude` of their numbers, taken as floats."""
-
-    steps: int = 0
-    magnitude: float = 0.0
-
-    def after(self, run: Run) -> Rounding:
-        is_long = len(run.numerals.items) > 1000
-        more = math.inf if is_long else sum(map(abs, run.numerals.floats.tolist()))
-        return Rounding(self.steps + len(run), min(self.magnitude + more, _MOST_MAGNITUDE))
-
-    def of(self, log: float) -> float:
-        """The error of a log-weight. Each step rounds it by about as much as it moves it."""
-        return _ROUNDING * (8 + self.steps + self.magnitude + abs(log))
-
-
 @dataclass(frozen=True)
 class Table(Block):
-    """The `joint` weights, in one arithmetic. There are `tails` if some draw had to be cut."""
+    """The `joint` weights, in one arithmetic. There are `tails` if some draw had to be cut.
+
+    `steps` counts the positions and the priors, each of which rounds the weights.
+    """
 
     joint: Joint
     weights: Weights
     settings: Settings
-    rounding: Rounding
+    steps: int
     tails: Tails | None = None
 
     @classmethod
     def of(cls, run: Run, settings: Settings) -> Table:
         found = survey(run)
         weights = GRADED_LOGS if found.is_graded else LOGS
-        if not found.has_wide_draws:
-            joint = joint_after(run, found, weights)
-            return Table(joint, weights, settings, Rounding(len(found.variables)).after(run))
-        try:
-            table = _cut_table([run], weights, settings, _FIRST_MARGIN)
-        except NoBelief as stop:
-            raise _first_stop(run, weights, settings) or stop from None
-        return table._far_enough(lambda table: (table, table._lost - _OF_ALL))._vouched_for()
+        if found.has_wide_draws:
+            with suppress(Unsuited):
+                return _with_tails(run, weights, settings)
+        # A flat prior has no tail to cut, and a network can still hold it as an array.
+        joint = (
+            Network.of(run, weights) if found.has_wide_draws else joint_after(run, found, weights)
+        )
+        return Table(joint, weights, settings, len(found.variables) + len(run))
+
+    @classmethod
+    def trace(cls, run: Run, formula: Term, settings: Settings) -> list[Estimate]:
+        found = survey(run)
+        rows = rows_for_a_chain(run, found)
+        if not rows or found.is_graded or found.has_wide_draws:
+            raise Unsuited("only one plain table in time order gives a whole trace")
+        Chain.of(run, LOGS, rows, watch=(watch := Watch(formula)))
+        logs, levels, blurs = watch.results()
+        no, yes = logs.T
+        odds = np.exp(-np.abs(yes - no))
+        values = np.where(yes >= no, 1, odds) / (1 + odds)
+        sizes = np.abs(levels + logs.max(1)) + np.minimum(np.abs(yes - no), -_BELOW_FLOATS)
+        steps = len(found.variables) + np.arange(1, len(run) + 1)
+        shifts = blurs * Rounding().of(steps, sizes)
+        errors = np.where(shifts < 1, _error(values, shifts), 1)
+        return [
+            Estimate(*pair, "sum") for pair in zip(values.tolist(), errors.tolist(), strict=True)
+        ]
 
     def after(self, run: Run) -> Table:
         found = survey(run)
@@ -97,19 +104,19 @@ class Table(Block):
             raise Unsuited("this table was made for simpler steps")
         if isinstance(self.joint, Chain) and len(run) and run.index[0] == START:
             raise Unsuited("with more fluents, one table may no longer be the best method")
-        rounding = self.rounding.after(run)
+        steps = self.steps + len(run)
         if not self.tails:
-            return Table(self.joint.after(run), self.weights, self.settings, rounding)
+            return Table(self.joint.after(run), self.weights, self.settings, steps)
         tails = self.tails.after(run)
         try:
             joint = self.joint.after(cut(run, tails.windows))
         except NoBelief:
             raise Unsuited("the worlds that are left may lie outside the windows") from None
-        return replace(self, joint=joint, rounding=rounding, tails=tails)._vouched_for()
+        return replace(self, joint=joint, steps=steps, tails=tails)._vouched_for()
 
     def log_weight(self) -> Estimate:
-        log = self._log_total
-        return Estimate(log, self.rounding.of(log) + math.exp(self._lost), "sum")
+        log, rounding = self._log_total
+        return Estimate(log, rounding.of(self.steps, abs(log)) + math.exp(self._lost), "sum")
 
     def probability(self, formula: Term, given: Term = TRUE) -> Estimate:
         estimate = self._far_enough(lambda table: table._probability(formula, given))
@@ -148,28 +155,27 @@ class Table(Block):
         return [_array(column)[chosen] for column in zip(*rows, strict=True)]
 
     @remembered
-    def _log_total(self) -> float:
+    def _log_total(self) -> tuple[float, Rounding]:
         return self.joint.log_total()
 
     @remembered
     def _lost(self) -> float:
         """A bound on the log of the weight outside the windows, over that inside."""
-        return self.tails.lost(self.joint.dropped) - self._log_total if self.tails else -math.inf
+        return self.tails.lost(self.joint.dropped) - self._log_total[0] if self.tails else -math.inf
 
-    def _odds(self, formula: Term, given: Term) -> tuple[float, float]:
-        """The log-probabilities that `given` holds with the formula, and without it."""
-        rows, weights = self.joint.joint([given & formula, given])
-        sums = dict.fromkeys([(True, True), (False, True), (False, False)], -math.inf)
-        for row, log in zip(rows, self.weights.leading(weights).tolist(), strict=True):
-            case = holds(row[0]), holds(row[1])
-            sums[case] = LOGS.plus(sums[case], log)
-        yes, no, rest = sums.values()
+    def _odds(self, found: Marginal) -> tuple[float, float]:
+        """The log-probabilities that the first term holds, and that only the last does, if two."""
+        cases: tuple[list[float], ...] = [], [], []
+        for row, log in zip(found.rows, self.weights.leading(found.weights).tolist(), strict=True):
+            cases[0 if holds(row[0]) else 1 if len(row) == 1 or holds(row[1]) else 2].append(log)
+        yes, no, rest = map(LOGS.sum, cases)
         total = LOGS.plus(LOGS.plus(yes, no), rest)
         return yes - total, no - total
 
     def _probability(self, formula: Term, given: Term) -> tuple[Estimate | None, float]:
         """With it comes the number of nats by which the lost weight is too much for it."""
-        yes, no = self._odds(formula, given)
+        found = self.joint.joint([formula] if given is TRUE else [given & formula, given])
+        yes, no = self._odds(found)
         total, lost = LOGS.plus(yes, no), self._lost
         if total == -math.inf:
             if lost == -math.inf:
@@ -177,14 +183,15 @@ class Table(Block):
             return None, 1.0
         odds = math.exp(-abs(yes - no))
         value = 1 / (1 + odds) if yes >= no else odds / (1 + odds)
-        shift = self.rounding.of(abs(self.joint.scale) - max(min(yes, no), total + _BELOW_FLOATS))
-        error = value * ((1 - value) * math.expm1(min(shift, 700)) + _ROUNDING)
+        size = abs(found.level) - max(min(yes, no), total + _BELOW_FLOATS)
+        shift = found.rounding.of(self.steps, size)
+        error = _error(value, shift) if shift < 1 else 1.0
         error += math.exp(min(lost - total, 0))
         allowed = min(total + _OF_ALL, max(yes + _OF_OWN, total + _BELOW_FLOATS))
         return Estimate(value, min(error, 1), "sum"), lost - allowed
 
     def _masses(self, terms: Sequence[Term]) -> tuple[list[Row], Floats]:
-        rows, weights = self.joint.joint(terms)
+        rows, weights, *_ = self.joint.joint(terms)
         logs = self.weights.leading(weights)
         places = np.flatnonzero(logs > -math.inf)
         masses = np.exp(logs[places] - logs.max())
@@ -219,9 +226,22 @@ def exact_probability(run: Run, formula: Term) -> mpq:
     """Raises `Unsuited` if a weight is irrational, or if the values are too many to list."""
     found = survey(run)
     weights = GRADED_RATIONALS if found.is_graded else RATIONALS
-    rows, masses = joint_after(run, found, weights).joint([formula])
+    rows, masses, *_ = joint_after(run, found, weights).joint([formula])
     masses = weights.leading(masses)
     return sum(masses[[holds(value) for (value,) in rows]], mpq(0)) / sum(masses)
+
+
+def _error(value: Any, shift: Any) -> Any:
+    """Of a probability whose log-odds may be out by `shift`, which is at most 1."""
+    return value * ((1 - value) * shift * (1 + shift) + 4 * EPSILON)
+
+
+def _with_tails(run: Run, weights: Weights, settings: Settings) -> Table:
+    try:
+        table = _cut_table([run], weights, settings, _FIRST_MARGIN)
+    except NoBelief as stop:
+        raise _first_stop(run, weights, settings) or stop from None
+    return table._far_enough(lambda table: (table, table._lost - _OF_ALL))._vouched_for()
 
 
 def _cut_table(runs: Sequence[Run], weights: Weights, settings: Settings, margin: float) -> Table:
@@ -239,8 +259,8 @@ def _cut_table(runs: Sequence[Run], weights: Weights, settings: Settings, margin
                 raise
             margin *= 4
         else:
-            rounding = reduce(Rounding.after, runs, Rounding(len(survey(first).variables)))
-            return Table(joint, weights, settings, rounding, tails)
+            steps = len(survey(first).variables) + sum(map(len, runs))
+            return Table(joint, weights, settings, steps, tails)
     raise Unsuited("the worlds that matter lie too far out in a tail")
 
 

@@ -8,19 +8,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-
-import numpy as np
+from typing import NamedTuple
 
 from sitcalc.evaluate.arrays import Integers
 from sitcalc.evaluate.block import Unsuited, no_world
 from sitcalc.evaluate.steps import Run
-from sitcalc.evaluate.table.kernels import Offence, Row
+from sitcalc.evaluate.table.kernels import Offence
+from sitcalc.evaluate.table.pooling import pooled
 from sitcalc.evaluate.table.products import multiplied, weigh_readings
-from sitcalc.evaluate.table.questions import question
+from sitcalc.evaluate.table.questions import Marginal, question
+from sitcalc.evaluate.table.rounding import Rounding
 from sitcalc.evaluate.table.space import MAX_EDGES, Extinct, Link, Space, Support
-from sitcalc.evaluate.table.stages import Letter, spell
-from sitcalc.evaluate.table.weights import Array, Weights
+from sitcalc.evaluate.table.stages import Letter, only_letter, spell
+from sitcalc.evaluate.table.vectors import Vector
+from sitcalc.evaluate.table.watch import Watch
+from sitcalc.evaluate.table.weights import Weights
 from sitcalc.limits import check_deadline
 from sitcalc.terms import Term
 
@@ -32,77 +34,120 @@ _FEW_ROWS = 64
 _STRETCH_CELLS = 2**18
 
 
-@dataclass(frozen=True, slots=True)
-class Chain:
-    """Each row of `support` has a weight in `vector`, which is not 0, times exp(`scale`).
+class Pace(NamedTuple):
+    """How many letters to take at once, and whether the rows change so much as to need a pool."""
+
+    stretch: int = _FIRST_STRETCH
+    is_pooled: bool = False
+
+
+class Chain(NamedTuple):
+    """Each row of `support` has a weight in `vector`, which is not 0.
 
     Rows more than `margin` nats below the heaviest may be let go. `dropped` counts them.
     """
 
     space: Space
     support: Support
-    vector: Array
-    scale: float
+    vector: Vector
     max_rows: int
     margin: float = math.inf
     dropped: int = 0
+    rounding: Rounding = Rounding()
 
     @staticmethod
-    def of(run: Run, weights: Weights, max_rows: int, margin: float = math.inf) -> Chain:
+    def of(
+        run: Run,
+        weights: Weights,
+        max_rows: int,
+        margin: float = math.inf,
+        watch: Watch | None = None,
+    ) -> Chain:
         shelf = run.steps[run.order[0]].compiled if len(run) else {}
-        space = shelf.get((Space, weights))
-        if space is None or space.is_full:
-            space = shelf[Space, weights] = Space(weights)
-        vector: Array = np.full(1, weights.one, weights.dtype)
-        return Chain(space, space.support_of((), [()]), vector, 0.0, max_rows, margin).after(run)
+        space = shelf.get((Space, weights)) or shelf.setdefault((Space, weights), Space(weights))
+        empty = Chain(space, space.support_of((), [()]), Vector.one(weights), max_rows, margin)
+        try:
+            return empty.after(run, watch)
+        finally:
+            if space.is_full():
+                shelf.pop((Space, weights), None)
 
-    def after(self, run: Run) -> Chain:
+    def after(self, run: Run, watch: Watch | None = None) -> Chain:
         if len(run) <= _POSITIONS_AT_ONCE:
-            return self._through(run, _FIRST_STRETCH)[0] if len(run) else self
-        chain, stretch = self, _FIRST_STRETCH
+            return self._through(run, Pace(), watch)[0] if len(run) else self
+        chain, pace = self, Pace()
         for start in range(0, len(run), _POSITIONS_AT_ONCE):
             part = run.part(slice(start, start + _POSITIONS_AT_ONCE))
-            chain, stretch = chain._through(part, stretch)
+            chain, pace = chain._through(part, pace, watch)
         return chain
 
-    def log_total(self) -> float:
-        return float(self.space.weights.total(self.vector, 0).real) + self.scale
+    def log_total(self) -> tuple[float, Rounding]:
+        top = self.vector.top
+        return float(self.space.weights.total(self.vector.over(top), 0).real) + top, self.rounding
 
-    def joint(self, terms: Sequence[Term]) -> tuple[list[Row], Array]:
-        """The joint values of the terms, and weights in proportion to their probabilities."""
-        exact = self if self.margin == math.inf else replace(self, margin=math.inf)
-        asked = exact.after(question(tuple(terms), self.support.names))
-        return asked.space.rows(asked.support), asked.vector
+    def joint(self, terms: Sequence[Term]) -> Marginal:
+        run = question(tuple(terms), self.support.names)
+        letter = only_letter(run, self.space.weights)
+        link = self.support.links.get(letter) or self._follow([letter], 0, run, 0)[0]
+        vector = link.apply(self.vector)
+        top = vector.top
+        return Marginal(self.space.rows(link.support), vector.over(top), top, self.rounding)
 
-    def _through(self, run: Run, stretch: int) -> tuple[Chain, int]:
-        """`stretch` is how many letters to take at once. The one to go on with is returned."""
+    def _through(self, run: Run, pace: Pace, watch: Watch | None) -> tuple[Chain, Pace]:
+        """With it comes the pace to go on at."""
         letters, positions, has_readings = spell(run, self.space.weights)
-        is_exact = not has_readings and self.margin == math.inf
+        # Without these, the links alone say which rows have weight, and need no array for each.
+        is_plain = not (has_readings or self.margin < math.inf)
         chain, start = self, 0
         while start < len(letters):
             check_deadline()
-            chain = chain._with_room()
-            most = math.inf if is_exact else 2 * len(chain.vector) + _FEW_ROWS
-            links = chain._follow(letters[start : start + stretch], most, run, positions[start])
+            chain, next_letters = chain._with_room(), letters[start : start + pace.stretch]
+            in_pool = chain._pooled(next_letters) if pace.is_pooled else None
+            most = 2 * len(chain.support.numbers) + _FEW_ROWS
+            before, links = in_pool or (
+                chain,
+                chain._follow(next_letters, most, run, positions[start]),
+            )
             at = positions[start : start + len(links)]
-            later = chain._weighed(links, run, at, has_readings)
+            later = before._weighed(links, run, at, has_readings or bool(in_pool), watch)
             if later is not None:
-                chain, start = later, start + len(links)
-                stretch = _POSITIONS_AT_ONCE if is_exact else later._next(stretch, links[-1].width)
+                start += len(links)
+                if start < len(letters) or len(run) == _POSITIONS_AT_ONCE:
+                    is_changing = later.support is not chain.support and (
+                        bool(in_pool) or _keep_changing(links)
+                    )
+                    pace = later._next(pace, links[-1].width, is_plain, is_changing)
+                chain = later
             elif len(links) > 1:
-                stretch = len(links) // 2
+                pace = Pace(len(links) // 2)
             else:
                 # A reading offends or leaves no row. Its exact letter finds out which, and why.
                 letters[start] = letters[start].stage.letter_at(run, int(at[0]))
-        return chain, stretch
+        return chain, pace
 
-    def _next(self, stretch: int, width: int) -> int:
-        """Rows that lose their weight go on spreading to the end of a stretch, here to `width`."""
-        is_wasteful = width > 4 * len(self.vector) + 8
-        stretch = min(stretch // 2 if is_wasteful else 8 * stretch, _STRETCH_CELLS // width)
-        return min(max(stretch, _FIRST_STRETCH), _POSITIONS_AT_ONCE)
+    def _next(self, pace: Pace, width: int, is_plain: bool, is_changing: bool) -> Pace:
+        """Rows that lose their weight go on spreading to the end of a stretch."""
+        size = len(self.support.numbers)
+        is_wasteful = width > 4 * size + 8
+        if is_plain and size <= _FEW_ROWS:
+            return Pace(_POSITIONS_AT_ONCE)
+        stretch = pace.stretch // 2 if is_wasteful else 8 * pace.stretch
+        stretch = min(stretch, _POSITIONS_AT_ONCE if is_plain else _STRETCH_CELLS // width)
+        return Pace(
+            min(max(stretch, _FIRST_STRETCH), _POSITIONS_AT_ONCE), is_changing and size > _FEW_ROWS
+        )
 
-    def _follow(self, letters: list[Letter], most: float, run: Run, position: int) -> list[Link]:
+    def _pooled(self, letters: list[Letter]) -> tuple[Chain, list[Link]] | None:
+        """This chain over a pool of rows, and links for the first of the letters."""
+        found = pooled(self.space, self.support, letters, self.max_rows)
+        if found is None:
+            return None
+        pool, links = found
+        places = pool.numbers.searchsorted(self.support.numbers)
+        vector = self.vector.spread(places, len(pool.numbers), self.space.weights)
+        return self._replace(support=pool, vector=vector), links
+
+    def _follow(self, letters: list[Letter], most: int, run: Run, position: int) -> list[Link]:
         """The links of the letters, until there are over `most` rows. The first is at `position`.
 
         Later supports may hold rows that readings have removed, so only the first letter can stop
@@ -135,29 +180,41 @@ class Chain:
         return links
 
     def _weighed(
-        self, links: list[Link], run: Run, positions: Integers, has_readings: bool
+        self, links: list[Link], run: Run, positions: Integers, may_die: bool, watch: Watch | None
     ) -> Chain | None:
         """None if some reading on the way may offend, or if no row is left."""
         space, support, weights = self.space, links[-1].support, self.space.weights
-        readings = weigh_readings(links, run, positions, weights) if has_readings else []
-        if any(np.isnan(lines.weights).any() for lines in readings):
+        readings = weigh_readings(links, run, positions, weights) if may_die else []
+        if readings is None:
             return None
-        vector, scale = multiplied(self.vector, links, readings, weights)
-        is_kept, dropped = weights.alive(vector) if readings else None, self.dropped
-        if self.margin < math.inf and len(vector) > _FEW_ROWS:
-            is_kept = vector > vector.max() - self.margin
-            dropped += int(weights.alive(vector).sum() - is_kept.sum())
+        tally = watch.tally(space, links) if watch else None
+        vector = multiplied(self.vector, links, readings, weights, tally)
+        is_kept, dropped = weights.alive(vector.parts) if may_die else None, self.dropped
+        if self.margin < math.inf and len(vector.parts) > _FEW_ROWS:
+            logs = vector.over(vector.top)
+            is_kept = logs > logs.max() - self.margin
+            dropped += int(weights.alive(logs).sum() - is_kept.sum())
         if is_kept is not None and not is_kept.all():
             if not is_kept.any():
                 return None
             support = space.support(support.names, support.numbers[is_kept])
-            vector = vector[is_kept]
-        scale += self.scale
-        return Chain(space, support, vector, scale, self.max_rows, self.margin, dropped)
+            vector = vector.at(is_kept)
+        rounding = self.rounding
+        for lines in readings:
+            rounding = rounding.blurred(lines.blur)
+        if watch and tally:
+            watch.keep(tally, run.index[positions], rounding)
+        return Chain(space, support, vector, self.max_rows, self.margin, dropped, rounding)
 
     def _with_room(self) -> Chain:
-        if not self.space.is_full:
+        if not self.space.is_full(len(self.support.numbers)):
             return self
         space = Space(self.space.weights)
         support = space.support_of(self.support.names, self.space.rows(self.support))
-        return replace(self, space=space, support=support)
+        return self._replace(space=space, support=support)
+
+
+def _keep_changing(links: list[Link]) -> bool:
+    """Whether the latest of them mostly lead to different rows."""
+    latest = links[-4 * _FIRST_STRETCH :]
+    return _FIRST_STRETCH <= len(latest) < 4 * len({link.support for link in latest})

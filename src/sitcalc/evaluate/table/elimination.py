@@ -10,9 +10,10 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from sitcalc.evaluate.table.factors import Factor, Scope, Sizes, require_room, summed
-from sitcalc.evaluate.table.weights import Weights
+from sitcalc.evaluate.table.weights import Array, Weights
 from sitcalc.limits import check_deadline
 
 # Each node to sum out, with the scope of the table that this leaves.
@@ -22,43 +23,61 @@ Graph = dict[int, set[int]]
 # How many tables of the greatest size a plan may come to.
 _MOST_WORK = 32
 _MOST_NEIGHBOURS = 40
-_RESCALE_EVERY = 8
+_SMALL = 16
+_RESCALE_EVERY = 32
+
+
+class Reduced(NamedTuple):
+    """The product of `factors` and exp(`scale`). `wear` is what making them added to `Rounding`."""
+
+    factors: list[Factor]
+    scale: float
+    wear: float
 
 
 def eliminated(
     factors: Sequence[Factor], kept: Collection[int], sizes: Sizes, weights: Weights
-) -> tuple[list[Factor], float]:
-    """Factors over `kept` alone with the same product, up to the scale returned with them."""
-    count = len({node for factor in factors for node in factor.scope}.difference(kept))
+) -> Reduced:
+    """Factors over `kept` alone with the same product."""
+    graph = _graph(factors)
+    obvious = _at_a_glance(graph, kept, sizes)
+    count = len(graph.keys() - kept)
     best: Plan = []
-    least = math.inf
+    least = math.inf if count else 0
     for order, worth in _ORDERS:
         if least > worth * count:
-            plan = order(_graph(factors), kept, sizes, weights.max_cells)
+            copy = {node: set(neighbours) for node, neighbours in graph.items()}
+            plan = order(copy, kept, sizes, weights.max_cells)
             work = sum([_cells(rest, sizes) for _, rest in plan])
             if len(plan) == count and work < least:
                 best, least = plan, work
     require_room(least / _MOST_WORK, weights)
-    return _carried_out(best, factors, sizes, weights)
+    return _carried_out(obvious + best, factors, sizes, weights)
 
 
 def tidied(
     factors: Sequence[Factor], kept: Collection[int], sizes: Sizes, weights: Weights
-) -> tuple[list[Factor], float]:
+) -> Reduced:
     """Like `eliminated`, but it leaves the nodes whose removal would make a larger table."""
     largest = max(factor.table.size for factor in factors)
     plan = _greedy(_graph(factors), kept, sizes, max(largest, 8))
     return _carried_out(plan, factors, sizes, weights)
 
 
+def rescaled(table: Array, roundings: int, weights: Weights) -> tuple[Array, float, float]:
+    """As `Weights.rescaled`, with the wear of rounding each of its entries that many times."""
+    table, top = weights.rescaled(table)
+    return table, top, roundings * (abs(top) + weights.depth(table))
+
+
 def _graph(factors: Iterable[Factor]) -> Graph:
     graph: Graph = {}
-    for factor in factors:
-        for node in factor.scope:
+    for scope, _, _ in factors:
+        for node in scope:
             if node in graph:
-                graph[node].update(factor.scope)
+                graph[node].update(scope)
             else:
-                graph[node] = set(factor.scope)
+                graph[node] = set(scope)
     for node, neighbours in graph.items():
         neighbours.discard(node)
     return graph
@@ -78,6 +97,16 @@ def _fill(graph: Graph, node: int, sizes: Sizes) -> float:
     if len(neighbours) > _MOST_NEIGHBOURS:
         return math.inf
     return sum(len(neighbours - graph[other]) - 1 for other in neighbours)
+
+
+def _at_a_glance(graph: Graph, kept: Collection[int], sizes: Sizes) -> Plan:
+    """Removes, in time order, the nodes with up to two small neighbours: no order does better."""
+    plan: Plan = []
+    for node in sorted(graph.keys() - kept):
+        neighbours = graph[node]
+        if len(neighbours) < 2 or (len(neighbours) == 2 and _cells(neighbours, sizes) <= _SMALL):
+            plan.append((node, _removed(graph, node)))
+    return plan
 
 
 def _greedy(
@@ -127,6 +156,10 @@ _ORDERS: list[tuple[Callable[[Graph, Collection[int], Sizes, int], Plan], int]] 
 def _removed(graph: Graph, node: int) -> Scope:
     """Takes a node out and links its neighbours, which it returns."""
     neighbours = graph.pop(node)
+    if len(neighbours) == 1:
+        (other,) = neighbours
+        graph[other].remove(node)
+        return (other,)
     for other in neighbours:
         links = graph[other]
         links |= neighbours
@@ -135,25 +168,27 @@ def _removed(graph: Graph, node: int) -> Scope:
     return tuple(sorted(neighbours))
 
 
-def _carried_out(
-    plan: Plan, factors: Iterable[Factor], sizes: Sizes, weights: Weights
-) -> tuple[list[Factor], float]:
+def _carried_out(plan: Plan, factors: Iterable[Factor], sizes: Sizes, weights: Weights) -> Reduced:
     """Each factor waits in the bucket of the first of its nodes to go."""
     end = len(plan)
     turns = {node: turn for turn, (node, _) in enumerate(plan)}
     turn_of = defaultdict(lambda: end, turns).__getitem__
     buckets: list[list[Factor]] = [[] for _ in range(end + 1)]
-    ages, scale = [0] * (end + 1), 0.0
+    ages, scale, wear = [0] * (end + 1), 0.0, 0.0
+
+    def target_of(scope: Scope) -> int:
+        return turn_of(scope[0]) if len(scope) == 1 else min(map(turn_of, scope)) if scope else end
+
     for factor in factors:
-        buckets[min(map(turn_of, factor.scope)) if factor.scope else end].append(factor)
+        buckets[target_of(factor.scope)].append(factor)
     for turn, (node, rest) in enumerate(plan):
         factor = summed(buckets[turn], node, rest, sizes, weights)
-        buckets[turn], age = [], ages[turn] + 1
-        target = min(map(turn_of, rest)) if rest else end
+        buckets[turn], age = [], ages[turn] + len(buckets[turn])
+        target = target_of(rest)
         if age >= _RESCALE_EVERY or target == end or factor.table.size > 4096:
             check_deadline()
-            table, top = weights.rescaled(factor.table)
-            factor, scale, age = Factor(rest, table), scale + top, 0
+            table, top, more = rescaled(factor.table, age, weights)
+            factor, scale, wear, age = Factor(rest, table), scale + top, wear + more, 0
         buckets[target].append(factor)
         ages[target] += age
-    return buckets[end], scale
+    return Reduced(buckets[end], scale, wear)

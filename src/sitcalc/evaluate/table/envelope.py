@@ -41,15 +41,20 @@ class Envelope:
     A prior is drawn once, so its variable is followed block by block. An action's draw may fall
     into a block at any of its turns, so only its chance of doing so tells the blocks apart.
     Arrays have a line for each block. Their columns are for a second fluent that is spread evenly.
+
+    A scout bounds nothing. It looks for errors, by letting the draw fall into the block at every
+    turn, whatever is seen. `offences` has two lines: when each block first may meet an error, and
+    when it first must.
     """
 
-    def __init__(self, target: Draw, starts: Floats, stops: Floats) -> None:
+    def __init__(self, target: Draw, starts: Floats, stops: Floats, is_scout: bool = False) -> None:
+        self._is_scout, self._time = is_scout, 0
         self._target, self._blocks = target, (starts[:, None], stops[:, None])
         self._box: dict[str, Interval] = {}
         self._chance: Any = np.full((len(starts), 1), -math.inf)
         self._least: Any = 0.0
         self._most: Any = 0.0
-        self.may_offend = self.must_offend = np.zeros(len(starts), bool)
+        self.offences: Floats = np.full((2, len(starts)), math.inf)
         self._has_columns = self._is_gone = False
 
     @property
@@ -69,6 +74,11 @@ class Envelope:
         least = _times(self._chance, self._least)
         return is_improper(self._target) and bool((least[[0, -1]] > -10).any())
 
+    @property
+    def suspects(self) -> int:
+        """How many signs of an error there are in the blocks that are left."""
+        return int(np.count_nonzero((self.offences < math.inf) & ~np.asarray(self._is_gone)))
+
     def without(self, is_gone: Any) -> Envelope:
         rest = copy.copy(self)
         rest._is_gone = is_gone
@@ -79,6 +89,7 @@ class Envelope:
         box = later._box = self._box.copy()
         for position, step in enumerate(run):
             check_deadline()
+            later._time += 1
             for slot in step.slots:
                 number = run.numerals.floats[run.first[position] + int(slot[1:])]
                 box[slot] = number, number
@@ -94,8 +105,11 @@ class Envelope:
             self._draw(operation, results, is_prior)
         elif isinstance(operation, Forbid):
             is_alive = _times(self._chance, self._most) > -math.inf
-            self.must_offend = self.must_offend | ((results[0][0] > 0) & is_alive).any(1)
-            self.may_offend = self.may_offend | ((results[0][1] > 0) & is_alive).any(1)
+            must, may = (((end > 0) & is_alive).any(1) for end in results[0])
+            self.offences = np.minimum(self.offences, np.where([may, must], self._time, math.inf))
+        elif self._is_scout:
+            if isinstance(operation, Observe):
+                self._pin(operation)
         else:
             (least, most), *density = results
             if density:
@@ -121,7 +135,7 @@ class Envelope:
             chance = log_count + log_mass
             chance = chance if is_improper(draw) else np.minimum(chance, 0)
             self._chance = np.logaddexp(self._chance, chance)
-            low, high = inside if is_prior else (low, high)
+            low, high = inside if is_prior or self._is_scout else (low, high)
         elif is_improper(draw) and isinstance(draw, Windowed):
             self._most, self._least = self._most + math.log(sum(map(len, draw.window))), -math.inf
         elif is_improper(draw):

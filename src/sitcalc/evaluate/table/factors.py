@@ -49,6 +49,8 @@ def summed(
     factors: Sequence[Factor], node: int, rest: Scope, sizes: Sizes, weights: Weights
 ) -> Factor:
     """The product of `factors` with `node` summed out. `rest` are their other nodes."""
+    if len(rest) == 1 and (found := _passed_on(factors, node, rest, weights)):
+        return found
     for factor in factors:
         if factor.codes is not None and (child := factor.scope[-1]) != node:
             others = [other for other in factors if other is not factor]
@@ -75,6 +77,24 @@ def require_room(cells: float, weights: Weights) -> None:
 
 def _size(factor: Factor) -> int:
     return factor.table.size
+
+
+def _passed_on(
+    factors: Sequence[Factor], node: int, rest: Scope, weights: Weights
+) -> Factor | None:
+    """The usual case, along a chain or up a tree: dense factors over the node and one other."""
+    alone = pair = None
+    for scope, table, codes in factors:
+        if codes is not None:
+            return None
+        if len(scope) == 1:
+            alone = table if alone is None else weights.times(alone, table)
+        else:
+            pair = table if pair is None else weights.times(pair, table)
+    assert pair is not None
+    if node < rest[0]:
+        pair = pair.T
+    return Factor(rest, weights.total(pair if alone is None else weights.times(pair, alone), 1))
 
 
 def _scattered(

@@ -15,9 +15,10 @@ from sitcalc.evaluate.block import NoBelief, no_world
 from sitcalc.evaluate.operations import Operation
 from sitcalc.evaluate.parts import connected
 from sitcalc.evaluate.steps import Run
-from sitcalc.evaluate.table.elimination import eliminated, tidied
+from sitcalc.evaluate.table.elimination import Reduced, eliminated, rescaled, tidied
 from sitcalc.evaluate.table.factors import Factor, Scope, product, require_room
-from sitcalc.evaluate.table.weights import Array, Weights
+from sitcalc.evaluate.table.rounding import Rounding
+from sitcalc.evaluate.table.weights import Array, Weight, Weights
 
 # While the live nodes have at most this many joint values, all others are summed out.
 _NARROW = 2**16
@@ -38,12 +39,13 @@ class Graph:
 
     def __init__(self, weights: Weights) -> None:
         self.weights, self.constant, self.scale = weights, weights.one, 0.0
+        self.rounding = Rounding()
         self.sizes: dict[int, int] = {}
         self.fresh: list[Factor] = []
         self._groups: dict[int, _Group] = {}
         # Each fresh factor that could leave no world: how many there are with it, and its source.
         self._killers: list[tuple[int, int, Operation]] = []
-        self._nodes = self._cells = 0
+        self._nodes = self.cells = 0
         self._most_factors, self._most_cells = _FACTORS_AT_ONCE, _CELLS_AT_ONCE
 
     def copy(self) -> Graph:
@@ -55,7 +57,7 @@ class Graph:
     @property
     def is_due(self) -> bool:
         """Whether settling now keeps the cost of each factor constant."""
-        return len(self.fresh) > self._most_factors or self._cells > self._most_cells
+        return len(self.fresh) > self._most_factors or self.cells > self._most_cells
 
     @property
     def may_be_empty(self) -> bool:
@@ -71,21 +73,27 @@ class Graph:
 
     def add(self, factor: Factor) -> None:
         self.fresh.append(factor)
-        self._cells += factor.table.size
-        require_room(self._cells / 2, self.weights)
+        self.cells += factor.table.size
+        require_room(self.cells / 2, self.weights)
+
+    def weigh(self, weight: Weight) -> None:
+        if weight is not self.weights.one:
+            product = np.array([self.weights.times(self.constant, weight)], self.weights.dtype)
+            (self.constant,), top = self.weights.rescaled(product)
+            self.scale += top
 
     def suspect(self, position: int, operation: Operation) -> None:
         """The latest factor, which comes from this operation, may leave no world."""
         self._killers.append((len(self.fresh), position, operation))
 
-    def marginal(self, scope: Scope) -> Array:
-        """Weights in proportion to the joint probabilities of these nodes."""
+    def marginal(self, scope: Scope) -> tuple[Array, float, Rounding]:
+        """Weights in proportion to the joint probabilities of these nodes, as `_summed` gives."""
         require_room(math.prod(map(self.sizes.__getitem__, scope)), self.weights)
-        return self._summed(self._around(self.fresh, scope), scope)[0]
+        return self._summed(self._around(self.fresh, scope), scope)
 
-    def log_total(self) -> float:
-        total, scale = self._summed(self._around(self.fresh, self._groups), ())
-        return float(total.real + self.constant.real) + scale + self.scale
+    def log_total(self) -> tuple[float, Rounding]:
+        total, scale, rounding = self._summed(self._around(self.fresh, self._groups), ())
+        return float(total.real + self.constant.real) + scale, rounding
 
     def extinction(self, run: Run) -> NoBelief | None:
         """The first point of `run` at which no world is left, if there is one."""
@@ -105,15 +113,14 @@ class Graph:
         factors = self._around(self.fresh, dead)
         nodes = set(chain.from_iterable(factor.scope for factor in factors))
         reduced = eliminated if self.is_narrow(nodes.intersection(live)) else tidied
-        left, scale = reduced(factors, live, self.sizes, self.weights)
-        left, more = self._merged(left)
+        left, scale, wear = self._merged(reduced(factors, live, self.sizes, self.weights))
         if self._killers and self._is_empty(left):
             raise self.extinction(run) or AssertionError("only a suspect can leave no world")
         kept = self._possible(left, live)
         self._regroup([_cut(factor, kept) for factor in left] if kept else left, nodes)
         self.sizes.update((node, int(mask.sum())) for node, mask in kept.items())
-        self.scale += scale + more
-        self.fresh, self._killers, self._cells = [], [], 0
+        self.scale, self.rounding = self.scale + scale, self.rounding.worn(wear)
+        self.fresh, self._killers, self.cells = [], [], 0
         self._most_factors = _FACTORS_AT_ONCE + len(left)
         self._most_cells = _CELLS_AT_ONCE + sum(factor.table.size for factor in left)
         return kept
@@ -126,25 +133,30 @@ class Graph:
         groups = dict.fromkeys(map(self._groups.get, touched))
         return [factor for group in groups if group for factor in group.factors] + fresh
 
-    def _summed(self, factors: Sequence[Factor], scope: Scope) -> tuple[Array, float]:
-        left, scale = eliminated(factors, scope, self.sizes, self.weights)
-        return product(left, scope, self.sizes, self.weights), scale
+    def _summed(self, factors: Sequence[Factor], scope: Scope) -> tuple[Array, float, Rounding]:
+        """Their product over `scope`, the log of the scale taken out of it, and its rounding."""
+        left, scale, wear = eliminated(factors, scope, self.sizes, self.weights)
+        table = product(left, scope, self.sizes, self.weights)
+        table, top, more = rescaled(table, len(left), self.weights)
+        return table, self.scale + scale + top, self.rounding.worn(wear + more)
 
     def _is_empty(self, factors: Sequence[Factor]) -> bool:
         return not self.weights.alive(self._summed(factors, ())[0]).any()
 
-    def _merged(self, factors: list[Factor]) -> tuple[list[Factor], float]:
+    def _merged(self, reduced: Reduced) -> Reduced:
         """One factor for each scope, so that readings of a live node do not pile up."""
+        factors, scale, wear = reduced
         alike: dict[Scope, list[Factor]] = {}
         for factor in factors:
             alike.setdefault(factor.scope, []).append(factor)
-        merged, scale = [], 0.0
+        merged = []
         for scope, same in alike.items():
             if len(same) > 1:
-                table, top = self.weights.rescaled(product(same, scope, self.sizes, self.weights))
-                same, scale = [Factor(scope, table)], scale + top
+                table = product(same, scope, self.sizes, self.weights)
+                table, top, more = rescaled(table, len(same), self.weights)
+                same, scale, wear = [Factor(scope, table)], scale + top, wear + more
             merged += same
-        return merged, scale
+        return Reduced(merged, scale, wear)
 
     def _possible(self, factors: list[Factor], live: Collection[int]) -> dict[int, Array]:
         """For live nodes with a value that some factor rules out, a mask of the other values."""
@@ -165,7 +177,7 @@ class Graph:
             if factor.scope:
                 groups[cluster[factor.scope[0]]].factors.append(factor)
             else:
-                self.constant = self.weights.times(self.constant, factor.table.item())
+                self.weigh(factor.table.item())
         for node in former - cluster.keys():
             self._groups.pop(node, None)
             del self.sizes[node]

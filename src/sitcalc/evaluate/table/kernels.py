@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +34,7 @@ Row = tuple[Value, ...]
 Outcomes = list[tuple[Row, Weight]]
 
 _DRAWN = "_drawn"
+_SAMPLE = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +79,17 @@ class Kernel:
             return self._outcomes(world)
         except Fault as fault:
             raise Offence(self.operation, world, fault) from None
+
+    def foresees_more(self, rows: Sequence[Row], limit: int) -> bool:
+        """Whether a few of these rows show that all will have more outcomes than `limit`."""
+        if not isinstance(self.operation, Draw) or len(rows) < 8 * _SAMPLE:
+            return False
+        counts = []
+        for row in rows[:: len(rows) // _SAMPLE]:
+            with suppress(Offence):
+                counts.append(len(self(row)))
+        # One odd row must not count for many.
+        return (sum(counts) - max(counts, default=0)) * len(rows) > limit * _SAMPLE
 
 
 Compiled = Callable[[World], Outcomes]

@@ -8,18 +8,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sitcalc.evaluate.arrays import Floats, Integers
+from sitcalc.evaluate.table.tally import Apply, Tally
+from sitcalc.evaluate.table.vectors import Vector
 from sitcalc.evaluate.table.weights import LOGS, log_of
 
 # Weights stay between exp(-_REACH) and exp(_REACH).
 _REACH = 680.0
-# Scaling through square roots keeps the digits that adding `_REACH` to a logarithm would lose.
-_ROOT_OF_TOP = math.exp(_REACH / 2)
 # Rows that are further apart than this are carried in separate vectors.
 _BAND = 1000.0
 _MAX_BANDS = 4
@@ -29,7 +29,7 @@ _SHORTEST = 4
 class Linear(NamedTuple):
     """`apply` multiplies plain weights by a matrix over exp(`scale`). Their sum never grows."""
 
-    apply: Callable[[Floats], Floats]
+    apply: Apply
     scale: float
     depth: float
 
@@ -53,31 +53,34 @@ def diagonals(logs: Floats, sizes: Sequence[int]) -> list[Linear]:
 
 
 def through(
-    logs: Floats, matrices: Sequence[Linear], carefully: Callable[[int, Floats], Floats]
-) -> tuple[Floats, float]:
-    """The log-weights after all the matrices, less the scale that is returned with them.
+    vector: Vector,
+    matrices: Sequence[Linear],
+    carefully: Callable[[Vector, int, int], Vector],
+    tally: Tally | None,
+) -> Vector:
+    """The vector after all the matrices.
 
-    `carefully` applies the matrix at a place to logarithms. It takes over where floats are too few.
+    `carefully` applies those from one place up to another to logarithms, where floats are too few.
     """
     applies, scales, depths = zip(*matrices, strict=True)
     fallen = np.concatenate([[0], np.minimum(depths, 2 * _REACH).cumsum()])
-    start, scale = 0, 0.0
+    start = 0
     while start < len(matrices):
-        logs, top = LOGS.rescaled(logs)
-        scale += top
-        span = -logs.min(where=logs > -math.inf, initial=0)
+        vector = vector.times(0)
+        top = vector.top
+        span = top - vector.levels.min(where=vector.parts > -math.inf, initial=top)
         room = min(2 * _REACH - min(span, _BAND), _REACH)
         end = int(fallen.searchsorted(fallen[start] + room)) - 1
-        if end - start >= _SHORTEST and (tops := _band_tops(logs)):
-            logs = _in_bands(logs, tops, applies[start:end])
-            scale += math.fsum(scales[start:end])
+        if end - start >= _SHORTEST and (tops := _band_tops(vector, top, span)):
+            bands = (_in_band(vector, t, applies[start:end], start, t - top, tally) for t in tops)
+            vector = reduce(Vector.plus, bands).times(math.fsum(scales[start:end]))
+            if tally:
+                tally.bases[start:end] = top + np.cumsum(scales[start:end])
         else:
-            end = min(start + 4 * _SHORTEST, len(matrices))
-            for place in range(start, end):
-                logs, top = LOGS.rescaled(carefully(place, logs))
-                scale += top
+            end = min(start + 8 * _SHORTEST, len(matrices))
+            vector = carefully(vector, start, end)
         start = end
-    return logs, scale
+    return vector
 
 
 def condensed(squares: Floats) -> tuple[Floats, float]:
@@ -109,32 +112,38 @@ def _tops(logs: Floats) -> Floats:
     return np.where(tops > -math.inf, tops, 0)
 
 
-def _band_tops(logs: Floats) -> list[float]:
+def _band_tops(vector: Vector, top: float, span: float) -> list[float]:
     """Where each band that has rows begins. None are given if there would be too many."""
-    tops = [0.0]
-    while (top := logs.max(where=logs <= tops[-1] - _BAND, initial=-math.inf)) > -math.inf:
-        if len(tops) == _MAX_BANDS:
-            return []
-        tops.append(top)
-    return tops
+    tops, levels = [top], vector.levels[vector.parts > -math.inf]
+    while len(tops) <= _MAX_BANDS and top - span <= tops[-1] - _BAND:
+        tops.append(levels.max(where=levels <= tops[-1] - _BAND, initial=-math.inf))
+    return tops if len(tops) <= _MAX_BANDS else []
 
 
-def _in_bands(
-    logs: Floats, tops: list[float], applies: Sequence[Callable[[Floats], Floats]]
-) -> Floats:
-    results = []
-    for top in tops:
-        is_inside = (logs <= top) & (logs > top - _BAND)
-        vector = (np.exp(np.where(is_inside, logs - top, -math.inf) / 2) * _ROOT_OF_TOP) ** 2
+def _in_band(
+    vector: Vector,
+    top: float,
+    applies: Sequence[Apply],
+    start: int,
+    drop: float,
+    tally: Tally | None,
+) -> Vector:
+    """What becomes of the rows in the band from `top`, which is `drop` from that of all rows."""
+    lowered = vector.levels - top
+    is_inside = (lowered <= 0) & (lowered > -_BAND)
+    plain = np.exp(np.where(is_inside, lowered + _REACH, -math.inf)) * np.exp(vector.parts)
+    if tally:
+        plain = tally.add_plain(start, plain, applies, drop - _REACH)
+    else:
         for apply in applies:
-            vector = apply(vector)
-        results.append(2 * log_of(np.sqrt(vector) / _ROOT_OF_TOP) + top)
-    return np.logaddexp.reduce(results)
+            plain = apply(plain)
+    parts, levels = Vector.of_plain(plain)
+    return Vector(parts, levels + (top - _REACH))
 
 
 def _product(
     sources: Integers, targets: Integers, factors: Floats, shape: tuple[int, int]
-) -> Callable[[Floats], Floats]:
+) -> Apply:
     """The fastest way to multiply by this matrix that needs only numpy."""
     size = shape[0]
     if size == shape[1] == len(factors) and (sources == targets).all():
@@ -143,9 +152,9 @@ def _product(
         dense = np.zeros(shape)
         dense[targets, sources] = factors
         return dense.dot
-    counts = np.bincount(targets)
+    counts = np.bincount(targets, minlength=size)
     if counts.max() * size > 2 * len(factors):
-        return partial(_scattered, sources, targets, factors)
+        return partial(_scattered, sources, targets, factors, size)
     order = targets.argsort()
     lines = np.arange(len(order)) - (counts.cumsum() - counts).repeat(counts)
     places, shares = np.zeros((counts.max(), size), np.intp), np.zeros((counts.max(), size))
@@ -153,8 +162,10 @@ def _product(
     return partial(_gathered, places, shares, np.ones(len(places)))
 
 
-def _scattered(sources: Integers, targets: Integers, factors: Floats, vector: Floats) -> Any:
-    return np.bincount(targets, vector.take(sources) * factors)
+def _scattered(
+    sources: Integers, targets: Integers, factors: Floats, size: int, vector: Floats
+) -> Any:
+    return np.bincount(targets, vector.take(sources) * factors, size)
 
 
 def _gathered(places: Integers, shares: Floats, ones: Floats, vector: Floats) -> Floats:

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.distributions import Law
 from sitcalc.evaluate.operations import Draw
-from sitcalc.evaluate.parts import NO_FLUENT, Parts
+from sitcalc.evaluate.parts import NO_FLUENT, Dropping, Parts
 from sitcalc.evaluate.steps import Run, Step
 from sitcalc.evaluate.table.chain import Chain
 from sitcalc.evaluate.table.kernels import MAX_VALUES, is_graded, is_wide
@@ -50,22 +50,28 @@ def survey(run: Run) -> Survey:
 
 def joint_after(run: Run, found: Survey, weights: Weights, margin: float = math.inf) -> Joint:
     """A chain may let go of rows that are `margin` nats below its heaviest."""
-    is_narrow = found.has_draws and len(found.variables) <= _FEW_VARIABLES
-    rows = _affordable_rows(run) if is_narrow and len(found.variables) > 1 else MAX_VALUES
-    if is_narrow:
+    rows = rows_for_a_chain(run, found)
+    if rows:
         with suppress(Unsuited):
             return Chain.of(run, weights, rows, margin)
     try:
         return Network.of(run, weights)
     except Unsuited:
         # Dense factors know nothing of hard constraints, which may leave few joint values.
-        if is_narrow and rows == MAX_VALUES:
+        if rows == MAX_VALUES:
             raise
-    return Chain.of(run, weights, MAX_VALUES if is_narrow else _LAST_RESORT_ROWS, margin)
+    return Chain.of(run, weights, MAX_VALUES if rows else _LAST_RESORT_ROWS, margin)
 
 
-def _affordable_rows(run: Run) -> int:
-    """Independent parts are carried side by side, unless their product is small."""
+def rows_for_a_chain(run: Run, found: Survey) -> int:
+    """How many it may have before a network is the better method; 0 if that is so at once.
+
+    Independent parts are carried side by side, unless their product is small.
+    """
+    if not found.has_draws or len(found.variables) > _FEW_VARIABLES:
+        return 0
+    if len(found.variables) <= 1:
+        return MAX_VALUES
     rows = min(_LEAST_ROWS + _ROWS_PER_POSITION * len(run), MAX_VALUES)
     if rows <= _ROWS_OF_A_PRODUCT:
         return rows
@@ -74,6 +80,10 @@ def _affordable_rows(run: Run) -> int:
 
 
 def _survey(step: Step) -> Survey:
+    if isinstance(step, Dropping):
+        return step.compiled.setdefault(
+            Survey, step.whole.compiled.get(Survey) or _survey(step.whole)
+        )
     operations = step.operations
     draws = [operation for operation in operations if isinstance(operation, Draw)]
     with_laws = [draw for draw in draws for b in draw.branches if isinstance(b.source, Law)]

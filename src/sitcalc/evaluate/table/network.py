@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from itertools import compress
 from operator import attrgetter
 from typing import TypeAlias
 
@@ -16,25 +15,32 @@ import numpy as np
 
 from sitcalc.evaluate.block import no_world
 from sitcalc.evaluate.operations import Drop, Forbid, Require
+from sitcalc.evaluate.parts import Dropping, undropped
 from sitcalc.evaluate.steps import Run, Step
 from sitcalc.evaluate.table.factors import Factor, Scope
 from sitcalc.evaluate.table.graph import Graph
-from sitcalc.evaluate.table.kernels import Offence, Row
+from sitcalc.evaluate.table.grids import Values, chosen
+from sitcalc.evaluate.table.kernels import Offence
 from sitcalc.evaluate.table.pieces import Piece, pieces
-from sitcalc.evaluate.table.questions import answers, question
-from sitcalc.evaluate.table.tabulation import Layout, Tabulated, rows_at
-from sitcalc.evaluate.table.weights import Array, Weights
+from sitcalc.evaluate.table.questions import Marginal, answers, question
+from sitcalc.evaluate.table.rounding import Rounding
+from sitcalc.evaluate.table.tabulation import Layout, Tabulated, merged, rows_at
+from sitcalc.evaluate.table.weights import Weights
 from sitcalc.limits import check_deadline
 from sitcalc.terms import Term
 from sitcalc.values import Value
 
 # A variable's node, and its value for each value of the node. Nodes count from 1.
-View: TypeAlias = tuple[int, Row]
+View: TypeAlias = tuple[int, Values]
 KNOWN = 0
 # The subterms that were split off wide operations, by the views of their variables. Each reading of
 # a long sum then finds the same running totals, where totals side by side would multiply.
 Parts: TypeAlias = dict[tuple[tuple[Term, ...], tuple[View, ...]], View]
 
+Program: TypeAlias = list[list[Piece] | Drop]
+
+# The priors are the same for most queries, and are kept if they are no larger than this.
+_CELLS_KEPT = 2**16
 # An operation over three nodes or more is taken apart if it has more cells than this.
 _WHOLE_CELLS = 128
 _FRESH_KEPT = 16
@@ -52,14 +58,28 @@ class Network:
 
     @staticmethod
     def of(run: Run, weights: Weights) -> Network:
-        return Network({}, Graph(weights), {}).after(run)
+        if not len(run) or (first := undropped(run.steps[run.order[0]])).slots:
+            return Network({}, Graph(weights), {}).after(run)
+        begun = first.compiled.get((Network, weights))
+        if begun is None:
+            begun = Network({}, Graph(weights), {})
+            begun._do(_program(first, weights), run, 0)
+            if begun._graph.cells < _CELLS_KEPT:
+                first.compiled[Network, weights] = begun
+        return begun._through(run, _dying(run.steps[run.order[0]]))
 
     def after(self, run: Run) -> Network:
+        return self._through(run, None)
+
+    def _through(self, run: Run, rest_of_first: Program | None) -> Network:
+        """With `rest_of_first`, only that is left to do of the first position."""
         later = self._copy()
+        graph = later._graph
         graph = later._graph
         programs = [_program(step, graph.weights) for step in run.steps]
         for position, kind in enumerate(run.order.tolist()):
-            later._do(programs[kind], run, position)
+            program = programs[kind] if position or rest_of_first is None else rest_of_first
+            later._do(program, run, position)
             if position % 64 == 0:
                 check_deadline()
             if graph.fresh and (graph.is_due or later._is_suspicious):
@@ -68,27 +88,25 @@ class Network:
             later._settle(run)
         return later
 
-    @property
-    def scale(self) -> float:
-        return self._graph.scale
-
-    def log_total(self) -> float:
+    def log_total(self) -> tuple[float, Rounding]:
         return self._graph.log_total()
 
-    def joint(self, terms: Sequence[Term]) -> tuple[list[Row], Array]:
-        """The joint values of the terms, and weights in proportion to their probabilities."""
+    def joint(self, terms: Sequence[Term]) -> Marginal:
         asked = self._copy()
         run, weights = question(tuple(terms), ()), self._graph.weights
         asked._do(_program(run.steps[0], weights), run, 0)
         scope, layout = _lined_up([asked._views[name] for name in answers(len(terms))])
-        table = np.atleast_1d(asked._graph.marginal(scope))
+        table, level, rounding = asked._graph.marginal(scope)
+        layout, table = merged(layout, np.atleast_1d(table), weights)
         is_alive = weights.alive(table)
-        return rows_at(layout, is_alive), table[is_alive]
+        return Marginal(rows_at(layout, is_alive), table[is_alive], level, rounding)
 
     def _copy(self) -> Network:
-        return Network(self._views.copy(), self._graph.copy(), self._parts.copy())
+        twin = Network(self._views.copy(), self._graph.copy(), self._parts.copy())
+        twin._is_suspicious = self._is_suspicious
+        return twin
 
-    def _do(self, program: list[list[Piece] | Drop], run: Run, position: int) -> None:
+    def _do(self, program: Program, run: Run, position: int) -> None:
         views = self._views
         for part in program:
             if isinstance(part, Drop):
@@ -131,7 +149,7 @@ class Network:
             raise graph.extinction(run) or no_world(run, position, piece.operation)
         row, weight = outcomes[0]
         if not row:
-            graph.constant = graph.weights.times(graph.constant, weight)
+            graph.weigh(weight)
         return KNOWN, row
 
     def _narrow_result(self, piece: Piece, run: Run, position: int) -> View:
@@ -152,7 +170,7 @@ class Network:
             return _view(scope[0], found.values)
         if found.offences:
             self._is_suspicious = True
-            is_alive = graph.weights.alive(graph.marginal(scope)).ravel()
+            is_alive = graph.weights.alive(graph.marginal(scope)[0]).ravel()
             for cell, offence in found.offences.items():
                 if is_alive[cell]:
                     raise graph.extinction(run) or offence.at(run, position)
@@ -161,6 +179,8 @@ class Network:
             return KNOWN, ()
         node = graph.node(len(found.values)) if found.values else KNOWN
         graph.add(Factor((*scope, node) if node else scope, found.table, found.codes))
+        if found.blur > 1:
+            graph.rounding = graph.rounding.blurred(found.blur)
         if found.can_kill:
             graph.suspect(position, piece.operation)
         if piece.output is not None and not node:
@@ -180,12 +200,12 @@ class Network:
             self._parts = {}
         for name, (node, values) in self._views.items() if kept else ():
             if node in kept:
-                self._views[name] = _view(node, tuple(compress(values, kept[node].tolist())))
+                self._views[name] = _view(node, chosen(values, kept[node]))
 
 
-def _view(node: int, values: Row) -> View:
+def _view(node: int, values: Values) -> View:
     is_known = values[0] == values[-1] and values.count(values[0]) == len(values)
-    return (KNOWN, values[:1]) if is_known else (node, values)
+    return (KNOWN, (values[0],)) if is_known else (node, values)
 
 
 def _lined_up(views: Sequence[View]) -> tuple[Scope, Layout]:
@@ -197,10 +217,18 @@ def _lined_up(views: Sequence[View]) -> tuple[Scope, Layout]:
     return scope, tuple([(scope.index(node) if node else None, values) for node, values in views])
 
 
-def _program(step: Step, weights: Weights) -> list[list[Piece] | Drop]:
+def _dying(step: Step) -> Program:
+    """Nodes are summed out only between steps, so their variables may as well go last."""
+    return [Drop(step.dying)] if isinstance(step, Dropping) else []
+
+
+def _program(step: Step, weights: Weights) -> Program:
     """The pieces of each operation. They are done together, before any output is set."""
     found = step.compiled.get((Piece, weights))
     if found is None:
-        found = [op if isinstance(op, Drop) else pieces(op, weights) for op in step.operations]
+        if isinstance(step, Dropping):
+            found = _program(step.whole, weights) + _dying(step)
+        else:
+            found = [op if isinstance(op, Drop) else pieces(op, weights) for op in step.operations]
         step.compiled[Piece, weights] = found
     return found

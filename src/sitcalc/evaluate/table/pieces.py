@@ -20,7 +20,7 @@ from sitcalc.evaluate.table.weights import Weights
 from sitcalc.memo import Memo, remembered
 from sitcalc.terms import Term, const, substitute
 
-_CELLS_KEPT = 2**18
+_CELLS_KEPT, _LARGEST_KEPT = 2**18, 2**21
 _FEW_VALUES = 12
 
 _SMALL_TABLES: Memo[Hashable, Tabulated] = Memo(1024)
@@ -74,12 +74,13 @@ class Piece:
         found = self._tables.get(layout)
         if found is None:
             found = self._borrowed(layout)
-            if self._cells_kept > _CELLS_KEPT:
-                self._tables, self._cells_kept = {}, 0
-            self._tables[layout] = found
-            self._cells_kept += (
-                64 + len(found.values) + (0 if found.table is None else found.table.size)
-            )
+            cells = 64 + sum([len(values) for _, values in layout]) + len(found.values)
+            cells += 0 if found.table is None else found.table.size
+            if cells < _LARGEST_KEPT:
+                if self._cells_kept > _CELLS_KEPT:
+                    self._tables, self._cells_kept = {}, 0
+                self._tables[layout] = found
+                self._cells_kept += cells
         return found
 
     @remembered
@@ -99,11 +100,12 @@ class Piece:
             rows = all_rows(layout)
             known = self._features.keep(layout, (shape_of(layout), rows, reading.features(rows)))
         shape, rows, features = known
-        line = reading.weights(features[:, None], run, at)
+        line, blur = reading.weights(features[:, None], run, at)
         reading.settle(line, lambda _, place: rows[place], run, at)
         if np.isnan(line).any():
             return None
-        return Tabulated((), line.reshape(shape), can_kill=not self._weights.alive(line).all())
+        can_kill = not self._weights.alive(line).all()
+        return Tabulated((), line.reshape(shape), can_kill=can_kill, blur=blur)
 
     def _borrowed(self, layout: Layout) -> Tabulated:
         """Axioms for `lit(1)`, `lit(2)` and so on differ only in names, and share small tables."""

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Floats, Integers
+from sitcalc.evaluate.arrays import Integers
 from sitcalc.evaluate.steps import Run
 from sitcalc.evaluate.table.linear import Linear, condensed, diagonals, through
 from sitcalc.evaluate.table.readings import Reading
 from sitcalc.evaluate.table.space import Link, ReadingLink
+from sitcalc.evaluate.table.tally import Tally
+from sitcalc.evaluate.table.vectors import Vector
 from sitcalc.evaluate.table.weights import LOGS, Array, Weights
 from sitcalc.numerals import encode
 
@@ -20,7 +22,7 @@ from sitcalc.numerals import encode
 _NARROW = 12
 _FEW_LINKS = 12
 # A link is laid out for plain floats only if it is used about this often.
-_REUSE = 3
+REUSE = 3
 
 
 class Lines(NamedTuple):
@@ -28,111 +30,136 @@ class Lines(NamedTuple):
 
     places: list[int]
     weights: Array
+    blur: float
 
 
 def weigh_readings(
     links: Sequence[Link], run: Run, positions: Integers, weights: Weights
-) -> list[Lines]:
+) -> list[Lines] | None:
+    """None if some reading may offend."""
     found: dict[Reading, tuple[list[int], list[ReadingLink]]] = {}
     for place, link in enumerate(links):
         if type(link) is ReadingLink:
             places, its_links = found.setdefault(link.reading, ([], []))
             places.append(place)
             its_links.append(link)
-    return [
-        Lines(places, _weighed(its_links, run, positions[places], weights))
+    readings = [
+        Lines(places, *_weighed(its_links, run, positions[places], weights))
         for places, its_links in found.values()
     ]
+    return None if any(np.isnan(lines.weights).any() for lines in readings) else readings
 
 
 def multiplied(
-    vector: Array, links: Sequence[Link], readings: Sequence[Lines], weights: Weights
-) -> tuple[Array, float]:
-    """The vector after all the links, less the log of a common factor, which comes with it."""
-    if len(links) > _FEW_LINKS and (found := _on_logs(vector, links, readings, weights)):
-        return found[0].astype(weights.dtype), found[1]
-    lines, scale = _by_place(readings), 0.0
-    for place, link in enumerate(links):
-        vector = _applied(vector, link, lines.get(place))
-        if lines or (len(links) - place) % 4 == 1:
-            vector, top = weights.rescaled(vector)
-            scale += top
-    return vector, scale
+    vector: Vector,
+    links: Sequence[Link],
+    readings: Sequence[Lines],
+    weights: Weights,
+    tally: Tally | None,
+) -> Vector:
+    """The vector after all the links. A `tally` is shown the vector after each."""
+    if len(links) > _FEW_LINKS and (found := _on_logs(vector, links, readings, weights, tally)):
+        return Vector(found.parts.astype(weights.dtype, copy=False), found.levels)
+    return _link_by_link(links, readings, tally)(vector, 0, len(links))
+
+
+def _link_by_link(
+    links: Sequence[Link], readings: Sequence[Lines], tally: Tally | None
+) -> Callable[[Vector, int, int], Vector]:
+    """A function that applies the links from one place up to another."""
+    lines = {p: line for each in readings for p, line in zip(*each[:2], strict=True)}
+
+    def applied(vector: Vector, start: int, end: int) -> Vector:
+        passed = []
+        for place in range(start, end):
+            line = lines.get(place)
+            if line is None:
+                vector = links[place].apply(vector)
+            else:
+                vector = vector.times(line[: len(vector.parts)])
+            if tally:
+                passed.append(vector)
+        if tally:
+            tally.add(start, passed)
+        return vector
+
+    return applied
 
 
 def _on_logs(
-    vector: Array, links: Sequence[Link], readings: Sequence[Lines], weights: Weights
-) -> tuple[Floats, float] | None:
+    vector: Vector,
+    links: Sequence[Link],
+    readings: Sequence[Lines],
+    weights: Weights,
+    tally: Tally | None,
+) -> Vector | None:
     """None if the weights are more than logarithms, or if nothing is gained over link by link."""
     distinct = set(links)
-    arrays = vector, *(lines.weights for lines in readings)
+    arrays = vector.parts, *(lines.weights for lines in readings)
     if not all(map(weights.are_logs, arrays)) or not all(link.has_logs for link in distinct):
         return None
-    logs, plain = vector.real, [Lines(lines.places, lines.weights.real) for lines in readings]
-    if all(link.is_diagonal for link in distinct):
-        return _added(logs, links, plain)
+    vector = Vector(vector.parts.real, vector.levels)
+    readings = [lines._replace(weights=lines.weights.real) for lines in readings]
     width = max([link.width for link in distinct])
-    if width <= _NARROW:
-        return _batched(logs, links, distinct, plain, width)
-    return _in_turn(logs, links, plain) if _REUSE * len(distinct) <= len(links) else None
+    if not tally and all(link.is_diagonal for link in distinct):
+        return _added(vector, links, readings)
+    if not tally and width <= _NARROW:
+        return _batched(vector, links, distinct, readings, width)
+    is_worth_it = width <= _NARROW or REUSE * len(distinct) <= len(links)
+    return _in_turn(vector, links, readings, tally) if is_worth_it else None
 
 
-def _weighed(links: list[ReadingLink], run: Run, positions: Integers, weights: Weights) -> Array:
+def _weighed(
+    links: list[ReadingLink], run: Run, positions: Integers, weights: Weights
+) -> tuple[Array, float]:
     reading = links[0].reading
-    distinct, which = encode(links)
+    distinct, which = encode(links) if len(links) > 1 else (links, positions)
     if len(distinct) == 1:
-        found = reading.weights(links[0].features[:, None], run, positions)
+        found, blur = reading.weights(links[0].features[:, None], run, positions)
     else:
         widths = np.array([link.width for link in distinct])
         is_row = np.arange(widths.max()) < widths[:, None]
         places = (is_row.cumsum() - 1).reshape(is_row.shape)[which]
         features = np.concatenate([link.features for link in distinct], 1)
-        found = reading.weights(features.take(places, 1), run, positions)
+        found, blur = reading.weights(features.take(places, 1), run, positions)
         found[~is_row[which]] = weights.zero
     reading.settle(found, lambda line, place: links[line].row(place), run, positions)
-    return found
+    return found, blur
 
 
-def _by_place(readings: Sequence[Lines]) -> dict[int, Array]:
-    return {place: line for lines in readings for place, line in zip(*lines, strict=True)}
-
-
-def _applied(vector: Array, link: Link, line: Array | None) -> Array:
-    return link.apply(vector) if line is None else vector + line[: len(vector)]
-
-
-def _added(logs: Floats, links: Sequence[Link], readings: list[Lines]) -> tuple[Floats, float]:
+def _added(vector: Vector, links: Sequence[Link], readings: Sequence[Lines]) -> Vector:
     """Where no row moves, the order is of no account."""
     parts = [count * link.factors.real for link, count in Counter(links).items()]
     parts += [lines.weights.T.copy().sum(1) for lines in readings]
-    return LOGS.rescaled(logs + np.sum(parts, 0))
+    return vector.times(np.array(parts).T.copy().sum(1))
 
 
 def _batched(
-    logs: Floats, links: Sequence[Link], distinct: set[Link], readings: list[Lines], width: int
-) -> tuple[Floats, float]:
+    vector: Vector,
+    links: Sequence[Link],
+    distinct: set[Link],
+    readings: Sequence[Lines],
+    width: int,
+) -> Vector:
     known = {link: link.square(width) for link in distinct}
     stack = bytearray().join(map(known.__getitem__, links))
     squares = np.frombuffer(stack).reshape(-1, width, width)
-    for places, lines in readings:
+    for places, lines, _ in readings:
         diagonal = np.arange(lines.shape[1])
         squares[np.array(places)[:, None], diagonal, diagonal] = lines
+    vector = vector.spread(np.arange(len(vector.parts)), width, LOGS)
     squares, scale = condensed(squares)
-    logs = np.concatenate([logs, np.full(width - len(logs), -np.inf)])
-    for place, square in enumerate(squares):
-        logs = np.logaddexp.reduce(square + logs, 1)
-        if place % 4 == 0 and (top := logs.max()) > -np.inf:
-            logs, scale = logs - top, scale + float(top)
-    return logs[: len(links[-1].support.numbers)], scale
+    for square in squares:
+        vector = vector.through(square)
+    return vector.at(slice(len(links[-1].support.numbers))).times(scale)
 
 
-def _in_turn(logs: Floats, links: Sequence[Link], readings: list[Lines]) -> tuple[Floats, float]:
+def _in_turn(
+    vector: Vector, links: Sequence[Link], readings: Sequence[Lines], tally: Tally | None
+) -> Vector:
     matrices: list[Linear] = [link.linear for link in links]
-    for places, lines in readings:
+    for places, lines, _ in readings:
         sizes = [links[place].width for place in places]
         for place, matrix in zip(places, diagonals(lines, sizes), strict=True):
             matrices[place] = matrix
-    by_place = _by_place(readings)
-    return through(
-        logs, matrices, lambda place, logs: _applied(logs, links[place], by_place.get(place)).real
-    )
+    return through(vector, matrices, _link_by_link(links, readings, tally), tally)

@@ -3,10 +3,26 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from typing import NamedTuple
 
 from sitcalc.evaluate.operations import Assign, Drop
 from sitcalc.evaluate.steps import Run
+from sitcalc.evaluate.table.kernels import Row
+from sitcalc.evaluate.table.rounding import Rounding
+from sitcalc.evaluate.table.weights import Array
 from sitcalc.terms import Term
+
+
+class Marginal(NamedTuple):
+    """The joint values of some terms, and weights in proportion to their probabilities.
+
+    The weights are over about exp(`level`), which with `rounding` says how precise they are.
+    """
+
+    rows: list[Row]
+    weights: Array
+    level: float
+    rounding: Rounding
 
 
 def answers(count: int) -> tuple[str, ...]:

@@ -17,9 +17,17 @@ from sitcalc.evaluate.families import at_most, equal, less
 from sitcalc.evaluate.operations import Forbid, Observe, Operation, Require, Weigh
 from sitcalc.evaluate.steps import Run
 from sitcalc.evaluate.table.kernels import Kernel, Offence, Row, is_graded
-from sitcalc.evaluate.table.scalars import Function, World, rounded_function
+from sitcalc.evaluate.table.rounding import error_of, has_slots
+from sitcalc.evaluate.table.scalars import (
+    Function,
+    World,
+    remainder_function,
+    remainders,
+    rounded_function,
+)
 from sitcalc.evaluate.table.weights import Array, Logs, Weights
 from sitcalc.limits import check_deadline
+from sitcalc.memo import remembered
 from sitcalc.terms import FALSE, ONE, ZERO, Term, apply, const, postorder, replace, rewrite, var
 from sitcalc.values import Fault
 
@@ -27,13 +35,64 @@ _COMPARISONS = frozenset(["=", "\\=", "<", "=<", ">", ">="])
 _STEADY = {"var", "if", "not", "and", "or", "implies", "+", "-", "*", "/", "**", "neg"}
 _STEADY |= {"abs", "min", "max", "sqrt", "exp", "expm1", "lgamma", "logaddexp", "ndtr", "log_ndtr"}
 _MARGIN = const(1e-12)
-# Beyond this a float has too few decimals left for a difference such as `Z - h`.
-_LARGEST_SLOT = 1e5
+# A logarithm that may have lost more of its digits than this is left to the exact kernel.
+_MOST_BLUR = 2.0**12
 _SAMPLE = 16
+_REST = "rest of "
 
 
 class _NotSteady(Exception):
     """There is no bound on how far rounding can move the term."""
+
+
+class _Formulas:
+    """`function` gives the doubt, the log-weights and their errors, from slots and `features`."""
+
+    def __init__(self, operation: Operation) -> None:
+        logs = [rewrite(term, _without_case) for term in log_terms(operation)]
+        nodes = [node for node in postorder(logs, has_slots) if has_slots(node)]
+        doubt = apply("or", *map(_doubt, nodes))
+        self.has_ties = doubt is not FALSE
+        errors, offsets = zip(*map(error_of, logs), strict=True)
+        terms = [doubt, *logs, *errors]
+        self.features: list[Function] = []
+        self.offset_slots: set[str] = set()
+        stand_ins = self._stand_ins(terms)
+        stand_ins |= {node: self._offset(node, stand_ins) for each in offsets for node in each}
+        self.function = ArrayFunction([replace(term, stand_ins) for term in terms])
+
+    def _stand_ins(self, terms: list[Term]) -> dict[Term, Term]:
+        """A feature for each largest part that has variables but no slots."""
+        nodes = postorder(terms, has_slots)
+        tests = {test for node in nodes if has_slots(node) for test in _tests(node)} | {terms[0]}
+        return {
+            node: equal(self._feature(rounded_function(apply("if", node, ONE, ZERO))), ONE)
+            if node in tests
+            else self._feature(rounded_function(node))
+            for node in nodes
+            if node.names and not has_slots(node)
+        }
+
+    def _offset(self, term: Term, stand_ins: dict[Term, Term]) -> Term:
+        """`Z - h` with what rounding took from each side put back, lest that be all there is."""
+        rests = []
+        for side in term.args:
+            if has_slots(side):
+                self.offset_slots.add(side.label)
+                rests.append(var(_REST + side.label))
+            else:
+                rests.append(self._feature(remainder_function(side)))
+        return replace(term, stand_ins) + (rests[0] - rests[1])
+
+    def _feature(self, function: Function) -> Term:
+        def feature(world: World) -> float:
+            try:
+                return function(world)
+            except Fault:
+                return math.nan
+
+        self.features.append(feature)
+        return var(str(len(self.features) - 1))
 
 
 class Reading:
@@ -42,60 +101,52 @@ class Reading:
     def __init__(self, kernel: Kernel, weights: Weights) -> None:
         self._kernel, self._weights = kernel, weights
         self.slots, self.names = kernel.slots, kernel.names
-        logs = [rewrite(term, _without_case) for term in log_terms(kernel.operation)]
-        nodes = [node for node in postorder(logs, _has_slots) if _has_slots(node)]
-        doubt = apply("or", *map(_doubt, nodes))
-        self._has_ties = doubt is not FALSE
-        terms = [*logs, doubt]
-        nodes = postorder(terms, _has_slots)
-        exact = [node for node in nodes if node.names and not _has_slots(node)]
-        tests = {test for node in nodes if _has_slots(node) for test in _tests(node)} | {doubt}
-        self._features = [_feature(apply("if", n, ONE, ZERO) if n in tests else n) for n in exact]
-        stand_ins = {node: var(str(index)) for index, node in enumerate(exact)}
-        stand_ins |= {node: equal(stand_ins[node], ONE) for node in exact if node in tests}
-        self._function = ArrayFunction([replace(term, stand_ins) for term in terms])
 
     @staticmethod
     def of(kernel: Kernel, weights: Weights) -> Reading | None:
-        if kernel.outputs or not kernel.slots or not isinstance(weights, Logs):
-            return None
-        try:
-            return Reading(kernel, weights)
-        except _NotSteady:
-            return None
+        is_one = kernel.slots and not kernel.outputs and isinstance(weights, Logs)
+        return Reading(kernel, weights) if is_one else None
 
     def suits(self, run: Run, positions: Integers) -> bool:
         """Small whole numbers tie all the time and recur, so exact weights are worth keeping."""
-        if self._has_ties:
-            firsts = run.first[positions[:_SAMPLE]].tolist()
-            some = [float(run.numerals.items[at + int(s[1:])]) for at in firsts for s in self.slots]
-            if all(abs(number) < 256 and number % 0.5 == 0 for number in some):
-                return False
-        return all(np.abs(run.floats(slot, positions)).max() < _LARGEST_SLOT for slot in self.slots)
+        firsts = run.first[positions[:_SAMPLE]].tolist()
+        some = [float(run.numerals.items[at + int(s[1:])]) for at in firsts for s in self.slots]
+        are_small = all(abs(number) < 256 and number % 0.5 == 0 for number in some)
+        if are_small and self._has_masses:
+            return False
+        return self._formulas is not None and not (are_small and self._formulas.has_ties)
 
     def features(self, rows: Sequence[Row]) -> Floats:
         """A line for each part that mentions no slot, over rows that hold the values of `names`."""
+        assert self._formulas
         worlds = [dict(zip(self.names, row, strict=True)) for row in rows]
-        lines = [list(map(feature, worlds)) for feature in self._features]
+        lines = [list(map(feature, worlds)) for feature in self._formulas.features]
         return np.array(lines).reshape(len(lines), len(rows))
 
-    def weights(self, features: Floats, run: Run, positions: Integers) -> Array:
-        """A line of weights for each position, with NaN for those that need `settle`.
+    def weights(self, features: Floats, run: Run, positions: Integers) -> tuple[Array, float]:
+        """A line of weights for each position, NaN where they need `settle`, and their blur.
 
         Each feature has a line for each position, or one for them all.
         """
+        assert self._formulas
         arrays = {slot: run.floats(slot, positions)[:, None] for slot in self.slots}
+        for slot in self._formulas.offset_slots:
+            arrays[_REST + slot] = remainders(run.exact(slot, positions), arrays[slot])
         arrays.update((str(index), feature) for index, feature in enumerate(features))
         found: Array = np.full((len(positions), features.shape[2]), math.nan, self._weights.dtype)
         try:
-            log, *density, doubt = self._function(arrays)
+            doubt, log, *others, error = self._formulas.function(arrays)
         except Fault:
-            return found
-        if density:
-            log = np.where(log == -math.inf, density[0] + self._weights.density, log)
-        is_sure = ~(doubt | np.isnan(features).any(0)) & (log.real < math.inf)
+            return found, 1.0
+        if others:
+            has_mass = log != -math.inf
+            log = np.where(has_mass, log, others[0] + self._weights.density)
+            error = np.where(has_mass, others[1], error)
+        with np.errstate(invalid="ignore"):
+            blur = np.where(log.real == -math.inf, 0, error / (1 + np.abs(log.real)))
+        is_sure = ~(doubt | np.isnan(features).any(0)) & (blur < _MOST_BLUR) & (log.real < math.inf)
         np.copyto(found, log, where=is_sure)
-        return found
+        return found, float(np.where(is_sure, blur, 1).max(initial=1))
 
     def settle(self, found: Array, row: Callable[[int, int], Row], run: Run, at: Integers) -> None:
         """Puts exact weights for NaN, unless there is an `Offence`. `row` gives an entry's row."""
@@ -107,16 +158,26 @@ class Reading:
                 known[values] = self._exact(values)
             found[line, place] = known[values]
 
+    @remembered
+    def _has_masses(self) -> bool:
+        operation = self._kernel.operation
+        return isinstance(operation, Observe) and not all(
+            b.is_continuous for b in operation.branches
+        )
+
+    @remembered
+    def _formulas(self) -> _Formulas | None:
+        try:
+            return _Formulas(self._kernel.operation)
+        except _NotSteady:
+            return None
+
     def _exact(self, values: Row) -> Any:
         try:
             outcomes = self._kernel(values)
         except Offence:
             return math.nan
         return outcomes[0][1] if outcomes else self._weights.zero
-
-
-def _has_slots(term: Term) -> bool:
-    return any(name[0] == "#" for name in term.names)
 
 
 def log_terms(operation: Operation) -> list[Term]:
@@ -137,7 +198,7 @@ def log_terms(operation: Operation) -> list[Term]:
 
 def _without_case(term: Term) -> Term:
     """Keys may be symbols, which a feature cannot be, but tests of them can."""
-    if term.op != "case" or not _has_slots(term):
+    if term.op != "case" or not has_slots(term):
         return term
     key, *rows, result = term.args
     for match, value in zip(rows[-2::-2], rows[::-2], strict=True):
@@ -170,7 +231,7 @@ def _is_close(left: Term, right: Term) -> Term:
 def _size(term: Term) -> Term:
     """The rounding error of a term is at most a few units in the last place of this."""
     op, args = term.op, term.args
-    if op == "var" or not _has_slots(term):
+    if op == "var" or not has_slots(term):
         return apply("abs", term)
     if op in ("+", "-", "neg", "abs", "min", "max"):
         return apply("+", *map(_size, args))
@@ -190,15 +251,3 @@ def _tests(term: Term) -> Sequence[Term]:
     if term.op == "if":
         return term.args[:1]
     return term.args if term.op in ("not", "and", "or", "implies") else ()
-
-
-def _feature(term: Term) -> Function:
-    function = rounded_function(term)
-
-    def feature(world: World) -> float:
-        try:
-            return function(world)
-        except Fault:
-            return math.nan
-
-    return feature

@@ -10,11 +10,13 @@ from operator import itemgetter
 from typing import Any
 
 import gmpy2
+import numpy as np
 
+from sitcalc.evaluate.arrays import Floats
 from sitcalc.operators import OPERATORS
 from sitcalc.reals import Real
 from sitcalc.terms import Term, postorder, value_of
-from sitcalc.values import Fault, Number, Value, holds, to_float
+from sitcalc.values import Fault, Number, Rational, Value, holds, to_float
 
 # A world maps names to values. It also remembers shared subterms, so it must not be changed.
 World = dict[Any, Any]
@@ -78,6 +80,18 @@ def rounded_function(term: Term) -> Function:
             compiled[node] = _shared((node,), function) if node.names else _settled(function)
     result = compiled.get(term) or _number(term)
     return lambda world: to_float(result(world))
+
+
+def remainder_function(term: Term) -> Function:
+    """What `rounded_function` leaves out of a term's value."""
+    number, rounded = _number(term), rounded_function(term)
+    return lambda world: float(_FINE.sub(number(world), rounded(world)))
+
+
+def remainders(numbers: Sequence[Rational], floats: Floats) -> Floats:
+    """What these floats leave out of the numbers that they stand for."""
+    rests = map(float, map(_FINE.sub, numbers, floats.ravel().tolist()))
+    return np.fromiter(rests, float, len(numbers)).reshape(floats.shape)
 
 
 def log_function(term: Term) -> Function:

@@ -21,12 +21,13 @@ from sitcalc.evaluate.table.kernels import Row
 from sitcalc.evaluate.table.linear import Linear, linear
 from sitcalc.evaluate.table.readings import Reading
 from sitcalc.evaluate.table.stages import Letter, Names, picker, too_many_rows
+from sitcalc.evaluate.table.vectors import Vector
 from sitcalc.evaluate.table.weights import Array, Weights
 from sitcalc.memo import remembered
 
 # In units of about 32 bytes.
 _CAPACITY = 2**21
-_ROW_SIZE, _LINK_SIZE = 8, 64
+_ROW_SIZE, _LINK_SIZE, _SIZE_IN_USE = 8, 64, 64
 
 MAX_EDGES = 2**20
 
@@ -59,11 +60,14 @@ class Link:
         self._squares: dict[int, bytes] = {}
         self.has_logs = weights.are_logs(self.factors)
 
-    def apply(self, vector: Array) -> Array:
-        shares = self._weights.times(vector[self._sources], self.factors)
+    def apply(self, vector: Vector) -> Vector:
+        if self.is_diagonal:
+            return vector.times(self.factors)
+        parts, levels = shares = vector.at(self._sources)
         if self._is_in_order:
-            return shares
-        return self._weights.collect(shares, self._targets, len(self.support.numbers))
+            return shares.times(self.factors)
+        shares = Vector(self._weights.times(parts, self.factors), levels)
+        return shares.collected(self._targets, len(self.support.numbers), self._weights)
 
     @remembered
     def is_diagonal(self) -> bool:
@@ -128,9 +132,9 @@ class Space:
         self._size = self._link_size = 0
         self._lock = threading.RLock()
 
-    @property
-    def is_full(self) -> bool:
-        return self._size > _CAPACITY
+    def is_full(self, rows_in_use: int = 0) -> bool:
+        """Starting afresh gains nothing while much of it would be found again at once."""
+        return self._size > _CAPACITY + _SIZE_IN_USE * rows_in_use
 
     def rows(self, support: Support) -> list[Row]:
         return list(map(self.known_rows.__getitem__, support.numbers.tolist()))
@@ -152,13 +156,37 @@ class Space:
         with self._lock:
             if self._link_size > _CAPACITY:
                 self._forget_links()
-            if letter.values is None and (reading := letter.stage.reading):
-                link: Link = ReadingLink(self, support, reading, self._features(support, reading))
+            if letter.values is None:
+                link = self._reading(support, letter)
             else:
                 link = self._matrix(support, letter, limit)
             self._link_size += len(link.factors) + _LINK_SIZE
             support.links[letter] = link
         return link
+
+    def reached(
+        self, letter: Letter, names: Names, numbers: list[int], limit: int
+    ) -> tuple[Names, Sequence[int]]:
+        """The rows that a letter takes these to, with repeats. It may raise `Offence`."""
+        with self._lock:
+            edges = self._explored(letter, names, numbers, limit)
+        pairs = array("q", b"".join(map(edges.of_row.__getitem__, numbers)))
+        return edges.names, pairs[::2]
+
+    def link_within(self, support: Support, rows: list[int], letter: Letter, to: Support) -> Link:
+        """With the edges of these rows alone, from which `reached` has led into `to`."""
+        with self._lock:
+            if letter.values is None:
+                return self._reading(support, letter)
+            owners, targets, factors = self._edges_of(self._edges[letter, support.names], rows)
+        sources = support.numbers.searchsorted(rows)[owners]
+        matrix = sources, to.numbers.searchsorted(targets), factors
+        return Link(to, len(support.numbers), matrix, self.weights)
+
+    def _reading(self, support: Support, letter: Letter) -> Link:
+        reading = letter.stage.reading
+        assert reading
+        return ReadingLink(self, support, reading, self._features(support, reading))
 
     def _forget_links(self) -> None:
         """Where the rows keep changing no link is used twice, but the edges of each row are."""
@@ -179,23 +207,34 @@ class Space:
 
     def _matrix(self, support: Support, letter: Letter, limit: int) -> Link:
         assert letter.values is not None
-        edges = self._edges.setdefault((letter, support.names), _Edges())
         numbers = support.numbers.tolist()
-        if new := list(filterfalse(edges.of_row.__contains__, numbers)):
-            self._explore(edges, letter, support.names, new, limit)
-        parts = list(map(edges.of_row.__getitem__, numbers))
-        table = np.frombuffer(b"".join(parts), np.int64).reshape(-1, 2)
-        if not len(table):
+        edges = self._explored(letter, support.names, numbers, limit)
+        sources, rows_reached, factors = self._edges_of(edges, numbers)
+        if not len(sources):
             rows = [(0, *row) for row in self.rows(support)]
             last = letter.stage.spread(letter.values, support.names, rows, MAX_EDGES).last
             assert last
             raise Extinct(last)
-        reached, targets = _distinct(table[:, 0])
-        if len(reached) > limit or len(table) > MAX_EDGES:
+        reached, targets = _distinct(rows_reached)
+        if len(reached) > limit or len(sources) > MAX_EDGES:
             raise too_many_rows()
+        matrix = sources, targets, factors
+        return Link(self.support(edges.names, reached), len(numbers), matrix, self.weights)
+
+    def _edges_of(self, edges: _Edges, numbers: list[int]) -> tuple[Integers, Integers, Array]:
+        """For each edge of these rows: its source's place among them, its target and its weight."""
+        parts = list(map(edges.of_row.__getitem__, numbers))
+        table = np.frombuffer(b"".join(parts), np.int64).reshape(-1, 2)
         counts = np.fromiter(map(len, parts), np.intp, len(parts)) // 16
-        matrix = np.arange(len(parts)).repeat(counts), targets, self._factors[table[:, 1]]
-        return Link(self.support(edges.names, reached), len(parts), matrix, self.weights)
+        return np.arange(len(parts)).repeat(counts), table[:, 0], self._factors[table[:, 1]]
+
+    def _explored(self, letter: Letter, names: Names, numbers: list[int], limit: int) -> _Edges:
+        edges = self._edges.get((letter, names)) or self._edges.setdefault(
+            (letter, names), _Edges()
+        )
+        if new := list(filterfalse(edges.of_row.__contains__, numbers)):
+            self._explore(edges, letter, names, new, limit)
+        return edges
 
     def _explore(
         self, edges: _Edges, letter: Letter, names: Names, numbers: list[int], limit: int

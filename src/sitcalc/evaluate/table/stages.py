@@ -5,6 +5,7 @@ A letter is a stage with values for its slots: it does the same to a row whereve
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
@@ -80,10 +81,13 @@ class Stage:
         self, paths: Paths, kernel: Kernel, places: Mapping[str, int], limit: int
     ) -> Paths:
         inputs, times = picker(map(places.__getitem__, kernel.inputs)), self._weights.times
+        keys = [inputs(row) for row, _ in paths]
+        if kernel.foresees_more(keys, limit):
+            raise too_many_rows()
         known: dict[Row, Outcomes] = {}
         extended: Paths = []
-        for row, weight in paths:
-            outcomes = known.get(key := inputs(row))
+        for key, (row, weight) in zip(keys, paths, strict=True):
+            outcomes = known.get(key)
             if outcomes is None:
                 check_deadline()
                 outcomes = known[key] = kernel(key)
@@ -96,11 +100,16 @@ class Stage:
         return extended
 
     def _merged(self, paths: Paths, places: Iterable[int]) -> Paths:
-        kept, plus = picker([0, *places]), self._weights.plus
+        kept = picker([0, *places])
         merged: dict[Row, Weight] = {}
+        repeated: dict[Row, list[Weight]] = defaultdict(list)
         for row, weight in paths:
-            other = merged.get(key := kept(row))
-            merged[key] = weight if other is None else plus(other, weight)
+            if (key := kept(row)) in merged:
+                repeated[key].append(weight)
+            else:
+                merged[key] = weight
+        for key, more in repeated.items():
+            merged[key] = self._weights.sum([merged[key], *more])
         return list(merged.items())
 
 
@@ -165,6 +174,11 @@ def spell(run: Run, weights: Weights) -> Spelling:
         letters += (own := plans[kind].letters_at(run, position, first))
         positions += [position] * len(own)
     return Spelling(letters, np.array(positions), any(letter.values is None for letter in letters))
+
+
+def only_letter(run: Run, weights: Weights) -> Letter:
+    """Of a run of one step without slots."""
+    return _plan(run.steps[0], weights).whole.letter(())
 
 
 def _by_columns(run: Run, plans: list[_Plan]) -> Spelling:

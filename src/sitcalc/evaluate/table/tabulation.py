@@ -4,27 +4,31 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Integers, from_array
+from sitcalc.evaluate.arrays import Integers
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.operations import Assign, Forbid, Require
+from sitcalc.evaluate.distributions import Law
+from sitcalc.evaluate.operations import Assign, Draw, Forbid, Operation, Require
 from sitcalc.evaluate.table.factors import require_room
-from sitcalc.evaluate.table.grids import on_grid
+from sitcalc.evaluate.table.grids import Column, Values, as_values, on_grid
 from sitcalc.evaluate.table.kernels import Kernel, Offence, Outcomes, Row
 from sitcalc.evaluate.table.scalars import in_order
 from sitcalc.evaluate.table.weights import Array, Weights
 from sitcalc.limits import check_deadline
+from sitcalc.terms import ONE
+from sitcalc.values import Value, is_rational
 
 _WORTH_A_GRID, _LARGEST_GRID = 64, 2**22
 # For what has to be computed one cell at a time.
-_MOST_CELLS, _MOST_OUTCOMES = 2**18, 2**20
+_MOST_CELLS, _MOST_OUTCOMES = 2**17, 2**20
+_MOST_TRUTHS = 2
 
 # For each input: the axis that it varies along, or None, and its values there.
-Layout = tuple[tuple[int | None, Row], ...]
+Layout = tuple[tuple[int | None, Values], ...]
 
 
 class Tabulated(NamedTuple):
@@ -34,14 +38,17 @@ class Tabulated(NamedTuple):
     outcome. `offences` are by cell, counted along all axes.
     """
 
-    values: Row
+    values: Values
     table: Array | None
     codes: Integers | None = None
     can_kill: bool = False
     offences: Mapping[int, Offence] = {}
+    blur: float = 1.0
 
 
 def tabulate(kernel: Kernel, layout: Layout, weights: Weights) -> Tabulated:
+    if not layout and (found := _flat(kernel.operation, weights)):
+        return found
     shape = shape_of(layout)
     is_large = _WORTH_A_GRID < math.prod(shape) <= _LARGEST_GRID
     if is_large and (found := _at_once(kernel, layout, shape, weights)):
@@ -73,11 +80,50 @@ def all_rows(layout: Layout) -> list[Row]:
 def rows_at(layout: Layout, is_wanted: Array) -> list[Row]:
     """The values of the inputs in each of the wanted cells."""
     cells = is_wanted.nonzero()
+    if len(cells[0]) > _MOST_OUTCOMES:
+        raise _too_large()
     columns = [
-        values * len(cells[0]) if axis is None else map(values.__getitem__, cells[axis].tolist())
-        for axis, values in layout
+        _at(values, cells[0] * 0 if axis is None else cells[axis]) for axis, values in layout
     ]
     return list(zip(*columns, strict=True)) or [()]
+
+
+def merged(layout: Layout, table: Array, weights: Weights) -> tuple[Layout, Array]:
+    """With one cell for each joint value, where long columns along one axis have few of them."""
+    arrays = [values.array for _, values in layout if isinstance(values, Column)]
+    if table.ndim > 1 or not arrays or any(array.dtype != bool for array in arrays):
+        return layout, table
+    if len(arrays) < sum(axis is not None for axis, _ in layout) or len(arrays) > _MOST_TRUTHS:
+        return layout, table
+    codes = sum(array.astype(np.intp) << place for place, array in enumerate(arrays))
+    cases = np.arange(2 ** len(arrays))
+    truths = (as_values((cases >> place) % 2 > 0) for place in range(len(arrays)))
+    layout = tuple((axis, values if axis is None else next(truths)) for axis, values in layout)
+    sums = [weights.total(np.append(table[codes == case], weights.zero), 0) for case in cases]
+    return layout, np.array(sums).astype(weights.dtype)
+
+
+def _at(values: Values, places: Integers) -> Iterable[Value]:
+    if isinstance(values, Column):
+        return Column(values.array[places])
+    return map(values.__getitem__, places.tolist())
+
+
+def _flat(operation: Operation, weights: Weights) -> Tabulated | None:
+    """A draw of one of many whole numbers, all equally likely."""
+    if type(operation) is not Draw or len(operation.branches) != 1:
+        return None
+    law = operation.branches[0].source
+    if not isinstance(law, Law) or law.family.name != "discrete_uniform":
+        return None
+    ends: list[Any] = [end and end.value for end in law.support]
+    low, high = ends
+    if not (is_rational(low) and is_rational(high) and 0 <= high - low < _LARGEST_GRID):
+        return None
+    count = int(high - low) + 1
+    mass = weights.function(ONE / count)({})
+    values = as_values(np.arange(count) + float(low))
+    return Tabulated(values, np.full(count, mass, weights.dtype)) if abs(low) < 2**39 else None
 
 
 def _at_once(
@@ -91,10 +137,10 @@ def _at_once(
     if results is None:
         return None
     if isinstance(operation, Assign):
-        different, codes = np.unique(results, return_inverse=True)
-        values = tuple(map(from_array, different.tolist()))
         if len(shape) == 1:
-            return Tabulated(tuple(map(values.__getitem__, codes.tolist())), None)
+            return Tabulated(as_values(results), None)
+        different, codes = np.unique(results, return_inverse=True)
+        values = as_values(different)
         ones: Array = np.full((*shape, 1), weights.one, weights.dtype)
         return Tabulated(values, ones, codes.reshape(ones.shape))
     if results.dtype != bool or (isinstance(operation, Forbid) and results.any()):
@@ -108,6 +154,8 @@ def _cell_by_cell(kernel: Kernel, rows: Sequence[Row]) -> tuple[list[Outcomes], 
     outcomes: list[Outcomes] = []
     offences: dict[int, Offence] = {}
     count = 0
+    if kernel.foresees_more(rows, _MOST_OUTCOMES):
+        raise _too_large()
     for row in rows:
         check_deadline()
         try:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import TypeAlias
 
 import numpy as np
@@ -34,7 +35,7 @@ _FINEST_SPLIT = 2.0**46
 
 @dataclass(frozen=True)
 class Tails:
-    """The `envelopes` are those of the blocks outside the `windows`.
+    """The `envelopes` are those of the blocks outside the `windows`, and so are the `scouts`.
 
     The `history` is kept for cutting again further out.
     """
@@ -42,6 +43,7 @@ class Tails:
     windows: Mapping[Draw, Window]
     priors: Collection[Draw]
     envelopes: Sequence[Envelope]
+    scouts: Sequence[Envelope]
     margin: float
     history: History
 
@@ -51,19 +53,25 @@ class Tails:
         windows: dict[Draw, Window] = {}
         priors: dict[Draw, Window] = {}
         envelopes: list[Envelope] = []
+        scouts: list[Envelope] = []
         history: History = None
         for run in runs:
             history = history, run
         for draw, is_prior in _wide_draws(runs).items():
-            windows[draw], envelope = _window(draw, [cut(run, priors) for run in runs], margin)
+            cuts = [cut(run, priors) for run in runs]
+            windows[draw], (envelope, *scout) = _window(draw, cuts, margin, is_prior)
             priors |= {draw: windows[draw]} if is_prior else {}
             envelopes.append(envelope)
-        return Tails(windows, priors, envelopes, margin, history)
+            scouts += scout
+        return Tails(windows, priors, envelopes, scouts, margin, history)
 
     @property
     def row_margin(self) -> float:
-        """A count that every action adds to would spread for ever, unless light rows are let go."""
-        return self.margin if self._ceiling < UNBOUNDED else math.inf
+        """A count that every action adds to would spread for ever, unless light rows are let go.
+
+        However light a row is, an error in it counts.
+        """
+        return self.margin if self._ceiling < UNBOUNDED and not self.scouts else math.inf
 
     def lost(self, dropped: int = 0) -> float:
         """A bound on the log of the weight outside the windows and in `dropped` rows."""
@@ -88,7 +96,11 @@ class Tails:
         if not _wide_draws([run]).keys() <= self.windows.keys():
             raise Unsuited("a new draw needs a window")
         envelopes = [envelope.after(run) for envelope in self.envelopes]
-        return replace(self, envelopes=envelopes, history=(self.history, run))
+        scouts = [scout.after(run) for scout in self.scouts]
+        pairs = zip([*envelopes, *scouts], [*self.envelopes, *self.scouts], strict=True)
+        if any(later.suspects > earlier.suspects for later, earlier in pairs):
+            raise Unsuited("an error may lie outside the windows")
+        return replace(self, envelopes=envelopes, scouts=scouts, history=(self.history, run))
 
 
 def cut(run: Run, windows: Mapping[Draw, Window]) -> Run:
@@ -120,34 +132,38 @@ def _wide_draws(runs: Sequence[Run]) -> dict[Draw, bool]:
     return found
 
 
-def _window(draw: Draw, runs: Sequence[Run], margin: float) -> tuple[Window, Envelope]:
-    """The values of `draw` that matter, and the envelope of the others."""
+def _window(
+    draw: Draw, runs: Sequence[Run], margin: float, is_prior: bool
+) -> tuple[Window, list[Envelope]]:
+    """The values of `draw` that matter, and the envelope of the others, with a scout if need be."""
     starts, stops = ALL_BLOCKS
     while True:
-        envelope = Envelope(draw, starts, stops)
-        for run in runs:
-            envelope = envelope.after(run)
+        envelope = reduce(Envelope.after, runs, Envelope(draw, starts, stops))
+        envelopes = [envelope]
+        if envelope.suspects and not is_prior:
+            envelopes.append(reduce(Envelope.after, runs, Envelope(draw, starts, stops, True)))
         if envelope.diverges and runs[-1].index[-1] == START:
             raise diverges(runs[0], 0)
-        is_kept = _that_matter(envelope, margin)
+        is_kept = _that_matter(envelope.bounds, envelopes[-1].offences, margin)
         is_long = is_kept & (stops - starts > _SHORT_BLOCK)
         is_far = np.abs(starts) > _FINEST_SPLIT * (stops - starts)
         if _SHORT_BLOCK * is_kept.sum() > MAX_VALUES or (is_kept & is_far).any():
             raise Unsuited("a draw has too many likely values for a table")
         if not is_long.any():
-            return _joined(starts[is_kept], stops[is_kept]), envelope.without(is_kept)
+            return _joined(starts[is_kept], stops[is_kept]), [e.without(is_kept) for e in envelopes]
         starts, stops = _split(starts, stops, is_long)
 
 
-def _that_matter(envelope: Envelope, margin: float) -> np.ndarray:
-    """The blocks near the top, and the likeliest others that may hold an error to report."""
-    bounds = envelope.bounds
+def _that_matter(bounds: Floats, offences: Floats, margin: float) -> np.ndarray:
+    """The blocks near the top, and the likeliest and soonest others that may hold an error."""
     top = bounds.max(where=bounds < UNBOUNDED, initial=-math.inf)
     is_kept = bounds > top - margin
-    for offends in envelope.may_offend, envelope.must_offend:
-        suspects = np.flatnonzero(offends & ~is_kept & (bounds > -math.inf))
+    is_left = ~is_kept & (bounds > -math.inf)
+    for times in offences:
+        suspects = np.flatnonzero(is_left & (times < math.inf))
         if len(suspects):
-            is_kept[suspects[bounds[suspects].argmax()]] = True
+            for chosen in suspects, suspects[times[suspects] == times[suspects].min()]:
+                is_kept[chosen[bounds[chosen].argmax()]] = True
     return is_kept
 
 

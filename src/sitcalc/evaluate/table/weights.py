@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -31,7 +32,9 @@ from sitcalc.values import Fault
 Array = NDArray[Any]
 Weight: TypeAlias = Any
 
-_LOWEST = -np.finfo(float).max
+LOWEST = -np.finfo(float).max
+# Adding more numbers than this one by one would lose digits.
+_FEW = 16
 
 
 class Weights(ABC):
@@ -67,9 +70,18 @@ class Weights(ABC):
     def collect(self, weights: Array, places: Integers, size: int) -> Array:
         """For each place below `size`, the sum of the weights that go there."""
 
+    def sum(self, weights: Sequence[Any]) -> Any:
+        if len(weights) < _FEW:
+            return reduce(self.plus, weights, self.zero)
+        return self.total(np.array(weights, self.dtype), 0).item()
+
     def rescaled(self, weights: Array) -> tuple[Array, float]:
         """The weights over a common factor that keeps them precise, and that factor's log."""
         return weights, 0.0
+
+    def depth(self, weights: Array) -> float:
+        """The size of the lowest logarithm that is rounded, among rescaled weights."""
+        return 0.0
 
     def leading(self, weights: Array) -> Array:
         """Plain weights, which are 0 where another has fewer density factors."""
@@ -109,25 +121,32 @@ class Logs(Weights):
         return weights.real > -math.inf
 
     def total(self, weights: Array, axis: int) -> Array:
-        if weights.size < 512:
+        is_short = weights.shape[axis] < _FEW
+        if is_short and weights.size < 512:
             return np.logaddexp.reduce(weights, axis)
-        # numpy is slow on a short innermost axis, so the one to sum goes first.
-        lines = np.ascontiguousarray(np.moveaxis(weights, axis, 0))
-        top = lines.max(0, initial=_LOWEST)
-        return log_of(_exp(lines - top).sum(0)) + top
+        # numpy is slow on a short innermost axis, but sums a long one in pairs, which keeps digits.
+        place = 0 if is_short else -1
+        lines = np.ascontiguousarray(np.moveaxis(weights, axis, place))
+        top = lines.max(place, initial=LOWEST, keepdims=True)
+        return log_of(_exp(lines - top).sum(place)) + top.squeeze(place)
 
     def collect(self, weights: Array, places: Integers, size: int) -> Array:
-        if len(weights) < 64:
+        if len(weights) < 2 * _FEW:
             sums = np.full(size, -math.inf)
             np.logaddexp.at(sums, places, weights)
             return sums
-        top = np.full(size, _LOWEST)
+        top = np.full(size, LOWEST)
         np.maximum.at(top, places, weights)
-        return log_of(np.bincount(places, _exp(weights - top[places]), size)) + top
+        return log_sums(weights - top[places], places, size) + top
 
     def rescaled(self, weights: Array) -> tuple[Array, float]:
-        top = float(weights.real.max())
-        return (weights - top, top) if top > -math.inf else (weights, 0.0)
+        # Whole numbers add up exactly, however many of them there are.
+        top = weights.real.max()
+        return (weights - (top := float(round(top))), top) if top > -math.inf else (weights, 0.0)
+
+    def depth(self, weights: Array) -> float:
+        logs = np.asarray(weights.real)
+        return -float(logs.min(where=logs > -math.inf, initial=0))
 
     def are_logs(self, weights: Array) -> bool:
         return True
@@ -249,12 +268,24 @@ LOGS, GRADED_LOGS = Logs(), GradedLogs()
 RATIONALS, GRADED_RATIONALS = Rationals(), GradedRationals()
 
 
+def log_sums(lowered: Array, places: Integers, size: int) -> Array:
+    """`collect` for logs of which the greatest at each place is about 0."""
+    plain = _exp(lowered)
+    if len(plain) < 8 * _FEW:
+        return log_of(np.bincount(places, plain, size))
+    # Multiples of 2 ** -24 add up exactly, and what is left of each is too small to matter.
+    coarse = (plain + 2.0**28) - 2.0**28
+    return log_of(np.bincount(places, coarse, size) + np.bincount(places, plain - coarse, size))
+
+
 def _exp(lowered: Array) -> Array:
     """For summing beside a 1, or beside nothing but zeros. Underflow is slow, and makes no odds."""
+    if lowered.size < 1024:
+        return np.exp(lowered)
     return np.exp(np.maximum(lowered, -100)) * (lowered > -100)
 
 
+@np.errstate(divide="ignore")
 def log_of(weights: Array) -> Array:
     """The logarithm, with no warning about 0."""
-    with np.errstate(divide="ignore"):
-        return np.log(weights)
+    return np.log(weights)
