@@ -2,7 +2,7 @@
 
 import random
 from functools import partial
-from statistics import median
+from statistics import fmean, median
 
 import numpy as np
 from timing import THEORIES, Row, race, timed
@@ -23,6 +23,13 @@ def rows():
             partial(wall_history, 2000),
             spelt,
         )
+    yield contest(
+        "wall_discrete.pl, 2,000 actions as tuples",
+        ("pyAgrum with plain `add`", partial(wall_by_pyagrum, add_node=add_plainly), 20),
+        partial(wall.bel, "h =< 5"),
+        partial(wall_history, 2000),
+        list,
+    )
     for length in 2, 20, 200, 2000:
         yield contest(
             f"wall_discrete.pl, {length:,} actions",
@@ -40,6 +47,13 @@ def rows():
             partial(corridor_history, 4000),
             spelt,
         )
+    yield contest(
+        "corridor.pl, 1,000 cells, trace of 4,000 actions",
+        ("a forward pass in numpy", corridor_trace_by_numpy, 1),
+        lambda actions: fmean(corridor.trace("pos < 500", actions)),
+        partial(corridor_history, 4000),
+        list,
+    )
     yield from lamps_rows()
     yield growth("wall_discrete.pl", partial(wall.bel, "h =< 5"), wall_history)
     yield growth("corridor.pl, 1,000 cells", partial(corridor.bel, "pos < 500"), corridor_history)
@@ -49,11 +63,15 @@ def lamps_rows():
     """There are 800 different actions, so early histories mostly have ones not yet regressed."""
     ours = partial(sitcalc.load(THEORIES / "lamps.pl").bel, "lit(100)")
     peer, history = ("pyAgrum", lamps_by_pyagrum, 3), partial(lamps_history, 200)
-    yield contest("lamps.pl, 200 actions, first 7 queries", peer, ours, history, list)
+    plain = ("pyAgrum with plain `add`", partial(lamps_by_pyagrum, add_node=add_plainly), 3)
+    for rival in peer, plain:
+        fresh = partial(sitcalc.load(THEORIES / "lamps.pl").bel, "lit(100)")
+        yield contest("lamps.pl, 200 actions, first 7 queries", rival, fresh, history, list)
     for seed in range(30):
         ours(history(random.Random(seed)))
     for form, spelt in FORMS:
         yield contest(f"lamps.pl, 200 actions as {form}, later queries", peer, ours, history, spelt)
+    yield contest("lamps.pl, 200 actions as tuples, later queries", plain, ours, history, list)
 
 
 def contest(workload, peer, ours, history, spelt):
@@ -61,7 +79,7 @@ def contest(workload, peer, ours, history, spelt):
     name, theirs, goal = peer
 
     def draw(seed):
-        actions = history(random.Random(f"{workload} {seed}"))
+        actions = history(random.Random(f"{workload} {name} {seed}"))
         return spelt(actions), actions
 
     return race(
@@ -105,7 +123,22 @@ def wall_history(length, chance):
     return actions
 
 
-def wall_by_pyagrum(actions):
+def add_numbered(net, values):
+    """With its number given: left to pick one, pyAgrum takes time that grows with the network."""
+    import pyagrum as gum
+
+    number = net.size()
+    return net.add(gum.RangeVariable(f"n{number}", "", 0, values - 1), number)
+
+
+def add_plainly(net, values):
+    """As users ordinarily write it."""
+    import pyagrum as gum
+
+    return net.add(gum.RangeVariable(f"n{net.size()}", "", 0, values - 1))
+
+
+def wall_by_pyagrum(actions, add_node=add_numbered):
     import pyagrum as gum
 
     h = np.arange(24)
@@ -122,14 +155,6 @@ def wall_by_pyagrum(actions):
             # Scaling a likelihood changes no belief, and keeps the product from underflowing.
             evidence[node] = (abs(h - z) <= 1).astype(float).tolist()
     return pyagrum_posterior(net, evidence, node)[:6].sum()
-
-
-def add_node(net, values):
-    """With its number given: left to pick one, pyAgrum takes time that grows with the network."""
-    import pyagrum as gum
-
-    number = net.size()
-    return net.add(gum.RangeVariable(f"n{number}", "", 0, values - 1), number)
 
 
 def pyagrum_posterior(net, evidence, node):
@@ -191,6 +216,20 @@ def corridor_by_hmmlearn(actions):
     return forward[-1, :500].sum()
 
 
+def corridor_trace_by_numpy(actions):
+    door = np.where(np.isin(np.arange(CELLS), list(DOORS)), 0.75, 0.25)
+    likelihoods, belief = {"door": door, "wall": 1 - door}, np.full(CELLS, 1 / CELLS)
+    trace = [belief[:500].sum()]
+    for name, seen, *_ in actions:
+        if name == "step":
+            belief = 0.1 * belief + 0.8 * np.roll(belief, 1) + 0.1 * np.roll(belief, 2)
+        else:
+            belief = belief * likelihoods[seen]
+            belief /= belief.sum()
+        trace.append(belief[:500].sum())
+    return fmean(trace)
+
+
 def lamps_history(length, chance):
     lit = [None, chance.random() < 0.5]
     while len(lit) <= LAMPS:
@@ -209,7 +248,7 @@ def lamps_history(length, chance):
     return actions
 
 
-def lamps_by_pyagrum(actions):
+def lamps_by_pyagrum(actions, add_node=add_numbered):
     import pyagrum as gum
 
     net, evidence = gum.BayesNet(), {}
