@@ -2,6 +2,7 @@
 
 from decimal import Decimal
 from fractions import Fraction
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -117,7 +118,7 @@ def test_an_error_in_a_file_names_its_line(tmp_path):
     [
         (["fwd(1)", "fwd(h)"], "action 2 of 2"),
         (["fwd(_)"], "action 1 of 1"),
-        ([("fwd", 10**5000)], "too large"),
+        ([("fwd", reduce(lambda inner, _: [inner], range(5000), 1))], "too large"),
         (["fwd(1), fwd(2)"], "action 1 of 1"),
         (["fwd(1)", "sonar(True)"], "action 2 of 2.*`True` is a variable"),
         (["sonar(far)"], "not the symbol `far`"),
