@@ -21,6 +21,7 @@
 :- use_module(theory).
 :- use_module(wire).
 :- autoload(golog, [program_data/3, moves_data/5]).
+:- autoload('dialects/projection', [projection_data/5]).
 :- autoload(survey, [survey_data/4]).
 :- autoload(repertoire, [repertoire/3]).
 :- autoload(regress, [regression_data/5]).
@@ -112,7 +113,11 @@ loaded(Theory, Sources, Effort, [Name, FaultData, WarningData, Summary]) :-
     ;   Summary = []
     ).
 
-summary(Theory, [Parameters, Weights, Constraints, HasDomains]) :-
+summary(Theory, [Parameters, Weights, Constraints, HasDomains, HasOneWorld]) :-
+    (   declared_name(Theory, option, one_world, 0)
+    ->  HasOneWorld = 1
+    ;   HasOneWorld = 0
+    ),
     findall([Name, Sign], ( parameter(Theory, P, S), maplist(term_text, [P, S], [Name, Sign]) ),
             Parameters),
     maplist(initial_data(Theory), [weight, constraint], [Weights, Constraints]),
@@ -169,6 +174,8 @@ request(program, Theory, [Text], Data) :-
     program_data(Theory, Text, Data).
 request(moves, Theory, [Program, Answers, Count], Data) :-
     moves_data(Theory, Program, Answers, Count, Data).
+request(project, Theory, [Actions, Order, Fluents], Data) :-
+    projection_data(Theory, Actions, Order, Fluents, Data).
 request(survey, Theory, [Subject|Arguments], Data) :-
     survey_data(Subject, Theory, Arguments, Data).
 request(repertoire, Theory, [Pattern], Data) :-

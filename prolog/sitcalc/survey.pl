@@ -14,7 +14,9 @@
 :- use_module(wire).
 :- use_module(dialects/notes).
 :- autoload('dialects/conditions', [job/3, unpacked/2]).
-:- autoload('dialects/direct', [direct_data/4]).
+:- autoload('dialects/modes', [lists_itself/2]).
+:- autoload('dialects/relations', [general_atom/2, relations_read/3]).
+:- autoload('dialects/direct', [direct_data/5]).
 
 /** <module> What there is to do and to look at in a theory
 
@@ -29,14 +31,18 @@ survey_data("fluents", Theory, [], [Dialect, Fluents, Relations, IsMixed]) :-
     ;   Dialect = ""
     ),
     texts(F, started_fluent(Theory, F), Fluents),
-    texts(F, ( F = extension(_, _), Dialect == "reiter", started_fluent(Theory, F) ), Relations),
+    texts(F, relation_of(Theory, F), Relations),
     (   noted(Theory, native(_, _))
     ->  IsMixed = 1
     ;   IsMixed = 0
     ).
 survey_data("members", _, [Text], Members) :-
     stored_term(Text, Packed),
-    unpacked(Packed, List),
+    unpacked(Packed, Extension),
+    (   Extension = open(List)
+    ->  true
+    ;   List = Extension
+    ),
     findall(Spelt, ( is_list(List), member(Member, List), action_text(Member, Spelt) ), Members).
 survey_data("senses", Theory, [Text], Fluents) :-
     stored_term(Text, Action),
@@ -50,7 +56,8 @@ survey_data("actions", Theory, [], [Patterns, Terms, Constants]) :-
     findall(Tokens, ( member(Action, Found), possible_ones(Theory, Action, Tokens) ), Terms),
     texts(Constant, constant_of(Theory, Constant), Constants).
 survey_data("direct", Theory, [Actions, Formulas], Data) :-
-    direct_data(Theory, Actions, Formulas, Data).
+    findall(F, relation_of(Theory, F), Relations),
+    direct_data(Theory, Relations, Actions, Formulas, Data).
 
 :- meta_predicate texts(?, 0, -).
 
@@ -62,6 +69,7 @@ texts(Term, Goal, Texts) :-
 started_fluent(Theory, F) :-
     axiom(Theory, fluent(Pattern, _), _, _),
     \+ noted(Theory, relation(Pattern, _, _, _, _)),
+    \+ is_bookkeeping(Theory, Pattern),
     \+ noted(Theory, function(Pattern, _, _)),
     fluent_instances(Theory, Pattern, Fluents),
     member(F, Fluents),
@@ -70,6 +78,32 @@ started_fluent(Theory, F) :-
     ;   has_axioms(Theory, weight(_)),
         once(( initial_axiom(Theory, weight, Axiom), subterm(Axiom, _, Leaf), Leaf == fluent(F) ))
     ).
+
+relation_of(Theory, F) :-
+    noted(Theory, relation(Atom, _, _, stored, _)),
+    general_atom(F, Atom),
+    \+ is_bookkeeping(Theory, F).
+
+% A predicate that walks a situation, such as one that prints it, is no fluent to its author.
+is_bookkeeping(Theory, F) :-
+    noted(Theory, dialect(reiter)),
+    (   F == initial_situation
+    ;   F = extension(Name, _),
+        (   memberchk(Name, [last_action, whole_situation])
+        ;   general_atom(F, Atom),
+            noted(Theory, relation(Atom, _, Goal, _, _)),
+            \+ ( lists_itself(Theory, Goal), \+ calls_undefined(Theory, Goal) ),
+            relations_read(Theory, 'own poss'(_, _), Needed),
+            \+ memberchk(F, Needed),
+            \+ Theory:restoreSitArg(Atom, _, _)
+        )
+    ).
+
+calls_undefined(Theory, Head) :-
+    clause(Theory:Head, Body),
+    called(Body, Goal),
+    callable(Goal),
+    \+ predicate_property(Theory:Goal, visible).
 
 action_pattern(Theory, Action) :-
     axiom(Theory, action(Action), _, _),
@@ -91,23 +125,26 @@ possible_ones(Theory, Action, Tokens) :-
     job(Theory, all(Action, poss(Action)), Term),
     term_tokens(Term, Tokens).
 
-% The numbers and the objects that stand as arguments in the heads of clauses.
+% The numbers and the objects that stand as arguments in the clauses.
 constant_of(Theory, Constant) :-
-    (   axiom_head(Head)
+    (   axiom_head(Head),
+        \+ ( Head = fluent(_), noted(Theory, dialect(reiter)) )
     ;   declared_name(Theory, predicate, Name, Arity),
         functor(Head, Name, Arity),
         \+ memberchk(Head, [proc(_, _), restoreSitArg(_, _, _)])
     ),
     clause(Theory:Head, Body),
-    subterm(Head-Body, [_, _|_], Constant),
+    ( Goal = Head ; called(Body, Goal) ),
+    Goal \= _:_,
+    subterm(Goal, [_|_], Constant),
     ground(Constant),
     \+ is_list(Constant),
     \+ noted(Theory, initial(Constant)),
     \+ ( callable(Constant), declares(Theory, _, Constant) ),
     (   compound(Constant)
     ->  noted(Theory, dialect(reiter)),
-        arg(_, Head, Argument),
-        Argument == Constant
-    ;   \+ memberchk(Constant, [true, false, fail, !, Theory]),
-        \+ ( atom(Constant), sub_atom(Constant, 0, _, _, sitcalc_) )
+        functor(Constant, Functor, _),
+        \+ current_op(_, _, Functor),
+        \+ predicate_property(system:Constant, defined)
+    ;   true
     ).

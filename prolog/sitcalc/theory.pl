@@ -15,6 +15,7 @@
             conjuncts/2                 % +Body, -Goals
           ]).
 :- use_module(library(apply), [maplist/3]).
+:- use_module(arithmetic).
 :- use_module(problems).
 :- use_module(syntax).
 
@@ -56,9 +57,10 @@ new_theory(Theory) :-
     set_module(Theory:class(temporary)),
     set_module(Theory:base(system)),
     declare_operators(Theory),
+    use_exact_arithmetic(Theory),
     forall(( stored(_, _, Head) ; axiom_head(Head) ),
            ( functor(Head, Name, Arity), dynamic(Theory:Name/Arity) )),
-    dynamic([Theory:'$name'/3, Theory:'$remembered'/2]),
+    dynamic([Theory:'$name'/3, Theory:'$remembered'/2, Theory:'$noted'/1]),
     forall(shadowed(Theory, Head, Body),
            ( redefine_system_predicate(Theory:Head), assertz(Theory:(Head :- Body)) )).
 

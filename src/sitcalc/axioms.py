@@ -26,6 +26,7 @@ class Axioms:
     weights: tuple[Axiom, ...]
     constraints: tuple[Axiom, ...]  # `bel(F) >= P` is the term >=(bel(F), P)
     has_domains: bool  # whether any fluent declares a Domain
+    has_one_world: bool  # whether it is wholly in Reiter's dialect, with nothing left to chance
 
     def __init__(self, sources: Sequence[Source]) -> None:
         """Load and check. Raises the first `TheoryError`, with the others listed in its message."""
@@ -34,11 +35,11 @@ class Axioms:
         decoder, (faults, _, summary) = self._module.load("quick")
         if faults:
             raise _as_one([_fault(data, self.sources) for data in faults])
-        parameters, weights, constraints, has_domains = summary
+        parameters, weights, constraints, has_domains, has_one_world = summary
         self.parameters = {name: sign == "positive" for name, sign in parameters}
         self.weights = tuple(map(decoder.axiom, weights))
         self.constraints = tuple(map(decoder.axiom, constraints))
-        self.has_domains = bool(has_domains)
+        self.has_domains, self.has_one_world = bool(has_domains), bool(has_one_world)
 
     def ask(self, request: str, *arguments: Data) -> tuple[Decoder, Data]:
         """The data that `request/4` of serve.pl gives, and the decoder for its terms."""

@@ -215,8 +215,9 @@ from_python(Written, Value) :-
 result(Theory, Name, Values, Value) :-
     job_named(Theory, Name, Variables, Job, Fluents),
     append(Variables, Read, Values),
-    pairs_keys_values(Pairs, Fluents, Read),
     !,
+    maplist(unpacked, Read, Plain),
+    pairs_keys_values(Pairs, Fluents, Plain),
     (   run(Job, Theory, Pairs, Found)
     ->  true
     ;   noted(Theory, dialect(Dialect)),

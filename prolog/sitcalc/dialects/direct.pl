@@ -1,5 +1,5 @@
 :- module(sitcalc_direct,
-          [ direct_data/4               % +Theory, +Actions, +Formulas, -Data
+          [ direct_data/5               % +Theory, +Relations, +Actions, +Formulas, -Data
           ]).
 :- use_module(library(apply), [foldl/4, maplist/3]).
 :- use_module(library(lists), [list_to_set/2, member/2, sum_list/2]).
@@ -18,12 +18,13 @@ The clauses are called on whole situations, with nothing unfolded and nothing re
 what `sitcalc compare` holds the translation against.
 */
 
-%!  direct_data(+Theory, +Actions, +Formulas, -Data) is det.
+%!  direct_data(+Theory, +Relations, +Actions, +Formulas, -Data) is det.
 %   Data is ["slow"], ["impossible"], or ["beliefs", Pairs]. The Pairs are [Formula, Belief], for
-%   Formulas and for any other atom that Prolog finds to hold.
-direct_data(Theory, Texts, Formulas, Data) :-
+%   Formulas and for any other atom of Relations that Prolog finds to hold.
+direct_data(Theory, Relations, Texts, Formulas, Data) :-
     maplist(read_in(Theory), Texts, Actions),
-    call_with_inference_limit(answer(Theory, Actions, Formulas, Answer), 2 000 000, Result),
+    Goal = answer(Theory, Relations, Actions, Formulas, Answer),
+    call_with_inference_limit(Goal, 2 000 000, Result),
     (   Result == inference_limit_exceeded
     ->  Data = ["slow"]
     ;   Data = Answer
@@ -32,12 +33,12 @@ direct_data(Theory, Texts, Formulas, Data) :-
 read_in(Theory, Text, Term) :-
     text_term(Theory, Text, Term, _).
 
-answer(Theory, Actions, Given, Answer) :-
+answer(Theory, Relations, Actions, Given, Answer) :-
     findall(Run, ( start(Theory, Start), foldl(done(Theory), Actions, Start, Run) ), Runs),
     weight(Theory, Runs, true, Total),
     (   Total =:= 0
     ->  Answer = ["impossible"]
-    ;   findall(Text, ( member(S-_, Runs), true_atom(Theory, S, Text) ), Found, Given),
+    ;   findall(Text, ( member(S-_, Runs), true_atom(Theory, Relations, S, Text) ), Found, Given),
         list_to_set(Found, Formulas),
         maplist(belief(Theory, Runs, Total), Formulas, Pairs),
         Answer = ["beliefs", Pairs]
@@ -76,7 +77,9 @@ holds(Theory, Condition, S) :-
     condition_goal(Theory, Condition, S, Goal),
     \+ \+ Theory:Goal.
 
-true_atom(Theory, S, Text) :-
+true_atom(Theory, Relations, S, Text) :-
+    member(extension(Name, Arity), Relations),
+    functor(Atom, Name, Arity),
     noted(Theory, relation(Atom, S, Goal, stored, _)),
     catch(findall(Atom, limit(200, Theory:Goal), Atoms), error(_, _), fail),
     member(Atom, Atoms),

@@ -20,7 +20,6 @@ note(Theory, Fact) :-
 
 %!  noted(+Theory, ?Fact) is nondet.
 noted(Theory, Fact) :-
-    current_predicate(Theory:'$noted'/1),
     Theory:'$noted'(Fact).
 
 %!  own(+Goal, -Renamed) is det.
@@ -56,12 +55,15 @@ marks(Goal, Marks) :-
     Pattern =.. [_|Marks].
 
 %!  map_calls(:Map, +Body, -Mapped) is det.
-%   Map each goal of Body, also within findall/3 and its like.
+%   Map each goal of Body, also within findall/3 and its like. `not` becomes `\+`, which is compiled.
 map_calls(Map, Body, Mapped) :-
     (   marks(Body, Marks)
     ->  Body =.. [Name|Parts],
         maplist(map_part(Map), Marks, Parts, MappedParts),
-        Mapped =.. [Name|MappedParts]
+        (   Name == not
+        ->  Mapped =.. [\+|MappedParts]
+        ;   Mapped =.. [Name|MappedParts]
+        )
     ;   nonvar(Body),
         call(Map, Body, Goal)
     ->  Mapped = Goal

@@ -1,13 +1,15 @@
 :- module(sitcalc_reiter,
           [ reiter_items/3              % +Theory, +Own, -Items
           ]).
-:- use_module(library(apply), [convlist/3, maplist/3]).
+:- use_module(library(apply), [convlist/3]).
 :- use_module(library(lists), [append/2, append/3, member/2, nth1/4]).
 :- use_module('../actions').
 :- use_module('../golog_syntax').
 :- use_module('../theory').
 :- use_module(notes).
+:- use_module(past).
 :- use_module(reiter_rules, []).
+:- use_module(relations).
 
 /** <module> Reiter's dialect: finding the fluents and actions among plain Prolog clauses
 
@@ -25,13 +27,16 @@ are, after one that answers for a stored relation in a state that stands for a w
 reiter_items(Theory, Own, Items) :-
     note_constructor(Theory, Own),
     convlist(without_holds(Theory, Own), Own, Unwrapped),
-    maplist(with_last_action(Theory), Unwrapped, Plain),
-    last_action_clause(Theory, Plain, Last),
-    append(Last, Plain, Clauses),
+    with_past(Theory, Unwrapped, Clauses),
     note_stored(Theory, Clauses),
     note_derived(Theory, Clauses),
     forall(function(Theory, Function), note(Theory, Function)),
     forall(functor_in(Clauses, Functor), note(Theory, mentions(Functor))),
+    (   member(Doubt, [native(_, _), mentions(choice/2), start(init)]),
+        noted(Theory, Doubt)
+    ->  true
+    ;   declare(Theory, option, one_world)
+    ),
     findall(clause(Head, Body, Place, unchecked), added(Theory, Clauses, Head, Body, Place), Added),
     findall(Problem, problem(Theory, Problem), Problems),
     append([Added, Clauses, Problems], Items).
@@ -49,10 +54,6 @@ head_argument(Items, Head, N, Argument) :-
     member(clause(Head, _, _, _), Items),
     compound(Head),
     arg(N, Head, Argument).
-
-is_later(Theory, Term) :-
-    nonvar(Term),
-    \+ \+ noted(Theory, after(_, _, Term)).
 
 % `holds(on(X), S)` becomes a predicate of its own, unless some axiom is about all fluents at once.
 
@@ -97,38 +98,15 @@ unwrapped(Theory, Items, holds(Atom, S), Goal) :-
         Goal =.. [Wrapped|All]
     ).
 
-% A body that asks what the last action was reads one more fluent.
-
-with_last_action(Theory, clause(Head, Body, Place, Names), clause(Head, New, Place, Names)) :-
-    !,
-    term_singletons(Head-Body, Singletons),
-    map_calls(last_action(Theory, Singletons), Body, New).
-with_last_action(_, Item, Item).
-
-last_action(Theory, Singletons, S = Situation, last_action(Action, S)) :-
-    var(S),
-    is_later(Theory, Situation),
-    noted(Theory, after(Action, Before, Situation)),
-    member(Singleton, Singletons),
-    Singleton == Before.
-
-last_action_clause(Theory, Items, Clauses) :-
-    (   member(clause(_, Body, Place, _), Items),
-        called(Body, Goal),
-        subsumes_term(last_action(_, _), Goal)
-    ->  noted(Theory, after(Action, _, Later)),
-        Clauses = [clause(last_action(Action, Later), true, Place, unchecked)]
-    ;   Clauses = []
-    ).
-
 note_stored(Theory, Items) :-
     forall(( member(clause(Head, Body, Place, _), Items),
              compound(Head),
              Head \= 'own poss'(_, _),
              arg(N, Head, S),
-             takes_apart(Theory, S, Body)
+             before(Theory, S, Body, Before),
+             \+ ( arg(_, Head, Other), Other == Before )
            ),
-           note_relation(Theory, Head, N, stored, Place)),
+           note_stored(Theory, Head, N, Place)),
     note_initial(Theory, Items),
     forall(( member(clause(Head, _, Place, _), Items),
              compound(Head),
@@ -137,22 +115,21 @@ note_stored(Theory, Items) :-
              atom(S),
              noted(Theory, initial(S))
            ),
-           note_relation(Theory, Head, N, stored, Place)).
+           note_stored(Theory, Head, N, Place)).
 
-takes_apart(Theory, S, _) :- is_later(Theory, S).
-takes_apart(Theory, S, Body) :-
-    var(S),
-    called(Body, Goal),
-    subsumes_term(_ = _, Goal),
-    Goal = (Left = Right),
-    Left == S,
-    ( is_later(Theory, Right) ; Right == s0 ).
+note_stored(Theory, Head, N, Place) :-
+    (   functor(Head, Name, Arity),
+        noted(Theory, looks_back(Name/Arity))
+    ->  note_relation(Theory, Head, N, derived, Place)
+    ;   note_relation(Theory, Head, N, stored, Place)
+    ).
 
 % The initial situations are the constants that stand where a stored relation has its situation.
 note_initial(Theory, Items) :-
     findall(S,
             ( member(clause(Head, _, _, _), Items),
               noted(Theory, relation(_, S, Head, _, _)),
+              Head \= whole_situation(_, _),
               atomic(S)
             ),
             Found),
@@ -224,14 +201,16 @@ functor_in(Items, Name/Arity) :-
     member(Name/Arity, Distinct).
 
 % The clauses that the translation adds.
-added(Theory, _, Goal, (attvar(S), !, sitcalc_relations:is_stored(Theory, Atom, S)), Place) :-
-    noted(Theory, relation(Atom, S, Goal, stored, Place)).
+added(Theory, _, Goal, (attvar(S), !, sitcalc_relations:is_stored(Theory, F, Atom, S)), Place) :-
+    noted(Theory, relation(Atom, S, Goal, stored, Place)),
+    general_atom(F, Atom).
+added(_, _, read(_), sitcalc_problems:refuse(reads_terminal), none).
 added(Theory, _, holds(Condition, S), sitcalc_conditions:holds(Theory, Condition, S), none).
 added(Theory, _, fluent(F), true, Place) :-
     noted(Theory, relation(Atom, _, _, stored, Place)),
-    functor(Atom, Name, Arity),
+    general_atom(Whole, Atom),
     note(Theory, fluent(Atom)),
-    member(F, [Atom, extension(Name, Arity)]).
+    member(F, [Atom, Whole]).
 added(Theory, _, fluent(Function), true, Place) :-
     member(Head, [prior(Function, _), initially(Function, _)]),
     noted(Theory, native(Head, Place)),

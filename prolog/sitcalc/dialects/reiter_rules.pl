@@ -88,7 +88,8 @@ sitcalc_conditions:state(reiter, Pairs, State) :-
     state_of(Pairs, State).
 
 sitcalc_conditions:run(next(Fluent, Action), Theory, Pairs, Extension) :-
-    extension_at(Theory, Fluent, after(Action, Pairs), Extension).
+    extensions_at(Theory, [Fluent], after(Action, Pairs), [_-Found]),
+    packed(Found, Extension).
 sitcalc_conditions:run(value(Value, Atom, Function), Theory, Pairs, Only) :-
     state_of(Pairs, State),
     condition_goal(Theory, Atom, State, Goal),
@@ -118,7 +119,10 @@ sitcalc_expand:extension(Expression, Scope, Kind, Term) :-
     callable(Expression),
     meaning(Theory, Expression, Kind, Meaning),
     Expression =.. [Name|Written],
-    maplist(literal(Scope), Written, Arguments),
+    (   Name == '$poss'
+    ->  Arguments = Written
+    ;   maplist(literal(Scope), Written, Arguments)
+    ),
     Literal =.. [Name|Arguments],
     (   Use = lint(_)
     ->  Term = unknown
@@ -220,14 +224,18 @@ sitcalc_rules:rule_hook(Theory, Written, Rule) :-
     noted(Theory, dialect(reiter)),
     native_rule(Theory, Written, rule(Action, Declared, Native, Possible, Weight, Effects, _)),
     inspect_action(Theory, Action),
-    (   Possible \= axiom(value(false), _, _),
-        chances(Theory, Action, Ways, Chances, Place)
+    (   Possible = axiom(value(false), _, _)
+    ->  Rule = rule(Action, Declared, Native, Possible, none, [], complete)
+    ;   chances(Theory, Action, Ways, Chances, Place)
     ->  drawn(Ways, Chances, Place, Drawn),
         append(Native, Drawn, Outcomes),
-        weighed(Weight, Chances, Place, Likelihood)
-    ;   Outcomes-Likelihood = Native-Weight
-    ),
-    Rule = rule(Action, Declared, Outcomes, Possible, Likelihood, Effects, partial).
+        weighed(Weight, Chances, Place, Likelihood),
+        Rule = rule(Action, Declared, Outcomes, Possible, Likelihood, Effects, partial)
+    ;   ways(Theory, Action, [_])
+    ->  Rule = rule(Action, Declared, Native, Possible, Weight, Effects, partial)
+    ;   Possible = axiom(_, _, Place),
+        throw(sitcalc(Place, no_chances(Action)))
+    ).
 
 % An outcome that stands in a history was seen, and weighs each world by its chance there.
 chances(Theory, Action, Ways, Chances, Place) :-

@@ -65,7 +65,8 @@ truth_at(Theory, Atom, Situation, Truth) :-
     ).
 
 extension_of(Theory, F, Situation, Extension) :-
-    extension_at(Theory, F, at(Situation), Extension).
+    extensions_at(Theory, [F], at(Situation), [_-Found]),
+    packed(Found, Extension).
 
 start_axiom(Theory, F, Body, Place) :-
     member(Head, [prior(F, _), initially(F, _)]),

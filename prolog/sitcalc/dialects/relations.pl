@@ -1,19 +1,20 @@
 :- module(sitcalc_relations,
-          [ state_of/2,                 % +FluentValuePairs, -State
-            extension_at/4,             % +Theory, +Fluent, +Situation, -Extension
+          [ state_of/2,                 % +FluentExtensionPairs, -State
+            extensions_at/4,            % +Theory, +Fluents, +Situation, -FluentExtensionPairs
             general_atom/2,             % ?Fluent, ?Atom
             relations_read/3,           % +Theory, +Goal, -Fluents
             symbolic_proof/4,           % +Theory, +Goal, +State, -Guards
             is_unchanged/3              % +Theory, +Atom, +Action
           ]).
 :- use_module(library(apply), [exclude/3, maplist/3]).
-:- use_module(library(lists), [list_to_set/2, member/2, reverse/2]).
+:- use_module(library(lists), [is_set/1, list_to_set/2, member/2, reverse/2]).
 :- use_module(library(solution_sequences), [distinct/2]).
 :- use_module('../enumerate').
 :- use_module('../problems').
 :- use_module('../terms').
 :- use_module('../theory').
 :- use_module(conditions).
+:- use_module(modes).
 :- use_module(notes).
 
 /** <module> Running Reiter's axioms on a state in place of a situation
@@ -31,36 +32,24 @@ A state is an attributed variable, so that a clause cannot take it apart unnotic
 state, which is for unfolding, each ground atom holds under a guard.
 */
 
-:- public attr_unify_hook/2, is_stored/3.
+:- public attr_unify_hook/2, is_stored/4.
 
 attr_unify_hook(_, Other) :-
     compound(Other),
     refuse(looks_back).
 
-%!  state_of(+FluentValuePairs, -State) is det.
-%   The pairs may also be the word `symbolic`.
-state_of(symbolic, State) :-
-    !,
-    put_attr(State, sitcalc_relations, symbolic).
+%!  state_of(+FluentExtensionPairs, -State) is det.
+%   An extension is a ground list, open(List) or lazy(Key). The pairs may also be `symbolic`.
 state_of(Pairs, State) :-
-    maplist(opened, Pairs, Extensions),
-    put_attr(State, sitcalc_relations, Extensions).
-
-opened(Fluent-Value, Fluent-Extension) :-
-    (   Value = packed(_)
-    ->  unpacked(Value, Atoms),
-        Extension = open(Atoms)
-    ;   Extension = Value
-    ).
+    put_attr(State, sitcalc_relations, Pairs).
 
 %!  general_atom(?Fluent, ?Atom) is det.
 %   Fluent holds the extension of the relation of Atom.
 general_atom(extension(Name, Arity), Atom) :-
     functor(Atom, Name, Arity).
 
-extension_in(State, Atom, Extension) :-
+extension_in(State, Fluent, Extension) :-
     get_attr(State, sitcalc_relations, Extensions),
-    general_atom(Fluent, Atom),
     (   Extensions == symbolic
     ->  Extension = symbolic
     ;   memberchk(Fluent-Found, Extensions)
@@ -68,8 +57,8 @@ extension_in(State, Atom, Extension) :-
     ;   existence_error(relation, Fluent)
     ).
 
-is_stored(Theory, Atom, State) :-
-    extension_in(State, Atom, Extension),
+is_stored(Theory, Fluent, Atom, State) :-
+    extension_in(State, Fluent, Extension),
     in_extension(Extension, Theory, Atom).
 
 in_extension([First|Others], _, Atom) :-
@@ -102,26 +91,50 @@ restored(Theory, after(Action, Pairs), Situation) :-
 
 distinct_atoms(Found, Atoms) :-
     (   ground(Found)
-    ->  list_to_set(Found, Atoms)
+    ->  (   is_set(Found)
+        ->  Atoms = Found
+        ;   list_to_set(Found, Atoms)
+        )
     ;   findall(Atom, distinct(Atom, member(Atom, Found)), Atoms)
     ).
 
-%!  extension_at(+Theory, +Fluent, +Situation, -Extension) is det.
-%   Situation is at(InitialSituation) or after(Action, FluentValuePairs).
-extension_at(Theory, Fluent, Stored, Extension) :-
-    general_atom(Fluent, Atom),
+%!  extensions_at(+Theory, +Fluents, +Situation, -FluentExtensionPairs) is det.
+%   Situation is at(InitialSituation) or after(Action, FluentExtensionPairs).
+extensions_at(Theory, Fluents, Stored, Pairs) :-
     restored(Theory, Stored, Situation),
-    noted(Theory, relation(Atom, Situation, Goal, _, Place)),
-    (   at(Place, listing_of(Theory, Atom, Goal, Found))
+    (   Stored = after(_, Before),
+        \+ ( member(_-Extension, Before), \+ is_list(Extension) )
+    ->  Manner = ground
+    ;   Manner = any
+    ),
+    maplist(extension_at(Theory, Stored, Situation, Manner), Fluents, Pairs).
+
+extension_at(Theory, Stored, Situation, Manner, Fluent, Fluent-Extension) :-
+    general_atom(Fluent, Atom),
+    once(noted(Theory, relation(Atom, Situation, Goal, _, Place))),
+    (   (   Manner == ground,
+            lists_itself(Theory, Goal)
+        ->  catch(findall(Atom, Theory:Goal, Found), error(_, _), fail)
+        ;   at(Place, listing_of(Theory, Atom, Goal, Found))
+        )
     ->  distinct_atoms(Found, Atoms),
-        packed(Atoms, Extension)
-    ;   variant_sha1(Stored, Key),
-        dynamic([Theory:'$situation'/2, Theory:'$answers'/2]),
-        (   Theory:'$situation'(Key, _)
-        ->  true
-        ;   assertz(Theory:'$situation'(Key, Stored))
-        ),
+        listed_as(Atoms, Extension)
+    ;   kept(Theory, Stored, Key),
         Extension = lazy(Key)
+    ).
+
+listed_as(Atoms, Extension) :-
+    (   ground(Atoms)
+    ->  Extension = Atoms
+    ;   Extension = open(Atoms)
+    ).
+
+kept(Theory, Stored, Key) :-
+    variant_sha1(Stored, Key),
+    dynamic([Theory:'$situation'/2, Theory:'$answers'/2]),
+    (   Theory:'$situation'(Key, _)
+    ->  true
+    ;   assertz(Theory:'$situation'(Key, Stored))
     ).
 
 listing_of(Theory, Atom, Goal, Found) :-
@@ -201,7 +214,8 @@ solve(Goal, search(Theory, Open, _), _, Guards0, Guards) :-
     noted(Theory, relation(Atom, State, Goal, stored, _)),
     attvar(State),
     !,
-    extension_in(State, Atom, Extension),
+    general_atom(Fluent, Atom),
+    extension_in(State, Fluent, Extension),
     stored(Extension, Theory, Open, Atom, Guards0, Guards).
 solve(holds(Condition, S), Search, Depth, Guards0, Guards) :-
     nonvar(Condition),

@@ -16,8 +16,9 @@ words(kplanner, "this is KPLANNER's language, whose effects are sets of possible
       The dialects that can be read are Reiter's, IndiGolog's and stGolog's.", []).
 words(open_world, "a definition with `<=>` is for the open-world theorem prover, which is not \c
       supported. Give each unknown fluent a `prior`, or none and ask for `bounds`.", []).
-words(looks_back, "this looks further back into the situation than its last action, which is not \c
-      supported. Keep what it needs in a fluent.", []).
+words(looks_back, "this takes a situation apart in a way that is not supported. \c
+      Write do(A, S) in the head of the clause, or S = do(A, Before) in its body.", []).
+words(reads_terminal, "this reads from the terminal, which a query cannot wait for", []).
 words(ssa_for_relation(F), "`~w` has a successor state axiom over do(A, S), which an `ssa` cannot \c
       change. Add a clause in that style, or use a new fluent.", [F]).
 words(unlisted_prior(F), "the instances of `~w` that this gives a start to cannot be listed. \c
@@ -29,6 +30,7 @@ words(unlisted_reads(F), "this condition may look at any instance of `~w`, and t
 words(not_single(F), "`~w` is used as a value, but does not hold for exactly one", [F]).
 words(open_choice(Action), "the outcomes of `~w` that choice/2 gives must have no variables",
       [Action]).
+words(no_chances(Action), "`~w` has several outcomes, but there is no prob0 for them", [Action]).
 words(lost_situation, "this process does not have the situation that is asked about. \c
       Load the theory again after a fork.", []).
 words(passed_over(Goal), "the directive `~w` is not run", [Goal]).

@@ -21,7 +21,7 @@ from sitcalc.terms import Term, var
 from sitcalc.values import Value, spell
 
 # Of the listed actions, of guesses at each open one, and of the values of each fluent.
-_MOST_ACTIONS, _GUESSES, _MOST_VALUES = 200, 2, 8
+_MOST_ACTIONS, _GUESSES, _MOST_VALUES = 200, 4, 8
 
 
 class Untold(Exception):
@@ -73,11 +73,13 @@ class Regressed:
             with suppress(QueryError, TheoryError):
                 found += [a for value in self.agent.atoms(term) for a in self.survey.members(value)]
         numbers = [text for text in constants if text.lstrip("-")[0].isdigit()] + ["0", "1", "2"]
+        solved = {action.partition("(")[0] for action in found}
         for pattern in [*patterns, *found]:
             # A `_` may stand for what nature chooses, which only the theory language allows.
             if not self.survey.dialect or self.survey.is_mixed:
                 yield pattern
-            for pool in (numbers, constants + numbers) * _GUESSES:
+            is_solved = pattern.partition("(")[0] in solved and pattern not in found
+            for pool in [numbers] if is_solved else [numbers, constants + numbers] * _GUESSES:
                 yield _guess(pattern, pool, chooser)
 
     def formulas(self) -> Iterator[str]:
@@ -128,7 +130,7 @@ class Direct:
                 "only a theory written wholly in a Golog dialect can be run by Prolog itself."
                 " Give a second theory to compare it with."
             )
-        return Direct(side.survey, (), _directly(side.survey, (), ()) or {})
+        return Direct(side.survey, (), {})
 
     def after(self, action: str) -> Direct | None:
         history = (*self.history, action)
