@@ -126,6 +126,16 @@ def test_a_huge_uniform_prior_is_cut_by_its_evidence():
         theory.bel("n < 5")
 
 
+def test_one_value_in_a_million_that_leaves_its_domain_is_reported():
+    theory = sitcalc.loads("""
+        fluent(n, between(1, 1000000)).  prior(n, discrete_uniform(1, 1000000)).
+        action(up).  ssa(n, up, n + 1).  action(odd).  poss(odd, n mod 2 = 1).
+    """)
+    with pytest.raises(sitcalc.TheoryError, match="1000001"):
+        theory.bel("n < 5", ["up"])
+    assert_within_error(theory.bel("n < 5", ["odd", "up"]), 4e-6)
+
+
 def test_a_huge_binomial():
     belief = count("binomial(1000000, 0.3)").bel("n =< 300100")
     assert_within_error(belief, stats.binom.cdf(300100, 1000000, 0.3))

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import ArrayFunction, from_array, to_array
+from sitcalc.evaluate.arrays import ArrayFunction, Integers, from_array, to_array
 from sitcalc.evaluate.table.weights import Array
 from sitcalc.terms import Term, postorder
 from sitcalc.values import Fault, Rational, Value, is_rational, to_float, truth
@@ -57,6 +57,18 @@ def chosen(values: Values, is_wanted: Array) -> Values:
     if isinstance(values, Column):
         return as_values(values.array[is_wanted])
     return tuple(compress(values, is_wanted.tolist()))
+
+
+def distinct(numbers: Integers) -> tuple[Integers, Integers]:
+    """Like `np.unique` with the inverse, which is slow on very few numbers and sorts many."""
+    if len(numbers) < 32:
+        different = np.array(sorted(set(numbers.tolist())), np.intp)
+        return different, different.searchsorted(numbers)
+    low = numbers.min()
+    if numbers.max() - low > 16 * len(numbers) + 4096:
+        return np.unique(numbers, return_inverse=True)
+    is_there = np.bincount(numbers - low) > 0
+    return is_there.nonzero()[0] + low, (is_there.cumsum() - 1)[numbers - low]
 
 
 def on_grid(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -94,7 +94,7 @@ def _on_logs(
     tally: Tally | None,
 ) -> Vector | None:
     """None if the weights are more than logarithms, or if nothing is gained over link by link."""
-    distinct = set(links)
+    distinct = Counter(links)
     arrays = vector.parts, *(lines.weights for lines in readings)
     if not all(map(weights.are_logs, arrays)) or not all(link.has_logs for link in distinct):
         return None
@@ -102,7 +102,12 @@ def _on_logs(
     readings = [lines._replace(weights=lines.weights.real) for lines in readings]
     width = max([link.width for link in distinct])
     if not tally and all(link.is_diagonal for link in distinct):
-        return _added(vector, links, readings)
+        return _added(vector, distinct, readings)
+    scalars = {link: count for link, count in distinct.items() if link.width == 1}
+    if weights is LOGS and not (tally or readings) and 2 * sum(scalars.values()) > len(links):
+        # From one row to one row there is just a factor, which can be taken out of turn.
+        vector = _added(vector, scalars, [])
+        return multiplied(vector, [link for link in links if link.width > 1], [], weights, None)
     if not tally and width <= _NARROW:
         return _batched(vector, links, distinct, readings, width)
     is_worth_it = width <= _NARROW or REUSE * len(distinct) <= len(links)
@@ -127,9 +132,9 @@ def _weighed(
     return found, blur
 
 
-def _added(vector: Vector, links: Sequence[Link], readings: Sequence[Lines]) -> Vector:
+def _added(vector: Vector, counts: Mapping[Link, int], readings: Sequence[Lines]) -> Vector:
     """Where no row moves, the order is of no account."""
-    parts = [count * link.factors.real for link, count in Counter(links).items()]
+    parts = [count * link.factors.real for link, count in counts.items()]
     parts += [lines.weights.T.copy().sum(1) for lines in readings]
     return vector.times(np.array(parts).T.copy().sum(1))
 
@@ -137,7 +142,7 @@ def _added(vector: Vector, links: Sequence[Link], readings: Sequence[Lines]) -> 
 def _batched(
     vector: Vector,
     links: Sequence[Link],
-    distinct: set[Link],
+    distinct: Iterable[Link],
     readings: Sequence[Lines],
     width: int,
 ) -> Vector:

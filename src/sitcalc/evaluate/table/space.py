@@ -17,6 +17,7 @@ import numpy as np
 
 from sitcalc.evaluate.arrays import Floats, Integers
 from sitcalc.evaluate.operations import Operation
+from sitcalc.evaluate.table.grids import distinct
 from sitcalc.evaluate.table.kernels import Row
 from sitcalc.evaluate.table.linear import Linear, linear
 from sitcalc.evaluate.table.readings import Reading
@@ -215,7 +216,7 @@ class Space:
             last = letter.stage.spread(letter.values, support.names, rows, MAX_EDGES).last
             assert last
             raise Extinct(last)
-        reached, targets = _distinct(rows_reached)
+        reached, targets = distinct(rows_reached)
         if len(reached) > limit or len(sources) > MAX_EDGES:
             raise too_many_rows()
         matrix = sources, targets, factors
@@ -265,13 +266,3 @@ class Space:
             self._factors = np.concatenate([self._factors, np.empty(end, self.weights.dtype)])
         self._factors[first:end], self._factor_count = factors, end
         return first
-
-
-def _distinct(numbers: Integers) -> tuple[Integers, Integers]:
-    """Like `np.unique` with the inverse, which is slow on very few numbers and sorts many."""
-    if len(numbers) < 32:
-        different = np.array(sorted(set(numbers.tolist())), np.intp)
-        return different, different.searchsorted(numbers)
-    low = numbers.min()
-    is_there = np.bincount(numbers - low) > 0
-    return is_there.nonzero()[0] + low, (is_there.cumsum() - 1)[numbers - low]

@@ -14,7 +14,7 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.distributions import Law
 from sitcalc.evaluate.operations import Assign, Draw, Forbid, Operation, Require
 from sitcalc.evaluate.table.factors import require_room
-from sitcalc.evaluate.table.grids import Column, Values, as_values, on_grid
+from sitcalc.evaluate.table.grids import Column, Values, as_values, distinct, on_grid
 from sitcalc.evaluate.table.kernels import Kernel, Offence, Outcomes, Row
 from sitcalc.evaluate.table.scalars import in_order
 from sitcalc.evaluate.table.weights import Array, Weights
@@ -25,7 +25,7 @@ from sitcalc.values import Value, is_rational
 _WORTH_A_GRID, _LARGEST_GRID = 64, 2**22
 # For what has to be computed one cell at a time.
 _MOST_CELLS, _MOST_OUTCOMES = 2**17, 2**20
-_MOST_TRUTHS = 2
+_MOST_OFFENCES = 2**14
 
 # For each input: the axis that it varies along, or None, and its values there.
 Layout = tuple[tuple[int | None, Values], ...]
@@ -89,18 +89,20 @@ def rows_at(layout: Layout, is_wanted: Array) -> list[Row]:
 
 
 def merged(layout: Layout, table: Array, weights: Weights) -> tuple[Layout, Array]:
-    """With one cell for each joint value, where long columns along one axis have few of them."""
-    arrays = [values.array for _, values in layout if isinstance(values, Column)]
-    if table.ndim > 1 or not arrays or any(array.dtype != bool for array in arrays):
+    """With one cell for each joint value, if all that vary are columns along one axis."""
+    columns = [values for axis, values in layout if axis is not None]
+    arrays = [column.array for column in columns if isinstance(column, Column)]
+    if table.ndim > 1 or not arrays or len(arrays) < len(columns):
         return layout, table
-    if len(arrays) < sum(axis is not None for axis, _ in layout) or len(arrays) > _MOST_TRUTHS:
-        return layout, table
-    codes = sum(array.astype(np.intp) << place for place, array in enumerate(arrays))
-    cases = np.arange(2 ** len(arrays))
-    truths = (as_values((cases >> place) % 2 > 0) for place in range(len(arrays)))
-    layout = tuple((axis, values if axis is None else next(truths)) for axis, values in layout)
-    sums = [weights.total(np.append(table[codes == case], weights.zero), 0) for case in cases]
-    return layout, np.array(sums).astype(weights.dtype)
+    codes = np.zeros(len(table), np.intp)
+    for array in arrays:
+        own = array if array.dtype == bool else np.unique(array, return_inverse=True)[1]
+        codes = distinct(codes * (int(own.max()) + 1) + own)[1]
+    examples = np.zeros(codes.max() + 1, np.intp)
+    examples[codes] = np.arange(len(codes))
+    shorter = (as_values(array[examples]) for array in arrays)
+    layout = tuple((axis, values if axis is None else next(shorter)) for axis, values in layout)
+    return layout, weights.collect(table, codes, len(examples))
 
 
 def _at(values: Values, places: Integers) -> Iterable[Value]:
@@ -143,11 +145,18 @@ def _at_once(
         values = as_values(different)
         ones: Array = np.full((*shape, 1), weights.one, weights.dtype)
         return Tabulated(values, ones, codes.reshape(ones.shape))
-    if results.dtype != bool or (isinstance(operation, Forbid) and results.any()):
+    if results.dtype != bool:
         return None
-    passes = results if isinstance(operation, Require) else ~results
-    table = np.array([weights.zero, weights.one], weights.dtype)[passes.astype(np.intp)]
-    return Tabulated((), table, can_kill=not passes.all())
+    fails = ~results if isinstance(operation, Require) else results
+    offences: dict[int, Offence] = {}
+    if isinstance(operation, Forbid):
+        cells = np.flatnonzero(fails).tolist()
+        if len(cells) > _MOST_OFFENCES:
+            return None
+        found = _cell_by_cell(kernel, rows_at(layout, fails))[1] if cells else {}
+        offences = {cells[place]: offence for place, offence in found.items()}
+    table = np.array([weights.one, weights.zero], weights.dtype)[fails.astype(np.intp)]
+    return Tabulated((), table, can_kill=bool(fails.any()), offences=offences)
 
 
 def _cell_by_cell(kernel: Kernel, rows: Sequence[Row]) -> tuple[list[Outcomes], dict[int, Offence]]:
