@@ -107,9 +107,24 @@ def with_strings(seed):
     return history, limit, ["tick(_)" if z is None else f"gps({z})" for _, z in history]
 
 
-def contest(workload, theory, fluent, draw, make_filter):
+def contest(workload, theory, fluent, draw, make_filter, goal=5):
     ours, theirs = partial(believed, theory, fluent), partial(filtered, make_filter)
-    return race(workload, PEER, draw, ours, theirs, goal=5, within=1e-8, rounds=5)
+    return race(workload, PEER, draw, ours, theirs, goal=goal, within=1e-8, rounds=5)
+
+
+def traced(theory, given):
+    return math.fsum(theory.trace("v =< 1", given[0])[1:])
+
+
+def filtered_along(given):
+    peer, beliefs = cart_filter(), []
+    for action in given[0]:
+        if action[0] == "gps":
+            peer.update(action[1])
+        else:
+            peer.predict()
+        beliefs.append(math.erfc((peer.x[1, 0] - 1) / math.sqrt(2 * peer.P[1, 1])) / 2)
+    return math.fsum(beliefs)
 
 
 def growth(cart):
@@ -131,6 +146,13 @@ def rows():
         ("with time steps", sitcalc.loads(TIMED_CART), partial(journey, is_timed=True)),
     ]:
         yield contest(f"cart, 10,000 actions {variant}", theory, "x", draw, cart_filter)
+    ours = partial(traced, cart)
+    yield race(
+        "cart, trace of 10,000 actions", PEER, journey, ours, filtered_along, goal=1, within=1e-6
+    )
+    guarded = sitcalc.loads((THEORIES / "cart.pl").read_text() + "poss(tick(_), v < 100).")
+    workload = "cart, 10,000 actions under a speed limit"
+    yield contest(workload, guarded, "x", journey, cart_filter, goal=2)
     for size in (4, 12, 50):
         ring = sitcalc.loads(RING.format(size=size))
         for order, is_irregular in [("in turn", False), ("in random order", True)]:

@@ -165,6 +165,23 @@ class TestWaysToWriteIt:
         assert joint.mean == close(np.array([2, 1]) / 3)
         assert joint.covariance == close(np.array([[2, 1], [1, 2]]) / 3)
 
+    @pytest.mark.parametrize("start", ["prior(t, normal(1.0e12, 0.001))", "initially(t, 1.0e12)"])
+    def test_a_time_stamp_keeps_its_small_spread(self, start):
+        model = sitcalc.loads(f"""
+            fluent(t). {start}.
+            action(wait(_)). ssa(t, wait(D), normal(t + D, 0.001)).
+            action(set). ssa(t, set, normal(0, 1.0e-9)).
+            action(look(_)). reading(look(Z), Z, normal(t, 0.001)).
+        """)
+        waits = 16 if "initially" in start else 15
+        history = ["wait(0.5)"] * (waits - 1) + [f"wait({8.5 - waits / 2})"]
+        assert model.bel("t > 1.0e12 + 8.004", history) == close(norm.sf(1))
+        history += ["look(1000000000008.017)"]
+        expected = norm.sf(17, 16, math.sqrt(16 / 17))
+        assert model.bel("t > 1.0e12 + 8.017", history) == close(expected)
+        assert model.bel("after(1, t) < t - 7.5", history[:-1]) == close(0.5)
+        assert model.bel("t > 1.0e-9", [*history, "set"]) == close(norm.sf(1))
+
     def test_smoothing_is_exact(self, pair):
         history = ["shake", "sense(3)", *["shake"] * 20]
         assert pair.bel("after(0, x) =< 0.5", history) == close(norm.cdf(0.5, 1, math.sqrt(2 / 3)))

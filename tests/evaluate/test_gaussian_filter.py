@@ -174,6 +174,25 @@ def test_a_long_history_keeps_its_digits_and_a_positive_variance(deviations, rou
     assert variance == pytest.approx(float(kalman.covariance[0, 0]), rel=1e-8)
 
 
+def test_the_error_of_a_long_drive_is_within_a_tight_tolerance():
+    history, kalman = drive(10, 0.3, 1.5, 2000)
+    formula, expected = kalman.question([1, 0], "xv")
+    belief = theory("cart").bel(formula, history, tolerance=1e-10)
+    assert abs(belief - expected) <= belief.error
+
+
+def test_roundings_that_all_point_one_way_lie_within_the_error():
+    model = sitcalc.loads("""
+        fluent(x). prior(x, normal(70000, 0.1)). action(add). ssa(x, add, x + 0.1).
+    """)
+    tracker = model.track()
+    tracker.bel("x < 0")
+    for _ in range(2000):
+        tracker.do("add")
+    for belief in tracker.bel("x < 70200"), model.bel("x < 70200", ["add"] * 2000):
+        assert abs(belief - 0.5) <= belief.error < 1e-6
+
+
 MIXED = """
     fluent(x). fluent(v). fluent(a). fluent(gear). fluent(bias).
     initially(x, 0). initially(gear, 1). prior(v, normal(0, 1)). prior(a, normal(v, 1)).
@@ -278,29 +297,29 @@ def test_a_trace_goes_on_as_the_variables_come_and_go(seed):
     assert model.trace(formula, history)[1:] == pytest.approx(singles, abs=1e-11)
 
 
-@pytest.mark.parametrize("size", [9, 26])
-def test_many_coupled_values_in_random_order(size):
+@pytest.mark.parametrize(("size", "sensors"), [(9, 1), (9, 3), (9, 9), (26, 1), (26, 12)])
+def test_many_coupled_values_in_random_order(size, sensors):
     model = sitcalc.loads(f"""
         cell(I) :- between(1, {size}, I).
         fluent(t(I)) :- cell(I).
         prior(t(_), normal(0, 10)).
-        action(tick).
-        ssa(t(I), tick, normal(t(I) / 2 + t(J) / 2, 0.25)) :- cell(I), J is I mod {size} + 1.
-        action(gps(_)). reading(gps(Z), Z, normal(t(1), 1.5)).
+        action(tick(_)).
+        ssa(t(I), tick(U), normal((t(I) + t(J)) / 2 + U, 0.25)) :- cell(I), J is I mod {size} + 1.
+        action(gps(I, _)) :- cell(I). reading(gps(I, Z), Z, normal(t(I), 1.5)).
     """)
     rng, history = random.Random(size), []
     mean, covariance = np.zeros(size, np.longdouble), 100 * np.eye(size, dtype=np.longdouble)
     transition, log_evidence = (np.eye(size) + np.roll(np.eye(size), 1, axis=1)) / 2, 0
     for _ in range(1500):
         if rng.random() < 0.5:
-            history.append("tick")
-            mean = transition @ mean
+            history.append(("tick", rng.randrange(-4, 5) / 64))
+            mean = transition @ mean + history[-1][1]
             covariance = transition @ covariance @ transition.T + np.eye(size) / 16
         else:
-            history.append(("gps", rng.randrange(64) / 16))
-            miss, variance = history[-1][1] - mean[0], covariance[0, 0] + 2.25
-            mean = mean + covariance[0] * miss / variance
-            covariance = covariance - np.outer(covariance[0], covariance[0]) / variance
+            history.append(("gps", 1 + (i := rng.randrange(sensors)), rng.randrange(64) / 16))
+            miss, variance = history[-1][2] - mean[i], covariance[i, i] + 2.25
+            mean = mean + covariance[i] * miss / variance
+            covariance = covariance - np.outer(covariance[i], covariance[i]) / variance
             log_evidence -= (miss**2 / variance + np.log(2 * np.pi * variance)) / 2
     belief, evidence = model.bel("t(3) < 2", history), model.log_evidence(history)
     expected = math.erfc((mean[2] - 2) / np.sqrt(2 * covariance[2, 2])) / 2

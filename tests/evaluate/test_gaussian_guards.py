@@ -47,7 +47,7 @@ def swinging(rounds):
 
 
 def assert_refused(model, history):
-    with pytest.raises(sitcalc.LimitExceeded, match=r"guard|switch|cuts|linear"):
+    with pytest.raises(sitcalc.LimitExceeded, match=r"guard|switch|cuts|linear|chance"):
         model.bel("x < 1", history)
 
 
@@ -59,6 +59,23 @@ def test_a_long_history_that_stays_far_away_stays_gaussian(kind):
     assert model.log_evidence(history) == pytest.approx(plain.log_evidence(history), rel=1e-12)
     trace = model.trace("v < 0", history)
     assert trace == pytest.approx(plain.trace("v < 0", history), abs=1e-11)
+
+
+def test_a_far_switch_of_the_noise_stays_gaussian():
+    history, plain = swinging(2000), cart(move="normal(x + v, 0.1)")
+    belief = cart(move="normal(x + v, if(x < 35, 0.1, 1))").bel("v < 0", history)
+    assert belief == pytest.approx(plain.bel("v < 0", history), abs=1e-12)
+
+
+def test_false_alarms_are_set_against_the_silence_between_them():
+    model = cart(
+        sensor="""reading(gps(Z), Z, normal(x, 1.5)).
+        action(alarm(_)). reading(alarm(Z), Z, bernoulli(if(x > 35, 0.9, 0.1)))"""
+    )
+    history = [a for i, b in enumerate(swinging(2000)) for a in (b, ("alarm", i % 10 == 0))]
+    expected = cart().bel("v < 0", swinging(2000))
+    assert model.bel("v < 0", history) == pytest.approx(expected, abs=1e-12)
+    assert_refused(model, [*history, *[("alarm", True)] * 500])
 
 
 def test_a_tracker_stays_gaussian_too():
@@ -119,3 +136,9 @@ def test_a_clamp_that_no_reading_locates_gets_no_credit():
         action(see(_)). reading(see(Z), Z, normal(x + bias, 1)).
     """)
     assert_refused(model, ["sway", ("see", 1), "sway", ("see", -1)] * 500)
+
+
+def test_a_guard_in_a_weight_is_judged_by_the_law_that_the_weight_gives():
+    source = "fluent(x, real). weight(pdf(normal(100, 1), x) * if(x {}, 1, 0))."
+    assert sitcalc.loads(source.format("> 50")).bel("x < 100") == pytest.approx(0.5)
+    assert_refused(sitcalc.loads(source.format("< 50")), [])

@@ -7,6 +7,7 @@ but not on what was read, so it is worked out once for all the pairs that are al
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,34 +49,37 @@ class Chain(NamedTuple):
         """The error of a coefficient that is not whole compounds with each step that uses it."""
         size = self.size
         transitions = matrices[:, :size, :size]
-        compounded = times(np.abs(transitions * (transitions != np.rint(transitions))), abs(means))
+        compounded = times(abs(transitions) * (transitions != np.rint(transitions)), abs(means))
         blurs = np.full(matrices.shape[:2], self.peaks[-1])
         blurs[:, :size] = self.peaks[:-1]
         blurs *= np.sqrt(self.span.bit_length())
         blurs[:, :size] += self.span * compounded
         return blurs
 
-    def carry(self, stack: Stack, places: slice, steps: int) -> Stack:
+    def carry(self, stack: Stack, places: slice) -> Stack:
         """Each Gaussian of `stack` through the link at one of `places`."""
         matrices = self.matrices[self.kinds[places]]
         blurs = self.blurs(matrices, stack.mean)
-        stack = stack.through(matrices, self.offsets[places], blurs, steps)
+        stack = stack.through(matrices, self.offsets[places], blurs)
         return stack._replace(log=stack.log + self.logs[places])
 
 
 def rounds(chain: Chain, is_thorough: bool = False) -> list[Chain]:
     """The chain after each round of joining, from itself on.
 
-    With `is_thorough`, `logs` takes in as much as it can, at whatever cost.
+    Links that are long already are compressed first. With `is_thorough`, `logs` takes in as much
+    as it can, at whatever cost.
     """
     size, chains = chain.size, [chain]
     limit = _MOST_GAIN * max(1.0, _largest(chain.matrices[:, :size, :size]))
+    if chain.span > 1 and _is_bulky(chain, is_thorough) and not _is_dear(chain):
+        chains = [chain := _compressed(chain)]
     while len(chain.kinds) > 1 and (is_thorough or not _is_dear(chain)):
         check_deadline()
         chain = _paired(chain)
         if not _largest(chain.matrices[:, size:, size:]) < _MOST_GAIN:
             break
-        if max(chain.matrices.shape[1:]) > size + max(size, 0 if is_thorough else _FEW):
+        if _is_bulky(chain, is_thorough):
             chain = _compressed(chain)
         if not _largest(chain.matrices[:, :size, :size]) < limit:
             break
@@ -83,11 +87,14 @@ def rounds(chain: Chain, is_thorough: bool = False) -> list[Chain]:
     return chains
 
 
-def filtered(normal: Normal, chains: list[Chain]) -> tuple[Normal, Evidence]:
-    """Rounding in a joined link can pass for news about what is still vague. Then none is used."""
-    result, evidence = _applied(normal, chains[-1])
-    if result.skew - normal.skew > _MOST_GAIN and len(chains) > 1:
-        return _applied(normal, chains[0])
+def filtered(normal: Normal, steps: Chain, joined: Sequence[Chain]) -> tuple[Normal, Evidence]:
+    """The Gaussian after `steps`, for which the `joined` chains, one after another, may stand.
+
+    Rounding in a joined link can pass for news about what is still vague. Then none is used.
+    """
+    result, evidence = _applied(normal, joined)
+    if result.skew - normal.skew > _MOST_GAIN and joined[0] is not steps:
+        return _applied(normal, [steps])
     return result, evidence
 
 
@@ -97,12 +104,12 @@ def states(normal: Normal, chains: list[Chain]) -> Stack:
     ends = [Stack.of(normal)]
     for place in range(len(coarsest.kinds)):
         check_deadline()
-        ends.append(coarsest.carry(ends[-1], slice(place, place + 1), normal.steps + place))
-    stack, steps = Stack(*map(np.concatenate, zip(*ends, strict=True))), normal.steps + len(ends)
+        ends.append(coarsest.carry(ends[-1], slice(place, place + 1)))
+    stack = Stack(*map(np.concatenate, zip(*ends, strict=True)))
     for chain in reversed(finer):
         check_deadline()
-        count, steps = len(chain.kinds), steps + 1
-        middles = chain.carry(stack.part(slice((count + 1) // 2)), slice(0, None, 2), steps)
+        count = len(chain.kinds)
+        middles = chain.carry(stack.part(slice((count + 1) // 2)), slice(0, None, 2))
         stack = Stack(*(interleaved(a, b, count + 1) for a, b in zip(stack, middles, strict=True)))
     return stack
 
@@ -113,21 +120,28 @@ def interleaved(even: Floats, odd: Floats, count: int) -> Floats:
     return result
 
 
+def _is_bulky(chain: Chain, is_thorough: bool) -> bool:
+    """Whether readings or noises have piled up."""
+    return max(chain.matrices.shape[1:]) > chain.size + max(chain.size, 0 if is_thorough else _FEW)
+
+
 def _is_dear(chain: Chain) -> bool:
     """Whether to join these links would cost more than to apply them."""
     count, rows, _ = chain.matrices.shape
     return chain.size > _MANY and 2 * rows > 3 * chain.size and 2 * count > len(chain.kinds) > _FEW
 
 
-def _applied(normal: Normal, chain: Chain) -> tuple[Normal, Evidence]:
-    log, error = float(chain.logs.sum()), chain.log_error
-    for kind, offset in zip(chain.kinds.tolist(), chain.offsets, strict=True):
-        check_deadline()
-        matrix = chain.matrices[kind]
-        (blur,) = chain.blurs(matrix[None], normal.mean[None])
-        link = Link(matrix, offset, chain.size, blur=blur, is_joined=chain.span > 1)
-        normal, evidence = _at_once(normal, link) or normal.through(link)
-        log, error = log + evidence.log, error + evidence.error
+def _applied(normal: Normal, chains: Sequence[Chain]) -> tuple[Normal, Evidence]:
+    log = error = 0.0
+    for chain in chains:
+        log, error = log + float(chain.logs.sum()), error + chain.log_error
+        for kind, offset in zip(chain.kinds.tolist(), chain.offsets, strict=True):
+            check_deadline()
+            matrix = chain.matrices[kind]
+            (blur,) = chain.blurs(matrix[None], normal.mean[None])
+            link = Link(matrix, offset, chain.size, blur=blur, is_joined=chain.span > 1)
+            normal, evidence = _at_once(normal, link) or normal.through(link)
+            log, error = log + evidence.log, error + evidence.error
     return normal, Evidence(log, error)
 
 
@@ -136,8 +150,8 @@ def _at_once(normal: Normal, link: Link) -> tuple[Normal, Evidence] | None:
     if len(link.offset) - link.outputs <= _FEW or is_wide(normal.factor):
         return None
     matrices, offsets, blurs = link.matrix[None], link.offset[None], np.asarray(link.blur)
-    stack = Stack.of(normal).through(matrices, offsets, blurs, normal.steps)
-    mean, factor, doubt, log, error, strain = (part[0] for part in stack)
+    stack = Stack.of(normal).through(matrices, offsets, blurs)
+    mean, factor, doubt, _, log, error, strain = (part[0] for part in stack)
     if not strain < MOST_RATIO:
         return None
     return Normal(mean, factor, doubt, normal.skew, normal.steps + 1), Evidence(log, error)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sitcalc.evaluate.arrays import ArrayFunction, Floats, Integers
+from sitcalc.evaluate.forms import ARITHMETIC
 from sitcalc.evaluate.gaussian.forms import CONSTANT, Form
 from sitcalc.evaluate.gaussian.support import Flat, Image, echelon, image
 from sitcalc.evaluate.operations import Operation
@@ -21,6 +22,9 @@ World = Mapping[str, Value]
 
 # A guard is far away at this many deviations, beyond which there is less than 1e-12.
 FAR = 7.1
+
+# For one position, so little arithmetic is quicker on exact numbers than on arrays.
+_FEW_OPERATIONS = 8
 
 _SUMS = frozenset(["+", "-"])
 _CONTINUOUS = _SUMS | {
@@ -42,8 +46,8 @@ _CONTINUOUS = _SUMS | {
 class Layout(NamedTuple):
     """How a row holds its variables. Any that is not named here has an exact value.
 
-    `reals` are the coordinates of the Gaussian. A `deferred` variable is not affine in them: it is
-    a term over copies of its parts, which no later step changes.
+    `reals` are the coordinates of the Gaussian. A `deferred` variable is a term over copies of its
+    parts, since it is not affine in them, or has an exact anchor.
     """
 
     reals: tuple[str, ...] = ()
@@ -77,6 +81,8 @@ class Coefficients:
         sums = [n for n in postorder(smooth[: self._checked]) if n.op in _SUMS and n.value is None]
         margins = [_margin(node) for node in sums]
         self._function = ArrayFunction(smooth + margins)
+        work = [node.op for node in postorder(self._terms) if node.args and node.names]
+        self._is_simple = len(work) <= _FEW_OPERATIONS and ARITHMETIC.issuperset(work)
 
     def varying(self, run: Run, positions: Integers, worlds: Sequence[World]) -> Floats:
         """A row for each of `places` and a column for each position. `worlds` has one or all."""
@@ -99,7 +105,11 @@ class Coefficients:
         if not self._terms:
             return self.fixed
         numbers = self.fixed.copy()
-        numbers[self.places] = self.varying(run, np.array([position]), [world])[:, 0]
+        if self._is_simple:
+            world = {**world, **run.slots_at(position)}
+            numbers[self.places] = [to_float(number(term, world)) for term in self._terms]
+        else:
+            numbers[self.places] = self.varying(run, np.array([position]), [world])[:, 0]
         return numbers
 
 
@@ -153,6 +163,10 @@ class Guard:
     @remembered
     def rows(self) -> Rows:
         return Rows([self.form], self.sources)
+
+    @property
+    def key(self) -> frozenset[tuple[str, Term]]:
+        return frozenset(self.form.items())
 
     @property
     def inputs(self) -> int:

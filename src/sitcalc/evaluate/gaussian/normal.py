@@ -51,9 +51,10 @@ class Evidence(NamedTuple):
 class Normal(NamedTuple):
     """The law of `mean + factor @ noise`. No covariance is formed, so none can cancel.
 
-    Rounding is filtered like one more source of noise, so what the readings correct, it forgets
-    too: the error lies in an ellipsoid with the matrix `doubt`, in units of `EPSILON`. `skew` is
-    the error that is relative to the deviation in any direction. `steps` counts the links so far.
+    Rounding is filtered like one more source of noise, whose covariance is `doubt`, in units of
+    `EPSILON`: what the readings correct, it forgets too. The errors of the `steps` so far may all
+    point one way, which by Cauchy and Schwarz makes their sum at most sqrt(steps) times as large.
+    `skew` is the sum of the errors that are relative to the deviation in any direction.
     """
 
     mean: Floats
@@ -64,7 +65,8 @@ class Normal(NamedTuple):
 
     def through(self, link: Link) -> tuple[Normal, Evidence]:
         mean, factor, doubt, rounding, skew = self._mapped(link)
-        normal = Normal(mean, factor, widened(doubt, rounding, self.steps), skew, self.steps + 1)
+        doubt.flat[:: len(doubt) + 1] += rounding * rounding
+        normal = Normal(mean, factor, doubt, skew, self.steps + 1)
         log = error = 0.0
         for done in range(len(link.offset) - link.outputs):
             normal, evidence = normal._given_last(is_exact=done < link.exact)
@@ -77,8 +79,9 @@ class Normal(NamedTuple):
         """The mean and a factor of `matrix @ (x, noise) + offset`, and each row's error."""
         mean, factor, doubt, rounding, skew = self._mapped(Link(matrix, offset, len(matrix)))
         factor = np.asarray(factor, float)
-        error = np.sqrt(abs(doubt.diagonal())) + rounding + skew * lengths(factor)
-        return mean, factor, 2 * EPSILON * error
+        earlier = np.sqrt(abs(doubt.diagonal()) * self.steps)
+        error = earlier + rounding + skew * np.sqrt(np.vecdot(factor, factor))
+        return mean, factor, EPSILON * error
 
     def only(self, places: Sequence[int]) -> Normal:
         kept = np.array(places, np.intp)
@@ -123,7 +126,7 @@ class Normal(NamedTuple):
         shift = along * surprise
         doubt = _corrected(self.doubt, along / spread, shift)
         log = -surprise * surprise / 2 - math.log(spread) - (LOG_ROOT_TAU if is_exact else 0.0)
-        drift = math.sqrt(abs(self.doubt[-1, -1])) / spread + self.skew
+        drift = math.sqrt(abs(self.doubt[-1, -1]) * self.steps) / spread + self.skew
         error = 8 * EPSILON * ((1 + abs(surprise)) * drift + 2 * abs(log) + 2)
         skew = self.skew + 2 * abs(surprise)
         return Normal(self.mean[:-1] - shift, factor, doubt, skew, self.steps), Evidence(log, error)
@@ -149,31 +152,10 @@ class Normal(NamedTuple):
             return self
         largest_first = np.argsort(-lengths(self.factor.T))
         factor = triangular(self.factor[:, largest_first])
-        return self._replace(
-            factor=factor, doubt=widened(self.doubt, 4 * lengths(factor), self.steps)
-        )
+        return self._replace(factor=factor, doubt=self.doubt + np.diag(16 * lengths(factor) ** 2))
 
 
 NOTHING = Normal(np.zeros(0), np.zeros((0, 0)), np.zeros((0, 0)))
-
-
-def widened(doubt: Floats, rounding: Floats, steps: int) -> Floats:
-    """An ellipsoid that holds any error of `doubt` plus any new `rounding`; for stacks, a stack.
-
-    Any positive `share` gives one, by Cauchy and Schwarz. This is the best for the coordinate that
-    has the longest memory, so the error of a filter that forgets does not grow with its `steps`.
-    """
-    squares = rounding * rounding
-    ratios = doubt.diagonal(0, -2, -1) / (squares + 1e-300)
-    ratio = np.maximum.reduce(ratios, -1, initial=1e-6)
-    if doubt.ndim == 2:
-        share = min(math.sqrt(ratio), steps + 1)
-        result = doubt * (1 + 1 / share)
-    else:
-        share = np.minimum(np.sqrt(ratio), steps + 1)[:, None]
-        result = doubt * (1 + 1 / share[:, None])
-    np.einsum("...ii->...i", result)[...] += squares * (1 + share)
-    return result
 
 
 def _corrected(doubt: Floats, gain: Floats, rounding: Floats) -> Floats:

@@ -14,8 +14,9 @@ from collections.abc import Iterator, Set
 import numpy as np
 
 from sitcalc.evaluate.arrays import Floats, Integers
-from sitcalc.evaluate.gaussian.batches import filtered, interleaved, rounds, states
+from sitcalc.evaluate.gaussian.batches import Chain, filtered, interleaved, rounds, states
 from sitcalc.evaluate.gaussian.factors import lengths
+from sitcalc.evaluate.gaussian.gathering import gathered
 from sitcalc.evaluate.gaussian.moves import FAR, Guard, Move, clearance
 from sitcalc.evaluate.gaussian.normal import LOG_ROOT_TAU, Link, Normal
 from sitcalc.evaluate.gaussian.stacks import Stack
@@ -42,13 +43,12 @@ class Passage:
         self.size = size = max(count, *(len(move.outputs) for move in stretch.moves))
         if size > count:
             self._start, _ = row.normal.through(Link(np.eye(size, count), np.zeros(size), size))
-        chain, self.common = stretch.chain(size)
+        self._steps, self.common = stretch.chain(size)
         self._is_cut = bool(stretch.guards) or row.log_cut > -math.inf
-        self._chains = rounds(chain, is_thorough=self._is_cut)
 
     def after(self) -> Row:
         row, stretch = self.row, self.stretch
-        normal, evidence = filtered(self._start, self._chains)
+        normal, evidence = filtered(self._start, self._steps, self._joined())
         row = row._replace(
             layout=stretch.layout,
             values=stretch.values,
@@ -58,6 +58,14 @@ class Passage:
             log_cut=row.weight.log + float(self.log_cuts[-1]) if self._is_cut else -math.inf,
         )
         return row.weighed(self.common, evidence).settled()
+
+    @remembered
+    def _chains(self) -> list[Chain]:
+        return rounds(self._steps, is_thorough=self._is_cut)
+
+    def _joined(self) -> list[Chain]:
+        parts = None if self._is_cut or self.stretch.is_watched else gathered(self._steps)
+        return [rounds(part)[-1] for part in parts] if parts else self._chains[-1:]
 
     @remembered
     def states(self) -> Stack:
@@ -106,13 +114,17 @@ class Passage:
         return before + sum(self._rivalries())
 
     def _rivalries(self) -> Iterator[float]:
-        """For each sensor with a switch, the most that worlds gain by staying on its other side."""
-        for move, places in self.stretch.by_move():
+        """For each switch, the most that worlds gain by staying on its other side for a while."""
+        stretch = self.stretch
+        gains: dict[object, Floats] = {}
+        for move, places in stretch.by_move():
             if move.rivalry:
-                _, _, (rivals,), _ = self.stretch.numbers(move.rivalry, places)
-                gains = np.log(rivals + 1e-300) - np.diff(self.states.log)[places]
-                totals = np.append(0.0, np.cumsum(gains))
-                yield float((totals - np.minimum.accumulate(totals)).max())
+                switch = frozenset((g.key, stretch.signs[g]) for g in stretch.guards.get(move, ()))
+                _, _, (rivals,), _ = stretch.numbers(move.rivalry, places)
+                gain = np.log(rivals + 1e-300) - np.diff(self.states.log)[places]
+                gains.setdefault(switch, np.zeros(len(self.states.log)))[places + 1] = gain
+        for totals in map(np.cumsum, gains.values()):
+            yield float((totals - np.minimum.accumulate(totals)).max())
 
     @remembered
     def _is_pinned(self) -> bool:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.forms import linear
 from sitcalc.evaluate.gaussian.forms import CONSTANT, Form, affine, varies, with_forms
 from sitcalc.evaluate.gaussian.moves import Layout, Move
 from sitcalc.evaluate.logarithms import logarithm
 from sitcalc.evaluate.operations import Operation
-from sitcalc.terms import ONE, ZERO, Term, postorder, substitute, var
+from sitcalc.terms import ONE, ZERO, Term, apply, postorder, substitute, var
 
 _LARGEST_DEFERRED = 120
+_FAR_OUT = 10**6
 
 
 @dataclass(frozen=True)
@@ -78,16 +81,10 @@ class Path:
         )
         return replace(self, values=values, solved=solved, even=self.even - {source})
 
-    def move(self, before: Layout) -> Move:
+    def move(self, before: Layout, holds: Callable[[Term], bool]) -> Move:
         if self.even:
             raise Unsuited("an even spread has no normal weight")
-        forms: dict[str, Form] = {}
-        deferred = []
-        for name, term in sorted(self.values.items()):
-            if (form := self.form(term)) is not None:
-                forms[name] = form
-            else:
-                deferred.append((name, self._frozen(name, term, forms)))
+        forms, deferred = self._parts(holds)
         reals = tuple(sorted(name for name, form in forms.items() if varies(form)))
         known = {name: form.get(CONSTANT, ZERO) for name, form in forms.items() if not varies(form)}
         updates = {name: term for name, term in known.items() if term is not var(name)}
@@ -107,6 +104,43 @@ class Path:
             is_bent=self.is_bent,
         )
 
+    def _parts(
+        self, holds: Callable[[Term], bool]
+    ) -> tuple[dict[str, Form], list[tuple[str, Term]]]:
+        """The form of each variable or copy, and the terms of the deferred variables."""
+        forms: dict[str, Form] = {}
+        deferred = []
+        for name, term in sorted(self.values.items()):
+            if (form := self.form(term)) is None:
+                deferred.append((name, self._frozen(name, term, forms)))
+            elif anchored := self._anchored(name, form, holds):
+                forms |= anchored
+                deferred.append((name, apply("+", *map(var, anchored))))
+            else:
+                forms[name] = form
+        return forms, deferred
+
+    def _anchored(self, name: str, form: Form, holds: Callable[[Term], bool]) -> dict[str, Form]:
+        """A value such as a time stamp, too far from 0 for floats to show its spread, in two parts.
+
+        The anchor is exact, and stays for as long as the value is only added to.
+        """
+        rest, anchor = f"{name}@rest", f"{name}@anchor"
+        slopes = {source: slope for source, slope in form.items() if source != CONSTANT}
+        offset = form.get(CONSTANT, ZERO)
+        if slopes.get(rest) is ONE:
+            base, shift = var(anchor), substitute(offset, {anchor: ZERO})
+        else:
+            base = linear(offset, _slots(offset)).get(ONE, ZERO)
+            if base is ZERO or not slopes or name in slopes or rest in slopes:
+                return {}
+            spread = apply("+", *(apply("abs", a * self.sources[s]) for s, a in slopes.items()))
+            if _slots(spread) or not holds(apply(">", apply("abs", base), _FAR_OUT * spread)):
+                return {}
+            shift = ZERO if base is offset else offset - base
+        moved = slopes if shift is ZERO else slopes | {CONSTANT: shift}
+        return {rest: moved, anchor: {CONSTANT: base}}
+
     def _frozen(self, name: str, term: Term, forms: dict[str, Form]) -> Term:
         """`term` over copies of its affine parts, which are added to `forms`."""
         copies: dict[frozenset[tuple[str, Term]], str] = {}
@@ -120,3 +154,7 @@ class Path:
         if len(postorder([frozen])) > _LARGEST_DEFERRED:
             raise Unsuited("a move is not linear")
         return frozen
+
+
+def _slots(term: Term) -> set[str]:
+    return {name for name in term.names if name[0] == "#"}

@@ -90,6 +90,10 @@ def _traced(
     return result
 
 
+def _is_normal(source: Law | Term) -> bool:
+    return isinstance(source, Law) and source.family is NORMAL and not source.is_cut
+
+
 class _Tracer:
     """With `use_guards`, laws and weights are chosen by where nearly all the weight is."""
 
@@ -106,7 +110,7 @@ class _Tracer:
             if not paths or self.result.violation:
                 self.result.last = operation
                 return self.result
-        self.result.moves = [path.move(layout) for path in paths]
+        self.result.moves = [path.move(layout, self._holds) for path in paths]
         return self.result
 
     def _carry_out(self, path: Path, operation: Operation) -> Iterator[Path]:
@@ -115,9 +119,10 @@ class _Tracer:
                 yield self._assigned(path, values)
             case Drop(names=names):
                 yield path.without(names)
-            case Draw(name=name, branches=branches):
-                for branch in self._active(path, branches):
-                    yield from self._draw(path.times(branch.chance), name, branch.source)
+            case Draw() as draw if all(_is_normal(branch.source) for branch in draw.branches):
+                yield from self._draw_switched(path, draw)
+            case Draw() as draw:
+                yield from self._draws(path, draw)
             case Observe() | Weigh() as weighing:
                 yield from self._switched(path, weighing, operation)
             case Require(formula=formula):
@@ -145,7 +150,7 @@ class _Tracer:
             yield from likely
 
     def _settled(self, path: Path, term: Term) -> Term:
-        return Choices(path, self.ask, self.use_guards).settled(term)
+        return Choices(path, self.ask, self.use_guards).settled(substitute(term, path.solved))
 
     def _exact(self, path: Path, term: Term) -> Term:
         term = self._settled(path, term)
@@ -178,6 +183,17 @@ class _Tracer:
                 if self._holds(less(ZERO, chance)):
                     active.append(Branch(TRUE, chance, branch.source))
         return active
+
+    def _draws(self, path: Path, draw: Draw) -> Iterator[Path]:
+        for branch in self._active(path, draw.branches):
+            yield from self._draw(path.times(branch.chance), draw.name, branch.source)
+
+    def _draw_switched(self, path: Path, draw: Draw) -> list[Path]:
+        """Guards may choose among normal laws, as they may among real values."""
+        switches = Switches(self.ask)
+        paths = list(_Tracer(switches.ask, use_guards=True)._draws(path, draw))
+        self.result.needs_all_worlds |= switches.has_tie
+        return [replace(new, is_bent=True) for new in paths] if switches.sides else paths
 
     def _draw(self, path: Path, name: str, source: Law | Term) -> Iterator[Path]:
         if isinstance(source, Term):
@@ -213,7 +229,7 @@ class _Tracer:
         masses, densities = [], []
         for branch in branches:
             source, weighed = branch.source, path.times(branch.chance)
-            if isinstance(source, Law) and source.family is NORMAL and not source.is_cut:
+            if isinstance(source, Law) and _is_normal(source):
                 deviation = self._exact(path, source.parameters[1])
                 weighed = weighed.times(1 / (deviation * _ROOT_TAU), densities=1)
                 densities.append(self._read(weighed, (source.parameters[0] - value) / deviation))
@@ -241,7 +257,7 @@ class _Tracer:
 
     def _read(self, path: Path, misfit: Term) -> Path:
         """Weigh by exp(-misfit^2 / 2). To a value that was spread evenly, that gives a law."""
-        misfit = self._settled(path, substitute(misfit, path.solved))
+        misfit = self._settled(path, misfit)
         form = path.linear(misfit)
         for name in sorted(path.even.intersection(form)):
             if not self._holds(equal(form[name], ZERO)):

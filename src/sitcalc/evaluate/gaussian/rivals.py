@@ -38,15 +38,14 @@ class Switches:
         if test.is_tie:
             self.has_tie = True
             return self._ask(test)
-        key = frozenset(test.form.items())
-        if key not in self.sides:
-            self.sides[key] = self._ask(test)
-        return self.sides[key]
+        if test.key not in self.sides:
+            self.sides[test.key] = self._ask(test)
+        return self.sides[test.key]
 
     def rivalled(self, before: Path, likely: list[Path], weighing: Weighing) -> Iterator[Path]:
         """The `likely` outcomes, each with the most that the other sides could gain on it."""
         others = list(self._others(weighing, {}))
-        if before.even or any(p.exact != before.exact for p, _ in others):
+        if any(before.even or other.exact != before.exact for other, _ in others):
             raise Unsuited("the worlds beyond a switch may have any weight")
         for path in likely:
             if any(other.densities < path.densities for other, _ in others):
@@ -63,9 +62,9 @@ class Switches:
         def ask(test: Test) -> Any:
             if not isinstance(test, Guard):
                 return self._ask(test)
-            if (key := frozenset(test.form.items())) not in sides and not test.is_tie:
-                raise _Open(key)
-            return 1 if test.is_tie else sides[key]
+            if test.key not in sides and not test.is_tie:
+                raise _Open(test.key)
+            return 1 if test.is_tie else sides[test.key]
 
         try:
             paths = weighing(ask)

@@ -8,11 +8,11 @@ import numpy as np
 
 from sitcalc.evaluate.arrays import Floats, Integers
 from sitcalc.evaluate.gaussian.factors import EPSILON, lengths, times, triangular
-from sitcalc.evaluate.gaussian.normal import Normal, widened
+from sitcalc.evaluate.gaussian.normal import Normal
 
 
 class Stack(NamedTuple):
-    """Each array has an entry for each Gaussian. The first three are as in a `Normal`.
+    """Each array has an entry for each Gaussian. The first four are as in a `Normal`.
 
     `log` is its weight, with `log_error`. `strain` is the largest factor by which a link shrank a
     deviation: floats lose that much of their precision.
@@ -21,6 +21,7 @@ class Stack(NamedTuple):
     mean: Floats
     factor: Floats
     doubt: Floats
+    steps: Floats
     log: Floats
     log_error: Floats
     strain: Floats
@@ -30,12 +31,13 @@ class Stack(NamedTuple):
         factor = np.asarray(normal.factor, float)
         if factor.shape != normal.doubt.shape:
             factor = triangular(np.concatenate([factor, np.zeros_like(normal.doubt)], axis=1))
-        return Stack(normal.mean[None], factor[None], normal.doubt[None], *np.zeros((3, 1)))
+        steps = np.full(1, float(normal.steps))
+        return Stack(normal.mean[None], factor[None], normal.doubt[None], steps, *np.zeros((3, 1)))
 
     def part(self, places: slice | Integers) -> Stack:
         return Stack(*(array[places] for array in self))
 
-    def through(self, matrices: Floats, offsets: Floats, blurs: Floats, steps: int) -> Stack:
+    def through(self, matrices: Floats, offsets: Floats, blurs: Floats) -> Stack:
         """The arguments are stacks of the parts of a `Link`, with as many outputs as inputs.
 
         In a triangular factor of the readings and then the outputs, the three blocks are the spread
@@ -59,14 +61,17 @@ class Stack(NamedTuple):
         rounding += widths * (4 + misfit[:, None])
         closed = transitions[:, :size] - gain @ transitions[:, size:]
         own = rounding[:, :size] + times(np.abs(gain), rounding[:, size:])
-        drift = times(sizes[:, size:], deviations(self.doubt)) + rounding[:, size:]
-        drift = lengths(times(np.abs(whiten), drift))
+        doubt = closed @ self.doubt @ closed.mT
+        np.einsum("kii->ki", doubt)[...] += own * own
+        earlier = np.sqrt(np.abs(self.doubt.diagonal(0, 1, 2)) * self.steps[:, None])
+        drift = lengths(times(np.abs(whiten), times(sizes[:, size:], earlier) + rounding[:, size:]))
         log = -misfit * misfit / 2 - np.log(np.abs(spread.diagonal(0, 1, 2))).sum(axis=1)
         widths[:, :size] /= lengths(left) + 1e-300
         return Stack(
             mean=means[:, :size] - times(gain, means[:, size:]),
             factor=left,
-            doubt=widened(closed @ self.doubt @ closed.mT, own, steps),
+            doubt=doubt,
+            steps=self.steps + 1,
             log=self.log + log,
             log_error=self.log_error + 8 * EPSILON * ((1 + misfit) * drift + 2 * (count - log)),
             strain=np.maximum(self.strain, widths.max(axis=1, initial=0.0)),
@@ -77,10 +82,7 @@ class Stack(NamedTuple):
         slopes, noises = rows[:, : self.mean.shape[1]], rows[:, self.mean.shape[1] :]
         mean = np.vecdot(slopes, self.mean) + offsets
         deviation = np.hypot(lengths(times(self.factor.mT, slopes)), lengths(noises))
-        earlier = np.sqrt(np.abs(np.vecdot(slopes, times(self.doubt, slopes)))) + skew * deviation
+        doubt = np.abs(np.vecdot(slopes, times(self.doubt, slopes)))
+        earlier = np.sqrt(doubt * self.steps) + skew * deviation
         now = np.vecdot(np.abs(slopes), np.abs(self.mean) + lengths(self.factor)) + np.abs(offsets)
-        return mean, deviation, 2 * EPSILON * (earlier + now)
-
-
-def deviations(covariances: Floats) -> Floats:
-    return np.sqrt(np.abs(covariances.diagonal(0, 1, 2)))
+        return mean, deviation, EPSILON * (earlier + now)

@@ -50,6 +50,10 @@ class Stretch:
         self.end = self.start + len(self.codes)
 
     @property
+    def is_watched(self) -> bool:
+        return self._watched is not None
+
+    @property
     def densities(self) -> int:
         counts = np.bincount(self.codes).tolist()
         return sum(move.densities * count for move, count in zip(self.moves, counts, strict=True))

@@ -1,0 +1,129 @@
+"""A chain of one move, with readings in between at no regular times, as a few long links.
+
+Pairs of such steps soon all differ, and joining them is dear. But the moves alone are regular. So
+one long link is worked out with every sensor read before every move, and each copy of it only
+scales those rows: n readings by one sensor say as much as their mean, times the root of n.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sitcalc.evaluate.arrays import Floats, Integers
+from sitcalc.evaluate.gaussian.batches import Chain
+from sitcalc.evaluate.gaussian.factors import EPSILON, triangular
+
+# Smaller links are quickly joined, however many differ.
+_SMALLEST = 5
+_MOST_SENSORS = 8
+_FEWEST_LINKS = 8
+_FEWEST_ROWS = 32
+
+# No reading holds the state back within a link, so it must not grow much.
+_MOST_GAIN = 1e3
+
+
+def gathered(chain: Chain) -> list[Chain] | None:
+    """The chain in parts, with long links for its main part, if that is of this kind."""
+    if chain.size < _SMALLEST or (found := _main_part(chain)) is None:
+        return None
+    start, moves = found
+    if (long := _long(_part(chain, slice(start, None)), moves - start)) is None:
+        return None
+    end = moves[len(long.kinds) * long.span - 1] + 1
+    parts = [_part(chain, slice(start)), long, _part(chain, slice(end, None))]
+    return [part for part in parts if len(part.kinds)]
+
+
+def _part(chain: Chain, places: slice) -> Chain:
+    kinds, offsets, logs = chain.kinds[places], chain.offsets[places], chain.logs[places]
+    return chain._replace(kinds=kinds, offsets=offsets, logs=logs)
+
+
+def _main_part(chain: Chain) -> tuple[int, Integers] | None:
+    """The start and the moves of the longest part with only readings and the commonest move."""
+    size, matrices, kinds, offsets = chain[:4]
+    is_still = (matrices[:, :size] == np.eye(size, matrices.shape[2])).all(axis=(1, 2))
+    is_still &= ~matrices[:, size:, size:].any(axis=(1, 2))
+    commonest = (np.bincount(kinds) * ~is_still).argmax()
+    if is_still[commonest] or matrices[commonest, size:].any():
+        return None
+    reads = is_still[kinds] & ~offsets[:, :size].any(axis=1)
+    moves = (kinds == commonest) & ~offsets[:, size:].any(axis=1)
+    breaks = np.concatenate([[-1], np.flatnonzero(~(reads | moves)), [len(kinds)]])
+    longest = np.diff(breaks).argmax()
+    start = int(breaks[longest]) + 1
+    places = start + np.flatnonzero(moves[start : breaks[longest + 1]])
+    return (start, places) if len(places) else None
+
+
+def _long(chain: Chain, moves: Integers) -> Chain | None:
+    """As many whole links as the `moves` fill. None if joining in pairs would do better."""
+    size, matrices, kinds, offsets = chain[:4]
+    senses = np.flatnonzero(np.bincount(np.delete(kinds[: moves[-1] + 1], moves)))
+    sensors = matrices[senses, size:, :size].reshape(-1, size)
+    span = max(size, _FEWEST_ROWS) // max(len(sensors), 1)
+    count = len(moves) // span if 0 < len(sensors) <= _MOST_SENSORS else 0
+    if count < _FEWEST_LINKS:
+        return None
+    moves = moves[: count * span]
+    numbers, means, scatter = _pooled(chain, senses, moves)
+    scales = np.sqrt(numbers).reshape(count, -1)
+    if 4 * len(set(map(bytes, scales))) < count:
+        return None
+    move = matrices[kinds[moves[0]], :size]
+    link = _repeated(move[:, :size], move[:, size:], sensors, span)
+    if not np.abs(link).max() < _MOST_GAIN:
+        return None
+    shifts = offsets[moves, :size].reshape(count, span, size)
+    drift, seen, peak = _drifts(move[:, :size], sensors, shifts)
+    scales = np.concatenate([np.ones((count, size)), scales], axis=1)
+    misfits = np.concatenate([drift, seen + means.reshape(count, -1)], axis=1) * scales
+    reading = float(np.abs(offsets[:, size:]).max() + (np.abs(sensors) @ peak).max())
+    peaks = np.append(peak + np.abs(link[:size, size:]).sum(axis=1), reading * scales.max())
+    logs = -scatter.reshape(count, -1).sum(axis=1) / 2
+    error = 8 * EPSILON * float(reading * np.sqrt(numbers * scatter).sum() - logs.sum())
+    rows = np.argsort(scales == 0, kind="stable")[:, : np.count_nonzero(scales, axis=1).max()]
+    links = link[rows]
+    links *= np.take_along_axis(scales, rows, axis=1)[:, :, None]
+    misfits = np.take_along_axis(misfits, rows, axis=1)
+    return Chain(size, links, np.arange(count), misfits, peaks, logs, error, span)
+
+
+def _pooled(chain: Chain, senses: Integers, moves: Integers) -> Floats:
+    """Before each move and for each sensor: how many readings, their mean and their scatter."""
+    kinds, pools = chain.kinds[: moves[-1]], []
+    for kind in senses.tolist():
+        places = np.flatnonzero(kinds == kind)
+        gaps = np.searchsorted(moves, places)
+        numbers = np.bincount(gaps, minlength=len(moves))
+        for offsets in chain.offsets[places, chain.size :].T:
+            means = np.bincount(gaps, offsets, len(moves)) / numbers.clip(min=1)
+            scatter = np.bincount(gaps, (offsets - means[gaps]) ** 2, len(moves))
+            pools.append([numbers, means, scatter])
+    return np.array(pools).transpose(1, 2, 0)
+
+
+def _repeated(transition: Floats, noise: Floats, sensors: Floats, span: int) -> Floats:
+    """The matrix of `span` moves, each after a reading by all `sensors`."""
+    size = len(transition)
+    powers = [np.eye(size)]
+    for _ in range(span):
+        powers.append(transition @ powers[-1])
+    echoes = np.array(powers[:-1]) @ noise
+    lags = np.subtract.outer(np.arange(span), np.arange(span)) - 1
+    heard = (sensors @ echoes)[lags] * (lags >= 0)[:, :, None, None]
+    heard = heard.transpose(0, 2, 1, 3).reshape(span * len(sensors), -1)
+    noises = np.concatenate([np.concatenate(echoes[::-1], axis=1), heard])
+    inputs = np.concatenate([powers[-1], *(sensors @ np.array(powers[:-1]))])
+    return np.concatenate([inputs, triangular(noises)], axis=1)
+
+
+def _drifts(transition: Floats, sensors: Floats, shifts: Floats) -> tuple[Floats, Floats, Floats]:
+    """What the `shifts` of each link add to its outputs and its readings, and their peaks."""
+    drifts = [np.zeros_like(shifts[:, 0])]
+    for shift in shifts.transpose(1, 0, 2):
+        drifts.append(drifts[-1] @ transition.T + shift)
+    way = np.stack(drifts, axis=1)
+    seen = (way[:, :-1] @ sensors.T).reshape(len(shifts), -1)
+    return way[:, -1], seen, np.abs(way).max(axis=(0, 1))
