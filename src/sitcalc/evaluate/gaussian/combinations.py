@@ -70,6 +70,12 @@ class Combinations:
         self.matrix = np.array(floats).reshape(len(basis), len(reals))
 
     @remembered
+    def coordinate(self) -> int | None:
+        """The place of the only coordinate that the terms are about, if there is one."""
+        places = np.flatnonzero(self.matrix)
+        return int(places[0]) if len(places) == 1 else None
+
+    @remembered
     def pieces(self) -> list[Piece]:
         """For a single combination: the intervals on which the terms are smooth."""
         return split(self.terms, self.names[0], -np.inf, np.inf)

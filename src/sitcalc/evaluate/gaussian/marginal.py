@@ -63,8 +63,10 @@ class Marginal:
     def __init__(self, row: Row, terms: Sequence[Term], settings: Settings) -> None:
         self._combinations = found = combinations(row, terms)
         self.terms, self.names, self.settings = found.terms, found.names, settings
-        self.mean, self._factor, self.rounding = row.normal.joint(found.matrix)
-        if not math.isfinite(self.rounding.sum()):
+        normal, place = row.normal, found.coordinate
+        law = normal.joint(found.matrix) if place is None else normal.coordinate(place)
+        self.mean, self._factor, self.rounding = law
+        if not math.isfinite(sum(self.rounding.tolist())):
             raise Unsuited("a value is out of the range of floats")
 
     @remembered
@@ -215,7 +217,8 @@ class Marginal:
         ends = [abs(end) for end in (low, high) if math.isfinite(end)]
         log = log_mass(low, high, span.width / deviation) if low != high or ends else -math.inf
         shift = self.rounding.item() / deviation + 16 * EPSILON
-        by_factor = 2 * shift * (1 + max(low, -high, 0.0)) * (1 + max(low, -high, 0.0))
+        reach = 1 + max(low, -high, 0.0)
+        by_factor = 2 * shift * reach * reach
         if by_factor < 0.1:
             swept = log_sum([log_swept(end, shift) for end in ends])
             return log, min(log + math.log(by_factor + 256 * EPSILON), swept)

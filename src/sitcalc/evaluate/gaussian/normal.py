@@ -83,6 +83,13 @@ class Normal(NamedTuple):
         error = earlier + rounding + skew * np.sqrt(np.vecdot(factor, factor))
         return mean, factor, EPSILON * error
 
+    def coordinate(self, place: int) -> tuple[Floats, Floats, Floats]:
+        """As `joint` for a row that picks one coordinate, in which nothing can cancel."""
+        mean, factor = self.mean[place : place + 1], self.factor[place : place + 1].astype(float)
+        earlier = math.sqrt(abs(self.doubt.item(place, place)) * self.steps)
+        error = earlier + abs(mean.item()) + (self.skew + 1) * math.hypot(*factor[0].tolist())
+        return mean, factor, np.array([EPSILON * error])
+
     def only(self, places: Sequence[int]) -> Normal:
         kept = np.array(places, np.intp)
         return Normal(self.mean[kept], self.factor[kept], self.doubt[kept][:, kept], *self[3:])

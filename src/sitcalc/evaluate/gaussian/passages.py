@@ -95,23 +95,12 @@ class Passage:
     @remembered
     def log_cuts(self) -> Floats:
         """The weight beyond the guards before each step and after the last, as in `states.log`."""
-        chains, count = self._chains, len(self.stretch.codes)
         if not self._is_cut:
-            return np.full(count + 1, -math.inf)
-        fits = [chain.logs if self._is_pinned else 0 * chain.logs for chain in chains]
-        cuts = [self.log_tails + (self.states.log[:-1] if self.stretch.guards else 0.0)]
-        for fit in fits[:-1]:
-            paired, firsts = len(fit) // 2, cuts[-1][::2].copy()
-            firsts[:paired] = np.logaddexp(firsts[:paired] + fit[1::2], cuts[-1][1::2])
-            cuts.append(firsts)
-        ends = [self.row.log_cut - self.row.weight.log]
-        for fit, cut in zip(fits.pop(), cuts.pop(), strict=True):
-            ends.append(np.logaddexp(ends[-1] + fit, cut))
-        before = np.array(ends)
-        for fit, cut in zip(reversed(fits), reversed(cuts), strict=True):
-            middles = np.logaddexp(before[:-1] + fit[::2], cut[::2])
-            before = interleaved(before, middles, len(fit) + 1)
-        return before + sum(self._rivalries())
+            return np.full(len(self.stretch.codes) + 1, -math.inf)
+        fits = [chain.logs if self._is_pinned else 0 * chain.logs for chain in self._chains]
+        cuts = self.log_tails + (self.states.log[:-1] if self.stretch.guards else 0.0)
+        earlier = self.row.log_cut - self.row.weight.log
+        return _carried(earlier, cuts, fits) + sum(self._rivalries())
 
     def _rivalries(self) -> Iterator[float]:
         """For each switch, the most that worlds gain by staying on its other side for a while."""
@@ -150,6 +139,21 @@ class Passage:
         matrices, which, (offsets,), _ = self.stretch.numbers(guard.rows, places)
         padding = [guard.inputs] * (self.size - guard.inputs)
         return np.insert(matrices[:, 0], padding, 0.0, axis=1)[which], offsets
+
+
+def _carried(earlier: float, cuts: Floats, fits: list[Floats]) -> Floats:
+    """The log weight before each link and after the last, if each adds its own of `cuts`.
+
+    `fits` has the best fit of each of these links, then of each pair of them, and so on.
+    """
+    fit, *coarser = fits
+    if not coarser:
+        totals = np.append(0.0, np.cumsum(fit))
+        return totals + np.logaddexp.accumulate(np.append(earlier, cuts) - totals)
+    paired, joined = len(fit) // 2, cuts[::2].copy()
+    joined[:paired] = np.logaddexp(joined[:paired] + fit[1::2], cuts[1::2])
+    ends = _carried(earlier, joined, coarser)
+    return interleaved(ends, np.logaddexp(ends[:-1] + fit[::2], cuts[::2]), len(fit) + 1)
 
 
 class Pace:

@@ -38,20 +38,10 @@ class Stack(NamedTuple):
         return Stack(*(array[places] for array in self))
 
     def through(self, matrices: Floats, offsets: Floats, blurs: Floats) -> Stack:
-        """The arguments are stacks of the parts of a `Link`, with as many outputs as inputs.
-
-        In a triangular factor of the readings and then the outputs, the three blocks are the spread
-        of the readings, how they move the outputs, and what is left of those.
-        """
+        """The arguments are stacks of the parts of a `Link`, with as many outputs as inputs."""
         size = self.mean.shape[1]
-        count = matrices.shape[1] - size
         transitions, noises = matrices[:, :, :size], matrices[:, :, size:]
-        own_noises = np.broadcast_to(np.eye(size + count, count, -size), (*offsets.shape, count))
-        factor = np.concatenate([transitions @ self.factor, noises, own_noises], axis=2)
-        lower = triangular(factor[:, np.arange(-count, size)])
-        spread, left = lower[:, :count, :count], lower[:, count:, count:]
-        whiten = np.asarray(1 / spread if count == 1 else np.linalg.inv(spread))
-        gain = lower[:, count:, :count] @ whiten
+        spread, whiten, gain, left = _conditioned(transitions @ self.factor, noises)
         means = times(transitions, self.mean) + offsets
         surprises = times(whiten, means[:, size:])
 
@@ -73,7 +63,8 @@ class Stack(NamedTuple):
             doubt=doubt,
             steps=self.steps + 1,
             log=self.log + log,
-            log_error=self.log_error + 8 * EPSILON * ((1 + misfit) * drift + 2 * (count - log)),
+            log_error=self.log_error
+            + 8 * EPSILON * ((1 + misfit) * drift + 2 * (spread.shape[1] - log)),
             strain=np.maximum(self.strain, widths.max(axis=1, initial=0.0)),
         )
 
@@ -86,3 +77,18 @@ class Stack(NamedTuple):
         earlier = np.sqrt(doubt * self.steps) + skew * deviation
         now = np.vecdot(np.abs(slopes), np.abs(self.mean) + lengths(self.factor)) + np.abs(offsets)
         return mean, deviation, EPSILON * (earlier + now)
+
+
+def _conditioned(carried: Floats, noises: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """The spread of the readings, its inverse, the gain, and the factor that is left.
+
+    They come from the three blocks of a triangular factor of the readings and then the outputs.
+    """
+    _, rows, size = carried.shape
+    count = rows - size
+    own_noises = np.broadcast_to(np.eye(rows, count, -size), (len(carried), rows, count))
+    factor = np.concatenate([carried, noises, own_noises], axis=2)
+    lower = triangular(factor[:, np.arange(-count, size)])
+    spread = lower[:, :count, :count]
+    whiten = np.asarray(1 / spread if count == 1 else np.linalg.inv(spread))
+    return spread, whiten, lower[:, count:, :count] @ whiten, lower[:, count:, count:]

@@ -94,9 +94,8 @@ class Stretch:
     def _disturbs(self, layout: Layout, values: World) -> bool:
         if self._watched is None:
             return False
-        return layout != self.layout or any(
-            values.get(n) != self.values.get(n) for n in self._watched
-        )
+        changes = (values.get(name) != self.values.get(name) for name in self._watched)
+        return layout != self.layout or any(changes)
 
     def _numbers_each(self, move: Move) -> int:
         """Guards and watchers need the Gaussian at every step."""

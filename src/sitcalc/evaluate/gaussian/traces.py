@@ -9,7 +9,7 @@ import numpy as np
 from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.gaussian.combinations import Span, combinations
-from sitcalc.evaluate.gaussian.factors import EPSILON, MOST_RATIO
+from sitcalc.evaluate.gaussian.factors import EPSILON, MOST_RATIO, is_wide
 from sitcalc.evaluate.gaussian.normal import LOG_ROOT_TAU
 from sitcalc.evaluate.gaussian.passages import Passage
 from sitcalc.evaluate.gaussian.state import Row
@@ -32,7 +32,9 @@ def chances(passage: Passage, formula: Term) -> tuple[Floats, Floats, Floats] | 
         spans = found.spans if len(found.names) == 1 else None
     except Unsuited:
         return None
-    if spans is None or not (states := passage.states).strain.max() < MOST_RATIO:
+    if spans is None or is_wide(passage.row.normal.factor):
+        return None
+    if not (states := passage.states).strain.max() < MOST_RATIO:
         return None
     places = np.arange(1, len(states.log))
     rows = np.broadcast_to(found.matrix, (len(places), passage.size))
