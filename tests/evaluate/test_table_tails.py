@@ -2,6 +2,7 @@
 
 import math
 import random
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from scipy import special, stats
 from support import only
 
 import sitcalc
+from sitcalc.evaluate.table.kernels import Kernel
 
 COUNT = """
 fluent(n).
@@ -134,6 +136,19 @@ def test_one_value_in_a_million_that_leaves_its_domain_is_reported():
     with pytest.raises(sitcalc.TheoryError, match="1000001"):
         theory.bel("n < 5", ["up"])
     assert_within_error(theory.bel("n < 5", ["odd", "up"]), 4e-6)
+
+
+def test_too_many_outcomes_are_refused_without_listing_them():
+    theory = sitcalc.loads(
+        "fluent(n). prior(n, discrete_uniform(1, 3000)). "
+        "action(thin). ssa(n, thin, binomial(n, 0.5))."
+    )
+    with (
+        patch.object(Kernel, "__call__", autospec=True, side_effect=Kernel.__call__) as call,
+        pytest.raises(sitcalc.LimitExceeded, match="too many"),
+    ):
+        theory.bel("n > 500", ["thin"])
+    assert call.call_count < 100
 
 
 def test_a_huge_binomial():

@@ -88,7 +88,7 @@ class Chain(NamedTuple):
     def joint(self, terms: Sequence[Term]) -> Marginal:
         run = question(tuple(terms), self.support.names)
         letter = only_letter(run, self.space.weights)
-        link = self.support.links.get(letter) or self._follow([letter], 0, run, 0)[0]
+        link = self.support.links.get(letter) or self._follow([letter], run, 0)[0]
         vector = link.apply(self.vector)
         top = vector.top
         return Marginal(self.space.rows(link.support), vector.over(top), top, self.rounding)
@@ -97,27 +97,21 @@ class Chain(NamedTuple):
         """With it comes the pace to go on at."""
         letters, positions, has_readings = spell(run, self.space.weights)
         # Without these, the links alone say which rows have weight, and need no array for each.
-        is_plain = not (has_readings or self.margin < math.inf)
+        is_plain = not has_readings and self.margin == math.inf
         chain, start = self, 0
         while start < len(letters):
             check_deadline()
-            chain, next_letters = chain._with_room(), letters[start : start + pace.stretch]
-            in_pool = chain._pooled(next_letters) if pace.is_pooled else None
-            most = 2 * len(chain.support.numbers) + _FEW_ROWS
-            before, links = in_pool or (
-                chain,
-                chain._follow(next_letters, most, run, positions[start]),
-            )
+            chain, coming = chain._with_room(), letters[start : start + pace.stretch]
+            in_pool = chain._pooled(coming) if pace.is_pooled else None
+            before, links = in_pool or (chain, chain._follow(coming, run, positions[start]))
             at = positions[start : start + len(links)]
             later = before._weighed(links, run, at, has_readings or bool(in_pool), watch)
             if later is not None:
-                start += len(links)
-                if start < len(letters) or len(run) == _POSITIONS_AT_ONCE:
-                    is_changing = later.support is not chain.support and (
-                        bool(in_pool) or _keep_changing(links)
-                    )
+                if len(letters) > _FIRST_STRETCH:
+                    is_changing = bool(in_pool) or _keep_changing(links)
+                    is_changing &= later.support is not chain.support
                     pace = later._next(pace, links[-1].width, is_plain, is_changing)
-                chain = later
+                chain, start = later, start + len(links)
             elif len(links) > 1:
                 pace = Pace(len(links) // 2)
             else:
@@ -147,18 +141,19 @@ class Chain(NamedTuple):
         vector = self.vector.spread(places, len(pool.numbers), self.space.weights)
         return self._replace(support=pool, vector=vector), links
 
-    def _follow(self, letters: list[Letter], most: int, run: Run, position: int) -> list[Link]:
-        """The links of the letters, until there are over `most` rows. The first is at `position`.
+    def _follow(self, letters: list[Letter], run: Run, position: int) -> list[Link]:
+        """The links of the letters, until the rows have doubled. The first is at `position`.
 
         Later supports may hold rows that readings have removed, so only the first letter can stop
         the run. Where a later one seems to, the stretch ends before it.
         """
         links: list[Link] = []
-        support, edges = self.support, 0
+        support, edges, most = self.support, 0, 2 * len(self.support.numbers) + _FEW_ROWS
         try:
             for letter in letters:
-                link = support.links.get(letter)
-                if link is None:
+                try:
+                    link = support.links[letter]
+                except KeyError:
                     if edges > MAX_EDGES:
                         break
                     check_deadline()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -100,14 +101,13 @@ def _on_logs(
         return None
     vector = Vector(vector.parts.real, vector.levels)
     readings = [lines._replace(weights=lines.weights.real) for lines in readings]
+    if weights is LOGS and not (tally or readings):
+        vector, links = _without_scalars(vector, links, distinct)
+        if len(links) <= _FEW_LINKS:
+            return _link_by_link(links, [], None)(vector, 0, len(links))
     width = max([link.width for link in distinct])
     if not tally and all(link.is_diagonal for link in distinct):
         return _added(vector, distinct, readings)
-    scalars = {link: count for link, count in distinct.items() if link.width == 1}
-    if weights is LOGS and not (tally or readings) and 2 * sum(scalars.values()) > len(links):
-        # From one row to one row there is just a factor, which can be taken out of turn.
-        vector = _added(vector, scalars, [])
-        return multiplied(vector, [link for link in links if link.width > 1], [], weights, None)
     if not tally and width <= _NARROW:
         return _batched(vector, links, distinct, readings, width)
     is_worth_it = width <= _NARROW or REUSE * len(distinct) <= len(links)
@@ -130,6 +130,16 @@ def _weighed(
         found[~is_row[which]] = weights.zero
     reading.settle(found, lambda line, place: links[line].row(place), run, positions)
     return found, blur
+
+
+def _without_scalars(
+    vector: Vector, links: Sequence[Link], counts: Counter[Link]
+) -> tuple[Vector, Sequence[Link]]:
+    """A link from one row to one row is just a factor. Such links leave `counts` too."""
+    factors = [counts.pop(link) * link.factors.item() for link in list(counts) if link.width == 1]
+    if not factors:
+        return vector, links
+    return vector.times(math.fsum(factors)), list(filter(counts.get, links))
 
 
 def _added(vector: Vector, counts: Mapping[Link, int], readings: Sequence[Lines]) -> Vector:
