@@ -11,59 +11,47 @@ import sitcalc
 
 CELLS, DOORS = 1000, frozenset(random.Random(0).sample(range(1000), 300))
 LAMPS = 200
+PLAINLY = "pyAgrum with plain `add`"
 
 
 def rows():
-    wall = sitcalc.load(THEORIES / "wall_discrete.pl")
-    for form, spelt in FORMS:
-        yield contest(
-            f"wall_discrete.pl, 2,000 actions as {form}",
-            ("pyAgrum", wall_by_pyagrum, 20),
-            partial(wall.bel, "h =< 5"),
-            partial(wall_history, 2000),
-            spelt,
-        )
-    yield contest(
-        "wall_discrete.pl, 2,000 actions as tuples",
-        ("pyAgrum with plain `add`", partial(wall_by_pyagrum, add_node=add_plainly), 20),
-        partial(wall.bel, "h =< 5"),
-        partial(wall_history, 2000),
-        list,
-    )
-    for length in 2, 20, 200, 2000:
-        yield contest(
-            f"wall_discrete.pl, {length:,} actions",
-            ("ProbLog", wall_by_problog, 10),
-            partial(wall.bel, "h =< 5"),
-            partial(wall_history, length),
-            as_strings,
-        )
-    corridor = sitcalc.loads(corridor_text())
-    for form, spelt in FORMS:
-        yield contest(
-            f"corridor.pl, 1,000 cells, 4,000 actions as {form}",
-            ("hmmlearn", corridor_by_hmmlearn, 40),
-            partial(corridor.bel, "pos < 500"),
-            partial(corridor_history, 4000),
-            spelt,
-        )
-    yield contest(
-        "corridor.pl, 1,000 cells, trace of 4,000 actions",
-        ("a forward pass in numpy", corridor_trace_by_numpy, 1),
-        lambda actions: fmean(corridor.trace("pos < 500", actions)),
-        partial(corridor_history, 4000),
-        list,
-    )
+    wall, corridor = sitcalc.load(THEORIES / "wall_discrete.pl"), sitcalc.loads(corridor_text())
+    yield from wall_rows(partial(wall.bel, "h =< 5"))
+    yield from corridor_rows(corridor)
     yield from lamps_rows()
     yield growth("wall_discrete.pl", partial(wall.bel, "h =< 5"), wall_history)
     yield growth("corridor.pl, 1,000 cells", partial(corridor.bel, "pos < 500"), corridor_history)
+
+
+def wall_rows(ours):
+    workload, history = "wall_discrete.pl, 2,000 actions", partial(wall_history, 2000)
+    peer = ("pyAgrum", wall_by_pyagrum, 20)
+    for form, spelt in FORMS:
+        yield contest(f"{workload} as {form}", peer, ours, history, spelt)
+    plain = (PLAINLY, partial(wall_by_pyagrum, add_node=add_plainly), 20)
+    yield contest(f"{workload} as tuples", plain, ours, history, list)
+    for length in 2, 20, 200, 2000:
+        workload, history = f"wall_discrete.pl, {length:,} actions", partial(wall_history, length)
+        yield contest(workload, ("ProbLog", wall_by_problog, 10), ours, history, as_strings)
+
+
+def corridor_rows(corridor):
+    def traced(actions):
+        return fmean(corridor.trace("pos < 500", actions))
+
+    workload, history = "corridor.pl, 1,000 cells, 4,000 actions", partial(corridor_history, 4000)
+    ours, peer = partial(corridor.bel, "pos < 500"), ("hmmlearn", corridor_by_hmmlearn, 40)
+    for form, spelt in FORMS:
+        yield contest(f"{workload} as {form}", peer, ours, history, spelt)
+    by_hand = ("a forward pass in numpy", corridor_trace_by_numpy, 1)
+    yield contest(f"{workload}, traced", by_hand, traced, history, list)
 
 
 def lamps_rows():
     """There are 800 different actions, so early histories mostly have ones not yet regressed."""
     ours = partial(sitcalc.load(THEORIES / "lamps.pl").bel, "lit(100)")
     peer, history = ("pyAgrum", lamps_by_pyagrum, 3), partial(lamps_history, 200)
-    plain = ("pyAgrum with plain `add`", partial(lamps_by_pyagrum, add_node=add_plainly), 3)
+    plain = (PLAINLY, partial(lamps_by_pyagrum, add_node=add_plainly), 3)
     for rival in peer, plain:
         fresh = partial(sitcalc.load(THEORIES / "lamps.pl").bel, "lit(100)")
         yield contest("lamps.pl, 200 actions, first 7 queries", rival, fresh, history, list)

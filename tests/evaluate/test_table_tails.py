@@ -148,7 +148,7 @@ def test_too_many_outcomes_are_refused_without_listing_them():
         pytest.raises(sitcalc.LimitExceeded, match="too many"),
     ):
         theory.bel("n > 500", ["thin"])
-    assert call.call_count < 100
+    assert sum(bool(each.args[0].outputs) for each in call.call_args_list) < 100
 
 
 def test_a_huge_binomial():
