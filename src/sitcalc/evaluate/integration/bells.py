@@ -94,7 +94,13 @@ def _side(fall: float, curvature: float, width: float) -> float:
     """The integral up to `width` of a weight that is 1 at 0, where its log falls at rate `fall`."""
     rate = fall + math.sqrt(fall * fall + 2 * _DEPTH * curvature)
     width = min(width, 2 * _DEPTH / rate) if rate > 0 else width
-    return float(_falling(fall, curvature, width)) if 0 < width < math.inf else width
+    if not 0 < width < math.inf:
+        return width
+    if curvature and 0 <= (near := fall / (scale := math.sqrt(2 * curvature))) < 2:
+        whole, rest = math.erfc(near), math.erfc(near + width * scale / 2)
+        if rest < 0.8 * whole:
+            return math.sqrt(math.pi) / scale * math.exp(near * near) * (whole - rest)
+    return float(_falling(fall, curvature, width))
 
 
 def _cornered(

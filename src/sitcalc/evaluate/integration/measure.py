@@ -72,10 +72,10 @@ class Measure:
 
     def mass_of(self, group: Region, effort: Effort) -> Mass:
         """Over the draws of one group alone."""
-        if known := self._masses.get(group):
-            return known
-        mass = self._closed_form(group) or self._from_whole(group, effort)
-        return self._masses.keep(group, mass or self.mesh(group, effort).mass)
+        if mass := self._closed_form(group) or self._masses.get(group):
+            return mass
+        mass = self._from_whole(group, effort) or self.mesh(group, effort).mass
+        return self._masses.keep(group, mass)
 
     def integrand(self, draws: frozenset[str]) -> Integrand:
         if draws not in self._integrands:

@@ -87,6 +87,8 @@ class Region:
         )
 
     def only(self, draws: frozenset[str]) -> Region:
+        if self.spans.keys() <= draws:
+            return self
         spans = {draw: span for draw, span in self.spans.items() if draw in draws}
         return Region(spans, tuple(c for c in self.constraints if c.names <= draws), self.is_sure)
 

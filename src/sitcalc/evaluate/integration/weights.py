@@ -27,22 +27,25 @@ class _Past:
 
     __slots__ = ("content",)
 
-    def __init__(self, content: Tables | tuple[_Past, list[Row]]) -> None:
+    def __init__(self, content: Tables | tuple[_Past, list[Row] | Tables]) -> None:
         self.content = content
 
     def tables(self) -> Tables:
         content, batches = self.content, []
+        if isinstance(content, dict):
+            return content
         while not isinstance(content, dict):
             batches.append(content[1])
             content = content[0].content
-        found = defaultdict(list)
-        for batch in reversed(batches):
-            for kind, row in batch:
-                found[kind].append(row)
-        tables = dict(content)
-        for kind, rows in found.items():
-            table = np.fromiter(chain.from_iterable(rows), float).reshape(len(rows), len(rows[0]))
-            tables[kind] = np.concatenate([tables[kind], table]) if kind in tables else table
+        rows, chunks = defaultdict(list), defaultdict(list)
+        for batch in [content, *reversed(batches)]:
+            is_table = isinstance(batch, dict)
+            for kind, entry in batch.items() if isinstance(batch, dict) else batch:
+                (chunks if is_table else rows)[kind].append(entry)
+        for kind, own in rows.items():
+            numbers = np.fromiter(chain.from_iterable(own), float)
+            chunks[kind].append(numbers.reshape(len(own), len(own[0])))
+        tables = {kind: np.concatenate(own) for kind, own in chunks.items()}
         self.content = tables
         return tables
 
@@ -106,6 +109,21 @@ class Weight:
             log += scale * residual * residual
         self.log += log
         self.bells[draw] = centre, slope + pull * residual, curvature
+
+    def add_squares(self, draw: str, table: Floats, region: Region) -> None:
+        """`add_square` for each column. Squares that all fall add up to one, and a constant."""
+        scale, a, b = table
+        pulls = scale * a
+        if scale.max() < 0 and (whole := float(pulls @ a)) < 0:
+            centre = -float(pulls @ b) / whole
+            self.log += float(scale @ (a * centre + b) ** 2)
+            self.add_square(draw, whole, 1.0, -centre, region)
+            return
+        for scale, a, b in table.T.tolist():
+            self.add_square(draw, scale, a, b, region)
+
+    def add_table(self, kind: Factor, table: Floats) -> None:
+        self._past = _Past((self._past, {kind: table}))
 
     def without(self, draws: frozenset[str], mass: Mass) -> Weight:
         """The weight once the factors of these draws have been integrated, to give `mass`."""

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate.arrays import ArrayFunction, Floats
 from sitcalc.evaluate.block import (
+    AIM,
     Block,
     Estimate,
     ImpossibleCondition,
@@ -27,7 +28,9 @@ from sitcalc.evaluate.integration.factors import factor
 from sitcalc.evaluate.integration.integrand import Effort
 from sitcalc.evaluate.integration.quadrature import EPSILON
 from sitcalc.evaluate.operations import Draw
+from sitcalc.evaluate.piecewise.digits import far_peak, is_delicate, may_be_centred
 from sitcalc.evaluate.piecewise.pieces import Piece, mass_of, whole_pieces
+from sitcalc.evaluate.piecewise.plans import Care
 from sitcalc.evaluate.piecewise.programs import program
 from sitcalc.evaluate.piecewise.sampling import draws_from
 from sitcalc.evaluate.piecewise.walk import Limits, State, start, trimmed, walk
@@ -35,7 +38,7 @@ from sitcalc.evaluate.piecewise.worlds import World
 from sitcalc.evaluate.roots import TooManyPieces
 from sitcalc.evaluate.steps import Run, Step
 from sitcalc.memo import remembered
-from sitcalc.terms import FALSE, ONE, TRUE, ZERO, Term, apply, substitute, value_of
+from sitcalc.terms import FALSE, ONE, TRUE, ZERO, Term, apply, const, substitute, value_of
 from sitcalc.values import Value
 
 Arguments = ParamSpec("Arguments")
@@ -45,6 +48,7 @@ Result = TypeVar("Result")
 _WORST_ERROR = 1e-3
 _NEGLIGIBLE_FRINGE = math.log(1e-15)
 _UNDERFLOW = 690.0
+_LARGE_MEAN = 100.0
 
 
 def _quietly(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -69,18 +73,25 @@ class Piecewise(Block):
             raise Unsuited("there are too many real draws")
         # A run with no real draw at all has been refused as a table, so it is large.
         limits = cls.LIMITS if possible.any() else cls.LIMITS._replace(worlds=64, sums=0)
-        return cls(start(), settings, limits).after(run)
+        return cls(start(), settings, limits)._first(run)
+
+    @_quietly
+    def _first(self, run: Run) -> Piecewise:
+        care = Care(is_exact=is_delicate(run))
+        if care.is_exact and may_be_centred(run):
+            rough = self._walked(run, care)
+            if not (origins := far_peak(rough._leading, self._effort())):
+                return self._finite(rough, run, care)
+            care = Care(True, origins)
+        return self._finite(self._walked(run, care), run, care)
 
     @_quietly
     def after(self, run: Run) -> Piecewise:
-        later = self._walked(run)
-        may_diverge = any(program(step).may_diverge for step in run.steps)
-        if later._is_infinite(may_diverge):
-
-            def has_diverged(length: int) -> bool:
-                return self._walked(run.part(slice(length)))._is_infinite(may_diverge)
-
-            raise diverges(run, bisect_left(range(1, len(run)), True, key=has_diverged))
+        care = Care(is_exact=is_delicate(run))
+        later = self._finite(self._walked(run, care), run, care)
+        is_blurred = care.is_exact and may_be_centred(run) and later._mass.error > AIM
+        if is_blurred and far_peak(later._leading, self._effort()):
+            raise Unsuited("the draws must be measured from another origin")
         return later
 
     @_quietly
@@ -112,6 +123,13 @@ class Piecewise(Block):
 
     @_quietly
     def expectation(self, term: Term) -> float:
+        mean = self._mean(term)
+        if abs(mean) > _LARGE_MEAN and math.isfinite(mean):
+            # The error is relative to the size of the term, so take that away.
+            mean += self._mean(term - const(mean))
+        return mean
+
+    def _mean(self, term: Term) -> float:
         effort, pieces = self._effort(), self._pieces([term, less(term, ZERO)])
         sized = [p.times(p.terms[0]) for p in pieces if p.terms[0] is not ZERO]
         try:
@@ -162,9 +180,20 @@ class Piecewise(Block):
         order = random.permutation(count)
         return [_one_array(parts)[order] for parts in zip(*batches, strict=True)]
 
-    def _walked(self, run: Run) -> Piecewise:
-        state = walk(self._state, run, self._limits, self._effort())
+    def _walked(self, run: Run, care: Care) -> Piecewise:
+        state = walk(self._state, run, self._limits, self._effort(), care)
         return type(self)(state, self._settings, self._limits)
+
+    def _finite(self, later: Piecewise, run: Run, care: Care) -> Piecewise:
+        """The block that `run` has led to, unless its weight is infinite."""
+        may_diverge = any(program(step, Care()).may_diverge for step in run.steps)
+
+        def has_diverged(length: int) -> bool:
+            return self._walked(run.part(slice(length)), care)._is_infinite(may_diverge)
+
+        if later._is_infinite(may_diverge):
+            raise diverges(run, bisect_left(range(1, len(run)), True, key=has_diverged))
+        return later
 
     def _effort(self) -> Effort:
         tolerance = self._settings.tolerance

@@ -1,31 +1,35 @@
 """Python functions written from terms, so that a step costs about a microsecond in each world.
 
-Such a function takes a world, and the slots of the action twice: exact, and as floats. Only names
+Such a function takes a world, and the numbers of the action twice: exact, and as floats. Only names
 made here get into its text; every value reaches it through its globals.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from sitcalc.evaluate.resolving import STAIRS
 from sitcalc.operators import OPERATORS
 from sitcalc.reals import shorten
-from sitcalc.terms import Term, const
+from sitcalc.terms import Term, const, postorder
 from sitcalc.values import to_float
 
 _INFIX = {"+": " + ", "-": " - ", "*": " * ", "/": " / "}
 _ORDERS = {"<": "<", "=<": "<=", ">": ">", ">=": ">="}
 _BUILT_IN = frozenset(["abs", "min", "max"])
 _PLAIN = _BUILT_IN | {"+", "-", "neg"}
+_RATIONAL = _PLAIN | {"*", "/", "var", "const"}
 
 
 class Code:
-    """`exact` and `rounded` give Python for a term of slots and of a world's numbers, `@0` on."""
+    """`exact` and `rounded` give Python for a term of slots and of a world's numbers, `@0` on.
 
-    def __init__(self, exact_slots: Sequence[str], slots: Sequence[str]) -> None:
-        self._exact_slots, self._slots = exact_slots, slots
+    If it `is_exact`, sums of rationals are rounded only once they are taken.
+    """
+
+    def __init__(self, is_exact: bool = False) -> None:
+        self._is_exact = is_exact
         self._lines = ["def code(world, exact, floats):", "numbers = world.numbers"]
         self._globals: dict[str, Any] = {}
         self._locals: dict[tuple[Term, bool], str] = {}
@@ -60,12 +64,7 @@ class Code:
     def _exact(self, term: Term) -> str:
         op, name = term.op, term.label
         if op == "var":
-            is_slot = name[0] == "#"
-            return (
-                f"exact[{self._exact_slots.index(name)}]"
-                if is_slot
-                else f"numbers[{int(name[1:])}]"
-            )
+            return f"{'exact' if name[0] == '#' else 'numbers'}[{int(name[1:])}]"
         args = list(map(self.exact, term.args))
         if op in _ORDERS:
             return f"'true' if {args[0]} {_ORDERS[op]} {args[1]} else 'false'"
@@ -77,8 +76,8 @@ class Code:
     def _rounded(self, term: Term) -> str:
         op = term.op
         if op == "var" and term.label[0] == "#":
-            return f"floats[{self._slots.index(term.label)}]"
-        if op == "var" or op in STAIRS:
+            return f"floats[{int(term.label[1:])}]"
+        if op == "var" or op in STAIRS or (self._is_exact and _is_rational_sum(term)):
             return f"float({self.exact(term)})"
         args = list(map(self.rounded, term.args))
         if op == "**" and term.args[1] is const(2):
@@ -96,6 +95,10 @@ class Code:
 
     def _called(self, function: object, args: list[str]) -> str:
         return f"{self.given(function)}({', '.join(args)})"
+
+
+def _is_rational_sum(term: Term) -> bool:
+    return term.op in ("+", "-") and all(node.op in _RATIONAL for node in postorder([term]))
 
 
 def as_tuple(items: Iterable[str]) -> str:

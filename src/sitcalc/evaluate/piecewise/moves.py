@@ -11,25 +11,18 @@ from gmpy2 import mpq
 from sitcalc.evaluate.block import AIM, Unsuited
 from sitcalc.evaluate.breaks import inside
 from sitcalc.evaluate.distributions import Law
-from sitcalc.evaluate.forms import TWO, is_affine, linear, quotient, varies
-from sitcalc.evaluate.integration import factors
-from sitcalc.evaluate.integration.factors import Factor
+from sitcalc.evaluate.forms import varies
 from sitcalc.evaluate.integration.integrand import Effort
-from sitcalc.evaluate.integration.regions import DRAWS, VARYING, Answered, Span, Undecided
-from sitcalc.evaluate.logarithms import logarithm
+from sitcalc.evaluate.integration.regions import DRAWS, VARYING, Answered, Span
+from sitcalc.evaluate.piecewise.addends import Lenient, addends
 from sitcalc.evaluate.piecewise.code import Code, as_tuple
 from sitcalc.evaluate.piecewise.pinning import pinned
-from sitcalc.evaluate.piecewise.plans import Exact, Leaf, Move, Rounded, Slots
+from sitcalc.evaluate.piecewise.plans import Care, Exact, Leaf, Move, Rounded, known
 from sitcalc.evaluate.piecewise.worlds import World, shape_of, shaped
-from sitcalc.evaluate.resolving import MATCHES, STAIRS
 from sitcalc.terms import (
-    ONE,
     TRUE,
     ZERO,
     Term,
-    postorder,
-    rebuild,
-    replace,
     substitute,
     value_of,
     var,
@@ -53,15 +46,14 @@ class Update(Move):
     values: Mapping[str, Term] = field(default_factory=dict)
     dropped: frozenset[str] = frozenset()
 
-    def leaf(self, values: Mapping[str, Term], resolver: Answered, slots: Slots) -> Leaf:
+    def leaf(self, values: Mapping[str, Term], resolver: Answered, care: Care) -> Leaf:
         if not resolver.holds(substitute(self.guard, values)):
             return _vanish
-        log_weight = _Lenient(resolver).resolved(substitute(self.log_weight, values))
+        log_weight = Lenient(resolver).resolved(substitute(self.log_weight, values))
         new = {name: resolver.resolved(substitute(v, values)) for name, v in self.values.items()}
-        code = Code(*slots)
-        for part, scale in linear(log_weight, VARYING).items():
-            if scale is not ZERO:
-                _add_to_weight(code, part, scale)
+        code = Code(care.is_exact)
+        for addend in addends(log_weight):
+            addend.write(code)
         if self.densities:
             code.add("world.densities += 1")
         if new or self.dropped:
@@ -77,7 +69,7 @@ class Update(Move):
 class Check(Move):
     formula: Term
 
-    def leaf(self, values: Mapping[str, Term], resolver: Answered, slots: Slots) -> Leaf:
+    def leaf(self, values: Mapping[str, Term], resolver: Answered, care: Care) -> Leaf:
         return _offend if resolver.holds(substitute(self.formula, values)) else _stay
 
 
@@ -87,8 +79,9 @@ class Spread(Move):
 
     name: str
 
-    def leaf(self, values: Mapping[str, Term], resolver: Answered, slots: Slots) -> Leaf:
-        shapes = {draw: shape_of({**values, self.name: var(draw)}) for draw in DRAWS}
+    def leaf(self, values: Mapping[str, Term], resolver: Answered, care: Care) -> Leaf:
+        places = {draw: var(draw) + care.origins.get(draw, ZERO) for draw in DRAWS}
+        shapes = {draw: shape_of({**values, self.name: x}) for draw, x in places.items()}
 
         def spread(world: World, *_: object) -> None:
             draw = next((draw for draw in DRAWS if draw not in world.region.spans), None)
@@ -106,7 +99,7 @@ class Count(Move):
     name: str
     law: Law
 
-    def leaf(self, values: Mapping[str, Term], resolver: Answered, slots: Slots) -> Leaf:
+    def leaf(self, values: Mapping[str, Term], resolver: Answered, care: Care) -> Leaf:
         law = self.law.map(lambda term: resolver.resolved(substitute(term, values)))
         low, high = (end and resolver.resolved(end) for end in law.support)
         if low is None or any(end and varies(end, VARYING) for end in (low, high)):
@@ -114,11 +107,11 @@ class Count(Move):
         mean = law.family.mean(*law.parameters)
 
         def count(world: World, exact: Exact, _: Rounded) -> list[World]:
-            first = int(slots.known(low, world, exact).label)
+            first = int(known(low, world, exact).label)
             if high:
-                last = int(slots.known(high, world, exact).label)
+                last = int(known(high, world, exact).label)
             else:
-                last = first + _poisson_reach(slots.known(mean, world, exact), world)
+                last = first + _poisson_reach(known(mean, world, exact), world)
             if last - first > MOST_WORLDS:
                 raise Unsuited("an integer has too many values beside a real one")
             shape = shape_of({**values, self.name: var(f"@{len(world.numbers)}")})
@@ -138,80 +131,16 @@ class Pin(Move):
     source: Term
     value: Term
 
-    def leaf(self, values: Mapping[str, Term], resolver: Answered, slots: Slots) -> Leaf:
+    def leaf(self, values: Mapping[str, Term], resolver: Answered, care: Care) -> Leaf:
         source = resolver.resolved(substitute(self.source, values))
         value = resolver.resolved(self.value)
         if not varies(source, VARYING) or isinstance(value.value, str):
             return _vanish
 
         def pin(world: World, exact: Exact, _: Rounded) -> list[World]:
-            return list(pinned(world, *(slots.known(t, world, exact) for t in (source, value))))
+            return list(pinned(world, *(known(t, world, exact) for t in (source, value))))
 
         return pin
-
-
-class _Lenient(Answered):
-    """Leaves in a weight the corners and jumps that need not divide its worlds."""
-
-    def __init__(self, strict: Answered) -> None:
-        super().__init__(strict.outcomes)
-        self._strict = strict
-
-    def vanishes(self, coefficient: Term) -> bool:
-        return coefficient is ZERO
-
-    def holds(self, formula: Term) -> bool:
-        return self._strict.holds(formula)
-
-    def _resolved(self, term: Term) -> Term:
-        if term.op in STAIRS | MATCHES and varies(term, VARYING):
-            return self._strict.resolved(term)
-        if term.op == "log":
-            # One minus a logistic function cancels, but not as one fraction.
-            inner = term.args[0].args[0] if term.args[0].op == "abs" else term.args[0]
-            if fraction := quotient(inner, VARYING):
-                return self.resolved(logarithm(fraction[0]) - logarithm(fraction[1]))
-        if term.op == "case":
-            key = self._strict.resolved(term.args[0])
-            chosen = rebuild(term, [key, *term.args[1:]])
-            return super()._resolved(chosen) if chosen.op == "case" else self.resolved(chosen)
-        try:
-            return super()._resolved(term)
-        except Undecided as undecided:
-            (test,) = undecided.args
-            if test.op not in ("<", "=<") or not varies(test, VARYING):
-                raise
-        return rebuild(term, [self.resolved(arg) for arg in term.args])
-
-
-def _add_to_weight(code: Code, part: Term, scale: Term) -> None:
-    """Squares and corners of affine terms are told apart, for they have closed forms."""
-    times = code.rounded(scale)
-    draws = part.names & VARYING
-    is_square = part.op == "**" and part.args[1] is TWO
-    form = linear(part.args[0], VARYING) if is_square or part.op == "abs" else {part: ONE}
-    if part is ONE:
-        code.add(f"world.weight.log += {times}")
-    elif part.op == "var":
-        code.add(f"world.weight.add_line({code.given(part.label)}, {times})")
-    elif is_affine(form) and (is_square or len(draws) == 1):
-        row = [scale, *(form[var(draw)] for draw in sorted(draws)), form.get(ONE, ZERO)]
-        if is_square and len(draws) == 1:
-            numbers = ", ".join([*map(code.rounded, row)])
-            code.add(f"world.weight.add_square({code.given(*draws)}, {numbers}, world.region)")
-        else:
-            _add_row(code, factors.square(draws) if is_square else factors.corner(*draws), row)
-    else:
-        term = scale * part
-        nodes = postorder([term], lambda node: varies(node, VARYING))
-        row = [node for node in nodes if node.names and not varies(node, VARYING)]
-        in_columns = replace(term, {node: factors.column(i) for i, node in enumerate(row)})
-        _add_row(code, factors.factor(in_columns), row)
-
-
-def _add_row(code: Code, kind: Factor, row: Sequence[Term]) -> None:
-    numbers = as_tuple([*map(code.rounded, row)])
-    code.add(f"world.weight.recent.append(({code.given(kind)}, {numbers}))")
 
 
 def _poisson_reach(mean: Term, world: World) -> int:

@@ -24,30 +24,30 @@ Leaf = Callable[[World, Exact, Rounded], Sequence[World] | None]
 _SHAPES_KEPT, _OUTCOMES_KEPT, _REGIONS_KEPT = 1024, 4096, 64
 
 
-class Slots(NamedTuple):
-    """The slots of a step that its moves need exactly, and all of them."""
+class Care(NamedTuple):
+    """How weights keep their digits: by exact sums, and by measuring new draws from `origins`."""
 
-    exact: Sequence[str]
-    every: Sequence[str]
+    is_exact: bool = False
+    origins: Mapping[str, Term] = {}
 
-    def known(self, term: Term, world: World, exact: Exact) -> Term:
-        """`term` with the numbers of the world and of the action put in."""
-        return substitute(
-            term, world.bindings() | dict(zip(self.exact, map(const, exact), strict=True))
-        )
+
+def known(term: Term, world: World, exact: Exact) -> Term:
+    """`term` with the numbers of the world and of the action put in."""
+    slots = {f"#{index}": const(number) for index, number in enumerate(exact)}
+    return substitute(term, world.bindings() | slots)
 
 
 class Move(ABC):
     """Something that happens to each world."""
 
     @abstractmethod
-    def leaf(self, values: Mapping[str, Term], resolver: Answered, slots: Slots) -> Leaf:
+    def leaf(self, values: Mapping[str, Term], resolver: Answered, care: Care) -> Leaf:
         """What it does where the variables have these values. May raise `Undecided`."""
 
 
 class Plan:
-    def __init__(self, move: Move, slots: Slots) -> None:
-        self.move, self.slots = move, slots
+    def __init__(self, move: Move, care: Care) -> None:
+        self.move, self.care = move, care
         self._roots: Memo[Term, _Node] = Memo(_SHAPES_KEPT)
 
     def carry(
@@ -89,10 +89,10 @@ class _Node:
         self.children: Memo[Value, _Node] | None = None
         self.code: Callable[..., Any]
         try:
-            self.code = plan.move.leaf(templates(shape), Answered(outcomes), plan.slots)
+            self.code = plan.move.leaf(templates(shape), Answered(outcomes), plan.care)
         except Undecided as undecided:
             (self.test,) = undecided.args
-            self.children, self.code = Memo(_OUTCOMES_KEPT), _tester(self.test, plan.slots)
+            self.children, self.code = Memo(_OUTCOMES_KEPT), _tester(self.test)
 
     def child(self, outcome: Value) -> _Node:
         assert self.children is not None
@@ -101,8 +101,8 @@ class _Node:
         )
 
 
-def _tester(test: Term, slots: Slots) -> Callable[..., Value | Cases]:
-    code = Code(*slots)
+def _tester(test: Term) -> Callable[..., Value | Cases]:
+    code = Code()
     if not varies(test, VARYING):
         code.add(f"return {code.exact(test)}")
         return code.function()
@@ -110,7 +110,7 @@ def _tester(test: Term, slots: Slots) -> Callable[..., Value | Cases]:
     offset = form.pop(ONE, ZERO)
     (part, slope), *others = form.items()
     if others or part.op != "var" or test.op not in ("<", "=<"):
-        return partial(_cases, test, slots, Memo(_REGIONS_KEPT))
+        return partial(_cases, test, Memo(_REGIONS_KEPT))
     root = code.exact(offset if slope is -ONE else _negated(offset) / slope)
     draw = code.given(part.label)
     rises = "True" if slope is ONE else f"({code.exact(slope)} > 0)"
@@ -126,8 +126,6 @@ def _negated(term: Term) -> Term:
     return term.args[1] - term.args[0] if term.op == "-" else -term
 
 
-def _cases(
-    test: Term, slots: Slots, known: Memo[object, Cases], world: World, exact: Exact, _: Rounded
-) -> Cases:
+def _cases(test: Term, seen: Memo[object, Cases], world: World, exact: Exact, _: Rounded) -> Cases:
     key = world.numbers, world.region, exact
-    return known.get(key) or known.keep(key, world.region.cases(slots.known(test, world, exact)))
+    return seen.get(key) or seen.keep(key, world.region.cases(known(test, world, exact)))

@@ -24,7 +24,7 @@ from sitcalc.evaluate.operations import (
     Weigh,
 )
 from sitcalc.evaluate.piecewise.moves import Check, Count, Pin, Spread, Update
-from sitcalc.evaluate.piecewise.plans import Exact, Move, Plan, Rounded, Slots
+from sitcalc.evaluate.piecewise.plans import Care, Exact, Move, Plan, Rounded
 from sitcalc.evaluate.piecewise.worlds import World
 from sitcalc.evaluate.ranges import ranges
 from sitcalc.evaluate.resolving import MATCHES, STAIRS
@@ -51,12 +51,17 @@ Way: TypeAlias = "list[Move | list[Way]]"
 
 
 class Program:
-    """A step, ready to run. Each of `carriers` has its operation, and whether that is a draw."""
+    """A step, ready to run. Each of `carriers` has its operation, and whether that is a draw.
 
-    def __init__(self, step: Step) -> None:
-        ways = [(operation, _way(operation)) for operation in step.operations]
+    They need the first `width` numbers of the action as floats, and if it `is_exact`, as rationals.
+    """
+
+    def __init__(self, step: Step, care: Care) -> None:
+        ways = [(operation, way_of(operation)) for operation in step.operations]
         exact = names_in(term for _, way in ways for term in _exact_terms(way))
-        self.slots = Slots([slot for slot in step.slots if slot in exact], step.slots)
+        self.width = max((int(slot[1:]) + 1 for slot in step.slots), default=0)
+        self.is_exact = care.is_exact or not exact.isdisjoint(step.slots)
+        self._care = care
         self.carriers = [
             (operation, carry, isinstance(operation, Draw))
             for operation, way in ways
@@ -67,7 +72,7 @@ class Program:
     def _carries(self, way: Way) -> Iterator[Carry]:
         for stage in way:
             if isinstance(stage, Move):
-                yield Plan(stage, self.slots).carry
+                yield Plan(stage, self._care).carry
             elif len(stage) == 1:
                 yield from self._carries(stage[0])
             else:
@@ -86,11 +91,14 @@ def _forked(
     return done
 
 
-def program(step: Step) -> Program:
-    return step.compiled.get(Program) or step.compiled.setdefault(Program, Program(step))
+def program(step: Step, care: Care) -> Program:
+    if care.origins and any(isinstance(operation, Draw) for operation in step.operations):
+        return Program(step, care)
+    key = Program, care.is_exact
+    return step.compiled.get(key) or step.compiled.setdefault(key, Program(step, care))
 
 
-def _way(operation: Operation) -> Way:
+def way_of(operation: Operation) -> Way:
     match operation:
         case Require(formula=formula):
             return [Update(formula)]
@@ -175,10 +183,15 @@ def _nonzero(weight: Term) -> Term:
     return test(weight)
 
 
+def moves_in(way: Way) -> Iterator[Move]:
+    for stage in way:
+        yield from [stage] if isinstance(stage, Move) else chain(*map(moves_in, stage))
+
+
 def _exact_terms(way: Way) -> Iterator[Term]:
     """All but the continuous parts of weights."""
-    for stage in way:
-        match stage:
+    for move in moves_in(way):
+        match move:
             case Update(guard=guard, log_weight=log_weight, values=values):
                 yield from (guard, *values.values())
                 yield from (node for node in postorder([log_weight]) if node.op in _EXACT)
@@ -188,8 +201,6 @@ def _exact_terms(way: Way) -> Iterator[Term]:
                 yield from law.terms
             case Pin(source=source, value=value):
                 yield from (source, value)
-            case list():
-                yield from chain.from_iterable(map(_exact_terms, stage))
 
 
 def _may_diverge(operation: Operation) -> bool:

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from sitcalc.evaluate.block import Unsuited, faulty, forbidden, no_world
 from sitcalc.evaluate.integration.integrand import Effort
@@ -15,12 +12,13 @@ from sitcalc.evaluate.integration.regions import Region
 from sitcalc.evaluate.integration.weights import Weight
 from sitcalc.evaluate.operations import Forbid, Operation
 from sitcalc.evaluate.piecewise.moves import MOST_WORLDS, Forbidden
-from sitcalc.evaluate.piecewise.programs import Program, program
+from sitcalc.evaluate.piecewise.plans import Care
+from sitcalc.evaluate.piecewise.programs import program
+from sitcalc.evaluate.piecewise.strides import strides_of
 from sitcalc.evaluate.piecewise.worlds import World, merged, shape_of
 from sitcalc.evaluate.roots import TooManyPieces
 from sitcalc.evaluate.steps import Run
-from sitcalc.limits import check_deadline
-from sitcalc.values import Fault
+from sitcalc.values import Fault, Rational, exact
 
 # After so many steps of single worlds the weights are scaled back to 1, so that their logarithms
 # keep their digits.
@@ -51,47 +49,99 @@ def start() -> State:
     return State([World(shape_of({}), (), Region({}), Weight())])
 
 
-def walk(state: State, run: Run, limits: Limits, effort: Effort) -> State:
+def walk(state: State, run: Run, limits: Limits, effort: Effort, care: Care) -> State:
     """The state after `run`. Raises `Stopped`, and must be called with numpy's warnings off."""
     try:
-        return _walk(state, run, limits, effort, is_trimming=False)
+        return _Walk(state, run, limits, effort, care, is_trimming=False).finish()
     except TooManyPieces:
-        return _walk(state._replace(is_cut_off=True), run, limits, effort, is_trimming=True)
+        state = state._replace(is_cut_off=True)
+        return _Walk(state, run, limits, effort, care, is_trimming=True).finish()
 
 
 def trimmed(worlds: list[World], effort: Effort) -> list[World]:
     return [part for world in worlds for part in world.trimmed(effort)]
 
 
-def _walk(state: State, run: Run, limits: Limits, effort: Effort, is_trimming: bool) -> State:
-    worlds = [world.copy() for world in state.worlds]
-    programs = list(map(program, run.steps))
-    tasks = [(own.carriers, _slots(run, own, kind)) for kind, own in enumerate(programs)]
-    settled, due = len(worlds), _TIDYING
-    for position, (carriers, slots) in enumerate(map(tasks.__getitem__, run.order.tolist())):
-        exact, floats = next(slots)
-        for operation, carry, is_draw in carriers:
-            try:
-                worlds = carry(trimmed(worlds, effort) if is_trimming else worlds, exact, floats)
-            except (Forbidden, Fault, ArithmeticError, RecursionError) as trouble:
-                raise _explained(trouble, run, position, operation) from None
-            if not worlds:
-                if state.is_cut_off:
-                    raise Unsuited("any worlds that are left were cut off as too unlikely")
-                raise no_world(run, position, operation)
-            if is_draw:
-                state = _checked(state._replace(worlds=worlds), limits, effort)
-        due -= settled
-        if due < 0 or len(worlds) > settled:
-            state = _tidied(state._replace(worlds=worlds), limits, effort)
-            worlds, due = state.worlds, _TIDYING
-        settled = len(worlds)
-    state = _tidied(
-        state._replace(worlds=worlds, turnover=state.turnover + len(run)), limits, effort
-    )
-    for world in state.worlds:
-        world.weight.seal()
-    return state
+class _Rationals(dict[str | int | float, Rational]):
+    def __missing__(self, numeral: str | int | float) -> Rational:
+        return self.setdefault(numeral, exact(numeral))
+
+
+class _Walk:
+    def __init__(
+        self, state: State, run: Run, limits: Limits, effort: Effort, care: Care, is_trimming: bool
+    ) -> None:
+        self._run, self._limits, self._effort = run, limits, effort
+        self._programs = [program(step, care) for step in run.steps]
+        self._strides = None if care.is_exact else strides_of(run)
+        self._is_trimming, self._rationals = is_trimming, _Rationals()
+        self._worlds = [world.copy() for world in state.worlds]
+        _, self._scale, self._turnover, self._sums, self._is_cut_off = state
+        self._due = _TIDYING
+
+    def finish(self) -> State:
+        position, length = 0, len(self._run)
+        while position < length:
+            start, end = position, length
+            if self._strides:
+                start, end = self._strides.take(self._worlds, position)
+            if start > position:
+                self._tidy()
+            self._step(slice(start, end))
+            position = end
+        self._tidy()
+        for world in self._worlds:
+            world.weight.seal()
+        turnover = self._turnover + length
+        return State(self._worlds, self._scale, turnover, self._sums, self._is_cut_off)
+
+    def _step(self, positions: slice) -> None:
+        run, rational = self._run, self._rationals.__getitem__
+        kinds, firsts = run.order[positions].tolist(), run.first[positions].tolist()
+        for position, kind, first in zip(itertools.count(positions.start), kinds, firsts):
+            own, settled = self._programs[kind], len(self._worlds)
+            numerals = run.numerals.items[first : first + own.width]
+            rationals = (*map(rational, numerals),) if own.is_exact else ()
+            floats = [*map(float, numerals)]
+            for operation, carry, is_draw in own.carriers:
+                try:
+                    if self._is_trimming:
+                        self._worlds = trimmed(self._worlds, self._effort)
+                    self._worlds = carry(self._worlds, rationals, floats)
+                except (Forbidden, Fault, ArithmeticError, RecursionError) as trouble:
+                    raise _explained(trouble, run, position, operation) from None
+                if not self._worlds:
+                    if self._is_cut_off:
+                        raise Unsuited("any worlds that are left were cut off as too unlikely")
+                    raise no_world(run, position, operation)
+                if is_draw:
+                    self._check()
+            self._due -= settled
+            if self._due < 0 or len(self._worlds) > settled:
+                self._tidy()
+
+    def _check(self) -> None:
+        worlds, limits = self._worlds, self._limits
+        shapes = sum(len(shape.args) for shape in {world.shape for world in worlds})
+        self._effort.spend(_WORLD_COST * max(len(worlds) - _TIDYING // 2, 0))
+        if len(worlds) > limits.worlds or self._sums > limits.sums or shapes > _MOST_SHAPES:
+            raise Unsuited("there are too many discrete cases beside the real values")
+        for world in worlds:
+            self._is_cut_off |= world.is_fringe
+            if len(world.region.spans) > limits.draws:
+                world.integrate_idle(self._effort)
+                if len(world.region.spans) > limits.draws:
+                    raise Unsuited("there are too many real draws")
+
+    def _tidy(self) -> None:
+        self._worlds, sums = merged(self._worlds, self._effort)
+        top = -min((world.densities, -world.weight.log) for world in self._worlds)[1]
+        if math.isfinite(top):
+            for world in self._worlds:
+                world.weight.log -= top
+            self._scale, self._turnover = self._scale + top, self._turnover + abs(top)
+        self._sums, self._due = self._sums + sums, _TIDYING
+        self._check()
 
 
 def _explained(trouble: Exception, run: Run, position: int, operation: Operation) -> Exception:
@@ -100,44 +150,3 @@ def _explained(trouble: Exception, run: Run, position: int, operation: Operation
     if isinstance(trouble, Fault):
         return faulty(run, position, operation, trouble)
     return Unsuited("a number or a term is too large")
-
-
-def _slots(run: Run, own: Program, kind: int) -> Iterator[Any]:
-    """For each position of one step: the slots that it needs exactly, and all as floats."""
-    exact, every = own.slots
-    if not every:
-        return itertools.repeat(((), ()))
-    positions = run.positions[kind] if len(run) > 1 else np.zeros(1, np.intp)
-    floats = zip(*(run.floats(slot, positions).tolist() for slot in every), strict=True)
-    if not exact:
-        return zip(itertools.repeat(()), floats)
-    rows, codes = run.distinct(exact, positions)
-    return zip(map(rows.__getitem__, codes.tolist()), floats, strict=True)
-
-
-def _checked(state: State, limits: Limits, effort: Effort) -> State:
-    check_deadline()
-    shapes = sum(len(shape.args) for shape in {world.shape for world in state.worlds})
-    effort.spend(_WORLD_COST * max(len(state.worlds) - _TIDYING // 2, 0))
-    if len(state.worlds) > limits.worlds or state.sums > limits.sums or shapes > _MOST_SHAPES:
-        raise Unsuited("there are too many discrete cases beside the real values")
-    for world in state.worlds:
-        if len(world.region.spans) > limits.draws:
-            world.integrate_idle(effort)
-            if len(world.region.spans) > limits.draws:
-                raise Unsuited("there are too many real draws")
-    has_fringe = any(world.is_fringe for world in state.worlds)
-    return state._replace(is_cut_off=True) if has_fringe else state
-
-
-def _tidied(state: State, limits: Limits, effort: Effort) -> State:
-    worlds, sums = merged(state.worlds, effort)
-    fewest = min(world.densities for world in worlds)
-    top = max(world.weight.log for world in worlds if world.densities == fewest)
-    shift = top if math.isfinite(top) else 0.0
-    for world in worlds:
-        world.weight.log -= shift
-    scale, turnover = state.scale + shift, state.turnover + abs(shift)
-    return _checked(
-        State(worlds, scale, turnover, state.sums + sums, state.is_cut_off), limits, effort
-    )

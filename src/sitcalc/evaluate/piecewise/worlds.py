@@ -59,6 +59,11 @@ class World:
         """Integrate out the draws that no variable depends on any more."""
         if self.region.spans.keys() <= self.shape.names:
             return
+        if not (self.shape.names & VARYING or self.weight.parts):
+            log, error = Measure(self.weight, self.region).mass(self.region, effort)
+            self.weight = Weight(self.weight.log + log, self.weight.error + error)
+            self.region = Region({}, (), self.region.is_sure)
+            return
         measure = Measure(self.weight, self.region)
         for draws in measure.groups(self.region):
             if draws.isdisjoint(self.shape.names):
