@@ -9,7 +9,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from sitcalc.errors import QueryError, TheoryError
+from sitcalc.errors import LimitExceeded, QueryError, TheoryError
+
+MOST_CHARACTERS = 200_000_000
 
 PathLike = str | os.PathLike[str]
 
@@ -17,13 +19,20 @@ PathLike = str | os.PathLike[str]
 def read_text(path: PathLike) -> str:
     """The UTF-8 text of a file, or of standard input for `-`, with plain newlines."""
     with _opened(os.fspath(path)) as file:
-        return file.read()
+        return _within_limit(file.read(MOST_CHARACTERS + 1), path)
 
 
 def read_lines(path: PathLike) -> Iterator[str]:
     """The same line by line, each as soon as it arrives."""
     with _opened(os.fspath(path)) as file:
-        yield from file
+        while line := file.readline(MOST_CHARACTERS + 1):
+            yield _within_limit(line, path)
+
+
+def _within_limit(text: str, path: PathLike) -> str:
+    if len(text) > MOST_CHARACTERS:
+        raise LimitExceeded(f"{path}: a file is limited to {MOST_CHARACTERS // 10**6} MB")
+    return text
 
 
 @contextmanager

@@ -10,14 +10,15 @@ from typing import Any
 from sitcalc.errors import QueryError, suggestion
 from sitcalc.script.rulebook import Rulebook
 from sitcalc.terms import Term, const
-from sitcalc.values import exact
+from sitcalc.values import exact, quoted
 
 
 def bindings(rulebook: Rulebook, values: Mapping[str, Any]) -> dict[str, Term]:
     """A value is a number, or the text of a constant such as `pi / 2`."""
     declared = rulebook.axioms.parameters
     bound = {}
-    for name, value in values.items():
+    for given, value in values.items():
+        name = quoted(given) if quoted(given) in declared else given
         if name not in declared:
             raise QueryError(f"`{name}` is not a parameter.{suggestion(name, declared)}")
         term = _constant(rulebook, value)

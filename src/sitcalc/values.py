@@ -7,6 +7,7 @@ the symbols `true` and `false`, so that they never pass for 1 and 0 as Python's 
 from __future__ import annotations
 
 import math
+import re
 from typing import TypeAlias
 
 from gmpy2 import mpq
@@ -57,6 +58,12 @@ def to_python(value: Value) -> bool | int | float | str:
     if isinstance(value, mpq) and value.denominator == 1:
         return int(value)
     return to_float(value)
+
+
+def quoted(name: str) -> str:
+    """Any text as one symbol."""
+    escaped = name.replace("\\", "\\\\").replace("'", "\\'")
+    return "'" + re.sub(r"[\x00-\x1f\x7f]", lambda found: f"\\u{ord(found[0]):04x}", escaped) + "'"
 
 
 def spell(value: Value) -> str:

@@ -86,6 +86,9 @@ def test_true_is_not_one_in_a_row():
     ("action", "formula"),
     [
         (("name", "New York"), "label = 'New York'"),
+        (("name", "it's 50%, N/A (\\"), "label = 'it\\'s 50%, N/A (\\\\'"),
+        (("name", "1st"), "label = '1st'"),
+        (("pour", "-9 / (2 - 12)"), "level = 0"),
         (("name", "Küche"), "label = 'Küche'"),
         ("name('a, 1, (b')", "label = 'a, 1, (b'"),
         ("name(room(3))", "label = room(3)"),
@@ -121,6 +124,7 @@ def test_an_error_in_a_file_names_its_line(tmp_path):
         ([("fwd", reduce(lambda inner, _: [inner], range(5000), 1))], "too large"),
         (["fwd(1), fwd(2)"], "action 1 of 1"),
         (["fwd(1)", "sonar(True)"], "action 2 of 2.*`True` is a variable"),
+        (["grasp([_A, _A])"], "`_A` is a variable"),
         (["sonar(far)"], "not the symbol `far`"),
         ([("fwd", 1)] * 40 + [("fwd", float("inf"))], "action 41 of 41: inf"),
         ([("fwd", 1)] * 40 + [()], "action 41 of 41"),

@@ -12,11 +12,11 @@ from sitcalc.errors import QueryError
 from sitcalc.limits import check_deadline
 from sitcalc.systems import POMDP, System
 from sitcalc.systems.names import fresh
-from sitcalc.values import exact, spell
+from sitcalc.values import exact, quoted, spell
 
 _ATOM = re.compile(r"[a-z]\w*", re.ASCII)
 _INTEGER = re.compile(r"0|[1-9][0-9]{0,14}")
-_ESCAPED = re.compile(r"[\\'\x00-\x1f\x7f]")
+
 
 # These mean something in a theory, so a state or an action of such a name gets a `_` after it.
 _TAKEN = (
@@ -136,5 +136,4 @@ def _symbols(names: Sequence[str]) -> list[str]:
 
 def _quoted(name: str) -> str:
     """A name of signs alone, such as `+`, could be an operator even in quotes."""
-    name = name if re.search(r"\w", name) else f"{name}_"
-    return "'" + _ESCAPED.sub(lambda found: f"\\x{ord(found[0]):x}\\", name) + "'"
+    return quoted(name if re.search(r"\w", name) else f"{name}_")

@@ -19,14 +19,18 @@ from sitcalc.errors import QueryError
 from sitcalc.history.history import GAP, History
 from sitcalc.history.texts import NUMBER, from_texts
 from sitcalc.numerals import Numerals, encode
+from sitcalc.values import quoted
 
 # Below this, writing the rows out is quicker than sorting them into columns.
 _FEW = 24
 
 _NUMERIC = {int, float, np.float64, np.int64}
 _WORDY = {str, bool, np.bool_, type(None)}
-_WORDS = re.compile(r"[^\W\d_][\w .-]*")
-_ATOM = re.compile(r"[a-z]\w*", re.ASCII)
+# A plain name, a compound, a list, a quotation, or arithmetic on numbers and pi.
+_PROLOG = re.compile(
+    r"[a-z]\w*(\(.*\))?|\[.*\]|'.*'|_|([-+*/^(). ]|pi|\d(e[-+]?\d)?)*(\d\.?|pi|\))",
+    re.ASCII | re.DOTALL | re.IGNORECASE,
+)
 
 Positions = NDArray[np.intp]
 
@@ -172,6 +176,7 @@ def _argument(cell: Any) -> str:
 
 
 def _symbol(text: str) -> str:
-    """A name such as `New York` stays one symbol. Other text, such as `pi / 2`, is Prolog's."""
+    """A label such as `New York` or `N/A` is one symbol, and text such as `pi / 2` a term."""
     text = text.strip()
-    return f"'{text}'" if _WORDS.fullmatch(text) and not _ATOM.fullmatch(text) else text
+    is_term = not text or (_PROLOG.fullmatch(text) and not text[0].isupper())
+    return text if is_term else quoted(text)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,12 +62,13 @@ def from_lines(texts: Sequence[str]) -> History:
 def _without_variables(history: History) -> History:
     """Prolog would take `look(True)` for `look(_)`, and the reading would be lost unnoticed."""
     for kind, shape in enumerate(history.shapes):
-        names = () if shape.islower() else _NAME.findall(shape)
-        if name := next((name for name in names if name[:1].isupper()), None):
+        names = _NAME.findall(shape) if not shape.islower() or shape.count("_") > 1 else []
+        shared = (name for name in names if name[1:] and name[0] == "_" and names.count(name) > 1)
+        if name := next(chain((name for name in names if name[:1].isupper()), shared), None):
             unknown = "" if shape.startswith(name) else ", or `_` for an unknown value"
             raise QueryError(
                 f"{history.place(int(np.argmax(history.order == kind)))}: `{name}` is a variable."
-                f" Write {name.lower()} or '{name}'{unknown}."
+                f" Write {name.lower().lstrip('_')} or '{name}'{unknown}."
             )
     return history
 

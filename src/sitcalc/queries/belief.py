@@ -85,6 +85,11 @@ def belief(
     regressor: Regressor, formula: str, history: Actions, given: str | None, settings: Settings
 ) -> Belief:
     history = read_history(history)
+    if given is None and regressor.rulebook.axioms.has_one_world:
+        from sitcalc.queries.projection import projected
+
+        if (is_true := projected(regressor, formula, history)) is not None:
+            return Belief(is_true)
     try:
         question = regressor.question(history, [formula] if given is None else [formula, given])
     except NoPrior as missing:

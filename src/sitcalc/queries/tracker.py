@@ -19,7 +19,7 @@ from sitcalc.queries.failures import explained
 from sitcalc.queries.posterior import JointPosterior, Posterior, listed, marginal
 from sitcalc.script import Regressor
 from sitcalc.script.past import mentions_past
-from sitcalc.script.rulebook import Ruled, ground_actions
+from sitcalc.script.rulebook import ground_actions
 from sitcalc.terms import Term
 
 
@@ -46,33 +46,40 @@ class _Log(NamedTuple):
         return f"action {index + 1} of {self.length}, {text}"
 
 
+class _State(NamedTuple):
+    """`touched` are the fluents changed or drawn so far; None if they cannot be listed."""
+
+    log: _Log
+    kept: frozenset[str]
+    sweep: Sweep
+    touched: frozenset[str] | None
+    symbols: frozenset[str] = frozenset()
+
+
 class Tracker:
     """Carries the belief forward, so that an action costs the same however many came before.
 
     It holds only the fluents that have mattered so far. When another is first needed, on which its
-    history bears, it goes through that history once more.
+    history bears, it goes through that history once more. Its state changes in one assignment, so
+    neither an error nor Ctrl-C can leave it halfway.
     """
-
-    _sweep: Sweep
 
     def __init__(self, regressor: Regressor, settings: Settings) -> None:
         self._regressor, self._settings = regressor, settings
-        self._log = _Log()
-        self._symbols = self._kept = frozenset[str]()
-        # The fluents that were changed or drawn so far; None once they cannot be listed.
-        self._touched: frozenset[str] | None = frozenset()
-        with explained(self._log.place):
-            self._start_again(self._log, self._kept)
+        log, kept = _Log(), frozenset[str]()
+        run = _replay(regressor, log, kept)
+        with explained(log.place):
+            self._state = _State(log, kept, Sweep(run, settings), _drawn(run))
 
     def __repr__(self) -> str:
-        return f"<Tracker after {self._log.length} actions>"
+        return f"<Tracker after {self._state.log.length} actions>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _resumed, (self._regressor, self._settings, self.history)
 
     @property
     def history(self) -> list[str]:
-        return self._log.texts()
+        return self._state.log.texts()
 
     def do(self, action: Action, *, timeout: float | None = None) -> Tracker:
         """Take in one action. If it is refused, the tracker is as it was."""
@@ -81,30 +88,30 @@ class Tracker:
     def do_all(self, actions: Actions, *, timeout: float | None = None) -> Tracker:
         """Take in all of these actions, or none."""
         with deadline(timeout):
-            self._go_on(self._regressor.rulebook.ruled(read_history(actions), self._log.length))
+            self._state = self._after(actions)
         return self
 
     def bel(
         self, formula: str, *, given: str | None = None, timeout: float | None = None
     ) -> Belief:
-        with deadline(timeout), explained(self._log.place):
+        with deadline(timeout), explained(self._state.log.place):
             terms = self._terms([formula] if given is None else [formula, given], is_formula=True)
-            return Belief(*vouched(probability(self._sweep, *terms), self._settings))
+            return Belief(*vouched(probability(self._state.sweep, *terms), self._settings))
 
     def posterior(
         self, expr: str | Sequence[str], *, timeout: float | None = None
     ) -> Posterior | JointPosterior:
-        with deadline(timeout), explained(self._log.place):
-            terms = self._terms(listed(expr), is_formula=False)
-            regressor, log = self._regressor, self._log
+        regressor, log = self._regressor, self._state.log
+        with deadline(timeout), explained(log.place):
+            terms, sweep = self._terms(listed(expr), is_formula=False), self._state.sweep
             return marginal(
-                expr, self._sweep, terms, log.place, timeout, lambda: (regressor, log.texts())
+                expr, sweep, terms, log.place, timeout, lambda: (regressor, log.texts())
             )
 
     @property
     def log_evidence(self) -> Approximation:
-        with explained(self._log.place):
-            return Approximation(*self._sweep.log_weight())
+        with explained(self._state.log.place):
+            return Approximation(*self._state.sweep.log_weight())
 
     def copy(self) -> Tracker:
         """A tracker that goes its own way from here."""
@@ -116,43 +123,41 @@ class Tracker:
 
     def _terms(self, texts: list[str], is_formula: bool) -> list[Term]:
         """Read queries, and start to hold the fluents that they mention."""
-        terms = [self._regressor.term(text, is_formula, self._symbols) for text in texts]
+        terms = [self._regressor.term(text, is_formula, self._state.symbols) for text in texts]
         if any(map(mentions_past, terms)):
             raise QueryError("a tracker keeps no past, so it refuses `after`. Ask the theory.")
-        if not (asked := self._regressor.fluents_in(terms)) <= self._kept:
-            self._go_on(self._regressor.rulebook.ruled(read_history(())), asked)
+        if not (asked := self._regressor.fluents_in(terms)) <= self._state.kept:
+            self._state = self._after((), asked)
         return terms
 
-    def _go_on(self, ruled: Ruled, asked: frozenset[str] = frozenset()) -> None:
-        """Nothing is changed until all has gone well."""
-        regressor, touched = self._regressor, self._touched
-        log = self._log.extended(ground_actions(ruled))
-        kept = regressor.closure(ruled.rules, self._kept | asked if asked else self._kept)
-        run: Run | None = regressor.onward(ruled, kept, self._log.length)
-        if run is not None and kept is not self._kept:
-            new = kept - self._kept
+    def _after(self, actions: Actions, asked: frozenset[str] = frozenset()) -> _State:
+        regressor, old = self._regressor, self._state
+        ruled = regressor.rulebook.ruled(read_history(actions), old.log.length)
+        log, touched = old.log.extended(ground_actions(ruled)), old.touched
+        kept = regressor.closure(ruled.rules, old.kept | asked if asked else old.kept)
+        run: Run | None = regressor.onward(ruled, kept, old.log.length)
+        if run is not None and kept is not old.kept:
+            new = kept - old.kept
             is_untouched = touched is not None and touched.isdisjoint(new)
             run = regressor.introducing(new, run) if is_untouched else None
         with explained(log.place):
             if run is None:
-                self._start_again(log, kept)
+                whole = _replay(regressor, log, kept)
+                sweep, touched = Sweep(whole, self._settings), _united(touched, _drawn(whole))
             else:
-                self._sweep = self._sweep.after(run, partial(_replay, regressor, log, kept))
-        self._log, self._kept = log, kept
-        self._symbols |= ruled.symbols
+                sweep = old.sweep.after(run, partial(_replay, regressor, log, kept))
         for rule in ruled.rules:
-            self._touch(rule.effects.keys() if rule.is_complete else None)
+            touched = _united(touched, rule.effects.keys()) if rule.is_complete else None
+        return _State(log, kept, sweep, touched, _united(old.symbols, ruled.symbols) or frozenset())
 
-    def _start_again(self, log: _Log, kept: frozenset[str]) -> None:
-        run = _replay(self._regressor, log, kept)
-        self._sweep = Sweep(run, self._settings)
-        self._touch({name for op in run.steps[run.order[0]].operations for name in op.writes})
 
-    def _touch(self, fluents: Set[str] | None) -> None:
-        if fluents is None or self._touched is None:
-            self._touched = None
-        elif not fluents <= self._touched:
-            self._touched = self._touched.union(fluents)
+def _drawn(run: Run) -> frozenset[str]:
+    return frozenset(name for op in run.steps[run.order[0]].operations for name in op.writes)
+
+
+def _united(names: frozenset[str] | None, more: Set[str]) -> frozenset[str] | None:
+    """Without a copy, unless there is something new."""
+    return names if names is None or more <= names else names.union(more)
 
 
 def _resumed(regressor: Regressor, settings: Settings, history: list[str]) -> Tracker:

@@ -17,7 +17,7 @@ from sitcalc.rules import Axiom, Rule
 from sitcalc.script.actions import Core
 from sitcalc.script.context import Context
 from sitcalc.script.past import Snapshots, mentions_past, snapshots
-from sitcalc.script.rulebook import Rulebook, Ruled
+from sitcalc.script.rulebook import MOST_REMEMBERED, Rulebook, Ruled
 from sitcalc.script.slots import decide_slots
 from sitcalc.script.start import Start
 from sitcalc.terms import Term, substitute
@@ -46,7 +46,7 @@ class Regressor:
         self._is_symbolic = is_symbolic
         self.context = Context(rulebook, parameters)
         self._start = Start(self.context, {})
-        self._cores: Memo[tuple[Rule, frozenset[str]], Core] = Memo(20_000)
+        self._cores: Memo[tuple[Rule, frozenset[str]], Core] = Memo(MOST_REMEMBERED)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Regressor, (self.rulebook, dict(self.parameters))

@@ -21,6 +21,9 @@ from sitcalc.rules import Axiom, Fluent, Inspected, Rule, Source, slot_text
 from sitcalc.terms import Term
 from sitcalc.values import Rational, spell
 
+# Rules, and the steps cut from them. With what blocks compile from it, each takes about 25 KB.
+MOST_REMEMBERED = 2_000
+
 
 class Form(NamedTuple):
     """A shape, with the numbers of the slots that the axioms inspect."""
@@ -54,7 +57,7 @@ Answer = Rule | Inspected | SitcalcError
 class Rulebook:
     def __init__(self, axioms: Axioms) -> None:
         self.axioms = axioms
-        self._rules: Memo[Form, Rule | Inspected] = Memo(20_000)
+        self._rules: Memo[Form, Rule | Inspected] = Memo(MOST_REMEMBERED)
         self._queries: Memo[tuple[str, bool], Term] = Memo(1_000)
         self._fluents: dict[str, tuple[int, Fluent]] = {}
         self._successors: WeakKeyDictionary[Rule, dict[str, Axiom | None]] = WeakKeyDictionary()

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sitcalc.errors import LimitExceeded, QueryError, TheoryError
+from sitcalc.errors import QueryError, TheoryError
 from sitcalc.files import PathLike, read_text, write_whole
 from sitcalc.limits import deadline
 from sitcalc.systems.formats.graph import DOT_SUFFIXES, GRAPH_SUFFIXES
@@ -16,7 +16,6 @@ from sitcalc.systems.system import System
 if TYPE_CHECKING:
     import networkx
 
-MOST_BYTES = 200_000_000
 OPENS_A_GRAPH = re.compile(r"^\s*(strict\s+)?(di)?graph\b", re.IGNORECASE | re.MULTILINE)
 
 
@@ -26,8 +25,6 @@ def read_system(path: PathLike, kind: str | None = None, *, timeout: float | Non
     `kind` says what a DOT file holds, if its labels do not: dfa, nfa, moore, mealy, popa or pomdp.
     """
     name, suffix = os.fspath(path), Path(path).suffix.lower()
-    if os.path.isfile(name) and os.path.getsize(name) > MOST_BYTES:
-        raise LimitExceeded(f"{name}: a system file is limited to {MOST_BYTES // 10**6} MB")
     source = read_text(path)
     try:
         with deadline(timeout):
