@@ -25,7 +25,14 @@ from sitcalc.evaluate.panels.mesh import (
     fit,
     nodes,
 )
-from sitcalc.evaluate.panels.peaks import PROBES, Exponents, probes, sharp_peaks
+from sitcalc.evaluate.panels.peaks import (
+    BETWEEN_ENDS,
+    PROBES,
+    Exponents,
+    probes,
+    sharp_peaks,
+    with_ends,
+)
 from sitcalc.memo import remembered
 
 # A rational, or an infinite float. Whether any world is left must not depend on rounding.
@@ -246,7 +253,9 @@ class Density:
     def _survey(self, exponents: Exponents) -> tuple[list[Hole], list[float], Floats]:
         """The holes once weighed, points around the weight's sharp peaks, its log at the nodes."""
         scale = self.panels[-1].high - self.panels[0].low if self.panels else 1.0
-        inside = self.points.ravel() if self.panels else np.empty(0)
+        inside = np.empty(0)
+        if self.panels:
+            inside = with_ends(self.points.ravel(), self.panels[0].low, self.panels[-1].high)
         points = np.concatenate(
             [inside, *(probes(low, high, scale) for low, high, _ in self.holes)]
         )
@@ -255,7 +264,7 @@ class Density:
         tops = seen[0][len(inside) :].reshape(-1, PROBES).max(axis=1).tolist()
         holes = weighed_holes(self.holes, tops, exponents, peaks)
         peaks = [at for at in peaks if any(p.low < at < p.high for p in self.panels)]
-        return holes, peaks, seen[0][: len(inside)].reshape(-1, ORDER)
+        return holes, peaks, seen[0][: len(inside)][BETWEEN_ENDS].reshape(-1, ORDER)
 
 
 def weighed_holes(

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import repeat
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -16,12 +15,12 @@ from sitcalc.evaluate.operations import Assign, Forbid
 from sitcalc.evaluate.panels.masses import Mass, total
 from sitcalc.evaluate.panels.mesh import Precision
 from sitcalc.evaluate.panels.nodes import Scale
-from sitcalc.evaluate.panels.planner import Planner
-from sitcalc.evaluate.panels.program import Program, Task, finish, program_of
+from sitcalc.evaluate.panels.planner import Planner, first_node
+from sitcalc.evaluate.panels.program import Program, Task, finish
 from sitcalc.evaluate.panels.rows import Forbidden, Later, Row, Work, World
-from sitcalc.evaluate.steps import Run, Step
+from sitcalc.evaluate.panels.strides import Strider
+from sitcalc.evaluate.steps import Run
 from sitcalc.limits import check_deadline
-from sitcalc.memo import Memo
 from sitcalc.terms import Term
 from sitcalc.values import Fault
 
@@ -44,11 +43,16 @@ class Filter(NamedTuple):
     is_partial: bool = False
 
     def after(self, run: Run) -> Filter:
-        state = self
+        state, position, strider = self, 0, Strider(run, self.precision.depth)
         with np.errstate(all="ignore"):
-            for position, (step, slots) in enumerate(zip(run, _slots(run), strict=True)):
-                state = state._after(step, slots, run, position)
-                if position % _CHECKED_EVERY == _CHECKED_EVERY - 1:
+            while position < len(run):
+                if stride := strider.stride(state.rows, position):
+                    state = state._replace(rows=stride.rows, unit=state.unit + stride.log)
+                    position += stride.count
+                else:
+                    state = state._after(run, position)
+                    position += 1
+                if stride or position % _CHECKED_EVERY == 0:
                     check_deadline()
                     state = state._rescaled()
                     weight = state.weight
@@ -69,17 +73,15 @@ class Filter(NamedTuple):
     def asked(self, terms: Sequence[Term], goal: Goal = "values") -> tuple[list[Row], bool]:
         """The leading rows after a question, and whether some far worlds have no row."""
         work = Work(self.precision)
-        starts = [
-            (_question(tuple(terms), goal, next(iter(row.reals), None)), row)
-            for row in self.leading
-        ]
+        starts = [(_question(tuple(terms), goal, row.real), row) for row in self.leading]
         with np.errstate(all="ignore"):
             return _results(work, starts, {}), self.is_partial or work.is_partial
 
-    def _after(self, step: Step, slots: World, run: Run, position: int) -> Filter:
-        work = Work(self.precision)
+    def _after(self, run: Run, position: int) -> Filter:
+        step, work = run.steps[run.order[position]], Work(self.precision)
+        starts = [(first_node(step, row.real, row.world), row) for row in self.rows]
         try:
-            rows = _results(work, [(_start(step, row), row) for row in self.rows], slots)
+            rows = _results(work, starts, run.slots_at(position))
         except Forbidden as stop:
             operation = step.operations[stop.place]
             assert isinstance(operation, Forbid)
@@ -102,16 +104,6 @@ class Filter(NamedTuple):
         return Filter(self.precision, rows, self.unit + shift, self.is_partial)
 
 
-def _slots(run: Run) -> Iterable[World]:
-    if len(run) == 1:
-        return [run.slots_at(0)]
-    streams = []
-    for step, positions in zip(run.steps, run.positions, strict=True):
-        columns = [zip(repeat(slot), run.exact(slot, positions)) for slot in step.slots]
-        streams.append(map(dict, zip(*columns, strict=True) if columns else repeat(())))
-    return map(next, map(streams.__getitem__, run.order.tolist()))
-
-
 def _results(work: Work, starts: list[tuple[Later, Row]], slots: World) -> list[Row]:
     try:
         # A reading, the commonest step, changes no value, so that no two rows can meet.
@@ -129,17 +121,6 @@ def _results(work: Work, starts: list[tuple[Later, Row]], slots: World) -> list[
         return work.results()
     except (Fault, OverflowError, RecursionError) as fault:
         raise Unsuited(str(fault)) from None
-
-
-def _start(step: Step, row: Row) -> Later:
-    """The first node of `step`, for rows that hold the same variables as this one."""
-    if Planner not in step.compiled:
-        step.compiled[Planner] = Planner(), Memo(64)
-    planner, starts = step.compiled[Planner]
-    key = (*row.reals, None, *row.world)
-    return starts.get(key) or starts.keep(
-        key, planner.later(program_of(step.operations, [*row.reals, *row.world], key[0]))
-    )
 
 
 @lru_cache(maxsize=128)

@@ -92,8 +92,10 @@ class Choose(Node):
     ways: Memo[Value, Later] = field(default_factory=lambda: Memo(1024))
 
     def run(self, row: Row, work: Work) -> None:
-        value = value_of(self.key, row.world)
-        work.send(self.ways.get(value) or self.ways.keep(value, self.way_for(value)), row)
+        work.send(self.way(value_of(self.key, row.world)), row)
+
+    def way(self, value: Value) -> Later:
+        return self.ways.get(value) or self.ways.keep(value, self.way_for(value))
 
 
 @dataclass
@@ -161,9 +163,9 @@ class Cut(Node):
 
     def __init__(self, name: str, offset: Term, slope: Term, ways: list[Later]) -> None:
         self.name, self.offset, self.slope, self.ways = name, offset, slope, ways
-        self.fixed = None if offset.names or slope.names else self._stretches({})
+        self.fixed = None if offset.names or slope.names else self.stretches({})
 
-    def _stretches(self, world: World) -> list[tuple[End, End, Later]]:
+    def stretches(self, world: World) -> list[tuple[End, End, Later]]:
         offset, slope = number(self.offset, world), number(self.slope, world)
         if slope == 0:
             return [(-math.inf, math.inf, self.ways[(offset >= 0) + (offset > 0)])]
@@ -172,14 +174,14 @@ class Cut(Node):
 
     def run(self, row: Row, work: Work) -> None:
         density = row.reals[self.name]
-        for low, high, way in self.fixed or self._stretches(row.world):
+        for low, high, way in self.fixed or self.stretches(row.world):
             if part := density.cut(low, high, work.precision):
                 work.send(way, row.having(self.name, part))
 
     def cuts(self, name: str, world: World) -> list[float]:
         if name != self.name:
             return []
-        stretches = self.fixed or self._stretches(world)
+        stretches = self.fixed or self.stretches(world)
         further = [at for *_, way in stretches for at in way.node.cuts(name, world)]
         return [float(stretches[0][1]), *further]
 
@@ -262,7 +264,8 @@ class Scale(Node):
         log = apply("logaddexp", *logs) if len(logs) > 1 else logs[0]
         inner = [node.args for node in postorder([log]) if node.op in ("exp", "logaddexp")]
         exponents = [log, *(arg for args in inner for arg in args if name in arg.names)]
-        self.exponents = OnArrays(list(dict.fromkeys(exponents)), name)
+        self.logs = list(dict.fromkeys(exponents))
+        self.exponents = OnArrays(self.logs, name)
 
     def run(self, row: Row, work: Work) -> None:
         if weighed := self.applied(row, row.world, work):

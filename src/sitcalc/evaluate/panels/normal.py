@@ -27,7 +27,7 @@ from sitcalc.evaluate.panels.moves import Move
 from sitcalc.evaluate.panels.sheets import MOST_SHEET_PANELS, Sheet, mixed, places
 
 # In deviations of the noise: the width of a new panel, and the most for one of the source.
-_GRAIN = 6.5
+GRAIN = 6.5
 _COARSEST = 9.0
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
 _CENTRED = NODES - 0.5
@@ -59,9 +59,9 @@ def diffused(
                 return None
             heavy.append(source)
             low, high, finest = min(low, reach[0]), max(high, reach[1]), min(finest, reach[2])
-    if not (high - low) < MOST_SHEET_PANELS * _GRAIN * finest:
+    if not (high - low) < MOST_SHEET_PANELS * GRAIN * finest:
         return None
-    start, width = _lattice(low, high, _GRAIN * finest, cuts)
+    start, width = _lattice(low, high, GRAIN * finest, cuts)
     if (count := math.ceil((high - start) / width)) > MOST_SHEET_PANELS:
         return None
     table = np.zeros((2, count, ORDER))
@@ -243,4 +243,4 @@ class _Bent:
         )
         sums = weights.reshape(2, -1).dot(np.exp(kernel, out=kernel)).reshape(table.shape)
         table += sums
-        table[1] += sums[0] * (self.mass.doubt + self.missed + _blur(start, width / _GRAIN))
+        table[1] += sums[0] * (self.mass.doubt + self.missed + _blur(start, width / GRAIN))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from sitcalc.evaluate.block import Unsuited
 Exponents = Callable[[Floats], Sequence[Floats]]
 
 _SHARP = 3.0
+_NEGLIGIBLE = 60.0
+_INSIDE = np.array([1e-9, 1e-6])
+BETWEEN_ENDS = slice(2, -2)
 _MOST_PEAKS = 64
 _ZOOM = np.linspace(0, 1, 17)
 _STEPS = np.concatenate([[1e-9], 2.0 ** np.arange(-6, 12), 8.0 ** np.arange(4, 11)])
@@ -32,10 +36,31 @@ def probes(low: float, high: float, scale: float) -> Floats:
     return scale * np.sinh(np.linspace(-20, 20, PROBES))
 
 
+def with_ends(points: Floats, low: float, high: float) -> Floats:
+    """A peak may hide between an end and the nearest of `points`, which are in order.
+
+    So two more points go at each end, which show whether a weight rises from there.
+    """
+    before, after = low + (points[0] - low) * _INSIDE, high - (high - points[-1]) * _INSIDE[::-1]
+    return np.concatenate([before, points, after])
+
+
+def has_sharp_peak(seen: Sequence[Floats]) -> Any:
+    """For each row of exponents at points `with_ends`, whether `sharp_peaks` may find any."""
+    found = False
+    for values in seen:
+        rises = np.diff(values)
+        is_top = (rises[:, :-1] > 0) & (rises[:, 1:] <= 0) & (np.diff(rises) < -_SHARP)
+        is_steep = values[:, [0, -1]] - values[:, [2, -3]] > _SHARP
+        matters = values[:, [0, -1]] > seen[0][:, [0, -1]] - _NEGLIGIBLE
+        found = found | is_top.any(axis=1) | (is_steep & matters).any(axis=1)
+    return found
+
+
 def sharp_peaks(exponents: Exponents, points: Floats, seen: Sequence[Floats]) -> list[float]:
     """For each peak that falls between `points`, some points that close in on it from both sides.
 
-    `seen` are the exponents at `points`, which are in order.
+    `seen` are the exponents at `points`, which are in order and reach to the ends of the support.
     """
     found = []
     for which, values in enumerate(seen):
@@ -49,6 +74,9 @@ def sharp_peaks(exponents: Exponents, points: Floats, seen: Sequence[Floats]) ->
             raise Unsuited("a weight has too many sharp peaks")
         for top in tops:
             found += _closing_in(exponents, which, points[top - 1], points[top + 1])
+        for end, inner in (0, 2), (-1, -3):
+            if values[end] - values[inner] > _SHARP and values[end] > seen[0][end] - _NEGLIGIBLE:
+                found += _closing_in(exponents, which, *sorted(points[[end, inner]]))
     return found
 
 

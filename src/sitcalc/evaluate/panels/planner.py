@@ -10,8 +10,8 @@ from sitcalc.evaluate.distributions import Law
 from sitcalc.evaluate.families import equal, less
 from sitcalc.evaluate.panels import nodes
 from sitcalc.evaluate.panels.motions import Finish, Mixing
-from sitcalc.evaluate.panels.program import Program, Task, cut_to, sees
-from sitcalc.evaluate.panels.rows import Later, Node
+from sitcalc.evaluate.panels.program import Program, Task, cut_to, program_of, sees
+from sitcalc.evaluate.panels.rows import Later, Node, World
 from sitcalc.evaluate.panels.switches import (
     CORNERS,
     Mix,
@@ -24,6 +24,7 @@ from sitcalc.evaluate.panels.switches import (
     tie,
 )
 from sitcalc.evaluate.resolving import STAIRS
+from sitcalc.evaluate.steps import Step
 from sitcalc.memo import Memo
 from sitcalc.terms import (
     FALSE,
@@ -38,6 +39,17 @@ from sitcalc.terms import (
 )
 from sitcalc.terms import replace as replaced
 from sitcalc.values import Value
+
+
+def first_node(step: Step, real: str | None, world: World) -> Later:
+    """For rows that hold these variables."""
+    if Planner not in step.compiled:
+        step.compiled[Planner] = Planner(), Memo(64)
+    planner, starts = step.compiled[Planner]
+    key = (real, *world)
+    return starts.get(key) or starts.keep(
+        key, planner.later(program_of(step.operations, key[real is None :], real))
+    )
 
 
 class Planner:

@@ -34,6 +34,11 @@ class Row:
     order: int
 
     @property
+    def real(self) -> str | None:
+        """Between steps, there is at most one."""
+        return next(iter(self.reals), None)
+
+    @property
     def weight(self) -> Mass:
         mass = self.mass
         for density in self.reals.values():

@@ -32,7 +32,7 @@ from sitcalc.evaluate.panels.mesh import (
     quadrature_error,
     subdivided,
 )
-from sitcalc.evaluate.panels.peaks import Exponents, probes, sharp_peaks
+from sitcalc.evaluate.panels.peaks import BETWEEN_ENDS, Exponents, probes, sharp_peaks, with_ends
 from sitcalc.memo import remembered
 
 MOST_SHEET_PANELS = 100
@@ -281,8 +281,9 @@ def places(count: int) -> Floats:
 
 @lru_cache(maxsize=256)
 def _with_probes(count: int, is_open: tuple[bool, bool]) -> tuple[Floats, int, int]:
-    """The nodes, between probes of the open sides; and where the nodes start and stop."""
-    before = probes(-math.inf, 0.0, count) if is_open[0] else np.empty(0)
-    after = probes(count, math.inf, count) if is_open[1] else np.empty(0)
-    points = np.concatenate([before, places(count).ravel(), after])
+    """The nodes, between the ends or probes of the open sides; and where the nodes start and stop."""
+    inside = with_ends(places(count).ravel(), 0.0, count)
+    before = probes(-math.inf, 0.0, count) if is_open[0] else inside[:2]
+    after = probes(count, math.inf, count) if is_open[1] else inside[-2:]
+    points = np.concatenate([before, inside[BETWEEN_ENDS], after])
     return points, len(before), len(points) - len(after)
