@@ -15,6 +15,7 @@ MODULES = [
     "golog",
     "systems",
     "duals",
+    "memory",
 ]
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import chain
 
 from sitcalc.evaluate.families import FAMILIES, Family, at_most, equal, less, not_a_probability
@@ -130,6 +130,7 @@ def is_distribution(term: Term) -> bool:
     return term.op in FAMILIES or term.op in _COMBINATORS
 
 
+@lru_cache(maxsize=64)
 def branches(dist: Term) -> tuple[Branch, ...]:
     return possible(_branches(dist))
 

@@ -63,17 +63,26 @@ def weigh(axiom: Axiom) -> list[Operation]:
 
 
 def forbid(formula: Term, reason: Term, axiom: Axiom) -> list[Operation]:
-    formula = _total(decided(formula))
-    return [] if formula is FALSE else [Forbid(formula, _total(reason), axiom=axiom)]
+    return [Forbid(*check, axiom=axiom) for check in _check(formula, reason)]
 
 
 def checked(axiom: Axiom) -> tuple[list[Operation], Term]:
     """The checks that an axiom's term needs, and the term for the worlds that pass them."""
-    if _is_harmless(axiom.term):
-        return [], axiom.term
-    faults = _faults(axiom.term).items()
-    checks = [check for reason, formula in faults for check in forbid(formula, reason, axiom)]
-    return checks, _total(axiom.term)
+    checks, term = _checked(axiom.term)
+    return [Forbid(*check, axiom=axiom) for check in checks], term
+
+
+@lru_cache(maxsize=256)
+def _checked(term: Term) -> tuple[list[tuple[Term, Term]], Term]:
+    if _is_harmless(term):
+        return [], term
+    faults = _faults(term).items()
+    return [check for reason, formula in faults for check in _check(formula, reason)], _total(term)
+
+
+def _check(formula: Term, reason: Term) -> list[tuple[Term, Term]]:
+    formula = _total(decided(formula))
+    return [] if formula is FALSE else [(formula, _total(reason))]
 
 
 def simplified(operation: Operation) -> Operation | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -18,7 +18,7 @@ from sitcalc.evaluate.operations import (
     Observe,
     Operation,
 )
-from sitcalc.evaluate.steps import Run, Step
+from sitcalc.evaluate.steps import Dropping, Run, Step
 from sitcalc.memo import Memo
 from sitcalc.terms import TRUE
 
@@ -27,21 +27,6 @@ Item = TypeVar("Item", bound=Hashable)
 # A part is its variables. What touches no fluent, such as a check on a reading, is in `NO_FLUENT`.
 Part = frozenset[str]
 NO_FLUENT = ""
-
-
-@dataclass(frozen=True, eq=False)
-class Dropping(Step):
-    """It is `whole`, but with each of `dying` dropped after its last use.
-
-    What dies differs from query to query, while most of what is compiled can be kept on `whole`.
-    """
-
-    whole: Step = field(kw_only=True, repr=False)
-    dying: frozenset[str] = field(kw_only=True)
-
-
-def undropped(step: Step) -> Step:
-    return step.whole if isinstance(step, Dropping) else step
 
 
 class Strand(NamedTuple):

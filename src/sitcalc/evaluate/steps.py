@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from sitcalc.evaluate.arrays import Floats, Integers
-from sitcalc.evaluate.operations import Operation
+from sitcalc.evaluate.operations import Drop, Operation
 from sitcalc.memo import remembered
 from sitcalc.numerals import Numerals
 from sitcalc.values import Rational
@@ -32,6 +32,35 @@ class Step:
     def slots(self) -> tuple[str, ...]:
         names = {name for op in self.operations for name in op.mentions if name[0] == "#"}
         return tuple(sorted(names))
+
+
+@dataclass(frozen=True, eq=False)
+class Dropping(Step):
+    """It is `whole`, but with each of `dying` dropped after its last use.
+
+    What dies differs from query to query, while most of what is compiled can be kept on `whole`.
+    """
+
+    whole: Step = field(kw_only=True, repr=False)
+    dying: frozenset[str] = field(kw_only=True)
+
+
+def undropped(step: Step) -> Step:
+    return step.whole if isinstance(step, Dropping) else step
+
+
+def dropping(whole: Step, dying: frozenset[str]) -> Step:
+    """The step that drops each of `dying` right after its last use."""
+    if not dying:
+        return whole
+    left = set(dying)
+    backwards: list[Operation] = []
+    for operation in reversed(whole.operations):
+        if left and (done := left.intersection([*operation.reads, *operation.writes])):
+            backwards.append(Drop(frozenset(done)))
+            left -= done
+        backwards.append(operation)
+    return Dropping(tuple(reversed(backwards)), whole=whole, dying=dying)
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache
@@ -53,8 +52,9 @@ class Sweep:
         `replay` gives the whole run, those steps included. It is needed if they couple two parts.
         """
         onward = Parts(run)
-        later = copy.copy(self)
-        later.__dict__.pop("_whole", None)
+        later = Sweep.__new__(Sweep)
+        vars(later).update(vars(self))
+        vars(later).pop("_whole", None)
         later._replay, later._held = replay, dict(self._held)
         begun = []
         for names in set(onward.of_name.values()):

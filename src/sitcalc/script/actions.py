@@ -8,12 +8,11 @@ from itertools import takewhile
 from sitcalc.evaluate import lowering
 from sitcalc.evaluate.distributions import is_distribution
 from sitcalc.evaluate.operations import Assign, Operation
-from sitcalc.evaluate.parts import Dropping
-from sitcalc.evaluate.steps import Step
+from sitcalc.evaluate.steps import Step, dropping
 from sitcalc.memo import Memo
 from sitcalc.rules import Axiom, Fluent, Outcome, Rule
 from sitcalc.script import domains
-from sitcalc.script.context import Context, with_drops
+from sitcalc.script.context import Context
 from sitcalc.terms import TRUE, Term, apply, var
 
 _ALWAYS = Axiom(TRUE, "poss")
@@ -38,12 +37,6 @@ class Core:
         """`dying` are those of `reads` that nothing later needs."""
         steps = self._steps
         return steps.get(dying) or steps.keep(dying, dropping(self._whole, dying | self._hidden))
-
-
-def dropping(whole: Step, dying: frozenset[str]) -> Step:
-    if not dying:
-        return whole
-    return Dropping(with_drops(whole.operations, dying).operations, whole=whole, dying=dying)
 
 
 def _operations(context: Context, rule: Rule, needed: Mapping[str, Axiom]) -> list[Operation]:

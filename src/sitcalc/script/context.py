@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
-from sitcalc.evaluate.operations import Drop, Operation
-from sitcalc.evaluate.steps import Step
+from sitcalc.evaluate.operations import Operation
 from sitcalc.memo import remembered
 from sitcalc.rules import Axiom, Domain, Fluent, Rule
 from sitcalc.script import domains
@@ -54,17 +53,3 @@ class Context:
         return (
             self._kept_domain(*self.rulebook.fluents([name])) if self.fluents_in([name]) else None
         )
-
-
-def with_drops(operations: Sequence[Operation], dying: Collection[str]) -> Step:
-    """The step that drops each of `dying` right after its last use."""
-    if not dying:
-        return Step(tuple(operations))
-    left = set(dying)
-    backwards: list[Operation] = []
-    for operation in reversed(operations):
-        if left and (done := left.intersection([*operation.reads, *operation.writes])):
-            backwards.append(Drop(frozenset(done)))
-            left -= done
-        backwards.append(operation)
-    return Step(tuple(reversed(backwards)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 from sitcalc.errors import QueryError
@@ -13,6 +14,7 @@ from sitcalc.values import is_rational
 Snapshots = dict[int, dict[str, Term]]
 
 
+@lru_cache(maxsize=64)
 def mentions_past(term: Term) -> bool:
     return any(node.op == "after" for node in postorder([term]))
 

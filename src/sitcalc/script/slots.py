@@ -13,8 +13,7 @@ import numpy as np
 
 from sitcalc.evaluate.arrays import Integers, on_arrays
 from sitcalc.evaluate.lowering import simplified
-from sitcalc.evaluate.parts import undropped
-from sitcalc.evaluate.steps import Run, Step
+from sitcalc.evaluate.steps import Run, Step, undropped
 from sitcalc.memo import Memo
 from sitcalc.numerals import encode
 from sitcalc.terms import FORMULAS, Term, apply, const, postorder, replace, rewrite, value_of

@@ -8,11 +8,10 @@ from typing import NamedTuple
 from sitcalc.errors import QueryError, TheoryError
 from sitcalc.evaluate import lowering
 from sitcalc.evaluate.operations import Operation
-from sitcalc.evaluate.steps import Step
+from sitcalc.evaluate.steps import Step, dropping
 from sitcalc.memo import Memo, remembered
 from sitcalc.rules import Axiom, Fluent
 from sitcalc.script import domains
-from sitcalc.script.actions import dropping
 from sitcalc.script.context import Context
 from sitcalc.terms import Term, var
 

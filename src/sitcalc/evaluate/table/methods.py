@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeAlias
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.distributions import Law
 from sitcalc.evaluate.operations import Draw
-from sitcalc.evaluate.parts import NO_FLUENT, Dropping, Parts
-from sitcalc.evaluate.steps import Run, Step
+from sitcalc.evaluate.parts import NO_FLUENT, Parts
+from sitcalc.evaluate.steps import Dropping, Run, Step
 from sitcalc.evaluate.table.chain import Chain
 from sitcalc.evaluate.table.kernels import MAX_VALUES, is_graded, is_wide
 from sitcalc.evaluate.table.network import Network

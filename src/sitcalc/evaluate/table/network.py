@@ -15,8 +15,7 @@ import numpy as np
 
 from sitcalc.evaluate.block import no_world
 from sitcalc.evaluate.operations import Drop, Forbid, Require
-from sitcalc.evaluate.parts import Dropping, undropped
-from sitcalc.evaluate.steps import Run, Step
+from sitcalc.evaluate.steps import Dropping, Run, Step, undropped
 from sitcalc.evaluate.table.factors import Factor, Scope
 from sitcalc.evaluate.table.graph import Graph
 from sitcalc.evaluate.table.grids import Values, chosen
