@@ -25,7 +25,7 @@ Answer = TypeVar("Answer")
 # Each precision, with the most steps for which it is worth its cost.
 _LEVELS = [
     (Precision(44, 0.0), math.inf),
-    (Precision(170, 0.3), math.inf),
+    (Precision(140, 0.3), math.inf),
     (Precision(560, 0.3), 20_000),
     (Precision(2000, 0.3), 250),
     (Precision(8000, 0.3), 30),

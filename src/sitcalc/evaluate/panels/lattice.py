@@ -20,11 +20,6 @@ from sitcalc.values import is_rational
 
 # An entry that has any worlds holds at least this. Four such factors do not underflow.
 FLOOR = 1e-75
-MOST_PANELS = 24
-
-
-def mode_of(row: Row) -> Mode:
-    return Mode.of(row.world, row.real)
 
 
 class Lattice:
@@ -33,6 +28,7 @@ class Lattice:
     A mode with a real has an entry for each node, then one for each far cell; an atom has one
     entry. The last entry of all takes weight that is not followed. An entry that `is_far` holds no
     weight to speak of: it shows that there are worlds, and has a bound on their weight as its error.
+    `atoms` and `panels` list the other entries.
     """
 
     def __init__(
@@ -53,8 +49,6 @@ class Lattice:
             else:
                 self.far_cells.append((low, high))
                 far.append(place)
-        if not 0 < len(self.intervals) <= MOST_PANELS:
-            raise Unsuited("the belief is too wide for its noise")
         self.points = nodes(self.intervals).ravel()
         self.shares = (np.diff(self.intervals) * WEIGHTS).ravel()
         self._cell_of = np.append(np.repeat(near, ORDER), far).astype(int)
@@ -74,6 +68,12 @@ class Lattice:
             self.entries[mode] = slice(start, len(is_far))
         self.is_far = np.array([*is_far, True])
         self.size = len(self.is_far)
+        starts = {mode: entries.start for mode, entries in self.entries.items()}
+        atoms = [start for mode, start in starts.items() if not mode.real and not is_far[start]]
+        panels = [
+            start + np.arange(len(self.points)) for mode, start in starts.items() if mode.real
+        ]
+        self.atoms, self.panels = np.array(atoms, int), np.reshape(panels, (-1, ORDER))
 
     def _is_near(self, place: End) -> bool:
         return not is_rational(place) or self.window[0] <= place <= self.window[1]
@@ -90,7 +90,7 @@ class Lattice:
         """The masses and their errors, in units of exp(`unit`)."""
         masses, errors = np.zeros((2, self.size))
         for row in rows:
-            entries, whole = self.entries[mode_of(row)], row.weight.scaled(-unit)
+            entries, whole = self.entries[Mode.of(row.world, row.real)], row.weight.scaled(-unit)
             own, doubts = np.array([math.exp(whole.log)]), np.array([whole.doubt])
             shares = np.ones(1)
             for density in row.reals.values():
