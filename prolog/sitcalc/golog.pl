@@ -42,7 +42,7 @@ moves_data(Theory, Text, Answers, Count, [Moves, Reason]) :-
     stored_term(Text, Program),
     Found = found([]),
     Search = ( move(Program, context(Theory, Answers), Move), is_last(Move, Found, Count) ),
-    (   catch(call_with_inference_limit(at(query, Search), 20 000 000, Result), Exception, true)
+    (   catch(call_with_inference_limit(at(query, Search), 3 000 000, Result), Exception, true)
     ->  reason(Exception, Result, Reason)
     ;   Reason = ["end"]
     ),

@@ -14,6 +14,7 @@
 :- use_module(syntax).
 :- use_module(theory).
 :- use_module(dialects/notes).
+:- autoload('dialects/conditions', [is_function/2]).
 :- autoload('dialects/reiter_rules', [is_chosen/2]).
 
 /** <module> The primitive actions of a Golog program
@@ -82,6 +83,9 @@ argument_value(Context, Written, Value) :-
     ).
 
 is_computed(_, bel(_)).
+is_computed(Theory, Part) :-
+    noted(Theory, dialect(reiter)),
+    is_function(Theory, Part).
 is_computed(Theory, Part) :-
     declares(Theory, Kind, Part),
     memberchk(Kind, [fluent, define]),

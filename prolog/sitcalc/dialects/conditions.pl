@@ -314,7 +314,7 @@ sitcalc_symbols:reworded(Theory, Written, Expression) :-
     with_variables(Written, Expression).
 
 sitcalc_symbols:language_name(_, Name) :-
-    memberchk(Name, [&, v, =>, <=>, neg, impl, some, all, is]).
+    memberchk(Name, [&, v, =>, <=>, neg, impl, some, all, is, no_value]).
 
 sitcalc_expand:extension(Expression, Scope, Kind, Term) :-
     compound(Expression),

@@ -24,7 +24,7 @@ what `sitcalc compare` holds the translation against.
 direct_data(Theory, Relations, Texts, Formulas, Data) :-
     maplist(read_in(Theory), Texts, Actions),
     Goal = answer(Theory, Relations, Actions, Formulas, Answer),
-    call_with_inference_limit(Goal, 2 000 000, Result),
+    call_with_inference_limit(Goal, 500 000, Result),
     (   Result == inference_limit_exceeded
     ->  Data = ["slow"]
     ;   Data = Answer

@@ -35,7 +35,8 @@ indigolog_items(Theory, Own, Items) :-
             ),
             Native),
     forall(( member(clause(fluent(F), _, _, _), Native), nonvar(F) ), note(Theory, fluent(F))),
-    append(Kept, Native, Items).
+    Optional = [prim_action/1, rel_fluent/1, proc/2, senses/2, 'own poss'/2, 'own initially'/2],
+    append([directive(dynamic(Optional), none)|Kept], Native, Items).
 
 interprets(clause(holds(_, _), _, _, _)).
 
@@ -57,11 +58,6 @@ law(causes_true(A, F, Condition), A, F, true, Condition).
 law(causes_false(A, F, Condition), A, F, false, Condition).
 
 % What the interpreter would have brought along.
-added(_, Items, Head, fail) :-
-    member(Head, [ prim_action(_), rel_fluent(_), proc(_, _), senses(_, _), 'own poss'(_, _),
-                   'own initially'(_, _)
-                 ]),
-    \+ memberchk(clause(Head, _, _, _), Items).
 added(Theory, Items, Head, Body) :-
     member(Action, [start_interrupts, stop_interrupts, set(F), unset(F), e(F, Value)]),
     \+ ( member(clause(prim_action(Own), _, _, _), Items), nonvar(Own), Own = Action ),

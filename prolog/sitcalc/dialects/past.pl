@@ -76,7 +76,7 @@ guard(Theory, Items, clause(Head, Body, Place, unchecked)) :-
     nth1(N, Arguments, S, Others),
     nth1(N, Traded, Whole, Others),
     Goal =.. [Functor|Traded],
-    Body = (term_attvars(S, [_|_]), !, whole_situation(Whole, S), Goal).
+    Body = (term_attvars(S, [_|_]), !, whole_situation(S, Whole), Goal).
 
 looks_back(Theory, Head, Situation, Body) :-
     (   Head = 'own poss'(_, _)
@@ -101,7 +101,7 @@ helper(Theory, Items, Head, Body, Place) :-
     noted(Theory, after(Action, Before, Later)),
     noted(Theory, after(Action, Earlier, Whole)),
     member(Head-Body, [ last_action(Action, Later)-true,
-                        whole_situation(Whole, Later)-whole_situation(Earlier, Before),
+                        whole_situation(Later, Whole)-whole_situation(Before, Earlier),
                         whole_situation(Initial, Initial)-atomic(Initial)
                       ]),
     functor(Head, Name, 2),

@@ -39,7 +39,8 @@ reiter_items(Theory, Own, Items) :-
     ),
     findall(clause(Head, Body, Place, unchecked), added(Theory, Clauses, Head, Body, Place), Added),
     findall(Problem, problem(Theory, Problem), Problems),
-    append([Added, Clauses, Problems], Items).
+    Optional = directive(dynamic(['own poss'/2, choice/2, restoreSitArg/3]), none),
+    append([[Optional|Added], Clauses, Problems], Items).
 
 note_constructor(Theory, Items) :-
     (   member(Later, [do(Action, Before), result(Action, Before)]),
@@ -234,9 +235,6 @@ added(_, Items, Head, Body, Place) :-
         ;   Place = Where
         )
     ).
-added(_, Items, Head, fail, none) :-
-    member(Head, ['own poss'(_, _), choice(_, _), restoreSitArg(_, _, _)]),
-    \+ memberchk(clause(Head, _, _, _), Items).
 
 % An action that only poss/2 knows of is exogenous or an outcome, and a history may hold it.
 declared_action(Items, Action, Body, Place) :-

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from sitcalc.errors import QueryError
 from sitcalc.evaluate.block import Settings
 from sitcalc.limits import check_deadline
-from sitcalc.queries.programs.sides import Direct, Regressed, Side, Untold
+from sitcalc.queries.programs.sides import Direct, Regressed, Side, TooSlow, Untold
 from sitcalc.script import Regressor
 
 # Histories in order of length, random walks, and the length of a walk.
@@ -113,6 +113,8 @@ class _Searcher:
             history = [*node.history, action]
             try:
                 first, second = (side.after(action) for side in node.sides)
+            except TooSlow:
+                return
             except Untold:
                 continue
             if first and second:

@@ -12,7 +12,6 @@ from sitcalc.errors import QueryError, UndefinedBelief
 from sitcalc.evaluate.block import Estimate
 from sitcalc.evaluate.probability import probability
 from sitcalc.evaluate.worlds import World, too_many
-from sitcalc.history import read_history
 from sitcalc.queries.failures import explained
 from sitcalc.queries.tracker import Tracker
 from sitcalc.terms import Term, names_in, value_of, var
@@ -34,7 +33,7 @@ class Agent(Tracker):
             return None
         return later
 
-    def agent(self) -> Agent:
+    def agent(self, asked: Term) -> Agent:
         return self
 
     def belief(self, formula: Term) -> float:
@@ -42,8 +41,8 @@ class Agent(Tracker):
 
     def estimate(self, formula: Term) -> Estimate:
         self.hold(formula)
-        with explained(self._log.place):
-            return probability(self._sweep, formula)
+        with explained(self._state.log.place):
+            return probability(self._state.sweep, formula)
 
     def truths(self, formula: Term) -> Sequence[Value]:
         belief = self.belief(formula)
@@ -60,10 +59,10 @@ class Agent(Tracker):
         self.hold(*terms)
         groups: dict[frozenset[str], list[Term]] = {}
         for term in terms:
-            parts = frozenset[str]().union(*map(self._sweep.part_of, term.names))
+            parts = frozenset[str]().union(*map(self._state.sweep.part_of, term.names))
             groups.setdefault(parts, []).append(term)
         rows: list[tuple[dict[Term, Value], float]] = [({}, 1.0)]
-        with explained(self._log.place):
+        with explained(self._state.log.place):
             for group in groups.values():
                 atoms = self._atoms(group)
                 if len(rows) * len(atoms) > MAX_WORLDS:
@@ -77,15 +76,15 @@ class Agent(Tracker):
 
     def _atoms(self, terms: list[Term]) -> dict[tuple[Value, ...], float]:
         if names := names_in(terms):
-            return self._sweep.ask(names, lambda block: block.atoms(terms))
+            return self._state.sweep.ask(names, lambda block: block.atoms(terms))
         return {tuple(value_of(term, {}) for term in terms): 1.0}
 
     def sample(self, names: Sequence[str], random: Generator) -> World:
         """One draw of fluents that are not independent."""
         terms = [var(name) for name in names]
         self.hold(*terms)
-        with explained(self._log.place):
-            columns = self._sweep.ask(names, lambda block: block.sample(terms, 1, random))
+        with explained(self._state.log.place):
+            columns = self._state.sweep.ask(names, lambda block: block.sample(terms, 1, random))
         return {name: _drawn(column) for name, column in zip(names, columns, strict=True)}
 
     def values(self, term: Term) -> Sequence[Value]:
@@ -98,8 +97,8 @@ class Agent(Tracker):
         return list(atoms)
 
     def hold(self, *terms: Term) -> None:
-        if not (asked := self._regressor.fluents_in(terms)) <= self._kept:
-            self._go_on(self._regressor.rulebook.ruled(read_history(())), asked)
+        if not (asked := self._regressor.fluents_in(terms)) <= self._state.kept:
+            self._state = self._after((), asked)
 
 
 def _drawn(column: ArrayLike) -> Value:

@@ -75,7 +75,8 @@ class _Runs:
         self._interpreter, self._stage = interpreter, stage
         self.names = sorted(stage.kept)
         self._ways: Memo[_Run, _Ways] = Memo(MAX_WORLDS)
-        self._agents: Memo[tuple[Agent, str], Agent | None] = Memo(MAX_WORLDS)
+        self._agents: Memo[tuple[Agent, str], Agent] = Memo(MAX_WORLDS)
+        self._believers: Memo[frozenset[object], Agent] = Memo(MAX_WORLDS)
 
     def chance(self, goal: Term, runs: dict[_Run, float]) -> Belief:
         reached: list[float] = []
@@ -134,8 +135,14 @@ class _Runs:
             yield _Run(None, run.world, None), blocked
 
     def _after(self, agent: Agent, action: str) -> Agent | None:
-        known = self._agents.get((agent, action))
-        return known or self._agents.keep((agent, action), agent.after(action))
+        """Agents that believe the same are one, whatever they have seen."""
+        later = self._agents.get((agent, action))
+        if later is None and (later := agent.after(action)):
+            worlds = later.worlds([var(name) for name in self.names])
+            belief = frozenset((world, f"{p:.13g}") for world, p in worlds.items())
+            later = self._believers.get(belief) or self._believers.keep(belief, later)
+            self._agents.keep((agent, action), later)
+        return later
 
 
 def _agent_of(run: _Run) -> Agent:

@@ -35,7 +35,7 @@ class Knowledge(Protocol):
 
     def values(self, term: Term) -> Sequence[Value]: ...
 
-    def agent(self) -> Believer: ...
+    def agent(self, asked: Term) -> Believer: ...
 
 
 class Believer(Knowledge, Protocol):
@@ -103,8 +103,8 @@ def too_long() -> LimitExceeded:
 def _answer(question: _Question, knowledge: Knowledge) -> Sequence[Value]:
     if question.kind == "belief":
         # Rounding keeps `bel(F) >= 0.9` true where the belief is 0.9 but for a float's last digit.
-        return [exact(float(f"{knowledge.agent().belief(question.term):.12g}"))]
-    source = knowledge.agent() if question.is_believed else knowledge
+        return [exact(float(f"{knowledge.agent(question.term).belief(question.term):.12g}"))]
+    source = knowledge.agent(question.term) if question.is_believed else knowledge
     return (source.truths if question.kind == "truth" else source.values)(question.term)
 
 

@@ -28,6 +28,10 @@ class Untold(Exception):
     """A side cannot say whether the action is possible, so the history is passed over."""
 
 
+class TooSlow(Untold):
+    """Prolog takes too long over a history of this length."""
+
+
 class Side(Protocol):
     def after(self, action: str) -> Side | None:
         """None if the action is impossible."""
@@ -149,7 +153,7 @@ class Direct:
     def beliefs(self, formulas: Sequence[str]) -> dict[str, Estimate]:
         try:
             return _directly(self.survey, self.history, formulas) or {}
-        except Untold:
+        except TooSlow:
             return self.found
 
 
@@ -158,7 +162,7 @@ def _directly(
 ) -> dict[str, Estimate] | None:
     outcome, *pairs = survey.directly(history, formulas)
     if outcome == "slow":
-        raise Untold
+        raise TooSlow
     if outcome == "impossible":
         return None
     return {formula: Estimate(float(wire.value(p)), 0.0, "sum") for formula, p in pairs[0]}

@@ -81,7 +81,11 @@ class InWorld:
 
     stage: Stage
     world: Mapping[str, Value]
-    agent: Callable[[], Agent]
+    believer: Callable[[], Agent]
+
+    def agent(self, asked: Term) -> Agent:
+        self.stage.need(asked.names)
+        return self.believer()
 
     def values(self, term: Term) -> Sequence[Value]:
         self.stage.need(term.names)
