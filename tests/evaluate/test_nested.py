@@ -184,3 +184,45 @@ def test_a_joint_posterior():
 def test_what_is_out_of_reach_is_refused(formula):
     with pytest.raises(sitcalc.LimitExceeded):
         reals(*[UNIT] * 4).bel(formula)
+
+
+def in_square(sensor="x"):
+    return sitcalc.loads(f"""
+        fluent(x).  prior(x, uniform(0, 1)).  fluent(y).  prior(y, uniform(0, 1)).
+        action(see(_)).  reading(see(Z), Z, {sensor}).
+    """)
+
+
+@pytest.mark.parametrize("width", ["0.0001", "0.000001"])
+@pytest.mark.parametrize(
+    ("sensor", "formula", "expected"),
+    [
+        ("normal(sqrt(x * x + y * y), {0})", "y < x / sqrt(3)", 1 / 3),
+        ("mixture([1::normal(x + y, {0}), 1::uniform(0, 2)])", "x < 0.2", 0.3),
+        ("mixture([1::normal(x + y, {0}), 1::laplace(x + y - 1.49, {0})])", "x > 0.7", 1 / 51),
+    ],
+)
+def test_very_narrow_ridges(sensor, formula, expected, width):
+    belief = in_square(sensor.format(width)).bel(formula, ["see(0.5)"])
+    assert abs(belief - expected) <= belief.error + 1e-14 < 1e-9
+
+
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        ("x * exp(x) < y * exp(y) and x + y < 1", 0.25),
+        ("sin(3 * x) + sin(3 * y) > 1.999999", 2e-6 * math.pi / 9 * (1 + 1e-6 / 8)),
+    ],
+)
+def test_a_boundary_that_has_no_formula(formula, expected):
+    belief = in_square().bel(formula)
+    assert abs(belief - expected) <= belief.error + 1e-15 < 1e-9
+
+
+def test_the_error_tells_of_digits_lost_in_a_curved_sensor():
+    far = sitcalc.loads("""
+        fluent(x).  prior(x, gamma(2, 100000)).
+        action(see(_)).  reading(see(Z), Z, normal(x * x / 100000, 0.000002)).
+    """)
+    belief = far.bel("x < 100000.0000013", ["see(100000.0000006)"])
+    assert abs(belief - stats.norm.cdf(1)) <= belief.error + 1e-10 < 1e-4

@@ -14,7 +14,7 @@ from sitcalc.evaluate.arrays import ArrayFunction, Floats
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.calculus import polynomial
 from sitcalc.evaluate.families import at_most, less
-from sitcalc.evaluate.forms import is_affine, linear, varies
+from sitcalc.evaluate.forms import TWO, is_affine, linear, varies
 from sitcalc.evaluate.integration.regions import VARYING
 from sitcalc.evaluate.intervals import IntervalFunction
 from sitcalc.evaluate.resolving import ORDERS, singularities
@@ -99,6 +99,19 @@ class Factor:
     @remembered
     def feature_bounds(self) -> IntervalFunction:
         return IntervalFunction(self.features)
+
+    @remembered
+    def crests(self) -> list[tuple[Term, Term]]:
+        """Each square or corner of several draws in the logarithm of a part, and its scale."""
+        parts = [arg for node in self._nodes if node.op == "logaddexp" for arg in node.args]
+        forms = (linear(part, VARYING) for part in [self.term, *parts])
+        return [
+            (part, scale)
+            for form in forms
+            for part, scale in form.items()
+            if len(part.names & VARYING) > 1
+            and (part.op == "abs" or (part.op == "**" and part.args[1] is TWO))
+        ]
 
     def condensed(self, table: Floats) -> tuple[Factor, Floats]:
         """A factor and fewer rows with the same sum, if there are such."""

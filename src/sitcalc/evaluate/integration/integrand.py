@@ -11,12 +11,14 @@ import numpy as np
 
 from sitcalc.evaluate.arrays import Floats, Integers
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.forms import is_affine, linear
+from sitcalc.evaluate.forms import is_affine, linear, varies
 from sitcalc.evaluate.integration.factors import Factor, column, columns, parabola
-from sitcalc.evaluate.integration.regions import by_name
+from sitcalc.evaluate.integration.regions import VARYING, Region, by_name
+from sitcalc.evaluate.integration.ridges import ridges_of
 from sitcalc.evaluate.integration.weights import Weight
 from sitcalc.evaluate.intervals import Interval
 from sitcalc.limits import check_deadline
+from sitcalc.terms import ZERO, Term, replace
 
 # Arrays of about this size stay in the processor's cache.
 _BATCH = 2**15
@@ -53,12 +55,13 @@ class _Level(NamedTuple):
 
 
 class Integrand:
-    """The factors of a weight that mention `draws`, apart from its `log`.
+    """The factors of a weight that mention the draws of `region`, apart from its `log`.
 
     A weight with parts is a graph, in which each row belongs to one node, its owner.
     """
 
-    def __init__(self, weight: Weight, draws: frozenset[str]) -> None:
+    def __init__(self, weight: Weight, region: Region) -> None:
+        draws = frozenset(region.spans)
         self.draws = sorted(draws)
         nodes = list(weight.nodes())
         self._logs = np.array([node.log for node in nodes[:-1]] + [0.0])
@@ -74,6 +77,8 @@ class Integrand:
             kind: np.repeat([place for place, _ in own], [len(table) for _, table in own])
             for kind, own in found.items()
         }
+        self.ridges = ridges_of(self.tables, region)
+        self._features = {kind: self._uncut(kind) for kind in self.tables}
         self.is_sum = bool(self._levels)
         self.has_cusps = any(kind.cusps for kind in self.tables)
         cusps = (cusp for kind in self.tables for cusp in kind.cusps)
@@ -116,11 +121,18 @@ class Integrand:
                 _add(swing, owners, _finite(_swing(kind, variables, top - bottom)))
             ranges = kind.feature_bounds(variables)
             for feature, (bottom, top) in zip(kind.features, ranges, strict=True):
+                if feature not in self._features[kind]:
+                    continue
                 hides = np.atleast_2d(_finite(top - bottom) > _VISIBLE_FEATURE).any(axis=0)
                 is_rough[[draw in feature.names for draw in self.draws]] |= hides
         least, most = self._combined(least), self._combined(most)
         is_rough |= self._widest(swing, least, most) > _VISIBLE_PART
         return least[-1], most[-1] + _POLE * has_pole, is_rough
+
+    def _uncut(self, kind: Factor) -> list[Term]:
+        """The features that are not just ridges, whose edges are breaks already."""
+        flat = {crest: ZERO for own, crest in self.ridges.covered if own is kind}
+        return [f for f in kind.features if not flat or varies(replace(f, flat), VARYING)]
 
     def _widest(self, swing: Floats, least: Floats, most: Floats) -> Floats:
         """The most that any product within the sums varies, of those that have a say."""
@@ -150,7 +162,10 @@ class Integrand:
 
     def _combined(self, logs: Floats) -> Floats:
         for sums, parts, starts in self._levels:
-            logs[sums] += np.logaddexp.reduceat(logs[parts], starts)
+            terms = logs[parts]
+            top = np.nan_to_num(np.maximum.reduceat(terms, starts), posinf=0, neginf=0)
+            terms -= np.repeat(top, np.diff(starts, append=len(parts)), axis=0)
+            logs[sums] += top + np.log(np.add.reduceat(np.exp(terms, out=terms), starts))
         return logs
 
 

@@ -13,7 +13,8 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.integration.bells import FLAT, Mass, bell_mass
 from sitcalc.evaluate.integration.factors import columns, corner, factor, residue
 from sitcalc.evaluate.integration.integrand import Effort, Integrand
-from sitcalc.evaluate.integration.nesting import Nest, Variables, face
+from sitcalc.evaluate.integration.levels import face, levels_of
+from sitcalc.evaluate.integration.nesting import Nest, Variables
 from sitcalc.evaluate.integration.quadrature import Panels, Sums, joined, taken
 from sitcalc.evaluate.integration.regions import VARYING, Region, by_name
 from sitcalc.evaluate.integration.survey import boxes, survey
@@ -79,7 +80,7 @@ class Measure:
 
     def integrand(self, draws: frozenset[str]) -> Integrand:
         if draws not in self._integrands:
-            self._integrands[draws] = Integrand(self.weight, draws)
+            self._integrands[draws] = Integrand(self.weight, self.region.only(draws))
         return self._integrands[draws]
 
     def mesh(self, group: Region, effort: Effort) -> Mesh:
@@ -96,7 +97,9 @@ class Measure:
         effort.spend(integrand.cost * 500)
         cells, rest = survey(integrand, group, effort)
         low, high = boxes(cells) if len(cells.tile) else (cells.low.T, cells.high.T)
-        nest = Nest(integrand, _switches(integrand, group, low, high), group.margins, effort)
+        switches = _switches(integrand, group, low, high)
+        levels = levels_of(integrand.draws, switches, group.margins, low, high)
+        nest = Nest(integrand, levels, effort)
         mesh = Mesh(*nest.panels(_faces(group, *_cut(integrand, low, high))), rest)
         if is_whole:
             self._meshes[draws] = mesh
@@ -134,7 +137,7 @@ class Measure:
         if not is_inside.any() or (is_cut & (is_blurred | (panels.far > FARTHEST))).any():
             return None
         stubs = np.maximum(starts[is_cut], low)[None], np.minimum(ends[is_cut], high)[None]
-        nest = Nest(self.integrand(draws), (), (), effort)
+        nest = Nest(self.integrand(draws), levels_of([draw], (), (), *stubs), effort)
         more = nest.panels(_faces(group, *stubs))[1]
         mass = Mesh(panels, joined(taken(sums, is_inside), more), rest).mass
         return mass if mass.error < 10 * effort.aim else None
@@ -154,7 +157,7 @@ def _switches(integrand: Integrand, region: Region, low: Floats, high: Floats) -
             if len(found) + len(rows) > _MOST_CURVES + len(region.constraints):
                 raise Unsuited("the weight has too many breaks that tie real values together")
             found += [substitute(switch, dict(zip(used, map(const, r), strict=True))) for r in rows]
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(found + integrand.ridges.edges))
 
 
 def _cut(integrand: Integrand, low: Floats, high: Floats) -> tuple[Floats, Floats]:

@@ -200,10 +200,17 @@ def _past_nodes(scaled: Floats, top: Floats, seen: Floats, is_cusp: Any) -> Floa
     return shift[:, 0] + np.log(np.nansum(surprise, axis=1) * NODES[0])
 
 
+def is_apart(anchor: Floats, offset: Floats) -> Any:
+    """Whether the offset has many digits that the point itself would lose."""
+    return abs(offset) < 1e-6 * abs(anchor)
+
+
 def _rounding(panels: Panels, scaled: Floats, shift: Floats, has_cusps: bool) -> Floats:
     """Rounding a point moves the integrand by its slope, unless its offset is kept apart."""
-    is_apart = has_cusps & (panels.far < 1e-6 * abs(panels.anchor))
-    size = np.where(is_apart, 0, abs(panels.anchor)) + panels.far
+    size = (
+        np.where(has_cusps & is_apart(panels.anchor, panels.far), 0, abs(panels.anchor))
+        + panels.far
+    )
     swing = abs(scaled[:, 1:] - scaled[:, :-1]).sum(axis=1) * size / (panels.far - panels.near)
     return EPSILON * (swing + 4 * (4 + abs(shift)) * (scaled @ WEIGHTS))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -37,7 +38,8 @@ class _Past:
         while not isinstance(content, dict):
             batches.append(content[1])
             content = content[0].content
-        rows, chunks = defaultdict(list), defaultdict(list)
+        rows: dict[Factor, list[Any]] = defaultdict(list)
+        chunks: dict[Factor, list[Any]] = defaultdict(list)
         for batch in [content, *reversed(batches)]:
             is_table = isinstance(batch, dict)
             for kind, entry in batch.items() if isinstance(batch, dict) else batch:

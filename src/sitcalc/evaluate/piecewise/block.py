@@ -33,12 +33,13 @@ from sitcalc.evaluate.piecewise.pieces import Piece, mass_of, whole_pieces
 from sitcalc.evaluate.piecewise.plans import Care
 from sitcalc.evaluate.piecewise.programs import program
 from sitcalc.evaluate.piecewise.sampling import draws_from
+from sitcalc.evaluate.piecewise.verdicts import EXCLUDED, FAILS, HOLDS, judged
 from sitcalc.evaluate.piecewise.walk import Limits, State, start, trimmed, walk
 from sitcalc.evaluate.piecewise.worlds import World
 from sitcalc.evaluate.roots import TooManyPieces
 from sitcalc.evaluate.steps import Run, Step
 from sitcalc.memo import remembered
-from sitcalc.terms import FALSE, ONE, TRUE, ZERO, Term, apply, const, substitute, value_of
+from sitcalc.terms import FALSE, TRUE, ZERO, Term, const, substitute, value_of
 from sitcalc.values import Value
 
 Arguments = ParamSpec("Arguments")
@@ -59,7 +60,8 @@ def _quietly(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]
 class Piecewise(Block):
     """Atoms and smooth pieces of one real draw. `Nested` differs only in its limits."""
 
-    LIMITS: ClassVar[Limits] = Limits(draws=1, sums=3000)
+    # With more sums than this, panels are quicker.
+    LIMITS: ClassVar[Limits] = Limits(draws=1, sums=200)
     # The relative error that one panel of a quadrature may have.
     AIM: ClassVar[float] = 2e-11
 
@@ -102,13 +104,13 @@ class Piecewise(Block):
 
     @_quietly
     def probability(self, formula: Term, given: Term = TRUE) -> Estimate:
-        verdict = apply("if", given, apply("if", formula, ONE, -ONE), ZERO)
-        pieces = [piece for piece in self._pieces([verdict]) if piece.terms != [ZERO]]
+        pieces = self._divided(lambda whole: judged(whole, formula, given))
+        pieces = [piece for piece in pieces if piece.terms != [EXCLUDED]]
         if not any(piece.region.is_sure for piece in pieces):
             if pieces or self._state.is_cut_off:
                 raise Unsuited("it is unclear whether a condition can hold")
             raise ImpossibleCondition
-        sides = [[piece for piece in pieces if piece.terms == [side]] for side in (ONE, -ONE)]
+        sides = [[piece for piece in pieces if piece.terms == [side]] for side in (HOLDS, FAILS)]
         if not all(sides) and not any(piece.world.is_fringe for piece in pieces):
             return Estimate(float(bool(sides[0])), 0.0, "quadrature")
         effort = self._effort()
@@ -174,7 +176,8 @@ class Piecewise(Block):
         batches: list[list[NDArray[Any]]] = []
         for piece, size in zip(self._whole, counts, strict=True):
             if size or not (count or batches):
-                function = ArrayFunction([substitute(term, piece.values) for term in terms])
+                values = piece.world.values()
+                function = ArrayFunction([substitute(term, values) for term in terms])
                 columns = function(draws_from(piece.measure, size, random, effort))
                 batches.append([np.broadcast_to(column, size) for column in columns])
         order = random.permutation(count)
@@ -241,11 +244,13 @@ class Piecewise(Block):
         return math.inf in logs or (may_diverge and self._mass.log == math.inf)
 
     def _pieces(self, terms: Sequence[Term]) -> list[Piece]:
+        return self._divided(lambda whole: [part for piece in whole for part in piece.parts(terms)])
+
+    def _divided(self, divide: Callable[[list[Piece]], list[Piece]]) -> list[Piece]:
         try:
-            return [part for piece in self._whole for part in piece.parts(terms)]
+            return divide(self._whole)
         except TooManyPieces:
-            narrower = whole_pieces(trimmed(self._leading, self._effort()))
-            return [part for piece in narrower for part in piece.parts(terms)]
+            return divide(whole_pieces(trimmed(self._leading, self._effort())))
 
 
 def _vouched(mass: Mass) -> Mass:

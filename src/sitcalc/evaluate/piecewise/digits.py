@@ -70,7 +70,7 @@ def far_peak(worlds: Sequence[World], effort: Effort) -> dict[str, Term]:
 def _peak(world: World, effort: Effort) -> tuple[float, Region]:
     """A small cell of great weight, and a bound on the log of its mass."""
     region = world.region
-    integrand = Integrand(world.weight, frozenset(region.spans))
+    integrand = Integrand(world.weight, region)
     for _ in range(3):
         cells = survey(integrand, region, effort)[0]
         top = (cells.most + cells.log_volume).argmax()

@@ -28,14 +28,14 @@ class Piece(NamedTuple):
     """The part of a `world` in `region`, where the terms of a question are the smooth `terms`."""
 
     world: World
-    values: dict[str, Term]
     measure: Measure
     region: Region
     terms: Sequence[Term] = ()
 
     def parts(self, terms: Sequence[Term]) -> Iterator[Piece]:
-        for region, smooth in self.region.pieces([substitute(t, self.values) for t in terms]):
-            yield Piece(self.world, self.values, self.measure, region, smooth)
+        values = self.world.values()
+        for region, smooth in self.region.pieces([substitute(term, values) for term in terms]):
+            yield Piece(self.world, self.measure, region, smooth)
 
     def times(self, term: Term) -> Piece:
         """With its weight multiplied by the size of `term`."""
@@ -75,7 +75,7 @@ def whole_pieces(worlds: Iterable[World]) -> list[Piece]:
         last = pieces[-1].measure if pieces else None
         if not (last and last.region == world.region and last.weight.is_proportional(world.weight)):
             last = Measure(world.weight, world.region)
-        pieces.append(Piece(world, world.values(), last, world.region))
+        pieces.append(Piece(world, last, world.region))
     return pieces
 
 

@@ -146,12 +146,6 @@ def _weigh(placed: Placed, course: Course, columns: dict[str, Floats], travel: F
         world.densities += course.densities * len(travel)
 
 
-def _form(self, shape: Term) -> _Form | None:
-    return self._forms.get(shape) or self._forms.keep(
-        shape, _form(templates(shape).get(self._name))
-    )
-
-
 def _form(term: Term | None) -> _Form | None:
     if term is None or not is_affine(form := linear(term, VARYING)):
         return None

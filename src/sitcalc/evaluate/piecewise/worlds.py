@@ -76,7 +76,7 @@ class World:
         region = self.region
         if all(span.width < math.inf for span in region.spans.values()):
             return region
-        cells = survey(Integrand(self.weight, frozenset(region.spans)), region, effort, depth)[0]
+        cells = survey(Integrand(self.weight, region), region, effort, depth)[0]
         for draw, low, high in zip(region.spans, cells.low.min(0), cells.high.max(0), strict=True):
             span = region.spans[draw]
             if span.low == -math.inf and low > -FARTHEST:
