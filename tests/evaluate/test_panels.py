@@ -4,31 +4,11 @@ import math
 
 import numpy as np
 import pytest
-from scipy import integrate, special, stats
+from robots import check, kalman, ndtr, normal, on_a_fixed_grid, robot, wander
+from scipy import integrate, stats
 from support import only, theory
 
 import sitcalc
-
-ROBOT = """
-fluent(h).
-prior(h, {prior}).
-action(go(_, _)).
-noise(go(X, Y), Y, {noise}).
-ssa(h, go(_, Y), {effect}).
-action(fwd(_)).
-ssa(h, fwd(X), max(0, h - X)).
-action(sonar(_)).
-reading(sonar(Z), Z, {sensor}).
-{more}
-"""
-USUAL = {
-    "prior": "uniform(2, 12)",
-    "noise": "normal(X, 0.5)",
-    "effect": "max(0, h - Y)",
-    "sensor": "normal(h, 1)",
-    "more": "",
-}
-ndtr, normal = special.ndtr, stats.norm.pdf
 
 
 @pytest.fixture(autouse=True)
@@ -37,62 +17,12 @@ def panels_alone():
         yield
 
 
-def robot(**changes):
-    return sitcalc.loads(ROBOT.format(**USUAL | changes))
-
-
-def check(belief, truth, slack=1e-14):
-    assert belief.error <= 1e-9
-    assert abs(belief - truth) <= belief.error + slack
-
-
 def integral(function, low, high, *points):
     return integrate.quad(function, low, high, points=points or None, epsabs=1e-14, limit=200)[0]
 
 
 def over_the_prior(function, *points):
     return integral(function, 2, 12, *points) / 10
-
-
-def kalman(mean, variance, history, noise=0.5, sensor=1.0):
-    """The posterior and the log evidence of a robot without a wall."""
-    evidence = 0.0
-    for name, number, *_ in history:
-        if name == "go":
-            mean, variance = mean - number, variance + noise**2
-        else:
-            spread = variance + sensor**2
-            evidence += stats.norm.logpdf(number, mean, math.sqrt(spread))
-            mean += variance / spread * (number - mean)
-            variance *= sensor**2 / spread
-    return stats.norm(mean, math.sqrt(variance)), evidence
-
-
-def wander(random, start, cycles, stride=2.0, noise=0.5, sensor=1.0, wall=-math.inf):
-    h, history = start, []
-    for _ in range(cycles):
-        aim = round(random.uniform(-stride, stride) + (h > 4 + wall > 0), 2)
-        h = max(wall, h - random.normal(aim, noise))
-        history += [("go", aim, None), ("sonar", round(random.normal(h, sensor), 7))]
-    return history
-
-
-def on_a_fixed_grid(history, noise, sensor):
-    """The chance of being at the wall, by one rule of 600 points on [0, 30]."""
-    roots, weights = np.polynomial.legendre.leggauss(20)
-    x = (np.arange(30)[:, None] + (roots + 1) / 2).ravel()
-    dx, places = np.tile(weights / 2, 30), np.append(0, x)
-    mass = np.append(0, dx * ((x > 2) & (x < 12)))
-    for name, number, *_ in history:
-        if name == "go":
-            width = noise(places)
-            spread = np.exp(-(((x[:, None] - places + number) / width) ** 2) / 2) / width
-            moved = dx * (spread @ mass) / math.sqrt(2 * math.pi)
-            mass = np.append(ndtr((number - places) / width) @ mass, moved)
-        else:
-            mass = mass * sensor(number, places)
-        mass /= mass.sum()
-    return mass[0]
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -175,6 +105,32 @@ def test_a_narrow_spike_of_a_sensor_is_not_missed():
     inside = (ndtr(8) - ndtr(-12)) / 10
     belief = model.bel("abs(h - 6) < 0.001", ["go(0, _)", "sonar(6)"])
     check(belief, (inside + 0.002 * inside / 20) / (inside + 1 / 20), 1e-11)
+
+
+@pytest.mark.parametrize("seen", [0.001, 0.00002, -0.00001])
+@pytest.mark.parametrize("moves", [0, 1])
+def test_a_narrow_spike_beside_the_wall_is_not_missed(seen, moves):
+    sensor = "mixture([1::normal(h, 0.00001), 1::uniform(-5, 15)])"
+    model, free = robot(prior="normal(1, 1)", sensor=sensor), stats.norm(1, (1 + moves / 4) ** 0.5)
+    history = [*[("go", 0, None)] * moves, ("fwd", 0), ("sonar", seen)]
+    spike = integral(lambda n: normal(n) * free.pdf(seen + n * 1e-5), max(-seen * 1e5, -9), 9)
+    stopped = free.cdf(0) * (normal(seen, 0, 1e-5) + 0.05)
+    check(model.bel("h = 0", history), stopped / (stopped + spike + 0.05 * free.sf(0)), 1e-13)
+
+
+def test_an_identity_holds_in_all_worlds():
+    assert robot().bel("sin(h)**2 + cos(h)**2 = 1", ["go(3, _)"]) == 1
+
+
+def test_noise_that_multiplies():
+    model = robot(prior="1", effect="h * exp(Y)", noise="normal(X, 0.1)")
+    check(model.bel("h < 1.2", ["go(0.02, _)"] * 4), ndtr((math.log(1.2) - 0.08) / 0.2))
+
+
+def test_noise_that_shrinks_to_nothing_at_the_wall():
+    model = robot(prior="exponential(1)", noise="normal(X, h / 10)", effect="h - Y")
+    truth = integral(lambda n: normal(n) * -math.expm1(-0.3 / (1 - n / 10)), -9, 9)
+    check(model.bel("h < 1.3", ["go(-1, _)"]), truth)
 
 
 def test_separate_peaks_are_all_followed():
@@ -465,7 +421,7 @@ def test_a_tracker_agrees_with_the_whole_history():
         check(beliefs[length], model.bel("h =< 1", history[:length]), 1e-11)
 
 
-@pytest.mark.parametrize("width", ["h / 10", "h * (3 + h) / 100"])
+@pytest.mark.parametrize("width", ["h / 3", "h * (3 + h) / 100"])
 def test_noise_that_vanishes_where_there_is_weight_is_refused(width):
     model = robot(prior="exponential(1)", noise=f"normal(X, {width})", effect="h - Y")
     with pytest.raises(sitcalc.LimitExceeded, match="vanishes"):

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from sitcalc.evaluate.arrays import Floats
-from sitcalc.evaluate.panels.density import Density, Hole, Span
+from sitcalc.evaluate.panels.density import Density, Hole, Span, image
 from sitcalc.evaluate.panels.integrals import Integrals
 from sitcalc.evaluate.panels.masses import NOTHING
 from sitcalc.evaluate.panels.mesh import Precision, Values
@@ -30,6 +30,7 @@ class Blend:
     def __init__(self, move: Move, source: Density, precision: Precision) -> None:
         _, noise, motion = move
         self.source, self.motion, self.precision = source, motion, precision
+        self._noise = noise
         self.mass = source.mass.times(noise.mass)
         self.support = move.support()
         self.spans: list[Span] = []
@@ -83,10 +84,21 @@ class Blend:
             drift, spread = map(float, self.motion.at(np.float64(at)))
             for end in kernel.ends if order < _SMOOTH_ORDER else ():
                 self.corners[drift + spread * end] = order + 1
-            if 0 < kernel.grain * abs(spread) < coarsest / 2:
-                low, high = sorted(drift + spread * edge for edge in kernel.window)
-                if any(span.low < high and low < span.high for span in self.spans):
-                    self.spans.append(Span(low, high, kernel.grain * abs(spread)))
+            # Where the noise vanishes, the corner stays.
+            if abs(spread) < 1e-14 * abs(at) or spread == 0:
+                self.corners[drift] = 0
+            elif kernel.grain * abs(spread) < coarsest / 2:
+                self.spans += self._rounding(drift, spread)
+
+    def _rounding(self, drift: float, spread: float) -> list[Span]:
+        """A corner takes on the shape of the noise, and needs panels like those of that."""
+        finest = self.kernel.grain * abs(spread)
+        images = [image(*ends, spread, drift) for ends in self._noise.intervals]
+        return [
+            Span(low, high, max(finest, (high - low) / 2))
+            for low, high in images
+            if any(span.low < high and low < span.high for span in self.spans)
+        ]
 
     def at(self, points: Floats) -> Values:
         if not self.spans:

@@ -42,7 +42,7 @@ class _Bands(NamedTuple):
 class Diffusion:
     """Each entry goes to its `centre`, if that is a number, plus a shift and a normal noise.
 
-    There are `shifts` and `deviations` for each position. The noise is followed for `reach` of them.
+    There are `shifts` and `deviations` for each position. A noise ends at `reach` deviations.
     """
 
     def __init__(

@@ -48,7 +48,7 @@ class Filter(NamedTuple):
             while position < len(run):
                 if stride := strider.stride(state.rows, position):
                     state = state._replace(rows=stride.rows, unit=state.unit + stride.log)
-                    position += stride.count
+                    position += stride.length
                 else:
                     state = state._after(run, position)
                     position += 1

@@ -31,7 +31,7 @@ from sitcalc.memo import remembered
 _MOST_DENSE_PANELS = 14
 _MOST_HALVED = 150_000
 _MOST_HALVINGS = 48
-_PAIRS_AT_ONCE = 30_000
+_PAIRS_AT_ONCE = 12_000
 _CELLS = np.append(0.0, np.cumsum(WEIGHTS))
 
 
@@ -64,7 +64,7 @@ class Integrals:
         return logs, doubts
 
     def _in_batches(self, targets: Floats) -> Values:
-        size = max(1, _PAIRS_AT_ONCE // len(self._edges) // 8)
+        size = max(1, _PAIRS_AT_ONCE // len(self._edges))
         parts = [self._by_pairs(targets[at : at + size]) for at in range(0, len(targets), size)]
         logs, doubts = map(np.concatenate, zip(*parts, strict=True))
         return logs, doubts
@@ -257,6 +257,7 @@ class Integrals:
         first, last = self.kernel.window
         least, most = noises.min(axis=1), noises.max(axis=1)
         is_coarse = (most - least > 4 * self.kernel.grain) & (least < last) & (first < most)
+        is_coarse &= np.diff(self.kernel.edges.searchsorted([least, most]), axis=0)[0] > 1
         if self.kernel.ends:
             noises = np.clip(noises, np.nextafter(first, last), np.nextafter(last, first))
         return logs + self._log_kernel(noises) + np.log(widths / np.abs(spread)), doubts, is_coarse

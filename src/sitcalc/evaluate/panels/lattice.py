@@ -27,7 +27,7 @@ class Lattice:
 
     A mode with a real has an entry for each node, then one for each far cell; an atom has one
     entry. The last entry of all takes weight that is not followed. An entry that `is_far` holds no
-    weight to speak of: it shows that there are worlds, and has a bound on their weight as its error.
+    weight to speak of: it shows that there are worlds, and its error is a bound on their weight.
     `atoms` and `panels` list the other entries.
     """
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,14 +26,12 @@ _NARROWEST = 1e11
 
 _ROOTS, _WEIGHTS = legendre.leggauss(ORDER)
 NODES, WEIGHTS = (_ROOTS + 1) / 2, _WEIGHTS / 2
-_TO_SERIES = np.linalg.inv(np.polynomial.chebyshev.chebvander(_ROOTS, ORDER - 1)).T
+TO_SERIES = np.linalg.inv(np.polynomial.chebyshev.chebvander(_ROOTS, ORDER - 1)).T
 
 # Values times this give the series of their integral from a panel's start, for a width of 1.
-TO_PRIMITIVE = np.polynomial.chebyshev.chebint(_TO_SERIES, lbnd=-1, scl=0.5, axis=1)
+TO_PRIMITIVE = np.polynomial.chebyshev.chebint(TO_SERIES, lbnd=-1, scl=0.5, axis=1)
 # Values times this give their mean, then their two last and two middle Chebyshev coefficients.
-RULE = np.column_stack(
-    [WEIGHTS, _TO_SERIES[:, -2:], _TO_SERIES[:, ORDER // 2 - 1 : ORDER // 2 + 1]]
-)
+RULE = np.column_stack([WEIGHTS, TO_SERIES[:, -2:], TO_SERIES[:, ORDER // 2 - 1 : ORDER // 2 + 1]])
 
 # The logarithm of a function at some points, and its doubt: a bound on the relative error.
 Values = tuple[Floats, Floats]
@@ -146,18 +143,6 @@ def as_panels(intervals: Sequence[Interval], logs: Floats, doubts: Floats) -> li
     return [panel for panel, *_ in _judged(intervals, logs, doubts, 0.0)]
 
 
-def subdivided(logs: Floats, parts: int) -> tuple[Floats, Floats]:
-    """Each row's polynomial at the nodes of equal parts of its panel, and the error of that."""
-    _, a, b, c, d = np.abs(logs.dot(RULE)).T
-    return logs.dot(_to_parts(parts)), interpolation_error(a + b, c + d)[:, None]
-
-
-@cache
-def _to_parts(parts: int) -> Floats:
-    places = (np.arange(parts)[:, None] + NODES).ravel() / parts
-    return _TO_SERIES @ np.polynomial.chebyshev.chebvander(2 * places - 1, ORDER - 1).T
-
-
 def _start(panel: Panel) -> float:
     return panel.low
 
@@ -217,7 +202,7 @@ class Interpolant:
         self.lows, self.highs, logs, self._doubts, _, _, self._tops, _, self._errors = columns[:9]
         self._is_linear = columns[9]
         relative = logs - self._tops[:, None]
-        self._series = np.where(self._is_linear[:, None], np.exp(relative), relative) @ _TO_SERIES
+        self._series = np.where(self._is_linear[:, None], np.exp(relative), relative) @ TO_SERIES
 
     def __call__(self, points: Floats) -> Values:
         """At any points; there is nothing outside the panels."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 
 import numpy as np
 from gmpy2 import mpq
@@ -23,6 +24,7 @@ from sitcalc.values import holds
 
 # An offset and a slope, if a term is affine.
 _Line = list[End] | None
+_MOST_SKEWED = 60
 _VANISHES = "the width of a noise vanishes where there is weight"
 
 
@@ -75,7 +77,9 @@ class Mixing(Node):
         parts = [source]
         if source and spread and spread[1]:
             zero = -spread[0] / spread[1]
-            if source.matters_at(zero):
+            # A noise that cancels the drift takes every place to one, where the density has a pole.
+            cancels = noise.height(float(-drift[1] / spread[1])).log if drift else 0.0
+            if cancels > -work.precision.depth and source.matters_at(zero):
                 raise Unsuited(_VANISHES)
             sides = (-math.inf, zero), (zero, math.inf)
             parts = [part for low, high in sides if (part := source.cut(low, high, work.precision))]
@@ -92,6 +96,23 @@ class Mixing(Node):
         lines = Lines(*drift, *spread) if drift and spread else None
         motion = Motion(lines.on_floats() if lines else self.motion.given(world), lines)
         return [(part, motion) for part in parts]
+
+
+@dataclass
+class Bending(Node):
+    """The real `name` gives way to a smooth `term` of it."""
+
+    name: str
+    term: Term
+    onward: Later
+
+    def run(self, row: Row, work: Work) -> None:
+        term = ground(self.term, row.world)
+        for image in warped(row.reals[self.name], term, self.name, work.precision):
+            lengths = [p.high - p.low for p in sorted(image.panels, key=lambda p: p.top)]
+            if lengths and sum(lengths) > _MOST_SKEWED * lengths[-1]:
+                raise Unsuited("a function of a noise is too skewed")
+            work.send(self.onward, row.having(self.name, image))
 
 
 class Finish(Node):

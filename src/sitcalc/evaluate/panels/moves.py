@@ -94,6 +94,7 @@ class Kernel:
             np.logaddexp.accumulate(masses[::-1]),
             np.append(panels[-1].high, points[:0:-1]),
         )
+        self.edges = np.array([panel.low for panel in panels[1:]])
         self.window = tuple(map(float, self.reach(-depth - 4)))
         self.ends = [float(end) for end in noise.support if not isinstance(end, float)]
         tops = [NOTHING, *(panel.top for panel in panels), NOTHING]

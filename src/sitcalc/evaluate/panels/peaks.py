@@ -47,7 +47,7 @@ def with_ends(points: Floats, low: float, high: float) -> Floats:
 
 def has_sharp_peak(seen: Sequence[Floats]) -> Any:
     """For each row of exponents at points `with_ends`, whether `sharp_peaks` may find any."""
-    found = False
+    found: Any = False
     for values in seen:
         rises = np.diff(values)
         is_top = (rises[:, :-1] > 0) & (rises[:, 1:] <= 0) & (np.diff(rises) < -_SHARP)

@@ -9,7 +9,7 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.distributions import Law
 from sitcalc.evaluate.families import equal, less
 from sitcalc.evaluate.panels import nodes
-from sitcalc.evaluate.panels.motions import Finish, Mixing
+from sitcalc.evaluate.panels.motions import Bending, Finish, Mixing
 from sitcalc.evaluate.panels.program import Program, Task, cut_to, program_of, sees
 from sitcalc.evaluate.panels.rows import Later, Node, World
 from sitcalc.evaluate.panels.switches import (
@@ -17,6 +17,7 @@ from sitcalc.evaluate.panels.switches import (
     Mix,
     first_switch,
     is_flat,
+    is_smooth,
     line,
     mixes,
     sides,
@@ -34,6 +35,7 @@ from sitcalc.terms import (
     Term,
     apply,
     const,
+    postorder,
     substitute,
     var,
 )
@@ -48,7 +50,7 @@ def first_node(step: Step, real: str | None, world: World) -> Later:
     planner, starts = step.compiled[Planner]
     key = (real, *world)
     return starts.get(key) or starts.keep(
-        key, planner.later(program_of(step.operations, key[real is None :], real))
+        key, planner.later(program_of(step.operations, [real, *world] if real else world, real))
     )
 
 
@@ -190,6 +192,8 @@ class Planner:
         if not reals:
             return self._choose(switch, program)
         if op in ("=", "\\=", "in"):
+            if len(reals) == 1 and not all(line(side, reals[0]) for side in switch.args):
+                return self._split(switch, reals[0], program)
             holds = tie(switch, reals)
             return self._node(program.replacing(switch, ~holds if op == "\\=" else holds))
         if op in ("integer", "between", "number"):
@@ -237,6 +241,16 @@ class Planner:
             if at and (task.ways or task.kind == "let" or _is_on_one_real(task, program)):
                 others = program.tasks[:at] + program.tasks[at + 1 :]
                 return self._node(replace(program, tasks=(task, *others)))
+        return self._bend(program)
+
+    def _bend(self, program: Program) -> Node | None:
+        """A function of a noise alone, as in `h * exp(Y)`, becomes a noise of its own."""
+        for noise in program.noises:
+            nodes_with = postorder(program.terms, lambda node: len(program.reals_in(node)) > 1)
+            match [node for node in nodes_with if program.reals_in(node) == [noise]]:
+                case [term] if is_smooth(term, [noise]) and not line(term, noise):
+                    bent = program.touching(noise).replacing(term, var(noise))
+                    return Bending(noise, term, self.later(bent))
         return None
 
     def _blend(self, mix: Mix, program: Program) -> Node:

@@ -11,6 +11,7 @@ from sitcalc.evaluate.panels.density import Density
 from sitcalc.evaluate.panels.gather import Part, gather
 from sitcalc.evaluate.panels.masses import NOTHING, Mass, total
 from sitcalc.evaluate.panels.mesh import Precision
+from sitcalc.evaluate.panels.sheets import are_apart
 from sitcalc.memo import remembered
 from sitcalc.values import Value
 
@@ -137,5 +138,7 @@ class Work:
         if not reals:
             return [Row(world, reals, total([row.mass for row in rows]), order)]
         (name,) = reals
+        if are_apart([row.reals[name] for row in rows]):
+            return rows
         sums = gather([(row.mass, row.reals[name]) for row in rows], self.precision, [])
         return [Row(world, {name: density}, mass, order) for mass, density in sums]

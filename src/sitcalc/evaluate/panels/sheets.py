@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from sitcalc.evaluate.panels.mesh import (
     ORDER,
     ROUNDING,
     RULE,
+    TO_SERIES,
     TOLERANCE,
     WEIGHTS,
     Interval,
@@ -28,16 +29,21 @@ from sitcalc.evaluate.panels.mesh import (
     Precision,
     Values,
     as_panels,
+    chebyshev,
     fit,
+    interpolation_error,
     quadrature_error,
-    subdivided,
 )
 from sitcalc.evaluate.panels.peaks import BETWEEN_ENDS, Exponents, probes, sharp_peaks, with_ends
 from sitcalc.memo import remembered
 
 MOST_SHEET_PANELS = 100
 _MOST_FACTORS = 8
+_MOST_APART = 3
 _UNDERFLOW = 1e-290
+# The most relative error that new panels may add, and their least width against the old.
+_INTERPOLATED = 10 * TOLERANCE
+_SLIVER = 1e-3
 
 
 class _Product(NamedTuple):
@@ -132,7 +138,9 @@ class Sheet(Density):
             for start, stop, lost in self.holes
             if start < high and low < stop
         ]
-        if first is None or last is None or (first == last and not holes):
+        if first is None or last is None:
+            return self._between(support, holes) or super()._part(support, precision)
+        if first == last and not holes:
             return super()._part(support, precision)
         if first == last:
             return Density([], holes, support, {})
@@ -142,6 +150,14 @@ class Sheet(Density):
         if holes and holes[0].high - holes[0].low < 1e-9 * self.width:
             holes.pop(0)
         return self._inheriting(Sheet(start, self.width, self.table[:, first:last], holes, support))
+
+    def _between(self, support: Support, holes: list[Hole]) -> Sheet | None:
+        start = max(float(support[0]), self.start)
+        length = min(float(support[1]), self.start + self.count * self.width) - start
+        if not length > _SLIVER * (abs(start) + self.width):
+            return None
+        count = math.ceil(length / self.width)
+        return self._anew(start, length / count, count, holes, support)
 
     def _edge_at(self, point: float) -> int | None:
         place = (point - self.start) / self.width
@@ -167,18 +183,41 @@ class Sheet(Density):
         """With each panel in equal parts, unless that loses digits or takes too many."""
         if self.count * parts > 2 * MOST_SHEET_PANELS:
             return None
-        logs, errors = subdivided(np.log(self.table[0]), parts)
-        masses = self.table[0].dot(WEIGHTS)
-        if not masses.dot(errors) <= 10 * TOLERANCE * masses.sum():
-            return None
-        values, doubts = np.exp(logs), self.table[1] / self.table[0]
-        nodes = places(self.count).ravel()
-        doubts = np.interp(places(self.count * parts).ravel() / parts, nodes, doubts.ravel())
-        table = np.array([values, values * (doubts.reshape(values.shape) + errors)])
-        table = table.reshape(2, -1, ORDER)
-        return self._inheriting(
-            Sheet(self.start, self.width / parts, table, self.holes, self.support)
+        return self._anew(
+            self.start, self.width / parts, self.count * parts, self.holes, self.support
         )
+
+    def _anew(
+        self, start: float, width: float, count: int, holes: Sequence[Hole], support: Support
+    ) -> Sheet | None:
+        """On other panels within these, unless that loses digits."""
+        series, errors, is_linear, doubts = self._series
+        at = ((start - self.start) + width * places(count).ravel()) / self.width
+        which = np.minimum(at.astype(int), self.count - 1)
+        found = chebyshev(series.take(which, axis=1), 2 * (at - which) - 1)
+        errors, is_linear = errors.take(which), is_linear.take(which)
+        values = np.where(is_linear, np.maximum(found, errors / 4), np.exp(found))
+        errors = np.where(is_linear, errors, errors * values)
+        if not errors.sum() <= _INTERPOLATED * values.sum():
+            return None
+        doubt = np.interp(at, places(self.count).ravel(), doubts)
+        errors += values * (doubt + 16 * ROUNDING * (abs(start) / self.width + 1))
+        table = np.array([values, errors]).reshape(2, count, ORDER)
+        return self._inheriting(Sheet(start, width, table, holes, support))
+
+    @remembered
+    def _series(self) -> tuple[Floats, Floats, Any, Floats]:
+        """For each panel a series, its error, and whether it is of values or logs; then doubts."""
+        values = np.maximum(self.table[0], _UNDERFLOW)
+        both = np.array([np.log(values), values]).reshape(-1, ORDER)
+        mean, a, b, c, d = np.abs(both.dot(RULE)).T
+        in_logs, in_values = (interpolation_error(a + b, c + d) + 4 * ROUNDING * mean).reshape(
+            2, -1
+        )
+        is_linear = (in_logs > TOLERANCE) & (in_logs * mean[self.count :] > in_values)
+        chosen = np.where(is_linear[:, None], values, both[: self.count])
+        errors = np.where(is_linear, in_values, in_logs)
+        return chosen.dot(TO_SERIES).T, errors, is_linear, (self.table[1] / values).ravel()
 
     def _trimmed(self, precision: Precision) -> Sheet:
         masses = self.table.dot(WEIGHTS).sum(axis=0) * self.width
@@ -224,6 +263,13 @@ def mixed(table: Floats, factor: float, doubt: float) -> Floats:
     """A table times `factor`, with this much more relative error."""
     mixing = np.array(((factor, 0.0), (factor * doubt, factor)))
     return mixing.dot(table.reshape(2, -1)).reshape(table.shape)
+
+
+def are_apart(densities: Sequence[Density]) -> bool:
+    """Whether they are a few sheets side by side, which cost more to join than to keep."""
+    if not 1 < len(densities) <= _MOST_APART or not all(isinstance(d, Sheet) for d in densities):
+        return False
+    return all(a[1] <= b[0] for a, b in pairwise(sorted(d.support for d in densities)))
 
 
 def stacked(parts: Sequence[tuple[Mass, object]], support: Support) -> tuple[Mass, Density] | None:
@@ -281,7 +327,7 @@ def places(count: int) -> Floats:
 
 @lru_cache(maxsize=256)
 def _with_probes(count: int, is_open: tuple[bool, bool]) -> tuple[Floats, int, int]:
-    """The nodes, between the ends or probes of the open sides; and where the nodes start and stop."""
+    """The nodes, between ends or probes of open sides; and where the nodes start and stop."""
     inside = with_ends(places(count).ravel(), 0.0, count)
     before = probes(-math.inf, 0.0, count) if is_open[0] else inside[:2]
     after = probes(count, math.inf, count) if is_open[1] else inside[-2:]

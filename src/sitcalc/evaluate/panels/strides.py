@@ -34,11 +34,11 @@ _LEAST_WEIGHT = 1e-8
 
 
 class Stride(NamedTuple):
-    """The rows after `count` steps, in units that are larger by exp(`log`)."""
+    """The rows after `length` steps, in units that are larger by exp(`log`)."""
 
     rows: list[Row]
     log: float
-    count: int
+    length: int
 
 
 class Strider:
@@ -57,7 +57,7 @@ class Strider:
             stride = self._attempt(rows, self._run.part(slice(position, position + _LONGEST)))
         except (Unsuited, Fault):
             stride = None
-        count = stride.count if stride else 0
+        count = stride.length if stride else 0
         self._pause = 0 if count > 2 * SETUP else 2 * self._pause + 1
         self._next = position + count + self._pause
         return stride

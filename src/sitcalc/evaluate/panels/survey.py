@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from itertools import compress
-from typing import Any
 
 import numpy as np
 from gmpy2 import mpq
@@ -90,7 +89,7 @@ class Survey:
             raise Unsuited("a lattice would not pay")
 
     def lattice(self, held: Interval, margin: float, grain: float) -> Lattice:
-        """Its panels are `grain` deviations wide. It reaches `margin` of them beyond what is `held`.
+        """Its panels are `grain` deviations wide, and reach `margin` of those past what is `held`.
 
         A fine noise, or a long shift, may bring `count` down.
         """
@@ -127,7 +126,7 @@ def _drifts(routes: Sequence[Route]) -> set[Drift]:
 def _batches(run: Run, kind: int, routes: list[Route]) -> Iterator[Batch]:
     positions = run.positions[kind]
     slots = {slot: run.floats(slot, positions)[:, None] for slot in run.steps[kind].slots}
-    is_taken: Any = np.zeros((len(positions), len(routes)), bool)
+    is_taken = np.zeros((len(positions), len(routes)), bool)
     for column, route in enumerate(routes):
         is_taken[route.places, column] = True
     for taken in dict.fromkeys(map(tuple, is_taken.tolist())):

@@ -27,7 +27,7 @@ _bounds_of = lru_cache(maxsize=256)(IntervalFunction)
 
 
 class Batch(NamedTuple):
-    """Some `positions` of one step, all of which take all the `routes`. A slot has a row for each."""
+    """Some `positions` of one step, which all take all the `routes`. Slots have a row for each."""
 
     positions: Integers
     routes: Sequence[Route]
@@ -50,39 +50,40 @@ class Transfer:
 
     def __init__(self, lattice: Lattice, batch: Batch, reach: float) -> None:
         self.positions, self._far = batch.positions, lattice.is_far.nonzero()[0]
-        groups = list(_alike(lattice, batch.routes))
+        groups = _alike(lattice, batch.routes)
         logs = [_logs(lattice, routes, batch.slots) for routes in groups]
-        tops, fars = (
-            np.broadcast_arrays(*(own[:, chosen].max(axis=1) for own in logs))
+        units, fars = (
+            reduce(np.maximum, (own[:, chosen].max(axis=1) for own in logs))
             for chosen in (~lattice.is_far, self._far)
         )
-        units = np.max(tops, axis=0)
-        units = np.where(np.max(fars, axis=0) < units + _MOST_FAR, units, math.nan)
-        self.units, shape = units, (len(self.positions), lattice.size)
-        self._ways = [
-            (np.broadcast_to(_weights(own, units), shape), _carrier(lattice, routes, batch, reach))
-            for own, routes in zip(logs, groups, strict=True)
-        ]
-        self._moves = [way for way in self._ways if isinstance(way[1], Diffusion)]
+        self.units = np.where(fars < units + _MOST_FAR, units, math.nan)
+        self._moves: list[tuple[Floats, Diffusion]] = []
+        self._stays: list[tuple[Floats, Integers | slice]] = []
+        for own, routes in zip(logs, groups, strict=True):
+            shape = len(self.positions), lattice.size
+            weights = np.broadcast_to(_weights(own, self.units), shape)
+            if isinstance(drift := routes[0].onward, Drift):
+                noise = batch.values(drift.shift), batch.values(drift.deviation)
+                move = Diffusion(lattice, _centres(lattice, routes), *noise, drift.landings, reach)
+                self._moves.append((weights, move))
+            elif offset := _offset(lattice, routes[0]):
+                self._stays.append((weights, np.roll(np.arange(lattice.size), offset)))
+            else:
+                self._stays.append((weights, slice(None)))
         self.is_move = bool(self._moves)
         self.doubt = max([move.doubt for _, move in self._moves], default=0.0)
 
     def carried(self, vector: Floats, place: int, fresh: float | None = None) -> Floats:
         """`vector` has masses, or has errors and each move loses at most the weight `fresh`."""
-        total = None
-        for weights, carrier in self._ways:
+        parts = [(vector * weights[place])[order] for weights, order in self._stays]
+        for weights, move in self._moves:
             part = vector * weights[place]
-            if isinstance(carrier, Diffusion):
-                if fresh is None:
-                    anywhere = FLOOR if np.count_nonzero(part) else 0.0
-                else:
-                    anywhere = max(part.take(self._far).tolist()) + fresh
-                part = carrier.carried(part, place, anywhere)
-            elif carrier is not None:
-                part = part.take(carrier)
-            total = part if total is None else total + part
-        assert total is not None
-        return total
+            if fresh is None:
+                anywhere = FLOOR if np.count_nonzero(part) else 0.0
+            else:
+                anywhere = max(part.take(self._far).tolist()) + fresh
+            parts.append(move.carried(part, place, anywhere))
+        return sum(parts[1:], parts[0])
 
     def missed(self, masses: Floats) -> Floats:
         """The errors of quadrature in the `masses` before each of the first positions."""
@@ -90,7 +91,7 @@ class Transfer:
         return masses * reduce(np.maximum, doubts)
 
 
-def _alike(lattice: Lattice, routes: Sequence[Route]) -> Iterator[list[Route]]:
+def _alike(lattice: Lattice, routes: Sequence[Route]) -> list[list[Route]]:
     """Routes that can be carried on together. In each group, an entry has only one centre."""
     groups: dict[object, list[Route]] = {}
     centres: dict[tuple[Drift, Mode], dict[Term, int]] = {}
@@ -101,7 +102,7 @@ def _alike(lattice: Lattice, routes: Sequence[Route]) -> Iterator[list[Route]]:
         else:
             key = _offset(lattice, route)
         groups.setdefault(key, []).append(route)
-    return iter(groups.values())
+    return list(groups.values())
 
 
 def _offset(lattice: Lattice, route: Route) -> int:
@@ -109,22 +110,15 @@ def _offset(lattice: Lattice, route: Route) -> int:
     return lattice.entries[route.onward].start - lattice.entries[route.source].start
 
 
-def _carrier(
-    lattice: Lattice, routes: list[Route], batch: Batch, reach: float
-) -> Diffusion | Integers | None:
-    """A move, or where each entry comes from if only the mode changes."""
-    drift = routes[0].onward
-    if not isinstance(drift, Drift):
-        offset = _offset(lattice, routes[0])
-        return np.roll(np.arange(lattice.size), offset) if offset else None
+def _centres(lattice: Lattice, routes: list[Route]) -> Floats:
+    """NaN for the entries that take none of the routes."""
     centres = np.full(lattice.size, math.nan)
     for route in routes:
         real = route.source.real
         near = lattice.between(route.low, route.high)[0] if real else slice(1)
         points = {real: lattice.points[near]} if real else {}
         centres[lattice.entries[route.source]][near] = _arrays_of((route.centre,))(points)[0]
-    shifts, deviations = batch.values(drift.shift), batch.values(drift.deviation)
-    return Diffusion(lattice, centres, shifts, deviations, drift.landings, reach)
+    return centres
 
 
 def _weights(logs: Floats, units: Floats) -> Floats:

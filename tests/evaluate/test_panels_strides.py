@@ -1,0 +1,138 @@
+"""Long histories, which go many steps at a time on a fixed mesh."""
+
+import math
+
+import numpy as np
+import pytest
+from robots import check, kalman, normal, on_a_fixed_grid, robot, wander
+from support import only
+
+import sitcalc
+from sitcalc.evaluate.panels.strides import Strider
+
+MUD = "fluent(mud). prior(mud, bernoulli(0.5)). "
+
+
+@pytest.fixture(autouse=True)
+def strides(monkeypatch):
+    """The lengths of the strides that were taken."""
+    lengths, stride = [], Strider.stride
+
+    def counted(*arguments):
+        if taken := stride(*arguments):
+            lengths.append(taken.length)
+        return taken
+
+    monkeypatch.setattr(Strider, "stride", counted)
+    with only("Panels"):
+        yield lengths
+
+
+def near_the_wall(seed, cycles=40, **noises):
+    return wander(np.random.default_rng(seed), 3.0, cycles, stride=1.0, wall=0.0, **noises)
+
+
+@pytest.mark.parametrize(
+    ("sensor", "likelihood"),
+    [
+        ("normal(h, 1)", lambda z, h: normal(z, h, 1)),
+        ("normal(h, 0.7 + h / 10)", lambda z, h: normal(z, h, 0.7 + h / 10)),
+        ("normal(min(h, 5), 1)", lambda z, h: normal(z, np.minimum(h, 5), 1)),
+        ("mixture([9::normal(h, 1), 1::uniform(-9, 21)])", lambda z, h: 270 * normal(z, h) + 1),
+    ],
+)
+def test_the_truth_near_a_wall_is_within_the_error(sensor, likelihood, strides):
+    history = near_the_wall(3)
+    belief = robot(sensor=sensor).bel("h = 0", history)
+    check(belief, on_a_fixed_grid(history, lambda h: 0.5, likelihood), 1e-13)
+    assert sum(strides) > len(history) / 2
+
+
+@pytest.mark.parametrize("outliers", [{}, {1: 12}, {61: 9}, {119: -12}, {21: 8, 51: -8, 91: 8}])
+@pytest.mark.parametrize("sensor", [1, 0.1])
+def test_outliers_and_the_evidence_agree_with_a_kalman_filter(outliers, sensor, strides):
+    history = wander(np.random.default_rng(5), 0.0, 60, stride=1.0, sensor=sensor)
+    for at, size in outliers.items():
+        history[at] = ("sonar", round(history[at][1] + size * math.hypot(sensor, 0.5), 5))
+    model = robot(prior="normal(0, 1)", effect="h - Y", sensor=f"normal(h, {sensor})")
+    truth, evidence = kalman(0, 1, history, sensor=sensor)
+    edge = round(truth.mean(), 2)
+    check(model.bel(f"h < {edge}", history), truth.cdf(edge), 1e-13)
+    assert model.log_evidence(history) == pytest.approx(evidence, abs=1e-9)
+    assert strides
+
+
+def test_a_belief_that_walks_out_of_the_window_is_followed(strides):
+    history = [step for k in range(1, 301) for step in [("go", -0.3, None), ("sonar", k * 0.3)]]
+    belief = robot(prior="normal(0, 1)", effect="h - Y").bel("h < 90.5", history)
+    check(belief, kalman(0, 1, history)[0].cdf(90.5), 1e-13)
+    assert len(strides) > 1
+
+
+def test_a_light_peak_far_from_the_window_wins_later(strides):
+    model = robot(
+        prior="mixture([1::normal(40, 1), 1.0e-30::normal(-40, 1)])",
+        effect="h - Y",
+        sensor="normal(abs(h), 1)",
+        more="action(hint). likelihood(hint, if(h < 0, 1, 0.1)).",
+    )
+    check(model.bel("h < 0", ["go(0, _)", "sonar(40.1)", "hint"] * 30), 0.5, 1e-13)
+    assert strides
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"effect": "min(4, max(0, h - Y))"},
+        {"effect": "min(900, abs(h - Y))"},
+        {"effect": "(h - Y) mod 6", "sensor": "normal(3 * sin(h), 2)"},
+        {"effect": "max(0, h + sin(h) / 2 - Y) / 2"},
+        {"effect": "if(h > 2, h - 2 * Y, max(0, h - Y))"},
+        {"noise": "normal(X, 0.2 + 0.4 * abs(X))"},
+        {"noise": "if(X > 0, normal(X, 0.5), normal(X / 2, 0.8))"},
+        {"noise": "mixture([1::normal(X, 0.4), 1::normal(X + 1, 0.4), 1::0])"},
+        {"more": "poss(sonar(Z), Z > 0 or h < 4)."},
+        {
+            "effect": "max(0, h - if(mud, Y / 2, Y))",
+            "more": MUD + "ssa(mud, go(_, _), if(h > 3, true, bernoulli(0.3))).",
+        },
+        {"sensor": "normal(h + if(mud, 1, 0), 1)", "more": MUD + "ssa(mud, sonar(_), not mud)."},
+    ],
+    ids=str,
+)
+def test_strides_agree_with_single_steps(changes, strides):
+    model, history = robot(**changes), near_the_wall(8)
+    belief, evidence = model.bel("h < 1", history), model.log_evidence(history)
+    assert sum(strides) > len(history)
+    tracker = model.track()
+    for action in history:
+        tracker.do(action)
+        stepwise = tracker.log_evidence
+    check(belief, tracker.bel("h < 1"), tracker.bel("h < 1").error)
+    assert evidence == pytest.approx(stepwise, abs=1e-9)
+
+
+def test_an_odometer_sharpens_each_move(strides):
+    model = sitcalc.loads("""
+        fluent(h). prior(h, normal(0, 1)).
+        action(go(_, _, _)). ssa(h, go(_, Y, _), h + Y).
+        noise(go(X, Y, _), Y, normal(X, 0.5)). reading(go(_, Y, Z), Z, normal(Y, 0.5)).""")
+    history = [("go", 0.1, None, 0.3), ("go", 0, None, -0.3)] * 32
+    check(model.bel("h < 4.6", history), 0.5 * math.erfc(-(4.6 - 32 * 0.05) / 3 / 2**0.5))
+    evidence = 32 * np.log(normal([0.2, 0.3], 0, 0.5**0.5)).sum()
+    assert model.log_evidence(history) == pytest.approx(evidence, abs=1e-10)
+    assert strides
+
+
+def test_an_impossible_action_is_found_in_the_midst_of_a_stride(strides):
+    model = robot(effect="min(9, max(0, h - Y))", more="action(jump). poss(jump, h > 9).")
+    with pytest.raises(sitcalc.UndefinedBelief) as caught:
+        model.bel("h > 0", [*near_the_wall(1), "jump", *near_the_wall(2)])
+    assert caught.value.index == 80
+    assert strides
+
+
+def test_worlds_beyond_the_window_outlast_a_stride(strides):
+    model = robot(effect="min(20, max(0, h - Y))", more="action(touch). poss(touch, h = 20).")
+    assert model.bel("h = 20", [*near_the_wall(1), "go(0, _)", "touch"]) == 1
+    assert strides
