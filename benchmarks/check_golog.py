@@ -1,8 +1,8 @@
 """Checks Golog theories against recorded answers: python benchmarks/check_golog.py CASES.json DIR
 
-CASES.json lists theories by `name`, `repo` and `files`, with `queries` (a `history`, a `formula`, its
-`belief` and perhaps its `chance`), `impossible` histories and the first plan of a `program`. The files
-are looked for under DIR/<repo>, as in a checkout of that repository.
+CASES.json lists theories by `name`, `repo` and `files`, with `queries` (a `history`, a `formula`,
+its `belief` and perhaps its `chance`), `impossible` histories and the first plan of a `program`.
+The files are looked for under DIR/<repo>, as in a checkout of that repository.
 """
 
 import json

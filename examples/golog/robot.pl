@@ -1,4 +1,4 @@
-% A robot that looks until it knows roughly where it is, and closes in on a wall that it must not hit.
+% A robot that closes in on a wall, and takes a step only while it believes that there is room.
 
 fluent(h).
 prior(h, uniform(2, 12)).

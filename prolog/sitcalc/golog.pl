@@ -124,7 +124,12 @@ is_own(Theory, Program) :-
     !.
 
 primitive(Written, Context, next(do(Action), [])) :-
-    chosen(Context, Written, Action).
+    chosen(Context, Written, Exact),
+    Context = context(Theory, _),
+    (   noted(Theory, dialect(_))
+    ->  Action = Exact
+    ;   spelt(Exact, Action)
+    ).
 
 synonym(nil, []).
 synonym(no_op, []).

@@ -3,9 +3,9 @@
             may_be_done/2,              % +Context, +Action
             action_text/2               % +Action, -Text
           ]).
-:- use_module(library(apply), [maplist/2, maplist/3]).
+:- use_module(library(apply), [maplist/2]).
 :- use_module(library(lists), [member/2]).
-:- use_module(library(terms), [mapsubterms/3]).
+:- use_module(library(terms), [mapargs/3, mapsubterms/3]).
 :- use_module(actions).
 :- use_module(expand).
 :- use_module(golog_tests).
@@ -14,7 +14,7 @@
 :- use_module(syntax).
 :- use_module(theory).
 :- use_module(dialects/notes).
-:- autoload('dialects/conditions', [is_function/2]).
+:- autoload('dialects/formulas', [is_function/2]).
 :- autoload('dialects/reiter_rules', [is_chosen/2]).
 
 /** <module> The primitive actions of a Golog program
@@ -59,18 +59,26 @@ is_declared(Theory, Action) :-
     ;   true
     ).
 
-% An action that asks for the name of a fluent, as IndiGolog's set(F) does, gets the name.
 with_values(Context, Written, Action) :-
     Context = context(Theory, _),
     (   compound(Written),
-        \+ ( clause(Theory:action(Written), Body),
-             Body \== true,
-             catch(Theory:Body, error(_, _), fail)
-           )
-    ->  Written =.. [Name|Parts],
-        maplist(argument_value(Context), Parts, Arguments),
-        Action =.. [Name|Arguments]
+        \+ names_fluent(Theory, Written)
+    ->  mapargs(argument_value(Context), Written, Action)
     ;   Action = Written
+    ).
+
+% An action that asks for the name of a fluent, as IndiGolog's set(F) does, gets the name.
+names_fluent(Theory, Written) :-
+    mapargs(anonymous(Theory), Written, Other),
+    Other \== Written,
+    \+ \+ catch(Theory:action(Written), error(_, _), fail),
+    \+ catch(Theory:action(Other), error(_, _), fail).
+
+anonymous(Theory, Written, Argument) :-
+    (   callable(Written),
+        declares(Theory, fluent, Written)
+    ->  Argument = '$other'
+    ;   Argument = Written
     ).
 
 argument_value(Context, Written, Value) :-

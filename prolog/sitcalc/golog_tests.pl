@@ -19,15 +19,16 @@
 :- use_module(theory).
 :- use_module(wire).
 :- use_module(dialects/notes).
-:- autoload('dialects/conditions', [among/3, mentions_native/2, question/3, unpacked/2]).
+:- autoload('dialects/conditions', [among/3, question/3, unpacked/2]).
+:- autoload('dialects/formulas', [mentions_native/2]).
 
 /** <module> The tests of a Golog program
 
-A test binds its variables, as in `pi(n, ?(on(n)) : serve(n))`. What it needs to know of the state is
-thrown as ask([Key, Kind, Whose, Tokens]), and Python comes back with [Key, Values] among the Answers. For
-the Kind "belief" the one value is the belief in a formula. For "truth" and "value" they are all that
-the term may have: one in a single world, and perhaps several where the agent is not sure.
-Whose is "believed" if the agent's belief is meant even where the actual world is known.
+A test binds its variables, as in `pi(n, ?(on(n)) : serve(n))`. What it needs to know of the state
+is thrown as ask([Key, Kind, Whose, Tokens]), and Python comes back with [Key, Values] among the
+Answers. For the Kind "belief" the one value is the belief in a formula. For "truth" and "value"
+they are all that the term may have: one in a single world, and perhaps several where the agent is
+not sure. Whose is "believed" if the agent's belief is meant even where the actual world is known.
 */
 
 %!  surely(+Context, ?Condition) is nondet.
@@ -81,7 +82,7 @@ is_golog(Condition) :-
     subsumes_term('$among'(_, _), Condition).
 
 is_so(surely, Value, [Value]).
-is_so(possibly, Value, Values) :- memberchk(Value, Values).
+is_so(possibly, Value, Values) :- member(Value, Values).
 
 opposite(surely, possibly).
 opposite(possibly, surely).
@@ -116,32 +117,40 @@ compound_test(some(Names, P), Mode, Context) :-
     free_variables_of(some(Names, P), Free),
     distinct(Free, test(Instance, Mode, Context)).
 
+% A test that has variables or beliefs in it, and no connective on the outside.
 atomic_test(Condition, Mode, Context) :-
     Context = context(Theory, _),
-    (   memberchk(Condition, ['$among'(X, Domain), in(X, Domain)]),
-        ( var(X) ; Condition = '$among'(_, _) )
+    (   ( Condition = '$among'(X, Domain) ; Condition = in(X, Domain), var(X) )
     ->  among(Theory, X, Domain)
-    ;   memberchk(Condition, [exists(X, Domain, P), forall(X, Domain, P), exists(X, P)])
-    ->  memberchk(Condition-Same, [ exists(_, _, _)-some(X, Domain, P), exists(_, _)-some(X, P),
-                                    forall(_, _, _)-all(X, Domain, P)
-                                  ]),
-        test(Same, Mode, Context)
+    ;   in_golog_words(Condition, Same)
+    ->  test(Same, Mode, Context)
     ;   has_belief(Condition)
     ->  with_beliefs(Context, Condition, Plain),
         test(Plain, Mode, Context)
     ;   open_fluent(Theory, Condition, F)
-    ->  (   fluent_instances(Theory, F, Fluents)
-        ->  member(F, Fluents),
-            test(Condition, Mode, Context)
-        ;   refuse(open_test(Condition))
-        )
-    ;   member(Equation, [X = E, E = X, X is E]),
-        subsumes_term(Equation, Condition),
-        Equation = Condition,
+    ->  each_instance(Theory, F, Condition),
+        test(Condition, Mode, Context)
+    ;   solved(Condition, Mode, Context)
+    ).
+
+in_golog_words(exists(X, P), some(X, P)).
+in_golog_words(exists(X, Domain, P), some(X, Domain, P)).
+in_golog_words(forall(X, Domain, P), all(X, Domain, P)).
+
+% A fluent with a variable in it stands for each of its instances.
+each_instance(Theory, F, Condition) :-
+    (   fluent_instances(Theory, F, Fluents)
+    ->  member(F, Fluents)
+    ;   refuse(open_test(Condition))
+    ).
+
+solved(Condition, Mode, Context) :-
+    Context = context(Theory, _),
+    (   member(Condition, [X = Expression, Expression = X, X is Expression]),
         var(X),
-        free_variables_of(E, [])
-    ->  values_of(Context, E, Values),
-        ( Mode == surely -> Values = [X] ; member(X, Values) )
+        free_variables_of(Expression, [])
+    ->  values_of(Context, Expression, Values),
+        is_so(Mode, X, Values)
     ;   ( declares(Theory, predicate, Condition) ; logical(Condition) )
     ->  Condition =.. [Name|Written],
         maplist(known_value(Context), Written, Arguments),

@@ -61,6 +61,7 @@ def dice():
         ("search([ndet(up, down), serve(2)])", ["down serve(2)"]),
         ("?(bel(called(2)) > 0.5) : up", ["up"]),
         ("press(7)", []),
+        ("up:?(called(5)&-called(4))", ["up"]),
     ],
 )
 def test_constructs_in_every_form_of_the_elevator(elevator, program, expected):
@@ -210,3 +211,11 @@ def test_the_run_command(arguments, status, expected):
     result = CliRunner().invoke(main, ["run", str(EXAMPLES / "courier.pl"), *arguments, "--json"])
     data = json.loads(result.output.splitlines()[-1])
     assert (result.exit_code, {key: data[key] for key in expected}) == (status, expected)
+
+
+def test_a_native_theory_may_borrow_golog_s_names():
+    theory = sitcalc.loads("""
+        primitive_action(add(_)). action(A) :- primitive_action(A).
+        fluent(s0). initially(s0, 0). poss(add(X), X > s0). ssa(s0, add(X), s0 + X).
+    """)
+    assert list(theory.plans("add(1 / 3) : (add(s0) # add(s0 + 1))")) == [["add(1/3)", "add(4/3)"]]

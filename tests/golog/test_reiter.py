@@ -45,6 +45,7 @@ def elevator():
         ("all(n, called(n) => below(n))", True),
         ("neg(and(called(5), at(2)))", False),
         ("exists(N, storey, called(N) and not below(N))", False),
+        ("exists(N, called(N) and N > 4)", True),
         ("poss(down) and not poss(serve(2))", True),
         ("after(0, at(3))", True),
     ],
@@ -201,6 +202,13 @@ def test_priors_and_readings_from_a_second_file():
     assert unsure.exact("called(at)") == Fraction(1, 4) + Fraction(3, 40)
     assert unsure.bel("at(4)", ["serve(4)"]) == 1
     assert unsure.bel("some(n, called(n) & n > 3 & n < 5)") == pytest.approx(0.3)
+
+
+def test_a_native_start_overrides_the_facts():
+    moved = sitcalc.loads(
+        ELEVATOR + "fluent(at, storey). initially(at, 6). initially(called(2), false)."
+    )
+    assert moved.bel("at + 0 = 5 and at(5) and all(n, called(n) => n = 5)", ["down"]) == 1
 
 
 def test_noise_on_an_action_of_the_dialect():

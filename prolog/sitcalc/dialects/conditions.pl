@@ -5,9 +5,6 @@
             question/3,                 % +Theory, +Question, -Term
             job/3,                      % +Theory, +Job, -Term
             truth/3,                    % +Theory, +Condition, -Term
-            is_native_name/2,           % +Theory, +Expression
-            is_function/2,              % +Theory, +Expression
-            mentions_native/2,          % +Theory, +Condition
             packed/2,                   % +Term, -Value
             unpacked/2                  % +Value, -Term
           ]).
@@ -16,9 +13,7 @@
 :- use_module(library(pairs), [pairs_keys_values/3]).
 :- use_module(library(terms), [mapsubterms/3]).
 :- use_module(library(varnumbers), [varnumbers/2]).
-:- use_module('../actions').
 :- use_module('../domains').
-:- use_module('../expand').
 :- use_module('../golog_syntax').
 :- use_module('../match').
 :- use_module('../problems').
@@ -167,12 +162,11 @@ job(Theory, Job, Term) :-
     holes(Job, Skeleton, Holes),
     pairs_keys_values(Holes, Variables, Labelled),
     maplist(bare, Labelled, Open),
-    stored_text(Skeleton, Plain),
-    stored_text(Variables^Skeleton, Abstract),
     (   Variables == []
-    ->  atom_string(Name, Plain)
-    ;   atom_string(Name, Abstract)
+    ->  stored_text(Skeleton, Text)
+    ;   stored_text(Variables^Skeleton, Text)
     ),
+    atom_string(Name, Text),
     job_named(Theory, Name, _, _, Fluents),
     findall(fluent(F), member(F, Fluents), Read),
     append(Open, Read, Arguments),
@@ -271,89 +265,3 @@ unpacked(Term, Term).
 
 quotient('$fraction'(Numerator, Denominator), Number) :-
     Number is Numerator rdiv Denominator.
-
-%!  is_native_name(+Theory, +Expression) is semidet.
-%   A clause of the theory language gives Expression its meaning.
-is_native_name(Theory, Expression) :-
-    callable(Expression),
-    functor(Expression, Name, Arity),
-    functor(General, Name, Arity),
-    member(Head, [ fluent(General), fluent(General, _), define(General, _), parameter(General),
-                   parameter(General, _)
-                 ]),
-    noted(Theory, native(Head, _)),
-    \+ noted(Theory, fluent(General)),
-    !.
-
-%!  is_function(+Theory, +Expression) is semidet.
-%   Expression is a relation of Reiter's without its last argument, and has no other use.
-is_function(Theory, Expression) :-
-    \+ \+ noted(Theory, function(Expression, _, _)),
-    \+ noted(Theory, relation(Expression, _, _, _, _)),
-    functor(Expression, Name, Arity),
-    \+ noted(Theory, mentions(Name/Arity)).
-
-%!  mentions_native(+Theory, +Condition) is semidet.
-%   Only the theory language can say what Condition means.
-mentions_native(Theory, Condition) :-
-    subterm(Condition, _, Part),
-    callable(Part),
-    (   is_native_name(Theory, Part)
-    ;   memberchk(Part, [exists(_, _), exists(_, _, _), forall(_, _, _), in(_, _), <=(_, _)])
-    ;   is_function(Theory, Part)
-    ),
-    !.
-
-% Queries may use Golog's connectives beside those of the theory language.
-
-:- multifile sitcalc_expand:extension/4, sitcalc_symbols:reworded/3,
-             sitcalc_symbols:language_name/2.
-
-sitcalc_symbols:reworded(Theory, Written, Expression) :-
-    noted(Theory, dialect(_)),
-    with_variables(Written, Expression).
-
-sitcalc_symbols:language_name(_, Name) :-
-    memberchk(Name, [&, v, =>, <=>, neg, impl, some, all, is, no_value]).
-
-sitcalc_expand:extension(Expression, Scope, Kind, Term) :-
-    compound(Expression),
-    Scope = scope(Theory, Use, _),
-    \+ ( declares(Theory, Meaning, Expression), memberchk(Meaning, [fluent, define]) ),
-    (   is_object(Theory, Expression),
-        Kind \== number
-    ->  Term = value(Expression)
-    ;   Expression = (Left is Right)
-    ->  expand(Scope, formula, Left = Right, Term)
-    ;   \+ ( Expression = -(_), Kind \== formula ),
-        \+ ( functor(Expression, Name, Arity), Name \== (-), built_in(Name, Arity) ),
-        connective(Expression, Plain),
-        (   Plain \= some(_, _)
-        ->  expand(Scope, formula, Plain, Term)
-        ;   Use = lint(_)
-        ->  Term = unknown
-        ;   mentions_native(Theory, Plain)
-        ->  Plain = some(Name, P),
-            bound(Name, P, [X], Instance),
-            expand(Scope, formula, exists(X, Instance), Term)
-        ;   truth(Theory, Plain, Term)
-        )
-    ).
-
-% `loc1-2` names a place, and is no subtraction.
-is_object(Theory, Left-Right) :-
-    atom(Left),
-    atomic(Right),
-    Left \== pi,
-    \+ ( declares(Theory, Meaning, Left), memberchk(Meaning, [fluent, define, parameter]) ),
-    \+ is_function(Theory, Left).
-
-:- multifile sitcalc_check:finding/3.
-
-sitcalc_check:finding(Theory, "thorough", warning(Place, Problem)) :-
-    noted(Theory, passed_over(Item)),
-    (   Item = directive(Goal, Place)
-    ->  Problem = passed_over(Goal)
-    ;   Item = sitcalc(Place, prolog(error(existence_error(_, File), _))),
-        Problem = not_found(File)
-    ).

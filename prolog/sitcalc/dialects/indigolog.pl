@@ -10,6 +10,7 @@
 :- use_module('../terms').
 :- use_module('../theory').
 :- use_module(conditions).
+:- use_module(formulas).
 :- use_module(indigolog_conditions).
 :- use_module(notes).
 
@@ -67,6 +68,7 @@ added(Theory, Items, Head, Body) :-
         ->  Body = true
         ;   Body = (nonvar(F), once(fluent(F)))
         )
+    ;   Head-Body = poss(Action, true)-true
     ;   memberchk(Action-Value, [set(F)-true, unset(F)-false]),
         Head-Body = ssa(F, Action, Value)-true
     ;   Action = e(F, Value),

@@ -1,5 +1,6 @@
 :- module(sitcalc_modes,
-          [ lists_itself/2              % +Theory, +Goal
+          [ listed_by_prolog/4,         % +Theory, +Fluent, +Situation, -Atoms
+            lists_itself/2              % +Theory, +Goal
           ]).
 :- use_module(library(apply), [maplist/2]).
 :- use_module('../enumerate').
@@ -13,23 +14,30 @@ looks at it. We follow every path through the clauses once, and bind to `known` 
 ground by then. This holds in states whose extensions are all ground.
 */
 
+%!  listed_by_prolog(+Theory, +Fluent, +Situation, -Atoms) is semidet.
+%   The true atoms of the relation that Fluent holds, perhaps with repeats, if it lists itself.
+%   A clause is compiled for each relation, since this is done for every action of a history.
+listed_by_prolog(Theory, Fluent, Situation, Atoms) :-
+    Fluent = extension(Name, Arity),
+    (   Theory:'$listed'(Name, Arity, Situation, Found)
+    ->  Atoms = Found,
+        Atoms \== unlisted
+    ;   functor(Atom, Name, Arity),
+        once(noted(Theory, relation(Atom, S, Goal, _, _))),
+        (   lists_itself(Theory, Goal)
+        ->  assertz(Theory:('$listed'(Name, Arity, S, All) :- findall(Atom, Goal, All)))
+        ;   assertz(Theory:'$listed'(Name, Arity, _, unlisted))
+        ),
+        listed_by_prolog(Theory, Fluent, Situation, Atoms)
+    ).
+
 %!  lists_itself(+Theory, +Goal) is semidet.
-%   Goal's predicate, called with all arguments open but the situation, gives all its true instances.
+%   Called with all arguments open but the situation, Goal's predicate gives all its true instances.
 lists_itself(Theory, Goal) :-
     functor(Goal, Name, Arity),
-    (   noted(Theory, lists_itself(Name, Arity, Verdict))
-    ->  true
-    ;   verdict(Theory, Name/Arity, Verdict),
-        note(Theory, lists_itself(Name, Arity, Verdict))
-    ),
-    Verdict == true.
-
-verdict(Theory, Predicate, Verdict) :-
-    (   call_with_inference_limit(is_listing(Theory, [], Predicate), 2 000 000, Result),
-        Result \== inference_limit_exceeded
-    ->  Verdict = true
-    ;   Verdict = false
-    ).
+    call_with_inference_limit(is_listing(Theory, [], Name/Arity), 2 000 000, Result),
+    !,
+    Result \== inference_limit_exceeded.
 
 is_listing(_, Assumed, Predicate) :-
     memberchk(Predicate, Assumed),
@@ -84,6 +92,6 @@ grounds(between(Low, High, _), _, _) :- !, ground(Low-High), High \== inf.
 grounds(Goal, Theory, Assumed) :-
     \+ ground(Goal),
     declares(Theory, predicate, Goal),
-    \+ ( noted(Theory, relation(_, Situation, Goal, _, _)), atomic(Situation), Situation \== known ),
+    \+ ( noted(Theory, relation(_, S, Goal, _, _)), atomic(S), S \== known ),
     functor(Goal, Name, Arity),
     is_listing(Theory, Assumed, Name/Arity).

@@ -55,7 +55,8 @@ marks(Goal, Marks) :-
     Pattern =.. [_|Marks].
 
 %!  map_calls(:Map, +Body, -Mapped) is det.
-%   Map each goal of Body, also within findall/3 and its like. `not` becomes `\+`, which is compiled.
+%   Map each goal of Body, also within findall/3 and its like.
+%   `not` becomes `\+`, which Prolog compiles in line.
 map_calls(Map, Body, Mapped) :-
     (   marks(Body, Marks)
     ->  Body =.. [Name|Parts],

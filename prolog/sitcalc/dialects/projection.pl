@@ -3,7 +3,6 @@
           ]).
 :- use_module(library(apply), [maplist/3, maplist/4]).
 :- use_module(library(lists), [append/2]).
-:- use_module(library(pairs), [pairs_keys/2]).
 :- use_module('../syntax').
 :- use_module('../wire').
 :- use_module(conditions).
@@ -39,8 +38,8 @@ projected(Theory, Texts, Order, Names, Values) :-
     sort(All, Needed),
     recalled(Memory, start(Needed), first_state(Theory, Memory, Needed), First),
     Table =.. [actions|Actions],
-    through(Order, Table, Theory, Memory, First, Last),
-    trie_lookup(Memory, state(Last), Pairs),
+    through(Order, Table, Theory, Memory, Needed, First, Last),
+    trie_lookup(Memory, Last, Pairs),
     maplist(value(Theory, Pairs), Fluents, Values).
 
 memory(Theory, Memory) :-
@@ -91,24 +90,21 @@ first_state(Theory, Memory, Needed, Name) :-
 state_at(Theory, Memory, Fluents, Situation, Name) :-
     extensions_at(Theory, Fluents, Situation, Pairs),
     variant_sha1(Pairs, Name),
-    trie_update(Memory, state(Name), Pairs).
+    trie_update(Memory, Name, Pairs).
 
-through([], _, _, _, Last, Last).
-through([Place|Order], Table, Theory, Memory, Before, Last) :-
+through([], _, _, _, _, Last, Last).
+through([Place|Order], Table, Theory, Memory, Fluents, Before, Last) :-
     succ(Place, N),
     arg(N, Table, Action),
-    (   trie_lookup(Memory, move(Before, Action), After)
+    (   trie_lookup(Memory, Before-Action, After)
     ->  true
-    ;   moved(Theory, Memory, Before, Action, After),
-        trie_insert(Memory, move(Before, Action), After)
+    ;   trie_lookup(Memory, Before, Pairs),
+        \+ \+ ( state_of(Pairs, State), Theory:'own poss'(Action, State) ),
+        state_at(Theory, Memory, Fluents, after(Action, Pairs), After),
+        trie_insert(Memory, Before-Action, After)
+    ->  true
     ),
-    through(Order, Table, Theory, Memory, After, Last).
-
-moved(Theory, Memory, Before, Action, After) :-
-    trie_lookup(Memory, state(Before), Pairs),
-    \+ \+ ( state_of(Pairs, State), Theory:'own poss'(Action, State) ),
-    pairs_keys(Pairs, Fluents),
-    state_at(Theory, Memory, Fluents, after(Action, Pairs), After).
+    through(Order, Table, Theory, Memory, Fluents, After, Last).
 
 value(Theory, Pairs, Fluent, Value) :-
     (   memberchk(Fluent-Extension, Pairs)

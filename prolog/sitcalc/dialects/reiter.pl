@@ -1,7 +1,7 @@
 :- module(sitcalc_reiter,
           [ reiter_items/3              % +Theory, +Own, -Items
           ]).
-:- use_module(library(apply), [convlist/3]).
+:- use_module(library(apply), [convlist/3, maplist/3]).
 :- use_module(library(lists), [append/2, append/3, member/2, nth1/4]).
 :- use_module('../actions').
 :- use_module('../golog_syntax').
@@ -27,7 +27,8 @@ are, after one that answers for a stored relation in a state that stands for a w
 reiter_items(Theory, Own, Items) :-
     note_constructor(Theory, Own),
     convlist(without_holds(Theory, Own), Own, Unwrapped),
-    with_past(Theory, Unwrapped, Clauses),
+    with_past(Theory, Unwrapped, Plain),
+    maplist(compiled, Plain, Clauses),
     note_stored(Theory, Clauses),
     note_derived(Theory, Clauses),
     forall(function(Theory, Function), note(Theory, Function)),
@@ -39,8 +40,18 @@ reiter_items(Theory, Own, Items) :-
     ),
     findall(clause(Head, Body, Place, unchecked), added(Theory, Clauses, Head, Body, Place), Added),
     findall(Problem, problem(Theory, Problem), Problems),
-    Optional = directive(dynamic(['own poss'/2, choice/2, restoreSitArg/3]), none),
-    append([[Optional|Added], Clauses, Problems], Items).
+    Optional = ['own poss'/2, choice/2, restoreSitArg/3, '$listed'/4, '$situation'/2, '$answers'/2],
+    append([[directive(dynamic(Optional), none)|Added], Clauses, Problems], Items).
+
+% Prolog compiles `\+ A = B` in line, but calls `A \= B`, and frame axioms are full of it.
+compiled(Item, Compiled) :-
+    (   Item = clause(Head, Body, Place, Names)
+    ->  map_calls(in_line, Body, Quick),
+        Compiled = clause(Head, Quick, Place, Names)
+    ;   Compiled = Item
+    ).
+
+in_line(A \= B, \+ A = B).
 
 note_constructor(Theory, Items) :-
     (   member(Later, [do(Action, Before), result(Action, Before)]),
@@ -58,8 +69,9 @@ head_argument(Items, Head, N, Argument) :-
 
 % `holds(on(X), S)` becomes a predicate of its own, unless some axiom is about all fluents at once.
 
-without_holds(Theory, Items, clause(Head, Body, Place, Names), clause(New, NewBody, Place, Names)) :-
+without_holds(Theory, Items, clause(Head, Body, Place, Names), Clause) :-
     !,
+    Clause = clause(New, NewBody, Place, Names),
     \+ interprets_conditions(Theory, Head),
     map_calls(unwrapped(Theory, Items), Body, Unwrapped),
     (   Head = restoreSitArg(Atom, S, Goal)

@@ -1,8 +1,8 @@
 :- module(sitcalc_reiter_rules,
           [ is_chosen/2                 % +Theory, ?Action
           ]).
-:- use_module(library(apply), [foldl/5, maplist/2, maplist/3, maplist/4]).
-:- use_module(library(lists), [append/3, list_to_set/2, member/2]).
+:- use_module(library(apply), [maplist/2, maplist/3]).
+:- use_module(library(lists), [append/3, member/2]).
 :- use_module(library(pairs), [pairs_keys/2, pairs_values/2]).
 :- use_module('../enumerate').
 :- use_module('../expand').
@@ -13,17 +13,17 @@
 :- use_module('../terms').
 :- use_module('../theory').
 :- use_module(conditions).
+:- use_module(formulas).
 :- use_module(notes).
 :- use_module(relations).
 :- use_module(reiter_start, []).
+:- use_module(stgolog).
 
-/** <module> Reiter's axioms and stGolog's, as rules
+/** <module> Reiter's axioms as rules
 
 A stored relation is present twice over. Each ground atom, such as `on(3)`, is a fluent, whose
 successor state axiom is unfolded for each action. And `extension(on, 1)` is a fluent that holds the
 whole relation, for what cannot be unfolded. Regression keeps only those that a query needs.
-
-A stochastic action is an action with a hidden outcome, drawn from those that are possible.
 */
 
 :- multifile sitcalc_conditions:atom_goal/5, sitcalc_conditions:proof/4, sitcalc_conditions:reads/4,
@@ -31,7 +31,7 @@ A stochastic action is an action with a hidden outcome, drawn from those that ar
              sitcalc_rules:rule_hook/3, sitcalc_rules:successor_hook/4, sitcalc_check:finding/3,
              sitcalc_symbols:language_name/2.
 
-% Conditions. `after(Action, Atom)` is Atom in the situation after Action.
+% Conditions. `after(Action, Condition)` is Condition in the situation after Action.
 
 sitcalc_conditions:atom_goal(reiter, Theory, Atom, S, Goal) :-
     (   Atom = after(Action, Condition)
@@ -206,18 +206,6 @@ is_mentioned(Theory, Action) :-
     functor(Action, Name, Arity),
     noted(Theory, mentions(Name/Arity)).
 
-% What nature may do when the agent does Action.
-ways(Theory, Action, Ways) :-
-    (   findall(Choice, Theory:choice(Action, Choice), Choices),
-        Choices \== []
-    ->  (   ground(Choices),
-            \+ is_open(Action)
-        ->  list_to_set(Choices, Ways)
-        ;   refuse(open_choice(Action))
-        )
-    ;   Ways = [Action]
-    ).
-
 % Rules
 
 sitcalc_rules:rule_hook(Theory, Written, Rule) :-
@@ -226,55 +214,13 @@ sitcalc_rules:rule_hook(Theory, Written, Rule) :-
     inspect_action(Theory, Action),
     (   Possible = axiom(value(false), _, _)
     ->  Rule = rule(Action, Declared, Native, Possible, none, [], complete)
-    ;   chances(Theory, Action, Ways, Chances, Place)
-    ->  drawn(Ways, Chances, Place, Drawn),
-        append(Native, Drawn, Outcomes),
-        weighed(Weight, Chances, Place, Likelihood),
+    ;   by_chance(Theory, Action, Weight, Drawn, Likelihood)
+    ->  append(Native, Drawn, Outcomes),
         Rule = rule(Action, Declared, Outcomes, Possible, Likelihood, Effects, partial)
     ;   ways(Theory, Action, [_])
     ->  Rule = rule(Action, Declared, Native, Possible, Weight, Effects, partial)
     ;   Possible = axiom(_, _, Place),
         throw(sitcalc(Place, no_chances(Action)))
-    ).
-
-% An outcome that stands in a history was seen, and weighs each world by its chance there.
-chances(Theory, Action, Ways, Chances, Place) :-
-    member(Probability, [prob0(Way, Stochastic, _), prob0(Way, _)]),
-    noted(Theory, relation(Probability, _, _, _, Place)),
-    (   \+ \+ Theory:choice(Action, _)
-    ->  Stochastic = Action,
-        ways(Theory, Action, Ways)
-    ;   catch(once(Theory:choice(Stochastic, Action)), error(_, _), fail),
-        Ways = [Action]
-    ),
-    !,
-    functor(Probability, _, Last),
-    arg(Last, Probability, P),
-    findall(Chance,
-            ( member(Way, Ways),
-              at(Place, question(Theory, first(P, and(not(not(poss(Way))), Probability), 0), Chance))
-            ),
-            Chances).
-
-drawn([_], _, _, []) :- !.
-drawn(Ways, Chances, Place, [outcome(hidden('_0', Ways), axiom(Dist, noise, Place))]) :-
-    foldl(weighted, Ways, Chances, Pairs, []),
-    Dist = apply(categorical, Pairs).
-
-weighted(Way, Chance, [Chance, value(Way)|Rest], Rest).
-
-% stGolog does not make the chances of the possible outcomes add up to 1.
-weighed(Weight, Chances, Place, Likelihood) :-
-    (   Chances = [Total]
-    ->  true
-    ;   build(+, Chances, Total)
-    ),
-    (   Weight = axiom(Factor, Kind, Where)
-    ->  build(*, [Factor, Total], Product),
-        Likelihood = axiom(Product, Kind, Where)
-    ;   Total == value(1)
-    ->  Likelihood = none
-    ;   Likelihood = axiom(Total, prob0, Place)
     ).
 
 sitcalc_rules:successor_hook(Theory, Written, F, Axiom) :-
@@ -288,15 +234,11 @@ sitcalc_rules:successor_hook(Theory, Written, F, Axiom) :-
     as_seen(Theory, Written, Action),
     ways(Theory, Action, Ways),
     at(Place, maplist(new_value(Theory, F, Atom), Ways, Values)),
-    maplist(row, Ways, Values, Rows),
-    once(append(Others, [_-Last], Rows)),
-    decide(Others, Last, Term),
+    by_outcome(Ways, Values, Term),
     (   Term == fluent(F)
     ->  Axiom = none
     ;   Axiom = axiom(Term, ssa, Place)
     ).
-
-row(Way, Value, [apply(=, [hidden('_0', any), value(Way)])]-Value).
 
 as_seen(Theory, Action, Seen) :-
     (   is_mentioned(Theory, Action)

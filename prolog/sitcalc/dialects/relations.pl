@@ -7,7 +7,7 @@
             is_unchanged/3              % +Theory, +Atom, +Action
           ]).
 :- use_module(library(apply), [exclude/3, maplist/3]).
-:- use_module(library(lists), [is_set/1, list_to_set/2, member/2, reverse/2]).
+:- use_module(library(lists), [list_to_set/2, member/2, reverse/2]).
 :- use_module(library(solution_sequences), [distinct/2]).
 :- use_module('../enumerate').
 :- use_module('../problems').
@@ -91,10 +91,7 @@ restored(Theory, after(Action, Pairs), Situation) :-
 
 distinct_atoms(Found, Atoms) :-
     (   ground(Found)
-    ->  (   is_set(Found)
-        ->  Atoms = Found
-        ;   list_to_set(Found, Atoms)
-        )
+    ->  list_to_set(Found, Atoms)
     ;   findall(Atom, distinct(Atom, member(Atom, Found)), Atoms)
     ).
 
@@ -103,35 +100,43 @@ distinct_atoms(Found, Atoms) :-
 extensions_at(Theory, Fluents, Stored, Pairs) :-
     restored(Theory, Stored, Situation),
     (   Stored = after(_, Before),
-        \+ ( member(_-Extension, Before), \+ is_list(Extension) )
-    ->  Manner = ground
-    ;   Manner = any
-    ),
-    maplist(extension_at(Theory, Stored, Situation, Manner), Fluents, Pairs).
+        are_ground(Before),
+        catch(simply_listed(Fluents, Theory, Situation, Listed), error(_, _), fail)
+    ->  Pairs = Listed
+    ;   maplist(extension_at(Theory, Stored, Situation), Fluents, Pairs)
+    ).
 
-extension_at(Theory, Stored, Situation, Manner, Fluent, Fluent-Extension) :-
+are_ground([]).
+are_ground([_-Extension|Pairs]) :-
+    is_list(Extension),
+    are_ground(Pairs).
+
+simply_listed([], _, _, []).
+simply_listed([Fluent|Fluents], Theory, Situation, [Fluent-Atoms|Pairs]) :-
+    listed_by_prolog(Theory, Fluent, Situation, Found),
+    (   sort(Found, Sorted),
+        length(Found, Count),
+        length(Sorted, Count)
+    ->  Atoms = Found
+    ;   list_to_set(Found, Atoms)
+    ),
+    simply_listed(Fluents, Theory, Situation, Pairs).
+
+extension_at(Theory, Stored, Situation, Fluent, Fluent-Extension) :-
     general_atom(Fluent, Atom),
     once(noted(Theory, relation(Atom, Situation, Goal, _, Place))),
-    (   (   Manner == ground,
-            lists_itself(Theory, Goal)
-        ->  catch(findall(Atom, Theory:Goal, Found), error(_, _), fail)
-        ;   at(Place, listing_of(Theory, Atom, Goal, Found))
-        )
+    (   at(Place, listing_of(Theory, Atom, Goal, Found))
     ->  distinct_atoms(Found, Atoms),
-        listed_as(Atoms, Extension)
+        (   ground(Atoms)
+        ->  Extension = Atoms
+        ;   Extension = open(Atoms)
+        )
     ;   kept(Theory, Stored, Key),
         Extension = lazy(Key)
     ).
 
-listed_as(Atoms, Extension) :-
-    (   ground(Atoms)
-    ->  Extension = Atoms
-    ;   Extension = open(Atoms)
-    ).
-
 kept(Theory, Stored, Key) :-
     variant_sha1(Stored, Key),
-    dynamic([Theory:'$situation'/2, Theory:'$answers'/2]),
     (   Theory:'$situation'(Key, _)
     ->  true
     ;   assertz(Theory:'$situation'(Key, Stored))

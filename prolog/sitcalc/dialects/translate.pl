@@ -80,7 +80,8 @@ dialect(Items, Dialect) :-
 
 is_reiters(Items) :-
     (   member(Head, [primitive_action(_), prob0(_, _, _), prob0(_, _, _, _)]),
-        defines(Items, Head)
+        defines(Items, Head),
+        \+ defines(Items, ssa(_, _, _))
     ;   member(clause(Head, _, _, _), Items),
         compound(Head),
         \+ axiom_head(Head),
@@ -188,7 +189,7 @@ shared_head(_, poss(A, Condition), A, Declaration) :-
     ->  Declaration = '$never'
     ;   Declaration = action(A)
     ).
-shared_head(_, initially(F, _), F, any).
+shared_head(indigolog, initially(F, _), F, any).
 
 is_golog_file(Items, Path) :-
     member(clause(Head, _, line(Path, _), _), Items),
@@ -222,4 +223,14 @@ own_call(Items, Goal, Own) :-
         functor(General, Name, Arity),
         ( memberchk(Name, [poss, initially]) ; defines(Items, General) )
     ->  own(Goal, Own)
+    ).
+
+:- multifile sitcalc_check:finding/3.
+
+sitcalc_check:finding(Theory, "thorough", warning(Place, Problem)) :-
+    noted(Theory, passed_over(Item)),
+    (   Item = directive(Goal, Place)
+    ->  Problem = passed_over(Goal)
+    ;   Item = sitcalc(Place, prolog(error(existence_error(_, File), _))),
+        Problem = not_found(File)
     ).

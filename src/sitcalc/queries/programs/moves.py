@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
@@ -18,6 +19,9 @@ from sitcalc.values import Value, exact, is_rational, spell
 MAX_STEPS = 20_000
 
 _FIRST_BATCH = 32
+
+# Prolog would read the `:?` of `a:?(p)` as one operator.
+_JOINED = re.compile(r"""('(?:[^'\\]|\\.)*')|(?<=[:#&])(?=[?-][\w(])""")
 
 
 class Move(NamedTuple):
@@ -63,7 +67,8 @@ class Interpreter:
     def read(self, program: str) -> str:
         if not isinstance(program, str):
             raise QueryError(f"a program is a string, not {type(program).__name__}")
-        return str(self._axioms.ask("program", query_text(program))[1])
+        text = _JOINED.sub(lambda found: found[1] or " ", query_text(program))
+        return str(self._axioms.ask("program", text)[1])
 
     def moves(self, program: str, knowledge: Knowledge) -> Iterator[Move | None]:
         """In Golog's order, with None where the program may stop. An action may be impossible."""

@@ -66,7 +66,7 @@ class Regressed:
         except TheoryError as fault:
             # A guess may well put a symbol where the axioms want a number.
             raise Untold from fault
-        return agent and replace(self, agent=agent)
+        return None if agent is None else replace(self, agent=agent)
 
     def actions(self, chooser: random.Random) -> Iterator[str]:
         patterns, possible, constants = self.survey.actions
