@@ -90,6 +90,11 @@ def with_strings(given):
     return *given, [f"{name}({number})" for name, number in given[0]]
 
 
+def unrounded(given):
+    random = np.random.default_rng(0)
+    return [(name, number + random.normal(0, 1e-4)) for name, number in given[0]], given[1]
+
+
 def against_samples(workload, theory, draw, sensor="normal", far_wall=math.inf):
     believed(theory, draw(99))
     ours, theirs = partial(believed, theory), partial(sampled, SENSORS[sensor][1], far_wall)
@@ -115,6 +120,7 @@ def rows():
     wall = sitcalc.load(THEORIES / "wall.pl")
     yield against_samples("wall.pl, tuples", wall, errand)
     yield against_samples("wall.pl, strings", wall, lambda seed: with_strings(errand(seed)))
+    yield against_samples("wall.pl, 17 digits", wall, lambda seed: unrounded(errand(seed)))
     literal = sitcalc.load(THEORIES / "wall_literal.pl")
     yield against_samples("wall_literal.pl", literal, partial(errand, least=0))
     two = sitcalc.loads(ROBOT.format(move="min(13, max(0, h - Z))", sensor="normal(h, 2)"))

@@ -198,6 +198,7 @@ def in_square(sensor="x"):
     ("sensor", "formula", "expected"),
     [
         ("normal(sqrt(x * x + y * y), {0})", "y < x / sqrt(3)", 1 / 3),
+        ("normal(sqrt(x * x + y * y), {0} * (1 + x * x + y * y))", "y < x / sqrt(3)", 1 / 3),
         ("mixture([1::normal(x + y, {0}), 1::uniform(0, 2)])", "x < 0.2", 0.3),
         ("mixture([1::normal(x + y, {0}), 1::laplace(x + y - 1.49, {0})])", "x > 0.7", 1 / 51),
     ],
@@ -205,6 +206,13 @@ def in_square(sensor="x"):
 def test_very_narrow_ridges(sensor, formula, expected, width):
     belief = in_square(sensor.format(width)).bel(formula, ["see(0.5)"])
     assert abs(belief - expected) <= belief.error + 1e-14 < 1e-9
+
+
+@pytest.mark.parametrize("most_cut", [0, 4])
+def test_a_narrow_ridge_that_widens(most_cut, monkeypatch):
+    monkeypatch.setattr("sitcalc.evaluate.integration.ridges._MOST_RIDGES", most_cut)
+    belief = in_square("normal(x + y, 0.000001 * (1 + x))").bel("x < 0.2", ["see(0.5)"])
+    assert abs(belief - 0.2 / (0.5 + 1.5e-12)) <= belief.error + 1e-14 < 1e-9
 
 
 @pytest.mark.parametrize(

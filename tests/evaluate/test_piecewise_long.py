@@ -112,3 +112,26 @@ def test_the_moments_of_a_narrow_peak_far_from_zero():
     posterior = robot(WIDE, sensor="normal(h, 0.000001)").posterior("h", [f"see({FAR})"])
     assert posterior.mean == pytest.approx(float(FAR), abs=3e-11)
     assert posterior.variance == pytest.approx(1e-12, rel=1e-8, abs=0)
+
+
+def test_a_sharp_deviation_that_is_a_fluent():
+    theory = sitcalc.loads("""
+        fluent(h).  prior(h, uniform(0, 200)).  fluent(s).  prior(s, categorical([1::0.000001])).
+        action(see(_)).  reading(see(Z), Z, normal(h, s)).
+    """)
+    belief = theory.bel("h < 100.0000013", ["see(100.0000003)"])
+    assert abs(belief - normal(1)) <= belief.error + 1e-15 < 1e-9
+
+
+def test_a_tracker_adds_each_reading_to_those_before():
+    rng = random.Random(1)
+    tracker = robot(sensor="mixture([9::normal(h, 1), 1::normal(h, 5)])").track()
+    h, logs = STARTS, LOG_WIDTHS
+    for count in range(1, 161):
+        reading, move = rng.gauss(0.4, 1.5), (count % 20 == 0) / 16
+        tracker.do(("fwd", move))
+        tracker.do(("see", reading))
+        h = np.maximum(0, h - move)
+        logs = logs + np.log(stats.norm.pdf(reading, h[:, None], [1, 5]) @ [0.9, 0.1])
+        belief, expected = tracker.bel("h =< 0.25"), special.softmax(logs)[h <= 0.25].sum()
+        assert abs(belief - expected) <= belief.error + 1e-13 < 1e-9

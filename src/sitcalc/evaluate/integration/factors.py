@@ -26,6 +26,8 @@ NOTHING = apply("log", ZERO)
 
 # A part of a sum that is smaller than the rest by this much, in logarithms, is out of sight.
 _SIGHT = const(30)
+# A peak shows in samples of a cell over which a feature varies no more.
+VISIBLE = 20.0
 _MOST_FORMS = 64
 _COSTS = {
     "var": 0,
@@ -113,6 +115,10 @@ class Factor:
             and (part.op == "abs" or (part.op == "**" and part.args[1] is TWO))
         ]
 
+    def is_smooth_in(self, draw: str) -> bool:
+        """And mentions no other."""
+        return self.draws == {draw} and not self.switches
+
     def condensed(self, table: Floats) -> tuple[Factor, Floats]:
         """A factor and fewer rows with the same sum, if there are such."""
         count, width = table.shape
@@ -164,6 +170,9 @@ class Factor:
         if len(choices) == _MOST_FORMS:
             raise Unsuited("a weight has too many cases")
         return [rebuild(term, choice) for choice in choices]
+
+
+Tables = dict[Factor, Floats]
 
 
 def columns(table: Floats) -> dict[str, Any]:

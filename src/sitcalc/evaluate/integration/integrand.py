@@ -12,7 +12,7 @@ import numpy as np
 from sitcalc.evaluate.arrays import Floats, Integers
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.forms import is_affine, linear, varies
-from sitcalc.evaluate.integration.factors import Factor, column, columns, parabola
+from sitcalc.evaluate.integration.factors import VISIBLE, Factor, column, columns, parabola
 from sitcalc.evaluate.integration.regions import VARYING, Region, by_name
 from sitcalc.evaluate.integration.ridges import ridges_of
 from sitcalc.evaluate.integration.weights import Weight
@@ -23,8 +23,8 @@ from sitcalc.terms import ZERO, Term, replace
 # Arrays of about this size stay in the processor's cache.
 _BATCH = 2**15
 _LARGEST_ARRAY = 2**22
-# A peak shows in samples of a cell over which a feature, or a part of a sum, varies no more.
-_VISIBLE_FEATURE, _VISIBLE_PART = 20.0, 30.0
+# A peak shows in samples of a cell over which a part of a sum varies no more.
+_VISIBLE_PART = 30.0
 _NEGLIGIBLE_PART = 36.0
 # A factor that has no bound, at a pole or because a float overflows, is taken to have this one.
 _POLE = 1500.0
@@ -66,10 +66,12 @@ class Integrand:
         nodes = list(weight.nodes())
         self._logs = np.array([node.log for node in nodes[:-1]] + [0.0])
         self._levels = _levels(nodes)
+        is_plain = len(draws) == 1 and not weight.parts
+        self.curve = weight.curve(*next(iter(region.spans.items()))) if is_plain else None
         found = defaultdict(list)
         for place, node in enumerate(nodes):
             for kind, table in node.all_tables().items():
-                if kind.draws <= draws:
+                if kind.draws <= draws and not (self.curve and kind in self.curve.counts):
                     kind, table = (kind, table) if self._levels else kind.condensed(table)
                     found[kind].append((place, table))
         self.tables = {kind: np.concatenate([t for _, t in own]) for kind, own in found.items()}
@@ -96,6 +98,8 @@ class Integrand:
             for kind, table, owners in self._batches(logs.shape[1:]):
                 _add(logs, owners, kind.values(own | columns(table))[0])
             result[some] = self._combined(logs)[-1]
+            if self.curve:
+                result[some] += self.curve(own[self.draws[0]])
         return result
 
     def bounds(self, low: Floats, high: Floats) -> tuple[Floats, Floats, Any]:
@@ -123,8 +127,11 @@ class Integrand:
             for feature, (bottom, top) in zip(kind.features, ranges, strict=True):
                 if feature not in self._features[kind]:
                     continue
-                hides = np.atleast_2d(_finite(top - bottom) > _VISIBLE_FEATURE).any(axis=0)
+                hides = np.atleast_2d(_finite(top - bottom) > VISIBLE).any(axis=0)
                 is_rough[[draw in feature.names for draw in self.draws]] |= hides
+        if self.curve:
+            bottom, top, bulge = self.curve.bounds(low[0], high[0])
+            least, most, swing = least + bottom, most + top, swing + bulge
         least, most = self._combined(least), self._combined(most)
         is_rough |= self._widest(swing, least, most) > _VISIBLE_PART
         return least[-1], most[-1] + _POLE * has_pole, is_rough

@@ -15,7 +15,12 @@ from sitcalc.evaluate.integration.factors import columns, corner, factor, residu
 from sitcalc.evaluate.integration.integrand import Effort, Integrand
 from sitcalc.evaluate.integration.levels import face, levels_of
 from sitcalc.evaluate.integration.nesting import Nest, Variables
-from sitcalc.evaluate.integration.quadrature import Panels, Sums, joined, taken
+from sitcalc.evaluate.integration.quadrature import (
+    Panels,
+    Sums,
+    joined,
+    taken,
+)
 from sitcalc.evaluate.integration.regions import VARYING, Region, by_name
 from sitcalc.evaluate.integration.survey import boxes, survey
 from sitcalc.evaluate.integration.weights import Weight
@@ -75,8 +80,8 @@ class Measure:
         """Over the draws of one group alone."""
         if mass := self._closed_form(group) or self._masses.get(group):
             return mass
-        mass = self._from_whole(group, effort) or self.mesh(group, effort).mass
-        return self._masses.keep(group, mass)
+        mass = self._by_curve(group, effort) or self._from_whole(group, effort)
+        return self._masses.keep(group, mass or self.mesh(group, effort).mass)
 
     def integrand(self, draws: frozenset[str]) -> Integrand:
         if draws not in self._integrands:
@@ -120,6 +125,16 @@ class Measure:
             return None
         order = np.argsort(corners := -offset / slope)
         return bell_mass(bell, span, corners[order], abs(scale * slope)[order])
+
+    def _by_curve(self, group: Region, effort: Effort) -> Mass | None:
+        if len(group.spans) > 1 or self.weight.parts:
+            return None
+        ((draw, span),) = group.spans.items()
+        curve = self.weight.curve(draw, self.region.spans[draw])
+        if not curve or any(draw in k.draws and k not in curve.counts for k in self._tables):
+            return None
+        mass = curve.mass(self.weight.bells.get(draw, FLAT), span)
+        return mass if mass and mass.error < 20 * effort.aim else None
 
     def _from_whole(self, group: Region, effort: Effort) -> Mass | None:
         """A part of the range of one draw needs only its two ends anew, unless it is a far tail."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from sitcalc.evaluate.arrays import Floats, Integers
 from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.integration import curves
 from sitcalc.evaluate.integration.factors import anchor, offset, residue
 from sitcalc.evaluate.integration.integrand import Effort, Integrand
 from sitcalc.evaluate.integration.levels import Level, face
@@ -59,6 +60,10 @@ class Nest:
             narrowness = np.bincount(rows, size, count) / np.bincount(rows, width, count)
             blur = sums.value + np.log(EPSILON * narrowness[panels.rows])
             sums = sums._replace(noise=np.logaddexp(sums.noise, blur))
+        if curve := self._integrand.curve:
+            middles = curve(panels.anchor + panels.sign * (panels.near + panels.far) / 2)
+            noise = np.logaddexp(sums.noise, sums.value + np.log(curves.blur(middles)))
+            sums = sums._replace(noise=noise)
         if self._integrand.has_curved_cusps:
             # Only an affine term keeps its digits close to its zero.
             distance = np.where(panels.near > 0, np.sqrt(panels.near * panels.far), panels.far)

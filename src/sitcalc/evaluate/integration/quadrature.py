@@ -36,7 +36,7 @@ def _kronrod(order: int) -> tuple[Floats, Floats, Floats]:
     return (nodes + 1) / 2, weights / 2, (weights - gauss) / 2
 
 
-NODES, WEIGHTS, _EXCESS = _kronrod(15)
+NODES, WEIGHTS, EXCESS = _kronrod(15)
 
 # The nodes, and a point close to each end; and the matrix that extrapolates from those to these.
 _SHARES = np.append(NODES, [1e-8, 1 - 1e-8])
@@ -169,7 +169,7 @@ def _summed(function: Function, panels: Panels, has_cusps: bool) -> Sums:
     shift = np.where(np.isfinite(top), top, 0)
     scaled = np.exp(heights - shift[:, None])
     value = shift + np.log(scaled @ WEIGHTS)
-    doubt = np.maximum(shift + np.log(abs(scaled @ _EXCESS)), _between_nodes(heights))
+    doubt = np.maximum(shift + np.log(abs(scaled @ EXCESS)), _between_nodes(heights, offsets))
     noise = shift + np.log(_rounding(panels, scaled, shift, has_cusps))
     if errors is not None:
         carried = (errors + rates + _LOG_WEIGHTS)[:, :-2]
@@ -179,12 +179,14 @@ def _summed(function: Function, panels: Panels, has_cusps: bool) -> Sums:
     return _with_tails(panels, logs[:, :-2], offsets[:, :-2], Sums(value, doubt, noise))
 
 
-def _between_nodes(heights: Floats) -> Floats:
-    """How high a peak may stand beside the highest node."""
+def _between_nodes(heights: Floats, offsets: Floats) -> Floats:
+    """How high a peak may stand beside the highest node: higher, where the gaps are uneven."""
     each, peak = np.arange(len(heights)), heights.argmax(axis=1)
     top, middle = heights[each, peak], np.clip(peak, 1, len(NODES) - 2)
     jump = top - np.minimum(heights[each, middle - 1], heights[each, middle + 1])
-    return np.where((jump > _STEEP) & (jump < math.inf), top + jump / 2, -math.inf)
+    left, right = (abs(offsets[each, middle + side] - offsets[each, middle]) for side in (-1, 1))
+    rise = jump * np.fmax(np.maximum(left / right, right / left) / 3, 0.5)
+    return np.where((jump > _STEEP) & (jump < math.inf), top + rise, -math.inf)
 
 
 def _past_nodes(scaled: Floats, top: Floats, seen: Floats, is_cusp: Any) -> Floats:

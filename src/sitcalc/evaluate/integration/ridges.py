@@ -5,19 +5,20 @@ Samples would lose one where it turns or leaves the range, so its two edges are 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from sitcalc.evaluate.arrays import Floats, on_arrays
-from sitcalc.evaluate.forms import solutions
+from sitcalc.evaluate.forms import quotient, solutions
 from sitcalc.evaluate.integration.factors import Factor, columns
-from sitcalc.evaluate.integration.regions import Region, by_name
+from sitcalc.evaluate.integration.regions import VARYING, Region, by_name
 from sitcalc.evaluate.intervals import IntervalFunction
-from sitcalc.terms import Term, const, substitute
+from sitcalc.terms import ONE, Term, const, substitute
 
-# The log weight has fallen this far at the edges. A ridge is narrow if it fits so often in the range.
+# How far the log weight has fallen at the edges, and how often a narrow ridge fits in the range.
 _DEPTH, _NARROW = 50.0, 300.0
 _MOST_RIDGES = 4
 
@@ -43,14 +44,13 @@ def ridges_of(tables: Mapping[Factor, Floats], region: Region) -> Ridges:
 def _edges(crest: Term, scale: Term, table: Floats, region: Region) -> Iterator[Term]:
     low, high = region.box()
     nearest = np.clip(0, low, high)
-    low, high = (
-        np.where(low > -np.inf, low, nearest - 1),
-        np.where(high < np.inf, high, nearest + 1),
-    )
+    low, high = np.where(np.isinf([low, high]), [nearest - 1, nearest + 1], [low, high])
     for row in table:
         gap = substitute(crest.args[0], {name: const(float(x)) for name, x in columns(row).items()})
         least, most = IntervalFunction([gap])(by_name(region.spans, low, high))[0]
         reach = (_DEPTH / -on_arrays(scale, columns(row))) ** (1 if crest.op == "abs" else 0.5)
-        is_solved = all(solutions(gap, draw) for draw in gap.names)
-        if is_solved and 0 < _NARROW * reach < np.max(most - least):
-            yield from (gap - const(float(reach)), gap + const(float(reach)))
+        if 0 < _NARROW * reach < np.max(most - least) < math.inf:
+            above, below = quotient(gap, VARYING) or (gap, ONE)
+            edges = [above - const(float(side * reach)) * below for side in (-1, 1)]
+            if all(solutions(edge, draw) for edge in edges for draw in edge.names):
+                yield from edges

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -11,25 +11,29 @@ import numpy as np
 
 from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.integration.bells import FLAT, Bell, Mass, moved, total
-from sitcalc.evaluate.integration.factors import Factor, columns, factor, parabola
-from sitcalc.evaluate.integration.regions import Region
+from sitcalc.evaluate.integration.curves import Curve, curve_of
+from sitcalc.evaluate.integration.factors import Factor, Tables, columns, factor, parabola
+from sitcalc.evaluate.integration.regions import Region, Span
 from sitcalc.terms import Term, substitute
 from sitcalc.values import to_float
 
 Row = tuple[Factor, Sequence[float]]
-Tables = dict[Factor, Floats]
 
 # A square that is larger than this at a bell's centre would cancel later, so the centre is moved.
 _OFF_CENTRE = 200.0
+# Fewer rows than this are quicker without a curve.
+_MANY_ROWS = 48
 
 
 class _Past:
     """Rows that several weights share. They are put into tables when those are first needed."""
 
-    __slots__ = ("content",)
+    __slots__ = ("content", "curves")
 
     def __init__(self, content: Tables | tuple[_Past, list[Row] | Tables]) -> None:
         self.content = content
+        # For each draw, the latest curve of these rows or of earlier ones; None if there is none.
+        self.curves: Mapping[str, Curve | None] = {}
 
     def tables(self) -> Tables:
         content, batches = self.content, []
@@ -37,7 +41,8 @@ class _Past:
             return content
         while not isinstance(content, dict):
             batches.append(content[1])
-            content = content[0].content
+            earlier = content[0]
+            content = earlier.content
         rows: dict[Factor, list[Any]] = defaultdict(list)
         chunks: dict[Factor, list[Any]] = defaultdict(list)
         for batch in [content, *reversed(batches)]:
@@ -48,7 +53,7 @@ class _Past:
             numbers = np.fromiter(chain.from_iterable(own), float)
             chunks[kind].append(numbers.reshape(len(own), len(own[0])))
         tables = {kind: np.concatenate(own) for kind, own in chunks.items()}
-        self.content = tables
+        self.content, self.curves = tables, earlier.curves
         return tables
 
 
@@ -88,6 +93,20 @@ class Weight:
         """With the bells among them."""
         bells = {parabola(d): np.array([b]) for d, b in self.bells.items() if b[1] or b[2]}
         return self.tables() | bells
+
+    def curve(self, draw: str, span: Span) -> Curve | None:
+        """One that stands for the smooth factors of this draw alone, if they are many."""
+        tables = {kind: rows for kind, rows in self.tables().items() if kind.is_smooth_in(draw)}
+        past, low, high = self._past, to_float(span.low), to_float(span.high)
+        is_hopeless = draw in past.curves and past.curves[draw] is None
+        if is_hopeless or sum(map(len, tables.values())) < _MANY_ROWS or not low < high < low + 1e9:
+            return None
+        curve = curve_of(tables, low, high, past.curves.get(draw))
+        past.curves = {**past.curves, draw: curve}
+        return curve
+
+    def shares_rows(self, other: Weight) -> bool:
+        return self._past is other._past is not _NO_ROWS
 
     def is_proportional(self, other: Weight) -> bool:
         is_alike = self._past is other._past and self.parts == other.parts

@@ -28,7 +28,7 @@ from sitcalc.evaluate.integration.factors import factor
 from sitcalc.evaluate.integration.integrand import Effort
 from sitcalc.evaluate.integration.quadrature import EPSILON
 from sitcalc.evaluate.operations import Draw
-from sitcalc.evaluate.piecewise.digits import far_peak, is_delicate, may_be_centred
+from sitcalc.evaluate.piecewise.digits import far_peak, has_far_bell, is_delicate, may_be_centred
 from sitcalc.evaluate.piecewise.pieces import Piece, mass_of, whole_pieces
 from sitcalc.evaluate.piecewise.plans import Care
 from sitcalc.evaluate.piecewise.programs import program
@@ -79,20 +79,20 @@ class Piecewise(Block):
 
     @_quietly
     def _first(self, run: Run) -> Piecewise:
-        care = Care(is_exact=is_delicate(run))
-        if care.is_exact and may_be_centred(run):
-            rough = self._walked(run, care)
-            if not (origins := far_peak(rough._leading, self._effort())):
-                return self._finite(rough, run, care)
-            care = Care(True, origins)
-        return self._finite(self._walked(run, care), run, care)
+        care = Care(is_delicate(run))
+        later = self._walked(run, care)
+        if (care.is_exact or has_far_bell(later._leading)) and later._state.is_straight:
+            origins = far_peak(later._leading, self._effort())
+            if origins or not care.is_exact:
+                later = self._walked(run, care := Care(True, origins))
+        return self._finite(later, run, care)
 
     @_quietly
     def after(self, run: Run) -> Piecewise:
-        care = Care(is_exact=is_delicate(run))
+        care = Care(self._state.is_exact or is_delicate(run))
         later = self._finite(self._walked(run, care), run, care)
-        is_blurred = care.is_exact and may_be_centred(run) and later._mass.error > AIM
-        if is_blurred and far_peak(later._leading, self._effort()):
+        is_blurred = (care.is_exact or has_far_bell(later._leading)) and later._state.is_straight
+        if is_blurred and later._mass.error > AIM and far_peak(later._leading, self._effort()):
             raise Unsuited("the draws must be measured from another origin")
         return later
 
@@ -185,6 +185,8 @@ class Piecewise(Block):
 
     def _walked(self, run: Run, care: Care) -> Piecewise:
         state = walk(self._state, run, self._limits, self._effort(), care)
+        is_straight = self._state.is_straight and may_be_centred(run)
+        state = state._replace(is_exact=care.is_exact, is_straight=is_straight)
         return type(self)(state, self._settings, self._limits)
 
     def _finite(self, later: Piecewise, run: Run, care: Care) -> Piecewise:

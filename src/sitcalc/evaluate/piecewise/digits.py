@@ -54,6 +54,12 @@ def is_delicate(run: Run) -> bool:
     return size > _FAR * width
 
 
+def has_far_bell(worlds: Sequence[World]) -> bool:
+    """Many readings, or a deviation that is a fluent, make a peak sharper than the steps show."""
+    bells = (bell for world in worlds for bell in world.weight.bells.values())
+    return any(centre * centre * curvature > (30 * _FAR) ** 2 for centre, _, curvature in bells)
+
+
 def may_be_centred(run: Run) -> bool:
     """A curved gap cancels wherever the origin is, and moving that would only hide the error."""
     return all(_gaps(step).is_straight for step in run.steps)

@@ -1,4 +1,4 @@
-"""Where a formula holds. Short ones are compiled as moves are, for they are asked again and again."""
+"""Where a formula holds. A short one is compiled as a move is, for it is often asked again."""
 
 from __future__ import annotations
 

@@ -36,13 +36,18 @@ class Limits(NamedTuple):
 
 
 class State(NamedTuple):
-    """All weights are times exp(`scale`); `turnover` is the sum of the sizes of its changes."""
+    """All weights are times exp(`scale`); `turnover` is the sum of the sizes of its changes.
+
+    The last two say whether any steps so far were delicate, and whether all may be centred.
+    """
 
     worlds: list[World]
     scale: float = 0.0
     turnover: float = 0.0
     sums: int = 0
     is_cut_off: bool = False
+    is_exact: bool = False
+    is_straight: bool = True
 
 
 def start() -> State:
@@ -76,7 +81,7 @@ class _Walk:
         self._strides = None if care.is_exact else strides_of(run)
         self._is_trimming, self._rationals = is_trimming, _Rationals()
         self._worlds = [world.copy() for world in state.worlds]
-        _, self._scale, self._turnover, self._sums, self._is_cut_off = state
+        _, self._scale, self._turnover, self._sums, self._is_cut_off, *_ = state
         self._due = _TIDYING
 
     def finish(self) -> State:

@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 
 from gmpy2 import mpq
 
@@ -146,6 +147,7 @@ def merged(worlds: list[World], effort: Effort) -> tuple[list[World], int]:
         alike[world.shape, world.numbers, world.densities, world.is_fringe].append(world)
     if len(alike) == len(worlds):
         return worlds, 0
+    _share_curves(worlds)
     result, sums = [], 0
     for group in alike.values():
         for world in group if len(group) > 1 else ():
@@ -155,6 +157,15 @@ def merged(worlds: list[World], effort: Effort) -> tuple[list[World], int]:
             sums += _absorb(members, axis)
             result.append(members[0])
     return result, sums
+
+
+def _share_curves(worlds: list[World]) -> None:
+    """One curve serves all the sets that a move has just cut from one, and their descendants."""
+    alone = [world for world in worlds if len(world.region.spans) == 1 and not world.weight.parts]
+    for first, second in pairwise(alone):
+        ((draw, span),) = first.region.spans.items()
+        if first.weight.shares_rows(second.weight) and (other := second.region.spans.get(draw)):
+            first.weight.curve(draw, Span(min(span.low, other.low), max(span.high, other.high)))
 
 
 def _overlapping(worlds: list[World]) -> Iterator[tuple[str, list[World]]]:
