@@ -1,6 +1,7 @@
 :- module(sitcalc_load,
           [ load_sources/4,             % +Theory, +Sources, -Clauses, -Problems
             read_source/3,              % +Theory, +Source, -Items
+            with_includes/4,            % +Sources, +Carried, :Load, -Includes
             add_items/3                 % +Theory, +Items, -Problems
           ]).
 :- use_module(library(apply), [maplist/3]).
@@ -27,6 +28,8 @@ linted.
 */
 
 :- multifile translate/3.
+:- meta_predicate with_includes(+, +, 0, -).
+:- thread_local file_text/4.
 
 %!  load_sources(+Theory, +Sources, -Clauses, -Problems) is det.
 load_sources(Theory, Sources, Clauses, Problems) :-
@@ -131,17 +134,43 @@ includes(consult(File), [File]).
 includes(ensure_loaded(File), [File]) :- File \= library(_).
 
 included(Theory, [Parent|Paths], File, Items) :-
+    term_string(File, Name),
+    (   file_text(Parent, Name, Path, Text)
+    ->  true
+    ;   from_disk(Parent, File, Path, Text),
+        assertz(file_text(Parent, Name, Path, Text))
+    ),
+    (   memberchk(Path, [Parent|Paths])
+    ->  Items = []
+    ;   read_source(Theory, [Parent|Paths], source(Path, Text), Items)
+    ).
+
+% A file keeps the path under which it was first met.
+from_disk(Parent, File, Path, Text) :-
     file_directory_name(Parent, Folder),
     absolute_file_name(File, Found, [relative_to(Folder), extensions([pl, '']), access(read)]),
-    atom_string(Found, Path),
-    (   member(Open, [Parent|Paths]),
-        same_file(Open, Path)
-    ->  Items = []
-    ;   setup_call_cleanup(open(Path, read, In, [encoding(utf8), bom(true)]),
+    (   file_text(_, _, Path, Text),
+        Path \== "",
+        same_file(Path, Found)
+    ->  true
+    ;   atom_string(Found, Path),
+        setup_call_cleanup(open(Path, read, In, [encoding(utf8), bom(true)]),
                            read_string(In, _, Text),
-                           close(In)),
-        read_source(Theory, [Parent|Paths], source(Path, Text), Items)
+                           close(In))
     ).
+
+%!  with_includes(+Sources, +Carried, :Load, -Includes) is semidet.
+%   Includes has [Parent, Name, Path, Text] for each file that another includes while Load runs.
+%   Those among Carried are not read from disk, so a theory stays the same wherever it is loaded.
+with_includes(Sources, Carried, Load, Includes) :-
+    retractall(file_text(_, _, _, _)),
+    forall(member(source(Path, Text), Sources), assertz(file_text(given, "", Path, Text))),
+    forall(member([Parent, Name, Path, Text], Carried),
+           assertz(file_text(Parent, Name, Path, Text))),
+    once(Load),
+    findall([Parent, Name, Path, Text],
+            ( retract(file_text(Parent, Name, Path, Text)), Parent \== given ),
+            Includes).
 
 %!  add_items(+Theory, +Items, -Problems) is det.
 %   Predicates are declared first, so that one which hides a built-in does so in every body.

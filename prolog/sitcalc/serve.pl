@@ -89,11 +89,12 @@ serve_lines :-
         fail
     ).
 
-answer(load(Texts, Effort, Unused), Data) :-
+answer(load(Texts, Carried, Effort, Unused), [Includes|Data]) :-
     forall(member(Name, Unused), ( atom_string(Old, Name), free_theory(Old) )),
     findall(source(Path, Text), member([Path, Text], Texts), Sources),
     new_theory(Theory),
-    setup_call_catcher_cleanup(true, once(loaded(Theory, Sources, Effort, Data)), Catcher,
+    Load = with_includes(Sources, Carried, loaded(Theory, Sources, Effort, Data), Includes),
+    setup_call_catcher_cleanup(true, Load, Catcher,
                                ( Catcher == exit -> true ; free_theory(Theory) )).
 answer(ask(Name, TheoryName, Arguments), Data) :-
     atom_string(Request, Name),

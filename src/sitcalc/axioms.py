@@ -30,9 +30,9 @@ class Axioms:
 
     def __init__(self, sources: Sequence[Source]) -> None:
         """Load and check. Raises the first `TheoryError`, with the others listed in its message."""
-        self.sources = tuple(sources)
-        self._module = _Module(self.sources)
+        self._module = _Module(sources)
         decoder, (faults, _, summary) = self._module.load("quick")
+        self.sources = (sources[0]._replace(includes=self._module.includes), *sources[1:])
         if faults:
             raise _as_one([_fault(data, self.sources) for data in faults])
         parameters, weights, constraints, has_domains, has_one_world = summary
@@ -92,7 +92,8 @@ class _Module:
     """The Prolog module that holds a theory. It is freed once no `Axioms` or term needs it."""
 
     def __init__(self, sources: Sequence[Source]) -> None:
-        self._texts = [[path or "", text.removeprefix("\ufeff")] for text, path in sources]
+        self._texts = [[path or "", text.removeprefix("\ufeff")] for text, path, _ in sources]
+        self.includes = tuple(include for source in sources for include in source.includes)
         self._goals: weakref.WeakValueDictionary[str, _Goal] = weakref.WeakValueDictionary()
 
     def load(self, effort: str) -> tuple[Decoder, Data]:
@@ -101,9 +102,10 @@ class _Module:
         with _FREEING:
             while transport.unused:
                 unused.append(transport.unused.pop())
-        decoder, (name, *data) = self._read(
-            engine.ask(transport, "load", self._texts, effort, unused)
+        decoder, (includes, name, *data) = self._read(
+            engine.ask(transport, "load", self._texts, self.includes, effort, unused)
         )
+        self.includes = tuple(map(tuple, includes))
         self._home = transport, name
         weakref.finalize(self, transport.unused.append, name)
         return decoder, data

@@ -17,10 +17,14 @@ Domain = tuple[Value, ...] | range | Literal["integer", "real"]
 
 
 class Source(NamedTuple):
-    """The text of a theory, and its file if it has one."""
+    """The text of a theory, and its file if it has one.
+
+    Once loaded, the first source carries the files that any of them `includes`, for Prolog to read.
+    """
 
     text: str
     path: str | None = None
+    includes: tuple[tuple[str, ...], ...] = ()
 
 
 class Axiom(NamedTuple):

@@ -101,6 +101,9 @@ def test_files_as_they_are(tmp_path):
         assert holds(house, "in(2/3)", history)
         assert not holds(house, "in(hall-2)", history)
         assert holds(house, "in(1-1)")
+    travelling = pickle.dumps(sitcalc.load(tmp_path / "house.pl"))
+    (tmp_path / "domain").unlink()
+    assert holds(pickle.loads(travelling), "in(2/3)", history)
 
 
 LAMPS = "primitive_action(off(_)). primitive_action(on(_)). poss(_, _). lit(1, s0). lit(2, s0). "

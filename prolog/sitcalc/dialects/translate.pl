@@ -42,12 +42,9 @@ read_all(Module, Sources, Items) :-
 once_each([], _, []).
 once_each([Items|Lists], Earlier, [New|Others]) :-
     paths(Items, Paths),
-    findall(Path, ( member(Path, Paths), member(Old, Earlier), is_same(Path, Old) ), Again),
-    exclude(from(Again), Items, New),
+    exclude(from(Earlier), Items, New),
     append([Paths, Earlier], Seen),
     once_each(Lists, Seen, Others).
-
-is_same(Path, Other) :- Path \== "", same_file(Path, Other).
 
 paths(Items, Paths) :-
     findall(Path, ( member(Item, Items), path(Item, Path) ), All),

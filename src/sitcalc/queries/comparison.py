@@ -21,6 +21,9 @@ from sitcalc.script import Regressor
 # Histories in order of length, random walks, and the length of a walk.
 SHORTEST, WALKS, LENGTH = 300, 10, 30
 
+# With many fluents each of the two stages ends sooner: once it has compared this many beliefs.
+EFFORT = 3_000
+
 
 class Difference(NamedTuple):
     """If the history is possible in only one of the theories, the formula is `true`."""
@@ -65,8 +68,7 @@ def search(a: Regressor, b: Regressor | None, settings: Settings) -> Report:
     try:
         root = searcher.checked(_Node([], (first, second)))
         searcher.shortest_first(root)
-        for _ in range(WALKS):
-            searcher.walk(root)
+        searcher.at_random(root)
     except _Found:
         return searcher.report
     if searcher.report.histories == 1 and not searcher.report.beliefs:
@@ -86,10 +88,17 @@ class _Searcher:
                 if node.beliefs not in seen:
                     seen.add(node.beliefs)
                     waiting.append(node)
+                if self.report.beliefs >= EFFORT:
+                    return
 
-    def walk(self, node: _Node | None) -> None:
-        while node and len(node.history) < LENGTH:
-            node = next(self._children(node, is_shuffled=True), None)
+    def at_random(self, root: _Node) -> None:
+        enough = self.report.beliefs + EFFORT
+        for _ in range(WALKS):
+            node: _Node | None = root
+            while node and len(node.history) < LENGTH:
+                node = next(self._children(node, is_shuffled=True), None)
+            if self.report.beliefs >= enough:
+                return
 
     def checked(self, node: _Node) -> _Node:
         first, second = node.sides
