@@ -136,6 +136,10 @@ synonym(no_op, []).
 synonym(A : B, [A, B]).
 synonym((A, B), [A, B]).
 synonym(#(A, B), ndet(A, B)).
+synonym(A / B, ndet(A, B)).
+synonym(A // B, conc(A, B)).
+synonym(A >> B, pconc(A, B)).
+synonym(fail, ?(false)).
 synonym(if(Condition, Then), if(Condition, Then, [])).
 synonym(search(Program, _), search(Program)).
 synonym(pi(Both, Program), pi(Name, Domain, Program)) :- nonvar(Both), Both = (Name, Domain).

@@ -106,6 +106,11 @@ items(Term, _, Place, Names, [clause(Head, Body, Place, Names)]) :-
     ).
 
 directive_items(Goal, _, _, _) :- var(Goal), !, refuse(not_clause(Goal)).
+directive_items((First, Second), Reader, Place, Items) :-
+    subsumes_term(op(_, _, _), First),
+    !,
+    directive_items(First, Reader, Place, []),
+    directive_items(Second, Reader, Place, Items).
 directive_items(op(Priority, Type, Names), reader(Theory, _, _, _), _, []) :-
     !,
     op(Priority, Type, Theory:Names).

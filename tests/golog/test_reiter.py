@@ -143,6 +143,18 @@ def test_fluents_under_holds(axioms):
     assert holds(lamps, "dark", ["on(2)", "off(1)", "off(2)"])
 
 
+def test_congolog_s_declarations_and_operators():
+    lamp = sitcalc.loads("""
+        :- op(660, xfy, /), op(650, xfy, :), op(620, fx, ?).
+        prim_action(flip). prim_action(wait). prim_fluent(lit(_)).
+        poss(_, _).
+        lit(do(A, S)) :- A = flip, \\+ lit(S) ; A = wait, lit(S).
+        holdsInSituation(bright, S) :- lit(S).
+        proc(main, (wait / flip) : ?bright).
+    """)
+    assert list(lamp.plans("main")) == [["flip"]]
+
+
 def test_a_relation_that_cannot_be_listed():
     shop = sitcalc.loads("""
         poss(sell(X), S) :- stocked(X, S).

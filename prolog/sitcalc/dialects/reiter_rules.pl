@@ -41,6 +41,9 @@ sitcalc_conditions:atom_goal(reiter, Theory, Atom, S, Goal) :-
     ->  Goal = (action(Action), \+ \+ sitcalc_reiter_rules:is_chosen(Theory, Action))
     ;   (   noted(Theory, relation(Atom, S, Restored, _, _))
         ;   Theory:restoreSitArg(Atom, S, Restored)
+        ;   Restored = holdsInSituation(Atom, S),
+            declares(Theory, predicate, Restored),
+            \+ \+ clause(Theory:holdsInSituation(Atom, _), _)
         )
     ->  Goal = Restored
     ;   Atom = <=(A, B)

@@ -65,13 +65,18 @@ dialect(Items, Dialect) :-
     ->  Dialect = refused(Place, kplanner)
     ;   memberchk(clause(<=>(_, _), _, Place, _), Items)
     ->  Dialect = refused(Place, open_world)
-    ;   member(Head, [prim_fluent(_), fun_fluent(_), rel_fluent(_), causes_val(_, _, _, _)]),
+    ;   member(Head, [causes_val(_, _, _, _), causes_true(_, _, _), causes_false(_, _, _)]),
         defines(Items, Head)
     ->  Dialect = indigolog
     ;   is_reiters(Items)
-    ->  Dialect = reiter
-    ;   defines(Items, prim_action(_)),
-        \+ defines(Items, action(_))
+    ->  (   memberchk(clause(poss(_, _, _), _, Place, _), Items),
+            \+ defines(Items, poss(_, _))
+        ->  Dialect = refused(Place, timed_poss)
+        ;   Dialect = reiter
+        )
+    ;   member(Head, [prim_fluent(_), fun_fluent(_), rel_fluent(_), prim_action(_)]),
+        defines(Items, Head),
+        \+ defines(Items, ssa(_, _, _))
     ->  Dialect = indigolog
     ).
 

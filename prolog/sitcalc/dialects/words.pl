@@ -16,6 +16,8 @@ words(kplanner, "this is KPLANNER's language, whose effects are sets of possible
       The dialects that can be read are Reiter's, IndiGolog's and stGolog's.", []).
 words(open_world, "a definition with `<=>` is for the open-world theorem prover, which is not \c
       supported. Give each unknown fluent a `prior`, or none and ask for `bounds`.", []).
+words(timed_poss, "poss/3 is for concurrent actions with times, which are not supported. \c
+      Give the precondition of each action with poss/2.", []).
 words(looks_back, "this takes a situation apart in a way that is not supported. \c
       Write do(A, S) in the head of the clause, or S = do(A, Before) in its body.", []).
 words(reads_terminal, "this reads from the terminal, which a query cannot wait for", []).
