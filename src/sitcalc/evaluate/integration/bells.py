@@ -19,6 +19,7 @@ FLAT: Bell = (0.0, 0.0, 0.0)
 
 # Where the logarithm has fallen this far, what is left of a concave one does not show in a float.
 _DEPTH = 40.0
+_NONE = np.empty(0)
 _POWERS = -np.stack([NODES, NODES**2 / 2])
 
 
@@ -48,7 +49,21 @@ def moved(bell: Bell, centre: float) -> tuple[Bell, float]:
     return (centre, slope - curvature * shift, curvature), (slope - curvature * shift / 2) * shift
 
 
-def bell_mass(bell: Bell, span: Span, corners: Floats, sharpness: Floats) -> Mass:
+def cornered_mass(bell: Bell, span: Span, corners: Floats, sharpness: Floats) -> Mass:
+    """As `bell_mass`, for corners in any order. If all lie outside, they only tilt the bell."""
+    low, high = to_float(span.low), to_float(span.high)
+    is_left = corners <= low
+    if not (is_left | (corners >= high)).all():
+        order = corners.argsort()
+        return bell_mass(bell, span, corners[order], sharpness[order])
+    (centre, slope, curvature), log = moved(bell, min(max(bell[0], low), high))
+    pulls = np.where(is_left, -sharpness, sharpness)
+    log += float(pulls @ (centre - corners))
+    mass = bell_mass((centre, slope + float(pulls.sum()), curvature), span)
+    return Mass(mass.log + log, mass.error + 4 * EPSILON * (len(corners) + abs(log)))
+
+
+def bell_mass(bell: Bell, span: Span, corners: Floats = _NONE, sharpness: Floats = _NONE) -> Mass:
     """The integral of the bell times each exp(-sharpness |x - corner|); `corners` are in order.
 
     It is taken outwards from the mode, so nothing cancels in a far or a narrow span.

@@ -10,7 +10,7 @@ from gmpy2 import mpq
 
 from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.integration.bells import FLAT, Mass, bell_mass
+from sitcalc.evaluate.integration.bells import FLAT, Mass, bell_mass, cornered_mass
 from sitcalc.evaluate.integration.factors import columns, corner, factor, residue
 from sitcalc.evaluate.integration.integrand import Effort, Integrand
 from sitcalc.evaluate.integration.levels import face, levels_of
@@ -32,7 +32,6 @@ from sitcalc.terms import Term, const, substitute
 from sitcalc.values import to_float
 
 _MOST_BOXES, _MOST_CURVES = 50_000, 32
-_NO_CORNERS = np.empty(0)
 
 
 class Mesh(NamedTuple):
@@ -119,12 +118,12 @@ class Measure:
         if bell[2] < 0 or (kinds and kinds != [corner(draw)]):
             return None
         if not kinds:
-            return bell_mass(bell, span, _NO_CORNERS, _NO_CORNERS)
+            return bell_mass(bell, span)
         scale, slope, offset = self._tables[corner(draw)].T
-        if (scale >= 0).any() or not slope.all():
-            return None
-        order = np.argsort(corners := -offset / slope)
-        return bell_mass(bell, span, corners[order], abs(scale * slope)[order])
+        sharpness = -scale * abs(slope)
+        return (
+            cornered_mass(bell, span, -offset / slope, sharpness) if sharpness.min() > 0 else None
+        )
 
     def _by_curve(self, group: Region, effort: Effort) -> Mass | None:
         if len(group.spans) > 1 or self.weight.parts:
@@ -178,7 +177,7 @@ def _switches(integrand: Integrand, region: Region, low: Floats, high: Floats) -
 def _cut(integrand: Integrand, low: Floats, high: Floats) -> tuple[Floats, Floats]:
     """The boxes, cut at each break of the integrand that depends on one draw only."""
     for axis, draw in enumerate(integrand.draws if low.size else ()):
-        found = [_NO_CORNERS]
+        found = [np.empty(0)]
         for kind, table in integrand.tables.items():
             ends = np.full(len(table), low[axis].min()), np.full(len(table), high[axis].max())
             found += [zeros(*ends, columns(table))[1] for own, zeros in kind.zeros if own == draw]
