@@ -35,6 +35,15 @@ def test_a_theory_agrees_with_its_direct_execution(name):
     assert sitcalc.compare(example(name)) is None
 
 
+def test_prolog_too_is_held_to_the_declared_actions():
+    theory = sitcalc.loads("""
+        primitive_action(take(X)) :- member(X, [cup, pen]).
+        poss(take(_), S) :- not holding(_, S).
+        holding(X, do(A, S)) :- A = take(X) ; holding(X, S).
+    """)
+    assert sitcalc.compare(theory) is None
+
+
 def test_a_wrong_effect_is_found_after_the_shortest_history():
     port = example("elevator.pl", "serve(N), false", "serve(N), true")
     history, formula = sitcalc.compare(example("elevator_reiter.pl"), port)

@@ -34,7 +34,12 @@ read_in(Theory, Text, Term) :-
     text_term(Theory, Text, Term, _).
 
 answer(Theory, Relations, Actions, Given, Answer) :-
-    findall(Run, ( start(Theory, Start), foldl(done(Theory), Actions, Start, Run) ), Runs),
+    findall(Run,
+            ( forall(member(Action, Actions), Theory:action(Action)),
+              start(Theory, Start),
+              foldl(done(Theory), Actions, Start, Run)
+            ),
+            Runs),
     weight(Theory, Runs, true, Total),
     (   Total =:= 0
     ->  Answer = ["impossible"]
