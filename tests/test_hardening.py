@@ -4,12 +4,13 @@ import json
 import os
 import random
 import re
+import signal
 import subprocess
 import sys
 from contextlib import suppress
 
 import pytest
-from support import theory
+from support import THEORIES, theory
 
 import sitcalc
 from sitcalc import LimitExceeded, QueryError, SitcalcError, TheoryError
@@ -241,3 +242,34 @@ def test_queries_and_loads_leave_nothing_behind_in_python_or_prolog():
     for python_objects, atoms_and_clauses in json.loads(output):
         assert python_objects < 10
         assert atoms_and_clauses < 0.9
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_an_interrupt_at_any_moment_leaves_no_wrong_answer_behind():
+    rng = random.Random(0)
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        for _ in range(30):
+            wall = sitcalc.load(THEORIES / "wall.pl")
+            tracker = wall.track()
+            with suppress(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, 10 ** rng.uniform(-4, -2))
+                for _ in range(20):
+                    tracker.do("fwd(0.25)").bel("h < 3")
+                signal.setitimer(signal.ITIMER_REAL, 0)
+            assert tracker.bel("h < 3") == pytest.approx((1 + len(tracker.history) / 4) / 10)
+            assert wall.bel("h < 3", ["fwd(0.25)"] * 4) == pytest.approx(0.2)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+
+
+def test_a_signal_after_a_timeout_does_no_harm():
+    code = """import signal, sitcalc
+try: sitcalc.loads("loop :- repeat, fail.").bel("loop", timeout=0.1)
+except sitcalc.LimitExceeded: pass
+blanks = [bytes(2000) for _ in range(5000)]
+signal.signal(signal.SIGINT, lambda *_: None)
+signal.raise_signal(signal.SIGINT)
+assert not any(map(any, blanks))"""
+    subprocess.run([sys.executable, "-c", code], check=True)

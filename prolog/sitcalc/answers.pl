@@ -7,6 +7,7 @@
 :- use_module(expand).
 :- use_module(match).
 :- use_module(terms).
+:- autoload(simplify, [rearranged/2]).
 
 /** <module> One answer out of all the axioms that apply
 
@@ -39,6 +40,7 @@ clash(Answers, Subject, [Both]-fault(disagree(Name, Subject, First, Second), [])
     A \== B,
     append(Tests1, Tests2, Tests),
     \+ exclusive(Tests),
+    \+ rearranged(A, B),
     (   Tests == []
     ->  throw(sitcalc(Second, disagree(Name, Subject, First, Second)))
     ;   ( is_distribution(A) ; is_distribution(B) )

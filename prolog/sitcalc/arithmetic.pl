@@ -1,7 +1,6 @@
 :- module(sitcalc_arithmetic,
           [ use_exact_arithmetic/1      % +Theory
           ]).
-:- use_module(problems).
 :- use_module(syntax).
 :- autoload(symbols, [mentioned/2]).
 
@@ -65,7 +64,7 @@ must_be_steady(Expression, Theory) :-
     ;   callable(Expression),
         unsteady(Expression, Name),
         \+ mentioned(Theory, Name)
-    ->  refuse(unsteady(Expression))
+    ->  throw(sitcalc(query, unsteady(Expression)))
     ;   compound(Expression),
         arg(1, Expression, A)
     ->  must_be_steady(A, Theory)

@@ -1,8 +1,8 @@
 :- module(sitcalc_check,
           [ check_theory/6              % +Theory, +Clauses, +Unloaded, +Effort, -Faults, -Warnings
           ]).
-:- use_module(library(apply), [foldl/4]).
-:- use_module(library(lists), [append/3, member/2]).
+:- use_module(library(apply), [foldl/4, maplist/3]).
+:- use_module(library(lists), [append/3, member/2, numlist/3]).
 :- use_module(library(pairs), [group_pairs_by_key/2, pairs_values/2]).
 :- use_module(actions).
 :- use_module(enumerate).
@@ -12,13 +12,14 @@
 :- use_module(problems).
 :- use_module(rules).
 :- use_module(theory).
+:- autoload(constants, [check_constants/2]).
 
 /** <module> Finding every fault of a theory at once
 
-Each clause is first checked alone (lint.pl). What shows only in instances, such as a cycle of
-priors or two axioms that disagree, is found by regressing the fluents and a sample of the actions.
-All of it runs on a budget of inferences, so a generator without end cannot hang it. What the budget
-leaves out is still refused when a query reaches it.
+Each clause is first checked alone (lint.pl, constants.pl). What shows only in instances, such as a
+cycle of priors or two axioms that disagree, is found by regressing the fluents and a sample of the
+actions. All of it runs on a budget of inferences, so a generator without end cannot hang it. What
+the budget leaves out is still refused when a query reaches it.
 
 Hook: finding(+Theory, +Effort, -Finding) adds fault(Place, Problem) or warning(Place, Problem).
 */
@@ -66,8 +67,12 @@ clause_finding(Theory, Clauses, Effort, Finding) :-
     effort(Effort, Budget, _),
     member(Clause, Clauses),
     Clause = clause(_, _, Place, _),
-    lint_check(Clause, Check),
-    finding_of(at(Place, lint(Check, Theory, Clauses, Clause)), Budget, sitcalc(Where, Problem)),
+    (   lint_check(Clause, Check),
+        Goal = lint(Check, Theory, Clauses, Clause)
+    ;   Effort == "thorough",
+        Goal = check_constants(Theory, Clause)
+    ),
+    finding_of(at(Place, Goal), Budget, sitcalc(Where, Problem)),
     (   Problem = warning(Cause)
     ->  Finding = warning(Where, Cause)
     ;   Finding = fault(Where, Problem)
@@ -83,11 +88,13 @@ finding_of(Goal, Budget, Problem) :-
         throw(Exception)
     ).
 
-twice_defined(Theory, fault(Second, disagree(define, Head, First, Second))) :-
+twice_defined(Theory, fault(Second, disagree(Name, Head, First, Second))) :-
+    member(Name, [define, fluent]),
     findall(Hash-(Place-Definition),
-            ( Definition = define(Head, _),
+            ( Definition =.. [Name, Head, Meaning],
               axiom(Theory, Definition, Body, Place),
               Body == true,
+              Meaning \== '$any',
               variant_sha1(Head, Hash)
             ),
             Keyed),
@@ -96,7 +103,22 @@ twice_defined(Theory, fault(Second, disagree(define, Head, First, Second))) :-
     member(_-[First-Definition|Others], Groups),
     member(Second-Other, Others),
     Other \=@= Definition,
-    Definition = define(Head, _).
+    \+ same_domain(Theory, Definition, Other),
+    arg(1, Definition, Head).
+
+% A faulty Domain is reported by itself.
+same_domain(Theory, fluent(_, One), fluent(_, Other)) :-
+    catch(maplist(domain_members(Theory), [One, Other], [Same, Same]), sitcalc(_, _), true).
+
+domain_members(Theory, Written, Members) :-
+    fluent_domain(Theory, Written, none, Domain),
+    (   Domain = values(Values)
+    ->  sort(Values, Members)
+    ;   Domain = range(Low, High),
+        High - Low < 1000
+    ->  numlist(Low, High, Members)
+    ;   Members = Domain
+    ).
 
 instance_finding(Theory, Effort, Finding) :-
     effort(Effort, Budget, Samples),
@@ -168,7 +190,7 @@ action_finding(Theory, Budget, Samples, Finding) :-
     sample(Theory, Pattern, Budget, Samples, Form),
     finding_of(rule(Theory, Form, _), Budget, sitcalc(Place, Problem)),
     Place = line(_, _),
-    (   memberchk(Problem, [disagree(_, _, _, _), outcome_cycle])
+    (   memberchk(Problem, [disagree(_, _, _, _), outcome_cycle, seen_and_hidden])
     ->  Finding = fault(Place, Problem)
     ;   Finding = warning(Place, Problem)
     ).

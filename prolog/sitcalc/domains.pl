@@ -6,13 +6,14 @@
             witnessed/4,                % +Scope, +X, +Formula, -Term
             possible_values/3           % +Theory, +Term, -Values
           ]).
-:- use_module(library(apply), [maplist/3]).
+:- use_module(library(apply), [maplist/2, maplist/3]).
 :- use_module(library(lists), [append/2, append/3, last/2, member/2]).
 :- use_module(enumerate).
 :- use_module(expand).
 :- use_module(lookup).
 :- use_module(match).
 :- use_module(problems).
+:- use_module(syntax).
 :- use_module(terms).
 :- use_module(theory).
 
@@ -156,10 +157,15 @@ witnesses(Formula, X, Scope, Expressions) :-
     witnesses(Name, Arguments, X, Scope, Expressions),
     !.
 
-witnesses(Equals, [A, B], X, _, [Expression]) :-
+witnesses(Equals, [A, B], X, Scope, Expressions) :-
     memberchk(Equals, [=, ==, =:=]),
-    ( A == X, Expression = B ; B == X, Expression = A ),
-    ground(Expression).
+    member(Side-Other, [A-B, B-A]),
+    is_closed(Other),
+    (   Side == X
+    ->  Expressions = [Other]
+    ;   is_structure(Scope, Side),
+        matches(Side, Other, X, Scope, Expressions)
+    ).
 witnesses(And, [A, B], X, Scope, Expressions) :-
     memberchk(And, [and, ',']),
     ( witnesses(A, X, Scope, Expressions) ; witnesses(B, X, Scope, Expressions) ).
@@ -180,6 +186,47 @@ witnesses(Name, [Y], X, Scope, Expressions) :-
     Y == X,
     plain_domain(Name, Scope, predicate(Name)),
     items(predicate(Name), Scope, Expressions).
+
+% Each variable of Expression is bound by a quantifier within it.
+is_closed(Expression) :-
+    (   ground(Expression)
+    ->  true
+    ;   compound(Expression),
+        \+ \+ ( ignore(( quantifier(Expression, X), X = bound )),
+                forall(arg(_, Expression, Argument), is_closed(Argument))
+              )
+    ).
+
+% Pattern, such as `fwd(X)`, equals Other only if X is one of Expressions.
+matches(Pattern, Other, X, Scope, Expressions) :-
+    (   \+ is_structure(Scope, Pattern)
+    ->  solved(Pattern, Other, X, Expression),
+        Expressions = [Expression]
+    ;   arg(N, Pattern, Part),
+        shares(Part, X),
+        shapes(Scope, Other, Shapes),
+        functor(Pattern, Name, Arity),
+        findall(Argument, ( member(Shape, Shapes), functor(Shape, Name, Arity),
+                            arg(N, Shape, Argument)
+                          ),
+                Arguments),
+        maplist(part_matches(Part, X, Scope), Arguments, Lists),
+        append(Lists, All),
+        sort(All, Expressions)
+    ).
+
+part_matches(Part, X, Scope, Argument, Expressions) :-
+    matches(Part, Argument, X, Scope, Expressions).
+
+shapes(Scope, Expression, Shapes) :-
+    (   is_structure(Scope, Expression)
+    ->  Shapes = [Expression]
+    ;   Scope = scope(Theory, _, _),
+        expand(Scope, value, Expression, Term),
+        \+ leaves(Term, [unknown|_]),
+        possible_values(Theory, Term, Shapes),
+        ( Term = value(_) ; \+ maplist(rational, Shapes) )
+    ).
 
 % Rewrite each linear equation in X as `X = Expression`.
 isolated(X, Formula, Solved) :-

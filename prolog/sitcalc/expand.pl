@@ -3,10 +3,11 @@
             expand_axiom/5,             % +Theory, +Kind, +Expression, +Place, -Term
             argument/3,                 % +Scope, +Expression, -Argument
             argument_structure/3,       % +Scope, +Expression, -Structure
+            is_structure/2,             % +Scope, +Expression
             function/3,                 % ?Name, ?Arity, ?Operator
             built_in/2                  % ?Name, ?Arity
           ]).
-:- use_module(library(apply), [foldl/4, maplist/3]).
+:- use_module(library(apply), [foldl/4, foldl/5, maplist/2, maplist/3]).
 :- use_module(library(lists), [member/2]).
 :- use_module(domains).
 :- use_module(lookup).
@@ -104,6 +105,8 @@ construct(not(A), Scope, _, Term) :- operation(not, formula, [A], Scope, Term).
 construct(in(X, Domain), Scope, _, Term) :- membership(Scope, X, Domain, Term).
 construct(exists(X, F), Scope, _, Term) :- witnessed(Scope, X, F, Term).
 construct(exists(X, Domain, F), Scope, _, Term) :- quantified(or, Scope, X, Domain, F, Term).
+construct(forall(_, _), _, _, _) :- refuse(needs_domain(forall)).
+construct(sum(X, _), _, _, _) :- var(X), refuse(needs_domain(sum)).
 construct(forall(X, Domain, F), Scope, _, Term) :- quantified(and, Scope, X, Domain, F, Term).
 construct(sum(X, Domain, E), Scope, _, Term) :- quantified(+, Scope, X, Domain, E, Term).
 construct(poss(Action), Scope, _, Term) :- possible(Scope, Action, Term).
@@ -146,6 +149,13 @@ application(Name, 2, [Left, Right], Scope, Term) :-
         comparison(Next, _, _)
     ->  First =.. [Name, Left, Middle],
         junction(and, value(false), First, Right, Scope, Term)
+    ;   Kind == value,
+        ( is_action(Scope, Left) ; is_action(Scope, Right) ),
+        same_structure(Scope, Left, Right, Same)
+    ->  (   Operator == (=)
+        ->  expand(Scope, formula, Same, Term)
+        ;   expand(Scope, formula, not(Same), Term)
+        )
     ;   operation(Operator, Kind, [Left, Right], Scope, Term)
     ).
 application(+, 2, [Left, Right], Scope, Term) :-
@@ -162,6 +172,36 @@ application(Name, Arity, Arguments, Scope, Term) :-
     ->  Operator = Name
     ),
     operation(Operator, number, Arguments, Scope, Term).
+
+is_action(Scope, Expression) :-
+    compound(Expression),
+    Scope = scope(Theory, _, _),
+    declares(Theory, action, Expression),
+    is_structure(Scope, Expression).
+
+% Actions are equal when their names and arguments are, which may well be hidden values.
+same_structure(Scope, A, B, Formula) :-
+    maplist(is_constructed(Scope), [A, B]),
+    A =.. [Name|As],
+    (   B =.. [Name|Bs],
+        foldl(same_argument(Scope), As, Bs, true, Equations)
+    ->  Formula = Equations
+    ;   Formula = false
+    ).
+
+same_argument(Scope, A, B, Earlier, and(Earlier, Same)) :-
+    (   same_structure(Scope, A, B, Formula)
+    ->  Same = Formula
+    ;   Same = (A = B)
+    ).
+
+is_constructed(Scope, Expression) :-
+    (   atom(Expression)
+    ->  Scope = scope(Theory, _, _),
+        declares(Theory, action, Expression),
+        \+ meaning(Theory, Expression, _)
+    ;   is_structure(Scope, Expression)
+    ).
 
 addends(Sum, Rest, Addends) :-
     (   nonvar(Sum),
@@ -290,6 +330,8 @@ argument(Scope, Expression, Argument) :-
         )
     ).
 
+%!  is_structure(+Scope, +Expression) is semidet.
+%   Expression is a list or a compound symbol.
 is_structure(scope(Theory, _, _), Expression) :-
     compound(Expression),
     Expression \= '$term'(_),

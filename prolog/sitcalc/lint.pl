@@ -1,6 +1,7 @@
 :- module(sitcalc_lint,
           [ lint_check/2,               % +Clause, -Check
-            lint/4                      % +Check, +Theory, +Clauses, +Clause
+            lint/4,                     % +Check, +Theory, +Clauses, +Clause
+            other_term/3                % +Theory, +Clause, -Term
           ]).
 :- use_module(library(apply), [maplist/2]).
 :- use_module(library(lists), [member/2]).
@@ -11,6 +12,7 @@
 :- use_module(lookup).
 :- use_module(problems).
 :- use_module(symbols).
+:- use_module(syntax).
 :- use_module(terms).
 :- use_module(theory).
 :- autoload(bodies, [body_problem/4]).
@@ -80,6 +82,17 @@ lint(action(Written), Theory, _, _) :-
         \+ ( declares(Theory, action, A), axiom(Theory, action(A), _, _) ),
         refuse(undeclared_action(Written, Theory))
     ).
+lint(action(Written), Theory, _, clause(_, _, _, Names)) :-
+    subterm(Written, [_|_], Pattern),
+    compound(Pattern),
+    Pattern =.. [Operator, A, B],
+    memberchk(Operator, [+, -, *, /]),
+    \+ ground(Pattern),
+    \+ callable(A),
+    \+ callable(B),
+    \+ declared_name(Theory, option, extended, 0),
+    name_variables(Names),
+    refuse(warning(arithmetic_pattern(Pattern))).
 lint(drawn(A, Y), _, _, clause(_, Body, _, Names)) :-
     \+ ( var(Y), subterm(A-Body, _, Argument), Argument == Y ),
     name_variables(Names),
@@ -88,7 +101,14 @@ lint(name(Kind, Name), Theory, _, clause(_, Body, _, _)) :-
     (   var(Name)
     ->  Body == true,
         refuse(bad_name(Kind, Name))
-    ;   ( Kind == parameter -> \+ atom(Name) ; \+ callable(Name) )
+    ;   memberchk(Name, [[_|_], (_, _)]),
+        Kind \== define
+    ->  refuse(several_names(Kind))
+    ;   (   Kind == parameter, \+ atom(Name)
+        ;   \+ callable(Name)
+        ;   Kind \== action, memberchk(Name, [true, false])
+        ;   Kind == fluent, functor(Name, Operator, Arity), is_logical(Operator, Arity)
+        )
     ->  refuse(bad_name(Kind, Name))
     ;   memberchk(Kind, [define, parameter]),
         member(Other, [fluent, define]),
@@ -134,6 +154,10 @@ lint(body, Theory, _, clause(Head, Body, _, _)) :-
     body_problem(Theory, Head, Body, Problem),
     refuse(Problem).
 
+is_logical(Operator, 1) :- memberchk(Operator, [not, \+]).
+is_logical(Operator, 2) :-
+    memberchk(Operator, [=, \=, ==, <, =<, <=, >, >=, and, or, implies, ;]).
+
 % Leaves the clause's variables bound, so it is called under \+ or findall/3.
 checked_term(Theory, clause(Head, Body, _, Names), Term) :-
     expression(Head, Expression, Kind, Subject),
@@ -149,14 +173,15 @@ checked_term(Theory, clause(Head, Body, _, Names), Term) :-
 
 unknown_unless_quantified(Expression, Variable) :-
     (   subterm(Expression, _, Quantifier),
-        nonvar(Quantifier),
-        memberchk(Quantifier, [exists(X, _), exists(X, _, _), forall(X, _, _), sum(X, _, _)]),
+        compound(Quantifier),
+        quantifier(Quantifier, X),
         X == Variable
     ->  true
     ;   Variable = '$term'(unknown)
     ).
 
-% As checked_term/3, for a clause whose own faults are reported elsewhere.
+%!  other_term(+Theory, +Clause, -Term) is semidet.
+%   As checked_term/3, for a clause whose own faults are reported elsewhere.
 other_term(Theory, Clause, Term) :-
     catch(checked_term(Theory, Clause, Term), sitcalc(_, _), fail).
 

@@ -8,6 +8,7 @@
 :- use_module(library(lists), [append/2, append/3, member/2]).
 :- use_module(actions).
 :- use_module(enumerate).
+:- use_module(fractions).
 :- use_module(problems).
 :- use_module(syntax).
 :- use_module(theory).
@@ -36,7 +37,8 @@ load_sources(Theory, Sources, Clauses, Problems) :-
     (   translate(Theory, Sources, Items)
     ->  true
     ;   maplist(read_source(Theory), Sources, Lists),
-        append(Lists, Items)
+        append(Lists, Read),
+        with_fractions(Read, Items)
     ),
     add_items(Theory, Items, Problems),
     findall(Item, ( member(Item, Items), Item = clause(_, _, _, Names), Names \== unchecked ),

@@ -220,13 +220,17 @@ reveal(Value-Labelled) :-
         refuse(body_reads(Leaves))
     ).
 
-% A constant such as pi / 2 reaches a body as the nearest decimal.
+% A constant such as pi / 2 reaches a body as the nearest decimal. So does a huge power.
 approximate(value(Number), Number).
 approximate(apply(Operator, Terms), Number) :-
     maplist(approximate, Terms, Numbers),
     (   computed(Operator, Numbers, Number)
     ->  true
-    ;   Expression =.. [Operator|Numbers],
+    ;   (   Operator-Numbers = (**)-[Base, Exponent],
+            abs(numerator(Exponent)) > 1000
+        ->  Expression = float(Base) ** float(Exponent)
+        ;   Expression =.. [Operator|Numbers]
+        ),
         Float is Expression,
         exact(Float, Number)
     ).

@@ -1,12 +1,10 @@
 :- module(sitcalc_messages,
           [ problem_text/2,             % +Problem, -Text
-            problem_hint/3,             % +Problem, -Name, -Candidates
             is_limit/1                  % +Problem
           ]).
 :- use_module(library(apply), [maplist/3]).
 :- use_module(library(lists), [member/2]).
-:- use_module(expand).
-:- use_module(symbols).
+:- use_module(hints).
 :- use_module(syntax).
 :- use_module(terms).
 :- use_module(theory).
@@ -33,9 +31,27 @@ is_limit(too_many(_)).
 % Reading
 message(syntax(Kind, _), "syntax error: ~w", [Words]) :-
     syntax_words(Kind, Words).
-message(unreadable(Text, Kind, _), "cannot read `~w`: ~w", [Short, Words]) :-
-    shortened(Text, Short),
-    syntax_words(Kind, Words).
+message(unreadable(Text, _, _), "there is nothing to read: the text is empty", []) :-
+    normalize_space(string(""), Text).
+message(unreadable(Text, Kind, Context), Format, Arguments) :-
+    (   Kind == end_of_clause
+    ->  Words = "the text ends too soon"
+    ;   syntax_words(Kind, Words)
+    ),
+    (   foreign_spelling(Written, Advice),
+        sub_string(Text, _, _, _, Written)
+    ->  true
+    ;   Advice = ""
+    ),
+    (   sub_string(Text, _, _, _, "'$slot'(")
+    ->  Format = "this cannot be read. Write it as `name(Argument, ...)`, with no space before \c
+                  the bracket, and with a comma or a new line between actions.",
+        Arguments = []
+    ;   shortened(Text, Short),
+        position_words(Text, Context, Position),
+        Format = "cannot read `~w`: ~w~w~w",
+        Arguments = [Short, Words, Position, Advice]
+    ).
 message(stop_without_space, "a full stop must be followed by a space or a new line", []).
 message(reserved(Name), "the name ~w is reserved", [Name]).
 message(not_clause(Term), "`~w` cannot be the head of a clause. Is a full stop missing?", [Term]).
@@ -53,7 +69,20 @@ message(prolog(error(type_error(evaluable, Name/0), _)), Format, Arguments) :-
     message(wrong_kind(number, Name, value(Name), _), Format, Arguments).
 message(prolog(error(Formal, _)), "~w", [Text]) :-
     message_to_string(error(Formal, _), Text).
+message(no_predicate(Name/2, _), "a body is plain Prolog, which has no `~w`. Write ~w.",
+        [Operator, Prolog]) :-
+    memberchk(Name-Prolog,
+              [ (<=)-"`=<`", in-"member/2 or between/3", and-"a comma", or-"`;`",
+                implies-"`(If -> Then ; true)`"
+              ]),
+    atom_string(Name, Operator).
+message(chain_in_body, "a body is plain Prolog, which has no chains. Write `A < B, B < C`.", []).
+message(situation_argument(Name), "the fluent `~w` is given a situation, but formulas leave that \c
+        out. Write the condition in the head, as `poss(Action, Formula)`.", [Name]).
+message(unsteady(Function), "`~w` is not a constant", [Function]).
 message(no_predicate(Predicate, _), "the predicate ~w is called but not defined", [Predicate]).
+message(body_reads([define(Head)]), "a body is plain Prolog, and does not see the `define` of \c
+        `~w`. Move the test into the expression, as `if(Condition, Then, Else)`.", [Head]).
 message(body_reads(Leaves), Format, [What]) :-
     (   member(Leaf, Leaves),
         Leaf \= slot(_)
@@ -72,7 +101,21 @@ message(undefined, "the formula is `undefined` here", []).
 message(not_expression(Term), "`~w` is not an expression", [Term]).
 message(unbound(Variable), "the variable ~w has no value here. A name that starts with a capital \c
         is a variable; quote it to make a symbol.", [Variable]).
+message(unknown_name(=>, _, _), "`=>` is no part of the language. Write `>=` or `implies`.", []).
+message(unknown_symbol(Name, Theory, _), Format, Arguments) :-
+    message(unknown_name(Name, Theory, _), Format, Arguments).
+message(unknown_name(Name, Theory, _), Format, Arguments) :-
+    is_imported(Theory, Name/Arity),
+    message(unknown_function(Name/Arity, Theory), Format, Arguments).
 message(unknown_name(Name, _, _), "neither the theory nor the history mentions `~w`", [Name]).
+message(unknown_function((=>)/2, _), Format, []) :- message(unknown_name(=>, _, _), Format, []).
+message(unknown_function(Predicate, Theory), "~w belongs to a module, and formulas use only the \c
+        theory's own predicates. Read its file with `:- include(File)`, or call it from a \c
+        predicate of the theory.", [Predicate]) :-
+    is_imported(Theory, Predicate).
+message(unknown_function((->)/2, _), "`->` needs an else branch. For an implication, write \c
+        `implies`.", []).
+message(unknown_function('[|]'/2, _), "a list stands where a single value is needed", []).
 message(unknown_function(Name/Arity, _), "~w is not a known function, distribution, fluent or \c
         table", [Name/Arity]).
 message(unknown_distribution(Name/Arity), "~w is not a known distribution", [Name/Arity]).
@@ -82,9 +125,11 @@ message(wrong_kind(_, Written, apply(Name, _), _), "the distribution `~w` stands
         needed. One may only be a prior, an effect, a reading or noise, or be in `pdf` or `cdf`.",
         [Written]) :-
     distribution(Name, _).
-message(wrong_kind(_, _, Term, _), Format, Arguments) :-
+message(wrong_kind(_, _, Term, scope(Theory, _, _)), Format, Arguments) :-
     compound_symbol(Term, Function),
-    message(unknown_function(Function, _), Format, Arguments).
+    message(unknown_function(Function, Theory), Format, Arguments).
+message(wrong_kind(number, _, value(inf), _), "`inf` is a number only as a bound of `truncated`",
+        []).
 message(wrong_kind(number, _, value(Symbol), _), "the symbol `~w` is used as a number", [Symbol]) :-
     \+ memberchk(Symbol, [true, false]).
 message(wrong_kind(number, Written, _, _), "the formula `~w` is used as a number. \c
@@ -97,18 +142,28 @@ message(only_in(constraint, Name), "`~w` can only be used in a `constraint`", [N
 message(not_weighted(Term), "expected a list such as `[0.7::a, 0.3::b]`, but found `~w`", [Term]).
 message(not_domain(Term, _), "`~w` is not a Domain: a list, `between(Low, High)`, `bool`, \c
         `integer`, `real` or the name of a one-argument predicate", [Term]).
+message(not_finite(between(Low, High)), "the ends of the Domain `~w` are not known here. For a \c
+        fluent, write `integer`, and limit it with a `prior` or a `weight`.", [between(Low, High)]).
 message(not_finite(Domain), "the members of the Domain `~w` cannot be listed", [Domain]).
 message(bad_range(Domain), "`~w` needs two integers, the lower one first", [Domain]).
 message(empty_domain(Domain), "the Domain `~w` has no members", [Domain]).
 message(too_many(Domain), "`~w` has more than the limit of 1,000,000 members", [Domain]).
+message(not_variable('$term'(_)), "a quantifier or sum needs a variable of its own, which the head \c
+        does not use", []).
 message(not_variable(Term), "a quantifier or sum needs a variable of its own, not `~w`", [Term]).
-message(no_equation(X), "no equation fixes ~w. Give it a Domain, as in `exists(~w, Domain, F)`.",
-        [X, X]).
+message(needs_domain(Name), "`~w` needs a Domain, as in `~w(X, Domain, ...)`", [Name, Name]).
+message(no_equation(X), "no equation fixes ~w. Give it a Domain, as in `exists(~w, Domain, F)`, or \c
+        give one to the fluent that it is a part of.", [Words, Name]) :-
+    (   get_attr(X, sitcalc_symbols, _)
+    ->  Words-Name = X-X
+    ;   Words-Name = "the variable of an `exists`"-"X"
+    ).
 message(not_fluent(F, _), "`~w` is not a fluent", [F]).
 message(no_such_fluent(F), "`~w` is not a fluent", [F]).
 message(unlisted(F), "the fluents that `~w` may stand for cannot be listed. Declare them from a \c
         list, or give the fluents in its arguments a finite Domain.", [F]).
 message(no_entry(Head), "no `define` gives a value to `~w`", [Head]).
+message(endless(poss/1), "this precondition depends on itself, through `poss`", []).
 message(endless(Name), "the `define` of ~w recurses without end. Only known arguments can stop a \c
         recursion.", [Name]).
 message(endless_generator, "a `weight`, `constraint` or `parameter` has instances without end", []).
@@ -135,7 +190,16 @@ message(not_argument(Term), "`~w` must be a variable that stands for an argument
 message(partly_hidden(Term), "`~w` is drawn as a whole, so it is either known or `_`", [Term]).
 message(no_distribution(Action), "no `noise` or `reading` of ~w applies in this world", [Action]).
 message(outcome_cycle, "the distributions of this action's arguments depend on each other", []).
+message(seen_and_hidden, "one argument has both a `noise` and a `reading`. Keep the `reading` if \c
+        the agent sees it, and else the `noise`.", []).
+message(bad_parameters(Dist, Demand), "`~w` needs ~w", [Dist, Demand]).
+message(outside_domain(Source, F, Domain, _), "`~w` puts `~w` outside its Domain `~w`",
+        [Source, F, Domain]).
 message(poss_needs_outcome(Action), "`poss(~w)` depends on an argument that is left out", [Action]).
+message(disagree(fluent, F, First, Second), "`~w` is given two different Domains: ~w and ~w",
+        [F, One, Other]) :-
+    line_words(First, Second, One),
+    line_words(Second, First, Other).
 message(disagree(Name, Subject, Place, Place), "~w gives two different answers for `~w` at ~w",
         [Name, Subject, Line]) :-
     line_words(Place, Place, Line).
@@ -148,7 +212,10 @@ message(prior_cycle(Fluents), "the priors form a cycle: ~w", [Chain]) :-
     atomic_list_concat(Names, ' needs ', Joined),
     atom_string(Joined, Chain).
 message(bad_constraint, "`bel` can only be compared with a number, by `>=`, `=<` or `=`", []).
+message(bad_name(action, Term), "`~w` cannot be the name of an action", [Term]).
 message(bad_name(Kind, Term), "`~w` cannot be the name of a ~w", [Term, Kind]).
+message(several_names(Kind), "each ~w needs a clause of its own, or a body such as \c
+        `~w(X) :- member(X, [a, b])`", [Kind, Kind]).
 message(bad_sign(Sign), "a parameter can be declared `positive`, but not `~w`", [Sign]).
 message(two_meanings(Name, Kind, Other), "~w is both a ~w and a ~w", [Name, Kind, Other]).
 message(after_what(K, Count), "`after` needs a whole number from 0 to ~w, not `~w`", [Count, K]).
@@ -160,17 +227,40 @@ message(in_action(Index, Count, Text, Problem), "action ~w of ~w, ~w: ~w",
 message(poss_names_outcome(Outcome), "this `poss` names the outcome `~w`, which makes the other \c
         outcomes impossible, so doing the action is evidence of it. Write `_` there, or add a \c
         `poss` for the others.", [Outcome]).
+message(never_equal(F, Value, Domain, _), "`~w` is compared with `~w`, which is not in its Domain \c
+        `~w`", [F, Value, Domain]).
+message(arithmetic_pattern(Pattern), "the pattern `~w` never matches numbers, since `2-3` is the \c
+        number -1. Write a pair as `cell(2, 3)`.", [Pattern]).
 message(never_drawn(Outcome, _), "the outcome `~w` is never drawn", [Outcome]).
 message(fluent_as_fact(Name), "~w is a fluent, so formulas ignore this clause. \c
         To give it a first value, use `initially`.", [Name]).
 
 syntax_words(end_of_file, "the text ends too soon. Is a full stop missing?") :- !.
+syntax_words(operator_balance, "an operand is missing") :- !.
+syntax_words(end_of_file_in_quasi_quotation, "`||` is not an operator") :- !.
 syntax_words(cannot_start_term, "a term or a bracket is missing or out of place") :- !.
 syntax_words(Kind, Words) :-
     Kind =.. [Name|_],
     atomic_list_concat(Parts, '_', Name),
     atomic_list_concat(Parts, ' ', Spaced),
     atom_string(Spaced, Words).
+
+foreign_spelling("&", ". For a conjunction, write `and`.").
+foreign_spelling("||", ". For a disjunction, write `or`.").
+foreign_spelling(Word, ". Write `and`, `or` and `not` in small letters.") :-
+    member(Word, [" AND ", " OR ", "NOT "]).
+
+position_words(Text, Context, Words) :-
+    (   subsumes_term(stream(_, _, _, _), Context),
+        arg(4, Context, Offset),
+        sub_string(Text, Offset, _, 0, Rest),
+        split_string(Rest, "", " ", [Trimmed]),
+        Offset > 0,
+        Trimmed \== ""
+    ->  shortened(Trimmed, Short),
+        format(string(Words), " near `~w`", [Short])
+    ;   Words = ""
+    ).
 
 unknown_words(hidden(_, _), "a hidden argument").
 unknown_words(fluent(F), Words) :- shown(F, Name), format(string(Words), "the fluent `~w`", [Name]).
@@ -184,9 +274,6 @@ line_words(line(Path, Line), Other, Words) :-
     ->  format(string(Words), "line ~d", [Line])
     ;   format(string(Words), "line ~d of ~w", [Line, Path])
     ).
-
-compound_symbol(value(Symbol), Name/Arity) :- compound(Symbol), functor(Symbol, Name, Arity).
-compound_symbol(apply(symbol(Function), _), Function).
 
 shown(Text, Text) :- string(Text), !.
 shown(Term, Short) :-
@@ -229,58 +316,3 @@ internal_source(apply(Operator, Terms), Source) :-
     maplist(internal_source, Terms, Sources),
     Source =.. [Operator|Sources].
 internal_source(_, '$VAR'('_')).
-
-%!  problem_hint(+Problem, -Name, -Candidates) is det.
-%   Name may be a misspelling of one of Candidates.
-problem_hint(Problem, Text, Texts) :-
-    (   misspelt(Problem, Name, Candidate, Generator)
-    ->  findall(Known, ( call(Generator), Candidate \== Name, term_text(Candidate, Known) ), Texts),
-        term_text(Name, Text)
-    ;   Text-Texts = ""-[]
-    ).
-
-misspelt(in_action(_, _, _, Problem), Name, Known, Goal) :- misspelt(Problem, Name, Known, Goal).
-misspelt(unknown_name(Name, Theory, Symbols), Name, Known,
-         (   theory_names(Theory, Names), member(Known, Names)
-         ;   built_in(Known, _)
-         ;   member(Symbol, Symbols), atom_string(Known, Symbol)
-         )).
-misspelt(unknown_function(Name/_, Theory), Name, Known, valued_name(Theory, Known)).
-misspelt(unknown_distribution(Name/_), Name, Known, distribution(Known, _)).
-misspelt(wrong_kind(_, _, Term, scope(Theory, _, _)), Name, Known, valued_name(Theory, Known)) :-
-    (   compound_symbol(Term, Name/_)
-    ;   Term = value(Name),
-        atom(Name)
-    ).
-misspelt(no_predicate(Name/_, Theory), Name, Known, declared_name(Theory, predicate, Known, _)).
-misspelt(not_domain(Name, scope(Theory, _, _)), Name, Known,
-         ( declared_name(Theory, predicate, Known, 1) ; member(Known, [bool, integer, real]) )) :-
-    atom(Name).
-misspelt(never_drawn(Name, Values), Name, Known, member(Known, Values)).
-misspelt(subject_not_fluent(_, F, Theory), Name, Known, Goal) :-
-    misspelt_instance(fluent, F, Theory, Name, Known, Goal).
-misspelt(not_fluent(F, Theory), Name, Known, Goal) :-
-    misspelt_instance(fluent, F, Theory, Name, Known, Goal).
-misspelt(undeclared_action(Action, Theory), Name, Known, Goal) :-
-    misspelt_instance(action, Action, Theory, Name, Known, Goal).
-
-% Either the name is wrong, or an argument that the theory has never heard of.
-misspelt_instance(Kind, Term, Theory, Name, Known, Goal) :-
-    callable(Term),
-    functor(Term, Functor, _),
-    (   declared_name(Theory, Kind, Functor, _)
-    ->  compound(Term),
-        arg(_, Term, Name),
-        atom(Name),
-        \+ mentioned(Theory, Name),
-        Goal = ( theory_names(Theory, Names), member(Known, Names) )
-    ;   Name = Functor,
-        Goal = declared_name(Theory, Kind, Known, _)
-    ).
-
-:- public valued_name/2.
-
-valued_name(_, Name) :- built_in(Name, _).
-valued_name(Theory, Name) :-
-    member(Kind, [fluent, define, parameter, predicate]),
-    declared_name(Theory, Kind, Name, _).

@@ -88,6 +88,11 @@ outcome(Theory, Action, Path-Answers, outcome(Value, Axiom)) :-
     ->  true
     ;   refuse(fluent_argument(Argument))
     ),
+    (   memberchk(answer([], axiom(_, noise, _)), Answers),
+        memberchk(answer([], axiom(_, reading, Place)), Answers)
+    ->  throw(sitcalc(Place, seen_and_hidden))
+    ;   true
+    ),
     functor(Action, Name, Arity),
     agreed(Answers, Name/Arity, fault(no_distribution(Name/Arity), []), Axiom).
 

@@ -5,7 +5,8 @@
             ask_each/3                  % +Query, +Arguments, -Answer
           ]).
 :- use_module(library(apply), [maplist/2, maplist/3]).
-:- use_module(library(error), [must_be/2]).
+:- use_module(library(lists), [member/2]).
+:- use_module(library(occurs), [sub_term/2]).
 :- use_module(child).
 
 /** <module> The session behind library(sitcalc)
@@ -29,12 +30,17 @@ use_theory(Files) :-
     reload(Folder, Paths, []).
 
 file_path(File, Path) :-
-    format(string(Written), "~w", [File]),
+    (   ground(File)
+    ->  format(string(Written), "~w", [File])
+    ;   throw(sitcalc_error(theory, "load_theory needs the name of a file, such as 'wall.pl'"))
+    ),
     string_concat(Written, ".pl", Suffixed),
-    (   \+ exists_file(Written),
-        exists_file(Suffixed)
-    ->  Path = Suffixed
-    ;   Path = Written
+    (   member(Path, [Written, Suffixed]),
+        access_file(Path, exist),
+        \+ exists_directory(Path)
+    ->  true
+    ;   string_concat(Written, ": there is no such file", Message),
+        throw(sitcalc_error(theory, Message))
     ).
 
 reload(Folder, Paths, Bindings) :-
@@ -69,6 +75,10 @@ current_session([Folder, Paths, Version, Bindings]) :-
 %   Each of Arguments is term(T), terms(List), history(H) or text(String).
 ask(Query, Arguments, Answer) :-
     current_session(Session),
+    (   acyclic_term(Arguments)
+    ->  true
+    ;   throw(sitcalc_error(query, "a query may not be a cyclic term"))
+    ),
     maplist(argument_data, Arguments, Data),
     atom_string(Query, Name),
     converse([Name, Session|Data], Text),
@@ -91,14 +101,24 @@ argument_data(text(Text), Text).
 argument_data(term(Term), Text) :- source_text(Term, Text).
 argument_data(terms(Terms), Texts) :- maplist(source_text, Terms, Texts).
 argument_data(history(History), Text) :-
-    (   string(History)
-    ->  Text = History
+    (   is_text(History)
+    ->  atom_string(History, Text)
     ;   copy_term(History, Copy),
         oldest_first(Copy, [], Actions),
         term_variables(Actions, Blanks),
         maplist(=('$VAR'('_')), Blanks),
-        written(Actions, Text)
+        maplist(source_text, Actions, Texts),
+        atomic_list_concat(Texts, ', ', Joined),
+        atomics_to_string(['[', Joined, ']'], Text)
     ).
+
+% A string, or an atom such as 'h < 3' that is more than a name.
+is_text(Term) :- string(Term), !.
+is_text(Term) :-
+    atom(Term),
+    sub_atom(Term, _, 1, _, Sign),
+    memberchk(Sign, [<, =, >, '(']),
+    !.
 
 oldest_first(History, Later, Actions) :-
     (   History == s0
@@ -113,17 +133,28 @@ oldest_first(History, Later, Actions) :-
     ).
 
 source_text(Term, Text) :-
-    (   string(Term)
-    ->  Text = Term
+    (   is_text(Term)
+    ->  atom_string(Term, Text)
     ;   copy_term(Term, Copy, _),
         numbervars(Copy, 0, _, [singletons(true)]),
         written(Copy, Text)
     ).
 
 written(Term, Text) :-
-    must_be(acyclic, Term),
+    forall(sub_term(Part, Term), must_be_unsigned(Part)),
     Options = [quoted(true), numbervars(true), module(sitcalc_operators), spacing(next_argument)],
     format(string(Text), "~W", [Term, Options]).
+
+% The toplevel reads `-2**2` and `(-2)**2` as one term, so which was meant cannot be told.
+must_be_unsigned(Term) :-
+    (   compound(Term),
+        memberchk(Term, [Base ** Exponent, Base ^ Exponent]),
+        ( number(Base), Base < 0 ; Base = -_ ),
+        \+ ( integer(Exponent), Exponent mod 2 =:= 1 )
+    ->  throw(sitcalc_error(query, "Prolog reads `-2**2` as `(-2)**2`, and `-(X)**2` likewise. \c
+                                    Write `-(2**2)` or `(0 - 2)**2`, or give a string."))
+    ;   true
+    ).
 
 :- multifile prolog:message//1.
 

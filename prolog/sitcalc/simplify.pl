@@ -1,5 +1,6 @@
 :- module(sitcalc_simplify,
-          [ simplified/3                % +Operator, +Arguments, -Term
+          [ simplified/3,               % +Operator, +Arguments, -Term
+            rearranged/2                % +Term, +Other
           ]).
 :- use_module(library(apply), [exclude/3, foldl/4, maplist/3, partition/4]).
 :- use_module(library(lists), [append/3, list_to_set/2, member/2, select/3]).
@@ -48,6 +49,34 @@ rule(mod, [Dividend, value(N)], apply(mod, [Term, value(N)])) :-
     select(apply(mod, [Inner, value(N)])-1, Addends, Others),
     sum_term(sum(Others, Constant), Rest),
     simplified(+, [Inner, Rest], Term).
+
+%!  rearranged(+Term, +Other) is semidet.
+%   The two differ only by like terms and the order of operands, as `h + 1` and `1 + h` do.
+rearranged(Term, Other) :-
+    ordered(Term, Same),
+    ordered(Other, Same).
+
+ordered(Term, Ordered) :-
+    (   Term = apply(Operator, Arguments)
+    ->  maplist(ordered, Arguments, Terms),
+        ordered(Operator, Terms, Found)
+    ;   Found = Term
+    ),
+    Ordered = Found.
+
+ordered(Operator, Terms, Term) :-
+    (   memberchk(Operator, [*, min, max, and, or])
+    ->  msort(Terms, Sorted),
+        Application = apply(Operator, Sorted)
+    ;   flipped(Operator, Flipped),
+        Terms = [Left, Right],
+        Right @< Left
+    ->  Application = apply(Flipped, [Right, Left])
+    ;   Application = apply(Operator, Terms)
+    ),
+    linear(Application, sum(Addends, Constant)),
+    msort(Addends, InOrder),
+    sum_term(sum(InOrder, Constant), Term).
 
 % Like terms. sum(Addends, Constant) has pairs Term-Coefficient, in the order of first mention.
 

@@ -13,6 +13,7 @@
 :- use_module(problems).
 :- use_module(syntax).
 :- use_module(theory).
+:- autoload(library(occurs), [sub_term/2]).
 
 /** <module> Queries, and the names that they may use
 
@@ -30,9 +31,19 @@ query(Theory, Text, Kind, Symbols, Term) :-
     ),
     names_in(Expression, Found, []),
     sort(Found, Names),
-    forall(member(Name, Names), must_be_known(Theory, Symbols, Name)),
+    catch(forall(member(Name, Names), must_be_known(Theory, Symbols, Name)),
+          sitcalc(_, unknown_name(Unknown, _, _)),
+          refuse_name(Expression, Unknown, Theory, Symbols)),
     name_variables(Variables),
     expand(scope(Theory, query, 0), Kind, Expression, Term).
+
+% A name without arguments is no slip for a function.
+refuse_name(Expression, Name, Theory, Symbols) :-
+    (   sub_term(Part, Expression),
+        Part == Name
+    ->  refuse(unknown_symbol(Name, Theory, Symbols))
+    ;   refuse(unknown_name(Name, Theory, Symbols))
+    ).
 
 %!  name_variables(+VariableNames) is det.
 %   Let each variable carry its name into any message about it.
@@ -58,7 +69,7 @@ must_be_known(Theory, Symbols, Name) :-
         ;   declared_name(Theory, option, extended, 0),
             language_name(Theory, Name)
         ;   member(Symbol, Symbols),
-            sub_atom(Symbol, _, _, _, Name),
+            once(( member(Part, [Name, '\'']), sub_atom(Symbol, _, _, _, Part) )),
             text_term(Theory, Symbol, Constant, _),
             name_in(Constant, Name)
         ;   mentioned(Theory, Name)
@@ -119,6 +130,7 @@ written(Theory, Arguments-Body) :-
 
 made(Theory, Instances) :-
     own_head(Theory, Head),
+    ( axiom_head(Head) -> true ; \+ declared_name(Theory, option, extended, 0) ),
     clause(Theory:Head, Body),
     Body \== true,
     catch(solutions(Theory, Head, Body, Instances), error(_, _), fail).

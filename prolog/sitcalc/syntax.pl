@@ -3,17 +3,19 @@
             read_exact/5,               % +Module, +Stream, +Text, -Term, +Options
             text_term/4,                % +Module, +Text, -Term, -VariableNames
             term_text/2,                % +Term, -Text
+            quantifier/2,               % +Term, -Variable
             exact/2,                    % +Term, -Exact
             spelt/2                     % +Term, -WithDecimals
           ]).
 :- use_module(library(apply), [maplist/3, maplist/4]).
-:- use_module(library(lists), [member/2]).
+:- use_module(library(lists), [append/3, member/2]).
 :- use_module(problems).
 
 /** <module> Reading and writing the theory language
 
 No float survives reading: a decimal becomes the rational that its digits spell, so `2.0` is `2`
 and plain unification compares numbers. A string becomes the symbol with the same text.
+Signs and bound variables are read as in mathematics.
 */
 
 operator(900, fy, not).
@@ -52,15 +54,23 @@ as_written(Text, Read, Layout, Term) :-
 compound_as_written(parentheses_term_position(_, _, Layout), Text, Read, Term) :-
     !,
     compound_as_written(Layout, Text, Read, Term).
-compound_as_written(term_position(_, _, _, _, Layouts), Text, Read, Term) :-
+compound_as_written(term_position(From, _, _, _, Layouts), Text, Read, Term) :-
     !,
     compound_name_arguments(Read, Name, Arguments),
     (   Name == '$term'
     ->  refuse(reserved(Name))
     ;   Name == '.'
     ->  refuse(stop_without_space)
+    ;   quantifier(Read, Variable)
+    ->  quantifier_as_written(Text, Variable, Read, Layouts, Term)
     ;   maplist(as_written(Text), Arguments, Layouts, Exact),
-        Term =.. [Name|Exact]
+        (   is_signed_power(Name, Layouts, From, Text),
+            Exact = [Base, Exponent],
+            unsigned(Base, Unsigned)
+        ->  Power =.. [Name, Unsigned, Exponent],
+            Term = -Power
+        ;   Term =.. [Name|Exact]
+        )
     ).
 compound_as_written(list_position(_, _, Layouts, TailLayout), Text, Read, Term) :-
     !,
@@ -70,6 +80,36 @@ compound_as_written(brace_term_position(_, _, Layout), Text, {Read}, {Term}) :-
     as_written(Text, Read, Layout, Term).
 compound_as_written(_, _, Read, _) :-
     refuse(not_expression(Read)).
+
+% Prolog takes the sign of `-2**2` and of `-(x + 1)**2` into the base, though not that of `-x**2`.
+is_signed_power(Name, [Base, _], From, Text) :-
+    ( Name == (**) ; Name == (^) ),
+    arg(1, Base, From),
+    sub_string(Text, From, 1, _, "-").
+
+unsigned(Number, Size) :- rational(Number), !, Size is -Number.
+unsigned(Negated, Term) :- nonvar(Negated), Negated = -Term.
+
+%!  quantifier(+Term, -Variable) is semidet.
+%   The compound Term binds Variable in its last argument.
+quantifier(exists(X, _), X) :- var(X).
+quantifier(exists(X, _, _), X) :- var(X).
+quantifier(forall(X, _, _), X) :- var(X).
+quantifier(sum(X, _, _), X) :- var(X).
+
+% A variable is marked while its scope is read. A quantifier that meets the mark takes a new one.
+quantifier_as_written(Text, X, Read, Layouts, Term) :-
+    Read =.. [Name, X|Arguments],
+    (   attvar(X)
+    ->  once(append(Domain, [Scope], Arguments)),
+        copy_term_nat([X], Scope, [Own], Renamed),
+        append(Domain, [Renamed], Parts)
+    ;   Own-Parts = X-Arguments
+    ),
+    put_attr(Own, sitcalc_syntax, bound),
+    maplist(as_written(Text), [Own|Parts], Layouts, Exact),
+    del_attr(Own, sitcalc_syntax),
+    Term =.. [Name|Exact].
 
 items_as_written([], Layout, Text, Read, Tail) :-
     as_written(Text, Read, Layout, Tail).

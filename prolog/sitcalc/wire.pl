@@ -8,7 +8,8 @@
             data_text/2                 % +Data, -Text
           ]).
 :- use_module(syntax).
-:- autoload(messages, [problem_text/2, problem_hint/3, is_limit/1]).
+:- autoload(hints, [problem_hint/3]).
+:- autoload(messages, [problem_text/2, is_limit/1]).
 
 /** <module> Terms as data for Python
 

@@ -1,9 +1,12 @@
 """What `check` finds in a theory, and that it leaves sound ones alone."""
 
+import itertools
+from contextlib import nullcontext
+
 import pytest
 from support import THEORIES
 
-from sitcalc import TheoryError
+from sitcalc import TheoryError, loads
 from sitcalc.axioms import Axioms, check
 from sitcalc.rules import Source
 
@@ -60,6 +63,30 @@ FAULTS = [
     ("parameter(p, negative).", "`positive`"),
     ("constraint(bel(h > 3) > 0.5).", "can only be compared"),
     ("weight(1) :- between(1, inf, _).", "without end"),
+    ("fluent([u, v]).", "a clause of its own"),
+    ("action([u, v]).", "a clause of its own"),
+    ("action(_).", "name of an action"),
+    ("fluent(n = 2).", "cannot be the name"),
+    ("fluent(true).", "cannot be the name"),
+    ("fluent(z, bool). fluent(z, real).", "two different Domains"),
+    ("fluent(z, [a, b]). initially(z, c).", "`c` puts `z` outside its Domain `[a, b]`"),
+    ("fluent(z, real). initially(z, hall).", "outside its Domain"),
+    ("fluent(z, integer). prior(z, normal(0, 1)).", "outside its Domain"),
+    ("fluent(z, bool). prior(z, discrete_uniform(0, 1)).", "outside its Domain"),
+    ("parameter(n). fluent(z, between(1, n)).", "write `integer`"),
+    ("prior(x, uniform(0, inf)).", "only as a bound of `truncated`"),
+    ("prior(x, gaussian(0, 2)).", "Did you mean `normal`?"),
+    ("poss(sweep, S) :- h(S) > 1.", "is given a situation"),
+    ("reading(pour(Z), Z, categorical([1::spill, 3::fine])).", "both a `noise` and a `reading`"),
+    ("ssa(h, sweep, h - 1). ssa(h, sweep, 1 - h).", "two different answers"),
+    ("define(near, h < 3). ssa(x, sweep, 1) :- near.", "`if("),
+    ("define(goal, 3). ssa(x, fwd(Z), 1) :- Z = goal.", "does not see the `define`"),
+    ("parameter(n). initially(x, 1) :- n = 3.", "tests the parameter `n`"),
+    ("ssa(x, fwd(Z), 1) :- Y = loc, Y == Z.", "tests the fluent `loc`"),
+    ("ssa(x, fwd(Z), 1) :- Z <= 3.", "Write `=<`"),
+    ("ssa(x, fwd(Z), 1) :- 1 < Z < 3.", "no chains"),
+    ("ssa(x, fwd(Z), 1) :- Z in [1, 2].", "member/2"),
+    ("ssa(x, fwd(Z), exists(Z, bool, Z)).", "which the head does not use"),
     (":- halt.", "may not call halt"),
     (":- fail.", "failed"),
 ]
@@ -94,6 +121,10 @@ def test_axioms_that_disagree_across_files_name_both():
         ("poss(pour(fine), h > 1).", "makes the other outcomes impossible"),
         ("ssa(x, pour(spil), true).", "Did you mean `spill`?"),
         ("fluent(dirty(R)) :- room(R). dirty(lab).", "use `initially`"),
+        ("fluent(z, [a, b]). initially(z, a). ssa(z, sweep, bb).", "outside its Domain"),
+        ("fluent(z, room). poss(sweep, z = hal).", "Did you mean `hall`?"),
+        ("ssa(x, sweep, if(h > 3, normal(0, -1), 0)).", "not negative"),
+        ("ssa(x, fwd(A - B), A * B).", "never matches numbers"),
     ],
 )
 def test_a_likely_slip_is_a_warning(clause, words):
@@ -121,6 +152,15 @@ SOUND = [
     "action(turn(pi / 2)). ssa(x, turn(pi / 2), 1).",
     "initially(x, table). poss(sweep, x = table and h > 1). :- table p/1. p(1).",
     ":- dynamic seen/1. :- forall(room(R), assertz(fluent(in(R, 1)))). initially(in(lab, 1), 0).",
+    "ssa(h, sweep, normal(h + 1, 2 * x)). ssa(h, sweep, normal(1 + h, x + x)).",
+    "fluent(z, bool). fluent(z, [true, false]). fluent(z).",
+    "fluent(z, between(1, 3)). prior(z, poisson(2)). weight(if(z in [1, 2], 1, 0)).",
+    "fluent(z, [a]). prior(z, categorical([1::a, 0::b])).",
+    "fluent(z, integer). prior(z, normal(3, 0)).",
+    "fluent(z, [a, b]). ssa(z, sweep, c). poss(fwd(_), z = c).",
+    "define(lab, 10). ssa(x, fwd(R), lab) :- R = lab.",
+    "define(pi, 3). ssa(x, fwd(Z), Y) :- Y is Z * pi.",
+    "ssa(x, A, exists(Z, A = fwd(Z) and Z > 2) or x).",
     "close(X) :- X < 3. poss(sweep, close(h)).",
 ]
 
@@ -128,6 +168,26 @@ SOUND = [
 @pytest.mark.parametrize("clauses", SOUND)
 def test_no_false_alarm(clauses):
     assert findings(clauses) == ([], [])
+
+
+DISTS = "uniform normal laplace exponential gamma beta discrete_uniform binomial poisson bernoulli"
+
+
+@pytest.mark.parametrize("name", DISTS.split())
+def test_check_and_a_query_agree_on_the_parameters_of_a_dist(name):
+    count = 1 if name in ("bernoulli", "exponential", "poisson") else 2
+    for parameters in itertools.product(["-1", "0", "0.5", "2"], repeat=count):
+        text = f"fluent(x). prior(x, {name}({', '.join(parameters)}))."
+        faults, _ = check([Source(text)])
+        with pytest.raises(TheoryError, match="needs") if faults else nullcontext():
+            loads(text).bel("x = 0")
+
+
+def test_a_predicate_of_a_module_is_told_from_a_slip(tmp_path):
+    (tmp_path / "gates.pl").write_text(":- module(gates, [gate/1]). gate(X) :- X < 3.")
+    (fault,), _ = findings(f":- use_module('{tmp_path}/gates'). poss(sweep, gate(h)).")
+    assert "`:- include(File)`" in fault.message and "Did you mean" not in fault.message
+    assert findings(f":- include('{tmp_path}/gates'). poss(sweep, gate(h)).") == ([], [])
 
 
 @pytest.mark.parametrize("path", sorted(THEORIES.glob("*.pl")), ids=lambda path: path.stem)

@@ -143,14 +143,15 @@ except sitcalc.LimitExceeded: print(theory.bel("1 < 2"))"""
     assert python(code).stdout == "1.0\n"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_replies_are_not_kept():
-    code = """import resource; from sitcalc.axioms import *
+    code = """from sitcalc.axioms import *
 axioms = Axioms([Source(f"fluent({'x' * 50_000}).")])
-def peak(count):
+def resident(count):
     for _ in range(count): axioms.fluent_names()
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-before = peak(50)
-print(peak(400) / before)"""
+    return int(open("/proc/self/statm").read().split()[1])
+before = resident(50)
+print(resident(400) / before)"""
     assert float(python(code).stdout) < 1.15
 
 
@@ -195,3 +196,15 @@ def test_any_text_gives_a_result_or_a_clear_error():
         except SitcalcError as error:
             assert error.exit_status == 2, query
         rooms.rules([mutated(rng, "sniff(true)")])
+
+
+def test_arguments_and_paths_need_not_be_utf8():
+    code = """if True:
+        import sys
+        from sitcalc.axioms import Axioms
+        from sitcalc.rules import Source
+        sys.argv.append("th\\udce9.pl")
+        axioms = Axioms([Source("define(k, 7).", sys.argv[-1])])
+        print(axioms.expression("k", is_formula=False).value)
+    """
+    assert python(code).stdout == "7\n"

@@ -6,7 +6,7 @@ from fractions import Fraction
 import pytest
 from gmpy2 import mpq
 
-from sitcalc import QueryError, SitcalcError
+from sitcalc import LimitExceeded, QueryError, SitcalcError
 from sitcalc.axioms import Axioms
 from sitcalc.operators import OPERATORS
 from sitcalc.reals import Real
@@ -56,6 +56,17 @@ def term(axioms, text):
         ("h == 1, \\+ pos = 2 ; h > 3", "h = 1 and not pos = 2 or h > 3"),
         ("h != 3 and h<-1 and h > .5.", "h \\= 3 and h < -1 and h > 1/2"),
         ("h ^ 2", "h ** 2"),
+        ("exists(J, J = sum(I, [1, 2], I * h) and J > 3)", "h + 2 * h > 3"),
+        ("-2**2", "-4"),
+        ("3 * -0.5^2", "-0.75"),
+        ("2 ^ -2^2", "1 / 16"),
+        ("-(h + 1)**2", "-((h + 1) ** 2)"),
+        ("(-2)**2 + (-(3))^2 + **(-1, 2)", "14"),
+        ("h \N{LESS-THAN OR EQUAL TO}\N{MINUS SIGN}1 \N{LOGICAL OR}h > 2", "h =< -1 or h > 2"),
+        ("exists(X, [1, 2], exists(X, between(X, 2), pos = X) and X = 2)", "pos = 2"),
+        ("exists(X, X = 1 and exists(X, X = h and X > 2))", "h > 2"),
+        ("exists(X, go(h) = go(X + 1) and X > 2)", "h = h - 1 + 1 and h - 1 > 2"),
+        ("go(h) \\= go(3)", "not h = 3"),
         ("open(2.0)", "open(1 + 1)"),
         ("exists(X, X = h + 1 and X > 2)", "h + 1 > 2"),
         ("exists(X, 2 * X = h and X > 2)", "h / 2 > 2"),
@@ -137,13 +148,39 @@ def test_symbols_have_their_canonical_text(axioms):
         ("endless(h) > 1", "without end"),
         ("h <", "cannot read"),
         ("h > 1. h > 2", "cannot read"),
-        ("", "cannot read"),
+        ("", "the text is empty"),
+        ("h < 1 pos < 1", "near `pos < 1`"),
+        ("h < 1 & pos < 1", "write `and`"),
+        ("h < 1 AND pos < 1", "small letters"),
+        ("h => 1", "Write `>=` or `implies`"),
+        ("h < 1 -> pos < 1", "write `implies`"),
+        ("forall(X, X = h)", "`forall` needs a Domain"),
+        ("h < inf", "only as a bound of `truncated`"),
+        ("[h, h]", "a list stands"),
+        ("h < \udcff", "\N{REPLACEMENT CHARACTER}"),
     ],
 )
 def test_a_bad_query_is_refused(axioms, text, words):
     with pytest.raises(QueryError) as caught:
         axioms.expression(text, is_formula=True)
     assert words in str(caught.value)
+
+
+@pytest.mark.parametrize("text", ["h < true", "h < lab", "h < '3'", "pos in foo", "poss(foo)"])
+def test_no_function_is_suggested_for_a_symbol(axioms, text):
+    with pytest.raises(QueryError) as caught:
+        axioms.expression(text, is_formula=True, symbols=["'3'"])
+    assert "Did you mean" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [("h" + "+1" * 100_000, "100,000 names"), ("(" * 10_001 + "h" + ")" * 10_001, "10,000 brack")],
+    ids=["long", "deep"],
+)
+def test_a_huge_formula_is_refused_unread(axioms, text, words):
+    with pytest.raises(LimitExceeded, match=words):
+        term(axioms, text)
 
 
 def test_the_history_may_introduce_a_symbol(axioms):

@@ -67,6 +67,21 @@ def test_an_error_is_one_line_and_the_session_goes_on():
     assert answers(done) == ["B = 1.0."]
 
 
+def test_a_slip_at_the_toplevel_costs_nothing():
+    slips = [
+        "load_theory(nope).",
+        "load_theory(_).",
+        "F = (not F), bel(F, _).",
+        "bel(h > -2**2, _).",
+    ]
+    queries = ["bel('h < 3', B).", 'bel(h < 3, ["fwd(1)", fwd(1)], B).', 'bel("h > -2**2", B).']
+    done = session(slips + queries, str(THEORIES / "wall_discrete.pl"))
+    errors = done.stderr.strip().splitlines()
+    for error, words in zip(errors, ["no such file", "a file", "cyclic", "-(2**2)"], strict=True):
+        assert words in error
+    assert [float(line[4:-1]) for line in answers(done)] == pytest.approx([0.1, 0.3, 1])
+
+
 def test_a_faulty_theory_ends_the_command(tmp_path):
     (tmp_path / "bad.pl").write_text("fluent(h).\nprior(hh, 1).")
     done = session([], str(tmp_path / "bad.pl"))

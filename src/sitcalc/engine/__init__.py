@@ -14,6 +14,7 @@ import threading
 from typing import Any, Protocol
 
 from sitcalc.engine.embedded import Embedded
+from sitcalc.engine.installation import well_formed
 
 
 class Transport(Protocol):
@@ -55,7 +56,7 @@ def connect(transport: Transport) -> None:
 
 def ask(transport: Transport, name: str, *arguments: Any) -> Any:
     """Arguments are strings, integers and lists, whose JSON is Prolog text too."""
-    return decode(transport.exchange(f"{name}({_encode(arguments)[1:-1]})"))
+    return decode(transport.exchange(well_formed(f"{name}({_encode(arguments)[1:-1]})")))
 
 
 _encode = json.JSONEncoder(ensure_ascii=False).encode

@@ -9,6 +9,7 @@ import atexit
 import ctypes
 import importlib.util
 import os
+import signal
 import sys
 import threading
 from collections.abc import Iterator
@@ -25,6 +26,7 @@ from sitcalc.engine.installation import (
     environment,
     server_file,
     swipl,
+    well_formed,
 )
 from sitcalc.errors import LimitExceeded, SitcalcError
 
@@ -96,6 +98,7 @@ class Embedded:
         self.is_closed = True
 
     def _work(self) -> None:
+        _leave_signals_to_python()
         failure = None
         try:
             self._library = _Library()
@@ -140,7 +143,7 @@ class _Library:
         c = self._c
         frame = c.PL_open_foreign_frame()
         arguments = c.PL_new_term_refs(2)
-        encoded = request.encode(errors="replace")
+        encoded = request.encode()
         c.PL_put_chars(arguments, c.PL_STRING | c.REP_UTF8, len(encoded), encoded)
         reply = ctypes.c_char_p()
         flags = c.PL_Q_NODEBUG | c.PL_Q_CATCH_EXCEPTION
@@ -154,7 +157,16 @@ class _Library:
         return text.decode(errors="replace") if text else LimitExceeded("Prolog gave no answer")
 
     def interrupt(self) -> None:
-        """Called on the thread that waits, which needs an engine of its own to send the signal."""
+        """Signal Prolog from a thread that then ends.
+
+        Sending needs an engine, and a thread that had one is left with a freed signal stack.
+        """
+        sender = threading.Thread(target=self._send_interrupt)
+        sender.start()
+        sender.join()
+
+    def _send_interrupt(self) -> None:
+        _leave_signals_to_python()
         self._c.PL_thread_attach_engine(None)
         self._run(f"thread_signal({self._thread}, sitcalc_serve:interrupt)")
         self._c._lib.PL_thread_destroy_engine()
@@ -168,6 +180,13 @@ class _Library:
         return bool(succeeded)
 
 
+def _leave_signals_to_python() -> None:
+    """Keep Python's handlers off this thread, whose signal stack is Prolog's."""
+    if hasattr(signal, "pthread_sigmask"):
+        names = "SIGINT SIGALRM SIGTERM SIGCHLD SIGWINCH SIGHUP SIGUSR1"
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.Signals[name] for name in names.split()])
+
+
 def _bindings(executable: str) -> Any:
     """`pyswip.core` alone: importing the package would start Prolog with the user's settings."""
     if "pyswip.core" in sys.modules:
@@ -179,11 +198,15 @@ def _bindings(executable: str) -> Any:
     )
     assert spec is not None and spec.loader is not None
     core = importlib.util.module_from_spec(spec)
-    usual_exit = sys.exit
+    usual_exit, usual_arguments = sys.exit, sys.argv
     path = os.pathsep.join([os.path.dirname(executable), *os.get_exec_path()])
-    with _variables({"PATH": path, **environment()}):
-        spec.loader.exec_module(core)
-    sys.exit = usual_exit
+    # It encodes the arguments, which need not be UTF-8, though it never uses them.
+    sys.argv = list(map(well_formed, sys.argv))
+    try:
+        with _variables({"PATH": path, **environment()}):
+            spec.loader.exec_module(core)
+    finally:
+        sys.exit, sys.argv = usual_exit, usual_arguments
     # Its exit hook would lose the exit status.
     atexit.unregister(core.cleanupProlog)
     return core

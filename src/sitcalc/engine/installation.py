@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import locale
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -42,9 +43,17 @@ def prolog_folder() -> Path:
     return packaged if packaged.is_dir() else package.parent.parent / "prolog"
 
 
+def well_formed(text: str) -> str:
+    """Without surrogates, which is how Python keeps the bytes that its locale could not decode."""
+    if text.isascii():
+        return text
+    escapes_only = re.sub("[\ud800-\udc7f\udd00-\udfff]", "\ufffd", text)
+    return escapes_only.encode(errors="surrogateescape").decode(errors="replace")
+
+
 def ascii_atom(text: str) -> str:
     """A quoted atom that means the same in any locale."""
-    letters = (c if c.isascii() and c.isalnum() else f"\\U{ord(c):08x}" for c in text)
+    letters = (c if c.isascii() and c.isalnum() else f"\\U{ord(c):08x}" for c in well_formed(text))
     return f"'{''.join(letters)}'"
 
 

@@ -25,7 +25,7 @@ class Piped:
 
     def exchange(self, request: str) -> str:
         with self._turn:
-            self._requests.write(request.encode(errors="replace") + b"\n")
+            self._requests.write(request.encode() + b"\n")
             self._requests.flush()
             self._await_reply()
             reply = self._replies.readline()
