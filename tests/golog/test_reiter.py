@@ -287,3 +287,12 @@ def test_check_says_which_axioms_are_run():
     assert "`run` is not run" in said
     assert "called/2" not in said
     assert "serve/1" not in said
+
+
+def test_a_long_history_whose_states_never_recur():
+    counter = sitcalc.loads("""
+        poss(add(_), _).
+        total(N, do(add(K), S)) :- total(M, S), N is M + K.
+        total(0, s0).
+    """)
+    assert holds(counter, "total(600)", ["add(1)", "add(2)"] * 200)

@@ -1,7 +1,7 @@
 :- module(sitcalc_projection,
           [ projection_data/5           % +Theory, +Actions, +Order, +Fluents, -Data
           ]).
-:- use_module(library(apply), [maplist/3, maplist/4]).
+:- use_module(library(apply), [foldl/4, maplist/3, maplist/4]).
 :- use_module(library(lists), [append/2]).
 :- use_module('../syntax').
 :- use_module('../wire').
@@ -14,6 +14,8 @@
 Nothing needs weighing then, so the state is carried forward without going back to Python. A state
 is named by its hash, and a trie remembers each one and each move between two.
 */
+
+:- set_prolog_flag(optimise, true).
 
 %!  projection_data(+Theory, +Actions, +Order, +Fluents, -Data) is det.
 %   Order has a place in Actions, from 0, for each action of the history. Data is [Values] with the
@@ -38,8 +40,7 @@ projected(Theory, Texts, Order, Names, Values) :-
     sort(All, Needed),
     recalled(Memory, start(Needed), first_state(Theory, Memory, Needed), First),
     Table =.. [actions|Actions],
-    through(Order, Table, Theory, Memory, Needed, First, Last),
-    trie_lookup(Memory, Last, Pairs),
+    through(Order, walk(Theory, Memory, Table, Needed), 100, First, Pairs),
     maplist(value(Theory, Pairs), Fluents, Values).
 
 memory(Theory, Memory) :-
@@ -85,26 +86,40 @@ read_fluent(Theory, Name, Fluent-Needs) :-
 
 first_state(Theory, Memory, Needed, Name) :-
     noted(Theory, start(at(Situation))),
-    state_at(Theory, Memory, Needed, at(Situation), Name).
+    extensions_at(Theory, Needed, at(Situation), Pairs),
+    named(Memory, Pairs, Name).
 
-state_at(Theory, Memory, Fluents, Situation, Name) :-
-    extensions_at(Theory, Fluents, Situation, Pairs),
+named(Memory, Pairs, Name) :-
     variant_sha1(Pairs, Name),
     trie_update(Memory, Name, Pairs).
 
-through([], _, _, _, _, Last, Last).
-through([Place|Order], Table, Theory, Memory, Fluents, Before, Last) :-
-    succ(Place, N),
+% Where states seldom recur, remembering them costs more than it saves. Then the Credit runs out.
+through([], walk(_, Memory, _, _), _, Name, Pairs) :-
+    trie_lookup(Memory, Name, Pairs).
+through([Place|Order], Walk, Credit, Before, Last) :-
+    Walk = walk(_, Memory, Table, _),
+    N is Place + 1,
     arg(N, Table, Action),
     (   trie_lookup(Memory, Before-Action, After)
-    ->  true
+    ->  More is Credit + 4,
+        through(Order, Walk, More, After, Last)
     ;   trie_lookup(Memory, Before, Pairs),
-        \+ \+ ( state_of(Pairs, State), Theory:'own poss'(Action, State) ),
-        state_at(Theory, Memory, Fluents, after(Action, Pairs), After),
-        trie_insert(Memory, Before-Action, After)
-    ->  true
-    ),
-    through(Order, Table, Theory, Memory, Fluents, After, Last).
+        (   Credit > 0
+        ->  moved(Walk, Place, Pairs, Later),
+            named(Memory, Later, After),
+            trie_insert(Memory, Before-Action, After),
+            Less is Credit - 1,
+            through(Order, Walk, Less, After, Last)
+        ;   foldl(moved(Walk), [Place|Order], Pairs, Last)
+        )
+    ).
+
+moved(walk(Theory, _, Table, Fluents), Place, Pairs, Later) :-
+    N is Place + 1,
+    arg(N, Table, Action),
+    \+ \+ ( state_of(Pairs, State), Theory:'own poss'(Action, State) ),
+    extensions_at(Theory, Fluents, after(Action, Pairs), Later),
+    !.
 
 value(Theory, Pairs, Fluent, Value) :-
     (   memberchk(Fluent-Extension, Pairs)

@@ -114,9 +114,11 @@ are_ground([_-Extension|Pairs]) :-
 simply_listed([], _, _, []).
 simply_listed([Fluent|Fluents], Theory, Situation, [Fluent-Atoms|Pairs]) :-
     listed_by_prolog(Theory, Fluent, Situation, Found),
-    (   sort(Found, Sorted),
-        length(Found, Count),
-        length(Sorted, Count)
+    (   (   Found = [_]
+        ;   sort(Found, Sorted),
+            length(Found, Count),
+            length(Sorted, Count)
+        )
     ->  Atoms = Found
     ;   list_to_set(Found, Atoms)
     ),
