@@ -121,9 +121,9 @@ class Measure:
             return bell_mass(bell, span)
         scale, slope, offset = self._tables[corner(draw)].T
         sharpness = -scale * abs(slope)
-        return (
-            cornered_mass(bell, span, -offset / slope, sharpness) if sharpness.min() > 0 else None
-        )
+        if not sharpness.min() > 0:
+            return None
+        return cornered_mass(bell, span, -offset / slope, sharpness)
 
     def _by_curve(self, group: Region, effort: Effort) -> Mass | None:
         if len(group.spans) > 1 or self.weight.parts:

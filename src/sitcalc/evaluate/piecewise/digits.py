@@ -39,7 +39,7 @@ class _Gaps(NamedTuple):
 
     size: float
     width: float
-    widths: ArrayFunction
+    widths: ArrayFunction | None
     is_straight: bool
 
 
@@ -50,7 +50,8 @@ def is_delicate(run: Run) -> bool:
         positions = run.positions[kind] if len(run) > 1 else run.order
         slots = {slot: run.floats(slot, positions) for slot in step.slots}
         size = max([size, gaps.size, *(abs(column).max() for column in slots.values())])
-        width = min([width, gaps.width, *(abs(own).min() for own in gaps.widths(slots))])
+        widths = gaps.widths(slots) if gaps.widths else ()
+        width = min([width, gaps.width, *(abs(own).min() for own in widths)])
     return size > _FAR * width
 
 
@@ -97,11 +98,12 @@ def _found(step: Step) -> _Gaps:
     fluents = {node.label for node in nodes if node.op == "var"} - set(step.slots)
     gaps = [node.args for node in nodes if node.op == "/" and varies(node.args[0], fluents)]
     widths = [_fixed_factor(divisor, fluents) for _, divisor in gaps]
+    of_slots = [width for width in widths if width.names]
     values = [term for op in step.operations if isinstance(op, Assign) for term in op.terms]
     return _Gaps(
         max(_sizes(postorder(dividend for dividend, _ in gaps)), default=0.0),
         min(_sizes(widths), default=math.inf),
-        ArrayFunction([width for width in widths if width.names]),
+        ArrayFunction(of_slots) if of_slots else None,
         all(map(_is_straight, postorder([*values, *(_inner(gap[0]) for gap in gaps)]))),
     )
 

@@ -67,6 +67,7 @@ class Program:
             for operation, way in ways
             for carry in self._carries(way)
         ]
+        self.is_certain = not any(is_draw for _, _, is_draw in self.carriers)
         self.may_diverge = any(map(_may_diverge, step.operations))
 
     def _carries(self, way: Way) -> Iterator[Carry]:

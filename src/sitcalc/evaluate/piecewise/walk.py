@@ -15,7 +15,7 @@ from sitcalc.evaluate.piecewise.moves import MOST_WORLDS, Forbidden
 from sitcalc.evaluate.piecewise.plans import Care
 from sitcalc.evaluate.piecewise.programs import program
 from sitcalc.evaluate.piecewise.strides import strides_of
-from sitcalc.evaluate.piecewise.worlds import World, merged, shape_of
+from sitcalc.evaluate.piecewise.worlds import World, merged, shape_of, share_curves
 from sitcalc.evaluate.roots import TooManyPieces
 from sitcalc.evaluate.steps import Run
 from sitcalc.values import Fault, Rational, exact
@@ -23,6 +23,8 @@ from sitcalc.values import Fault, Rational, exact
 # After so many steps of single worlds the weights are scaled back to 1, so that their logarithms
 # keep their digits.
 _TIDYING = 512
+# So many sets that moves have cut off are merged together.
+_UNMERGED = 5
 # What a step costs in one world, in the units of `Effort`; and the total size of all shapes.
 _WORLD_COST, _MOST_SHAPES = 5000, 20_000
 
@@ -82,7 +84,7 @@ class _Walk:
         self._is_trimming, self._rationals = is_trimming, _Rationals()
         self._worlds = [world.copy() for world in state.worlds]
         _, self._scale, self._turnover, self._sums, self._is_cut_off, *_ = state
-        self._due = _TIDYING
+        self._due, self._tidy_count = _TIDYING, len(self._worlds)
 
     def finish(self) -> State:
         position, length = 0, len(self._run)
@@ -122,8 +124,12 @@ class _Walk:
                 if is_draw:
                     self._check()
             self._due -= settled
-            if self._due < 0 or len(self._worlds) > settled:
+            if len(self._worlds) > settled:
+                share_curves(self._worlds)
+            if self._due < 0 or len(self._worlds) > self._tidy_count + _UNMERGED * own.is_certain:
                 self._tidy()
+        if len(self._worlds) > self._tidy_count:
+            self._tidy()
 
     def _check(self) -> None:
         worlds, limits = self._worlds, self._limits
@@ -146,6 +152,7 @@ class _Walk:
                 world.weight.log -= top
             self._scale, self._turnover = self._scale + top, self._turnover + abs(top)
         self._sums, self._due = self._sums + sums, _TIDYING
+        self._tidy_count = len(self._worlds)
         self._check()
 
 

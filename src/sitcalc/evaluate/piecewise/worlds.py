@@ -147,7 +147,6 @@ def merged(worlds: list[World], effort: Effort) -> tuple[list[World], int]:
         alike[world.shape, world.numbers, world.densities, world.is_fringe].append(world)
     if len(alike) == len(worlds):
         return worlds, 0
-    _share_curves(worlds)
     result, sums = [], 0
     for group in alike.values():
         for world in group if len(group) > 1 else ():
@@ -159,7 +158,7 @@ def merged(worlds: list[World], effort: Effort) -> tuple[list[World], int]:
     return result, sums
 
 
-def _share_curves(worlds: list[World]) -> None:
+def share_curves(worlds: list[World]) -> None:
     """One curve serves all the sets that a move has just cut from one, and their descendants."""
     alone = [world for world in worlds if len(world.region.spans) == 1 and not world.weight.parts]
     for first, second in pairwise(alone):
