@@ -34,8 +34,8 @@ def robot(**changes):
 
 
 def check(belief, truth, slack=1e-14):
-    assert belief.error <= 1e-9
-    assert abs(belief - truth) <= belief.error + slack
+    assert belief.error <= 1e-9, belief.error
+    assert abs(belief - truth) <= belief.error + slack, (belief, belief.error, truth)
 
 
 def kalman(mean, variance, history, noise=0.5, sensor=1.0):

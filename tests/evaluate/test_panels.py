@@ -118,6 +118,37 @@ def test_a_narrow_spike_beside_the_wall_is_not_missed(seen, moves):
     check(model.bel("h = 0", history), stopped / (stopped + spike + 0.05 * free.sf(0)), 1e-13)
 
 
+@pytest.mark.parametrize("length", [10**3, 10**5, 10**9])
+@pytest.mark.parametrize("side", [1, -1])
+def test_the_end_of_a_vast_prior_is_rounded_off(length, side):
+    model = robot(prior=f"uniform{tuple(sorted([0, side * length]))}", effect=f"h - {side} * Y")
+    truth = integral(lambda h: ndtr(2 * h + 2) * normal(h), -9, 0) / ndtr(1 / 1.25**0.5)
+    check(model.bel(f"{side} * h < 0", ["go(1, _)", "sonar(0)"]), truth)
+
+
+def test_a_reading_at_the_end_of_a_vast_prior_under_noise_with_an_end():
+    model = robot(prior="uniform(0, 100000)", effect="h - Y", noise="exponential(1)")
+    below = math.exp(0.5) * ndtr(-1)
+    check(model.bel("h < 0", ["go(0, _)", "sonar(0)"]), below / (below + 0.5))
+    check(model.bel("floor(h) = 2", ["go(0, _)"]), 1e-5)
+
+
+@pytest.mark.parametrize(("weight", "noise", "sensor"), [(1e-4, 0.5, 1), (1e-9, 0.01, 0.02)])
+def test_a_faint_narrow_peak_on_a_vast_one_is_kept(weight, noise, sensor):
+    model = robot(
+        prior=f"mixture([1::normal(9, 2000), {weight:.1e}::normal(0, 0.02)])",
+        noise=f"normal(X, {noise})",
+        effect="h - Y",
+        sensor=f"normal(h, {sensor})",
+    )
+    history = [*[("go", 0, None)] * 4, ("sonar", 0.03)]
+    (vast, a), (narrow, b) = (
+        kalman(*start, history, noise, sensor) for start in ((9, 2000**2), (0, 0.02**2))
+    )
+    share = 1 / (1 + math.exp(a - b) / weight)
+    check(model.bel("h < 0", history), (1 - share) * vast.cdf(0) + share * narrow.cdf(0))
+
+
 def test_an_identity_holds_in_all_worlds():
     assert robot().bel("sin(h)**2 + cos(h)**2 = 1", ["go(3, _)"]) == 1
 

@@ -69,9 +69,7 @@ class Blend:
             source.panels, lows, highs, grains, lengths, strict=True
         ):
             if low < high:
-                width = (
-                    min(coarsest, 4 * length * max(1, 8 / panel.fall)) if panel.fall else coarsest
-                )
+                width = min(coarsest, panel.room * length * 2)
                 self.spans.append(Span(low, high, max(grain, width, (high - low) / 12)))
         self._find_corners(coarsest)
         return [length / max(grain, 1e-300) for length, grain in zip(lengths, grains, strict=True)]

@@ -110,9 +110,7 @@ class Density:
 
     @property
     def spans(self) -> list[Span]:
-        return [
-            Span(p.low, p.high, (p.high - p.low) * (1 if p.fall > 2 else 64)) for p in self.panels
-        ]
+        return [Span(p.low, p.high, (p.high - p.low) * p.room / 2) for p in self.panels]
 
     def at(self, points: Floats) -> Values:
         if not self.panels:

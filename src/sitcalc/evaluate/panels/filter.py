@@ -56,7 +56,7 @@ class Filter(NamedTuple):
                     check_deadline()
                     state = state._rescaled()
                     weight = state.weight
-                    if weight.doubt > 0.01 or weight.lost > weight.log + 100:
+                    if not weight.doubt < 0.01 or weight.lost > weight.log + 100:
                         raise TooShallow("the evidence is too far out for panels")
         return state._rescaled()
 

@@ -18,6 +18,9 @@ from sitcalc.evaluate.panels.moves import Move
 from sitcalc.evaluate.panels.normal import diffused
 from sitcalc.evaluate.panels.sheets import stacked
 
+# More missing weight than this is no rounding: later evidence may favour the place where it was.
+_FEATURE = 1e-10
+
 Part = tuple[Mass, Density | Move]
 _Term = tuple[Mass, Density | Blend]
 
@@ -84,7 +87,9 @@ def _sum(
     # Weight is conserved, so a feature that the panels have missed shows in the total.
     due = log_sum([mass.log + part.mass.log for mass, part in heavy])
     missing = abs(density.mass.log - due) - density.mass.doubt if heavy else 0.0
-    return Mass(unit, min(4 * missing, 1.0) if missing > 64 * ROUNDING else 0.0), density
+    if missing > _FEATURE:
+        return Mass(unit, 0.0, unit + due + math.log(4 * missing)), density
+    return Mass(unit, 4 * missing if missing > 64 * ROUNDING else 0.0), density
 
 
 def _adjoined(parts: Sequence[tuple[Mass, Density]], unit: float, precision: Precision) -> Density:
@@ -161,9 +166,11 @@ def _intervals(spans: list[Span], low: float, high: float, cuts: list[float]) ->
 def _edges(spans: list[Span], at: float, stop: float) -> list[float]:
     edges = [at]
     while at < stop:
-        step = min([max(s.width, s.low - at) for s in spans if s.high > at], default=math.inf)
+        # A finer span ahead is met exactly, as a wide panel would not notice that it covers it.
+        ahead = min([s.low for s in spans if s.low - at > s.width], default=stop)
+        step = min([s.width for s in spans if s.high > at >= s.low - s.width], default=math.inf)
         count = math.ceil((stop - at) / max(step, 1e-13 * abs(at)) - 0.02)
-        at = at + (stop - at) / count if count > 1 else stop
+        at = min(at + (stop - at) / count if count > 1 else stop, ahead)
         edges.append(at)
         if len(edges) > MOST_PANELS:
             raise Unsuited("a noise is too fine for how far it reaches")

@@ -23,9 +23,12 @@ DEEPEST_IN_FLOATS = 600
 
 # A panel is not halved once it is this many of its widths away from 0.
 _NARROWEST = 1e11
+# A panel whose logarithm falls by less than this hides nothing at its ends.
+_STEEP = 200
 
 _ROOTS, _WEIGHTS = legendre.leggauss(ORDER)
 NODES, WEIGHTS = (_ROOTS + 1) / 2, _WEIGHTS / 2
+_BEYOND = NODES[0] / (NODES[1] - NODES[0])
 TO_SERIES = np.linalg.inv(np.polynomial.chebyshev.chebvander(_ROOTS, ORDER - 1)).T
 
 # Values times this give the series of their integral from a panel's start, for a width of 1.
@@ -70,6 +73,11 @@ class Panel(NamedTuple):
     fall: float
     error: float
     is_linear: bool
+
+    @property
+    def room(self) -> float:
+        """A panel this many times as wide still sees what this one holds, however faint."""
+        return 2.0 if self.fall > 2 else 4.0 if self.fall > 1e-12 else 1e300
 
     def scaled(self, log: float, doubt: float) -> Panel:
         low, high, logs, doubts, mass, own, top = self[:7]
@@ -118,7 +126,7 @@ def fit(
         peak = max(peak, *(panel.mass for panel, *_ in judged))
         earlier, intervals, before, known = before, [], [], None
         for (panel, error, summing), parent in zip(judged, earlier, strict=True):
-            below = peak - panel.mass
+            below = max(peak - panel.mass - _hidden(panel), 0)
             # Halving does not help against the errors of the values themselves.
             is_noise = parent < 2 * error and max(panel.error, summing) < 8 * (
                 panel.doubt - summing
@@ -136,6 +144,16 @@ def fit(
     floor = peak - precision.depth
     light += [panel for panel in kept if panel.mass < floor]
     return sorted([panel for panel in kept if panel.mass >= floor], key=_start), light
+
+
+def _hidden(panel: Panel) -> float:
+    """The log of how far a steep panel may rise between its outermost node and its end."""
+    if panel.fall < _STEEP:
+        return 0.0
+    logs = panel.logs
+    pairs = (logs[0], logs[1]), (logs[-1], logs[-2])
+    rises = [end + (end - inner) * _BEYOND - panel.top for end, inner in pairs if inner > NOTHING]
+    return float(max([0.0, *rises]))
 
 
 def as_panels(intervals: Sequence[Interval], logs: Floats, doubts: Floats) -> list[Panel]:

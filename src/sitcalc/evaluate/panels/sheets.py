@@ -217,11 +217,18 @@ class Sheet(Density):
         is_linear = (in_logs > TOLERANCE) & (in_logs * mean[self.count :] > in_values)
         chosen = np.where(is_linear[:, None], values, both[: self.count])
         errors = np.where(is_linear, in_values, in_logs)
-        return chosen.dot(TO_SERIES).T, errors, is_linear, (self.table[1] / values).ravel()
+        return (
+            chosen.dot(TO_SERIES).T,
+            errors,
+            is_linear,
+            np.fmin(self.table[1] / values, 1e200).ravel(),
+        )
 
     def _trimmed(self, precision: Precision) -> Sheet:
         masses = self.table.dot(WEIGHTS).sum(axis=0) * self.width
         least = masses.max() * math.exp(-precision.depth)
+        if not 0 < least < math.inf:
+            return self
         first, last = (masses > least).nonzero()[0][[0, -1]].tolist()
         start = self.start + first * self.width
         table = self.table[:, first : last + 1]

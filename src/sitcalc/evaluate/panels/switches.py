@@ -39,7 +39,7 @@ def first_switch(term: Term, reals: Collection[str], in_floats: bool = False) ->
         is_exact = node.names.isdisjoint(reals)
         if is_exact and not in_floats:
             continue
-        if is_exact and node.op in _JUMPS:
+        if (is_exact and node.op in _JUMPS) or _compares_stair(node, reals):
             return node
         if node.op in _SELECTORS:
             key = node.args[0]
@@ -48,6 +48,16 @@ def first_switch(term: Term, reals: Collection[str], in_floats: bool = False) ->
             return first_switch(key, reals) or node
         stack += [(node, True)] * (not is_exact) + [(arg, False) for arg in reversed(node.args)]
     return None
+
+
+def _compares_stair(node: Term, reals: Collection[str]) -> bool:
+    """`breaks` splits `floor(x) = 3` in three, where `floor(x)` may have no end of steps."""
+    if node.op not in ORDERS | {"=", "\\="} or len(node.names.intersection(reals)) != 1:
+        return False
+    match [side for side in node.args if not side.names.isdisjoint(reals)]:
+        case [side] if side.op in STAIRS - {"mod"}:
+            return all(is_smooth(arg, reals) for arg in side.args)
+    return False
 
 
 def is_smooth(term: Term, reals: Collection[str]) -> bool:
