@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sitcalc.evaluate.arrays import ArrayFunction, Floats
 from sitcalc.evaluate.block import AIM, Block, Estimate, ImpossibleCondition, Settings, Unsuited
 from sitcalc.evaluate.families import less
-from sitcalc.evaluate.panels.filter import Filter, TooShallow
+from sitcalc.evaluate.panels.filter import Filter, Outlier, TooShallow
 from sitcalc.evaluate.panels.masses import NOTHING, Mass, total
 from sitcalc.evaluate.panels.mesh import ROUNDING, Precision
 from sitcalc.evaluate.panels.rows import Row
@@ -169,12 +169,16 @@ class Panels(Block):
         aim = tolerance or max(AIM, self._steps * _ERROR_OF_A_STEP)
         best: tuple[Answer, int] | None = None
         least, last = math.inf, _LAST_FOR_DIGITS + (self._steps <= _FEW_STEPS)
+        failures: list[tuple[float, Outlier]] = []
         for level in range(self._first, len(_LEVELS)):
             if self._steps > _LEVELS[level][1] or (least <= aim and level > last):
                 break
+            if _is_hopeless(depth := _LEVELS[level][0].depth, failures):
+                continue
             try:
                 answer, error, has_digits = ask(self._filter(level))
-            except TooShallow:
+            except TooShallow as failure:
+                failures += [(depth, failure)] if isinstance(failure, Outlier) else []
                 continue
             except Unsuited:
                 if best is None:
@@ -190,6 +194,18 @@ class Panels(Block):
         if best is None or not least <= (tolerance or _WORST_ERROR):
             raise Unsuited("panels cannot vouch for their error here")
         return best
+
+
+def _is_hopeless(depth: float, failures: list[tuple[float, Outlier]]) -> bool:
+    """A window grows as the root of its depth, and what an outlier asks for falls ever more slowly.
+
+    So the line through the last two failures shows the least that it will ask for at `depth`.
+    """
+    match failures[-2:]:
+        case [(a, first), (b, second)] if first.position == second.position and depth > 1000:
+            fall = max(first.depth - second.depth, 0) / (math.sqrt(b) - math.sqrt(a))
+            return depth < second.depth - fall * (math.sqrt(depth) - math.sqrt(b)) < math.inf
+    return False
 
 
 def _values(row: Row) -> tuple[Value, ...]:

@@ -34,6 +34,14 @@ class TooShallow(Unsuited):
     """The belief has left the windows. A deeper precision may do."""
 
 
+class Outlier(TooShallow):
+    """By `position`, it would take this `depth` to outweigh what lies beyond the windows."""
+
+    def __init__(self, position: int, depth: float) -> None:
+        super().__init__("the evidence is too far out for panels")
+        self.position, self.depth = position, depth
+
+
 class Filter(NamedTuple):
     """Weights are in units of exp(`unit`). If it `is_partial`, some far worlds have no row."""
 
@@ -52,13 +60,10 @@ class Filter(NamedTuple):
                 else:
                     state = state._after(run, position)
                     position += 1
-                if stride or position % _CHECKED_EVERY == 0:
+                if stride or position % _CHECKED_EVERY == 0 or position == len(run):
                     check_deadline()
-                    state = state._rescaled()
-                    weight = state.weight
-                    if not weight.doubt < 0.01 or weight.lost > weight.log + 100:
-                        raise TooShallow("the evidence is too far out for panels")
-        return state._rescaled()
+                    state = state._checked(position)
+        return state
 
     @property
     def leading(self) -> list[Row]:
@@ -96,7 +101,11 @@ class Filter(NamedTuple):
             raise no_world(run, position, step.operations[work.last_loss])
         return Filter(self.precision, _undominated(rows), self.unit, is_partial)
 
-    def _rescaled(self) -> Filter:
+    def _checked(self, position: int) -> Filter:
+        """The same in units near its weight, unless that is too much in doubt to go on."""
+        weight = self.weight
+        if not weight.doubt < 0.01 or weight.lost > weight.log + 100:
+            raise Outlier(position, self.precision.depth + weight.lost - weight.log)
         shift = max([row.mass.most for row in self.rows])
         if abs(shift) < 32:
             return self
