@@ -184,6 +184,8 @@ message(undeclared_action(Action, Theory), "`~w` is not an action: `~w` takes ~w
 message(undeclared_action(Action, _), "`~w` is not an action of the theory", [Action]).
 message(fluent_argument(Argument), "the argument `~w` mentions a fluent, but the arguments of an \c
         action are constants", [Argument]).
+message(unread, "it matches no `reading` clause of its name, nor any other axiom, so what it \c
+        reports would be lost", []).
 message(not_outcome, "`_` can only stand for a `noise` or `reading` argument", []).
 message(not_argument(Term), "`~w` must be a variable that stands for an argument of the action",
         [Term]).

@@ -56,7 +56,19 @@ action_rule(Theory, Form, Declared, Rule) :-
     ->  [Likelihood, Effects, Extent] = [none, [], complete]
     ;   likelihood(Theory, Action, Likelihood),
         effects(Theory, Action, Effects, Extent)
+    ),
+    (   [Outcomes, Possible, Likelihood, Effects, Extent] == [[], value(true), none, [], complete],
+        has_only_plain_readings(Theory, Action)
+    ->  throw(sitcalc(query, unread))
+    ;   true
     ).
+
+% A sensor's action that does nothing at all is misspelt, unless a body has passed it over.
+has_only_plain_readings(Theory, Action) :-
+    functor(Action, Name, Arity),
+    functor(General, Name, Arity),
+    findall(Body, axiom(Theory, reading(General, _, _), Body, _), Bodies),
+    sort(Bodies, [true]).
 
 % The axiom is not at fault if the history gave it a symbol in place of a number.
 blame(Action, Place, Problem) :-

@@ -33,4 +33,4 @@ def compare(
     if not (isinstance(a, Theory) and isinstance(b, Theory | None)):
         raise QueryError("compare takes two systems, or one or two theories. See as_system(...).")
     with deadline(timeout):
-        return compare_theories(a.regressor, b and b.regressor, settings_of(None, seed))
+        return compare_theories(a.regressor, b.regressor if b else None, settings_of(None, seed))

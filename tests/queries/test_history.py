@@ -36,7 +36,7 @@ JAR = sitcalc.loads("""
         ["\ufeff# A log\n", "fwd(-2) % Back, (2)\n", "\n", "sonar(8)", ""],
         pd.DataFrame({"action": ["fwd", "sonar"], "value": [-2, 8]}).to_records(index=False),
         [("fwd", np.array(-2.0)), ("sonar", np.ma.masked), ("sonar", 8)],
-        ["fwd(-4/2)", "sonar(8)"],
+        ["fwd(-4*2^-1)", "sonar(8)"],
         (("fwd", -2), "sonar(8)"),
         [["fwd", "-2"], ["sonar", np.float32(8)]],
         [("fwd", Fraction(-2)), ("sonar", Decimal("8.0"))],
@@ -145,6 +145,11 @@ def test_a_bad_history_is_refused(history, message):
 def test_a_situation_may_be_very_deep():
     situation = "do(fwd(1), do(fwd(-1), " * 15_000 + "s0" + ")" * 30_000
     assert theory("wall_discrete").bel("h = 2", situation) == pytest.approx(0.1)
+
+
+def test_an_action_nested_without_reason_is_refused():
+    with pytest.raises(sitcalc.LimitExceeded, match="1,000 brackets"):
+        theory("wall").bel("h < 3", "fwd(" + "max(0, " * 10_000 + "1" + ")" * 10_001)
 
 
 def test_a_history_without_end_is_refused(monkeypatch):

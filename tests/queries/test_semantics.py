@@ -228,3 +228,14 @@ def test_theories_beliefs_and_errors_pickle():
     errors = [sitcalc.TheoryError("bad", "a.pl", 3), sitcalc.UndefinedBelief("none", 2)]
     first, second = pickle.loads(pickle.dumps(errors))
     assert (str(first), first.line, str(second), second.index) == ("a.pl:3: bad", 3, "none", 2)
+
+
+def test_a_reading_that_no_clause_takes_is_not_dropped():
+    ears = sitcalc.loads(
+        DIE
+        + """action(hear(_, _)).
+        reading(hear(left, Z), Z, n). likelihood(hear(deaf, _), 1)."""
+    )
+    assert ears.bel("n = 2", "hear(deaf, 1), hear(left, 2)") == 1
+    with pytest.raises(sitcalc.QueryError, match=r"hear\(lft, 2\).*no `reading` clause"):
+        ears.bel("n = 2", "hear(lft, 2)")

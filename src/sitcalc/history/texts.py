@@ -9,9 +9,12 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from sitcalc.errors import QueryError
+from sitcalc.errors import LimitExceeded, QueryError
 from sitcalc.history.history import GAP, History
 from sitcalc.numerals import Numerals, encode
+
+MAX_BRACKETS = 1_000
+MAX_LENGTH = 30_000
 
 _END = "\x1e"
 _MASK = "\x01"
@@ -44,6 +47,11 @@ def _shaped(texts: Sequence[str]) -> History:
     numbers = pieces[2::3]
     pieces[2::3] = [GAP] * len(numbers)
     shapes, kinds = encode("".join(pieces).split(_END) if different else [])
+    if any(shape.count("(") > MAX_BRACKETS or len(shape) > MAX_LENGTH for shape in shapes):
+        raise LimitExceeded(
+            f"an action may have at most {MAX_BRACKETS:,} brackets, and {MAX_LENGTH:,} characters"
+            " besides its numbers"
+        )
     counts = np.array([shape.count(GAP) for shape in shapes], np.intp)[kinds]
     first = counts.cumsum() - counts
     tidy = [shape.replace(_MASK, "").strip().removesuffix(".") for shape in shapes]

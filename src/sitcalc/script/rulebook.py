@@ -18,6 +18,7 @@ from sitcalc.history import History
 from sitcalc.history.history import GAP, filled
 from sitcalc.memo import Memo
 from sitcalc.rules import Axiom, Fluent, Inspected, Rule, Source, slot_text
+from sitcalc.spelling import respell
 from sitcalc.terms import Term
 from sitcalc.values import Rational, spell
 
@@ -35,7 +36,8 @@ class Form(NamedTuple):
     def text(self) -> str:
         known = dict(zip(self.slots, map(spell, self.values), strict=True))
         count = self.shape.count(GAP)
-        return filled(self.shape, [known.get(slot) or slot_text(slot) for slot in range(count)])
+        numbers = [known.get(slot) or slot_text(slot) for slot in range(count)]
+        return filled(respell(self.shape), numbers)
 
 
 @dataclass(frozen=True, eq=False)

@@ -131,8 +131,8 @@ def _logged(expr: Any, point: Point, tolerance: float) -> _Logged:
         return _Logged(sign * np.sign(scale), log + np.log(2 * abs(scale)))
     if expr.is_Pow:
         (sign, log), exponent = _logged(expr.base, point, tolerance), _plain(expr.exp, point)
-        return _Logged(np.where(exponent != 0, np.abs(sign), 1) * np.where(sign < 0, (-1.0) ** exponent, 1),
-                       np.where(exponent == 0, 0.0, log * exponent))  # fmt: skip
+        powered = np.where(sign < 0, (-1.0) ** exponent, np.where(exponent == 0, 1, sign))
+        return _Logged(powered, np.where(exponent == 0, 0.0, log * exponent))
     if expr.is_Add or expr.is_Mul:
         parts = [_logged(arg, point, tolerance) for arg in expr.args]
         return _added(parts) if expr.is_Add else _multiplied(parts)
