@@ -77,6 +77,12 @@ def test_a_wall_that_floats_do_not_see_still_stops_an_atom():
     assert robot().bel("h = 6", history + ["fwd(-0.1)"] * 60) == pytest.approx(0.5, abs=1e-12)
 
 
+@pytest.mark.parametrize(("move", "rest"), [("1.0e-400", 0), ("0.1" + "0" * 30 + "1", 0.1)])
+def test_digits_that_a_float_drops_still_count(move, rest):
+    history = ["fwd(3)", "fwd(-9)", *["fwd(0)"] * 50, f"fwd({move})", *["fwd(0)"] * 50]
+    assert robot().bel(f"h < 9 - {rest}", history) == pytest.approx(0.5, abs=1e-12)
+
+
 FAR, NEXT = "100000.0000003", "100000.0000013"
 WIDE = "uniform(0, 200000)"
 normal = stats.norm.cdf

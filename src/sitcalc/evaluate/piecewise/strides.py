@@ -29,7 +29,8 @@ from sitcalc.terms import ONE, ZERO, Term
 from sitcalc.values import Rational, is_rational, to_float
 
 # A shorter stride is slower than its steps, and in a longer one rounding would add up.
-_SHORTEST, _LONGEST = 20, 1024
+_SHORTEST, _LONGEST = 32, 1024
+_UNITS = 10**9
 _UNROUNDED = decimal.Context(prec=decimal.MAX_PREC, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN)
 
 
@@ -114,9 +115,10 @@ class Strides:
         travel = (shifts.cumsum(dtype=np.longdouble) - shifts).astype(float)
         for course, positions, slots in self._kinds:
             some = slice(*positions.searchsorted((start, end)).tolist())
-            here = positions[some]
+            if not len(here := positions[some]):
+                continue
             whole += sum(c * self._sum(slot, here) for slot, c in course.shift.items() if c)
-            if len(here) and (course.log_weight is not ZERO or course.densities):
+            if course.log_weight is not ZERO or course.densities:
                 columns = {slot: column[some] for slot, column in slots.items()}
                 _weigh(placed, course, columns, travel[here - start])
         for world, form in placed:
@@ -125,17 +127,28 @@ class Strides:
             world.numbers = tuple(numbers)
 
     def _sum(self, slot: str, positions: Integers) -> Rational:
-        """Decimals are read and added several times as fast as fractions."""
         if not slot:
             return mpq(len(positions))
-        places = (self._run.first[positions] + int(slot[1:])).tolist()
-        numerals = map(str, map(self._run.numerals.items.__getitem__, places))
-        with decimal.localcontext(_UNROUNDED):
-            return mpq(*sum(map(decimal.Decimal, numerals), decimal.Decimal()).as_integer_ratio())
+        numerals, places = self._run.numerals, self._run.first[positions] + int(slot[1:])
+        return _exact_sum(
+            [*map(numerals.items.__getitem__, places.tolist())], numerals.floats[places]
+        )
 
     def _form(self, shape: Term) -> _Form | None:
         known = self._forms.get(shape)
         return known or self._forms.keep(shape, _form(templates(shape).get(self._name)))
+
+
+def _exact_sum(numerals: Sequence[str | int | float], floats: Floats) -> Rational:
+    """A float tells a decimal of up to 15 digits. Longer ones add faster than fractions would."""
+    units = np.rint(floats * _UNITS)
+    if (units / _UNITS == floats).all() and abs(units).max() < 1e15:
+        texts = [numeral for numeral in numerals if isinstance(numeral, str)]
+        if max(map(len, texts), default=0) <= 15 and "e" not in "".join(texts).lower():
+            return mpq(int(units.astype(np.int64).sum()), _UNITS)
+    with decimal.localcontext(_UNROUNDED):
+        whole = sum(map(decimal.Decimal, map(str, numerals)), decimal.Decimal())
+    return mpq(*whole.as_integer_ratio())
 
 
 def _weigh(placed: Placed, course: Course, columns: dict[str, Floats], travel: Floats) -> None:
