@@ -80,6 +80,19 @@ def test_a_light_peak_far_from_the_window_wins_later(strides):
     assert strides
 
 
+def test_a_faint_peak_between_the_nodes_wins_later():
+    model = robot(
+        prior="mixture([1::normal(0, 1), 1.0e-15::normal(12, 0.001)])",
+        effect="h - Y",
+        more="action(hint). likelihood(hint, exp(-((h - 12) ** 2) / 128)).",
+    )
+    history = ["go(0, _)", *["hint"] * 60, "go(0, _)"]
+    same = [("go", 0, None), *[("sonar", 12)] * 60, ("go", 0, None)]
+    (near, a), (far, b) = (kalman(*start, same, sensor=8) for start in ((0, 1), (12, 1e-6)))
+    share = 1 / (1 + 1e15 * math.exp(a - b))
+    check(model.bel("h > 11", history), share * far.sf(11) + (1 - share) * near.sf(11))
+
+
 @pytest.mark.parametrize(
     "changes",
     [

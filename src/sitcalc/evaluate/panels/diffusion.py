@@ -36,7 +36,8 @@ class _Bands(NamedTuple):
 
     def times(self, vector: Floats) -> Floats:
         products = self.blocks @ vector.take(self.sources)
-        return np.bincount(self.targets, products.ravel(), self.size)  # type: ignore[return-value]
+        sums: Any = np.bincount(self.targets, products.ravel(), self.size)
+        return sums
 
 
 class Diffusion:
@@ -67,9 +68,9 @@ class Diffusion:
         jump = shifts.min() - length // 2 * self._step
         jumps = jump + self._step * (firsts[:, None] + np.arange(length))
         self._kernels = _bell(jumps, shifts[:, None], rest) * self._step
-        self._span = self._onto.size + length - 1
         self._firsts = firsts.tolist()
-        grid = start + jump + self._step * np.arange(self._span + self._points(np.ptp(shifts)))
+        count = self._onto.size + length + self._points(np.ptp(shifts))
+        grid = start + jump + self._step * np.arange(count)
         self._from_grid(landings, grid)
         self.doubt = ROUNDING * (32 + 4 * max(-grid[0], grid[-1]) / self._finest)
 
@@ -81,9 +82,8 @@ class Diffusion:
     def _around(self, places: Floats, start: float) -> Integers:
         """For each row of `places`, the points within reach on a grid that begins at `start`."""
         firsts = np.floor((places.min(axis=1) - start) / self._step).astype(int) - self._radius
-        return firsts[:, None] + np.arange(
-            self._points(np.ptp(places, axis=1).max()) + 2 * self._radius
-        )
+        count = self._points(np.ptp(places, axis=1).max()) + 2 * self._radius
+        return firsts[:, None] + np.arange(count)
 
     def _to_grid(self, centres: Floats, atoms: Integers) -> float:
         """Gives the first point. An atom is taken as a panel whose nodes are all in one place."""
@@ -142,9 +142,8 @@ class Diffusion:
     def carried(self, vector: Floats, place: int, anywhere: float) -> Floats:
         """The vector after the move at `place`, and a weight that may have gone `anywhere`."""
         on_grid, first = np.zeros(self._rows.shape[1]), self._firsts[place]
-        on_grid[first : first + self._span] = np.convolve(
-            self._onto.times(vector), self._kernels[place]
-        )
+        spread = np.convolve(self._onto.times(vector), self._kernels[place])
+        on_grid[first : first + len(spread)] = spread
         carried = self._back.times(on_grid)
         carried[self._singles] = self._rows.dot(on_grid)
         carried += self._shares * anywhere
@@ -152,23 +151,15 @@ class Diffusion:
 
     def missed(self, masses: Floats) -> Floats:
         """For each entry of each row, the relative error of summing over the nodes of its panel."""
-        centres = self._centres
-        bumps = np.exp(
-            -(((centres[:, :, None] - centres[:, None, _MIDDLES]) / self._finest) ** 2) / 2
-        )
-        rules = (bumps[..., None] * (RULE[:, 1:] / WEIGHTS[:, None])[:, None]).reshape(
-            len(centres), ORDER, 4 * len(_MIDDLES)
-        )
-        own = masses[:, self._panels].swapaxes(0, 1)
-        means = own.sum(axis=2)[:, :, None]
-        series = np.abs(own @ rules)
-        errors = quadrature_error(
-            means, series[..., 0::4] + series[..., 1::4], series[..., 2::4] + series[..., 3::4]
-        )
+        own, errors = masses[:, self._panels].swapaxes(0, 1), 0.0
+        means = own.sum(axis=2)
+        for middle in _MIDDLES:
+            gaps = (self._centres - self._centres[:, middle, None]) / self._finest
+            rules = (np.exp(-gaps * gaps / 2) / WEIGHTS)[:, :, None] * RULE[:, 1:]
+            a, b, c, d = np.abs(own @ rules).transpose(2, 0, 1)
+            errors += quadrature_error(means, a + b, c + d)
         missed = np.zeros(masses.shape)
-        missed[:, self._panels] = np.minimum(
-            2 * errors.sum(axis=2) / (means[..., 0] + 1e-300), 1
-        ).T[:, :, None]
+        missed[:, self._panels] = np.minimum(2 * errors / (means + 1e-300), 1).T[:, :, None]
         return missed
 
 

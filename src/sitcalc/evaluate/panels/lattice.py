@@ -20,6 +20,7 @@ from sitcalc.values import is_rational
 
 # An entry that has any worlds holds at least this. Four such factors do not underflow.
 FLOOR = 1e-75
+_TOO_FINE = "a density is too fine for the mesh"
 
 
 class Lattice:
@@ -51,6 +52,7 @@ class Lattice:
                 far.append(place)
         self.points = nodes(self.intervals).ravel()
         self.shares = (np.diff(self.intervals) * WEIGHTS).ravel()
+        self._widest = float(np.diff(self.intervals).max())
         self._cell_of = np.append(np.repeat(near, ORDER), far).astype(int)
         self._lay_out(modes)
 
@@ -81,33 +83,31 @@ class Lattice:
     def between(self, low: End, high: End) -> tuple[slice, list[int]]:
         """The nodes and the far cells between two of the breaks."""
         first, last = self.points.searchsorted([float(low), float(high)]).tolist()
-        cells = enumerate(self.far_cells)
-        return slice(first, last), [
-            at for at, (a, b) in cells if float(low) < b and a < float(high)
-        ]
+        far = [at for at, (a, b) in enumerate(self.far_cells) if float(low) < b and a < float(high)]
+        return slice(first, last), far
 
     def vectors(self, rows: Sequence[Row], unit: float) -> tuple[Floats, Floats]:
         """The masses and their errors, in units of exp(`unit`)."""
         masses, errors = np.zeros((2, self.size))
         for row in rows:
             entries, whole = self.entries[Mode.of(row.world, row.real)], row.weight.scaled(-unit)
-            own, doubts = np.array([math.exp(whole.log)]), np.array([whole.doubt])
-            shares = np.ones(1)
+            own, doubts, shares = np.array([[math.exp(whole.log)], [whole.doubt], [1.0]])
             for density in row.reals.values():
                 shares = self.spread(*density.support)
-                logs, doubts = density.at(self.points)
-                own, doubts = (
-                    np.append(near, np.zeros(len(self.far_cells)))
-                    for near in (
-                        np.exp(logs + (row.mass.log - unit)) * self.shares,
-                        doubts + row.mass.doubt,
-                    )
-                )
+                own, doubts = self._sampled(density, row.mass.scaled(-unit))
             if not abs(own.sum() - math.exp(whole.log)) <= 10 * TOLERANCE + whole.error(0.0):
-                raise Unsuited("a density is too fine for the mesh")
+                raise Unsuited(_TOO_FINE)
             masses[entries] += np.maximum(own, FLOOR) * (shares > 0)
             errors[entries] += own * doubts + shares * math.exp(min(whole.lost, 0))
         return masses, errors + masses * self.is_far
+
+    def _sampled(self, density: Density, mass: Mass) -> Floats:
+        """The masses and their doubts. A peak between the nodes may matter, however faint."""
+        if any((p.high - p.low) * p.room * 2 < self._widest for p in density.panels):
+            raise Unsuited(_TOO_FINE)
+        logs, doubts = density.at(self.points)
+        near = [np.exp(logs + mass.log) * self.shares, doubts + mass.doubt]
+        return np.pad(near, [(0, 0), (0, len(self.far_cells))])
 
     def spread(self, low: End, high: End) -> Floats:
         """The most of some lost weight that each entry of a real mode is taken to get."""

@@ -123,7 +123,9 @@ class _Walk:
 
     def _weigh(self, masses: Floats, gauge: Floats) -> None:
         found, self._totals, self.has_leaked = [masses], list[float](), False
-        for transfer, place in self._steps if gauge[1].dot(masses) < self._fresh else ():
+        if not gauge[1].dot(masses) < self._fresh:
+            raise Unsuited("an atom with weight lies beyond the window")
+        for transfer, place in self._steps:
             masses = transfer.carried(masses, place)
             whole, leak = gauge.dot(masses).tolist()
             self.has_leaked = leak > self._fresh * min(whole, 1)
