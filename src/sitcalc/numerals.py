@@ -36,12 +36,19 @@ class Numerals:
         """The different rows among the numbers at `offsets` from each first, and each one's row."""
         if not offsets:
             return [()], np.zeros(len(firsts), np.intp)
+        if 8 * len(self.items) < len(firsts):
+            # Equal actions share their numbers, so there are few to look at.
+            used = np.bincount(firsts).nonzero()[0]
+            rows, codes = self.distinct(used, offsets)
+            by_first = np.empty(len(self.items), np.intp)
+            by_first[used] = codes
+            return rows, by_first[firsts]
         columns = [map(self.items.__getitem__, (firsts + offset).tolist()) for offset in offsets]
         if len(columns) == 1:
             numbers, codes = encode(list(columns[0]))
             return [(mpq(str(number)),) for number in numbers], codes
-        rows, codes = encode(list(zip(*columns, strict=True)))
-        return [tuple(map(mpq, map(str, row))) for row in rows], codes
+        given, codes = encode(list(zip(*columns, strict=True)))
+        return [tuple(map(mpq, map(str, row))) for row in given], codes
 
 
 def encode(items: Sequence[Key]) -> tuple[list[Key], NDArray[np.intp]]:

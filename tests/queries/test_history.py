@@ -61,7 +61,7 @@ def test_a_float_means_the_decimal_that_prints_it(amount, shakes):
 
 
 @pytest.mark.parametrize("missing", [None, float("nan"), np.nan, pd.NA, "_", ""])
-@pytest.mark.parametrize("repeats", [1, 30])
+@pytest.mark.parametrize("repeats", [1, 30, 100])
 def test_a_missing_cell_is_summed_out(missing, repeats):
     rows = [("step", 1, missing), ("look", "door"), ("look", missing)] * repeats
     texts = ["step(1, _)", "look(door)"] * repeats
@@ -78,8 +78,8 @@ def test_cells_that_only_pad_a_table_are_dropped(repeats):
 
 
 def test_true_is_not_one_in_a_row():
-    rows = [("name", 1), ("name", True)] * 20
-    assert JAR.trace("label = true", rows)[1:] == [0, 1] * 20
+    rows = [("name", 1)] * 200 + [("name", 1), ("name", True)] * 20
+    assert JAR.trace("label = true", rows)[201:] == [0, 1] * 20
 
 
 @pytest.mark.parametrize(
@@ -128,6 +128,7 @@ def test_an_error_in_a_file_names_its_line(tmp_path):
         (["sonar(far)"], "not the symbol `far`"),
         ([("fwd", 1)] * 40 + [("fwd", float("inf"))], "action 41 of 41: inf"),
         ([("fwd", 1)] * 40 + [()], "action 41 of 41"),
+        ([("fwd", 1)] * 400 + [(2, 1)], "action 401 of 401"),
         ([("fwd", {1})], "not a number, a symbol or a list"),
         ([3], "neither a string nor a tuple"),
         (["fwd(\0)"], "control character"),

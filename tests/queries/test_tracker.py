@@ -128,7 +128,7 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_beliefs():
     from distributed import Client, LocalCluster
 
     corridor, queries = theory("corridor"), corridor_queries(600)
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
         victim, unfinished = min(client.run(os.getpid).values()), []
 

@@ -6,6 +6,7 @@ import math
 import numbers
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
 from itertools import chain
@@ -23,6 +24,7 @@ from sitcalc.values import quoted
 
 # Below this, writing the rows out is quicker than sorting them into columns.
 _FEW = 24
+_SAMPLE = 128
 
 _NUMERIC = {int, float, np.float64, np.int64}
 _WORDY = {str, bool, np.bool_, type(None)}
@@ -41,6 +43,12 @@ class _NotAnAction(Exception):
 
 def from_rows(rows: list[Any], kinds: set[type]) -> History:
     """`kinds` are the types among `rows`, some of which may be strings."""
+    if kinds == {tuple} and _mostly_repeat(rows):
+        different, codes = encode(rows)
+        # An error must name its place among all the rows, so it is found again below.
+        with suppress(QueryError):
+            short = from_rows(different, kinds)
+            return replace(short, order=short.order[codes], first=short.first[codes])
     try:
         if len(rows) > _FEW and all(issubclass(kind, tuple | list) for kind in kinds):
             history = _joined(list(_by_column(rows)), len(rows))
@@ -61,6 +69,21 @@ def written(row: Any) -> str:
         hint = ". Pass the frame itself" if hasattr(row, "Index") else ""
         raise _NotAnAction(f"{row!r} is neither a string nor a tuple that starts with a name{hint}")
     return _call(cells[0], map(_argument, cells[1:]))
+
+
+def _mostly_repeat(rows: list[tuple[Any, ...]]) -> bool:
+    """Only of cells that are equal just when they mean the same, as 1 and True are not."""
+    sample = rows[:_SAMPLE]
+    return (
+        len(sample) == _SAMPLE
+        and _are_plain(sample)
+        and 2 * len(set(sample)) < _SAMPLE
+        and _are_plain(rows)
+    )
+
+
+def _are_plain(rows: list[tuple[Any, ...]]) -> bool:
+    return set(map(type, chain.from_iterable(rows))) <= {str, int, type(None)}
 
 
 def _written(rows: Sequence[Any]) -> History:
