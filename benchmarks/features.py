@@ -1,7 +1,8 @@
 """Times every call through each interface, at a usual size and at ten times it.
 
 Each cell is a process of its own, with its peak memory. The command is timed whole. In Python and
-the REPL only the call is timed, after one on a small input has paid for the imports.
+the REPL only the call is timed, after one on a small input has paid for the imports. The REPL's
+memory is that of `swipl`, without its Python child.
 
     python benchmarks/features.py [WORD...]      only the rows whose name has one of these words
 """
@@ -135,7 +136,7 @@ def time_in_python(feature: Feature, size: int) -> float:
 
 
 def process(command: list[str], given: str = "") -> tuple[float, int, str]:
-    """Its time, the peak megabytes of its largest process, and its last line of output."""
+    """Its time, its peak megabytes and its output."""
 
     def run() -> tuple[int, int]:
         Path("input").write_text(given)
