@@ -1,8 +1,7 @@
 :- module(sitcalc_load,
           [ load_sources/4,             % +Theory, +Sources, -Clauses, -Problems
             read_source/3,              % +Theory, +Source, -Items
-            with_includes/4,            % +Sources, +Carried, :Load, -Includes
-            add_items/3                 % +Theory, +Items, -Problems
+            with_includes/4             % +Sources, +Carried, :Load, -Includes
           ]).
 :- use_module(library(apply), [maplist/3]).
 :- use_module(library(lists), [append/2, append/3, member/2]).
@@ -179,8 +178,7 @@ with_includes(Sources, Carried, Load, Includes) :-
             ( retract(file_text(Parent, Name, Path, Text)), Parent \== given ),
             Includes).
 
-%!  add_items(+Theory, +Items, -Problems) is det.
-%   Predicates are declared first, so that one which hides a built-in does so in every body.
+% Predicates are declared first, so that one which hides a built-in does so in every body.
 add_items(Theory, Items, Problems) :-
     findall(Problem,
             ( member(Stage, [declare_item, add_item, initialize_item]),

@@ -20,7 +20,7 @@ from gmpy2 import mpq
 
 from sitcalc.errors import LimitExceeded
 from sitcalc.reals import MAX_RATIONAL_BITS, PI, WIDE, Real, compare, enclose, shorten, wave
-from sitcalc.values import Fault, Number, Value, holds, spell, to_float, truth
+from sitcalc.values import Fault, Number, Value, holds, not_a_number, spell, to_float, truth
 
 DIVISION_BY_ZERO = "division by zero"
 NEGATIVE_ROOT = "the square root of a negative number"
@@ -44,7 +44,7 @@ def _on_numbers(function: Meaning) -> Meaning:
     def checked(*args: Value) -> Value:
         for arg in args:
             if type(arg) is str:
-                raise Fault(f"the symbol `{arg}` is used as a number")
+                raise not_a_number(arg)
         try:
             return shorten(function(*args))
         except ZeroDivisionError:

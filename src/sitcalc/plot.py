@@ -12,6 +12,7 @@ import numpy as np
 
 from sitcalc.errors import QueryError
 from sitcalc.files import PathLike, write_whole
+from sitcalc.values import spell_python
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -160,4 +161,4 @@ def _binned(marginal: Posterior, column: Any, axis: Any) -> tuple[Any, Any]:
 
 def _spelt(value: object) -> str:
     """Matplotlib would read what stands between two dollars as mathematics."""
-    return str(value).lower() if isinstance(value, bool) else str(value).replace("$", r"\$")
+    return spell_python(value).replace("$", r"\$")

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from sitcalc.convert.alphabet import Observed
     from sitcalc.convert.dual import Dual
     from sitcalc.queries.bounds import Bounds
-    from sitcalc.queries.explain import Derivation
+    from sitcalc.queries.derivation import Derivation
     from sitcalc.queries.posterior import JointPosterior, Posterior
     from sitcalc.queries.programs import Simulation
     from sitcalc.queries.regression import Regression

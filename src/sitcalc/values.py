@@ -23,6 +23,10 @@ class Fault(Exception):
     """An expression has no value in some world. Whoever knows the place makes an error of it."""
 
 
+def not_a_number(symbol: object) -> Fault:
+    return Fault(f"the symbol `{symbol}` is used as a number")
+
+
 def exact(number: object) -> Rational:
     """The rational that a Python number or a numeral stands for: 0.1 is one tenth."""
     return mpq(number if type(number) in (int, mpq) else str(number))
@@ -58,6 +62,11 @@ def to_python(value: Value) -> bool | int | float | str:
     if isinstance(value, mpq) and value.denominator == 1:
         return int(value)
     return to_float(value)
+
+
+def spell_python(value: object) -> str:
+    """The text of such a value, with `true` and `false` as a theory writes them."""
+    return truth(value) if isinstance(value, bool) else str(value)
 
 
 def quoted(name: str) -> str:

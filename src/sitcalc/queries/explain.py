@@ -29,8 +29,6 @@ from sitcalc.script.start import NoPrior
 from sitcalc.terms import TRUE, Term, apply, names_in, rewrite, substitute, var
 from sitcalc.values import is_rational
 
-__all__ = ["Derivation", "explain"]
-
 # Of a longer history, only the last few actions and the first are shown.
 MOST_STEPS = 12
 _LEADING_STEPS = 4

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from sitcalc.queries.posterior import JointPosterior, Posterior
+from sitcalc.values import spell_python
 
 _QUANTILES = (0.05, 0.5, 0.95)
 _ATOMS_SHOWN = 20
@@ -23,7 +24,7 @@ def summary(posterior: Posterior | JointPosterior) -> dict[str, Any]:
         data |= {"mean": posterior.mean, "variance": posterior.variance}
     if posterior.is_numeric:
         data["quantiles"] = {str(q): posterior.quantile(q) for q in _QUANTILES}
-    return data | {"atoms": {_spelt(value): mass for value, mass in posterior.atoms.items()}}
+    return data | {"atoms": {spell_python(value): mass for value, mass in posterior.atoms.items()}}
 
 
 def describe(data: dict[str, Any]) -> str:
@@ -43,7 +44,3 @@ def describe(data: dict[str, Any]) -> str:
     width = max(len(name) for name, _ in facts)
     lines = (f"  {name:{width}}  {number:.6g}" for name, number in facts)
     return "\n".join([f"{data['expression']}, by {data['method']}", *lines])
-
-
-def _spelt(value: bool | float | str) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)

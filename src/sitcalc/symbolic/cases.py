@@ -35,7 +35,7 @@ from sitcalc.symbolic.bridge import applied, from_expr, gamma
 from sitcalc.symbolic.inequalities import above, signs, within, zero
 from sitcalc.symbolic.regions import Condition, Region, is_continuous, is_whole
 from sitcalc.terms import ZERO, Term, apply, const, fault_message
-from sitcalc.values import Fault, holds, spell, truth
+from sitcalc.values import Fault, holds, not_a_number, spell, truth
 
 MAX_WORLDS = 5_000
 
@@ -164,7 +164,7 @@ class Scope:
         if op in ("number", "integer"):
             return self._kind(op, args[0], region)
         if name := next((arg for arg in args if type(arg) is str), None):
-            raise Fault(f"the symbol `{name}` is used as a number")
+            raise not_a_number(name)
         if op in ("<", "=<"):
             gap = expanded(args[1]) - expanded(args[0])
             return _split(region, above(region, gap, op == "<"), above(region, -gap, op != "<"))

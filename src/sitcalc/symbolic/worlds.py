@@ -50,7 +50,7 @@ from sitcalc.symbolic.inequalities import signs, solutions, zero
 from sitcalc.symbolic.integrals import MOST_SUMMANDS
 from sitcalc.symbolic.regions import EVERYWHERE, Region, is_continuous
 from sitcalc.terms import var
-from sitcalc.values import Fault
+from sitcalc.values import Fault, not_a_number
 
 MAX_SPARE_VARIABLES = 8
 
@@ -189,7 +189,7 @@ def _outcomes(name: str, law: Law, scope: Scope, region: Region) -> Iterator[tup
 def _weighed(factors: Iterable[tuple[Any, Region]], world: World, weight: Quantity) -> Weighted:
     for factor, part in factors:
         if type(factor) is str:
-            raise Fault(f"the symbol `{factor}` is used as a number")
+            raise not_a_number(factor)
         yield world._replace(region=part), weight * packed(factor)
 
 

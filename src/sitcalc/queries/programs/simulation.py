@@ -28,7 +28,7 @@ from sitcalc.queries.programs.survey import Survey
 from sitcalc.queries.programs.worlds import InWorld, Stage, widening
 from sitcalc.script import Regressor
 from sitcalc.terms import ONE, TRUE, Term, const, value_of
-from sitcalc.values import Fault, Value, exact, holds, to_float, to_python
+from sitcalc.values import Value, exact, holds, not_a_number, to_float, to_python
 
 
 @dataclass(frozen=True)
@@ -146,5 +146,5 @@ class _Life:
 def _float_of(world: World, term: Term) -> float:
     value: Value = value_of(term, world)
     if isinstance(value, str):
-        raise Fault(f"the symbol `{value}` is used as a number")
+        raise not_a_number(value)
     return to_float(value)

@@ -9,7 +9,6 @@ from sitcalc.systems.formats.graph import Attributes
 from sitcalc.systems.formats.numbers import NUMBER
 
 SILENT = {"ε", "ϵ"}
-OPENING, CLOSING = "([{", ")]}"
 
 
 def split_outside_brackets(text: str, separator: str) -> list[str]:
@@ -19,7 +18,7 @@ def split_outside_brackets(text: str, separator: str) -> list[str]:
     parts, depth, begin = [], 0, 0
     for match in re.finditer(rf"{re.escape(separator)}|[][(){{}}]", text):
         if match[0] != separator:
-            depth += 1 if match[0] in OPENING else -1
+            depth += 1 if match[0] in "([{" else -1
         elif depth == 0:
             parts.append(text[begin : match.start()])
             begin = match.end()
