@@ -10,6 +10,9 @@ from sitcalc.cli import beliefs, programs, systems
 def main() -> None:
     """What to believe after acting and sensing under noise.
 
+    A THEORY is a Prolog file. A SYSTEM is a .dot or .pomdp file, or a theory with finitely many
+    states. `sitcalc COMMAND --help` lists the options of a command.
+
     Exit status: 0 done; 1 the answer is no; 2 bad input; 3 the belief is undefined;
     4 a limit or the timeout was reached.
     """

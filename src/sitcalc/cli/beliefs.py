@@ -55,7 +55,7 @@ def bel(
     values: Texts,
     **accuracy: Any,
 ) -> None:
-    """The degree of belief in FORMULA after a history.
+    """Give the degree of belief in FORMULA after a history.
 
     \b
     sitcalc bel examples/wall.pl "h =< 5" --after "fwd(-2), sonar(8)"
@@ -145,7 +145,11 @@ def regress(
     also: Texts,
     values: Texts,
 ) -> None:
-    """What FORMULA, after a history, says about the initial state."""
+    """Rewrite FORMULA after a history as one about the start.
+
+    \b
+    sitcalc regress examples/wall.pl "h =< 5" --after "fwd(-2)"
+    """
     regression = load_theory(theory, also, values).regress(formula, history_of(after, history_file))
     data = {"formula": str(regression), "description": regression.describe()}
     if latex:
@@ -193,7 +197,13 @@ def posterior(
     values: Texts,
     **accuracy: Any,
 ) -> None:
-    """The distribution of EXPR after a history, or the joint one of several."""
+    """Give the distribution of EXPR after a history.
+
+    Several expressions have a joint one.
+
+    \b
+    sitcalc posterior examples/wall.pl h --after "fwd(4)" --plot h.png
+    """
     asked = expressions[0] if len(expressions) == 1 else list(expressions)
     history = history_of(after, history_file)
     found = load_theory(theory, also, values).posterior(asked, history, **accuracy)

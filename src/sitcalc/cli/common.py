@@ -18,6 +18,12 @@ from sitcalc.limits import deadline
 
 INTERRUPTED = 130
 
+_SHARED_OPTIONS = [
+    click.Option(["--json", "as_json"], is_flag=True, help="Print the answer as JSON."),
+    click.Option(["--timeout"], type=float, metavar="SECONDS", help="Give up after this long."),
+    click.Option(["--debug"], is_flag=True, help="Show the traceback of an error."),
+]
+
 
 class _Command(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -37,9 +43,6 @@ def command(function: Callable[..., int | None]) -> click.Command:
     """Make a command of `function`, which may return its exit status."""
 
     @click.command(cls=_Command)
-    @click.option("--json", "as_json", is_flag=True, help="Print the answer as JSON.")
-    @click.option("--timeout", type=float, metavar="SECONDS", help="Give up after this long.")
-    @click.option("--debug", is_flag=True, help="Show the traceback of an error.")
     @functools.wraps(function)
     def run(as_json: bool, timeout: float | None, debug: bool, **arguments: Any) -> None:
         click.get_current_context().meta["json"] = as_json
@@ -57,6 +60,7 @@ def command(function: Callable[..., int | None]) -> click.Command:
                 raise
             _fail(error)
 
+    run.params += _SHARED_OPTIONS
     return run
 
 

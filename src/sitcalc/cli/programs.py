@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     "--plans", "most", type=click.IntRange(1), metavar="N", help="Give up to N executions, not one."
 )
 @click.option("--simulate", is_flag=True, help="Run it once, in a world drawn from the prior.")
-@click.option("--chance", metavar="FORMULA", help="The probability of FORMULA when it stops.")
+@click.option("--chance", metavar="FORMULA", help="Give the probability of FORMULA at its end.")
 @seed_option
 @theory_options
 def run(
@@ -46,7 +46,9 @@ def run(
     also: Texts,
     values: Texts,
 ) -> int:
-    """Find an execution of the Golog PROGRAM; exit with 1 if it has none.
+    """Find an execution of the Golog PROGRAM.
+
+    The exit status is 1 if there is none, or if a simulation does not finish.
 
     \b
     sitcalc run examples/golog/elevator_reiter.pl control
@@ -77,10 +79,9 @@ def _plans(plans: Iterator[list[str]]) -> int:
 
 
 def _simulation(run: Simulation) -> int:
-    values = [
-        f"% {name} = {str(value).lower() if isinstance(value, bool) else value}"
-        for name, value in run.world.items()
-    ]
+    from sitcalc.values import spell_python
+
+    values = [f"% {name} = {spell_python(value)}" for name, value in run.world.items()]
     answer("\n".join(run.history + values), vars(run))
     if not run.finished:
         remark("the program could not go on from here")

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 MOST_LISTED = 50
 
+_KINDS = ("dfa", "nfa", "moore", "mealy", "popa", "pomdp")
 _OPENS_A_SYSTEM = re.compile(r"^\s*((strict\s+)?(di)?graph\b.*\s*\{|states\s*:(?!-))", re.I | re.M)
 
 
@@ -50,13 +51,19 @@ def _with_alphabet(
 system_options = all_of(
     click.option(
         "--kind",
-        type=click.Choice(["dfa", "nfa", "moore", "mealy", "popa", "pomdp"]),
-        help="What a DOT file holds, where its labels do not tell.",
+        type=click.Choice(_KINDS),
+        metavar="KIND",
+        help=f"What a DOT file holds, where its labels do not tell: {', '.join(_KINDS)}.",
     ),
     click.option(
-        "--actions", multiple=True, help="For a theory: the actions, if not all declared."
+        "--actions",
+        multiple=True,
+        metavar="ACTIONS",
+        help="For a theory: the actions to use; by default all.",
     ),
-    click.option("--observe", multiple=True, help="For a theory: the formulas that can be seen."),
+    click.option(
+        "--observe", multiple=True, metavar="FORMULAS", help="For a theory: what can be seen."
+    ),
     theory_options,
 )
 
@@ -176,9 +183,10 @@ def psr(source: str, output: str | None, **options: Any) -> None:
 @system_options
 @seed_option
 def compare(first: str, second: str | None, seed: int, **options: Any) -> int:
-    """Find an experiment on which two systems or theories differ; exit with 1 if there is one.
+    """Find where two systems or two theories differ.
 
-    A Golog theory alone is compared with its own execution in Prolog.
+    The exit status is 1 if they do. Theories are compared as systems if --actions or --observe is
+    given. A Golog theory alone is compared with its own execution in Prolog.
     """
     is_as_systems = options["actions"] or options["observe"]
     if not is_as_systems and all(map(is_theory, filter(None, (first, second)))):
