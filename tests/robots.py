@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy import special, stats
+from scipy import integrate, special, stats
 
 import sitcalc
 
@@ -36,6 +36,19 @@ def robot(**changes):
 def check(belief, truth, slack=1e-14):
     assert belief.error <= 1e-9, belief.error
     assert abs(belief - truth) <= belief.error + slack, (belief, belief.error, truth)
+
+
+def integral(function, low, high, *points):
+    return integrate.quad(function, low, high, points=points or None, epsabs=1e-14, limit=200)[0]
+
+
+def over_the_prior(function, *points):
+    return integral(function, 2, 12, *points) / 10
+
+
+def laplace_pair(x):
+    """The cdf of the sum of two standard Laplace values, for x >= 0."""
+    return 1 - math.exp(-x) * (2 + x) / 4
 
 
 def kalman(mean, variance, history, noise=0.5, sensor=1.0):
