@@ -11,7 +11,7 @@ from sitcalc.evaluate.operations import Assign, Draw, Drop, Forbid, Observe, Ope
 from sitcalc.evaluate.steps import Run
 from sitcalc.limits import check_deadline
 from sitcalc.terms import Term, value_of, var
-from sitcalc.values import Fault, Number, Rational, Value, holds
+from sitcalc.values import Fault, Number, Rational, Value, holds, not_a_number
 
 World = dict[str, Value]
 
@@ -96,5 +96,5 @@ def _values(draw: Draw, world: World, most: int) -> Iterator[tuple[Value, Number
 def _number(term: Term, world: World) -> Number:
     value = value_of(term, world)
     if isinstance(value, str):
-        raise Fault(f"the symbol `{value}` is used as a number")
+        raise not_a_number(value)
     return value

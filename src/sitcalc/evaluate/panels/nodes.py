@@ -23,7 +23,7 @@ from sitcalc.evaluate.panels.program import Task
 from sitcalc.evaluate.panels.rows import MOST_ROWS, Forbidden, Later, Node, Row, Work, World
 from sitcalc.memo import Memo
 from sitcalc.terms import Term, apply, const, postorder, substitute, value_of
-from sitcalc.values import Fault, Value, to_float
+from sitcalc.values import Value, not_a_number, to_float
 
 
 def number(term: Term, world: World) -> End:
@@ -32,7 +32,7 @@ def number(term: Term, world: World) -> End:
     if type(value) is mpq:
         return value
     if isinstance(value, str):
-        raise Fault(f"the symbol `{value}` is used as a number")
+        raise not_a_number(value)
     return breaks.rational(value)
 
 

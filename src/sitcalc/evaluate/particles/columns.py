@@ -20,7 +20,7 @@ from gmpy2 import mpq
 from numpy.typing import NDArray
 
 from sitcalc.evaluate.arrays import Floats, Integers, to_array
-from sitcalc.values import Fault, Value, holds, is_rational, to_float
+from sitcalc.values import Fault, Value, holds, is_rational, not_a_number, to_float
 
 Mask = NDArray[np.bool_]
 
@@ -106,7 +106,7 @@ def floats(column: Column) -> Any:
     )
     for value in coded(column).table if may_hold_symbols else ():
         if isinstance(value, str):
-            raise Fault(f"the symbol `{value}` is used as a number")
+            raise not_a_number(value)
     return loose_floats(column)
 
 

@@ -16,7 +16,7 @@ from sitcalc.evaluate.arrays import Floats
 from sitcalc.operators import OPERATORS
 from sitcalc.reals import Real
 from sitcalc.terms import Term, postorder, value_of
-from sitcalc.values import Fault, Number, Rational, Value, holds, to_float
+from sitcalc.values import Fault, Number, Rational, Value, holds, not_a_number, to_float
 
 # A world maps names to values. It also remembers shared subterms, so it must not be changed.
 World = dict[Any, Any]
@@ -112,7 +112,7 @@ def is_vast(term: Term) -> bool:
 
 def as_number(value: Value) -> Number:
     if isinstance(value, str):
-        raise Fault(f"the symbol `{value}` is used as a number")
+        raise not_a_number(value)
     return value
 
 
