@@ -28,6 +28,10 @@ NOTHING = apply("log", ZERO)
 _SIGHT = const(30)
 # A peak shows in samples of a cell over which a feature varies no more.
 VISIBLE = 20.0
+# The nodes of a panel follow a wave over this many radians, and a logarithm of this degree.
+_RADIANS, _PLAIN_DEGREE = 10, 4
+# Clipped to this, a feature that overflows still varies by a finite amount.
+_HUGE = const(1e300)
 _MOST_FORMS = 64
 _COSTS = {
     "var": 0,
@@ -94,8 +98,10 @@ class Factor:
         """Terms that vary widely wherever a peak may hide from samples of the whole.
 
         A narrow part of a mixture shows in no sample that lies beside it, but its exponent does.
+        Samples may step over the peaks of a wave too, but its phase shows how many there are.
         """
-        found = dict.fromkeys(f for node in self._nodes for f in self._features(node))
+        inner = [feature for node in self._nodes for feature in self._features(node)]
+        found = dict.fromkeys(inner + self._winding)
         return [feature for feature in found if varies(feature, VARYING)]
 
     @remembered
@@ -105,12 +111,9 @@ class Factor:
     @remembered
     def crests(self) -> list[tuple[Term, Term]]:
         """Each square or corner of several draws in the logarithm of a part, and its scale."""
-        parts = [arg for node in self._nodes if node.op == "logaddexp" for arg in node.args]
-        forms = (linear(part, VARYING) for part in [self.term, *parts])
         return [
             (part, scale)
-            for form in forms
-            for part, scale in form.items()
+            for part, scale in self._addends
             if len(part.names & VARYING) > 1
             and (part.op == "abs" or (part.op == "**" and part.args[1] is TWO))
         ]
@@ -141,7 +144,24 @@ class Factor:
         nodes = postorder([self.term], lambda node: varies(node, VARYING))
         return [node for node in nodes if varies(node, VARYING)]
 
+    @remembered
+    def _addends(self) -> list[tuple[Term, Term]]:
+        """Those of the logarithm, and of that of each part of a mixture, with their scales."""
+        parts = [arg for node in self._nodes if node.op == "logaddexp" for arg in node.args]
+        return [pair for part in [self.term, *parts] for pair in linear(part, VARYING).items()]
+
+    @property
+    def _winding(self) -> list[Term]:
+        """The addends that may turn so often that only their own bounds can tell of a peak."""
+        return [
+            _clipped(scale * part, _HUGE)
+            for part, scale in self._addends
+            if any(_degree(part, draw) > _PLAIN_DEGREE for draw in self.draws)
+        ]
+
     def _features(self, node: Term) -> list[Term]:
+        if node.op in ("sin", "cos", "tan"):
+            return [_clipped(node.args[0] * const(VISIBLE / _RADIANS), _HUGE)]
         if node.op == "logaddexp":
             pairs = itertools.combinations(map(self._forms, node.args), 2)
             gaps = [a - b for pair in pairs for a, b in itertools.product(*pair)]
@@ -235,8 +255,22 @@ def _is_low_power(log: Term) -> bool:
     return sum(degrees) <= 8 and all(is_log)
 
 
-def _clipped(term: Term) -> Term:
-    return apply("max", apply("min", term, _SIGHT), -_SIGHT)
+def _degree(term: Term, draw: str) -> float:
+    """That of a polynomial in `draw` that takes a value about as often. Only products add."""
+    found: dict[Term, float] = {}
+    for node in postorder([term], lambda node: draw in node.names):
+        degrees = [found.get(arg, 0) for arg in node.args]
+        if draw not in node.names or node.op == "logaddexp":
+            found[node] = 0
+        elif node.op == "**" and node.args[1].op == "const":
+            found[node] = degrees[0] * max(1, abs(float(node.args[1].label)))
+        else:
+            found[node] = sum(degrees) if node.op in ("*", "**") else max([1, *degrees])
+    return found[term]
+
+
+def _clipped(term: Term, limit: Term = _SIGHT) -> Term:
+    return apply("max", apply("min", term, limit), -limit)
 
 
 def _anchored(term: Term) -> Term:

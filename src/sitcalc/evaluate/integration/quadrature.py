@@ -180,13 +180,22 @@ def _summed(function: Function, panels: Panels, has_cusps: bool) -> Sums:
 
 
 def _between_nodes(heights: Floats, offsets: Floats) -> Floats:
-    """How high a peak may stand beside the highest node: higher, where the gaps are uneven."""
-    each, peak = np.arange(len(heights)), heights.argmax(axis=1)
+    """How high a peak may stand beside any node that tops its neighbours, however low that is.
+
+    It may be higher where the gaps are uneven.
+    """
+    rises = heights[:, 1:] > heights[:, :-1]
+    is_top = np.ones(heights.shape, bool)
+    is_top[:, 1:] = rises
+    is_top[:, :-1] &= ~rises
+    each, peak = np.divmod(np.flatnonzero(is_top), len(NODES))
     top, middle = heights[each, peak], np.clip(peak, 1, len(NODES) - 2)
     jump = top - np.minimum(heights[each, middle - 1], heights[each, middle + 1])
     left, right = (abs(offsets[each, middle + side] - offsets[each, middle]) for side in (-1, 1))
     rise = jump * np.fmax(np.maximum(left / right, right / left) / 3, 0.5)
-    return np.where((jump > _STEEP) & (jump < math.inf), top + rise, -math.inf)
+    is_steep, highest = (jump > _STEEP) & (jump < math.inf), np.full(len(heights), -math.inf)
+    np.maximum.at(highest, each[is_steep], (top + rise)[is_steep])
+    return highest
 
 
 def _past_nodes(scaled: Floats, top: Floats, seen: Floats, is_cusp: Any) -> Floats:
