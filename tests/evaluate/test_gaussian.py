@@ -366,3 +366,13 @@ class TestQuestions:
         belief = model.bel("forall(I, between(1, 5), x(I) > 0)", seed=seed, tolerance=4e-3)
         assert belief.method == "sampling"
         assert abs(belief - 1 / 6) <= belief.error <= 4e-3
+
+    @pytest.mark.parametrize("moves", [3, 4, 9])
+    def test_one_real_value_is_not_sampled(self, moves):
+        growth = sitcalc.loads("""
+            fluent(h). prior(h, 1).
+            action(go(_, _)). noise(go(X, Y), Y, normal(X, 0.5)).
+            ssa(h, go(_, Y), h * exp(0.2 * Y)).
+        """)
+        belief = growth.bel("h < 1.2", ["go(0, _)"] * moves)
+        assert abs(belief - norm.cdf(math.log(1.2), 0, 0.1 * moves**0.5)) <= belief.error <= 1e-9

@@ -63,6 +63,7 @@ class Marginal:
     def __init__(self, row: Row, terms: Sequence[Term], settings: Settings) -> None:
         self._combinations = found = combinations(row, terms)
         self.terms, self.names, self.settings = found.terms, found.names, settings
+        self._layout = row.layout
         normal, place = row.normal, found.coordinate
         law = normal.joint(found.matrix) if place is None else normal.coordinate(place)
         self.mean, self._factor, self.rounding = law
@@ -195,6 +196,8 @@ class Marginal:
             return self._in_a_plane()
         with suppress(Unsuited):
             return self._delegated(_conditional)
+        if len(self._layout.real_variables) == 1:
+            raise Unsuited("a block for one real value need not sample")
         return self._sampled()
 
     def _in_a_plane(self) -> Answer:

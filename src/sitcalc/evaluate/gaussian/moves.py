@@ -53,6 +53,12 @@ class Layout(NamedTuple):
     reals: tuple[str, ...] = ()
     deferred: tuple[tuple[str, Term], ...] = ()
 
+    @property
+    def real_variables(self) -> set[str]:
+        """The variables that have no exact value, without the copies behind them."""
+        copies = (term.names for _, term in self.deferred)
+        return set(self.reals).difference(*copies).union(dict(self.deferred))
+
 
 def number(term: Term, world: World) -> Number:
     value = value_of(term, world)
