@@ -91,3 +91,32 @@ def test_a_periodic_sensor_after_a_noisy_move():
     prior = np.exp(-moved / 2) * (special.ndtr(13.25 - 2 * moved) - special.ndtr(-4.75 - 2 * moved))
     logs = -12.5 * ((np.sin(9 * moved) - 1) ** 2 + (np.sin(9 * h) - 3) ** 2)
     assert abs(belief - share(np.floor(h) == 2, prior, logs)) <= belief.error + 1e-10 < 1e-9
+
+
+@pytest.mark.parametrize(
+    "bump", ["2 ** (-1e8 * (h - 1.234) ** 2)", "(1 + 1e8 * (h - 1.234) ** 2) ** (-2)"]
+)
+def test_a_narrow_bump_that_is_written_as_a_power(bump):
+    model = sitcalc.loads(f"fluent(h).  prior(h, uniform(0, 900)).  weight(exp(10 * {bump})).")
+    near = grid(0.2) - 0.1
+    squares = 1e8 * near**2
+    excess = 0.2 * np.expm1(10 * (2**-squares if bump[0] == "2" else (1 + squares) ** -2)).mean()
+    assert model.bel("h < 2") == pytest.approx((2 + excess) / (900 + excess), rel=1e-9)
+
+
+def test_a_heading_is_integrated_with_a_position():
+    model = sitcalc.loads("""
+        fluent(x).  prior(x, uniform(0, 9)).  fluent(y).  prior(y, uniform(0, 9)).
+        fluent(a).  prior(a, normal(0, 1)).
+        action(see(_)).  reading(see(Z), Z, normal(x * cos(a) + y * sin(a), 1)).
+    """)
+    nodes, weights = np.polynomial.legendre.leggauss(60)
+    a = np.linspace(-9, 9, 400)[:, None, None]
+
+    def mass(high):
+        x, y = high * (nodes[:, None] + 1) / 2, 9 * (nodes + 1) / 2
+        logs = -(a**2 + (x * np.cos(a) + y * np.sin(a) - 3) ** 2) / 2
+        return high * (np.exp(logs) @ weights @ weights).sum()
+
+    belief = model.bel("x < 2", ["see(3)"])
+    assert abs(belief - mass(2) / mass(9)) <= belief.error + 1e-13 < 1e-9

@@ -20,7 +20,19 @@ from sitcalc.evaluate.intervals import IntervalFunction
 from sitcalc.evaluate.resolving import ORDERS, singularities
 from sitcalc.evaluate.roots import Zeros
 from sitcalc.memo import remembered
-from sitcalc.terms import FORMULAS, ONE, ZERO, Term, apply, const, postorder, rebuild, replace, var
+from sitcalc.terms import (
+    FALSE,
+    FORMULAS,
+    ONE,
+    ZERO,
+    Term,
+    apply,
+    const,
+    postorder,
+    rebuild,
+    replace,
+    var,
+)
 
 NOTHING = apply("log", ZERO)
 
@@ -168,12 +180,15 @@ class Factor:
             return [
                 _clipped(gap) for gap in gaps if NOTHING not in gap.args and not _is_low_power(gap)
             ]
-        if node.op not in ("exp", "expm1", "ndtr", "log_ndtr", "/"):
-            return []
-        forms = self._forms(node.args[-1])
-        if node.op == "/":
+        if node.op == "**" and varies(node.args[1], VARYING):
+            return self._features(apply("exp", node.args[1] * apply("log", node.args[0])))
+        if node.op == "/" or (node.op == "**" and less(node.args[1], ZERO) is not FALSE):
+            forms = self._forms(node.args[node.op == "/"])
             curved = [form for form in forms if not is_affine(linear(form, VARYING))]
             return [3 * apply("log", apply("abs", form)) for form in curved]
+        if node.op not in ("exp", "expm1", "ndtr", "log_ndtr"):
+            return []
+        forms = self._forms(node.args[0])
         return [_clipped(form * 2 if "ndtr" in node.op else form) for form in forms]
 
     def _forms(self, term: Term) -> list[Term]:

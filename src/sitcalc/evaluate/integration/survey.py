@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +24,7 @@ _EVEN = 24.0
 _UNBOUNDED = 700.0
 
 _MOST_ROUNDS, _EVENING_ROUNDS = 60, 24
-_MOST_CELLS = 60_000
+_MOST_CELLS, _FEW_TILES = 60_000, 4
 # By the number of draws: into how many parts each side is cut, and how many cells are worth it.
 _PARTS = {1: 12, 2: 3, 3: 2}
 _WORTHWHILE = {1: 40, 2: 150, 3: 300}
@@ -47,14 +49,48 @@ class Cells(NamedTuple):
         return self.most + self.log_volume + _UNBOUNDED * is_last
 
 
+class _Survey(NamedTuple):
+    """Logarithms: `rest` bounds the mass outside `cells`, and the whole is at least `assured`."""
+
+    cells: Cells
+    rest: float
+    assured: float
+
+    @property
+    def tiles(self) -> int:
+        return len(np.unique(self.cells.tile))
+
+
 def survey(
     integrand: Integrand, region: Region, effort: Effort, negligible: float = _NEGLIGIBLE
 ) -> tuple[Cells, float]:
     """Cells that hold all the weight but a negligible rest, and a bound on the log of that rest."""
-    margins, count = IntervalFunction(region.margins), len(integrand.draws)
     low, high = (np.clip(end, -FARTHEST, FARTHEST) for end in region.box())
     high = np.maximum(high, np.nextafter(low, math.inf))
-    tile, tiles, assured = np.array([-1]), 0, -math.inf
+    surveyed = partial(_surveyed, integrand, region, effort, negligible)
+    first = surveyed((low, high), -math.inf)
+    if len(low) > 1 and first.tiles > _FEW_TILES:
+        # Looking for the weight has cut all axes, where its peaks may need only one to be cut.
+        hull = first.cells.low.min(axis=0)[:, None], first.cells.high.max(axis=0)[:, None]
+        with suppress(Unsuited):
+            second = surveyed(hull, first.assured)
+            if second.tiles < first.tiles:
+                return second.cells, np.logaddexp(first.rest, second.rest)
+    return first.cells, first.rest
+
+
+def _surveyed(
+    integrand: Integrand,
+    region: Region,
+    effort: Effort,
+    negligible: float,
+    box: tuple[Floats, Floats],
+    assured: float,
+) -> _Survey:
+    """If some mass is `assured` from the start, a cell is cut into tiles before it is evened."""
+    margins, count = IntervalFunction(region.margins), len(integrand.draws)
+    (low, high), tiles_first = box, assured > -math.inf
+    tile, tiles = np.array([-1]), 0
     closed: list[Cells] = []
     for depth in range(_MOST_ROUNDS):
         effort.spend(4 * integrand.cost * len(tile))
@@ -66,6 +102,7 @@ def survey(
         assured = max(assured, np.where(surely, least + cells.log_volume, -math.inf).max())
         matters = cells.log_mass > assured - negligible
         is_uneven = matters & _is_uneven(low, high, most - least, integrand.is_sum)
+        is_uneven &= (tile >= 0) | (not tiles_first)
         is_uneven &= is_uneven.sum() <= _WORTHWHILE[count] and depth < _EVENING_ROUNDS
         is_rough = _roughest(integrand, low, high, is_rough & matters & (tile < 0))
         axes = (is_uneven | is_rough) & (high - low > 1e-14 * abs(high))
@@ -74,7 +111,8 @@ def survey(
         if not is_open.any():
             cells = joined(*closed)
             matters = cells.log_mass > assured - negligible
-            return taken(cells, matters), np.logaddexp.reduce(cells.log_mass[~matters])
+            rest = np.logaddexp.reduce(cells.log_mass[~matters])
+            return _Survey(taken(cells, matters), rest, assured)
         low, high, parents = subdivided(
             low[:, is_open], high[:, is_open], _PARTS[count], axes[:, is_open]
         )
