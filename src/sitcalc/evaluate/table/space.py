@@ -26,6 +26,8 @@ from sitcalc.evaluate.table.vectors import Vector
 from sitcalc.evaluate.table.weights import Array, Weights
 from sitcalc.memo import remembered
 
+# Each new question is a letter too, and keeps its compiled terms alive.
+_MOST_LETTERS = 2048
 # In units of about 32 bytes.
 _CAPACITY = 2**21
 _ROW_SIZE, _LINK_SIZE, _SIZE_IN_USE = 8, 64, 64
@@ -135,7 +137,8 @@ class Space:
 
     def is_full(self, rows_in_use: int = 0) -> bool:
         """Starting afresh gains nothing while much of it would be found again at once."""
-        return self._size > _CAPACITY + _SIZE_IN_USE * rows_in_use
+        is_large = self._size > _CAPACITY + _SIZE_IN_USE * rows_in_use
+        return is_large or len(self._edges) > _MOST_LETTERS
 
     def rows(self, support: Support) -> list[Row]:
         return list(map(self.known_rows.__getitem__, support.numbers.tolist()))
