@@ -141,13 +141,13 @@ def process(command: list[str], given: str = "") -> tuple[float, int, str]:
     def run() -> tuple[int, int]:
         Path("input").write_text(given)
         with open("input") as stdin, open("output", "w") as stdout:
-            child = subprocess.Popen(command, stdin=stdin, stdout=stdout)
+            child = subprocess.Popen(command, stdin=stdin, stdout=stdout, stderr=stdout)
             _, status, usage = os.wait4(child.pid, 0)
         return status, usage.ru_maxrss >> (20 if sys.platform == "darwin" else 10)
 
     seconds, (status, megabytes) = timed(run)
     if status:
-        raise RuntimeError(f"{' '.join(command)[:200]} failed")
+        raise RuntimeError(f"{command[:3]} failed: {Path('output').read_text()}")
     return seconds, megabytes, Path("output").read_text()
 
 

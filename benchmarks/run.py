@@ -1,7 +1,9 @@
 """Prints the table of benchmarks. Name modules of this folder to run only those."""
 
 import sys
+from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
+from multiprocessing import get_context
 
 from timing import Row, duration
 
@@ -25,9 +27,15 @@ def line(row: Row) -> str:
     return f"| {' | '.join(cells)} | {'yes' if row.met else 'NO'} |"
 
 
+def print_rows(name: str) -> None:
+    for row in import_module(name).rows():
+        print(line(Row(*row)), flush=True)
+
+
 if __name__ == "__main__":
     print("| workload | sitcalc | peer | its time | ratio | goal | met |")
-    print("|---|---|---|---|---|---|---|")
+    print("|---|---|---|---|---|---|---|", flush=True)
     for name in sys.argv[1:] or MODULES:
-        for row in import_module(name).rows():
-            print(line(Row(*row)), flush=True)
+        # A process for each, so that one peer's objects and threads do not slow the next row.
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            pool.submit(print_rows, name).result()

@@ -123,7 +123,7 @@ def _float(number: float) -> str:
 def _plain(data: Any) -> str:
     """A string is the text of a term already."""
     if isinstance(data, dict):
-        return f"[{', '.join(f'({key})-{_float(value)}' for key, value in data.items())}]"
+        return f"[{', '.join(f'({key})-({_float(value)})' for key, value in data.items())}]"
     if isinstance(data, list):
         return f"[{', '.join(map(_plain, data))}]"
     return f"({data})" if isinstance(data, str) else _float(data)

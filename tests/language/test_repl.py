@@ -41,7 +41,7 @@ def test_each_predicate_gives_a_prolog_term():
             "set_prolog_flag(toplevel_print_anon, false).",
             "regress(h <= 5, do(fwd(-2), s0), R).",
             "exact(h =< 5, [sonar(5)], _V), numerator(_V) / denominator(_V) =:= 2 / 3.",
-            "posterior(h, [sonar(5)], _S), memberchk(mean(_M), _S), abs(_M - 5) < 1e-9.",
+            "posterior(-h, [sonar(5)], _S), memberchk(mean(_M), _S), abs(_M + 5) < 1e-9.",
             'bel("h != 3", [fwd(1r2), fwd(0.5)], _B), abs(_B - 0.9) < 1e-9.',
             "log_evidence([sonar(5)], _L), abs(_L - log(0.1)) < 1e-9.",
             "findall(_A, plan(fwd(1) : fwd(2), _A), Plans).",
