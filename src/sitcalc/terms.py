@@ -23,7 +23,7 @@ from weakref import WeakValueDictionary
 from sitcalc.errors import LimitExceeded
 from sitcalc.operators import OPERATORS
 from sitcalc.reals import Real
-from sitcalc.values import Fault, Value, exact, holds, spell, truth
+from sitcalc.values import Fault, Number, Value, exact, holds, not_a_number, spell, truth
 
 
 class Term:
@@ -283,6 +283,14 @@ def substitute(term: Term, bindings: Mapping[str, Term]) -> Term:
 def value_of(term: Term, world: Mapping[str, Value]) -> Value:
     """The exact value of `term` in one world. Raises `Fault` if it has none."""
     return _value(term, world, {})
+
+
+def number_of(term: Term, world: Mapping[str, Value]) -> Number:
+    """As `value_of`, but a symbol is a `Fault` too."""
+    value = value_of(term, world)
+    if isinstance(value, str):
+        raise not_a_number(value)
+    return value
 
 
 def _value(term: Term, world: Mapping[str, Value], known: dict[Term, Value]) -> Value:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 from fractions import Fraction
-from itertools import islice
 from typing import NamedTuple
 
 from sitcalc import progress
@@ -55,7 +54,8 @@ class _Graph:
     def __init__(self, regressor: Regressor, letters: Alphabet) -> None:
         self.letters = letters
         self.fluents = _fluents(regressor, letters)
-        self.states: dict[State, int] = {}
+        self.states: list[State] = []
+        self._places: dict[State, int] = {}
         # The observed expressions that are not formulas.
         self._valued: set[str] = set()
         self.start = self._initial(regressor)
@@ -70,12 +70,10 @@ class _Graph:
             for outcome in rule.outcomes
         )
         self.moves: list[list[dict[Move, Fraction]]] = []
-        order = list(self.states)
-        while order:
-            for state in order:
-                progress.advance(len(self.moves), len(self.states))
-                self.moves.append([self._moves(state, a) for a in range(len(letters.actions))])
-            order = list(islice(reversed(self.states), len(self.states) - len(self.moves)))[::-1]
+        # The list grows as moves reach new states.
+        for state in self.states:
+            progress.advance(len(self.moves), len(self.states))
+            self.moves.append([self._moves(state, a) for a in range(len(letters.actions))])
 
     def system(self) -> System:
         """An automaton shows what is observed in its states, and a POMDP on entering them."""
@@ -132,7 +130,10 @@ class _Graph:
     def _place(self, state: State) -> int:
         if len(self.states) > MAX_STATES:
             raise too_many(MAX_STATES)
-        return self.states.setdefault(state, len(self.states))
+        place = self._places.setdefault(state, len(self.states))
+        if place == len(self.states):
+            self.states.append(state)
+        return place
 
     def _names(self) -> list[str]:
         return [

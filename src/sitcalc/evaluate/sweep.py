@@ -122,11 +122,15 @@ class Sweep:
         self._hold(part)
 
     def _hold(self, names: Part) -> _Held:
-        joined = [held for held in self._held if held and held != self.part_of(next(iter(held)))]
-        if len(joined) >= _JOINED_KEPT:
-            self._held.pop(joined[0], None)
+        if self._is_joined(names):
+            joined = list(filter(self._is_joined, self._held))
+            if len(joined) >= _JOINED_KEPT:
+                self._held.pop(joined[0], None)
         held = self._held[names] = _solved(self._whole.run_of(names), self.settings)
         return held
+
+    def _is_joined(self, names: Part) -> bool:
+        return bool(names) and names != self.part_of(next(iter(names)))
 
     def _advance(self, names: Part, onward: Parts, is_new: bool) -> None:
         if is_new:

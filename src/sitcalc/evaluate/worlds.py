@@ -10,8 +10,8 @@ from sitcalc.evaluate.distributions import Law
 from sitcalc.evaluate.operations import Assign, Draw, Drop, Forbid, Observe, Operation, Require
 from sitcalc.evaluate.steps import Run
 from sitcalc.limits import check_deadline
-from sitcalc.terms import Term, value_of, var
-from sitcalc.values import Fault, Number, Rational, Value, holds, not_a_number
+from sitcalc.terms import number_of, value_of, var
+from sitcalc.values import Fault, Number, Rational, Value, holds
 
 World = dict[str, Value]
 
@@ -66,16 +66,16 @@ def _outcomes(operation: Operation, world: World, most: int) -> Iterator[tuple[W
         case Observe():
             if any(branch.is_continuous for branch in operation.branches):
                 raise Unsuited("a reading has a density, and not finitely many values")
-            yield world, _number(operation.mass, world)
+            yield world, number_of(operation.mass, world)
         case _:
-            yield world, _number(operation.weight, world)
+            yield world, number_of(operation.weight, world)
 
 
 def _values(draw: Draw, world: World, most: int) -> Iterator[tuple[Value, Number]]:
     for branch in draw.branches:
         if (
             not holds(value_of(branch.when, world))
-            or (chance := _number(branch.chance, world)) == 0
+            or (chance := number_of(branch.chance, world)) == 0
         ):
             continue
         law = branch.source
@@ -85,16 +85,9 @@ def _values(draw: Draw, world: World, most: int) -> Iterator[tuple[Value, Number
         low, high = law.support
         if not law.family.is_discrete or low is None or high is None:
             raise Unsuited(f"`{law.family.name}` has infinitely many values")
-        values = range(int(_number(low, world)), int(_number(high, world)) + 1)
+        values = range(int(number_of(low, world)), int(number_of(high, world)) + 1)
         if len(values) > most:
             raise too_many(most)
         mass = law.density(_DRAWN)
         for value in map(Rational, values):
-            yield value, chance * _number(mass, {**world, _DRAWN.label: value})
-
-
-def _number(term: Term, world: World) -> Number:
-    value = value_of(term, world)
-    if isinstance(value, str):
-        raise not_a_number(value)
-    return value
+            yield value, chance * number_of(mass, {**world, _DRAWN.label: value})

@@ -11,12 +11,12 @@ import numpy as np
 
 from sitcalc.evaluate.breaks import Piece, split
 from sitcalc.evaluate.gaussian.forms import CONSTANT, Form, with_forms
-from sitcalc.evaluate.gaussian.moves import Layout, number
+from sitcalc.evaluate.gaussian.moves import Layout
 from sitcalc.evaluate.gaussian.planes import Planes
 from sitcalc.evaluate.gaussian.state import Row
 from sitcalc.evaluate.gaussian.support import Flat, Vector, echelon
 from sitcalc.memo import remembered
-from sitcalc.terms import ZERO, Term, apply, const, names_in, substitute, value_of, var
+from sitcalc.terms import ZERO, Term, apply, const, names_in, number_of, substitute, value_of, var
 from sitcalc.values import Number, Value, holds, to_float
 
 
@@ -49,7 +49,7 @@ class Combinations:
 
     def __init__(self, terms: Sequence[Term], reals: tuple[str, ...]) -> None:
         def vector(form: Form) -> Vector:
-            return tuple([number(form.get(name, ZERO), {}) for name in reals])
+            return tuple([number_of(form.get(name, ZERO), {}) for name in reals])
 
         forms: list[Form] = []
 

@@ -25,7 +25,6 @@ from sitcalc.evaluate.distributions import branches
 from sitcalc.evaluate.gaussian.combinations import Span, combinations, spans
 from sitcalc.evaluate.gaussian.factors import EPSILON, triangular
 from sitcalc.evaluate.gaussian.forms import CONSTANT, affine, as_term, degree, varies, with_forms
-from sitcalc.evaluate.gaussian.moves import number
 from sitcalc.evaluate.gaussian.normal import LOG_ROOT_TAU
 from sitcalc.evaluate.gaussian.state import Row
 from sitcalc.evaluate.gaussian.tails import log_mass, log_sum, log_swept, log_tail
@@ -33,7 +32,7 @@ from sitcalc.evaluate.operations import Draw
 from sitcalc.evaluate.steps import Run
 from sitcalc.limits import check_deadline
 from sitcalc.memo import remembered
-from sitcalc.terms import ONE, TRUE, ZERO, Term, apply, const, substitute, value_of, var
+from sitcalc.terms import ONE, TRUE, ZERO, Term, apply, const, number_of, substitute, value_of, var
 from sitcalc.values import Value, exact, holds, to_float
 
 Result = TypeVar("Result")
@@ -100,7 +99,7 @@ class Marginal:
         """A polynomial is integrated exactly, by Gauss and Hermite's rule."""
         (term,), count = self.terms, len(self.names)
         if not count:
-            return to_float(number(term, {}))
+            return to_float(number_of(term, {}))
         power = degree(term)
         if power <= 3:
             nodes = math.sqrt(count) * np.concatenate([np.eye(count), -np.eye(count)], axis=1)
@@ -137,7 +136,9 @@ class Marginal:
             return self._delegated(lambda block, terms: block.density(terms[0], points))
         if not varies(form):
             return np.zeros_like(points)
-        slope, offset = (to_float(number(form.get(n, ZERO), {})) for n in (*self.names, CONSTANT))
+        slope, offset = (
+            to_float(number_of(form.get(n, ZERO), {})) for n in (*self.names, CONSTANT)
+        )
         deviation = abs(slope) * self._deviation
         distance = (points - offset - slope * self.mean[0]) / deviation
         return np.exp(-distance * distance / 2 - LOG_ROOT_TAU) / deviation

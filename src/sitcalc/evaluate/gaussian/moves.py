@@ -15,8 +15,8 @@ from sitcalc.evaluate.gaussian.support import Flat, Image, echelon, image
 from sitcalc.evaluate.operations import Operation
 from sitcalc.evaluate.steps import Run
 from sitcalc.memo import remembered
-from sitcalc.terms import ONE, ZERO, Term, apply, postorder, replace, value_of, var
-from sitcalc.values import Fault, Number, Value, to_float
+from sitcalc.terms import ONE, ZERO, Term, apply, number_of, postorder, replace, value_of, var
+from sitcalc.values import Value, to_float
 
 World = Mapping[str, Value]
 
@@ -60,13 +60,6 @@ class Layout(NamedTuple):
         return set(self.reals).difference(*copies).union(dict(self.deferred))
 
 
-def number(term: Term, world: World) -> Number:
-    value = value_of(term, world)
-    if isinstance(value, str):
-        raise Fault(f"the symbol `{value}` is used as a number")
-    return value
-
-
 class Coefficients:
     """Terms over slots and exact values, as floats, at many positions at once.
 
@@ -76,7 +69,9 @@ class Coefficients:
 
     def __init__(self, terms: Sequence[Term]) -> None:
         self.places = np.array([i for i, term in enumerate(terms) if term.value is None], np.intp)
-        self.fixed = np.array([0.0 if t.value is None else to_float(number(t, {})) for t in terms])
+        self.fixed = np.array(
+            [0.0 if t.value is None else to_float(number_of(t, {})) for t in terms]
+        )
         self._terms = [term for term in terms if term.value is None]
         nodes = postorder(self._terms, lambda node: node.op in _CONTINUOUS)
         inputs = [node for node in nodes if node.value is None and node.op not in _CONTINUOUS]
@@ -103,7 +98,7 @@ class Coefficients:
             least = np.min(np.broadcast_arrays(table[0], *margins)[1:], axis=0)
             for place in np.flatnonzero(least < 0).tolist():
                 world = {**worlds[place % len(worlds)], **run.slots_at(positions[place])}
-                exact = [to_float(number(term, world)) for term in self._terms[: self._checked]]
+                exact = [to_float(number_of(term, world)) for term in self._terms[: self._checked]]
                 table[: self._checked, place] = exact
         return table
 
@@ -113,7 +108,7 @@ class Coefficients:
         numbers = self.fixed.copy()
         if self._is_simple:
             world = {**world, **run.slots_at(position)}
-            numbers[self.places] = [to_float(number(term, world)) for term in self._terms]
+            numbers[self.places] = [to_float(number_of(term, world)) for term in self._terms]
         else:
             numbers[self.places] = self.varying(run, np.array([position]), [world])[:, 0]
         return numbers
@@ -228,7 +223,7 @@ class Move:
         while forms:
             columns = [[form.get(name, ZERO) for form in forms] for name in self.sources]
             fixed = [c for c in columns if all(entry.op == "const" for entry in c)]
-            basis = echelon(tuple(number(entry, {}) for entry in column) for column in fixed)
+            basis = echelon(tuple(number_of(entry, {}) for entry in column) for column in fixed)
             # An output that can be moved on its own cannot be part of a dependence.
             alone = {place for place, way in basis.items() if sum(map(bool, way)) == 1}
             if not alone:
@@ -244,8 +239,10 @@ class Move:
 
     def support_after(self, flat: Flat | None, world: World) -> Image | None:
         forms = [*(form for form, _ in self.exact), *self.outputs]
-        matrix = [tuple([number(f.get(name, ZERO), world) for name in self.sources]) for f in forms]
-        offset = tuple([number(form.get(CONSTANT, ZERO), world) for form in forms])
+        matrix = [
+            tuple([number_of(f.get(name, ZERO), world) for name in self.sources]) for f in forms
+        ]
+        offset = tuple([number_of(form.get(CONSTANT, ZERO), world) for form in forms])
         return image(flat, matrix, offset, len(self.exact))
 
     def values_after(self, values: World, run: Run, position: int) -> World:
@@ -277,7 +274,7 @@ def _column(term: Term, run: Run, positions: Integers, worlds: Sequence[World]) 
     if any(name[0] == "#" for name in term.names):
         places = enumerate(positions.tolist())
         worlds = [{**worlds[i % len(worlds)], **run.slots_at(position)} for i, position in places]
-    return np.array([to_float(number(term, world)) for world in worlds])
+    return np.array([to_float(number_of(term, world)) for world in worlds])
 
 
 def _different(table: Floats) -> tuple[Floats, Integers]:

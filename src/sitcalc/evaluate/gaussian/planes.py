@@ -15,8 +15,7 @@ from sitcalc.evaluate.arrays import ArrayFunction, Floats, as_truths
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.gaussian.factors import EPSILON, lengths
 from sitcalc.evaluate.gaussian.forms import CONSTANT, ORDERS, affine
-from sitcalc.evaluate.gaussian.moves import number
-from sitcalc.terms import ZERO, Term, apply, const, postorder, replace, var
+from sitcalc.terms import ZERO, Term, apply, const, number_of, postorder, replace, var
 from sitcalc.values import to_float
 
 
@@ -30,13 +29,13 @@ class Planes:
             form = affine(node.args[0] - node.args[1], set(names)) if node.op in ORDERS else None
             parts = [(form or {}).get(name, ZERO) for name in (*names, CONSTANT)]
             if lead := next((part for part in parts[:2] if part is not ZERO), None):
-                line = tuple(const(number(part / lead, {})) for part in parts)
+                line = tuple(const(number_of(part / lead, {})) for part in parts)
                 side = lines.setdefault(line, var(f"~{len(lines)}"))
                 sides[node] = apply(node.op, lead * side, ZERO)
         plain = [replace(formula, sides) for formula in formulas]
         if any(not formula.names.isdisjoint(names) for formula in plain):
             raise Unsuited("the question is not made of half-planes")
-        self.lines = np.array([[to_float(number(part, {})) for part in line] for line in lines])
+        self.lines = np.array([[to_float(number_of(part, {})) for part in line] for line in lines])
         self._function = ArrayFunction(plain)
 
     def probabilities(self, mean: Floats, root: Floats) -> tuple[list[float], float]:
