@@ -28,7 +28,7 @@
             op(800, xfy, &),
             op(0, fx, table)
           ]).
-:- use_module(sitcalc/repl).
+:- use_module('sitcalc/bridge/repl').
 
 /** <module> Degrees of belief in the situation calculus
 

@@ -18,9 +18,9 @@ _HOME = {
     "Mealy": "sitcalc.systems",
     "POMDP": "sitcalc.systems",
     "POPA": "sitcalc.systems",
-    "compare": "sitcalc.comparing",
-    "from_networkx": "sitcalc.systems",
-    "read_system": "sitcalc.systems",
+    "compare": "sitcalc.comparison",
+    "from_networkx": "sitcalc.formats",
+    "read_system": "sitcalc.formats",
 }
 
 __all__ = ["LimitExceeded", "QueryError", "SitcalcError", "TheoryError", "UndefinedBelief"]

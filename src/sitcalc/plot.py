@@ -12,7 +12,7 @@ import numpy as np
 
 from sitcalc.errors import QueryError
 from sitcalc.files import PathLike, write_whole
-from sitcalc.values import spell_python
+from sitcalc.terms.values import spell_python
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from sitcalc.limits import check_deadline
+from sitcalc.deadline import check_deadline
 
 _listener: ContextVar[Callable[[float], None] | None] = ContextVar("listener", default=None)
 

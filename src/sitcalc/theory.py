@@ -6,17 +6,17 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from sitcalc.axioms import Axioms
+from sitcalc.deadline import deadline
+from sitcalc.engine.axioms import Axioms
+from sitcalc.engine.rules import Source
 from sitcalc.errors import QueryError
 from sitcalc.files import PathLike, read_text
 from sitcalc.history import Actions, read_history
-from sitcalc.limits import deadline
-from sitcalc.parameters import bindings
 from sitcalc.queries import belief
 from sitcalc.queries.belief import Approximation, Belief, Trace, settings_of
-from sitcalc.rules import Source
-from sitcalc.script import Regressor
-from sitcalc.script.rulebook import Rulebook, ground_actions
+from sitcalc.steps import Regressor
+from sitcalc.steps.parameters import bindings
+from sitcalc.steps.rulebook import Rulebook, ground_actions
 from sitcalc.terms import Term
 
 if TYPE_CHECKING:
@@ -26,10 +26,10 @@ if TYPE_CHECKING:
 
     from sitcalc.convert.alphabet import Observed
     from sitcalc.convert.dual import Dual
+    from sitcalc.golog import Simulation
     from sitcalc.queries.bounds import Bounds
     from sitcalc.queries.derivation import Derivation
     from sitcalc.queries.posterior import JointPosterior, Posterior
-    from sitcalc.queries.programs import Simulation
     from sitcalc.queries.regression import Regression
     from sitcalc.queries.tracker import Tracker
     from sitcalc.systems import System
@@ -196,7 +196,7 @@ class Theory:
         self, program: str, history: Actions = (), *, timeout: Seconds = None
     ) -> Iterator[list[str]]:
         """The executions of a Golog program, as they are found. Each gets `timeout` anew."""
-        from sitcalc.queries.programs import plans
+        from sitcalc.golog import plans
 
         return plans(self.regressor, program, history, timeout)
 
@@ -204,14 +204,14 @@ class Theory:
         self, formula: str, program: str, history: Actions = (), *, timeout: Seconds = None
     ) -> Belief:
         """The probability that `formula` holds when a program without choices stops."""
-        from sitcalc.queries.programs import chance
+        from sitcalc.golog import chance
 
         with deadline(timeout):
             return chance(self.regressor, formula, program, history)
 
     def simulate(self, program: str, seed: int = 0, *, timeout: Seconds = None) -> Simulation:
         """One run of a program, in a world drawn from the prior."""
-        from sitcalc.queries.programs import simulate
+        from sitcalc.golog import simulate
 
         with deadline(timeout):
             return simulate(self.regressor, program, settings_of(None, seed))

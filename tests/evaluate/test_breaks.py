@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from gmpy2 import mpq
 
-from sitcalc.evaluate.arrays import on_arrays
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.breaks import split
 from sitcalc.evaluate.calculus import derivative
 from sitcalc.evaluate.intervals import IntervalFunction
 from sitcalc.terms import FALSE, TRUE, ZERO, apply, const, var
-from sitcalc.values import Fault
+from sitcalc.terms.arrays import on_arrays
+from sitcalc.terms.values import Fault
 
 x = var("x")
 

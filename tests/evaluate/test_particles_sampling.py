@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from sitcalc.evaluate.distributions import branches
 from sitcalc.evaluate.sampling import draw
+from sitcalc.steps.distributions import branches
 from sitcalc.terms import apply, const, var
 
 COUNT = 10_000

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 import sitcalc
 from sitcalc import QueryError
 from sitcalc.cli import main
-from sitcalc.queries import comparison
+from sitcalc.comparison import theories as comparison
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "golog"
 

@@ -9,8 +9,8 @@ import pytest
 
 import sitcalc
 from sitcalc import QueryError, TheoryError, UndefinedBelief
-from sitcalc.axioms import check
-from sitcalc.rules import Source
+from sitcalc.engine.axioms import check
+from sitcalc.engine.rules import Source
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "golog"
 ELEVATOR = (EXAMPLES / "elevator_reiter.pl").read_text()

@@ -7,8 +7,8 @@ import pytest
 from support import THEORIES
 
 from sitcalc import TheoryError, loads
-from sitcalc.axioms import Axioms, check
-from sitcalc.rules import Source
+from sitcalc.engine.axioms import Axioms, check
+from sitcalc.engine.rules import Source
 
 BASE = """\
 fluent(h). prior(h, uniform(2, 12)). fluent(x). fluent(y).

@@ -15,9 +15,9 @@ import pytest
 from support import THEORIES
 
 from sitcalc import LimitExceeded, SitcalcError, TheoryError
-from sitcalc.axioms import Axioms, check
-from sitcalc.limits import deadline
-from sitcalc.rules import Source
+from sitcalc.deadline import deadline
+from sitcalc.engine.axioms import Axioms, check
+from sitcalc.engine.rules import Source
 
 LOOPING = """
 define(k, 7).
@@ -129,7 +129,7 @@ def test_an_included_file_is_found_beside_its_parent(tmp_path):
 
 def test_the_process_keeps_its_output_and_exit_status_in_any_locale():
     theory = r"':- writeln(noise). define(k, \xe9t\xe9). define(\xe9t\xe9, 3).'"
-    code = f"""import sys; from sitcalc.axioms import *
+    code = f"""import sys; from sitcalc.engine.axioms import *
 print(Axioms([Source({theory})]).expression("k", is_formula=False)); sys.exit(5)"""
     done = python(code, LC_ALL="C")
     assert (done.returncode, done.stdout) == (5, "3\n")
@@ -145,7 +145,7 @@ except sitcalc.LimitExceeded: print(theory.bel("1 < 2"))"""
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_replies_are_not_kept():
-    code = """from sitcalc.axioms import *
+    code = """from sitcalc.engine.axioms import *
 axioms = Axioms([Source(f"fluent({'x' * 50_000}).")])
 def resident(count):
     for _ in range(count): axioms.fluent_names()
@@ -201,8 +201,8 @@ def test_any_text_gives_a_result_or_a_clear_error():
 def test_arguments_and_paths_need_not_be_utf8():
     code = """if True:
         import sys
-        from sitcalc.axioms import Axioms
-        from sitcalc.rules import Source
+        from sitcalc.engine.axioms import Axioms
+        from sitcalc.engine.rules import Source
         sys.argv.append("th\\udce9.pl")
         axioms = Axioms([Source("define(k, 7).", sys.argv[-1])])
         print(axioms.expression("k", is_formula=False).value)

@@ -7,12 +7,12 @@ import pytest
 from gmpy2 import mpq
 
 from sitcalc import LimitExceeded, QueryError, SitcalcError
-from sitcalc.axioms import Axioms
-from sitcalc.operators import OPERATORS
-from sitcalc.reals import Real
-from sitcalc.rules import Source
+from sitcalc.engine.axioms import Axioms
+from sitcalc.engine.rules import Source
 from sitcalc.terms import postorder, value_of
-from sitcalc.values import Fault
+from sitcalc.terms.operators import OPERATORS
+from sitcalc.terms.reals import Real
+from sitcalc.terms.values import Fault
 
 THEORY = r"""
 fluent(pos, between(0, 4)). fluent(h). fluent(seen(_)). fluent(loc).

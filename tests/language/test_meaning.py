@@ -5,8 +5,8 @@ import math
 import pytest
 
 from sitcalc import QueryError, TheoryError, loads
-from sitcalc.axioms import Axioms
-from sitcalc.rules import Source
+from sitcalc.engine.axioms import Axioms
+from sitcalc.engine.rules import Source
 
 FLAG = "fluent(c). initially(c, false). action(a(_)). "
 

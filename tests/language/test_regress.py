@@ -8,9 +8,9 @@ from gmpy2 import mpq
 from support import THEORIES
 
 from sitcalc import QueryError
-from sitcalc.axioms import Axioms
+from sitcalc.engine.axioms import Axioms
+from sitcalc.engine.rules import Source
 from sitcalc.queries.regression import derive, regress
-from sitcalc.rules import Source
 from sitcalc.terms import const, value_of
 
 

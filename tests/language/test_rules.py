@@ -5,10 +5,10 @@ from gmpy2 import mpq
 from support import THEORIES
 
 from sitcalc import QueryError, TheoryError
-from sitcalc.axioms import Axioms
-from sitcalc.rules import Inspected, Source, slot_text
+from sitcalc.engine.axioms import Axioms
+from sitcalc.engine.rules import Inspected, Source, slot_text
 from sitcalc.terms import value_of
-from sitcalc.values import Fault
+from sitcalc.terms.values import Fault
 
 THEORY = r"""
 fluent(h). fluent(n). fluent(wet). fluent(seen(_)). fluent(open(I)) :- between(1, 3, I).

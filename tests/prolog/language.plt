@@ -1,11 +1,11 @@
 :- use_module(library(plunit)).
-:- use_module('../../prolog/sitcalc/enumerate').
-:- use_module('../../prolog/sitcalc/load').
-:- use_module('../../prolog/sitcalc/simplify').
-:- use_module('../../prolog/sitcalc/symbols').
-:- use_module('../../prolog/sitcalc/syntax').
-:- use_module('../../prolog/sitcalc/terms').
-:- use_module('../../prolog/sitcalc/theory').
+:- use_module('../../prolog/sitcalc/language/enumerate').
+:- use_module('../../prolog/sitcalc/theory/load').
+:- use_module('../../prolog/sitcalc/regress/simplify').
+:- use_module('../../prolog/sitcalc/language/symbols').
+:- use_module('../../prolog/sitcalc/theory/syntax').
+:- use_module('../../prolog/sitcalc/language/terms').
+:- use_module('../../prolog/sitcalc/theory/theory').
 
 loaded(Text, Theory) :-
     new_theory(Theory),

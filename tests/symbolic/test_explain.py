@@ -9,7 +9,7 @@ import sympy
 from support import theory
 
 import sitcalc
-from sitcalc.latex import formula_latex, text_latex
+from sitcalc.terms.latex import formula_latex, text_latex
 
 ODD = sitcalc.loads(r"""
     fluent('a_b$c'). prior('a_b$c', categorical([1::'<b>50% & #1</b>', 1::'it''s ~^"`--'])).

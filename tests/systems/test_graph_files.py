@@ -8,7 +8,7 @@ from systems.machines import example
 
 import sitcalc
 from sitcalc import POMDP, POPA, Automaton, Mealy, QueryError, TheoryError, compare
-from sitcalc.systems.formats.graph import Graph
+from sitcalc.formats.graph import Graph
 
 AWKWARD = ['say "hi"', "<b>&amp;</b>", "a\\", "\\N", "x|{y}", "i/o: 1", "a,b"]
 AWKWARD += [" two\nlines", "T", "é", "ε", "", "__start0", "#"]

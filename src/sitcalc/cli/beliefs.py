@@ -153,7 +153,7 @@ def regress(
     regression = load_theory(theory, also, values).regress(formula, history_of(after, history_file))
     data = {"formula": str(regression), "description": regression.describe()}
     if latex:
-        from sitcalc.latex import formula_latex
+        from sitcalc.terms.latex import formula_latex
 
         data["latex"] = formula_latex(regression.formula)
     answer(data["latex" if latex else "description"], data)
@@ -220,7 +220,7 @@ def posterior(
 @also_option
 def check(theory: str, also: Texts) -> int:
     """Report every fault of a theory, each with its line."""
-    from sitcalc import axioms
+    from sitcalc.engine import axioms
     from sitcalc.theory import read_sources
 
     faults, warnings = axioms.check(read_sources([theory, *also]))
@@ -241,7 +241,7 @@ def _placed(error: TheoryError) -> dict[str, Any]:
 @also_option
 def repl(theory: str | None, also: Texts) -> None:
     """Start SWI-Prolog with library(sitcalc), and with THEORY loaded."""
-    from sitcalc.repl import launch
+    from sitcalc.cli.repl import launch
 
     try:
         sys.exit(launch([theory, *also] if theory else list(also)))

@@ -13,8 +13,8 @@ from typing import Any, NoReturn
 import click
 
 from sitcalc.cli.status import clear_status, status_line
+from sitcalc.deadline import deadline
 from sitcalc.errors import SitcalcError
-from sitcalc.limits import deadline
 
 INTERRUPTED = 130
 

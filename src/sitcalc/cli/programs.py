@@ -20,7 +20,7 @@ from sitcalc.cli.theories import (
 if TYPE_CHECKING:
     from collections.abc import Iterator
 
-    from sitcalc.queries.programs import Simulation
+    from sitcalc.golog import Simulation
 
 
 @command
@@ -79,7 +79,7 @@ def _plans(plans: Iterator[list[str]]) -> int:
 
 
 def _simulation(run: Simulation) -> int:
-    from sitcalc.values import spell_python
+    from sitcalc.terms.values import spell_python
 
     values = [f"% {name} = {spell_python(value)}" for name, value in run.world.items()]
     answer("\n".join(run.history + values), vars(run))
@@ -90,8 +90,8 @@ def _simulation(run: Simulation) -> int:
 
 def compare_theories(first: str, second: str | None, seed: int, also: Texts, values: Texts) -> int:
     """Prints what was found and how much was tried, and gives the exit status."""
+    from sitcalc.comparison.theories import search
     from sitcalc.queries.belief import settings_of
-    from sitcalc.queries.comparison import search
 
     a = load_theory(first, also, values).regressor
     b = None if second is None else load_theory(second, also, values).regressor

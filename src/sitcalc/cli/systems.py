@@ -37,7 +37,7 @@ def load_system(path: str, *, kind: str | None, **options: Any) -> System:
     if is_theory(path):
         theory, actions, observe = _with_alphabet(path, **options)
         return theory.as_system(actions, observe)
-    from sitcalc.systems import read_system
+    from sitcalc.formats import read_system
 
     return read_system(path, kind)
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from sitcalc.engine.rules import Domain, Fluent
 from sitcalc.errors import QueryError
-from sitcalc.evaluate.lowering import written_out
-from sitcalc.evaluate.ranges import outcomes
 from sitcalc.history import Actions, read_history
 from sitcalc.history.texts import split
-from sitcalc.rules import Domain, Fluent
-from sitcalc.script import Regressor
-from sitcalc.script.past import mentions_past
-from sitcalc.script.rulebook import Rulebook, Ruled
+from sitcalc.steps import Regressor
+from sitcalc.steps.lowering import written_out
+from sitcalc.steps.past import mentions_past
+from sitcalc.steps.ranges import outcomes
+from sitcalc.steps.rulebook import Rulebook, Ruled
 from sitcalc.terms import FALSE, TRUE, Term
 
 MAX_ACTIONS = 10_000

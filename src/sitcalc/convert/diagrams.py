@@ -10,11 +10,11 @@ from functools import reduce
 from oxidd.bdd import BDDFunction as Diagram
 from oxidd.bdd import BDDManager
 
+from sitcalc.deadline import check_deadline
 from sitcalc.errors import LimitExceeded
-from sitcalc.limits import check_deadline
-from sitcalc.operators import OPERATORS
 from sitcalc.terms import FALSE, TRUE, Term, apply, const, postorder, var
-from sitcalc.values import Fault, Value
+from sitcalc.terms.operators import OPERATORS
+from sitcalc.terms.values import Fault, Value
 
 MAX_NODES = 1 << 22
 MAX_COMBINATIONS = 250_000

@@ -16,18 +16,18 @@ from oxidd.util import DDMemoryError
 from sitcalc import progress
 from sitcalc.convert.alphabet import BOOLEAN, Alphabet, Observed, alphabet, finite_domain
 from sitcalc.convert.diagrams import MAX_NODES, Diagrams
+from sitcalc.engine.rules import Axiom, slot_name
 from sitcalc.errors import LimitExceeded, QueryError, TheoryError
-from sitcalc.evaluate.distributions import is_distribution
-from sitcalc.evaluate.lowering import checked
-from sitcalc.evaluate.operations import Forbid
 from sitcalc.files import PathLike
+from sitcalc.formats.graph import Graph
 from sitcalc.history import Actions
-from sitcalc.printing import short_text, written_size
-from sitcalc.rules import Axiom, slot_name
-from sitcalc.script import Regressor
-from sitcalc.systems.formats.graph import Graph
+from sitcalc.steps import Regressor
+from sitcalc.steps.distributions import is_distribution
+from sitcalc.steps.lowering import checked
+from sitcalc.steps.operations import Forbid
 from sitcalc.terms import FORMULAS, Term, apply, const, fault_message, substitute, var
-from sitcalc.values import Rational, Value, spell
+from sitcalc.terms.printing import short_text, written_size
+from sitcalc.terms.values import Rational, Value, spell
 
 if TYPE_CHECKING:
     import networkx

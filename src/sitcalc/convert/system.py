@@ -9,21 +9,21 @@ from typing import NamedTuple
 
 from sitcalc import progress
 from sitcalc.convert.alphabet import BOOLEAN, Alphabet, Observed, alphabet
+from sitcalc.engine.rules import Axiom, Rule
 from sitcalc.errors import QueryError, UndefinedBelief
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.operations import Draw, Weigh
 from sitcalc.evaluate.worlds import World, successors, too_many
+from sitcalc.formats.listing import ONE, Listing, system_of
+from sitcalc.formats.listing import Move as Listed
 from sitcalc.history import Actions, read_history
 from sitcalc.queries.failures import explained
-from sitcalc.rules import Axiom, Rule
-from sitcalc.script import NoPrior, Regressor
-from sitcalc.script.domains import spread_over
+from sitcalc.steps import NoPrior, Regressor
+from sitcalc.steps.domains import spread_over
+from sitcalc.steps.operations import Draw, Weigh
 from sitcalc.systems import System
-from sitcalc.systems.listing import ONE, Listing, system_of
-from sitcalc.systems.listing import Move as Listed
 from sitcalc.systems.tables import normalised
 from sitcalc.terms import value_of
-from sitcalc.values import Number, Rational, Value, is_rational, spell
+from sitcalc.terms.values import Number, Rational, Value, is_rational, spell
 
 MAX_STATES = 50_000
 

@@ -8,11 +8,11 @@ import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 
+from sitcalc.deadline import check_deadline
 from sitcalc.errors import QueryError
-from sitcalc.limits import check_deadline
 from sitcalc.systems import POMDP, System
 from sitcalc.systems.names import fresh
-from sitcalc.values import exact, quoted, spell
+from sitcalc.terms.values import exact, quoted, spell
 
 _ATOM = re.compile(r"[a-z]\w*", re.ASCII)
 _INTEGER = re.compile(r"0|[1-9][0-9]{0,14}")

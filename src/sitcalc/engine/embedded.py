@@ -18,7 +18,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
 
-from sitcalc import limits
+from sitcalc.deadline import seconds_left, timed_out
 from sitcalc.engine.installation import (
     HOW_TO_INSTALL,
     ISOLATED,
@@ -70,8 +70,8 @@ class Embedded:
         job = _Job(request)
         try:
             self._jobs.put(job)
-            if not job.finished.acquire(timeout=max(0, min(limits.seconds_left(), 1e9))):
-                raise limits.timed_out()
+            if not job.finished.acquire(timeout=max(0, min(seconds_left(), 1e9))):
+                raise timed_out()
         except BaseException:
             self._abandon(job)
             raise

@@ -58,4 +58,4 @@ def ascii_atom(text: str) -> str:
 
 
 def server_file() -> Path:
-    return prolog_folder() / "sitcalc" / "serve.pl"
+    return prolog_folder() / "sitcalc" / "bridge" / "serve.pl"

@@ -9,7 +9,7 @@ import subprocess
 import threading
 from typing import IO
 
-from sitcalc import limits
+from sitcalc.deadline import seconds_left, timed_out
 from sitcalc.engine.installation import ISOLATED, environment, server_file, swipl
 from sitcalc.errors import SitcalcError
 
@@ -54,11 +54,11 @@ class Spawned(Piped):
         super().__init__(self._process.stdout, self._process.stdin)
 
     def _await_reply(self) -> None:
-        left = limits.seconds_left()
+        left = seconds_left()
         timeout = None if math.isinf(left) else max(0, left)
         try:
             if not select.select([self._replies], [], [], timeout)[0]:
-                raise limits.timed_out()
+                raise timed_out()
         except BaseException:
             self.is_closed = True
             self._process.kill()

@@ -10,12 +10,12 @@ from typing import Any, Literal, NamedTuple, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from sitcalc.evaluate.arrays import Floats
-from sitcalc.evaluate.operations import Assign, Forbid, Operation
-from sitcalc.evaluate.steps import Run
-from sitcalc.rules import Axiom
+from sitcalc.engine.rules import Axiom
+from sitcalc.steps.operations import Assign, Forbid, Operation
+from sitcalc.steps.step import Run
 from sitcalc.terms import TRUE, Term, const, fault_message, substitute
-from sitcalc.values import Value, spell
+from sitcalc.terms.arrays import Floats
+from sitcalc.terms.values import Value, spell
 
 Method = Literal["sum", "closed-form", "quadrature", "sampling"]
 

@@ -13,15 +13,15 @@ import gmpy2
 import numpy as np
 from gmpy2 import mpq
 
+from sitcalc.deadline import check_deadline
 from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate.calculus import derivative, polynomial
 from sitcalc.evaluate.forms import solutions
 from sitcalc.evaluate.resolving import Resolver
 from sitcalc.evaluate.roots import FARTHEST, TooManyPieces, Zeros
-from sitcalc.limits import check_deadline
-from sitcalc.reals import WIDE, Real
 from sitcalc.terms import TRUE, ZERO, Term, apply, const, value_of
-from sitcalc.values import Fault, Number, Rational, Value, to_float
+from sitcalc.terms.reals import WIDE, Real
+from sitcalc.terms.values import Fault, Number, Rational, Value, to_float
 
 # A rational, or `math.inf` with either sign.
 End: TypeAlias = Rational | float

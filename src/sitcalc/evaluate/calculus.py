@@ -6,7 +6,7 @@ from collections.abc import Callable
 from itertools import zip_longest
 
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.families import HALF, at_most
+from sitcalc.steps.families import HALF, at_most
 from sitcalc.terms import ONE, ZERO, Term, apply, const, postorder, rebuild
 
 Polynomial = list[Term]

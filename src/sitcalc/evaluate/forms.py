@@ -9,9 +9,9 @@ from collections.abc import Set
 from typing import TypeAlias
 
 from sitcalc.evaluate.calculus import polynomial
-from sitcalc.evaluate.families import at_most, less
+from sitcalc.steps.families import at_most, less
 from sitcalc.terms import ONE, TRUE, ZERO, Term, apply, const, var
-from sitcalc.values import is_rational
+from sitcalc.terms.values import is_rational
 
 # The coefficient of each variable and of each part that is not linear; that of `ONE` is the offset.
 Linear: TypeAlias = dict[Term, Term]

@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.operators import OPERATORS
 from sitcalc.terms import Term, postorder
-from sitcalc.values import Value, to_float
+from sitcalc.terms.operators import OPERATORS
+from sitcalc.terms.values import Value, to_float
 
 Interval = tuple[Any, Any]
 Rule = Callable[..., Interval]

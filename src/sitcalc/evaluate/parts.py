@@ -9,8 +9,9 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from sitcalc.evaluate.distributions import Branch, Law
-from sitcalc.evaluate.operations import (
+from sitcalc.memo import Memo
+from sitcalc.steps.distributions import Branch, Law
+from sitcalc.steps.operations import (
     Assign,
     Draw,
     Drop,
@@ -18,8 +19,7 @@ from sitcalc.evaluate.operations import (
     Observe,
     Operation,
 )
-from sitcalc.evaluate.steps import Dropping, Run, Step
-from sitcalc.memo import Memo
+from sitcalc.steps.step import Dropping, Run, Step
 from sitcalc.terms import TRUE
 
 Item = TypeVar("Item", bound=Hashable)

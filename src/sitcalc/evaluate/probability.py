@@ -9,16 +9,16 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
+from sitcalc.deadline import check_deadline
+from sitcalc.engine.rules import Axiom
 from sitcalc.evaluate.block import Estimate, ImpossibleCondition, Violation, worst
-from sitcalc.evaluate.lowering import checked
-from sitcalc.evaluate.operations import Forbid
 from sitcalc.evaluate.parts import Part, connected
-from sitcalc.evaluate.steps import START
 from sitcalc.evaluate.sweep import Sweep
-from sitcalc.limits import check_deadline
-from sitcalc.rules import Axiom
+from sitcalc.steps.lowering import checked
+from sitcalc.steps.operations import Forbid
+from sitcalc.steps.step import START
 from sitcalc.terms import FALSE, TRUE, Term, apply, fault_message, postorder, replace, value_of
-from sitcalc.values import holds
+from sitcalc.terms.values import holds
 
 _CONNECTIVES = frozenset(["and", "or", "not", "implies"])
 _MOST_CASES = 12

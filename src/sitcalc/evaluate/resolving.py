@@ -6,10 +6,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence, Set
 
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.families import HALF, equal
 from sitcalc.evaluate.forms import ARITHMETIC, combined, is_affine, linear, quotient, varies
+from sitcalc.steps.families import HALF, equal
 from sitcalc.terms import FALSE, FORMULAS, ONE, TRUE, ZERO, Term, apply, rebuild, value_of
-from sitcalc.values import Fault, holds, is_rational
+from sitcalc.terms.values import Fault, holds, is_rational
 
 ORDERS = frozenset(["<", "=<", ">", ">="])
 STAIRS = frozenset(["floor", "ceiling", "round", "//", "mod"])

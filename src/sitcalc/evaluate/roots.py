@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import ArrayFunction, Floats, Integers
+from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.calculus import derivative
 from sitcalc.evaluate.forms import solutions
 from sitcalc.evaluate.intervals import IntervalFunction
-from sitcalc.limits import check_deadline
 from sitcalc.terms import Term
+from sitcalc.terms.arrays import ArrayFunction, Floats, Integers
 
 Columns = Mapping[str, Floats]
 

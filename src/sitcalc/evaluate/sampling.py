@@ -15,12 +15,12 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from sitcalc.errors import LimitExceeded
-from sitcalc.evaluate.arrays import ArrayFunction, Floats, Integers, on_arrays
-from sitcalc.evaluate.distributions import Branch, Law
-from sitcalc.evaluate.families import FAMILIES, Family
-from sitcalc.evaluate.logarithms import logarithm
-from sitcalc.operators import OPERATORS
+from sitcalc.steps.distributions import Branch, Law
+from sitcalc.steps.families import FAMILIES, Family
+from sitcalc.steps.logarithms import logarithm
 from sitcalc.terms import ZERO, Term, apply, var
+from sitcalc.terms.arrays import ArrayFunction, Floats, Integers, on_arrays
+from sitcalc.terms.operators import OPERATORS
 
 # Beyond a tail of this mass a distribution function is about to underflow.
 _FAR = 1e-250

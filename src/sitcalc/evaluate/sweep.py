@@ -8,13 +8,13 @@ from functools import cache
 from importlib import import_module
 from typing import NamedTuple, TypeVar
 
+from sitcalc.deadline import check_deadline
 from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate.block import Block, Estimate, Settings, Stopped, Unsuited, Violation, worst
-from sitcalc.evaluate.operations import Weigh
 from sitcalc.evaluate.parts import Part, Parts, restricted
-from sitcalc.evaluate.steps import Run
-from sitcalc.limits import check_deadline
 from sitcalc.memo import remembered
+from sitcalc.steps.operations import Weigh
+from sitcalc.steps.step import Run
 
 Result = TypeVar("Result")
 

@@ -8,14 +8,14 @@ from functools import partial
 import numpy as np
 
 from sitcalc import progress
+from sitcalc.engine.rules import Axiom
 from sitcalc.evaluate import sweep as sweeps
 from sitcalc.evaluate.block import Estimate, Settings, Stopped, Unsuited
-from sitcalc.evaluate.lowering import checked
 from sitcalc.evaluate.parts import Parts
 from sitcalc.evaluate.probability import clipped, probability
-from sitcalc.evaluate.steps import START, Run
 from sitcalc.evaluate.sweep import Sweep, block_named
-from sitcalc.rules import Axiom
+from sitcalc.steps.lowering import checked
+from sitcalc.steps.step import START, Run
 from sitcalc.terms import Term
 
 

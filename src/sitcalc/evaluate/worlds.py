@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from sitcalc.deadline import check_deadline
 from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate.block import Unsuited, faulty, forbidden
-from sitcalc.evaluate.distributions import Law
-from sitcalc.evaluate.operations import Assign, Draw, Drop, Forbid, Observe, Operation, Require
-from sitcalc.evaluate.steps import Run
-from sitcalc.limits import check_deadline
+from sitcalc.steps.distributions import Law
+from sitcalc.steps.operations import Assign, Draw, Drop, Forbid, Observe, Operation, Require
+from sitcalc.steps.step import Run
 from sitcalc.terms import number_of, value_of, var
-from sitcalc.values import Fault, Number, Rational, Value, holds
+from sitcalc.terms.values import Fault, Number, Rational, Value, holds
 
 World = dict[str, Value]
 

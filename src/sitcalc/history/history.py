@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from sitcalc.numerals import Numerals
+from sitcalc.history.numerals import Numerals
 
 # Stands for a number in a shape. No action may contain it.
 GAP = "\0"

@@ -18,9 +18,9 @@ from numpy.typing import NDArray
 
 from sitcalc.errors import QueryError
 from sitcalc.history.history import GAP, History
+from sitcalc.history.numerals import Numerals, encode
 from sitcalc.history.texts import NUMBER, from_texts
-from sitcalc.numerals import Numerals, encode
-from sitcalc.values import quoted
+from sitcalc.terms.values import quoted
 
 # Below this, writing the rows out is quicker than sorting them into columns.
 _FEW = 24

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from sitcalc.errors import LimitExceeded, QueryError
 from sitcalc.history.history import GAP, History
-from sitcalc.numerals import Numerals, encode
+from sitcalc.history.numerals import Numerals, encode
 
 MAX_BRACKETS = 1_000
 MAX_LENGTH = 30_000

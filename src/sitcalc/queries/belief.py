@@ -14,7 +14,7 @@ from sitcalc.evaluate.sweep import Sweep
 from sitcalc.evaluate.trace import along
 from sitcalc.history import Actions, read_history
 from sitcalc.queries.failures import explained
-from sitcalc.script import NoPrior, Regressor
+from sitcalc.steps import NoPrior, Regressor
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -86,7 +86,7 @@ def belief(
 ) -> Belief:
     history = read_history(history)
     if given is None and regressor.rulebook.axioms.has_one_world:
-        from sitcalc.queries.projection import projected
+        from sitcalc.golog.progression import projected
 
         if (is_true := projected(regressor, formula, history)) is not None:
             return Belief(is_true)

@@ -6,10 +6,10 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, TypeAlias, TypeVar
 
-from sitcalc.evaluate.distributions import is_distribution
-from sitcalc.latex import formula_latex, name_latex, text_latex
-from sitcalc.printing import text
+from sitcalc.steps.distributions import is_distribution
 from sitcalc.terms import Term, apply, postorder, rewrite, var
+from sitcalc.terms.latex import formula_latex, name_latex, text_latex
+from sitcalc.terms.printing import text
 
 Item = TypeVar("Item")
 

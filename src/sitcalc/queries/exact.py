@@ -7,24 +7,24 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from sitcalc.deadline import check_deadline, deadline, seconds_left
+from sitcalc.engine.rules import Axiom
 from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate.block import ImpossibleCondition, Settings, Stopped, Unsuited
-from sitcalc.evaluate.lowering import checked
 from sitcalc.evaluate.parts import Parts
 from sitcalc.evaluate.probability import probability
-from sitcalc.evaluate.steps import Run
 from sitcalc.evaluate.sweep import Sweep
 from sitcalc.evaluate.table import exact_probability
 from sitcalc.history import Actions
-from sitcalc.limits import check_deadline, deadline, seconds_left
 from sitcalc.queries.failures import explained
-from sitcalc.reals import symbolic
-from sitcalc.rules import Axiom
-from sitcalc.script.regressor import Question, Regressor
+from sitcalc.steps.lowering import checked
+from sitcalc.steps.regressor import Question, Regressor
+from sitcalc.steps.step import Run
 from sitcalc.symbolic.belief import belief_formula
 from sitcalc.symbolic.worlds import Worlds
 from sitcalc.terms import TRUE, Term, names_in
-from sitcalc.values import Fault
+from sitcalc.terms.reals import symbolic
+from sitcalc.terms.values import Fault
 
 # Sizes are limited too, but cases within cases can take long without any one of them being large.
 DEFAULT_TIMEOUT = 60

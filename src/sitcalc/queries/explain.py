@@ -10,24 +10,24 @@ from typing import Any
 
 import sympy
 
+from sitcalc.deadline import check_deadline, deadline
+from sitcalc.engine.rules import Axiom, Fluent
 from sitcalc.errors import LimitExceeded, SitcalcError
 from sitcalc.evaluate.block import Settings
-from sitcalc.evaluate.distributions import branches, is_distribution
-from sitcalc.evaluate.families import FAMILIES
 from sitcalc.history import Actions, read_history
-from sitcalc.latex import name_latex
-from sitcalc.limits import check_deadline, deadline
 from sitcalc.queries.belief import belief
 from sitcalc.queries.derivation import BREAK, Bracketed, Derivation, Part, Row, Sign, elided
 from sitcalc.queries.exact import exact, open_question
 from sitcalc.queries.regression import Regression, Step, derive
-from sitcalc.rules import Axiom, Fluent
-from sitcalc.script import Regressor
-from sitcalc.script.domains import spread_over
-from sitcalc.script.rulebook import ground_actions
-from sitcalc.script.start import NoPrior
+from sitcalc.steps import Regressor
+from sitcalc.steps.distributions import branches, is_distribution
+from sitcalc.steps.domains import spread_over
+from sitcalc.steps.families import FAMILIES
+from sitcalc.steps.rulebook import ground_actions
+from sitcalc.steps.start import NoPrior
 from sitcalc.terms import TRUE, Term, apply, names_in, rewrite, substitute, var
-from sitcalc.values import is_rational
+from sitcalc.terms.latex import name_latex
+from sitcalc.terms.values import is_rational
 
 # Of a longer history, only the last few actions and the first are shown.
 MOST_STEPS = 12

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from sitcalc.engine.rules import Axiom
 from sitcalc.errors import LimitExceeded, QueryError, SitcalcError, TheoryError, UndefinedBelief
 from sitcalc.evaluate.block import ImpossibleCondition, NoBelief, Stopped
-from sitcalc.evaluate.ranges import outcomes
-from sitcalc.evaluate.steps import START
-from sitcalc.rules import Axiom
-from sitcalc.values import Fault
+from sitcalc.steps.ranges import outcomes
+from sitcalc.steps.step import START
+from sitcalc.terms.values import Fault
 
 _EMPTIED_BY = {
     "poss": "it is possible in none of them",

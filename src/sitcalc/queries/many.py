@@ -11,15 +11,15 @@ from os.path import commonprefix
 from typing import Any, NamedTuple
 
 from sitcalc import progress
+from sitcalc.deadline import deadline, seconds_left, timed_out
 from sitcalc.errors import QueryError, SitcalcError
 from sitcalc.evaluate.block import Settings
 from sitcalc.history import Actions, read_history
-from sitcalc.limits import deadline, seconds_left, timed_out
 from sitcalc.queries.belief import Belief, belief
 from sitcalc.queries.tracker import Tracker
-from sitcalc.script import Regressor
-from sitcalc.script.past import mentions_past
-from sitcalc.script.rulebook import ground_actions
+from sitcalc.steps import Regressor
+from sitcalc.steps.past import mentions_past
+from sitcalc.steps.rulebook import ground_actions
 
 # Enough tasks to keep a cluster busy, and few enough that neighbours still share their work.
 _TASKS = 64

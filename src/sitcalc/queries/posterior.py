@@ -11,20 +11,20 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from sitcalc.deadline import deadline
 from sitcalc.errors import QueryError
-from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.block import Block, Method, Settings
-from sitcalc.evaluate.families import at_most, less
 from sitcalc.evaluate.parts import connected
 from sitcalc.evaluate.probability import probability, total
 from sitcalc.evaluate.sweep import Sweep
 from sitcalc.history import Actions
-from sitcalc.limits import deadline
 from sitcalc.memo import remembered
 from sitcalc.queries.failures import explained
-from sitcalc.script import Regressor
+from sitcalc.steps import Regressor
+from sitcalc.steps.families import at_most, less
 from sitcalc.terms import FORMULAS, ONE, ZERO, Term, apply, const, names_in
-from sitcalc.values import Value, exact, to_float, to_python
+from sitcalc.terms.arrays import Floats
+from sitcalc.terms.values import Value, exact, to_float, to_python
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -10,12 +10,12 @@ from graphlib import TopologicalSorter
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
-from sitcalc.axioms import Axioms
-from sitcalc.evaluate.distributions import is_distribution
-from sitcalc.printing import text
-from sitcalc.rules import Axiom
+from sitcalc.engine.axioms import Axioms
+from sitcalc.engine.rules import Axiom
+from sitcalc.engine.wire import Claim
+from sitcalc.steps.distributions import is_distribution
 from sitcalc.terms import ONE, TRUE, Term, apply, postorder, rebuild, substitute, var
-from sitcalc.wire import Claim
+from sitcalc.terms.printing import text
 
 # A subterm with this many arguments in all is worth a name.
 LONG = 8

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from sitcalc.queries.posterior import JointPosterior, Posterior
-from sitcalc.values import spell_python
+from sitcalc.terms.values import spell_python
 
 _QUANTILES = (0.05, 0.5, 0.95)
 _ATOMS_SHOWN = 20

@@ -7,19 +7,19 @@ from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
+from sitcalc.deadline import deadline
 from sitcalc.errors import QueryError
 from sitcalc.evaluate.block import Settings
 from sitcalc.evaluate.probability import probability
-from sitcalc.evaluate.steps import Run
 from sitcalc.evaluate.sweep import Sweep
 from sitcalc.history import Action, Actions, read_history
-from sitcalc.limits import deadline
 from sitcalc.queries.belief import Approximation, Belief, vouched
 from sitcalc.queries.failures import explained
 from sitcalc.queries.posterior import JointPosterior, Posterior, listed, marginal
-from sitcalc.script import Regressor
-from sitcalc.script.past import mentions_past
-from sitcalc.script.rulebook import ground_actions
+from sitcalc.steps import Regressor
+from sitcalc.steps.past import mentions_past
+from sitcalc.steps.rulebook import ground_actions
+from sitcalc.steps.step import Run
 from sitcalc.terms import Term
 
 

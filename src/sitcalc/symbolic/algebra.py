@@ -17,11 +17,11 @@ import gmpy2
 import sympy
 from gmpy2 import mpq
 
+from sitcalc.deadline import check_deadline
 from sitcalc.errors import LimitExceeded
-from sitcalc.limits import check_deadline
 from sitcalc.memo import remembered
-from sitcalc.operators import DIVISION_BY_ZERO
-from sitcalc.values import Fault
+from sitcalc.terms.operators import DIVISION_BY_ZERO
+from sitcalc.terms.values import Fault
 
 MAX_TERMS = 5_000
 MAX_BITS = 200_000

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import sympy
 
+from sitcalc.engine.rules import Axiom
 from sitcalc.evaluate.block import ImpossibleCondition, Violation, diverges
-from sitcalc.evaluate.lowering import checked
-from sitcalc.evaluate.operations import Forbid
-from sitcalc.evaluate.steps import START
-from sitcalc.rules import Axiom
+from sitcalc.steps.lowering import checked
+from sitcalc.steps.operations import Forbid
+from sitcalc.steps.step import START
 from sitcalc.symbolic.algebra import (
     ONE,
     ZERO,
@@ -33,7 +33,7 @@ from sitcalc.symbolic.regions import EVERYWHERE, Condition, Region
 from sitcalc.symbolic.tidy import Ratio, lowest_terms, quotient, with_plain_symbols
 from sitcalc.symbolic.worlds import Worlds
 from sitcalc.terms import TRUE, Term, fault_message
-from sitcalc.values import Fault
+from sitcalc.terms.values import Fault
 
 MAX_CASES = 200
 

@@ -9,9 +9,8 @@ from typing import Any
 import sympy
 from gmpy2 import mpq
 
+from sitcalc.deadline import check_deadline
 from sitcalc.errors import LimitExceeded
-from sitcalc.limits import check_deadline
-from sitcalc.reals import symbolic
 from sitcalc.symbolic.algebra import (
     ONE,
     UNIT,
@@ -38,7 +37,8 @@ from sitcalc.symbolic.algebra import (
     variables,
 )
 from sitcalc.symbolic.convert import MAX_DEPTH, MAX_SIZE
-from sitcalc.values import Fault
+from sitcalc.terms.reals import symbolic
+from sitcalc.terms.values import Fault
 
 # sympy tries to factor whatever stands under a root.
 MAX_ROOT_BITS = 6_000

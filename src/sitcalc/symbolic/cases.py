@@ -11,11 +11,9 @@ from typing import Any
 import sympy
 from gmpy2 import mpq
 
+from sitcalc.deadline import check_deadline
 from sitcalc.errors import LimitExceeded
-from sitcalc.evaluate.families import at_most, equal, less
-from sitcalc.limits import check_deadline
-from sitcalc.operators import OPERATORS, Meaning
-from sitcalc.reals import Real, symbolic
+from sitcalc.steps.families import at_most, equal, less
 from sitcalc.symbolic.algebra import (
     HALF,
     ONE,
@@ -35,7 +33,9 @@ from sitcalc.symbolic.bridge import applied, from_expr, gamma
 from sitcalc.symbolic.inequalities import above, signs, within, zero
 from sitcalc.symbolic.regions import Condition, Region, is_continuous, is_whole
 from sitcalc.terms import ZERO, Term, apply, const, fault_message
-from sitcalc.values import Fault, holds, not_a_number, spell, truth
+from sitcalc.terms.operators import OPERATORS, Meaning
+from sitcalc.terms.reals import Real, symbolic
+from sitcalc.terms.values import Fault, holds, not_a_number, spell, truth
 
 MAX_WORLDS = 5_000
 

@@ -7,15 +7,15 @@ from typing import Any
 import sympy
 from sympy.logic.boolalg import Boolean
 
+from sitcalc.deadline import check_deadline
+from sitcalc.engine.rules import Axiom
 from sitcalc.errors import LimitExceeded
-from sitcalc.evaluate.lowering import checked
-from sitcalc.limits import check_deadline
-from sitcalc.operators import OPERATORS
-from sitcalc.printing import written_size
-from sitcalc.reals import symbolic
-from sitcalc.rules import Axiom
+from sitcalc.steps.lowering import checked
 from sitcalc.terms import Term, postorder
-from sitcalc.values import Value
+from sitcalc.terms.operators import OPERATORS
+from sitcalc.terms.printing import written_size
+from sitcalc.terms.reals import symbolic
+from sitcalc.terms.values import Value
 
 # sympy recurses through an expression, and visits a shared part once for each use.
 MAX_DEPTH = 100

@@ -13,8 +13,8 @@ from typing import Any
 import sympy
 from gmpy2 import mpq
 
+from sitcalc.deadline import check_deadline
 from sitcalc.errors import LimitExceeded
-from sitcalc.limits import check_deadline
 from sitcalc.symbolic.algebra import Quantity, atom, symbols
 from sitcalc.symbolic.bridge import to_expr
 from sitcalc.symbolic.regions import Region, is_continuous

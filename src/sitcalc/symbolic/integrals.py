@@ -50,7 +50,7 @@ from sitcalc.symbolic.bridge import (
 )
 from sitcalc.symbolic.inequalities import sign_in
 from sitcalc.symbolic.regions import Region
-from sitcalc.values import Fault
+from sitcalc.terms.values import Fault
 
 MOST_SUMMANDS = 1_000
 

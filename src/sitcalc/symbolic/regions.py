@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import sympy
 from gmpy2 import mpq
 
+from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.parts import connected
-from sitcalc.limits import check_deadline
 from sitcalc.memo import remembered
 from sitcalc.symbolic.algebra import (
     MAX_BITS,

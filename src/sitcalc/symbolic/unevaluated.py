@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy
 
-from sitcalc.evaluate.arrays import Floats
-from sitcalc.limits import check_deadline
+from sitcalc.deadline import check_deadline
+from sitcalc.terms.arrays import Floats
 
 MAX_NESTING = 3
 

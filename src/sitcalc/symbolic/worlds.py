@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 import sympy
 from gmpy2 import mpq
 
+from sitcalc.deadline import check_deadline
 from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate.block import Stopped, diverges, faulty, forbidden, no_world
-from sitcalc.evaluate.distributions import Branch, Law
-from sitcalc.evaluate.families import equal
-from sitcalc.evaluate.operations import (
+from sitcalc.steps.distributions import Branch, Law
+from sitcalc.steps.families import equal
+from sitcalc.steps.operations import (
     Assign,
     Draw,
     Drop,
@@ -27,8 +28,7 @@ from sitcalc.evaluate.operations import (
     Require,
     Weigh,
 )
-from sitcalc.evaluate.steps import Run
-from sitcalc.limits import check_deadline
+from sitcalc.steps.step import Run
 from sitcalc.symbolic.algebra import (
     ONE,
     Form,
@@ -50,7 +50,7 @@ from sitcalc.symbolic.inequalities import signs, solutions, zero
 from sitcalc.symbolic.integrals import MOST_SUMMANDS
 from sitcalc.symbolic.regions import EVERYWHERE, Region, is_continuous
 from sitcalc.terms import var
-from sitcalc.values import Fault, not_a_number
+from sitcalc.terms.values import Fault, not_a_number
 
 MAX_SPARE_VARIABLES = 8
 

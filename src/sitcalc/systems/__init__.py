@@ -6,7 +6,6 @@ Pineau and Precup, "The Duality of State and Observation in Probabilistic Transi
 
 from sitcalc.systems.automaton import Automaton
 from sitcalc.systems.comparison import compare
-from sitcalc.systems.formats import from_networkx, read_system
 from sitcalc.systems.mealy import Mealy
 from sitcalc.systems.stochastic import POMDP, POPA
 from sitcalc.systems.system import System
@@ -18,6 +17,4 @@ __all__ = [
     "Mealy",
     "System",
     "compare",
-    "from_networkx",
-    "read_system",
 ]

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from sitcalc.deadline import check_deadline, deadline
 from sitcalc.errors import LimitExceeded, QueryError, TheoryError
-from sitcalc.limits import check_deadline, deadline
 from sitcalc.systems.arrays import Flags, Ints, frozen
 from sitcalc.systems.deterministic import Deterministic, check_rows, tabulate
 from sitcalc.systems.experiments import Alphabet, Step

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from sitcalc.deadline import deadline
 from sitcalc.errors import QueryError
-from sitcalc.limits import deadline
 from sitcalc.systems import modular
 from sitcalc.systems.arrays import Ints, ranks
 from sitcalc.systems.automaton import Automaton

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sitcalc.deadline import check_deadline, deadline
 from sitcalc.errors import TheoryError
-from sitcalc.limits import check_deadline, deadline
 from sitcalc.systems.arrays import Flags, Ints, Partition, frozen
 from sitcalc.systems.experiments import Alphabet, Step, Test
 from sitcalc.systems.filtering import Outcome, cut_off

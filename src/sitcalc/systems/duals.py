@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sitcalc.deadline import check_deadline
 from sitcalc.errors import TheoryError
-from sitcalc.limits import check_deadline
 from sitcalc.systems import filtering, modular
 from sitcalc.systems.arrays import Array, Floats, Ints, Partition, frozen, ranks
 from sitcalc.systems.experiments import Alphabet, Step
@@ -26,7 +26,7 @@ from sitcalc.systems.stochastic import POMDP, POPA, Stochastic, daso, starting_t
 from sitcalc.systems.tables import Row, Table, summed
 
 if TYPE_CHECKING:
-    from sitcalc.systems.operators import Operators
+    from sitcalc.systems.matrices import Operators
 
 EXTRA_LENGTH = 1000  # a search that goes this much deeper than there are states is taken as endless
 

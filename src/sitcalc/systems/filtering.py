@@ -12,8 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sitcalc.deadline import check_deadline
 from sitcalc.errors import LimitExceeded
-from sitcalc.limits import check_deadline
 from sitcalc.systems.arrays import Array, Floats, Ints
 from sitcalc.systems.experiments import Step
 from sitcalc.systems.kernel import Kernel

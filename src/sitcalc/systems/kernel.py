@@ -19,7 +19,7 @@ from sitcalc.systems.experiments import Step
 from sitcalc.systems.tables import Table
 
 if TYPE_CHECKING:
-    from sitcalc.systems.operators import Operators
+    from sitcalc.systems.matrices import Operators
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,13 +51,13 @@ class Kernel:
 
     @cached_property
     def real(self) -> Operators:
-        from sitcalc.systems.operators import Operators, Reals
+        from sitcalc.systems.matrices import Operators, Reals
 
         return Operators(self, Reals())
 
     @cached_property
     def exact(self) -> Operators:
-        from sitcalc.systems.operators import Operators, Residues
+        from sitcalc.systems.matrices import Operators, Residues
 
         return Operators(self, Residues())
 

@@ -11,8 +11,8 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from sitcalc.deadline import check_deadline
 from sitcalc.errors import LimitExceeded
-from sitcalc.limits import check_deadline
 from sitcalc.systems.arrays import Floats, Ints
 
 PRIME = 2**40 - 87

@@ -18,7 +18,7 @@ from sitcalc.systems.experiments import Step
 from sitcalc.systems.kernel import Kernel
 
 if TYPE_CHECKING:
-    from sitcalc.systems.operators import Operators
+    from sitcalc.systems.matrices import Operators
 
 
 def _probes(operators: Operators) -> Iterator[Array]:

@@ -11,11 +11,11 @@ import numpy as np
 from scipy.linalg import qr, solve_triangular
 from threadpoolctl import ThreadpoolController
 
+from sitcalc.deadline import deadline
 from sitcalc.errors import LimitExceeded, QueryError, UndefinedBelief
 from sitcalc.files import PathLike, write_whole
-from sitcalc.limits import deadline
 from sitcalc.systems.arrays import Floats, Ints
-from sitcalc.systems.core_tests import core_tests
+from sitcalc.systems.basis import core_tests
 from sitcalc.systems.experiments import Experiment, Pair, as_text, spell
 from sitcalc.systems.system import Start, System
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from sitcalc.limits import check_deadline
+from sitcalc.deadline import check_deadline
 from sitcalc.systems.arrays import Array, Ints, Partition, offsets, ranks
 
 CHECK_EVERY = 4096

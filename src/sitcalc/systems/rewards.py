@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from sitcalc.deadline import check_deadline
 from sitcalc.errors import TheoryError
-from sitcalc.limits import check_deadline
 from sitcalc.systems.arrays import Floats, Ints, Partition, frozen, gather
 from sitcalc.systems.kernel import Kernel
 from sitcalc.systems.probes import is_bisimulation, unit
-from sitcalc.systems.rules import ANY, Rules
+from sitcalc.systems.wildcards import ANY, Rules
 
 BATCH_CELLS = 2_000_000
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sitcalc.deadline import check_deadline
 from sitcalc.errors import LimitExceeded
-from sitcalc.limits import check_deadline
 from sitcalc.systems.arrays import Array, Ints
 from sitcalc.systems.experiments import Pair, Test
 

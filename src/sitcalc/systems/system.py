@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
 
+from sitcalc.deadline import deadline
 from sitcalc.errors import QueryError, SitcalcError, UndefinedBelief
 from sitcalc.files import PathLike
-from sitcalc.limits import deadline
 from sitcalc.systems.arrays import Array, Partition
 from sitcalc.systems.experiments import Alphabet, Experiment, Pair, Step, spell
 from sitcalc.systems.filtering import Outcome
@@ -209,14 +209,14 @@ class System(ABC):
 
     def to_networkx(self, *, timeout: float | None = None) -> networkx.MultiDiGraph[Any]:
         """A graph with an edge for each move, which `from_networkx` turns back."""
-        from sitcalc.systems.formats.networks import to_networkx
+        from sitcalc.formats.networks import to_networkx
 
         with deadline(timeout):
             return to_networkx(self)
 
     def write(self, path: PathLike, *, timeout: float | None = None) -> None:
         """Write a `.dot`, `.pomdp`, `.svg` or `.png` file, whole or not at all."""
-        from sitcalc.systems.formats import write_system
+        from sitcalc.formats import write_system
 
         with deadline(timeout):
             write_system(self, path)
@@ -228,7 +228,7 @@ class System(ABC):
 
     def _repr_svg_(self) -> str | None:
         """A picture for notebooks, unless it would be too crowded to read."""
-        from sitcalc.systems.formats.dot_writer import picture
+        from sitcalc.formats.dot_writer import picture
 
         if len(self.state_names) > MOST_STATES_SHOWN or not shutil.which("dot"):
             return None

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from sitcalc.deadline import check_deadline
 from sitcalc.errors import SitcalcError, TheoryError
-from sitcalc.limits import check_deadline
 from sitcalc.systems import modular
 from sitcalc.systems.arrays import Array, Flags, Floats, Ints, gather, offsets
 

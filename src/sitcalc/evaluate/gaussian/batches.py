@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Floats, Integers
+from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.gaussian.factors import EPSILON, MOST_RATIO, is_wide, times, triangular
 from sitcalc.evaluate.gaussian.normal import Evidence, Link, Normal
 from sitcalc.evaluate.gaussian.stacks import Stack
-from sitcalc.limits import check_deadline
+from sitcalc.terms.arrays import Floats, Integers
 
 # Joining stops short of links that magnify their input, or their noise, by more than this.
 _MOST_GAIN = 1e5

@@ -17,7 +17,7 @@ from sitcalc.evaluate.gaussian.state import Row
 from sitcalc.evaluate.gaussian.support import Flat, Vector, echelon
 from sitcalc.memo import remembered
 from sitcalc.terms import ZERO, Term, apply, const, names_in, number_of, substitute, value_of, var
-from sitcalc.values import Number, Value, holds, to_float
+from sitcalc.terms.values import Number, Value, holds, to_float
 
 
 class Span(NamedTuple):

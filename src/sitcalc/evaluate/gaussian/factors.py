@@ -13,9 +13,9 @@ import gmpy2
 import numpy as np
 from numpy.typing import NDArray
 
-from sitcalc.evaluate.arrays import Floats
-from sitcalc.limits import check_deadline
-from sitcalc.reals import WIDE
+from sitcalc.deadline import check_deadline
+from sitcalc.terms.arrays import Floats
+from sitcalc.terms.reals import WIDE
 
 Factor: TypeAlias = NDArray[Any]
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from sitcalc.evaluate.forms import is_affine, linear
 from sitcalc.terms import ONE, ZERO, Term, apply, postorder, rebuild, var
-from sitcalc.values import is_rational, to_float
+from sitcalc.terms.values import is_rational, to_float
 
 # The coefficient of each real variable, and under `CONSTANT` the rest. None of them is `ZERO`.
 Form = dict[str, Term]

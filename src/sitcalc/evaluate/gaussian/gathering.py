@@ -9,9 +9,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Floats, Integers
 from sitcalc.evaluate.gaussian.batches import Chain
 from sitcalc.evaluate.gaussian.factors import EPSILON, triangular
+from sitcalc.terms.arrays import Floats, Integers
 
 # Smaller links are quickly joined, however many differ.
 _SMALLEST = 5

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from sitcalc.evaluate.arrays import ArrayFunction, Floats, as_truths
+from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import (
     SAMPLING_AIM,
     Block,
@@ -21,19 +21,19 @@ from sitcalc.evaluate.block import (
     Unsuited,
 )
 from sitcalc.evaluate.breaks import split
-from sitcalc.evaluate.distributions import branches
 from sitcalc.evaluate.gaussian.combinations import Span, combinations, spans
 from sitcalc.evaluate.gaussian.factors import EPSILON, triangular
 from sitcalc.evaluate.gaussian.forms import CONSTANT, affine, as_term, degree, varies, with_forms
 from sitcalc.evaluate.gaussian.normal import LOG_ROOT_TAU
 from sitcalc.evaluate.gaussian.state import Row
 from sitcalc.evaluate.gaussian.tails import log_mass, log_sum, log_swept, log_tail
-from sitcalc.evaluate.operations import Draw
-from sitcalc.evaluate.steps import Run
-from sitcalc.limits import check_deadline
 from sitcalc.memo import remembered
+from sitcalc.steps.distributions import branches
+from sitcalc.steps.operations import Draw
+from sitcalc.steps.step import Run
 from sitcalc.terms import ONE, TRUE, ZERO, Term, apply, const, number_of, substitute, value_of, var
-from sitcalc.values import Value, exact, holds, to_float
+from sitcalc.terms.arrays import ArrayFunction, Floats, as_truths
+from sitcalc.terms.values import Value, exact, holds, to_float
 
 Result = TypeVar("Result")
 

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sitcalc import progress
+from sitcalc.deadline import check_deadline
 from sitcalc.errors import LimitExceeded
-from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.block import (
     AIM,
     SAMPLING_AIM,
@@ -24,8 +24,6 @@ from sitcalc.evaluate.block import (
     Unsuited,
     worst,
 )
-from sitcalc.evaluate.distributions import Law
-from sitcalc.evaluate.families import ALL_REALS
 from sitcalc.evaluate.gaussian.factors import EPSILON
 from sitcalc.evaluate.gaussian.marginal import Answer, Marginal
 from sitcalc.evaluate.gaussian.passages import Pace
@@ -34,13 +32,15 @@ from sitcalc.evaluate.gaussian.rows import advanced, check_cut, fewest_densities
 from sitcalc.evaluate.gaussian.state import BLANK, Row
 from sitcalc.evaluate.gaussian.tails import log_sum
 from sitcalc.evaluate.gaussian.traces import chances, watched
-from sitcalc.evaluate.operations import Draw
-from sitcalc.evaluate.steps import Run, Step
-from sitcalc.limits import check_deadline
 from sitcalc.memo import remembered
-from sitcalc.operators import OPERATORS
+from sitcalc.steps.distributions import Law
+from sitcalc.steps.families import ALL_REALS
+from sitcalc.steps.operations import Draw
+from sitcalc.steps.step import Run, Step
 from sitcalc.terms import TRUE, Term
-from sitcalc.values import Fault, Value
+from sitcalc.terms.arrays import Floats
+from sitcalc.terms.operators import OPERATORS
+from sitcalc.terms.values import Fault, Value
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import ArrayFunction, Floats, Integers
 from sitcalc.evaluate.forms import ARITHMETIC
 from sitcalc.evaluate.gaussian.forms import CONSTANT, Form
 from sitcalc.evaluate.gaussian.support import Flat, Image, echelon, image
-from sitcalc.evaluate.operations import Operation
-from sitcalc.evaluate.steps import Run
 from sitcalc.memo import remembered
+from sitcalc.steps.operations import Operation
+from sitcalc.steps.step import Run
 from sitcalc.terms import ONE, ZERO, Term, apply, number_of, postorder, replace, value_of, var
-from sitcalc.values import Value, to_float
+from sitcalc.terms.arrays import ArrayFunction, Floats, Integers
+from sitcalc.terms.values import Value, to_float
 
 World = Mapping[str, Value]
 

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.gaussian.factors import (
     EPSILON,
@@ -21,6 +20,7 @@ from sitcalc.evaluate.gaussian.factors import (
     triangular,
     wide_product,
 )
+from sitcalc.terms.arrays import Floats
 
 LOG_ROOT_TAU = math.log(math.tau) / 2
 

@@ -13,7 +13,6 @@ from collections.abc import Iterator, Set
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Floats, Integers
 from sitcalc.evaluate.gaussian.batches import Chain, filtered, interleaved, rounds, states
 from sitcalc.evaluate.gaussian.factors import lengths
 from sitcalc.evaluate.gaussian.gathering import gathered
@@ -22,8 +21,9 @@ from sitcalc.evaluate.gaussian.normal import LOG_ROOT_TAU, Link, Normal
 from sitcalc.evaluate.gaussian.stacks import Stack
 from sitcalc.evaluate.gaussian.state import Row
 from sitcalc.evaluate.gaussian.stretches import Stretch
-from sitcalc.evaluate.steps import START, Run
 from sitcalc.memo import remembered
+from sitcalc.steps.step import START, Run
+from sitcalc.terms.arrays import Floats, Integers
 
 # Fewer steps than this are quicker one by one.
 SHORTEST = 12

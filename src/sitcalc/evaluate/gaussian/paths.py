@@ -9,8 +9,8 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.forms import linear
 from sitcalc.evaluate.gaussian.forms import CONSTANT, Form, affine, varies, with_forms
 from sitcalc.evaluate.gaussian.moves import Layout, Move
-from sitcalc.evaluate.logarithms import logarithm
-from sitcalc.evaluate.operations import Operation
+from sitcalc.steps.logarithms import logarithm
+from sitcalc.steps.operations import Operation
 from sitcalc.terms import ONE, ZERO, Term, apply, postorder, substitute, var
 
 _LARGEST_DEFERRED = 120

@@ -11,12 +11,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import ArrayFunction, Floats, as_truths
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.gaussian.factors import EPSILON, lengths
 from sitcalc.evaluate.gaussian.forms import CONSTANT, ORDERS, affine
 from sitcalc.terms import ZERO, Term, apply, const, number_of, postorder, replace, var
-from sitcalc.values import to_float
+from sitcalc.terms.arrays import ArrayFunction, Floats, as_truths
+from sitcalc.terms.values import to_float
 
 
 class Planes:

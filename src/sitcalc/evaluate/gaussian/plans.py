@@ -12,15 +12,15 @@ from functools import reduce
 from typing import Any
 
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.distributions import Branch, Law
-from sitcalc.evaluate.families import ALL_REALS, FAMILIES, equal, less
 from sitcalc.evaluate.gaussian.choices import Choices, Oracle, Test
 from sitcalc.evaluate.gaussian.forms import varies
 from sitcalc.evaluate.gaussian.moves import Layout, Move
 from sitcalc.evaluate.gaussian.paths import Path
 from sitcalc.evaluate.gaussian.rivals import Switches
 from sitcalc.evaluate.gaussian.weights import bells
-from sitcalc.evaluate.operations import (
+from sitcalc.steps.distributions import Branch, Law
+from sitcalc.steps.families import ALL_REALS, FAMILIES, equal, less
+from sitcalc.steps.operations import (
     Assign,
     Draw,
     Drop,
@@ -30,7 +30,7 @@ from sitcalc.evaluate.operations import (
     Require,
     Weigh,
 )
-from sitcalc.evaluate.steps import Step
+from sitcalc.steps.step import Step
 from sitcalc.terms import FALSE, FORMULAS, ONE, TRUE, ZERO, Term, apply, const, substitute
 
 MOST_ROWS = 1024

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import AIM, Unsuited, Violation, forbidden, no_world
 from sitcalc.evaluate.gaussian.choices import Test
 from sitcalc.evaluate.gaussian.factors import EPSILON
@@ -17,9 +18,8 @@ from sitcalc.evaluate.gaussian.passages import Pace
 from sitcalc.evaluate.gaussian.plans import MOST_ROWS, plan_for
 from sitcalc.evaluate.gaussian.state import Row
 from sitcalc.evaluate.gaussian.tails import log_sum
-from sitcalc.evaluate.operations import Operation
-from sitcalc.evaluate.steps import Run
-from sitcalc.limits import check_deadline
+from sitcalc.steps.operations import Operation
+from sitcalc.steps.step import Run
 from sitcalc.terms import value_of
 
 _MANY_ROWS = 32

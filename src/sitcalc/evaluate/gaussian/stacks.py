@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Floats, Integers
 from sitcalc.evaluate.gaussian.factors import EPSILON, lengths, times, triangular
 from sitcalc.evaluate.gaussian.normal import Normal
+from sitcalc.terms.arrays import Floats, Integers
 
 
 class Stack(NamedTuple):

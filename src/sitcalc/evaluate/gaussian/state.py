@@ -11,7 +11,7 @@ from sitcalc.evaluate.gaussian.moves import FAR, Guard, Layout, World, clearance
 from sitcalc.evaluate.gaussian.normal import NOTHING, Evidence, Normal
 from sitcalc.evaluate.gaussian.support import Flat, is_zero
 from sitcalc.evaluate.gaussian.tails import log_tail
-from sitcalc.evaluate.steps import Run
+from sitcalc.steps.step import Run
 
 
 class Row(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from sitcalc.evaluate.arrays import Floats, Integers
+from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.gaussian.batches import Chain
 from sitcalc.evaluate.gaussian.choices import Test
@@ -17,10 +17,10 @@ from sitcalc.evaluate.gaussian.moves import Guard, Layout, Move, Rows, World
 from sitcalc.evaluate.gaussian.plans import plan_for
 from sitcalc.evaluate.gaussian.state import Row
 from sitcalc.evaluate.gaussian.support import Flat
-from sitcalc.evaluate.steps import Run
-from sitcalc.limits import check_deadline
+from sitcalc.steps.step import Run
 from sitcalc.terms import value_of
-from sitcalc.values import Fault
+from sitcalc.terms.arrays import Floats, Integers
+from sitcalc.terms.values import Fault
 
 # This bounds the memory that a stretch takes.
 _MOST_NUMBERS = 1 << 22

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from gmpy2 import mpq
 
-from sitcalc.reals import compare, shorten
-from sitcalc.values import Number
+from sitcalc.terms.reals import compare, shorten
+from sitcalc.terms.values import Number
 
 Vector = tuple[Number, ...]
 

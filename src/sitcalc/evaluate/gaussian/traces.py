@@ -6,7 +6,6 @@ from collections.abc import Set
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.gaussian.combinations import Span, combinations
 from sitcalc.evaluate.gaussian.factors import EPSILON, MOST_RATIO, is_wide
@@ -15,6 +14,7 @@ from sitcalc.evaluate.gaussian.passages import Passage
 from sitcalc.evaluate.gaussian.state import Row
 from sitcalc.evaluate.gaussian.tails import log_mass
 from sitcalc.terms import TRUE, Term, names_in
+from sitcalc.terms.arrays import Floats
 
 
 def watched(row: Row, formula: Term) -> Set[str]:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.calculus import polynomial
-from sitcalc.evaluate.families import at_most, equal, less
 from sitcalc.evaluate.gaussian.paths import Path
+from sitcalc.steps.families import at_most, equal, less
 from sitcalc.terms import ONE, ZERO, Term, apply, const, substitute, var
 
 _NO_BELL = "a weight is not a normal density"

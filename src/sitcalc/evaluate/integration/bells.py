@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from gmpy2 import mpq
 
-from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.integration.quadrature import EPSILON, NODES, WEIGHTS
 from sitcalc.evaluate.integration.regions import Span
-from sitcalc.values import to_float
+from sitcalc.terms.arrays import Floats
+from sitcalc.terms.values import to_float
 
 # The centre m, slope g and curvature p of the logarithm g (x - m) - p (x - m)² / 2.
 Bell = tuple[float, float, float]

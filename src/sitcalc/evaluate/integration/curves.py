@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from sitcalc.evaluate.arrays import Floats
+from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.integration.bells import Bell, Mass
 from sitcalc.evaluate.integration.factors import VISIBLE, Factor, Tables, at_points, columns
 from sitcalc.evaluate.integration.quadrature import EPSILON, EXCESS, NODES, WEIGHTS, joined, taken
 from sitcalc.evaluate.integration.regions import Span
 from sitcalc.evaluate.roots import subdivide
-from sitcalc.limits import check_deadline
-from sitcalc.values import to_float
+from sitcalc.terms.arrays import Floats
+from sitcalc.terms.values import to_float
 
 _ORDER, _MOST_PANELS, _FEW, _BATCH = 32, 64, 12, 2**15
 _ANGLES = np.pi * (np.arange(_ORDER) + 0.5) / _ORDER

@@ -10,16 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import ArrayFunction, Floats
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.calculus import polynomial
-from sitcalc.evaluate.families import at_most, less
 from sitcalc.evaluate.forms import TWO, is_affine, linear, varies
 from sitcalc.evaluate.integration.regions import VARYING
 from sitcalc.evaluate.intervals import IntervalFunction
 from sitcalc.evaluate.resolving import ORDERS, singularities
 from sitcalc.evaluate.roots import Zeros
 from sitcalc.memo import remembered
+from sitcalc.steps.families import at_most, less
 from sitcalc.terms import (
     FALSE,
     FORMULAS,
@@ -33,6 +32,7 @@ from sitcalc.terms import (
     replace,
     var,
 )
+from sitcalc.terms.arrays import ArrayFunction, Floats
 
 NOTHING = apply("log", ZERO)
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Floats, Integers
+from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.forms import is_affine, linear, varies
 from sitcalc.evaluate.integration.factors import VISIBLE, Factor, column, columns, parabola
@@ -17,8 +17,8 @@ from sitcalc.evaluate.integration.regions import VARYING, Region, by_name
 from sitcalc.evaluate.integration.ridges import ridges_of
 from sitcalc.evaluate.integration.weights import Weight
 from sitcalc.evaluate.intervals import Interval
-from sitcalc.limits import check_deadline
 from sitcalc.terms import ZERO, Term, replace
+from sitcalc.terms.arrays import Floats, Integers
 
 # Arrays of about this size stay in the processor's cache.
 _BATCH = 2**15

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import ArrayFunction, Floats
+from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.calculus import derivative, polynomial
 from sitcalc.evaluate.forms import combined, is_affine, linear, solutions, varies
@@ -21,8 +21,8 @@ from sitcalc.evaluate.integration.factors import factor
 from sitcalc.evaluate.integration.regions import VARYING, by_name, subdivided
 from sitcalc.evaluate.intervals import IntervalFunction
 from sitcalc.evaluate.roots import FARTHEST, Zeros
-from sitcalc.limits import check_deadline
 from sitcalc.terms import Term, apply, const, substitute, var
+from sitcalc.terms.arrays import ArrayFunction, Floats
 
 _MOST_SWITCHES, _MOST_CELLS = 600, 20_000
 

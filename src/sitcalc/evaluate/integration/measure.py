@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 from gmpy2 import mpq
 
-from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.integration.bells import FLAT, Mass, bell_mass, cornered_mass
 from sitcalc.evaluate.integration.factors import columns, corner, factor, residue
@@ -29,7 +28,8 @@ from sitcalc.evaluate.parts import connected
 from sitcalc.evaluate.roots import FARTHEST
 from sitcalc.memo import Memo
 from sitcalc.terms import Term, const, substitute
-from sitcalc.values import to_float
+from sitcalc.terms.arrays import Floats
+from sitcalc.terms.values import to_float
 
 _MOST_BOXES, _MOST_CURVES = 50_000, 32
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Floats, Integers
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.integration import curves
 from sitcalc.evaluate.integration.factors import anchor, offset, residue
@@ -25,6 +24,7 @@ from sitcalc.evaluate.integration.quadrature import (
     panels_over,
     refined,
 )
+from sitcalc.terms.arrays import Floats, Integers
 
 Variables = dict[str, Floats]
 

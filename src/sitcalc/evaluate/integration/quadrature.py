@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial import legendre
 
-from sitcalc.evaluate.arrays import Floats, Integers
+from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.limits import check_deadline
+from sitcalc.terms.arrays import Floats, Integers
 
 EPSILON = float(np.finfo(float).eps)
 

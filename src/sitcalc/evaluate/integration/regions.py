@@ -12,17 +12,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from gmpy2 import mpq
 
-from sitcalc.evaluate.arrays import Floats, Integers
+from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.breaks import End, affine, inside, rational, split
-from sitcalc.evaluate.families import less
 from sitcalc.evaluate.forms import is_affine, linear
 from sitcalc.evaluate.intervals import Interval, IntervalFunction
 from sitcalc.evaluate.resolving import Resolver
 from sitcalc.evaluate.roots import FARTHEST, TooManyPieces, subdivide
-from sitcalc.limits import check_deadline
+from sitcalc.steps.families import less
 from sitcalc.terms import FALSE, ONE, TRUE, ZERO, Term, apply, const, value_of, var
-from sitcalc.values import Fault, Number, Rational, to_float
+from sitcalc.terms.arrays import Floats, Integers
+from sitcalc.terms.values import Fault, Number, Rational, to_float
 
 DRAWS = ("~0", "~1", "~2")
 VARYING = frozenset(DRAWS)

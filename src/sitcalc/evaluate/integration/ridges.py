@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Floats, on_arrays
 from sitcalc.evaluate.forms import quotient, solutions
 from sitcalc.evaluate.integration.factors import Factor, columns
 from sitcalc.evaluate.integration.regions import VARYING, Region, by_name
 from sitcalc.evaluate.intervals import IntervalFunction
 from sitcalc.terms import ONE, Term, const, substitute
+from sitcalc.terms.arrays import Floats, on_arrays
 
 # How far the log weight has fallen at the edges, and how often a narrow ridge fits in the range.
 _DEPTH, _NARROW = 50.0, 300.0

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Floats, Integers
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.integration.integrand import Effort, Integrand
 from sitcalc.evaluate.integration.quadrature import joined, taken
 from sitcalc.evaluate.integration.regions import Region, by_name, subdivided, within
 from sitcalc.evaluate.intervals import IntervalFunction
 from sitcalc.evaluate.roots import FARTHEST
+from sitcalc.terms.arrays import Floats, Integers
 
 # All of these are differences of logarithms.
 _NEGLIGIBLE = 34.0

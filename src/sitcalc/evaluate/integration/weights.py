@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.integration.bells import FLAT, Bell, Mass, moved, total
 from sitcalc.evaluate.integration.curves import Curve, curve_of
 from sitcalc.evaluate.integration.factors import Factor, Tables, columns, factor, parabola
 from sitcalc.evaluate.integration.regions import Region, Span
 from sitcalc.terms import Term, substitute
-from sitcalc.values import to_float
+from sitcalc.terms.arrays import Floats
+from sitcalc.terms.values import to_float
 
 Row = tuple[Factor, Sequence[float]]
 

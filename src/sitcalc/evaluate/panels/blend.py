@@ -6,12 +6,12 @@ import math
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.panels.density import Density, Hole, Span, image
 from sitcalc.evaluate.panels.integrals import Integrals
 from sitcalc.evaluate.panels.masses import NOTHING
 from sitcalc.evaluate.panels.mesh import Precision, Values
 from sitcalc.evaluate.panels.moves import Move, kernel_of
+from sitcalc.terms.arrays import Floats
 
 # A corner that only shows in a higher derivative is left to the halving of panels.
 _SMOOTH_ORDER = 7

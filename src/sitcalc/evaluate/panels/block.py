@@ -9,16 +9,16 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from sitcalc.evaluate.arrays import ArrayFunction, Floats
 from sitcalc.evaluate.block import AIM, Block, Estimate, ImpossibleCondition, Settings, Unsuited
-from sitcalc.evaluate.families import less
 from sitcalc.evaluate.panels.filter import Filter, Outlier, TooShallow
 from sitcalc.evaluate.panels.masses import NOTHING, Mass, total
 from sitcalc.evaluate.panels.mesh import ROUNDING, Precision
 from sitcalc.evaluate.panels.rows import Row
-from sitcalc.evaluate.steps import Run
+from sitcalc.steps.families import less
+from sitcalc.steps.step import Run
 from sitcalc.terms import ONE, TRUE, ZERO, Term, apply, const, substitute
-from sitcalc.values import Value
+from sitcalc.terms.arrays import ArrayFunction, Floats
+from sitcalc.terms.values import Value
 
 Answer = TypeVar("Answer")
 

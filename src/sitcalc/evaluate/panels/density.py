@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from gmpy2 import mpq
 
-from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.panels.masses import NOTHING, Mass, log_sum
 from sitcalc.evaluate.panels.mesh import (
@@ -34,6 +33,7 @@ from sitcalc.evaluate.panels.peaks import (
     with_ends,
 )
 from sitcalc.memo import remembered
+from sitcalc.terms.arrays import Floats
 
 # A rational, or an infinite float. Whether any world is left must not depend on rounding.
 End = Any

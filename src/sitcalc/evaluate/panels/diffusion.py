@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Floats, Integers
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.panels.density import affine_end
 from sitcalc.evaluate.panels.lattice import FLOOR, Lattice
 from sitcalc.evaluate.panels.mesh import ORDER, ROUNDING, RULE, WEIGHTS, quadrature_error
 from sitcalc.evaluate.panels.routes import Landing
+from sitcalc.terms.arrays import Floats, Integers
 
 # The spacing of the grid, in deviations of the first noise. It leaves an error below 1e-15.
 _SPACING = 0.52

@@ -10,8 +10,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited, forbidden, no_world
-from sitcalc.evaluate.operations import Assign, Forbid
 from sitcalc.evaluate.panels.masses import Mass, total
 from sitcalc.evaluate.panels.mesh import Precision
 from sitcalc.evaluate.panels.nodes import Scale
@@ -19,10 +19,10 @@ from sitcalc.evaluate.panels.planner import Planner, first_node
 from sitcalc.evaluate.panels.program import Program, Task, finish
 from sitcalc.evaluate.panels.rows import Forbidden, Later, Row, Work, World
 from sitcalc.evaluate.panels.strides import Strider
-from sitcalc.evaluate.steps import Run
-from sitcalc.limits import check_deadline
+from sitcalc.steps.operations import Assign, Forbid
+from sitcalc.steps.step import Run
 from sitcalc.terms import Term
-from sitcalc.values import Fault
+from sitcalc.terms.values import Fault
 
 _CHECKED_EVERY = 16
 

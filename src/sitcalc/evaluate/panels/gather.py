@@ -8,7 +8,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.panels.blend import Blend, blended
 from sitcalc.evaluate.panels.density import Density, Hole, Span, divided, uncovered
@@ -17,6 +16,7 @@ from sitcalc.evaluate.panels.mesh import MOST_PANELS, ROUNDING, Interval, Precis
 from sitcalc.evaluate.panels.moves import Move
 from sitcalc.evaluate.panels.normal import diffused
 from sitcalc.evaluate.panels.sheets import stacked
+from sitcalc.terms.arrays import Floats
 
 # More missing weight than this is no rounding: later evidence may favour the place where it was.
 _FEATURE = 1e-10

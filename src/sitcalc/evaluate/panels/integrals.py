@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Floats, Integers
+from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.panels.density import Density
 from sitcalc.evaluate.panels.masses import NOTHING
@@ -25,8 +25,8 @@ from sitcalc.evaluate.panels.mesh import (
     quadrature_error,
 )
 from sitcalc.evaluate.panels.moves import Move, kernel_of
-from sitcalc.limits import check_deadline
 from sitcalc.memo import remembered
+from sitcalc.terms.arrays import Floats, Integers
 
 _MOST_DENSE_PANELS = 14
 _MOST_HALVED = 150_000

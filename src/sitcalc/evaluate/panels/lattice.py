@@ -9,14 +9,14 @@ from itertools import groupby, pairwise
 import numpy as np
 from gmpy2 import mpq
 
-from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.panels.density import Density, End, Support, uncovered
 from sitcalc.evaluate.panels.masses import NOTHING, Mass
 from sitcalc.evaluate.panels.mesh import ORDER, TOLERANCE, WEIGHTS, Interval, as_panels, nodes
 from sitcalc.evaluate.panels.routes import Mode
 from sitcalc.evaluate.panels.rows import Row
-from sitcalc.values import is_rational
+from sitcalc.terms.arrays import Floats
+from sitcalc.terms.values import is_rational
 
 # An entry that has any worlds holds at least this. Four such factors do not underflow.
 FLOOR = 1e-75

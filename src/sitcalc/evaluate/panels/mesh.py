@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial import legendre
 
-from sitcalc.evaluate.arrays import Floats, Integers
+from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.panels.masses import NOTHING
-from sitcalc.limits import check_deadline
+from sitcalc.terms.arrays import Floats, Integers
 
 ORDER = 32
 MOST_PANELS = 2000

@@ -20,7 +20,7 @@ from sitcalc.evaluate.panels.rows import Later, Node, Row, Work, World
 from sitcalc.evaluate.panels.switches import Mix, line
 from sitcalc.evaluate.panels.warp import warped
 from sitcalc.terms import TRUE, Term, value_of
-from sitcalc.values import holds
+from sitcalc.terms.values import holds
 
 # An offset and a slope, if a term is affine.
 _Line = list[End] | None

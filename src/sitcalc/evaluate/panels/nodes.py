@@ -11,19 +11,19 @@ from typing import Any
 from gmpy2 import mpq
 
 from sitcalc.evaluate import breaks
-from sitcalc.evaluate.arrays import ArrayFunction, to_array
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.calculus import derivative
-from sitcalc.evaluate.distributions import Law
-from sitcalc.evaluate.logarithms import logarithm
 from sitcalc.evaluate.panels.density import Density, End
 from sitcalc.evaluate.panels.mesh import ROUNDING, Precision
 from sitcalc.evaluate.panels.noise import standard_density
 from sitcalc.evaluate.panels.program import Task
 from sitcalc.evaluate.panels.rows import MOST_ROWS, Forbidden, Later, Node, Row, Work, World
 from sitcalc.memo import Memo
+from sitcalc.steps.distributions import Law
+from sitcalc.steps.logarithms import logarithm
 from sitcalc.terms import Term, apply, const, postorder, substitute, value_of
-from sitcalc.values import Value, not_a_number, to_float
+from sitcalc.terms.arrays import ArrayFunction, to_array
+from sitcalc.terms.values import Value, not_a_number, to_float
 
 
 def number(term: Term, world: World) -> End:

@@ -9,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 from gmpy2 import mpq
 
-from sitcalc.evaluate.arrays import ArrayFunction, Floats
-from sitcalc.evaluate.distributions import Law
-from sitcalc.evaluate.families import ALL_REALS, FAMILIES
-from sitcalc.evaluate.logarithms import logarithm
 from sitcalc.evaluate.panels.density import Density, divided, uncovered
 from sitcalc.evaluate.panels.mesh import TOLERANCE, Precision, fit
+from sitcalc.steps.distributions import Law
+from sitcalc.steps.families import ALL_REALS, FAMILIES
+from sitcalc.steps.logarithms import logarithm
 from sitcalc.terms import ONE, ZERO, Term, const, var
-from sitcalc.values import Value
+from sitcalc.terms.arrays import ArrayFunction, Floats
+from sitcalc.terms.values import Value
 
 # An even spread over all reals is held this far out. Weight that is left there is in doubt.
 _FARTHEST = 4.0**20

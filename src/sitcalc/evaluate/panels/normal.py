@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.panels.density import Density, Hole
 from sitcalc.evaluate.panels.masses import NOTHING, Mass
 from sitcalc.evaluate.panels.mesh import (
@@ -25,6 +24,7 @@ from sitcalc.evaluate.panels.mesh import (
 )
 from sitcalc.evaluate.panels.moves import Move
 from sitcalc.evaluate.panels.sheets import MOST_SHEET_PANELS, Sheet, mixed, places
+from sitcalc.terms.arrays import Floats
 
 # In deviations of the noise: the width of a new panel, and the most for one of the source.
 GRAIN = 6.5

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.block import Unsuited
+from sitcalc.terms.arrays import Floats
 
 # The log of a weight, then the exponents within it: a peak of one may be a spike of the whole.
 Exponents = Callable[[Floats], Sequence[Floats]]

@@ -6,8 +6,6 @@ from dataclasses import replace
 from itertools import product
 
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.distributions import Law
-from sitcalc.evaluate.families import equal, less
 from sitcalc.evaluate.panels import nodes
 from sitcalc.evaluate.panels.motions import Bending, Finish, Mixing
 from sitcalc.evaluate.panels.program import Program, Task, cut_to, program_of, sees
@@ -25,8 +23,10 @@ from sitcalc.evaluate.panels.switches import (
     tie,
 )
 from sitcalc.evaluate.resolving import STAIRS
-from sitcalc.evaluate.steps import Step
 from sitcalc.memo import Memo
+from sitcalc.steps.distributions import Law
+from sitcalc.steps.families import equal, less
+from sitcalc.steps.step import Step
 from sitcalc.terms import (
     FALSE,
     ONE,
@@ -40,7 +40,7 @@ from sitcalc.terms import (
     var,
 )
 from sitcalc.terms import replace as replaced
-from sitcalc.values import Value
+from sitcalc.terms.values import Value
 
 
 def first_node(step: Step, real: str | None, world: World) -> Later:

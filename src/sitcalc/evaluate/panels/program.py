@@ -8,9 +8,11 @@ from functools import partial
 from itertools import count
 
 from sitcalc import terms
-from sitcalc.evaluate.distributions import Law
-from sitcalc.evaluate.families import at_most, equal, less
-from sitcalc.evaluate.operations import (
+from sitcalc.evaluate.panels.noise import standard_forms
+from sitcalc.memo import remembered
+from sitcalc.steps.distributions import Law
+from sitcalc.steps.families import at_most, equal, less
+from sitcalc.steps.operations import (
     Assign,
     Change,
     Draw,
@@ -20,8 +22,6 @@ from sitcalc.evaluate.operations import (
     Require,
     Weigh,
 )
-from sitcalc.evaluate.panels.noise import standard_forms
-from sitcalc.memo import remembered
 from sitcalc.terms import ONE, ZERO, Term, apply, substitute, var
 
 _NOISE = "%noise"

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 from gmpy2 import mpq
 
-from sitcalc.evaluate.arrays import Integers
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.calculus import polynomial
 from sitcalc.evaluate.forms import linear
@@ -21,9 +20,10 @@ from sitcalc.evaluate.panels.nodes import ground, number
 from sitcalc.evaluate.panels.planner import first_node
 from sitcalc.evaluate.panels.rows import Later, World
 from sitcalc.evaluate.panels.switches import line
-from sitcalc.evaluate.steps import Run
+from sitcalc.steps.step import Run
 from sitcalc.terms import ONE, TRUE, ZERO, Term, apply, substitute, value_of
-from sitcalc.values import Value
+from sitcalc.terms.arrays import Integers
+from sitcalc.terms.values import Value
 
 # A move on a ring may go round it this often.
 _TURNS = 1

@@ -13,7 +13,7 @@ from sitcalc.evaluate.panels.masses import NOTHING, Mass, total
 from sitcalc.evaluate.panels.mesh import Precision
 from sitcalc.evaluate.panels.sheets import are_apart
 from sitcalc.memo import remembered
-from sitcalc.values import Value
+from sitcalc.terms.values import Value
 
 MOST_ROWS = 400
 _MOST_SENT = 50 * MOST_ROWS

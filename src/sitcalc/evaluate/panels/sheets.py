@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.panels.density import Density, Hole, Support, weighed_holes
 from sitcalc.evaluate.panels.masses import NOTHING, Mass
 from sitcalc.evaluate.panels.mesh import (
@@ -36,6 +35,7 @@ from sitcalc.evaluate.panels.mesh import (
 )
 from sitcalc.evaluate.panels.peaks import BETWEEN_ENDS, Exponents, probes, sharp_peaks, with_ends
 from sitcalc.memo import remembered
+from sitcalc.terms.arrays import Floats
 
 MOST_SHEET_PANELS = 100
 _MOST_FACTORS = 8

@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 from gmpy2 import mpq
 
-from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.panels.lattice import FLOOR, Lattice
 from sitcalc.evaluate.panels.masses import total
@@ -22,8 +21,9 @@ from sitcalc.evaluate.panels.normal import GRAIN
 from sitcalc.evaluate.panels.rows import Row
 from sitcalc.evaluate.panels.survey import SETUP, Survey
 from sitcalc.evaluate.panels.transfers import Transfer
-from sitcalc.evaluate.steps import Run
-from sitcalc.values import Fault
+from sitcalc.steps.step import Run
+from sitcalc.terms.arrays import Floats
+from sitcalc.terms.values import Fault
 
 # More steps would take much memory, and the belief moves on.
 _LONGEST = 512

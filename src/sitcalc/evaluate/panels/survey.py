@@ -16,7 +16,7 @@ from sitcalc.evaluate.panels.mesh import Interval
 from sitcalc.evaluate.panels.routes import Drift, Mode, Route, Router
 from sitcalc.evaluate.panels.rows import Row
 from sitcalc.evaluate.panels.transfers import Batch
-from sitcalc.evaluate.steps import Run
+from sitcalc.steps.step import Run
 
 # A lattice costs as much as this many steps of a filter, and one more for each of its panels.
 SETUP = 20

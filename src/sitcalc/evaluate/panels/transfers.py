@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import ArrayFunction, Floats, Integers
 from sitcalc.evaluate.intervals import IntervalFunction
 from sitcalc.evaluate.panels.diffusion import Diffusion
 from sitcalc.evaluate.panels.lattice import FLOOR, Lattice
@@ -18,6 +17,7 @@ from sitcalc.evaluate.panels.mesh import Interval
 from sitcalc.evaluate.panels.peaks import BETWEEN_ENDS, has_sharp_peak, probes, with_ends
 from sitcalc.evaluate.panels.routes import Drift, Mode, Route
 from sitcalc.terms import Term
+from sitcalc.terms.arrays import ArrayFunction, Floats, Integers
 
 # How much more than the best entry near the belief a far cell may be weighed, as a logarithm.
 _MOST_FAR = 8.0

@@ -11,14 +11,14 @@ import numpy as np
 from gmpy2 import mpq
 
 from sitcalc.evaluate import breaks
-from sitcalc.evaluate.arrays import ArrayFunction, Floats, on_arrays
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.calculus import derivative
 from sitcalc.evaluate.intervals import IntervalFunction
 from sitcalc.evaluate.panels.density import Density, End, Hole, uncovered
 from sitcalc.evaluate.panels.mesh import Precision, Values, fit
 from sitcalc.terms import Term, value_of
-from sitcalc.values import Fault
+from sitcalc.terms.arrays import ArrayFunction, Floats, on_arrays
+from sitcalc.terms.values import Fault
 
 _BESIDE = np.array([-1e-3, 1e-3])
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from gmpy2 import mpq
 
-from sitcalc.evaluate.arrays import from_array
+from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.particles import columns
 from sitcalc.evaluate.particles.budget import EXACT_VALUE, Meter
 from sitcalc.evaluate.particles.columns import (
@@ -24,10 +24,10 @@ from sitcalc.evaluate.particles.columns import (
     plain,
     select,
 )
-from sitcalc.limits import check_deadline
-from sitcalc.operators import OPERATORS
 from sitcalc.terms import Term
-from sitcalc.values import Fault, Value
+from sitcalc.terms.arrays import from_array
+from sitcalc.terms.operators import OPERATORS
+from sitcalc.terms.values import Fault, Value
 
 EQUALITIES = frozenset(["=", "\\="])
 COMPARISONS = EQUALITIES | {"<", "=<", ">", ">="}

@@ -8,7 +8,6 @@ import numpy as np
 
 from sitcalc import progress
 from sitcalc.errors import LimitExceeded
-from sitcalc.evaluate.operations import Drop
 from sitcalc.evaluate.particles import budget
 from sitcalc.evaluate.particles.columns import floats
 from sitcalc.evaluate.particles.drawing import stream
@@ -16,7 +15,8 @@ from sitcalc.evaluate.particles.filter import Filter, Scarce
 from sitcalc.evaluate.particles.population import Population, inner, pooled
 from sitcalc.evaluate.particles.proposals import Proposal, first_proposals
 from sitcalc.evaluate.particles.schedule import delayed, in_order
-from sitcalc.evaluate.steps import START, Run
+from sitcalc.steps.operations import Drop
+from sitcalc.steps.step import START, Run
 
 _USUAL_SIZE = 2**15
 _LEAST_SIZE = 2**12

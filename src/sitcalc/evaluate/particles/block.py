@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from sitcalc import progress
 from sitcalc.errors import LimitExceeded
-from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.block import SAMPLING_AIM, Block, Estimate, Settings
 from sitcalc.evaluate.particles import budget
 from sitcalc.evaluate.particles.batches import Batches
@@ -22,10 +21,11 @@ from sitcalc.evaluate.particles.estimates import Measure, averaged, log_total
 from sitcalc.evaluate.particles.filter import Filter
 from sitcalc.evaluate.particles.schedule import in_order
 from sitcalc.evaluate.particles.survey import Survey, TooRare
-from sitcalc.evaluate.steps import Run
 from sitcalc.memo import remembered
+from sitcalc.steps.step import Run
 from sitcalc.terms import TRUE, Term
-from sitcalc.values import Value
+from sitcalc.terms.arrays import Floats
+from sitcalc.terms.values import Value
 
 # A tracker cannot go back for more samples, and has to keep up with its actions.
 _TRACKED = 2**18

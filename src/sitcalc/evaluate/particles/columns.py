@@ -19,8 +19,8 @@ import numpy as np
 from gmpy2 import mpq
 from numpy.typing import NDArray
 
-from sitcalc.evaluate.arrays import Floats, Integers, to_array
-from sitcalc.values import Fault, Value, holds, is_rational, not_a_number, to_float
+from sitcalc.terms.arrays import Floats, Integers, to_array
+from sitcalc.terms.values import Fault, Value, holds, is_rational, not_a_number, to_float
 
 Mask = NDArray[np.bool_]
 

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.random import SFC64, Generator
 
-from sitcalc.evaluate.arrays import Floats
-from sitcalc.evaluate.distributions import Branch, Law
 from sitcalc.evaluate.particles import columns
 from sitcalc.evaluate.particles.columns import Column
 from sitcalc.evaluate.particles.evaluator import Evaluator, spread
 from sitcalc.evaluate.sampling import draw_law, pick
+from sitcalc.steps.distributions import Branch, Law
 from sitcalc.terms import ZERO, Term, apply
+from sitcalc.terms.arrays import Floats
 
 # A rarer branch is taken this often, with less weight, so that later evidence for it finds it.
 _LEAST_CHANCE = 1 / 512

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.block import Estimate
 from sitcalc.evaluate.particles.population import Population, inner
+from sitcalc.terms.arrays import Floats
 
 _ERRORS = 4
 # Whole families are put together in clans, whose sums are independent and quick to take.

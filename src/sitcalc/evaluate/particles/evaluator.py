@@ -13,9 +13,9 @@ from sitcalc.evaluate.particles.arithmetic import COMPARISONS, ROUNDINGS, applie
 from sitcalc.evaluate.particles.budget import Meter
 from sitcalc.evaluate.particles.columns import Column, Mask, is_constant, loose_floats
 from sitcalc.evaluate.particles.waves import LARGEST_ANGLE, sine_and_cosine
-from sitcalc.operators import OPERATORS
 from sitcalc.terms import FORMULAS, Term, apply, names_in
-from sitcalc.values import Fault, truth
+from sitcalc.terms.operators import OPERATORS
+from sitcalc.terms.values import Fault, truth
 
 # Rounding the arguments of these could change more than the last digits.
 _ABRUPT = FORMULAS | ROUNDINGS | {"mod", "atan2"}

@@ -10,9 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from sitcalc.errors import LimitExceeded
-from sitcalc.evaluate.arrays import Integers
 from sitcalc.evaluate.block import faulty, forbidden, no_world
-from sitcalc.evaluate.operations import Assign, Draw, Drop, Forbid, Observe, Operation, Require
 from sitcalc.evaluate.particles import columns, readings
 from sitcalc.evaluate.particles.budget import Meter
 from sitcalc.evaluate.particles.columns import Column
@@ -23,8 +21,10 @@ from sitcalc.evaluate.particles.proposals import Proposal
 from sitcalc.evaluate.particles.resampling import resampled
 from sitcalc.evaluate.particles.schedule import Task
 from sitcalc.evaluate.particles.solving import Record
-from sitcalc.evaluate.steps import START, Run
-from sitcalc.values import Fault, exact
+from sitcalc.steps.operations import Assign, Draw, Drop, Forbid, Observe, Operation, Require
+from sitcalc.steps.step import START, Run
+from sitcalc.terms.arrays import Integers
+from sitcalc.terms.values import Fault, exact
 
 # With fewer effective samples or ancestors, the estimate of the error is itself a guess.
 FEWEST = 40

@@ -14,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Floats, Integers
 from sitcalc.evaluate.particles import columns
 from sitcalc.evaluate.particles.columns import Column
 from sitcalc.memo import remembered
+from sitcalc.terms.arrays import Floats, Integers
 
 # The founders are replaced by their heirs when only so many of those are left,
 _FEW_HEIRS = 300

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from sitcalc.evaluate.arrays import Floats
-from sitcalc.evaluate.distributions import Law
-from sitcalc.evaluate.families import ALL_INTEGERS, ALL_REALS
-from sitcalc.evaluate.operations import Draw, Operation
 from sitcalc.evaluate.sampling import pick
+from sitcalc.steps.distributions import Law
+from sitcalc.steps.families import ALL_INTEGERS, ALL_REALS
+from sitcalc.steps.operations import Draw, Operation
 from sitcalc.terms import postorder
-from sitcalc.values import is_rational, to_float
+from sitcalc.terms.arrays import Floats
+from sitcalc.terms.values import is_rational, to_float
 
 _SCALES = 10.0 ** np.array([-3, -1, 1, 4, 10])
 _MOST_LANDMARKS = 17

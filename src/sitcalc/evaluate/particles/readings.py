@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from sitcalc.evaluate.distributions import Branch, Law
-from sitcalc.evaluate.operations import Observe
 from sitcalc.evaluate.particles import columns
 from sitcalc.evaluate.particles.drawing import chance_of
 from sitcalc.evaluate.particles.evaluator import Evaluator
 from sitcalc.evaluate.particles.population import Population
 from sitcalc.evaluate.particles.solving import Record, Tape, records, revise, solve
 from sitcalc.evaluate.sampling import draw_law, pick
+from sitcalc.steps.distributions import Branch, Law
+from sitcalc.steps.operations import Observe
 from sitcalc.terms import ONE, TRUE, ZERO, Term, apply
-from sitcalc.values import Fault
+from sitcalc.terms.values import Fault
 
 # A sensor is sharp if its deviation is less than this share of the spread of what it measures.
 _SHARP = 0.05

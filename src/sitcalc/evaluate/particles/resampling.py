@@ -12,10 +12,10 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.random import Generator
 
-from sitcalc.evaluate.arrays import Floats, Integers
 from sitcalc.evaluate.particles import columns
 from sitcalc.evaluate.particles.columns import Column
 from sitcalc.evaluate.particles.population import Population, inner
+from sitcalc.terms.arrays import Floats, Integers
 
 _RESERVED = 0.06
 _BINS = 16

@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
-from sitcalc.evaluate.operations import Assign, Draw, Drop, Operation
-from sitcalc.evaluate.steps import START, Run
+from sitcalc.steps.operations import Assign, Draw, Drop, Operation
+from sitcalc.steps.step import START, Run
 
 
 class Task(NamedTuple):

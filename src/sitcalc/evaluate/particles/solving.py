@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Integers
-from sitcalc.evaluate.families import equal, less
-from sitcalc.evaluate.operations import Assign, Draw, Forbid, Observe, Operation
 from sitcalc.evaluate.particles import columns
 from sitcalc.evaluate.particles.columns import Column, Mask
 from sitcalc.evaluate.particles.evaluator import Evaluator
+from sitcalc.steps.families import equal, less
+from sitcalc.steps.operations import Assign, Draw, Forbid, Observe, Operation
 from sitcalc.terms import FALSE, ONE, TRUE, ZERO, Term, apply, substitute, var
+from sitcalc.terms.arrays import Integers
 
 _UNKNOWN, _TARGET = var("?unknown"), var("?target")
 

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sitcalc.errors import LimitExceeded
-from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.block import ImpossibleCondition
 from sitcalc.evaluate.particles import columns
 from sitcalc.evaluate.particles.budget import Meter
@@ -20,7 +19,8 @@ from sitcalc.evaluate.particles.filter import FEWEST
 from sitcalc.evaluate.particles.population import Population, inner
 from sitcalc.memo import remembered
 from sitcalc.terms import TRUE, Term
-from sitcalc.values import Value, to_float
+from sitcalc.terms.arrays import Floats
+from sitcalc.terms.values import Value, to_float
 
 # Sorting the samples costs as much as so many thresholds do without it.
 _THRESHOLDS_BEFORE_SORTING = 4

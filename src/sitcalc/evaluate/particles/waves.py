@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Floats
+from sitcalc.terms.arrays import Floats
 
 LARGEST_ANGLE = 2.0**31
 

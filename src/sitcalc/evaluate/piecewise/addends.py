@@ -7,15 +7,15 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import ArrayFunction
 from sitcalc.evaluate.forms import TWO, is_affine, linear, quotient, varies
 from sitcalc.evaluate.integration import factors
 from sitcalc.evaluate.integration.regions import VARYING, Answered, Undecided
-from sitcalc.evaluate.logarithms import logarithm
 from sitcalc.evaluate.piecewise.code import Code, as_tuple
 from sitcalc.evaluate.piecewise.worlds import World
 from sitcalc.evaluate.resolving import MATCHES, STAIRS
+from sitcalc.steps.logarithms import logarithm
 from sitcalc.terms import ONE, ZERO, Term, postorder, rebuild, replace, var
+from sitcalc.terms.arrays import ArrayFunction
 
 
 class Addend(NamedTuple):

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sitcalc.errors import LimitExceeded
-from sitcalc.evaluate.arrays import ArrayFunction, Floats
 from sitcalc.evaluate.block import (
     AIM,
     Block,
@@ -22,12 +21,10 @@ from sitcalc.evaluate.block import (
     Unsuited,
     diverges,
 )
-from sitcalc.evaluate.families import less
 from sitcalc.evaluate.integration.bells import Mass, total
 from sitcalc.evaluate.integration.factors import factor
 from sitcalc.evaluate.integration.integrand import Effort
 from sitcalc.evaluate.integration.quadrature import EPSILON
-from sitcalc.evaluate.operations import Draw
 from sitcalc.evaluate.piecewise.digits import far_peak, has_far_bell, is_delicate, may_be_centred
 from sitcalc.evaluate.piecewise.pieces import Piece, mass_of, whole_pieces
 from sitcalc.evaluate.piecewise.plans import Care
@@ -37,10 +34,13 @@ from sitcalc.evaluate.piecewise.verdicts import EXCLUDED, FAILS, HOLDS, judged
 from sitcalc.evaluate.piecewise.walk import Limits, State, start, trimmed, walk
 from sitcalc.evaluate.piecewise.worlds import World
 from sitcalc.evaluate.roots import TooManyPieces
-from sitcalc.evaluate.steps import Run, Step
 from sitcalc.memo import remembered
+from sitcalc.steps.families import less
+from sitcalc.steps.operations import Draw
+from sitcalc.steps.step import Run, Step
 from sitcalc.terms import FALSE, TRUE, ZERO, Term, const, substitute, value_of
-from sitcalc.values import Value
+from sitcalc.terms.arrays import ArrayFunction, Floats
+from sitcalc.terms.values import Value
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

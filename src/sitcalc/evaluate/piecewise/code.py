@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from sitcalc.evaluate.resolving import STAIRS
-from sitcalc.operators import OPERATORS
-from sitcalc.reals import shorten
 from sitcalc.terms import Term, const, postorder
-from sitcalc.values import to_float
+from sitcalc.terms.operators import OPERATORS
+from sitcalc.terms.reals import shorten
+from sitcalc.terms.values import to_float
 
 _INFIX = {"+": " + ", "-": " - ", "*": " * ", "/": " / "}
 _ORDERS = {"<": "<", "=<": "<=", ">": ">", ">=": ">="}

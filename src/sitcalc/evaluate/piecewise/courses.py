@@ -12,10 +12,10 @@ from sitcalc.evaluate.piecewise.addends import Batch, Lenient
 from sitcalc.evaluate.piecewise.moves import Check, Update
 from sitcalc.evaluate.piecewise.programs import Way, way_of
 from sitcalc.evaluate.resolving import MATCHES
-from sitcalc.evaluate.steps import Step
 from sitcalc.memo import Memo
+from sitcalc.steps.step import Step
 from sitcalc.terms import FALSE, FORMULAS, ONE, TRUE, ZERO, Term, postorder, substitute, var
-from sitcalc.values import Fault, Rational, is_rational
+from sitcalc.terms.values import Fault, Rational, is_rational
 
 # The coefficient of each slot; that of "" is the constant.
 Line = dict[str, Rational]

@@ -12,18 +12,18 @@ from typing import NamedTuple
 
 from gmpy2 import mpq
 
-from sitcalc.evaluate.arrays import ArrayFunction
 from sitcalc.evaluate.forms import varies
 from sitcalc.evaluate.integration.integrand import Effort, Integrand
 from sitcalc.evaluate.integration.regions import Region, Span
 from sitcalc.evaluate.integration.survey import survey
-from sitcalc.evaluate.operations import Assign
 from sitcalc.evaluate.piecewise.moves import Update
 from sitcalc.evaluate.piecewise.programs import moves_in, way_of
 from sitcalc.evaluate.piecewise.worlds import World
-from sitcalc.evaluate.steps import Run, Step
+from sitcalc.steps.operations import Assign
+from sitcalc.steps.step import Run, Step
 from sitcalc.terms import FORMULAS, Term, apply, const, postorder
-from sitcalc.values import is_rational, to_float
+from sitcalc.terms.arrays import ArrayFunction
+from sitcalc.terms.values import is_rational, to_float
 
 # A value that is this many widths of a peak from 0 has lost too many of its digits.
 _FAR = 1e4

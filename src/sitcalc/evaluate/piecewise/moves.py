@@ -10,7 +10,6 @@ from gmpy2 import mpq
 
 from sitcalc.evaluate.block import AIM, Unsuited
 from sitcalc.evaluate.breaks import inside
-from sitcalc.evaluate.distributions import Law
 from sitcalc.evaluate.forms import varies
 from sitcalc.evaluate.integration.integrand import Effort
 from sitcalc.evaluate.integration.regions import DRAWS, VARYING, Answered, Span
@@ -19,6 +18,7 @@ from sitcalc.evaluate.piecewise.code import Code, as_tuple
 from sitcalc.evaluate.piecewise.pinning import pinned
 from sitcalc.evaluate.piecewise.plans import Care, Exact, Leaf, Move, Rounded, known
 from sitcalc.evaluate.piecewise.worlds import World, shape_of, shaped
+from sitcalc.steps.distributions import Law
 from sitcalc.terms import (
     TRUE,
     ZERO,
@@ -27,7 +27,7 @@ from sitcalc.terms import (
     value_of,
     var,
 )
-from sitcalc.values import Value
+from sitcalc.terms.values import Value
 
 MOST_WORLDS = 5000
 

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Floats, on_arrays
 from sitcalc.evaluate.calculus import derivative
 from sitcalc.evaluate.integration.bells import Mass, total
 from sitcalc.evaluate.integration.factors import at_points, factor
@@ -16,12 +15,13 @@ from sitcalc.evaluate.integration.integrand import Effort
 from sitcalc.evaluate.integration.measure import Measure
 from sitcalc.evaluate.integration.quadrature import log_sums
 from sitcalc.evaluate.integration.regions import Region
-from sitcalc.evaluate.logarithms import logarithm
 from sitcalc.evaluate.piecewise.pinning import pinned
 from sitcalc.evaluate.piecewise.worlds import World, merged, shape_of
 from sitcalc.evaluate.roots import Zeros
+from sitcalc.steps.logarithms import logarithm
 from sitcalc.terms import Term, apply, const, substitute, value_of, var
-from sitcalc.values import to_float
+from sitcalc.terms.arrays import Floats, on_arrays
+from sitcalc.terms.values import to_float
 
 
 class Piece(NamedTuple):

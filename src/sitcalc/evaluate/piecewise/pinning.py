@@ -14,11 +14,11 @@ from sitcalc.evaluate.calculus import derivative, polynomial
 from sitcalc.evaluate.forms import solutions
 from sitcalc.evaluate.integration.factors import factor
 from sitcalc.evaluate.integration.regions import VARYING, Region
-from sitcalc.evaluate.logarithms import logarithm
 from sitcalc.evaluate.piecewise.worlds import World, shaped
-from sitcalc.reals import PRECISION, Real
+from sitcalc.steps.logarithms import logarithm
 from sitcalc.terms import FALSE, TRUE, Term, apply, const, replace, substitute, value_of
-from sitcalc.values import Fault
+from sitcalc.terms.reals import PRECISION, Real
+from sitcalc.terms.values import Fault
 
 
 def pinned(world: World, source: Term, value: Term) -> Iterator[World]:

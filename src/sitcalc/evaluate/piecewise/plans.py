@@ -13,7 +13,7 @@ from sitcalc.evaluate.piecewise.code import Code
 from sitcalc.evaluate.piecewise.worlds import World, templates
 from sitcalc.memo import Memo
 from sitcalc.terms import ONE, ZERO, Term, const, substitute
-from sitcalc.values import Rational, Value
+from sitcalc.terms.values import Rational, Value
 
 Exact = Sequence[Rational]
 Rounded = Sequence[float]

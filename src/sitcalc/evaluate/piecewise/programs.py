@@ -9,11 +9,15 @@ from itertools import chain
 from typing import TypeAlias
 
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.distributions import Branch, Law, by_condition
-from sitcalc.evaluate.families import ALL_REALS
 from sitcalc.evaluate.intervals import IntervalFunction
-from sitcalc.evaluate.logarithms import logarithm
-from sitcalc.evaluate.operations import (
+from sitcalc.evaluate.piecewise.moves import Check, Count, Pin, Spread, Update
+from sitcalc.evaluate.piecewise.plans import Care, Exact, Move, Plan, Rounded
+from sitcalc.evaluate.piecewise.worlds import World
+from sitcalc.evaluate.resolving import MATCHES, STAIRS
+from sitcalc.steps.distributions import Branch, Law, by_condition
+from sitcalc.steps.families import ALL_REALS
+from sitcalc.steps.logarithms import logarithm
+from sitcalc.steps.operations import (
     Assign,
     Draw,
     Drop,
@@ -23,12 +27,8 @@ from sitcalc.evaluate.operations import (
     Require,
     Weigh,
 )
-from sitcalc.evaluate.piecewise.moves import Check, Count, Pin, Spread, Update
-from sitcalc.evaluate.piecewise.plans import Care, Exact, Move, Plan, Rounded
-from sitcalc.evaluate.piecewise.worlds import World
-from sitcalc.evaluate.ranges import ranges
-from sitcalc.evaluate.resolving import MATCHES, STAIRS
-from sitcalc.evaluate.steps import Step
+from sitcalc.steps.ranges import ranges
+from sitcalc.steps.step import Step
 from sitcalc.terms import (
     FALSE,
     FORMULAS,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import ArrayFunction, Floats
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.integration.factors import anchor, at_points, offset
 from sitcalc.evaluate.integration.integrand import Effort, Integrand
@@ -13,6 +12,7 @@ from sitcalc.evaluate.integration.quadrature import taken
 from sitcalc.evaluate.integration.regions import Region, by_name, subdivided, within
 from sitcalc.evaluate.integration.survey import survey
 from sitcalc.evaluate.intervals import IntervalFunction
+from sitcalc.terms.arrays import ArrayFunction, Floats
 
 _SLICES = 512
 _MOST_CELLS, _MOST_PROPOSALS = 40_000, 2**20

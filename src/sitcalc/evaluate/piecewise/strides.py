@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from gmpy2 import mpq
 
-from sitcalc.evaluate.arrays import Floats, Integers
 from sitcalc.evaluate.breaks import End
 from sitcalc.evaluate.forms import is_affine, linear
 from sitcalc.evaluate.integration.quadrature import EPSILON
@@ -23,10 +22,11 @@ from sitcalc.evaluate.integration.regions import VARYING
 from sitcalc.evaluate.piecewise.courses import Course, Line, course_of
 from sitcalc.evaluate.piecewise.worlds import World, templates
 from sitcalc.evaluate.roots import FARTHEST
-from sitcalc.evaluate.steps import Run
 from sitcalc.memo import Memo
+from sitcalc.steps.step import Run
 from sitcalc.terms import ONE, ZERO, Term
-from sitcalc.values import Rational, is_rational, to_float
+from sitcalc.terms.arrays import Floats, Integers
+from sitcalc.terms.values import Rational, is_rational, to_float
 
 # A shorter stride is slower than its steps, and in a longer one rounding would add up.
 _SHORTEST, _LONGEST = 32, 1024

@@ -12,7 +12,7 @@ from sitcalc.evaluate.piecewise.plans import Care, Exact, Leaf, Move, Plan
 from sitcalc.evaluate.piecewise.worlds import World
 from sitcalc.evaluate.resolving import ORDERS
 from sitcalc.terms import ONE, ZERO, Term, apply, postorder, rebuild, rewrite, substitute, var
-from sitcalc.values import Rational, is_rational
+from sitcalc.terms.values import Rational, is_rational
 
 HOLDS, FAILS, EXCLUDED = ONE, -ONE, ZERO
 

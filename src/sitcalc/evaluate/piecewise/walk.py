@@ -10,15 +10,15 @@ from sitcalc.evaluate.block import Unsuited, faulty, forbidden, no_world
 from sitcalc.evaluate.integration.integrand import Effort
 from sitcalc.evaluate.integration.regions import Region
 from sitcalc.evaluate.integration.weights import Weight
-from sitcalc.evaluate.operations import Forbid, Operation
 from sitcalc.evaluate.piecewise.moves import MOST_WORLDS, Forbidden
 from sitcalc.evaluate.piecewise.plans import Care
 from sitcalc.evaluate.piecewise.programs import program
 from sitcalc.evaluate.piecewise.strides import strides_of
 from sitcalc.evaluate.piecewise.worlds import World, merged, shape_of, share_curves
 from sitcalc.evaluate.roots import TooManyPieces
-from sitcalc.evaluate.steps import Run
-from sitcalc.values import Fault, Rational, exact
+from sitcalc.steps.operations import Forbid, Operation
+from sitcalc.steps.step import Run
+from sitcalc.terms.values import Fault, Rational, exact
 
 # After so many steps of single worlds the weights are scaled back to 1, so that their logarithms
 # keep their digits.

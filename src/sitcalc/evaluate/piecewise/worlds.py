@@ -21,7 +21,7 @@ from sitcalc.evaluate.integration.survey import survey
 from sitcalc.evaluate.integration.weights import Weight
 from sitcalc.evaluate.roots import FARTHEST
 from sitcalc.terms import ONE, ZERO, Term, apply, const, postorder, replace, substitute, var
-from sitcalc.values import Number, to_float
+from sitcalc.terms.values import Number, to_float
 
 _LARGEST_SHAPE = 400
 _UNDERFLOW = 760.0

@@ -13,7 +13,6 @@ import numpy as np
 from gmpy2 import mpq
 from numpy.typing import NDArray
 
-from sitcalc.evaluate.arrays import Floats, to_array
 from sitcalc.evaluate.block import (
     AIM,
     Block,
@@ -23,7 +22,6 @@ from sitcalc.evaluate.block import (
     Settings,
     Unsuited,
 )
-from sitcalc.evaluate.steps import START, Run
 from sitcalc.evaluate.table.chain import Chain
 from sitcalc.evaluate.table.kernels import Row
 from sitcalc.evaluate.table.methods import Joint, joint_after, rows_for_a_chain, survey
@@ -41,8 +39,10 @@ from sitcalc.evaluate.table.weights import (
     Weights,
 )
 from sitcalc.memo import remembered
+from sitcalc.steps.step import START, Run
 from sitcalc.terms import TRUE, Term
-from sitcalc.values import Value, holds, to_float
+from sitcalc.terms.arrays import Floats, to_array
+from sitcalc.terms.values import Value, holds, to_float
 
 Answer = TypeVar("Answer")
 

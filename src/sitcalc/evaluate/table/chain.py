@@ -10,9 +10,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sitcalc.evaluate.arrays import Integers
+from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited, no_world
-from sitcalc.evaluate.steps import Run
 from sitcalc.evaluate.table.kernels import Offence
 from sitcalc.evaluate.table.pooling import pooled
 from sitcalc.evaluate.table.products import multiplied, weigh_readings
@@ -23,8 +22,9 @@ from sitcalc.evaluate.table.stages import Letter, only_letter, spell
 from sitcalc.evaluate.table.vectors import Vector
 from sitcalc.evaluate.table.watch import Watch
 from sitcalc.evaluate.table.weights import Weights
-from sitcalc.limits import check_deadline
+from sitcalc.steps.step import Run
 from sitcalc.terms import Term
+from sitcalc.terms.arrays import Integers
 
 _POSITIONS_AT_ONCE = 2**14
 # A prior is often much wider than what the first readings leave of it.

@@ -12,9 +12,9 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.table.factors import Factor, Scope, Sizes, require_room, summed
 from sitcalc.evaluate.table.weights import Array, Weights
-from sitcalc.limits import check_deadline
 
 # Each node to sum out, with the scope of the table that this leaves.
 Plan = list[tuple[int, Scope]]

@@ -13,18 +13,18 @@ from typing import Any
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Floats
+from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.distributions import Branch, Law
-from sitcalc.evaluate.families import ALL_INTEGERS
 from sitcalc.evaluate.intervals import Interval, IntervalFunction
-from sitcalc.evaluate.operations import Assign, Draw, Drop, Forbid, Observe, Operation
-from sitcalc.evaluate.steps import START, Run, Step
 from sitcalc.evaluate.table.kernels import Windowed
 from sitcalc.evaluate.table.readings import log_terms
 from sitcalc.evaluate.table.weights import LOGS
-from sitcalc.limits import check_deadline
+from sitcalc.steps.distributions import Branch, Law
+from sitcalc.steps.families import ALL_INTEGERS
+from sitcalc.steps.operations import Assign, Draw, Drop, Forbid, Observe, Operation
+from sitcalc.steps.step import START, Run, Step
 from sitcalc.terms import ZERO, Term, const, var
+from sitcalc.terms.arrays import Floats
 
 UNBOUNDED = 1e300
 _DRAWN = "_drawn"

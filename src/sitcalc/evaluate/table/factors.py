@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Integers
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.table.weights import Array, Weights
+from sitcalc.terms.arrays import Integers
 
 Scope = tuple[int, ...]
 Sizes = Mapping[int, int]

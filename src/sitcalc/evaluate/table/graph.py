@@ -12,13 +12,13 @@ from itertools import chain
 import numpy as np
 
 from sitcalc.evaluate.block import NoBelief, no_world
-from sitcalc.evaluate.operations import Operation
 from sitcalc.evaluate.parts import connected
-from sitcalc.evaluate.steps import Run
 from sitcalc.evaluate.table.elimination import Reduced, eliminated, rescaled, tidied
 from sitcalc.evaluate.table.factors import Factor, Scope, product, require_room
 from sitcalc.evaluate.table.rounding import Rounding
 from sitcalc.evaluate.table.weights import Array, Weight, Weights
+from sitcalc.steps.operations import Operation
+from sitcalc.steps.step import Run
 
 # While the live nodes have at most this many joint values, all others are summed out.
 _NARROW = 2**16

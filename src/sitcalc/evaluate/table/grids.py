@@ -11,10 +11,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import ArrayFunction, Integers, from_array, to_array
 from sitcalc.evaluate.table.weights import Array
 from sitcalc.terms import Term, postorder
-from sitcalc.values import Fault, Rational, Value, is_rational, to_float, truth
+from sitcalc.terms.arrays import ArrayFunction, Integers, from_array, to_array
+from sitcalc.terms.values import Fault, Rational, Value, is_rational, to_float, truth
 
 _ORDERS = {"<", "=<", ">", ">="}
 _ON_NUMBERS = _ORDERS | {"+", "-", "*", "//", "mod", "neg", "abs", "min", "max", "sign"}

@@ -11,9 +11,6 @@ from typing import Any
 from gmpy2 import mpq
 
 from sitcalc.evaluate.block import Unsuited, Violation, faulty, forbidden
-from sitcalc.evaluate.distributions import Branch, Law, by_condition, weights_at
-from sitcalc.evaluate.operations import Assign, Draw, Forbid, Observe, Operation, Require, Weigh
-from sitcalc.evaluate.steps import Run
 from sitcalc.evaluate.table.scalars import (
     PART,
     Function,
@@ -23,8 +20,11 @@ from sitcalc.evaluate.table.scalars import (
     exact_function,
 )
 from sitcalc.evaluate.table.weights import Weight, Weights
+from sitcalc.steps.distributions import Branch, Law, by_condition, weights_at
+from sitcalc.steps.operations import Assign, Draw, Forbid, Observe, Operation, Require, Weigh
+from sitcalc.steps.step import Run
 from sitcalc.terms import var
-from sitcalc.values import Fault, Value, holds, is_rational
+from sitcalc.terms.values import Fault, Value, holds, is_rational
 
 MAX_VALUES = 2**17
 # A law with a peak is mostly tails, long before it is too large to list.

@@ -7,14 +7,14 @@ from contextlib import suppress
 from typing import NamedTuple, TypeAlias
 
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.distributions import Law
-from sitcalc.evaluate.operations import Draw
 from sitcalc.evaluate.parts import NO_FLUENT, Parts
-from sitcalc.evaluate.steps import Dropping, Run, Step
 from sitcalc.evaluate.table.chain import Chain
 from sitcalc.evaluate.table.kernels import MAX_VALUES, is_graded, is_wide
 from sitcalc.evaluate.table.network import Network
 from sitcalc.evaluate.table.weights import Weights
+from sitcalc.steps.distributions import Law
+from sitcalc.steps.operations import Draw
+from sitcalc.steps.step import Dropping, Run, Step
 
 Joint: TypeAlias = Chain | Network
 

@@ -9,9 +9,9 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import reduce
 
-from sitcalc.evaluate.families import equal
-from sitcalc.evaluate.operations import Operation, Require, Weigh
 from sitcalc.evaluate.table.scalars import PART
+from sitcalc.steps.families import equal
+from sitcalc.steps.operations import Operation, Require, Weigh
 from sitcalc.terms import Term, apply, postorder, rebuild, var
 
 _ASSOCIATIVE = frozenset(["+", "*", "min", "max", "and", "or"])

@@ -13,9 +13,8 @@ from typing import TypeAlias
 
 import numpy as np
 
+from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import no_world
-from sitcalc.evaluate.operations import Drop, Forbid, Require
-from sitcalc.evaluate.steps import Dropping, Run, Step, undropped
 from sitcalc.evaluate.table.factors import Factor, Scope
 from sitcalc.evaluate.table.graph import Graph
 from sitcalc.evaluate.table.grids import Values, chosen
@@ -25,9 +24,10 @@ from sitcalc.evaluate.table.questions import Marginal, answers, question
 from sitcalc.evaluate.table.rounding import Rounding
 from sitcalc.evaluate.table.tabulation import Layout, Tabulated, merged, rows_at
 from sitcalc.evaluate.table.weights import Weights
-from sitcalc.limits import check_deadline
+from sitcalc.steps.operations import Drop, Forbid, Require
+from sitcalc.steps.step import Dropping, Run, Step, undropped
 from sitcalc.terms import Term
-from sitcalc.values import Value
+from sitcalc.terms.values import Value
 
 # A variable's node, and its value for each value of the node. Nodes count from 1.
 View: TypeAlias = tuple[int, Values]

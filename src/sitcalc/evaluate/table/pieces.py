@@ -7,10 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Floats
-from sitcalc.evaluate.distributions import Law
-from sitcalc.evaluate.operations import Assign, Draw, Observe, Operation
-from sitcalc.evaluate.steps import Run
 from sitcalc.evaluate.table.kernels import Kernel, Row, Windowed, slots_and_names
 from sitcalc.evaluate.table.narrowing import narrowed
 from sitcalc.evaluate.table.readings import Reading
@@ -18,7 +14,11 @@ from sitcalc.evaluate.table.scalars import PART
 from sitcalc.evaluate.table.tabulation import Layout, Tabulated, all_rows, shape_of, tabulate
 from sitcalc.evaluate.table.weights import Weights
 from sitcalc.memo import Memo, remembered
+from sitcalc.steps.distributions import Law
+from sitcalc.steps.operations import Assign, Draw, Observe, Operation
+from sitcalc.steps.step import Run
 from sitcalc.terms import Term, const, substitute
+from sitcalc.terms.arrays import Floats
 
 _CELLS_KEPT, _LARGEST_KEPT = 2**18, 2**21
 _FEW_VALUES = 12

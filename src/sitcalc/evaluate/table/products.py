@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Integers
-from sitcalc.evaluate.steps import Run
 from sitcalc.evaluate.table.linear import Linear, condensed, diagonals, through
 from sitcalc.evaluate.table.readings import Reading
 from sitcalc.evaluate.table.space import Link, ReadingLink
 from sitcalc.evaluate.table.tally import Tally
 from sitcalc.evaluate.table.vectors import Vector
 from sitcalc.evaluate.table.weights import LOGS, Array, Weights
-from sitcalc.numerals import encode
+from sitcalc.history.numerals import encode
+from sitcalc.steps.step import Run
+from sitcalc.terms.arrays import Integers
 
 # Up to this many rows, multiplying matrices in batches beats a Python call for each.
 _NARROW = 12

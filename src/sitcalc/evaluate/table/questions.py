@@ -5,11 +5,11 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import NamedTuple
 
-from sitcalc.evaluate.operations import Assign, Drop
-from sitcalc.evaluate.steps import Run
 from sitcalc.evaluate.table.kernels import Row
 from sitcalc.evaluate.table.rounding import Rounding
 from sitcalc.evaluate.table.weights import Array
+from sitcalc.steps.operations import Assign, Drop
+from sitcalc.steps.step import Run
 from sitcalc.terms import Term
 
 

@@ -12,10 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import ArrayFunction, Floats, Integers
-from sitcalc.evaluate.families import at_most, equal, less
-from sitcalc.evaluate.operations import Forbid, Observe, Operation, Require, Weigh
-from sitcalc.evaluate.steps import Run
+from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.table.kernels import Kernel, Offence, Row, is_graded
 from sitcalc.evaluate.table.rounding import error_of, has_slots
 from sitcalc.evaluate.table.scalars import (
@@ -26,10 +23,13 @@ from sitcalc.evaluate.table.scalars import (
     rounded_function,
 )
 from sitcalc.evaluate.table.weights import Array, Logs, Weights
-from sitcalc.limits import check_deadline
 from sitcalc.memo import remembered
+from sitcalc.steps.families import at_most, equal, less
+from sitcalc.steps.operations import Forbid, Observe, Operation, Require, Weigh
+from sitcalc.steps.step import Run
 from sitcalc.terms import FALSE, ONE, ZERO, Term, apply, const, postorder, replace, rewrite, var
-from sitcalc.values import Fault
+from sitcalc.terms.arrays import ArrayFunction, Floats, Integers
+from sitcalc.terms.values import Fault
 
 _COMPARISONS = frozenset(["=", "\\=", "<", "=<", ">", ">="])
 _STEADY = {"var", "if", "not", "and", "or", "implies", "+", "-", "*", "/", "**", "neg"}

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from sitcalc.evaluate.families import less
+from sitcalc.steps.families import less
 from sitcalc.terms import ONE, ZERO, Term, apply, const, postorder
 
 EPSILON = sys.float_info.epsilon

@@ -12,11 +12,11 @@ from typing import Any
 import gmpy2
 import numpy as np
 
-from sitcalc.evaluate.arrays import Floats
-from sitcalc.operators import OPERATORS
-from sitcalc.reals import Real
 from sitcalc.terms import Term, postorder, value_of
-from sitcalc.values import Fault, Number, Rational, Value, holds, not_a_number, to_float
+from sitcalc.terms.arrays import Floats
+from sitcalc.terms.operators import OPERATORS
+from sitcalc.terms.reals import Real
+from sitcalc.terms.values import Fault, Number, Rational, Value, holds, not_a_number, to_float
 
 # A world maps names to values. It also remembers shared subterms, so it must not be changed.
 World = dict[Any, Any]

@@ -15,8 +15,6 @@ from typing import Any
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Floats, Integers
-from sitcalc.evaluate.operations import Operation
 from sitcalc.evaluate.table.grids import distinct
 from sitcalc.evaluate.table.kernels import Row
 from sitcalc.evaluate.table.linear import Linear, linear
@@ -25,6 +23,8 @@ from sitcalc.evaluate.table.stages import Letter, Names, picker, too_many_rows
 from sitcalc.evaluate.table.vectors import Vector
 from sitcalc.evaluate.table.weights import Array, Weights
 from sitcalc.memo import remembered
+from sitcalc.steps.operations import Operation
+from sitcalc.terms.arrays import Floats, Integers
 
 # Each new question is a letter too, and keeps its compiled terms alive.
 _MOST_LETTERS = 2048

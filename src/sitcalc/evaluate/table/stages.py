@@ -13,15 +13,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Integers
+from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.operations import Drop, Operation
-from sitcalc.evaluate.steps import Run, Step
 from sitcalc.evaluate.table.kernels import Kernel, Outcomes, Row
 from sitcalc.evaluate.table.readings import Reading
 from sitcalc.evaluate.table.weights import Weight, Weights
-from sitcalc.limits import check_deadline
 from sitcalc.memo import Memo
+from sitcalc.steps.operations import Drop, Operation
+from sitcalc.steps.step import Run, Step
+from sitcalc.terms.arrays import Integers
 
 _MAX_LETTERS = 2**12
 _FEW_POSITIONS = 12

@@ -9,18 +9,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Integers
+from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.distributions import Law
-from sitcalc.evaluate.operations import Assign, Draw, Forbid, Operation, Require
 from sitcalc.evaluate.table.factors import require_room
 from sitcalc.evaluate.table.grids import Column, Values, as_values, distinct, on_grid
 from sitcalc.evaluate.table.kernels import Kernel, Offence, Outcomes, Row
 from sitcalc.evaluate.table.scalars import in_order
 from sitcalc.evaluate.table.weights import Array, Weights
-from sitcalc.limits import check_deadline
+from sitcalc.steps.distributions import Law
+from sitcalc.steps.operations import Assign, Draw, Forbid, Operation, Require
 from sitcalc.terms import ONE
-from sitcalc.values import Value, is_rational
+from sitcalc.terms.arrays import Integers
+from sitcalc.terms.values import Value, is_rational
 
 _WORTH_A_GRID, _LARGEST_GRID = 64, 2**22
 # For what has to be computed one cell at a time.

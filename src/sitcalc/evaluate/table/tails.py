@@ -14,14 +14,14 @@ from typing import TypeAlias
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.block import Unsuited, diverges
-from sitcalc.evaluate.operations import Draw
-from sitcalc.evaluate.steps import START, Run, Step
 from sitcalc.evaluate.table.envelope import ALL_BLOCKS, UNBOUNDED, Envelope
 from sitcalc.evaluate.table.kernels import MAX_VALUES, Windowed, is_wide
 from sitcalc.evaluate.table.weights import LOGS
 from sitcalc.memo import Memo
+from sitcalc.steps.operations import Draw
+from sitcalc.steps.step import START, Run, Step
+from sitcalc.terms.arrays import Floats
 
 Window = tuple[range, ...]
 # The earlier history and the latest run, so that adding one copies nothing.

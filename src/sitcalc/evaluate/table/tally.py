@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Floats
 from sitcalc.evaluate.table.vectors import Vector
 from sitcalc.evaluate.table.weights import LOGS
+from sitcalc.terms.arrays import Floats
 
 Apply = Callable[[Floats], Floats]
 

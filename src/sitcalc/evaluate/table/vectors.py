@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.arrays import Floats, Integers
 from sitcalc.evaluate.table.weights import LOWEST, Array, Weights, log_of, log_sums
+from sitcalc.terms.arrays import Floats, Integers
 
 # Below any weight, and still finite after any number of additions.
 _FLOOR = LOWEST * 2.0**-64

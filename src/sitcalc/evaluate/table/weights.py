@@ -14,9 +14,7 @@ import numpy as np
 from gmpy2 import mpq
 from numpy.typing import NDArray
 
-from sitcalc.evaluate.arrays import Integers
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.logarithms import logarithm
 from sitcalc.evaluate.table.scalars import (
     Function,
     World,
@@ -26,8 +24,10 @@ from sitcalc.evaluate.table.scalars import (
     log_function,
     rounded_function,
 )
+from sitcalc.steps.logarithms import logarithm
 from sitcalc.terms import Term
-from sitcalc.values import Fault
+from sitcalc.terms.arrays import Integers
+from sitcalc.terms.values import Fault
 
 Array = NDArray[Any]
 Weight: TypeAlias = Any

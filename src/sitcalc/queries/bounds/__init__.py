@@ -22,11 +22,11 @@ from sitcalc.queries.bounds.knowledge import Knowledge, World, constraint_of
 from sitcalc.queries.bounds.landmarks import between, landmarks, terms_along
 from sitcalc.queries.bounds.weighing import weighed
 from sitcalc.queries.failures import explained
-from sitcalc.script import NoPrior, Regressor
-from sitcalc.script.domains import spread_over
-from sitcalc.script.rulebook import Ruled
+from sitcalc.steps import NoPrior, Regressor
+from sitcalc.steps.domains import spread_over
+from sitcalc.steps.rulebook import Ruled
 from sitcalc.terms import TRUE, Term
-from sitcalc.values import Rational
+from sitcalc.terms.values import Rational
 
 _REFINEMENTS = 14
 _FINER = 6

@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sitcalc.limits import check_deadline
-from sitcalc.values import Rational
+from sitcalc.deadline import check_deadline
+from sitcalc.terms.values import Rational
 
 # Which of the limited formulas hold. Points with the same signature are alike to the limits.
 Signature = tuple[bool, ...]

@@ -7,14 +7,14 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from sitcalc.deadline import check_deadline
+from sitcalc.engine.rules import Axiom, Domain, Fluent
 from sitcalc.errors import LimitExceeded, QueryError, TheoryError
-from sitcalc.evaluate.lowering import checked
-from sitcalc.limits import check_deadline
 from sitcalc.queries.bounds.fractional import Limit, Signature, best_mixture
 from sitcalc.queries.bounds.landmarks import around, landmarks
-from sitcalc.rules import Axiom, Domain, Fluent
+from sitcalc.steps.lowering import checked
 from sitcalc.terms import Term, const, substitute, value_of
-from sitcalc.values import Fault, Rational, Value, holds, is_rational
+from sitcalc.terms.values import Fault, Rational, Value, holds, is_rational
 
 MAX_WORLDS = 200_000
 

@@ -11,17 +11,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
+from sitcalc.deadline import check_deadline
 from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.breaks import split
-from sitcalc.evaluate.distributions import Branch, Law
-from sitcalc.evaluate.families import equal, less
-from sitcalc.evaluate.operations import Assign, Draw, Drop, Observe, Operation
-from sitcalc.evaluate.ranges import outcomes
-from sitcalc.evaluate.steps import Run
-from sitcalc.limits import check_deadline
+from sitcalc.steps.distributions import Branch, Law
+from sitcalc.steps.families import equal, less
+from sitcalc.steps.operations import Assign, Draw, Drop, Observe, Operation
+from sitcalc.steps.ranges import outcomes
+from sitcalc.steps.step import Run
 from sitcalc.terms import TRUE, Term, const, postorder, substitute, var
-from sitcalc.values import Rational, is_rational
+from sitcalc.terms.values import Rational, is_rational
 
 MAX_COURSES = 2_000
 

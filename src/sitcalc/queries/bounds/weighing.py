@@ -7,16 +7,16 @@ from dataclasses import dataclass, replace
 
 from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate.block import NoBelief, Settings
-from sitcalc.evaluate.distributions import branches
-from sitcalc.evaluate.operations import Assign, Draw, Drop
 from sitcalc.evaluate.probability import probability, total
-from sitcalc.evaluate.steps import Step
 from sitcalc.evaluate.sweep import Sweep
 from sitcalc.queries.bounds.knowledge import World
-from sitcalc.script import Regressor
-from sitcalc.script.rulebook import Ruled
+from sitcalc.steps import Regressor
+from sitcalc.steps.distributions import branches
+from sitcalc.steps.operations import Assign, Draw, Drop
+from sitcalc.steps.rulebook import Ruled
+from sitcalc.steps.step import Step
 from sitcalc.terms import ZERO, Term, apply, call, const, var
-from sitcalc.values import Rational, Value, holds
+from sitcalc.terms.values import Rational, Value, holds
 
 # A float keeps its digits this far below the total. Lighter starts are weighed again on their own.
 _VISIBLE = 1e-100

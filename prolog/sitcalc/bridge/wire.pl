@@ -1,0 +1,108 @@
+:- module(sitcalc_wire,
+          [ term_tokens/2,              % +Term, -Tokens
+            axiom_data/2,               % +Axiom, -Data
+            effect_data/2,              % +Effect, -Data
+            place_data/2,               % +Place, -Data
+            value_token/2,              % +Value, -Token
+            problem_data/2,             % +Exception, -Data
+            data_text/2                 % +Data, -Text
+          ]).
+:- use_module('../theory/syntax').
+:- autoload('../check/hints', [problem_hint/3]).
+:- autoload('../check/messages', [problem_text/2, is_limit/1]).
+
+/** <module> Terms as data for Python
+
+Data are lists, strings and integers, which Prolog's own writer prints as JSON. A term is a flat
+list of tokens in postfix order, so that neither side recurses on its depth:
+
+    7                    a small integer
+    "n1/3", "slab"       any other number, and a symbol
+    "vlit(3)"            a variable
+    ["part", Id]         a part, which the reply has defined before
+    [Op, Arity]          an operator, over the last Arity terms; `call` and `fault` add a label
+*/
+
+%!  term_tokens(+Term, -Tokens) is det.
+term_tokens(Term, Tokens) :-
+    tokens(Term, Tokens, []).
+
+tokens(value(Value)) --> { value_token(Value, Token) }, [Token].
+tokens(fluent(F)) --> { term_text(F, Name) }, variable(Name).
+tokens(parameter(P)) --> { term_text(P, Name) }, variable(Name).
+tokens(slot(N)) --> { atom_concat(#, N, Name) }, variable(Name).
+tokens(hidden(Name, _)) --> variable(Name).
+tokens(part(Id)) --> [["part", Id]].
+tokens(apply(Operator, Terms)) --> node(Operator, Terms, []).
+tokens(call(Name, Terms)) --> { term_text(Name, Label) }, node(call, Terms, [Label]).
+tokens(fault(Problem, Terms)) --> { fault_text(Problem, Label) }, node(fault, Terms, [Label]).
+
+% The commonest faults are worded here, so that a sound theory never loads the messages.
+fault_text(no_such_fluent(F), Text) :- !, quoting(F, "`~s` is not a fluent", Text).
+fault_text(no_entry(Head), Text) :- !, quoting(Head, "no `define` gives a value to `~s`", Text).
+fault_text(Problem, Text) :- problem_text(Problem, Text).
+
+quoting(Term, Format, Text) :-
+    term_text(Term, Quoted),
+    format(string(Text), Format, [Quoted]).
+
+variable(Name) --> { string_concat(v, Name, Token) }, [Token].
+
+node(Operator, Terms, Label) -->
+    each(Terms),
+    { atom_string(Operator, Name), length(Terms, Arity) },
+    [[Name, Arity|Label]].
+
+each([]) --> [].
+each([Term|Terms]) --> tokens(Term), each(Terms).
+
+%!  value_token(+Value, -Token) is det.
+value_token(Value, Token) :-
+    (   integer(Value),
+        abs(Value) < 1 << 60
+    ->  Token = Value
+    ;   rational(Value, Numerator, Denominator)
+    ->  atomics_to_string([n, Numerator, /, Denominator], Token)
+    ;   term_text(Value, Text),
+        string_concat(s, Text, Token)
+    ).
+
+%!  axiom_data(+Axiom, -Data) is det.
+axiom_data(none, []).
+axiom_data(axiom(Term, Name, Place), [Tokens, Kind|Where]) :-
+    term_tokens(Term, Tokens),
+    atom_string(Name, Kind),
+    place_data(Place, Where).
+
+%!  effect_data(+Effect, -Data) is det.
+effect_data(F-Axiom, [Name|Data]) :-
+    term_text(F, Name),
+    axiom_data(Axiom, Data).
+
+%!  place_data(+Place, -Data) is det.
+place_data(Place, Data) :-
+    (   nonvar(Place),
+        Place = line(Path, Line)
+    ->  Data = [Path, Line]
+    ;   Data = ["", 0]
+    ).
+
+%!  problem_data(+Exception, -Data) is det.
+%   Python picks the suggestion, from a misspelt name and the names that it may have meant.
+problem_data(sitcalc(Place, Problem), [Kind, Text, Path, Line, Name, Candidates]) :-
+    place_data(Place, [Path, Line]),
+    (   is_limit(Problem)
+    ->  Kind = "limit"
+    ;   Problem = syntax(_, _)
+    ->  Kind = "syntax"
+    ;   ( Line > 0 ; Place == theory )
+    ->  Kind = "theory"
+    ;   Kind = "query"
+    ),
+    problem_text(Problem, Text),
+    problem_hint(Problem, Name, Candidates).
+
+%!  data_text(+Data, -Text) is det.
+%   One line of JSON, but for a few escapes in strings, which Python mends.
+data_text(Data, Text) :-
+    format(string(Text), "~W", [Data, [quoted(true), character_escapes_unicode(true)]]).

@@ -1,0 +1,132 @@
+:- module(sitcalc_projection,
+          [ projection_data/5           % +Theory, +Actions, +Order, +Fluents, -Data
+          ]).
+:- use_module(library(apply), [foldl/4, maplist/3, maplist/4]).
+:- use_module(library(lists), [append/2]).
+:- use_module('../../theory/syntax').
+:- use_module('../../bridge/wire').
+:- use_module(conditions).
+:- use_module(notes).
+:- use_module(relations).
+
+/** <module> A whole history at once, for a theory that has only one world
+
+Nothing needs weighing then, so the state is carried forward without going back to Python. A state
+is named by its hash, and a trie remembers each one and each move between two.
+*/
+
+:- set_prolog_flag(optimise, true).
+
+%!  projection_data(+Theory, +Actions, +Order, +Fluents, -Data) is det.
+%   Order has a place in Actions, from 0, for each action of the history. Data is [Values] with the
+%   last values of Fluents, or [] if anything goes wrong: the usual way will then say what.
+projection_data(Theory, Texts, Order, Names, Data) :-
+    (   catch(projected(Theory, Texts, Order, Names, Values), Exception, give_up(Exception))
+    ->  maplist(value_token, Values, Tokens),
+        Data = [Tokens]
+    ;   Data = []
+    ).
+
+give_up(Exception) :-
+    \+ memberchk(Exception, [error(_, _), sitcalc(_, _)]),
+    throw(Exception).
+
+projected(Theory, Texts, Order, Names, Values) :-
+    memory(Theory, Memory),
+    maplist(action(Theory, Memory), Texts, Actions, Needs),
+    maplist(fluent(Theory, Memory), Names, Fluents, Asked),
+    append([Needs, Asked], Lists),
+    append(Lists, All),
+    sort(All, Needed),
+    recalled(Memory, start(Needed), first_state(Theory, Memory, Needed), First),
+    Table =.. [actions|Actions],
+    through(Order, walk(Theory, Memory, Table, Needed), 100, First, Pairs),
+    maplist(value(Theory, Pairs), Fluents, Values).
+
+memory(Theory, Memory) :-
+    (   noted(Theory, memory(Memory)),
+        trie_property(Memory, node_count(Count)),
+        Count < 200 000
+    ->  true
+    ;   retractall(Theory:'$noted'(memory(_))),
+        trie_new(Memory),
+        note(Theory, memory(Memory))
+    ).
+
+:- meta_predicate recalled(+, +, 1, -).
+
+recalled(Memory, Key, Compute, Value) :-
+    (   trie_lookup(Memory, Key, Known)
+    ->  true
+    ;   once(call(Compute, Known)),
+        trie_insert(Memory, Key, Known)
+    ),
+    Value = Known.
+
+action(Theory, Memory, Text, Action, Needs) :-
+    recalled(Memory, action(Text), read_action(Theory, Text), Action-Needs).
+
+read_action(Theory, Text, Action-Needs) :-
+    text_term(Theory, Text, Action, _),
+    ground(Action),
+    Theory:action(Action),
+    relations_read(Theory, 'own poss'(Action, _), Needs).
+
+fluent(Theory, Memory, Name, Fluent, Needs) :-
+    recalled(Memory, fluent(Name), read_fluent(Theory, Name), Fluent-Needs).
+
+read_fluent(Theory, Name, Fluent-Needs) :-
+    text_term(Theory, Name, Fluent, _),
+    (   Fluent = extension(_, _)
+    ->  general_atom(Fluent, Atom)
+    ;   Atom = Fluent
+    ),
+    condition_goal(Theory, Atom, _, Goal),
+    relations_read(Theory, Goal, Needs).
+
+first_state(Theory, Memory, Needed, Name) :-
+    noted(Theory, start(at(Situation))),
+    extensions_at(Theory, Needed, at(Situation), Pairs),
+    named(Memory, Pairs, Name).
+
+named(Memory, Pairs, Name) :-
+    variant_sha1(Pairs, Name),
+    trie_update(Memory, Name, Pairs).
+
+% Where states seldom recur, remembering them costs more than it saves. Then the Credit runs out.
+through([], walk(_, Memory, _, _), _, Name, Pairs) :-
+    trie_lookup(Memory, Name, Pairs).
+through([Place|Order], Walk, Credit, Before, Last) :-
+    Walk = walk(_, Memory, Table, _),
+    N is Place + 1,
+    arg(N, Table, Action),
+    (   trie_lookup(Memory, Before-Action, After)
+    ->  More is Credit + 4,
+        through(Order, Walk, More, After, Last)
+    ;   trie_lookup(Memory, Before, Pairs),
+        (   Credit > 0
+        ->  moved(Walk, Place, Pairs, Later),
+            named(Memory, Later, After),
+            trie_insert(Memory, Before-Action, After),
+            Less is Credit - 1,
+            through(Order, Walk, Less, After, Last)
+        ;   foldl(moved(Walk), [Place|Order], Pairs, Last)
+        )
+    ).
+
+moved(walk(Theory, _, Table, Fluents), Place, Pairs, Later) :-
+    N is Place + 1,
+    arg(N, Table, Action),
+    \+ \+ ( state_of(Pairs, State), Theory:'own poss'(Action, State) ),
+    extensions_at(Theory, Fluents, after(Action, Pairs), Later),
+    !.
+
+value(Theory, Pairs, Fluent, Value) :-
+    (   memberchk(Fluent-Extension, Pairs)
+    ->  packed(Extension, Value)
+    ;   state_of(Pairs, State),
+        condition_goal(Theory, Fluent, State, Goal),
+        Theory:Goal
+    ->  Value = true
+    ;   Value = false
+    ).

@@ -1,0 +1,238 @@
+:- module(sitcalc_translate,
+          [ translated/3                % +Theory, +Sources, -Items
+          ]).
+:- use_module(library(apply), [exclude/3, maplist/3, partition/4]).
+:- use_module(library(lists), [append/2, member/2]).
+:- use_module(library(modules), [in_temporary_module/3]).
+:- use_module('../syntax').
+:- use_module('../../theory/load').
+:- use_module('../../theory/syntax').
+:- use_module('../../theory/theory').
+:- use_module(notes).
+:- autoload(indigolog, [indigolog_items/3]).
+:- autoload(reiter, [reiter_items/3]).
+:- autoload(words, [dialect_words/0]).
+
+/** <module> Reading a Golog theory as it is, and telling its dialect
+
+Such a file was written to be consulted beside an interpreter. We keep its clauses and leave out the
+interpreter, with the directives that load one or run queries. Clauses of the theory language may
+stand among the others, or in a file of their own.
+*/
+
+%!  translated(+Theory, +Sources, -Items) is semidet.
+%   Fails for a native theory, having given it Golog's operators if it has procedures.
+translated(Theory, Sources, Items) :-
+    in_temporary_module(Trial, declare_operators(Trial), read_all(Trial, Sources, Seen)),
+    (   dialect(Seen, Dialect)
+    ->  read_all(Theory, Sources, Read),
+        dialect_items(Dialect, Theory, Sources, Read, Items)
+    ;   defines(Seen, proc(_, _)),
+        declare_golog_operators(Theory),
+        fail
+    ).
+
+read_all(Module, Sources, Items) :-
+    declare_golog_operators(Module),
+    maplist(read_source(Module), Sources, Lists),
+    once_each(Lists, [], Kept),
+    append(Kept, Items).
+
+% A file that is given may also be consulted by another.
+once_each([], _, []).
+once_each([Items|Lists], Earlier, [New|Others]) :-
+    paths(Items, Paths),
+    exclude(from(Earlier), Items, New),
+    append([Paths, Earlier], Seen),
+    once_each(Lists, Seen, Others).
+
+paths(Items, Paths) :-
+    findall(Path, ( member(Item, Items), path(Item, Path) ), All),
+    sort(All, Paths).
+
+path(clause(_, _, line(Path, _), _), Path).
+path(directive(_, line(Path, _)), Path).
+path(sitcalc(line(Path, _), _), Path).
+
+from(Paths, Item) :- path(Item, Path), memberchk(Path, Paths).
+
+defines(Items, Head) :- \+ \+ memberchk(clause(Head, _, _, _), Items).
+
+dialect(Items, Dialect) :-
+    (   member(Head, [prim_action(_, _), causes(_, _, _, _)]),
+        memberchk(clause(Head, _, Place, _), Items),
+        defines(Items, prim_fluent(_))
+    ->  Dialect = refused(Place, kplanner)
+    ;   memberchk(clause(<=>(_, _), _, Place, _), Items)
+    ->  Dialect = refused(Place, open_world)
+    ;   member(Head, [causes_val(_, _, _, _), causes_true(_, _, _), causes_false(_, _, _)]),
+        defines(Items, Head)
+    ->  Dialect = indigolog
+    ;   is_reiters(Items)
+    ->  (   memberchk(clause(poss(_, _, _), _, Place, _), Items),
+            \+ defines(Items, poss(_, _))
+        ->  Dialect = refused(Place, timed_poss)
+        ;   Dialect = reiter
+        )
+    ;   member(Head, [prim_fluent(_), fun_fluent(_), rel_fluent(_), prim_action(_)]),
+        defines(Items, Head),
+        \+ defines(Items, ssa(_, _, _))
+    ->  Dialect = indigolog
+    ).
+
+is_reiters(Items) :-
+    (   member(Head, [primitive_action(_), prob0(_, _, _), prob0(_, _, _, _)]),
+        defines(Items, Head),
+        \+ defines(Items, ssa(_, _, _))
+    ;   member(clause(Head, _, _, _), Items),
+        compound(Head),
+        \+ axiom_head(Head),
+        arg(_, Head, Situation),
+        ( subsumes_term(do(_, _), Situation) ; subsumes_term(result(_, _), Situation) ),
+        (   \+ defines(Items, ssa(_, _, _))
+        ;   member(clause(poss(_, S), _, _, _), Items),
+            var(S)
+        )
+    ),
+    !.
+
+dialect_items(refused(Place, Problem), _, _, _, [sitcalc(Place, Problem)]) :-
+    !,
+    dialect_words.
+dialect_items(Dialect, Theory, Sources, Read, Items) :-
+    dialect_words,
+    declare(Theory, option, extended),
+    note(Theory, dialect(Dialect)),
+    without_interpreters(Dialect, Sources, Read, Wanted),
+    partition(is_passed_over(Wanted), Wanted, Passed, Kept),
+    forall(member(Item, Passed), note(Theory, passed_over(Item))),
+    partition(is_native(Dialect, Kept), Kept, Native, Foreign),
+    forall(member(clause(Head, _, Place, _), Native), note(Theory, native(Head, Place))),
+    maplist(kept_apart(Foreign), Foreign, Own),
+    (   Dialect == reiter
+    ->  reiter_items(Theory, Own, Translated)
+    ;   indigolog_items(Theory, Own, Translated)
+    ),
+    append([Translated, Native], Items).
+
+% An interpreter for Reiter's dialect may define predicates that the theory needs, such as start/2.
+without_interpreters(Dialect, Sources, Items, Wanted) :-
+    findall(Path,
+            ( member(clause(Head, _, line(Path, _), _), Items),
+              interprets(Head),
+              \+ memberchk(source(Path, _), Sources)
+            ),
+            Paths),
+    exclude(is_interpreter(Dialect, Paths), Items, Wanted).
+
+is_interpreter(_, _, clause(Head, _, _, _)) :- interprets(Head).
+is_interpreter(Dialect, Paths, Item) :-
+    from(Paths, Item),
+    ( Dialect == indigolog ; Item \= clause(_, _, _, _) ).
+
+interprets(Head) :-
+    functor(Head, Name, Arity),
+    memberchk(Name/Arity, [ do/3, doR/4, stDo/4, trans/4, indigolog/1, indigo/2, probF/3,
+                            has_val/3, sets_val/4
+                          ]).
+
+is_passed_over(_, sitcalc(_, prolog(error(existence_error(Kind, _), _)))) :-
+    memberchk(Kind, [source_sink, file]).
+is_passed_over(Items, directive(Goal, _)) :-
+    findall(Predicate, predicate_called(Goal, Predicate), Roots),
+    reachable(callee(Items), Roots, Reached),
+    \+ (   member(Name/_, Reached),
+           memberchk(Name, [dynamic, assert, asserta, assertz, retract, retractall]),
+           \+ ( member(Other/Arity, Reached), functor(Head, Other, Arity), is_session(Head) )
+       ).
+
+is_session(Head) :- interprets(Head).
+is_session(read(_)).
+is_session(halt).
+
+callee(Items, Name/Arity, Predicate) :-
+    functor(Head, Name, Arity),
+    member(clause(Head, Body, _, _), Items),
+    predicate_called(Body, Predicate).
+
+predicate_called(Body, Name/Arity) :-
+    called(Body, Outer),
+    (   subsumes_term(initialization(_), Outer)
+    ->  Outer = initialization(Inner),
+        called(Inner, Goal)
+    ;   Goal = Outer
+    ),
+    callable(Goal),
+    functor(Goal, Name, Arity).
+
+% A Golog file may well have an action/1 or a weight/1 of its own.
+is_native(Dialect, Items, clause(Head, _, line(Path, _), _)) :-
+    axiom_head(Head),
+    \+ ( arg(_, Head, Argument), ( Argument == s0 ; subsumes_term(do(_, _), Argument) ) ),
+    (   shared_head(Dialect, Head, Subject, Declaration)
+    ->  \+ is_golog_file(Items, Path),
+        \+ \+ ( Declaration == any ; nonvar(Subject), defines(Items, Declaration) )
+    ;   functor(Head, Name, Arity),
+        \+ ( member(clause(_, Body, line(Path, _), _), Items),
+             predicate_called(Body, Name/Arity),
+             is_golog_file(Items, Path)
+           )
+    ),
+    !.
+is_native(_, Items, clause(Head, _, _, _)) :-
+    memberchk(Head-Declaration, [poss(X, _)-action(X), initially(X, _)-fluent(X)]),
+    nonvar(X),
+    \+ \+ ( member(clause(Declaration, true, _, _), Items) ),
+    \+ ( Head = poss(_, Situation), var(Situation) ).
+
+% The clauses that both a dialect and the theory language have.
+shared_head(_, poss(A, Condition), A, Declaration) :-
+    (   var(Condition)
+    ->  Declaration = '$never'
+    ;   Declaration = action(A)
+    ).
+shared_head(indigolog, initially(F, _), F, any).
+
+is_golog_file(Items, Path) :-
+    member(clause(Head, _, line(Path, _), _), Items),
+    (   memberchk(Head, [ primitive_action(_), prim_action(_), prim_fluent(_), fun_fluent(_),
+                          rel_fluent(_), causes_val(_, _, _, _), choice(_, _)
+                        ])
+    ;   compound(Head),
+        arg(_, Head, Argument),
+        ( Argument == s0 ; subsumes_term(do(_, _), Argument) )
+    ),
+    !.
+
+kept_apart(Items, clause(Head, Body, Place, _), clause(OwnHead, OwnBody, Place, unchecked)) :-
+    !,
+    map_calls(own_call(Items), Head, OwnHead),
+    map_calls(own_call(Items), Body, OwnBody).
+kept_apart(Items, directive(Goal, Place), directive(Own, Place)) :-
+    !,
+    map_calls(own_call(Items), Goal, Own).
+kept_apart(_, Problem, Problem).
+
+own_call(Items, Goal, Own) :-
+    callable(Goal),
+    (   Goal =.. [Name, Clause],
+        memberchk(Name, [assert, asserta, assertz, retract, retractall])
+    ->  callable(Clause),
+        own_call(Items, Clause, OwnClause),
+        Own =.. [Name, OwnClause]
+    ;   axiom_head(Goal),
+        functor(Goal, Name, Arity),
+        functor(General, Name, Arity),
+        ( memberchk(Name, [poss, initially]) ; defines(Items, General) )
+    ->  own(Goal, Own)
+    ).
+
+:- multifile sitcalc_check:finding/3.
+
+sitcalc_check:finding(Theory, "thorough", warning(Place, Problem)) :-
+    noted(Theory, passed_over(Item)),
+    (   Item = directive(Goal, Place)
+    ->  Problem = passed_over(Goal)
+    ;   Item = sitcalc(Place, prolog(error(existence_error(_, File), _))),
+        Problem = not_found(File)
+    ).

@@ -1,0 +1,348 @@
+:- module(sitcalc_expand,
+          [ expand/4,                   % +Scope, +Kind, +Expression, -Term
+            expand_axiom/5,             % +Theory, +Kind, +Expression, +Place, -Term
+            argument/3,                 % +Scope, +Expression, -Argument
+            argument_structure/3,       % +Scope, +Expression, -Structure
+            is_structure/2,             % +Scope, +Expression
+            function/3,                 % ?Name, ?Arity, ?Operator
+            built_in/2                  % ?Name, ?Arity
+          ]).
+:- use_module(library(apply), [foldl/4, foldl/5, maplist/2, maplist/3]).
+:- use_module(library(lists), [member/2]).
+:- use_module(domains).
+:- use_module(lookup).
+:- use_module(match).
+:- use_module('../theory/problems').
+:- use_module(symbols).
+:- use_module('../theory/syntax').
+:- use_module(terms).
+:- use_module('../theory/theory').
+
+/** <module> From the theory language to the internal form
+
+Abbreviations, quantifiers, sums, chains and synonyms all disappear here.
+
+A Scope is scope(Theory, Use, Depth). Use is `axiom`, `query`, `constraint`, or lint(Name) while a
+clause for Name is checked. Depth measures the nesting of abbreviations. Kind is what the place
+calls for: `number`, `formula`, `value` for either or a symbol, or `dist`, which also allows a Dist.
+
+Hook: extension(+Expression, +Scope, +Kind, -Term) is tried first on each atom and compound in a
+theory that has declared the name `extended` of kind `option`.
+*/
+
+:- multifile extension/4.
+
+%!  expand_axiom(+Theory, +Kind, +Expression, +Place, -Term) is det.
+expand_axiom(Theory, Kind, Expression, Place, Term) :-
+    at(Place, expand(scope(Theory, axiom, 0), Kind, Expression, Term)).
+
+%!  expand(+Scope, +Kind, +Expression, -Term) is det.
+expand(Scope, Kind, Expression, Term) :-
+    (   expression(Expression, Scope, Kind, Expanded)
+    ->  true
+    ;   refuse(not_expression(Expression))
+    ),
+    (   misfits(Kind, Expanded)
+    ->  refuse(wrong_kind(Kind, Expression, Expanded, Scope))
+    ;   Term = Expanded
+    ).
+
+misfits(number, value(Value)) :- \+ rational(Value).
+misfits(number, apply(Operator, _)) :- ( connective(Operator) ; distribution(Operator, _) ).
+misfits(formula, value(Value)) :- Value \== true, Value \== false.
+misfits(formula, apply(Operator, _)) :- ( function(_, _, Operator) ; distribution(Operator, _) ).
+misfits(formula, parameter(_)).
+misfits(number, apply(symbol(_), _)).
+misfits(formula, apply(symbol(_), _)).
+misfits(value, apply(Operator, _)) :- distribution(Operator, _).
+
+connective(Operator) :- comparison(_, Operator, _).
+connective(Operator) :- memberchk(Operator, [and, or, not, in, between]).
+
+expression(Variable, _, _, _) :- var(Variable), !, refuse(unbound(Variable)).
+expression(Number, _, _, value(Number)) :- rational(Number), !.
+expression('$term'(item(_, value(Written))), Scope, Kind, Term) :-
+    !,
+    expression(Written, Scope, Kind, Term).
+expression('$term'(Labelled), _, _, Term) :- !, bare(Labelled, Term).
+expression(Computed, Scope, Kind, Term) :-
+    ( float(Computed) ; string(Computed) ),
+    !,
+    exact(Computed, Exact),
+    expression(Exact, Scope, Kind, Term).
+expression(Expression, Scope, Kind, Term) :-
+    Scope = scope(Theory, _, _),
+    (   declared_name(Theory, option, extended, 0),
+        extension(Expression, Scope, Kind, Term)
+    ->  true
+    ;   meaning(Theory, Expression, Meaning)
+    ->  look_up(Meaning, Expression, Scope, Kind, Term)
+    ;   construct(Expression, Scope, Kind, Term)
+    ->  true
+    ;   argument_structure(Scope, Expression, Structure),
+        constant(Structure, Scope, Term)
+    ).
+
+meaning(Theory, Expression, Meaning) :-
+    declares(Theory, Meaning, Expression),
+    (   Meaning == predicate
+    ->  \+ ( declares(Theory, Other, Expression), memberchk(Other, [fluent, define, parameter]) )
+    ;   memberchk(Meaning, [fluent, define, parameter])
+    ).
+
+construct(if(If, Then, Else), Scope, Kind, Term) :-
+    expand(Scope, formula, If, Condition),
+    (   Condition == value(true)
+    ->  expand(Scope, Kind, Then, Term)
+    ;   Condition == value(false)
+    ->  expand(Scope, Kind, Else, Term)
+    ;   maplist(expand(Scope, Kind), [Then, Else], Branches),
+        build(if, [Condition|Branches], Term)
+    ).
+construct(and(A, B), Scope, _, Term) :- junction(and, value(false), A, B, Scope, Term).
+construct(or(A, B), Scope, _, Term) :- junction(or, value(true), A, B, Scope, Term).
+construct(not(A), Scope, _, Term) :- operation(not, formula, [A], Scope, Term).
+construct(in(X, Domain), Scope, _, Term) :- membership(Scope, X, Domain, Term).
+construct(exists(X, F), Scope, _, Term) :- witnessed(Scope, X, F, Term).
+construct(exists(X, Domain, F), Scope, _, Term) :- quantified(or, Scope, X, Domain, F, Term).
+construct(forall(_, _), _, _, _) :- refuse(needs_domain(forall)).
+construct(sum(X, _), _, _, _) :- var(X), refuse(needs_domain(sum)).
+construct(forall(X, Domain, F), Scope, _, Term) :- quantified(and, Scope, X, Domain, F, Term).
+construct(sum(X, Domain, E), Scope, _, Term) :- quantified(+, Scope, X, Domain, E, Term).
+construct(poss(Action), Scope, _, Term) :- possible(Scope, Action, Term).
+construct(pdf(Dist, X), Scope, _, apply(pdf, [D, At])) :-
+    expand(Scope, dist, Dist, D),
+    expand(Scope, value, X, At).
+construct(cdf(Dist, X), Scope, _, apply(cdf, [D, At])) :-
+    expand(Scope, dist, Dist, D),
+    expand(Scope, number, X, At).
+construct(after(K, E), Scope, Kind, apply(after, [Count, Term])) :-
+    only_in(query, Scope, after),
+    expand(Scope, number, K, Count),
+    expand(Scope, Kind, E, Term).
+construct(bel(F), Scope, _, apply(bel, [Term])) :-
+    only_in(constraint, Scope, bel),
+    expand(Scope, formula, F, Term).
+construct(undefined, scope(Theory, query, _), _, fault(undefined, [])) :-
+    \+ mentioned(Theory, undefined).
+construct(categorical(Pairs), Scope, _, apply(categorical, Terms)) :-
+    weighted(Pairs, Scope, value, Terms).
+construct(mixture(Pairs), Scope, _, apply(mixture, Terms)) :-
+    weighted(Pairs, Scope, dist, Terms).
+construct(truncated(Dist, Low, High), Scope, _, apply(truncated, [D|Bounds])) :-
+    expand(Scope, dist, Dist, D),
+    maplist(bound(Scope), [Low, High], Bounds).
+construct(Expression, Scope, Kind, Term) :-
+    synonym(Expression, Same),
+    expand(Scope, Kind, Same, Term).
+construct(Expression, Scope, _, Term) :-
+    Expression =.. [Name|Arguments],
+    length(Arguments, Arity),
+    application(Name, Arity, Arguments, Scope, Term).
+
+application(Name, 2, [Left, Right], Scope, Term) :-
+    comparison(Name, Operator, Kind),
+    !,
+    (   Kind == number,
+        compound(Right),
+        Right =.. [Next, Middle, _],
+        comparison(Next, _, _)
+    ->  First =.. [Name, Left, Middle],
+        junction(and, value(false), First, Right, Scope, Term)
+    ;   Kind == value,
+        ( is_action(Scope, Left) ; is_action(Scope, Right) ),
+        same_structure(Scope, Left, Right, Same)
+    ->  (   Operator == (=)
+        ->  expand(Scope, formula, Same, Term)
+        ;   expand(Scope, formula, not(Same), Term)
+        )
+    ;   operation(Operator, Kind, [Left, Right], Scope, Term)
+    ).
+application(+, 2, [Left, Right], Scope, Term) :-
+    !,
+    addends(Left, [Right], Addends),
+    operation(+, number, Addends, Scope, Term).
+application(Name, Arity, Arguments, Scope, Term) :-
+    (   function(Name, Arity, Operator)
+    ->  true
+    ;   distribution(Name, Arity)
+    ->  Operator = Name
+    ;   memberchk(Name, [min, max]),
+        Arity > 2
+    ->  Operator = Name
+    ),
+    operation(Operator, number, Arguments, Scope, Term).
+
+is_action(Scope, Expression) :-
+    compound(Expression),
+    Scope = scope(Theory, _, _),
+    declares(Theory, action, Expression),
+    is_structure(Scope, Expression).
+
+% Actions are equal when their names and arguments are, which may well be hidden values.
+same_structure(Scope, A, B, Formula) :-
+    maplist(is_constructed(Scope), [A, B]),
+    A =.. [Name|As],
+    (   B =.. [Name|Bs],
+        foldl(same_argument(Scope), As, Bs, true, Equations)
+    ->  Formula = Equations
+    ;   Formula = false
+    ).
+
+same_argument(Scope, A, B, Earlier, and(Earlier, Same)) :-
+    (   same_structure(Scope, A, B, Formula)
+    ->  Same = Formula
+    ;   Same = (A = B)
+    ).
+
+is_constructed(Scope, Expression) :-
+    (   atom(Expression)
+    ->  Scope = scope(Theory, _, _),
+        declares(Theory, action, Expression),
+        \+ meaning(Theory, Expression, _)
+    ;   is_structure(Scope, Expression)
+    ).
+
+addends(Sum, Rest, Addends) :-
+    (   nonvar(Sum),
+        Sum = Left + Right
+    ->  addends(Left, [Right|Rest], Addends)
+    ;   Addends = [Sum|Rest]
+    ).
+
+operation(Operator, Kind, Arguments, Scope, Term) :-
+    maplist(expand(Scope, Kind), Arguments, Terms),
+    build(Operator, Terms, Term).
+
+% What follows a decisive operand is not expanded, so `I > 1 and lit(I - 1)` is fine for I = 1.
+junction(Operator, Decisive, A, B, Scope, Term) :-
+    operands(Operator, Decisive, A, B, Scope, Terms),
+    build(Operator, Terms, Term).
+
+operands(Operator, Decisive, A, B, Scope, [First|Terms]) :-
+    expand(Scope, formula, A, First),
+    (   First == Decisive
+    ->  Terms = []
+    ;   compound(B),
+        B =.. [Operator, C, D]
+    ->  operands(Operator, Decisive, C, D, Scope, Terms)
+    ;   expand(Scope, formula, B, Last),
+        Terms = [Last]
+    ).
+
+only_in(Use, scope(_, Actual, _), Name) :-
+    (   memberchk(Actual, [Use, lint(Use), lint(define)])
+    ->  true
+    ;   refuse(only_in(Use, Name))
+    ).
+
+weighted(Written, Scope, Kind, Terms) :-
+    unabbreviated(Scope, Written, Pairs),
+    (   Pairs == '$term'(unknown)
+    ->  Terms = [unknown, unknown]
+    ;   is_list(Pairs),
+        Pairs \== []
+    ->  foldl(weighted_pair(Scope, Kind), Pairs, Terms, [])
+    ;   refuse(not_weighted(Pairs))
+    ).
+
+weighted_pair(Scope, Kind, Pair, [Weight, Term|Rest], Rest) :-
+    (   subsumes_term(::(_, _), Pair)
+    ->  Pair = ::(W, E),
+        expand(Scope, number, W, Weight),
+        expand(Scope, Kind, E, Term)
+    ;   Pair == '$term'(unknown)
+    ->  [Weight, Term] = [unknown, unknown]
+    ;   refuse(not_weighted(Pair))
+    ).
+
+bound(Scope, Written, Term) :-
+    unabbreviated(Scope, Written, Bound),
+    (   Bound == inf
+    ->  Term = apply(inf, [])
+    ;   Bound == -inf
+    ->  Term = apply(neg, [apply(inf, [])])
+    ;   expand(Scope, number, Bound, Term)
+    ).
+
+synonym((A, B), and(A, B)).
+synonym((A ; B), Same) :-
+    (   subsumes_term((_ -> _), A)
+    ->  A = (If -> Then),
+        Same = if(If, Then, B)
+    ;   Same = or(A, B)
+    ).
+synonym(\+ A, not(A)).
+synonym(implies(A, B), or(not(A), B)).
+synonym(+A, A + 0).
+
+comparison(=, =, value).
+comparison(==, =, value).
+comparison(=:=, =, value).
+comparison(\=, \=, value).
+comparison(\==, \=, value).
+comparison(=\=, \=, value).
+comparison(<, <, number).
+comparison(=<, =<, number).
+comparison(<=, =<, number).
+comparison(>, >, number).
+comparison(>=, >=, number).
+
+%!  function(?Name, ?Arity, ?Operator) is nondet.
+%   The functions from numbers to a number.
+function(pi, 0, pi).
+function(-, 1, neg).
+function(^, 2, **).
+function(Name, 2, Name) :- among(Name, [+, -, *, /, //, mod, **, min, max, atan2]).
+function(Name, 1, Name) :-
+    among(Name, [abs, floor, ceiling, round, sign, sqrt, exp, log, sin, cos, tan]).
+
+among(Name, Names) :-
+    (   var(Name)
+    ->  member(Name, Names)
+    ;   memberchk(Name, Names)
+    ).
+
+%!  built_in(?Name, ?Arity) is nondet.
+%   The names that have a meaning in an expression.
+built_in(Name, Arity) :- function(Name, Arity, _).
+built_in(Name, Arity) :- distribution(Name, Arity).
+built_in(Name, 2) :- comparison(Name, _, _).
+built_in(Name, Arity) :-
+    member(Name/Arity,
+           [ if/3, (and)/2, (or)/2, (not)/1, (implies)/2, (in)/2, exists/2, exists/3, forall/3,
+             sum/3, poss/1, pdf/2, cdf/2, after/2, bel/1, (',')/2, (;)/2, (\+)/1, (+)/1
+           ]).
+
+%!  argument(+Scope, +Expression, -Argument) is det.
+%   The argument of a fluent, table or predicate: a constant, with '$term'(T) where it is not known.
+%   Lists and compound symbols keep their shape, so that a head can take them apart.
+argument(Scope, Expression, Argument) :-
+    (   rational(Expression)
+    ->  Argument = Expression
+    ;   is_structure(Scope, Expression)
+    ->  argument_structure(Scope, Expression, Argument)
+    ;   expand(Scope, dist, Expression, Term),
+        (   Term = value(Argument)
+        ->  true
+        ;   share(Term, Shared),
+            Argument = '$term'(Shared)
+        )
+    ).
+
+%!  is_structure(+Scope, +Expression) is semidet.
+%   Expression is a list or a compound symbol.
+is_structure(scope(Theory, _, _), Expression) :-
+    compound(Expression),
+    Expression \= '$term'(_),
+    \+ meaning(Theory, Expression, _),
+    \+ declared_name(Theory, option, extended, 0),
+    functor(Expression, Name, _),
+    \+ built_in(Name, _).
+
+%!  argument_structure(+Scope, +Expression, -Structure) is det.
+%   Structure has the name of Expression, and argument/3 of each of its arguments.
+argument_structure(Scope, Expression, Structure) :-
+    Expression =.. [Name|Expressions],
+    maplist(argument(Scope), Expressions, Arguments),
+    Structure =.. [Name|Arguments].

@@ -1,0 +1,296 @@
+:- module(sitcalc_lookup,
+          [ look_up/5,                  % +Meaning, +Expression, +Scope, +Kind, -Term
+            constant/3,                 % +Structure, +Scope, -Term
+            possible/3,                 % +Scope, +Action, -Term
+            precondition/4,             % +Scope, +Action, -Term, -Place
+            unabbreviated/3,            % +Scope, +Written, -Expression
+            fluent_declaration/4,       % +Theory, +Fluent, -Domain, -Place
+            fluent_instances/3          % +Theory, +Pattern, -Fluents
+          ]).
+:- use_module(library(apply), [maplist/2, maplist/3]).
+:- use_module(library(lists), [append/2, list_to_set/2, member/2]).
+:- use_module(library(pairs), [pairs_keys/2, pairs_values/2]).
+:- use_module(domains).
+:- use_module(enumerate).
+:- use_module(expand).
+:- use_module(match).
+:- use_module('../theory/problems').
+:- use_module(terms).
+:- use_module('../theory/theory').
+:- autoload(unfold, [unfolded/3]).
+
+/** <module> What the names of a theory mean
+
+A fluent, table or predicate whose arguments depend on the state, as in `open(pos)`, becomes a
+choice among its ground instances.
+*/
+
+%!  look_up(+Meaning, +Expression, +Scope, +Kind, -Term) is det.
+%   Meaning is `parameter`, `fluent`, `define` or `predicate`.
+look_up(parameter, Name, _, _, parameter(Name)) :- !.
+look_up(Meaning, Expression, Scope, Kind, Term) :-
+    argument_structure(Scope, Expression, Head),
+    holes(Head, Skeleton, Holes),
+    (   Holes \== [],
+        Scope = scope(_, lint(_), _)
+    ->  Term = unknown
+    ;   meaning(Meaning, Head, Skeleton, Holes, Scope, Kind, Term)
+    ).
+
+meaning(fluent, F, _, [], scope(Theory, _, _), _, fluent(F)) :-
+    !,
+    (   fluent_declaration(Theory, F, _, _)
+    ->  true
+    ;   refuse(not_fluent(F, Theory))
+    ).
+meaning(fluent, Head, Skeleton, Holes, scope(Theory, _, _), _, Term) :-
+    inspect_holes(Holes),
+    (   fluent_instances(Theory, Skeleton, Fluents)
+    ->  true
+    ;   all_instances(Theory, Skeleton, Holes, Candidates)
+    ->  findall(F, ( member(F, Candidates), fluent_declaration(Theory, F, _, _) ), Fluents)
+    ;   refuse(unlisted(Head))
+    ),
+    missing(no_such_fluent, Skeleton, Holes, Fault),
+    choice(Fluents, Skeleton, Holes, fluent(Skeleton), Fault, Term).
+meaning(define, Head, _, Holes, scope(Theory, Use, Depth), Kind, Term) :-
+    deeper(Holes, Head, Depth, Deeper),
+    Scope = scope(Theory, Use, Deeper),
+    memoized(define(Theory, Use, Kind, Head), defined(Head, Scope, Kind), Term).
+meaning(predicate, Goal, _, [], scope(Theory, _, _), _, value(Truth)) :-
+    !,
+    (   \+ Theory:Goal
+    ->  Truth = false
+    ;   Truth = true
+    ).
+meaning(predicate, Goal, Skeleton, Holes, Scope, _, Term) :-
+    Scope = scope(Theory, _, _),
+    (   unfolded(Theory, Goal, Formula)
+    ->  expand(Scope, formula, Formula, Term)
+    ;   inspect_holes(Holes),
+        listed(Theory, Skeleton, Skeleton, Facts)
+    ->  choice(Facts, Skeleton, Holes, value(true), value(false), Term)
+    ;   left_to_run(Scope, Goal, Term)
+    ).
+
+% Term is Result in the worlds where the holes make Skeleton one of Instances.
+choice(Instances, Skeleton, Holes, Result, Default, Term) :-
+    findall(Tests-Result, ( member(Skeleton, Instances), equations(Holes, Tests) ), Rows),
+    decide(Rows, Default, Term).
+
+inspect_holes(Holes) :-
+    pairs_values(Holes, Terms),
+    inspect(Terms).
+
+missing(Reason, Skeleton, Holes, fault(Problem, Terms)) :-
+    pairs_values(Holes, Labelled),
+    maplist(bare, Labelled, Terms),
+    copy_term(Skeleton, Shown),
+    term_variables(Shown, Blanks),
+    maplist(=({}), Blanks),
+    Problem =.. [Reason, Shown].
+
+left_to_run(Scope, Head, call(Name, Terms)) :-
+    Head =.. [Name|Arguments],
+    maplist(expand(Scope, value), Arguments, Terms).
+
+% Every way to fill the holes, if each can take only a few values.
+all_instances(Theory, Skeleton, Holes, Instances) :-
+    pairs_keys(Holes, Variables),
+    pairs_values(Holes, Terms),
+    maplist(possible_values(Theory), Terms, Choices),
+    findall(Skeleton, maplist(member, Variables, Choices), Instances).
+
+%!  fluent_declaration(+Theory, +Fluent, -Domain, -Place) is semidet.
+%   Of several declarations of the ground Fluent, one with a Domain counts.
+fluent_declaration(Theory, F, Domain, Place) :-
+    (   axiom(Theory, fluent(F, Domain), Body, Place),
+        Domain \== '$any'
+    ;   Domain = '$any',
+        axiom(Theory, fluent(F, Domain), Body, Place)
+    ),
+    (   Body == true
+    ->  true
+    ;   at(Place, Theory:Body)
+    ),
+    !.
+
+%!  fluent_instances(+Theory, +Pattern, -Fluents) is semidet.
+%   Fails if the fluents that match Pattern cannot be listed.
+fluent_instances(Theory, Pattern, Fluents) :-
+    findall(Pattern-Body-Place, axiom(Theory, fluent(Pattern, _), Body, Place), Clauses),
+    maplist(declared_instances(Theory), Clauses, Lists),
+    append(Lists, All),
+    list_to_set(All, Fluents).
+
+declared_instances(_, F-true-_, [F]) :- !, ground(F).
+declared_instances(Theory, F-Body-Place, Fluents) :-
+    at(Place, listed(Theory, F, Body, Fluents)).
+
+% Recursion on known arguments may go deep. On open ones it cannot know when to stop.
+deeper(Holes, Head, Depth, Deeper) :-
+    (   Holes == []
+    ->  Deeper is Depth + 1
+    ;   Deeper is Depth + 200
+    ),
+    (   Deeper =< 40 000
+    ->  true
+    ;   inspect_holes(Holes),
+        functor(Head, Name, Arity),
+        refuse(endless(Name/Arity))
+    ).
+
+defined(Head, Scope, Kind, Shared) :-
+    Scope = scope(Theory, _, _),
+    catch(definitions(Theory, Head, Definitions), sitcalc(Place, Problem), true),
+    (   var(Problem)
+    ->  tabulated(Definitions, Head, Scope, Kind, Term)
+    ;   memberchk(Problem, [body_reads(_), takes_apart(_)])
+    ->  instance_by_instance(Head, Scope, Kind, Term)
+    ;   throw(sitcalc(Place, Problem))
+    ),
+    share(Term, Shared).
+
+definitions(Theory, Head, Definitions) :-
+    findall(definition(Tests, Expression, Place),
+            first_applies(Theory, define(Head, Expression), Tests, Place),
+            Definitions).
+
+tabulated([], Head, _, _, _) :-
+    \+ is_open(Head),
+    !,
+    refuse(no_entry(Head)).
+tabulated([definition([], Expression, Place)|Others], Head, Scope, Kind, Term) :-
+    !,
+    (   member(definition(_, Other, _), Others),
+        Other \=@= Expression
+    ->  throw(sitcalc(Place, disagree(define, Head, Place, Place)))
+    ;   expand(Scope, Kind, Expression, Term)
+    ).
+tabulated(Definitions, Head, Scope, Kind, Term) :-
+    row_kind(Kind, RowKind),
+    findall(Tests-Row,
+            ( member(definition(Tests, Expression, _), Definitions),
+              expand(Scope, RowKind, Expression, Row)
+            ),
+            Rows),
+    holes(Head, Skeleton, Holes),
+    missing(no_entry, Skeleton, Holes, Fault),
+    decide(Rows, Fault, Term).
+
+% A row of the wrong kind is no fault unless some world with weight looks it up.
+row_kind(dist, dist) :- !.
+row_kind(_, value).
+
+instance_by_instance(Head, Scope, Kind, Term) :-
+    Scope = scope(Theory, _, _),
+    holes(Head, Skeleton, Holes),
+    (   (   listed(Theory, Skeleton, define(Skeleton, _), Entries)
+        ;   all_instances(Theory, Skeleton, Holes, Entries)
+        )
+    ->  findall(definition(Tests, Skeleton, _),
+                ( member(Skeleton, Entries),
+                  definitions(Theory, Skeleton, [_|_]),
+                  equations(Holes, Tests)
+                ),
+                Definitions),
+        tabulated(Definitions, Head, Scope, Kind, Term)
+    ;   left_to_run(Scope, Head, Term)
+    ).
+
+%!  unabbreviated(+Scope, +Written, -Expression) is det.
+%   Follow `define` where a list or a Domain is wanted, neither of which is an expression.
+unabbreviated(Scope, Written, Expression) :-
+    Scope = scope(Theory, Use, Depth),
+    (   callable(Written),
+        declares(Theory, define, Written),
+        argument_structure(Scope, Written, Head),
+        (   Use = lint(_),
+            is_open(Head)
+        ->  Next = '$term'(unknown)
+        ;   catch(definitions(Theory, Head, Found), sitcalc(_, body_reads(_)), fail),
+            Found = [definition([], Next, _)|_]
+        )
+    ->  deeper([], Head, Depth, Deeper),
+        unabbreviated(scope(Theory, Use, Deeper), Next, Expression)
+    ;   Expression = Written
+    ).
+
+%!  constant(+Structure, +Scope, -Term) is det.
+%   A name with no other meaning is a symbol, or builds one as in `office(ann)`.
+constant(Symbol, _, value(Symbol)) :-
+    atomic(Symbol),
+    !.
+constant(Structure, scope(Theory, Use, _), Term) :-
+    functor(Structure, Name, Arity),
+    holes(Structure, Skeleton, Holes),
+    (   ( built_in(Name, Other) ; declared_name(Theory, Kind, Name, Other), is_valued(Kind) )
+    ->  refuse(wrong_arity(Name, Arity, Other))
+    ;   Holes == []
+    ->  Term = value(Structure)
+    ;   Use = lint(_),
+        all_instances(Theory, Skeleton, Holes, [])
+    ->  Term = apply(symbol(Name/Arity), [unknown])
+    ;   inspect_holes(Holes),
+        all_instances(Theory, Skeleton, Holes, Symbols)
+    ->  missing(no_entry, Skeleton, Holes, Fault),
+        choice(Symbols, Skeleton, Holes, value(Skeleton), Fault, Term)
+    ;   refuse(unknown_function(Name/Arity, Theory))
+    ).
+
+is_valued(fluent).
+is_valued(define).
+
+%!  possible(+Scope, +Action, -Term) is det.
+%   Expand poss(Action), in which `_` may stand for an argument that the precondition ignores.
+possible(Scope, Written, Term) :-
+    Scope = scope(Theory, Use, Depth),
+    (   Written == '$term'(unknown)
+    ->  Term = unknown
+    ;   callable(Written),
+        declares(Theory, action, Written)
+    ->  copy_term(Written, Filled),
+        term_variables(Filled, Blanks),
+        maplist(=('$term'(hidden('_', any))), Blanks),
+        argument_structure(Scope, Filled, Action),
+        deeper([], poss(Action), Depth, Deeper),
+        possible_action(Action, scope(Theory, Use, Deeper), Term)
+    ;   refuse(undeclared_action(Written, Theory))
+    ).
+
+possible_action(Action, Scope, Term) :-
+    Scope = scope(Theory, Use, _),
+    (   Use = lint(_)
+    ->  Term = unknown
+    ;   \+ is_open(Action),
+        \+ applies(Theory, action(Action), _, _)
+    ->  Term = value(false)
+    ;   precondition(Scope, Action, Term, _),
+        leaves(Term, Leaves),
+        (   memberchk(hidden('_', _), Leaves)
+        ->  refuse(poss_needs_outcome(Action))
+        ;   true
+        )
+    ).
+
+%!  precondition(+Scope, +Action, -Term, -Place) is det.
+%   The `poss` clauses that match are alternatives. Place is that of the first, or `none`.
+precondition(Scope, Action, Term, Place) :-
+    Scope = scope(Theory, _, _),
+    findall(Where-Alternative,
+            ( applies(Theory, poss(Action, Formula), Tests, Where),
+              at(Where, expand(Scope, formula, Formula, Holds)),
+              append([Tests, [Holds]], Conditions),
+              build(and, Conditions, Alternative)
+            ),
+            Found),
+    (   Found = [Place-_|_]
+    ->  pairs_values(Found, Alternatives),
+        build(or, Alternatives, Term)
+    ;   axiom(Theory, poss(Other, _), _, Place),
+        nonvar(Other),
+        functor(Action, Name, Arity),
+        functor(Other, Name, Arity)
+    ->  Term = value(false)
+    ;   Term-Place = value(true)-none
+    ).

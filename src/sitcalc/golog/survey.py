@@ -1,0 +1,61 @@
+"""What there is to do and to look at in a theory, even where that cannot be listed in advance."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from sitcalc.memo import remembered
+from sitcalc.steps import Regressor
+from sitcalc.terms import Term
+from sitcalc.terms.values import Value, spell
+
+if TYPE_CHECKING:
+    from sitcalc.golog.worlds import Stage
+
+
+class Survey:
+    """`relations` are those of `fluents` that hold a whole relation of Reiter's, as a list."""
+
+    def __init__(self, regressor: Regressor) -> None:
+        self.regressor = regressor
+        self.dialect, self.fluents, self.relations, self.is_mixed = self._ask("fluents")
+        self.members = cache(self._members)
+        self._senses = cache(lambda action: self._ask("senses", action))
+
+    def shown(self, world: Mapping[str, Value]) -> dict[str, Value]:
+        """The world as its user would write it: a relation is its true atoms."""
+        shown: dict[str, Value] = {}
+        for name in dict.fromkeys([*self.fluents, *sorted(world)]):
+            if name in self.relations:
+                shown |= dict.fromkeys(self.members(world[name]), "true")
+            else:
+                shown[name] = world[name]
+        return shown
+
+    def sensed(self, action: str, stage: Stage, world: Mapping[str, Value]) -> list[str]:
+        """The results of one of IndiGolog's sensing actions."""
+        names = self._senses(action) if self.dialect == "indigolog" else []
+        stage.need(frozenset(names))
+        return [f"e({name},{spell(world[name])})" for name in names if world[name] != "no_value"]
+
+    @remembered
+    def actions(self) -> tuple[list[str], list[Term], list[str]]:
+        """Declared actions, with `_` for what is open; terms whose values list possible actions;
+        and the constants of the theory."""
+        decoder, (patterns, terms, constants) = self._request("actions")
+        return patterns, [decoder.term(tokens) for tokens in terms], constants
+
+    def directly(self, history: Sequence[str], formulas: Iterable[str]) -> Any:
+        """What Prolog itself makes of the clauses; survey.pl has the details."""
+        return self._ask("direct", list(history), list(formulas))
+
+    def _members(self, listed: Value) -> list[str]:
+        return list(self._ask("members", listed))
+
+    def _ask(self, subject: str, *arguments: Any) -> Any:
+        return self._request(subject, *arguments)[1]
+
+    def _request(self, subject: str, *arguments: Any) -> Any:
+        return self.regressor.rulebook.axioms.ask("survey", subject, *arguments)

@@ -1,0 +1,58 @@
+"""The numbers of a history, kept as they were given and converted only as far as is needed."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import count
+from typing import TypeVar
+
+import numpy as np
+from gmpy2 import mpq
+from numpy.typing import NDArray
+
+from sitcalc.memo import remembered
+from sitcalc.terms.values import Rational
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+class Numerals:
+    """Each item is a decimal numeral, an int or a float, which means the decimal that prints it."""
+
+    def __init__(self, items: Sequence[str | int | float]) -> None:
+        self.items = items
+
+    @remembered
+    def floats(self) -> NDArray[np.float64]:
+        return np.fromiter(map(float, self.items), np.float64, len(self.items))
+
+    def exact(self, places: Iterable[int]) -> list[Rational]:
+        return list(map(mpq, map(str, map(self.items.__getitem__, places))))
+
+    def distinct(
+        self, firsts: NDArray[np.intp], offsets: Sequence[int]
+    ) -> tuple[list[tuple[Rational, ...]], NDArray[np.intp]]:
+        """The different rows among the numbers at `offsets` from each first, and each one's row."""
+        if not offsets:
+            return [()], np.zeros(len(firsts), np.intp)
+        if 8 * len(self.items) < len(firsts):
+            # Equal actions share their numbers, so there are few to look at.
+            used = np.bincount(firsts).nonzero()[0]
+            rows, codes = self.distinct(used, offsets)
+            by_first = np.empty(len(self.items), np.intp)
+            by_first[used] = codes
+            return rows, by_first[firsts]
+        columns = [map(self.items.__getitem__, (firsts + offset).tolist()) for offset in offsets]
+        if len(columns) == 1:
+            numbers, codes = encode(list(columns[0]))
+            return [(mpq(str(number)),) for number in numbers], codes
+        given, codes = encode(list(zip(*columns, strict=True)))
+        return [tuple(map(mpq, map(str, row))) for row in given], codes
+
+
+def encode(items: Sequence[Key]) -> tuple[list[Key], NDArray[np.intp]]:
+    """The different items in order of appearance, and the place of each item among them."""
+    places: dict[Key, int] = defaultdict(count().__next__)
+    codes = np.fromiter(map(places.__getitem__, items), np.intp, len(items))
+    return list(places), codes

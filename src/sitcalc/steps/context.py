@@ -1,0 +1,55 @@
+"""What the steps of one theory are made from: its rules, and the values of its parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from weakref import WeakKeyDictionary
+
+from sitcalc.engine.rules import Axiom, Domain, Fluent, Rule
+from sitcalc.memo import remembered
+from sitcalc.steps import domains
+from sitcalc.steps.operations import Operation
+from sitcalc.steps.rulebook import Rulebook
+from sitcalc.terms import Term, substitute
+
+
+@dataclass(frozen=True)
+class Context:
+    rulebook: Rulebook
+    parameters: Mapping[str, Term]
+    # For each rule, the fluents that it may take out of their Domain.
+    watched: WeakKeyDictionary[Rule, dict[str, Fluent]] = field(default_factory=WeakKeyDictionary)
+
+    def bound(self, axiom: Axiom) -> Axiom:
+        if not self.parameters:
+            return axiom
+        return axiom._replace(term=substitute(axiom.term, self.parameters))
+
+    def fluents_in(self, names: Iterable[str]) -> frozenset[str]:
+        """`names` without slots, hidden values and parameters."""
+        parameters = self.rulebook.axioms.parameters
+        return frozenset([name for name in names if name[0] not in "#_" and name not in parameters])
+
+    def open_in(self, operations: Sequence[Operation]) -> frozenset[str]:
+        parameters = self.rulebook.axioms.parameters
+        return frozenset([name for name in parameters for op in operations if name in op.reads])
+
+    @remembered
+    def weighed(self) -> dict[str, Axiom]:
+        """For each fluent that a `weight` mentions, the first that does."""
+        weights = reversed(self.rulebook.axioms.weights)
+        return {name: weight for weight in weights for name in weight.term.names}
+
+    def may_leave(self, fluent: Fluent, term: Term) -> bool:
+        domain = self._kept_domain(fluent)
+        return domain is not None and not domains.is_evident(term, domain, self._domain_of)
+
+    def _kept_domain(self, fluent: Fluent) -> Domain | None:
+        """The Domain of a fluent with no distribution says only where it may start."""
+        return fluent.domain if fluent.start or fluent.name in self.weighed else None
+
+    def _domain_of(self, name: str) -> Domain | None:
+        return (
+            self._kept_domain(*self.rulebook.fluents([name])) if self.fluents_in([name]) else None
+        )

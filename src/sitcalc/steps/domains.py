@@ -1,0 +1,68 @@
+"""A fluent's Domain as a formula to check, and as the even spread over it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from sitcalc.engine.rules import Axiom, Domain, Fluent
+from sitcalc.steps.distributions import is_distribution
+from sitcalc.steps.families import ALL_INTEGERS, ALL_REALS, at_most
+from sitcalc.steps.lowering import forbid
+from sitcalc.steps.operations import Operation
+from sitcalc.steps.ranges import outcomes
+from sitcalc.terms import FALSE, ONE, TRUE, Term, apply, const, fault
+from sitcalc.terms.operators import OPERATORS
+from sitcalc.terms.values import spell
+
+
+def within(value: Term, domain: Domain) -> Term:
+    if domain == "real":
+        return apply("number", value)
+    if domain == "integer":
+        return apply("integer", value)
+    if isinstance(domain, range):
+        low, high = const(domain.start), const(domain.stop - 1)
+        is_whole = apply("integer", value)
+        return FALSE if is_whole is FALSE else is_whole & at_most(low, value) & at_most(value, high)
+    return apply("in", value, *map(const, domain))
+
+
+def spread_over(domain: Domain) -> Term:
+    if isinstance(domain, str):
+        return apply((ALL_REALS if domain == "real" else ALL_INTEGERS).name)
+    if isinstance(domain, range):
+        return apply("discrete_uniform", const(domain.start), const(domain.stop - 1))
+    return apply("categorical", *(part for member in domain for part in (ONE, const(member))))
+
+
+def is_evident(term: Term, domain: Domain, domain_of: Callable[[str], Domain | None]) -> bool:
+    """Whether an expression or a Dist stays in `domain` by its form, so that nothing is checked."""
+    return all(_is_inside(outcome, domain, domain_of) for outcome in outcomes(term))
+
+
+def check(fluent: Fluent, value: Term, axiom: Axiom) -> list[Operation]:
+    assert fluent.domain is not None
+    message = f"`{fluent.name}` becomes {{}}, which is outside its Domain, {_text(fluent.domain)}"
+    return forbid(~within(value, fluent.domain), fault(message, value), axiom)
+
+
+def _is_inside(term: Term, domain: Domain, domain_of: Callable[[str], Domain | None]) -> bool:
+    if term.value is not None:
+        return within(term, domain) is TRUE
+    if term.op == "var":
+        own = "real" if term.label[0] == "#" else domain_of(term.label)
+        return own == domain or (domain in ("real", "integer") and isinstance(own, range))
+    if domain == "real":
+        return term.op in OPERATORS or is_distribution(term)
+    if domain == "integer" and term.op in ("+", "-", "*", "neg", "abs", "min", "max", "mod"):
+        return all(is_evident(arg, domain, domain_of) for arg in term.args)
+    whole = ("floor", "ceiling", "round", "sign", "//", "poisson", "binomial", "discrete_uniform")
+    return domain == "integer" and term.op in whole
+
+
+def _text(domain: Domain) -> str:
+    if isinstance(domain, str):
+        return domain
+    if isinstance(domain, range):
+        return f"between({domain.start}, {domain.stop - 1})"
+    return f"[{', '.join(map(spell, domain[:8]))}{', ...' if len(domain) > 8 else ''}]"

@@ -1,0 +1,204 @@
+"""What Prolog has regressed so far, so that a long history need not cross into it at all."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from operator import itemgetter
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from sitcalc.engine.axioms import Axioms
+from sitcalc.engine.respell import respell
+from sitcalc.engine.rules import Axiom, Fluent, Inspected, Rule, Source, slot_text
+from sitcalc.errors import QueryError, SitcalcError
+from sitcalc.history import History
+from sitcalc.history.history import GAP, filled
+from sitcalc.memo import Memo
+from sitcalc.terms import Term
+from sitcalc.terms.arrays import Integers
+from sitcalc.terms.values import Rational, spell
+
+# Rules, and the steps cut from them. With what blocks compile from it, each takes about 25 KB.
+MOST_REMEMBERED = 2_000
+
+
+class Form(NamedTuple):
+    """A shape, with the numbers of the slots that the axioms inspect."""
+
+    shape: str
+    slots: tuple[int, ...] = ()
+    values: tuple[Rational, ...] = ()
+
+    def text(self) -> str:
+        known = dict(zip(self.slots, map(spell, self.values), strict=True))
+        count = self.shape.count(GAP)
+        numbers = [known.get(slot) or slot_text(slot) for slot in range(count)]
+        return filled(respell(self.shape), numbers)
+
+
+@dataclass(frozen=True, eq=False)
+class Ruled:
+    """A history with the rule of each action: that of action `i` is `rules[order[i]]`."""
+
+    history: History
+    rules: list[Rule]
+    order: Integers
+
+    @property
+    def symbols(self) -> frozenset[str]:
+        return frozenset[str]().union(*(rule.symbols for rule in self.rules))
+
+
+Answer = Rule | Inspected | SitcalcError
+
+
+class Rulebook:
+    def __init__(self, axioms: Axioms) -> None:
+        self.axioms = axioms
+        self._rules: Memo[Form, Rule | Inspected] = Memo(MOST_REMEMBERED)
+        self._queries: Memo[tuple[str, bool], Term] = Memo(1_000)
+        self._fluents: dict[str, tuple[int, Fluent]] = {}
+        self._successors: WeakKeyDictionary[Rule, dict[str, Axiom | None]] = WeakKeyDictionary()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _loaded, (self.axioms.sources,)
+
+    def expression(self, text: str, is_formula: bool, symbols: Iterable[str]) -> Term:
+        if hasattr(text, "describe"):
+            # What `regress` gave.
+            text = str(text)
+        if not isinstance(text, str):
+            raise QueryError(f"a query is a string, not {type(text).__name__}")
+        if term := self._queries.get((text, is_formula)):
+            return term
+        try:
+            term = self.axioms.expression(text, is_formula=is_formula)
+        except QueryError:
+            # What only this history makes sense of is not remembered.
+            return self.axioms.expression(text, is_formula=is_formula, symbols=symbols)
+        return self._queries.keep((text, is_formula), term)
+
+    def fluents(self, names: Iterable[str]) -> list[Fluent]:
+        """These fluents, each after those that its prior mentions."""
+        wanted = set(names)
+        if missing := wanted - self._fluents.keys():
+            for name, fluent in self.axioms.fluents(sorted(missing, key=_naturally)).items():
+                self._fluents.setdefault(name, (len(self._fluents), fluent))
+        ranked = sorted(map(self._fluents.__getitem__, wanted), key=itemgetter(0))
+        return [fluent for _, fluent in ranked]
+
+    def effects(self, rule: Rule, fluents: set[str]) -> Mapping[str, Axiom]:
+        """All that `rule` does to `fluents`, and perhaps to others."""
+        if rule.is_complete:
+            return rule.effects
+        known = self._successors.setdefault(rule, dict(rule.effects))
+        if unasked := [name for name in fluents - known.keys() if name[0] != "@"]:
+            known.update(dict.fromkeys(unasked) | self.axioms.successors(rule.form, unasked))
+        return {name: effect for name in fluents if (effect := known.get(name))}
+
+    def ruled(self, history: History, before: int = 0) -> Ruled:
+        """Raises the error of the first action that the theory does not have."""
+        forms, order = [Form(shape) for shape in history.shapes], history.order
+        answers = self._answers(forms, history.is_padded)
+        while any(isinstance(answer, Inspected) for answer in answers):
+            forms, order = _specialised(history, forms, answers, order)
+            answers = self._answers(forms, history.is_padded)
+        rules = [answer for answer in answers if isinstance(answer, Rule)]
+        if len(rules) < len(answers) or not all(rule.is_declared for rule in rules):
+            self._refuse_first_fault(history, answers, order, before)
+        return Ruled(history, rules, order)
+
+    def _answers(self, forms: Sequence[Form], is_padded: bool) -> list[Answer]:
+        answers: list[Answer | None] = list(map(self._rules.get, forms))
+        if new := [index for index, answer in enumerate(answers) if answer is None]:
+            regressed = self.axioms.rules([forms[index].text() for index in new])
+            for index, answer in zip(new, regressed, strict=True):
+                if not isinstance(answer, SitcalcError):
+                    answers[index] = self._rules.keep(forms[index], answer)
+                else:
+                    answers[index] = (is_padded and self._unpadded(forms[index])) or answer
+        return [answer for answer in answers if answer is not None]
+
+    def _unpadded(self, form: Form) -> Rule | Inspected | None:
+        """The answer for a row without its last cell, if that is empty and the rest an action."""
+        if not form.shape.endswith((", _)", "(_)")):
+            return None
+        shape = form.shape[:-3] if form.shape.endswith("(_)") else form.shape[:-4] + ")"
+        (answer,) = self._answers([form._replace(shape=shape)], is_padded=True)
+        return None if isinstance(answer, SitcalcError) else answer
+
+    def _refuse_first_fault(
+        self, history: History, answers: list[Answer], order: Integers, before: int
+    ) -> None:
+        faults = {
+            int(np.argmax(order == kind)): answer
+            for kind, answer in enumerate(answers)
+            if isinstance(answer, SitcalcError)
+        }
+        unsure = [k for k, a in enumerate(answers) if isinstance(a, Rule) and not a.is_declared]
+        places: dict[str, int] = {}
+        for index in np.flatnonzero(np.isin(order, unsure)).tolist():
+            places.setdefault(_ground(answers[order[index]], history, index), index)
+        if places:
+            undeclared = self.axioms.undeclared(list(places))
+            faults |= {places[text]: error for text, error in undeclared.items()}
+        if faults:
+            index = min(faults)
+            if isinstance(faults[index], QueryError):
+                cause = _with_numbers(str(faults[index]), history, index)
+                raise QueryError(f"{history.place(index, before)}: {cause}")
+            raise faults[index]
+
+
+@lru_cache(maxsize=8)
+def _loaded(sources: tuple[Source, ...]) -> Rulebook:
+    """A worker gets the theory again with each task, and should load it only once."""
+    return Rulebook(Axioms(sources))
+
+
+def ground_actions(ruled: Ruled) -> list[str]:
+    """Each action as text that Prolog reads, however it was given."""
+    if not ruled.history.is_padded:
+        return ruled.history.texts()
+    kinds = enumerate(ruled.order.tolist())
+    return [_ground(ruled.rules[kind], ruled.history, index) for index, kind in kinds]
+
+
+def _ground(rule: Answer, history: History, index: int) -> str:
+    assert isinstance(rule, Rule)
+    return _with_numbers(rule.form, history, index)
+
+
+def _with_numbers(text: str, history: History, index: int) -> str:
+    first = history.first[index]
+    for slot in range(history.slots(index)):
+        text = text.replace(slot_text(slot), spell(*history.numerals.exact([first + slot])))
+    return text
+
+
+def _specialised(
+    history: History, forms: list[Form], answers: list[Answer], order: Integers
+) -> tuple[list[Form], Integers]:
+    """A form for each value of the slots that are inspected."""
+    finer: list[Form] = []
+    new_order = np.empty_like(order)
+    by_kind = np.split(order.argsort(kind="stable"), np.bincount(order).cumsum()[:-1])
+    for form, answer, positions in zip(forms, answers, by_kind, strict=True):
+        if isinstance(answer, Inspected):
+            slots = form.slots + answer.slots
+            rows, codes = history.numerals.distinct(history.first[positions], slots)
+            new_order[positions] = len(finer) + codes
+            finer += [Form(form.shape, slots, row) for row in rows]
+        else:
+            new_order[positions] = len(finer)
+            finer.append(form)
+    return finer, new_order
+
+
+def _naturally(name: str) -> tuple[int, str]:
+    """`lit(9)` before `lit(10)`: neighbours in a theory then start side by side."""
+    return len(name), name
