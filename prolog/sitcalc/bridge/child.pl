@@ -3,8 +3,8 @@
           ]).
 :- use_module(library(lists), [member/2]).
 :- use_module(library(process), [process_create/3, process_kill/2, process_wait/2]).
-:- use_module(serve).
-:- use_module(wire).
+:- use_module(serve, [serve/2]).
+:- use_module(wire, [data_text/2]).
 
 /** <module> The Python process that serves the REPL
 

@@ -7,7 +7,7 @@
 :- use_module(library(apply), [maplist/2, maplist/3]).
 :- use_module(library(lists), [member/2]).
 :- use_module(library(occurs), [sub_term/2]).
-:- use_module(child).
+:- use_module(child, [converse/2]).
 
 /** <module> The session behind library(sitcalc)
 

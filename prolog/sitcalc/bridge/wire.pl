@@ -7,7 +7,7 @@
             problem_data/2,             % +Exception, -Data
             data_text/2                 % +Data, -Text
           ]).
-:- use_module('../theory/syntax').
+:- use_module('../theory/syntax', [term_text/2]).
 :- autoload('../check/hints', [problem_hint/3]).
 :- autoload('../check/messages', [problem_text/2, is_limit/1]).
 

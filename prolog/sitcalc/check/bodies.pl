@@ -3,9 +3,12 @@
           ]).
 :- use_module(library(apply), [maplist/2]).
 :- use_module(library(lists), [last/2, member/2]).
-:- use_module('../regress/actions').
-:- use_module('../language/expand').
-:- use_module('../theory/theory').
+:- use_module('../regress/actions', [subterm/3]).
+:- use_module('../language/expand', [function/3]).
+:- use_module('../theory/theory',
+              [ axiom_head/1, axiom/4, axiom/5, declares/3, declared_name/4, body_goal/2,
+                conjuncts/2
+              ]).
 
 /** <module> Bodies that cannot mean what their author meant
 

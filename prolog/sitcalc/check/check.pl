@@ -4,14 +4,16 @@
 :- use_module(library(apply), [foldl/4, maplist/3]).
 :- use_module(library(lists), [append/3, member/2, numlist/3]).
 :- use_module(library(pairs), [group_pairs_by_key/2, pairs_values/2]).
-:- use_module('../regress/actions').
-:- use_module('../language/enumerate').
-:- use_module('../regress/initial').
-:- use_module(lint).
-:- use_module('../language/lookup').
-:- use_module('../theory/problems').
-:- use_module('../regress/rules').
-:- use_module('../theory/theory').
+:- use_module('../regress/actions', [subterm/3]).
+:- use_module('../language/enumerate', [some_solutions/5]).
+:- use_module('../regress/initial',
+              [ initial_fluents/3, fluent_domain/4, initial_axiom/3, parameter/3
+              ]).
+:- use_module(lint, [lint_check/2, lint/4]).
+:- use_module('../language/lookup', [fluent_declaration/4, fluent_instances/3]).
+:- use_module('../theory/problems', [at/2]).
+:- use_module('../regress/rules', [rule/3]).
+:- use_module('../theory/theory', [axiom/4, axiom/5]).
 :- autoload(constants, [check_constants/2]).
 
 /** <module> Finding every fault of a theory at once

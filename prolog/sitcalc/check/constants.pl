@@ -2,12 +2,12 @@
           [ check_constants/2           % +Theory, +Clause
           ]).
 :- use_module(library(lists), [append/3, member/2]).
-:- use_module('../regress/initial').
-:- use_module(lint).
-:- use_module('../theory/problems').
-:- use_module('../language/symbols').
-:- use_module('../language/terms').
-:- use_module('../theory/theory').
+:- use_module('../regress/initial', [fluent_domain/4]).
+:- use_module(lint, [other_term/3]).
+:- use_module('../theory/problems', [refuse/1]).
+:- use_module('../language/symbols', [name_in/2]).
+:- use_module('../language/terms', [subterms/4, leaves/2]).
+:- use_module('../theory/theory', [axiom/4, axiom/5, declared_name/4]).
 
 /** <module> Constants that do not fit where they stand
 

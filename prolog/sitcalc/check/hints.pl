@@ -5,11 +5,11 @@
           ]).
 :- use_module(library(apply), [maplist/3]).
 :- use_module(library(lists), [member/2]).
-:- use_module('../language/expand').
-:- use_module('../language/symbols').
-:- use_module('../theory/syntax').
-:- use_module('../language/terms').
-:- use_module('../theory/theory').
+:- use_module('../language/expand', [built_in/2]).
+:- use_module('../language/symbols', [mentioned/2, theory_names/2]).
+:- use_module('../theory/syntax', [term_text/2]).
+:- use_module('../language/terms', [distribution/2]).
+:- use_module('../theory/theory', [declared_name/4]).
 
 /** <module> What a name that makes no sense may have been meant to be
 */

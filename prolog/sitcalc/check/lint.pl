@@ -5,16 +5,16 @@
           ]).
 :- use_module(library(apply), [maplist/2]).
 :- use_module(library(lists), [member/2]).
-:- use_module('../regress/actions').
-:- use_module('../language/domains').
-:- use_module('../language/expand').
-:- use_module('../regress/initial').
-:- use_module('../language/lookup').
-:- use_module('../theory/problems').
-:- use_module('../language/symbols').
-:- use_module('../theory/syntax').
-:- use_module('../language/terms').
-:- use_module('../theory/theory').
+:- use_module('../regress/actions', [action_form/3, with_constants/3, declared/3, subterm/3]).
+:- use_module('../language/domains', [domain/3, possible_values/3]).
+:- use_module('../language/expand', [expand/4, function/3]).
+:- use_module('../regress/initial', [start/3, fluent_domain/4, parameter/3]).
+:- use_module('../language/lookup', [fluent_declaration/4]).
+:- use_module('../theory/problems', [refuse/1]).
+:- use_module('../language/symbols', [theory_names/2, name_in/2, name_variables/1]).
+:- use_module('../theory/syntax', [quantifier/2]).
+:- use_module('../language/terms', [leaves/2, memoized/3, distribution/2]).
+:- use_module('../theory/theory', [axiom_head/1, axiom/4, axiom/5, declares/3, declared_name/4]).
 :- autoload(bodies, [body_problem/4]).
 
 /** <module> What can be told from one clause

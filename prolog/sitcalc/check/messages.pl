@@ -4,10 +4,10 @@
           ]).
 :- use_module(library(apply), [maplist/3]).
 :- use_module(library(lists), [member/2]).
-:- use_module(hints).
-:- use_module('../theory/syntax').
-:- use_module('../language/terms').
-:- use_module('../theory/theory').
+:- use_module(hints, [is_imported/2, compound_symbol/2]).
+:- use_module('../theory/syntax', [quantifier/2, spelt/2]).
+:- use_module('../language/terms', [part/2, distribution/2]).
+:- use_module('../theory/theory', [axiom/4, axiom/5, declares/3, declared_name/4]).
 
 /** <module> The words for each problem
 

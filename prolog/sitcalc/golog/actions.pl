@@ -6,14 +6,14 @@
 :- use_module(library(apply), [maplist/2]).
 :- use_module(library(lists), [member/2]).
 :- use_module(library(terms), [mapargs/3, mapsubterms/3]).
-:- use_module('../regress/actions').
-:- use_module('../language/expand').
-:- use_module(conditions).
-:- use_module('../theory/problems').
-:- use_module('../regress/repertoire').
-:- use_module('../theory/syntax').
-:- use_module('../theory/theory').
-:- use_module('dialects/notes').
+:- use_module('../regress/actions', [action_form/3, with_constants/3, declared/3, subterm/3]).
+:- use_module('../language/expand', [function/3]).
+:- use_module(conditions, [possibly/2, known_value/3]).
+:- use_module('../theory/problems', [refuse/1]).
+:- use_module('../regress/repertoire', [repertoire/3]).
+:- use_module('../theory/syntax', [text_term/4, spelt/2]).
+:- use_module('../theory/theory', [declares/3]).
+:- use_module('dialects/notes', [noted/2]).
 :- autoload('dialects/formulas', [is_function/2]).
 :- autoload('dialects/reiter_rules', [is_chosen/2]).
 

@@ -7,18 +7,20 @@
 :- use_module(library(apply), [maplist/3]).
 :- use_module(library(lists), [append/2, list_to_set/2, member/2]).
 :- use_module(library(solution_sequences), [distinct/2]).
-:- use_module('../regress/actions').
-:- use_module('../language/enumerate').
-:- use_module('../language/expand').
-:- use_module(actions).
-:- use_module(syntax).
-:- use_module('../language/lookup').
-:- use_module('../theory/problems').
-:- use_module('../language/symbols').
-:- use_module('../theory/syntax').
-:- use_module('../theory/theory').
-:- use_module('../bridge/wire').
-:- use_module('dialects/notes').
+:- use_module('../regress/actions', [subterm/3]).
+:- use_module('../language/enumerate', [logical/1]).
+:- use_module('../language/expand', [expand/4]).
+:- use_module(actions, [chosen/3]).
+:- use_module(syntax,
+              [ connective/2, bound/4, with_variables/2, free_variables_of/2, stored_term/2
+              ]).
+:- use_module('../language/lookup', [fluent_instances/3]).
+:- use_module('../theory/problems', [refuse/1]).
+:- use_module('../language/symbols', [name_in/2, must_be_known/3, query/5]).
+:- use_module('../theory/syntax', [exact/2]).
+:- use_module('../theory/theory', [declares/3]).
+:- use_module('../bridge/wire', [term_tokens/2]).
+:- use_module('dialects/notes', [noted/2]).
 :- autoload('dialects/conditions', [among/3, question/3, unpacked/2]).
 :- autoload('dialects/formulas', [mentions_native/2]).
 

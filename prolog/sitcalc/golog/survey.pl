@@ -3,16 +3,18 @@
           ]).
 :- use_module(library(apply), [maplist/3]).
 :- use_module(library(lists), [list_to_set/2, member/2]).
-:- use_module('../regress/actions').
-:- use_module(actions).
-:- use_module(syntax).
-:- use_module('../regress/initial').
-:- use_module('../language/lookup').
-:- use_module('../regress/repertoire').
-:- use_module('../theory/syntax').
-:- use_module('../theory/theory').
-:- use_module('../bridge/wire').
-:- use_module('dialects/notes').
+:- use_module('../regress/actions', [subterm/3]).
+:- use_module(actions, [action_text/2]).
+:- use_module(syntax, [stored_term/2]).
+:- use_module('../regress/initial', [start/3, initial_axiom/3]).
+:- use_module('../language/lookup', [fluent_declaration/4, fluent_instances/3]).
+:- use_module('../regress/repertoire', [repertoire/3]).
+:- use_module('../theory/syntax', [text_term/4, term_text/2]).
+:- use_module('../theory/theory',
+              [ axiom_head/1, axiom/4, axiom/5, has_axioms/2, declares/3, declared_name/4
+              ]).
+:- use_module('../bridge/wire', [term_tokens/2]).
+:- use_module('dialects/notes', [noted/2, own/2, called/2]).
 :- autoload('dialects/conditions', [job/3, unpacked/2]).
 :- autoload('dialects/modes', [lists_itself/2]).
 :- autoload('dialects/relations', [general_atom/2, relations_read/3]).

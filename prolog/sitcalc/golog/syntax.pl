@@ -9,7 +9,7 @@
           ]).
 :- use_module(library(apply), [exclude/3, foldl/4, foldl/5, maplist/3]).
 :- use_module(library(lists), [member/2]).
-:- use_module('../theory/syntax').
+:- use_module('../theory/syntax', [declare_operators/1]).
 
 /** <module> The spellings of Golog's conditions and programs
 

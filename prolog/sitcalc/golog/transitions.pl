@@ -3,14 +3,14 @@
             moves_data/5                % +Theory, +Program, +Answers, +Count, -Data
           ]).
 :- use_module(library(lists), [reverse/2]).
-:- use_module(actions).
-:- use_module(syntax).
-:- use_module(conditions).
-:- use_module('../theory/problems').
-:- use_module('../theory/syntax').
-:- use_module('../theory/theory').
-:- use_module('../bridge/wire').
-:- use_module('dialects/notes').
+:- use_module(actions, [chosen/3, may_be_done/2, action_text/2]).
+:- use_module(syntax, [bound/4, stored_text/2, stored_term/2]).
+:- use_module(conditions, [surely/2, decided/3]).
+:- use_module('../theory/problems', [refuse/1, at/2]).
+:- use_module('../theory/syntax', [text_term/4, spelt/2]).
+:- use_module('../theory/theory', [declares/3]).
+:- use_module('../bridge/wire', [problem_data/2]).
+:- use_module('dialects/notes', [noted/2]).
 :- use_module('dialects/words', []).
 :- autoload('dialects/conditions', [among/3]).
 

@@ -8,14 +8,14 @@
           ]).
 :- use_module(library(apply), [maplist/2, maplist/3]).
 :- use_module(library(lists), [append/2, append/3, last/2, member/2]).
-:- use_module(enumerate).
-:- use_module(expand).
-:- use_module(lookup).
-:- use_module(match).
-:- use_module('../theory/problems').
-:- use_module('../theory/syntax').
-:- use_module(terms).
-:- use_module('../theory/theory').
+:- use_module(enumerate, [listed/4, shares/2]).
+:- use_module(expand, [expand/4, argument/3, is_structure/2, function/3]).
+:- use_module(lookup, [look_up/5, unabbreviated/3, fluent_declaration/4]).
+:- use_module(match, [holes/3, inspect/1, bare/2]).
+:- use_module('../theory/problems', [refuse/1]).
+:- use_module('../theory/syntax', [quantifier/2]).
+:- use_module(terms, [build/3, computed/3, leaves/2, part/2]).
+:- use_module('../theory/theory', [axiom/4, axiom/5, declared_name/4]).
 
 /** <module> Domains, and the quantifiers that range over them
 */

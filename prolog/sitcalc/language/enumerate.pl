@@ -6,8 +6,8 @@
             logical/1                   % +Goal
           ]).
 :- use_module(library(lists), [list_to_set/2, member/2]).
-:- use_module('../theory/syntax').
-:- use_module('../theory/theory').
+:- use_module('../theory/syntax', [exact/2]).
+:- use_module('../theory/theory', [axiom_head/1, declares/3, remembered/4]).
 
 /** <module> Listing the solutions of a goal, where that is sound
 

@@ -9,14 +9,14 @@
           ]).
 :- use_module(library(apply), [foldl/4, foldl/5, maplist/2, maplist/3]).
 :- use_module(library(lists), [member/2]).
-:- use_module(domains).
-:- use_module(lookup).
-:- use_module(match).
-:- use_module('../theory/problems').
-:- use_module(symbols).
-:- use_module('../theory/syntax').
-:- use_module(terms).
-:- use_module('../theory/theory').
+:- use_module(domains, [membership/4, quantified/6, witnessed/4]).
+:- use_module(lookup, [look_up/5, constant/3, possible/3, unabbreviated/3]).
+:- use_module(match, [bare/2]).
+:- use_module('../theory/problems', [refuse/1, at/2]).
+:- use_module(symbols, [mentioned/2, query/5]).
+:- use_module('../theory/syntax', [exact/2]).
+:- use_module(terms, [build/3, share/2, distribution/2]).
+:- use_module('../theory/theory', [axiom/4, axiom/5, declares/3, declared_name/4]).
 
 /** <module> From the theory language to the internal form
 

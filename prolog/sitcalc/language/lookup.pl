@@ -10,13 +10,15 @@
 :- use_module(library(apply), [maplist/2, maplist/3]).
 :- use_module(library(lists), [append/2, list_to_set/2, member/2]).
 :- use_module(library(pairs), [pairs_keys/2, pairs_values/2]).
-:- use_module(domains).
-:- use_module(enumerate).
-:- use_module(expand).
-:- use_module(match).
-:- use_module('../theory/problems').
-:- use_module(terms).
-:- use_module('../theory/theory').
+:- use_module(domains, [possible_values/3]).
+:- use_module(enumerate, [listed/4]).
+:- use_module(expand, [expand/4, argument_structure/3, built_in/2]).
+:- use_module(match,
+              [ applies/4, first_applies/4, holes/3, equations/2, inspect/1, is_open/1, bare/2
+              ]).
+:- use_module('../theory/problems', [refuse/1, at/2]).
+:- use_module(terms, [build/3, decide/3, leaves/2, share/2, memoized/3]).
+:- use_module('../theory/theory', [axiom/4, axiom/5, declares/3, declared_name/4]).
 :- autoload(unfold, [unfolded/3]).
 
 /** <module> What the names of a theory mean

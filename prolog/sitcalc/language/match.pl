@@ -10,10 +10,10 @@
           ]).
 :- use_module(library(apply), [foldl/4, maplist/2, maplist/3]).
 :- use_module(library(lists), [append/3, member/2]).
-:- use_module('../theory/problems').
-:- use_module('../theory/syntax').
-:- use_module(terms).
-:- use_module('../theory/theory').
+:- use_module('../theory/problems', [refuse/1, at/2]).
+:- use_module('../theory/syntax', [exact/2]).
+:- use_module(terms, [build/3, computed/3, leaves/2]).
+:- use_module('../theory/theory', [axiom/4, axiom/5, has_axioms/2, map_goals/3]).
 
 /** <module> Matching clause heads against terms that are partly unknown
 

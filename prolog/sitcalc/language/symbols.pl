@@ -8,11 +8,11 @@
           ]).
 :- use_module(library(apply), [foldl/4, maplist/2]).
 :- use_module(library(lists), [member/2]).
-:- use_module(enumerate).
-:- use_module(expand).
-:- use_module('../theory/problems').
-:- use_module('../theory/syntax').
-:- use_module('../theory/theory').
+:- use_module(enumerate, [solutions/4]).
+:- use_module(expand, [expand/4, built_in/2]).
+:- use_module('../theory/problems', [refuse/1]).
+:- use_module('../theory/syntax', [text_term/4]).
+:- use_module('../theory/theory', [axiom_head/1, axiom/4, axiom/5, declared_name/4, remembered/4]).
 :- autoload(library(occurs), [sub_term/2]).
 
 /** <module> Queries, and the names that they may use

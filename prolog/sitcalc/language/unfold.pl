@@ -3,9 +3,9 @@
           ]).
 :- use_module(library(apply), [foldl/4, maplist/3]).
 :- use_module(library(lists), [member/2]).
-:- use_module(match).
-:- use_module('../theory/syntax').
-:- use_module('../theory/theory').
+:- use_module(match, [holes/3, is_open/1]).
+:- use_module('../theory/syntax', [exact/2]).
+:- use_module('../theory/theory', [declares/3, conjuncts/2]).
 
 /** <module> Plain predicates that are really formulas
 

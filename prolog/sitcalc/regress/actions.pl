@@ -5,11 +5,11 @@
             subterm/3                   % +Term, ?Path, ?Subterm
           ]).
 :- use_module(library(apply), [foldl/4, maplist/2, maplist/3]).
-:- use_module('../language/expand').
-:- use_module('../language/match').
-:- use_module('../theory/problems').
-:- use_module('../language/terms').
-:- use_module('../theory/theory').
+:- use_module('../language/expand', [argument/3, function/3]).
+:- use_module('../language/match', [holes/3, call_known/2]).
+:- use_module('../theory/problems', [refuse/1, at/2]).
+:- use_module('../language/terms', [leaves/2]).
+:- use_module('../theory/theory', [axiom/4, axiom/5, declares/3, declared_name/4, conjuncts/2]).
 
 /** <module> The actions of a history, and whether the theory has them
 */

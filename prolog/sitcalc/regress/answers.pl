@@ -4,9 +4,9 @@
           ]).
 :- use_module(library(apply), [maplist/3]).
 :- use_module(library(lists), [append/3, member/2]).
-:- use_module('../language/expand').
-:- use_module('../language/match').
-:- use_module('../language/terms').
+:- use_module('../language/expand', [expand_axiom/5]).
+:- use_module('../language/match', [applies/4]).
+:- use_module('../language/terms', [build/3, decide/3, is_distribution/1]).
 :- autoload(simplify, [rearranged/2]).
 
 /** <module> One answer out of all the axioms that apply

@@ -4,14 +4,14 @@
 :- use_module(library(apply), [foldl/5, maplist/2, maplist/3]).
 :- use_module(library(lists), [member/2, select/3]).
 :- use_module(library(pairs), [group_pairs_by_key/2]).
-:- use_module(actions).
-:- use_module(answers).
-:- use_module('../language/domains').
-:- use_module('../language/expand').
-:- use_module('../language/match').
-:- use_module('../theory/problems').
-:- use_module('../language/terms').
-:- use_module('../theory/theory').
+:- use_module(actions, [subterm/3]).
+:- use_module(answers, [answer/5, agreed/4]).
+:- use_module('../language/domains', [possible_values/3]).
+:- use_module('../language/expand', [expand/4, expand_axiom/5]).
+:- use_module('../language/match', [applies/4, holes/3, inspect/1, is_open/1]).
+:- use_module('../theory/problems', [refuse/1, at/2]).
+:- use_module('../language/terms', [leaves/2]).
+:- use_module('../theory/theory', [axiom/4, axiom/5]).
 
 /** <module> The arguments of an action that nature chooses
 

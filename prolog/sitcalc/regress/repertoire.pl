@@ -3,10 +3,10 @@
           ]).
 :- use_module(library(apply), [foldl/4, maplist/3]).
 :- use_module(library(lists), [append/2, list_to_set/2, member/2]).
-:- use_module(actions).
-:- use_module('../language/enumerate').
-:- use_module('../theory/syntax').
-:- use_module('../theory/theory').
+:- use_module(actions, [subterm/3]).
+:- use_module('../language/enumerate', [solutions/4, listed/4]).
+:- use_module('../theory/syntax', [text_term/4, spelt/2]).
+:- use_module('../theory/theory', [axiom/4, axiom/5]).
 
 /** <module> Listing the actions that a theory declares
 

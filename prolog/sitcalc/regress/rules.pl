@@ -5,15 +5,15 @@
           ]).
 :- use_module(library(apply), [maplist/3]).
 :- use_module(library(lists), [append/2, member/2]).
-:- use_module(actions).
-:- use_module(answers).
-:- use_module('../language/enumerate').
-:- use_module('../language/lookup').
-:- use_module('../language/match').
-:- use_module(outcomes).
-:- use_module('../theory/problems').
-:- use_module('../language/symbols').
-:- use_module('../theory/theory').
+:- use_module(actions, [action_form/3, declared/3, subterm/3]).
+:- use_module(answers, [answer/5, agreed/4]).
+:- use_module('../language/enumerate', [solutions/4]).
+:- use_module('../language/lookup', [precondition/4, fluent_declaration/4, fluent_instances/3]).
+:- use_module('../language/match', [holes/3, inspect/1]).
+:- use_module(outcomes, [outcomes/4]).
+:- use_module('../theory/problems', [at/2]).
+:- use_module('../language/symbols', [mentioned/2, query/5]).
+:- use_module('../theory/theory', [axiom/4, axiom/5]).
 
 /** <module> All that the axioms say about one form of action
 

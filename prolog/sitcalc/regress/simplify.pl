@@ -4,7 +4,7 @@
           ]).
 :- use_module(library(apply), [exclude/3, foldl/4, maplist/3, partition/4]).
 :- use_module(library(lists), [append/3, list_to_set/2, member/2, select/3]).
-:- use_module('../language/terms').
+:- use_module('../language/terms', [build/3, computed/3]).
 
 /** <module> Making a regressed formula readable
 

@@ -1,7 +1,7 @@
 :- module(sitcalc_arithmetic,
           [ use_exact_arithmetic/1      % +Theory
           ]).
-:- use_module(syntax).
+:- use_module(syntax, [exact/2]).
 :- autoload('../language/symbols', [mentioned/2]).
 
 /** <module> Arithmetic in the bodies of a theory

@@ -5,12 +5,15 @@
           ]).
 :- use_module(library(apply), [maplist/3]).
 :- use_module(library(lists), [append/2, append/3, member/2]).
-:- use_module('../regress/actions').
-:- use_module('../language/enumerate').
-:- use_module(fractions).
-:- use_module(problems).
-:- use_module(syntax).
-:- use_module(theory).
+:- use_module('../regress/actions', [with_constants/3]).
+:- use_module('../language/enumerate', [solutions/4]).
+:- use_module(fractions, [with_fractions/2]).
+:- use_module(problems, [refuse/1, at/2]).
+:- use_module(syntax, [read_exact/5]).
+:- use_module(theory,
+              [ axiom_head/1, add_axiom/4, axiom/4, axiom/5, declare/3, declares/3,
+                declared_name/4
+              ]).
 
 /** <module> Loading the text of a theory
 

@@ -9,7 +9,7 @@
           ]).
 :- use_module(library(apply), [maplist/3, maplist/4]).
 :- use_module(library(lists), [append/3, member/2]).
-:- use_module(problems).
+:- use_module(problems, [refuse/1]).
 
 /** <module> Reading and writing the theory language
 

@@ -15,9 +15,9 @@
             conjuncts/2                 % +Body, -Goals
           ]).
 :- use_module(library(apply), [maplist/3]).
-:- use_module(arithmetic).
-:- use_module(problems).
-:- use_module(syntax).
+:- use_module(arithmetic, [use_exact_arithmetic/1]).
+:- use_module(problems, [is_interrupt/1]).
+:- use_module(syntax, [declare_operators/1]).
 
 /** <module> The store of one theory
 

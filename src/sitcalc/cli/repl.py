@@ -1,6 +1,6 @@
 """The Prolog REPL: `launch` starts it, and this module, when run, is the child that serves it.
 
-`prolog/sitcalc/bridge/child.pl` describes the conversation. Each answer is the text of a Prolog term.
+`bridge/child.pl` describes the conversation. Each answer is the text of a Prolog term.
 """
 
 from __future__ import annotations

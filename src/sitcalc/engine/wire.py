@@ -1,4 +1,4 @@
-"""Prolog's replies as terms, rules and errors. `prolog/sitcalc/bridge/wire.pl` describes the format."""
+"""Prolog's replies as terms, rules and errors. `bridge/wire.pl` describes the format."""
 
 from __future__ import annotations
 

@@ -13,14 +13,14 @@
 :- use_module(library(pairs), [pairs_keys_values/3]).
 :- use_module(library(terms), [mapsubterms/3]).
 :- use_module(library(varnumbers), [varnumbers/2]).
-:- use_module('../../language/domains').
-:- use_module('../syntax').
-:- use_module('../../language/match').
-:- use_module('../../theory/problems').
-:- use_module('../../theory/syntax').
-:- use_module('../../language/terms').
-:- use_module('../../theory/theory').
-:- use_module(notes).
+:- use_module('../../language/domains', [domain/3, domain_values/3]).
+:- use_module('../syntax', [connective/2, bound/4, stored_text/2, stored_term/2]).
+:- use_module('../../language/match', [holes/3, is_open/1, bare/2]).
+:- use_module('../../theory/problems', [refuse/1]).
+:- use_module('../../theory/syntax', [exact/2]).
+:- use_module('../../language/terms', [build/3, decide/3]).
+:- use_module('../../theory/theory', [declares/3, declared_name/4, remembered/4]).
+:- use_module(notes, [noted/2]).
 
 /** <module> The conditions of a dialect, as terms of the internal form
 

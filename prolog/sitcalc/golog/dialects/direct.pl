@@ -4,13 +4,13 @@
 :- use_module(library(apply), [foldl/4, maplist/3]).
 :- use_module(library(lists), [list_to_set/2, member/2, sum_list/2]).
 :- use_module(library(solution_sequences), [limit/2]).
-:- use_module('../actions').
-:- use_module('../../theory/problems').
-:- use_module('../../theory/syntax').
-:- use_module('../../theory/theory').
-:- use_module('../../bridge/wire').
-:- use_module(conditions).
-:- use_module(notes).
+:- use_module('../actions', [action_text/2]).
+:- use_module('../../theory/problems', [at/2]).
+:- use_module('../../theory/syntax', [text_term/4, exact/2]).
+:- use_module('../../theory/theory', [declares/3]).
+:- use_module('../../bridge/wire', [value_token/2]).
+:- use_module(conditions, [condition_goal/4]).
+:- use_module(notes, [noted/2]).
 
 /** <module> A theory run as its own interpreter would run it
 

@@ -4,12 +4,12 @@
             mentions_native/2           % +Theory, +Condition
           ]).
 :- use_module(library(lists), [member/2]).
-:- use_module('../../regress/actions').
-:- use_module('../../language/expand').
-:- use_module('../syntax').
-:- use_module('../../theory/theory').
-:- use_module(conditions).
-:- use_module(notes).
+:- use_module('../../regress/actions', [subterm/3]).
+:- use_module('../../language/expand', [expand/4, function/3, built_in/2]).
+:- use_module('../syntax', [connective/2, bound/4, with_variables/2]).
+:- use_module('../../theory/theory', [declares/3]).
+:- use_module(conditions, [truth/3]).
+:- use_module(notes, [noted/2]).
 
 /** <module> Formulas in which a dialect and the theory language meet
 */

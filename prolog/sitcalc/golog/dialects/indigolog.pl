@@ -5,14 +5,14 @@
 :- use_module(library(apply), [exclude/3, maplist/2]).
 :- use_module(library(lists), [append/3, member/2, nth1/3]).
 :- use_module(library(occurs), [sub_term/2]).
-:- use_module('../../language/match').
-:- use_module('../../theory/problems').
-:- use_module('../../language/terms').
-:- use_module('../../theory/theory').
-:- use_module(conditions).
-:- use_module(formulas).
-:- use_module(indigolog_conditions).
-:- use_module(notes).
+:- use_module('../../language/match', [applies/4, holes/3, inspect/1, bare/2]).
+:- use_module('../../theory/problems', [refuse/1, at/2]).
+:- use_module('../../language/terms', [decide/3]).
+:- use_module('../../theory/theory', [axiom/4, axiom/5, declares/3]).
+:- use_module(conditions, [condition_goal/4, question/3, truth/3]).
+:- use_module(formulas, [mentions_native/2]).
+:- use_module(indigolog_conditions, [initial_value/3]).
+:- use_module(notes, [note/2, noted/2, own/2]).
 
 /** <module> IndiGolog's dialect
 

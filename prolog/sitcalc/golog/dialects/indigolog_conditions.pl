@@ -4,17 +4,17 @@
 :- use_module(library(apply), [maplist/3]).
 :- use_module(library(lists), [append/2, append/3, list_to_set/2, member/2]).
 :- use_module(library(pairs), [pairs_values/2]).
-:- use_module('../../regress/actions').
-:- use_module('../../language/expand').
-:- use_module('../syntax').
-:- use_module('../../language/lookup').
-:- use_module('../../language/match').
-:- use_module('../../theory/problems').
-:- use_module('../../theory/syntax').
-:- use_module('../../language/terms').
-:- use_module('../../theory/theory').
-:- use_module(conditions).
-:- use_module(notes).
+:- use_module('../../regress/actions', [subterm/3]).
+:- use_module('../../language/expand', [function/3]).
+:- use_module('../syntax', [connective/2, bound/4]).
+:- use_module('../../language/lookup', [fluent_declaration/4, fluent_instances/3]).
+:- use_module('../../language/match', [holes/3, inspect/1, is_open/1, bare/2]).
+:- use_module('../../theory/problems', [refuse/1]).
+:- use_module('../../theory/syntax', [exact/2]).
+:- use_module('../../language/terms', [build/3]).
+:- use_module('../../theory/theory', [declares/3]).
+:- use_module(conditions, [condition_goal/4, condition_atom/2, among/3]).
+:- use_module(notes, [noted/2, own/2]).
 :- autoload(indigolog, [value_after/4]).
 
 /** <module> IndiGolog's conditions

@@ -3,9 +3,9 @@
             lists_itself/2              % +Theory, +Goal
           ]).
 :- use_module(library(apply), [maplist/2]).
-:- use_module('../../language/enumerate').
-:- use_module('../../theory/theory').
-:- use_module(notes).
+:- use_module('../../language/enumerate', [listed/4, shares/2]).
+:- use_module('../../theory/theory', [declares/3]).
+:- use_module(notes, [noted/2]).
 
 /** <module> Which successor state axioms list their relation when Prolog simply calls them
 

@@ -3,11 +3,11 @@
           ]).
 :- use_module(library(apply), [foldl/4, maplist/3, maplist/4]).
 :- use_module(library(lists), [append/2]).
-:- use_module('../../theory/syntax').
-:- use_module('../../bridge/wire').
-:- use_module(conditions).
-:- use_module(notes).
-:- use_module(relations).
+:- use_module('../../theory/syntax', [text_term/4]).
+:- use_module('../../bridge/wire', [value_token/2]).
+:- use_module(conditions, [condition_goal/4, packed/2]).
+:- use_module(notes, [note/2, noted/2, own/2]).
+:- use_module(relations, [state_of/2, extensions_at/4, general_atom/2, relations_read/3]).
 
 /** <module> A whole history at once, for a theory that has only one world
 

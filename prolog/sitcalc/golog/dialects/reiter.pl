@@ -3,13 +3,13 @@
           ]).
 :- use_module(library(apply), [convlist/3, maplist/3]).
 :- use_module(library(lists), [append/2, append/3, member/2, nth1/4]).
-:- use_module('../../regress/actions').
-:- use_module('../syntax').
-:- use_module('../../theory/theory').
-:- use_module(notes).
-:- use_module(past).
+:- use_module('../../regress/actions', [subterm/3]).
+:- use_module('../syntax', [connective/2]).
+:- use_module('../../theory/theory', [declare/3]).
+:- use_module(notes, [note/2, noted/2, own/2, map_calls/3, called/2]).
+:- use_module(past, [with_past/3, before/4, is_later/2]).
 :- use_module(reiter_rules, []).
-:- use_module(relations).
+:- use_module(relations, [general_atom/2]).
 
 /** <module> Reiter's dialect: finding the fluents and actions among plain Prolog clauses
 

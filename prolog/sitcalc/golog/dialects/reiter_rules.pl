@@ -4,20 +4,23 @@
 :- use_module(library(apply), [maplist/2, maplist/3]).
 :- use_module(library(lists), [append/3, member/2]).
 :- use_module(library(pairs), [pairs_keys/2, pairs_values/2]).
-:- use_module('../../language/enumerate').
-:- use_module('../../language/expand').
-:- use_module('../syntax').
-:- use_module('../../language/match').
-:- use_module('../../theory/problems').
-:- use_module('../../regress/rules').
-:- use_module('../../language/terms').
-:- use_module('../../theory/theory').
-:- use_module(conditions).
-:- use_module(formulas).
-:- use_module(notes).
-:- use_module(relations).
+:- use_module('../../language/enumerate', [some_solutions/5]).
+:- use_module('../../language/expand', [expand/4, argument/3, function/3, built_in/2]).
+:- use_module('../syntax', [connective/2]).
+:- use_module('../../language/match', [holes/3, inspect/1, is_open/1, bare/2]).
+:- use_module('../../theory/problems', [refuse/1, at/2]).
+:- use_module('../../regress/rules', [rule/3, native_rule/3]).
+:- use_module('../../language/terms', [build/3]).
+:- use_module('../../theory/theory', [axiom/4, axiom/5, declares/3]).
+:- use_module(conditions, [condition_goal/4, job/3, truth/3, packed/2]).
+:- use_module(formulas, [is_native_name/2, is_function/2]).
+:- use_module(notes, [noted/2]).
+:- use_module(relations,
+              [ state_of/2, extensions_at/4, general_atom/2, relations_read/3, symbolic_proof/4,
+                is_unchanged/3
+              ]).
 :- use_module(reiter_start, []).
-:- use_module(stgolog).
+:- use_module(stgolog, [ways/3, by_chance/5, by_outcome/3]).
 
 /** <module> Reiter's axioms as rules
 

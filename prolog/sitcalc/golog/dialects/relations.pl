@@ -9,13 +9,13 @@
 :- use_module(library(apply), [exclude/3, maplist/3]).
 :- use_module(library(lists), [list_to_set/2, member/2, reverse/2]).
 :- use_module(library(solution_sequences), [distinct/2]).
-:- use_module('../../language/enumerate').
-:- use_module('../../theory/problems').
-:- use_module('../../language/terms').
-:- use_module('../../theory/theory').
-:- use_module(conditions).
-:- use_module(modes).
-:- use_module(notes).
+:- use_module('../../language/enumerate', [shares/2, logical/1]).
+:- use_module('../../theory/problems', [refuse/1, at/2]).
+:- use_module('../../language/terms', [build/3]).
+:- use_module('../../theory/theory', [declares/3, remembered/4]).
+:- use_module(conditions, [condition_goal/4, packed/2]).
+:- use_module(modes, [listed_by_prolog/4]).
+:- use_module(notes, [noted/2, called/2, reachable/3]).
 
 /** <module> Running Reiter's axioms on a state in place of a situation
 

@@ -5,11 +5,11 @@
           ]).
 :- use_module(library(apply), [foldl/5, maplist/4]).
 :- use_module(library(lists), [append/3, list_to_set/2, member/2]).
-:- use_module('../../language/match').
-:- use_module('../../theory/problems').
-:- use_module('../../language/terms').
-:- use_module(conditions).
-:- use_module(notes).
+:- use_module('../../language/match', [is_open/1]).
+:- use_module('../../theory/problems', [refuse/1, at/2]).
+:- use_module('../../language/terms', [build/3, decide/3]).
+:- use_module(conditions, [question/3]).
+:- use_module(notes, [noted/2]).
 
 /** <module> stGolog's stochastic actions
 

@@ -4,11 +4,11 @@
 :- use_module(library(apply), [exclude/3, maplist/3, partition/4]).
 :- use_module(library(lists), [append/2, member/2]).
 :- use_module(library(modules), [in_temporary_module/3]).
-:- use_module('../syntax').
-:- use_module('../../theory/load').
-:- use_module('../../theory/syntax').
-:- use_module('../../theory/theory').
-:- use_module(notes).
+:- use_module('../syntax', [declare_golog_operators/1]).
+:- use_module('../../theory/load', [read_source/3]).
+:- use_module('../../theory/syntax', [declare_operators/1]).
+:- use_module('../../theory/theory', [axiom_head/1, declare/3]).
+:- use_module(notes, [note/2, noted/2, own/2, map_calls/3, called/2, reachable/3]).
 :- autoload(indigolog, [indigolog_items/3]).
 :- autoload(reiter, [reiter_items/3]).
 :- autoload(words, [dialect_words/0]).
