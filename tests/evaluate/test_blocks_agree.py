@@ -42,7 +42,7 @@ def noisy_moves(draw):
 
 
 KINDS = {
-    finite: ["Table", "Particles"],
+    finite: ["Discrete", "Particles"],
     exact_moves: ["Piecewise", "Panels", "Particles"],
     linear: ["Gaussian", "Panels", "Nested", "Particles"],
     noisy_moves: ["Panels", "Nested", "Particles"],

@@ -129,7 +129,7 @@ class TestWaysToWriteIt:
     def test_a_known_noise_value_is_weighed_and_used(self):
         cart = theory("cart")
         assert cart.bel("v < 2", ["tick(0.5)"]) == close(norm.cdf(2, 1.5, 2))
-        with only("Table", "Gaussian"):
+        with only("Discrete", "Gaussian"):
             assert cart.log_evidence(["tick(0.5)"]) == close(norm.logpdf(0.5, 0, 0.3))
 
     @pytest.mark.parametrize(

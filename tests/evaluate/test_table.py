@@ -13,7 +13,7 @@ from support import only, theory
 
 import sitcalc
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.table import exact_probability
+from sitcalc.evaluate.discrete import exact_probability
 
 RING = """
 fluent(pos).
@@ -46,7 +46,7 @@ action(near(_)).    likelihood(near(Z), if(abs(x - Z) =< 1.25, 1, 0)).
 
 @pytest.fixture(autouse=True)
 def table_alone():
-    with only("Table"):
+    with only("Discrete"):
         yield
 
 
@@ -192,7 +192,7 @@ def test_a_trace_follows_a_world_down_and_back():
 
 def test_a_walk_goes_on_when_its_memory_is_full():
     history = [action for k in range(1, 301) for action in ("hop", ("near", k + 0.1))]
-    with patch("sitcalc.evaluate.table.space._CAPACITY", 500):
+    with patch("sitcalc.evaluate.discrete.space._CAPACITY", 500):
         assert sitcalc.loads(WALK).log_evidence(history) == pytest.approx(300 * math.log(0.5))
 
 

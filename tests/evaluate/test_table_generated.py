@@ -11,9 +11,9 @@ import pytest
 from support import only
 
 import sitcalc
-from sitcalc.evaluate.table import exact_probability
-from sitcalc.evaluate.table.chain import Chain
-from sitcalc.evaluate.table.network import Network
+from sitcalc.evaluate.discrete import exact_probability
+from sitcalc.evaluate.discrete.chain import Chain
+from sitcalc.evaluate.discrete.network import Network
 
 METHODS = {
     "chain": lambda run, _, weights: Chain.of(run, weights, 10**5),
@@ -162,7 +162,7 @@ def test_both_methods_agree_with_enumeration(seed):
     formula, test = model.formula(model.names, 2)
     worlds = model.worlds(history)
     for method in METHODS.values():
-        with only("Table"), patch("sitcalc.evaluate.table.block.joint_after", method):
+        with only("Discrete"), patch("sitcalc.evaluate.discrete.block.joint_after", method):
             if isinstance(worlds, int):
                 with pytest.raises(sitcalc.UndefinedBelief) as stop:
                     theory.bel(formula, history)

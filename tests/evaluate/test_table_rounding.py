@@ -28,7 +28,7 @@ action(hint(_)).  likelihood(hint(Z), exp(if(side = Z, 0, -{nats}))).
 
 @pytest.fixture(autouse=True)
 def table_alone():
-    with only("Table"):
+    with only("Discrete"):
         yield
 
 

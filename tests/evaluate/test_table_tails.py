@@ -10,7 +10,7 @@ from scipy import special, stats
 from support import only
 
 import sitcalc
-from sitcalc.evaluate.table.kernels import Kernel
+from sitcalc.evaluate.discrete.kernels import Kernel
 
 COUNT = """
 fluent(n).
@@ -34,7 +34,7 @@ action(gauge(_)).    reading(gauge(Z), Z, normal(queue, 1)).
 
 @pytest.fixture(autouse=True)
 def table_alone():
-    with only("Table"):
+    with only("Discrete"):
         yield
 
 

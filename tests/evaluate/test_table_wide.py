@@ -9,7 +9,7 @@ from scipy import special, stats
 from support import THEORIES, only, theory
 
 import sitcalc
-from sitcalc.evaluate.table import exact_probability
+from sitcalc.evaluate.discrete import exact_probability
 
 COUNT = "sum(I, lamp, if(lit(I), 1, 0))"
 CHAIN = np.array([[0.7, 0.3], [0.2, 0.8]])
@@ -52,7 +52,7 @@ ssa(count, press(I), if(on(I), count - 1, count + 1)).
 
 @pytest.fixture(autouse=True)
 def table_alone():
-    with only("Table"):
+    with only("Discrete"):
         yield
 
 

@@ -19,7 +19,7 @@ from sitcalc.steps.step import Run
 Result = TypeVar("Result")
 
 # From the most exact to the most general. Each is imported only if a run gets that far.
-LADDER = ["Table", "Gaussian", "Piecewise", "Panels", "Nested", "Particles"]
+LADDER = ["Discrete", "Gaussian", "Piecewise", "Panels", "Nested", "Particles"]
 
 # Parts that were joined for a question are carried on too, but only the latest few.
 _JOINED_KEPT = 8

@@ -11,10 +11,10 @@ from sitcalc.deadline import check_deadline, deadline, seconds_left
 from sitcalc.engine.rules import Axiom
 from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate.block import ImpossibleCondition, Settings, Stopped, Unsuited
+from sitcalc.evaluate.discrete import exact_probability
 from sitcalc.evaluate.parts import Parts
 from sitcalc.evaluate.probability import probability
 from sitcalc.evaluate.sweep import Sweep
-from sitcalc.evaluate.table import exact_probability
 from sitcalc.history import Actions
 from sitcalc.queries.failures import explained
 from sitcalc.steps.lowering import checked

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.table.linear import Linear, condensed, diagonals, through
-from sitcalc.evaluate.table.readings import Reading
-from sitcalc.evaluate.table.space import Link, ReadingLink
-from sitcalc.evaluate.table.tally import Tally
-from sitcalc.evaluate.table.vectors import Vector
-from sitcalc.evaluate.table.weights import LOGS, Array, Weights
+from sitcalc.evaluate.discrete.linear import Linear, condensed, diagonals, through
+from sitcalc.evaluate.discrete.readings import Reading
+from sitcalc.evaluate.discrete.space import Link, ReadingLink
+from sitcalc.evaluate.discrete.tally import Tally
+from sitcalc.evaluate.discrete.vectors import Vector
+from sitcalc.evaluate.discrete.weights import LOGS, Array, Weights
 from sitcalc.history.numerals import encode
 from sitcalc.steps.step import Run
 from sitcalc.terms.arrays import Integers

@@ -15,9 +15,9 @@ from typing import TypeAlias
 import numpy as np
 
 from sitcalc.evaluate.block import Unsuited, diverges
-from sitcalc.evaluate.table.envelope import ALL_BLOCKS, UNBOUNDED, Envelope
-from sitcalc.evaluate.table.kernels import MAX_VALUES, Windowed, is_wide
-from sitcalc.evaluate.table.weights import LOGS
+from sitcalc.evaluate.discrete.envelope import ALL_BLOCKS, UNBOUNDED, Envelope
+from sitcalc.evaluate.discrete.kernels import MAX_VALUES, Windowed, is_wide
+from sitcalc.evaluate.discrete.weights import LOGS
 from sitcalc.memo import Memo
 from sitcalc.steps.operations import Draw
 from sitcalc.steps.step import START, Run, Step

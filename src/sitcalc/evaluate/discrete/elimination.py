@@ -13,8 +13,8 @@ from functools import partial
 from typing import NamedTuple
 
 from sitcalc.deadline import check_deadline
-from sitcalc.evaluate.table.factors import Factor, Scope, Sizes, require_room, summed
-from sitcalc.evaluate.table.weights import Array, Weights
+from sitcalc.evaluate.discrete.factors import Factor, Scope, Sizes, require_room, summed
+from sitcalc.evaluate.discrete.weights import Array, Weights
 
 # Each node to sum out, with the scope of the table that this leaves.
 Plan = list[tuple[int, Scope]]

@@ -11,11 +11,11 @@ import numpy as np
 
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.table.factors import require_room
-from sitcalc.evaluate.table.grids import Column, Values, as_values, distinct, on_grid
-from sitcalc.evaluate.table.kernels import Kernel, Offence, Outcomes, Row
-from sitcalc.evaluate.table.scalars import in_order
-from sitcalc.evaluate.table.weights import Array, Weights
+from sitcalc.evaluate.discrete.factors import require_room
+from sitcalc.evaluate.discrete.grids import Column, Values, as_values, distinct, on_grid
+from sitcalc.evaluate.discrete.kernels import Kernel, Offence, Outcomes, Row
+from sitcalc.evaluate.discrete.scalars import in_order
+from sitcalc.evaluate.discrete.weights import Array, Weights
 from sitcalc.steps.distributions import Law
 from sitcalc.steps.operations import Assign, Draw, Forbid, Operation, Require
 from sitcalc.terms import ONE

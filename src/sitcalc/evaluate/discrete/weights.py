@@ -15,7 +15,7 @@ from gmpy2 import mpq
 from numpy.typing import NDArray
 
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.table.scalars import (
+from sitcalc.evaluate.discrete.scalars import (
     Function,
     World,
     as_number,

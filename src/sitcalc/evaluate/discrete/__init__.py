@@ -6,6 +6,6 @@ rows in a `space`, and takes a vector through their links by `products`. `tails`
 are too large to list, and bounds what that loses. `rounding` bounds what floats lose.
 """
 
-from sitcalc.evaluate.table.block import Table, exact_probability
+from sitcalc.evaluate.discrete.block import Discrete, exact_probability
 
-__all__ = ["Table", "exact_probability"]
+__all__ = ["Discrete", "exact_probability"]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.table.weights import LOWEST, Array, Weights, log_of, log_sums
+from sitcalc.evaluate.discrete.weights import LOWEST, Array, Weights, log_of, log_sums
 from sitcalc.terms.arrays import Floats, Integers
 
 # Below any weight, and still finite after any number of additions.

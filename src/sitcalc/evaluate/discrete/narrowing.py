@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import reduce
 
-from sitcalc.evaluate.table.scalars import PART
+from sitcalc.evaluate.discrete.scalars import PART
 from sitcalc.steps.families import equal
 from sitcalc.steps.operations import Operation, Require, Weigh
 from sitcalc.terms import Term, apply, postorder, rebuild, var

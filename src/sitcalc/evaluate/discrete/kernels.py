@@ -11,7 +11,7 @@ from typing import Any
 from gmpy2 import mpq
 
 from sitcalc.evaluate.block import Unsuited, Violation, faulty, forbidden
-from sitcalc.evaluate.table.scalars import (
+from sitcalc.evaluate.discrete.scalars import (
     PART,
     Function,
     Undefined,
@@ -19,7 +19,7 @@ from sitcalc.evaluate.table.scalars import (
     as_number,
     exact_function,
 )
-from sitcalc.evaluate.table.weights import Weight, Weights
+from sitcalc.evaluate.discrete.weights import Weight, Weights
 from sitcalc.steps.distributions import Branch, Law, by_condition, weights_at
 from sitcalc.steps.operations import Assign, Draw, Forbid, Observe, Operation, Require, Weigh
 from sitcalc.steps.step import Run

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from sitcalc.evaluate.table.vectors import Vector
-from sitcalc.evaluate.table.weights import LOGS
+from sitcalc.evaluate.discrete.vectors import Vector
+from sitcalc.evaluate.discrete.weights import LOGS
 from sitcalc.terms.arrays import Floats
 
 Apply = Callable[[Floats], Floats]

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.table.weights import Array, Weights
+from sitcalc.evaluate.discrete.weights import Array, Weights
 from sitcalc.terms.arrays import Integers
 
 Scope = tuple[int, ...]

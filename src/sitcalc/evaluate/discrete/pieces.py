@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from sitcalc.evaluate.table.kernels import Kernel, Row, Windowed, slots_and_names
-from sitcalc.evaluate.table.narrowing import narrowed
-from sitcalc.evaluate.table.readings import Reading
-from sitcalc.evaluate.table.scalars import PART
-from sitcalc.evaluate.table.tabulation import Layout, Tabulated, all_rows, shape_of, tabulate
-from sitcalc.evaluate.table.weights import Weights
+from sitcalc.evaluate.discrete.kernels import Kernel, Row, Windowed, slots_and_names
+from sitcalc.evaluate.discrete.narrowing import narrowed
+from sitcalc.evaluate.discrete.readings import Reading
+from sitcalc.evaluate.discrete.scalars import PART
+from sitcalc.evaluate.discrete.tabulation import Layout, Tabulated, all_rows, shape_of, tabulate
+from sitcalc.evaluate.discrete.weights import Weights
 from sitcalc.memo import Memo, remembered
 from sitcalc.steps.distributions import Law
 from sitcalc.steps.operations import Assign, Draw, Observe, Operation

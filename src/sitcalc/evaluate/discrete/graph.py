@@ -12,11 +12,11 @@ from itertools import chain
 import numpy as np
 
 from sitcalc.evaluate.block import NoBelief, no_world
+from sitcalc.evaluate.discrete.elimination import Reduced, eliminated, rescaled, tidied
+from sitcalc.evaluate.discrete.factors import Factor, Scope, product, require_room
+from sitcalc.evaluate.discrete.rounding import Rounding
+from sitcalc.evaluate.discrete.weights import Array, Weight, Weights
 from sitcalc.evaluate.parts import connected
-from sitcalc.evaluate.table.elimination import Reduced, eliminated, rescaled, tidied
-from sitcalc.evaluate.table.factors import Factor, Scope, product, require_room
-from sitcalc.evaluate.table.rounding import Rounding
-from sitcalc.evaluate.table.weights import Array, Weight, Weights
 from sitcalc.steps.operations import Operation
 from sitcalc.steps.step import Run
 

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.table.tally import Apply, Tally
-from sitcalc.evaluate.table.vectors import Vector
-from sitcalc.evaluate.table.weights import LOGS, log_of
+from sitcalc.evaluate.discrete.tally import Apply, Tally
+from sitcalc.evaluate.discrete.vectors import Vector
+from sitcalc.evaluate.discrete.weights import LOGS, log_of
 from sitcalc.terms.arrays import Floats, Integers
 
 # Weights stay between exp(-_REACH) and exp(_REACH).

@@ -13,16 +13,16 @@ from typing import Any
 import numpy as np
 
 from sitcalc.deadline import check_deadline
-from sitcalc.evaluate.table.kernels import Kernel, Offence, Row, is_graded
-from sitcalc.evaluate.table.rounding import error_of, has_slots
-from sitcalc.evaluate.table.scalars import (
+from sitcalc.evaluate.discrete.kernels import Kernel, Offence, Row, is_graded
+from sitcalc.evaluate.discrete.rounding import error_of, has_slots
+from sitcalc.evaluate.discrete.scalars import (
     Function,
     World,
     remainder_function,
     remainders,
     rounded_function,
 )
-from sitcalc.evaluate.table.weights import Array, Logs, Weights
+from sitcalc.evaluate.discrete.weights import Array, Logs, Weights
 from sitcalc.memo import remembered
 from sitcalc.steps.families import at_most, equal, less
 from sitcalc.steps.operations import Forbid, Observe, Operation, Require, Weigh

@@ -15,10 +15,10 @@ import numpy as np
 
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.discrete.kernels import Windowed
+from sitcalc.evaluate.discrete.readings import log_terms
+from sitcalc.evaluate.discrete.weights import LOGS
 from sitcalc.evaluate.intervals import Interval, IntervalFunction
-from sitcalc.evaluate.table.kernels import Windowed
-from sitcalc.evaluate.table.readings import log_terms
-from sitcalc.evaluate.table.weights import LOGS
 from sitcalc.steps.distributions import Branch, Law
 from sitcalc.steps.families import ALL_INTEGERS
 from sitcalc.steps.operations import Assign, Draw, Drop, Forbid, Observe, Operation

@@ -15,13 +15,13 @@ from typing import Any
 
 import numpy as np
 
-from sitcalc.evaluate.table.grids import distinct
-from sitcalc.evaluate.table.kernels import Row
-from sitcalc.evaluate.table.linear import Linear, linear
-from sitcalc.evaluate.table.readings import Reading
-from sitcalc.evaluate.table.stages import Letter, Names, picker, too_many_rows
-from sitcalc.evaluate.table.vectors import Vector
-from sitcalc.evaluate.table.weights import Array, Weights
+from sitcalc.evaluate.discrete.grids import distinct
+from sitcalc.evaluate.discrete.kernels import Row
+from sitcalc.evaluate.discrete.linear import Linear, linear
+from sitcalc.evaluate.discrete.readings import Reading
+from sitcalc.evaluate.discrete.stages import Letter, Names, picker, too_many_rows
+from sitcalc.evaluate.discrete.vectors import Vector
+from sitcalc.evaluate.discrete.weights import Array, Weights
 from sitcalc.memo import remembered
 from sitcalc.steps.operations import Operation
 from sitcalc.terms.arrays import Floats, Integers

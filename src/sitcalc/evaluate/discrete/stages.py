@@ -15,9 +15,9 @@ import numpy as np
 
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.table.kernels import Kernel, Outcomes, Row
-from sitcalc.evaluate.table.readings import Reading
-from sitcalc.evaluate.table.weights import Weight, Weights
+from sitcalc.evaluate.discrete.kernels import Kernel, Outcomes, Row
+from sitcalc.evaluate.discrete.readings import Reading
+from sitcalc.evaluate.discrete.weights import Weight, Weights
 from sitcalc.memo import Memo
 from sitcalc.steps.operations import Drop, Operation
 from sitcalc.steps.step import Run, Step

@@ -12,16 +12,16 @@ from typing import NamedTuple
 
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited, no_world
-from sitcalc.evaluate.table.kernels import Offence
-from sitcalc.evaluate.table.pooling import pooled
-from sitcalc.evaluate.table.products import multiplied, weigh_readings
-from sitcalc.evaluate.table.questions import Marginal, question
-from sitcalc.evaluate.table.rounding import Rounding
-from sitcalc.evaluate.table.space import MAX_EDGES, Extinct, Link, Space, Support
-from sitcalc.evaluate.table.stages import Letter, only_letter, spell
-from sitcalc.evaluate.table.vectors import Vector
-from sitcalc.evaluate.table.watch import Watch
-from sitcalc.evaluate.table.weights import Weights
+from sitcalc.evaluate.discrete.kernels import Offence
+from sitcalc.evaluate.discrete.pooling import pooled
+from sitcalc.evaluate.discrete.products import multiplied, weigh_readings
+from sitcalc.evaluate.discrete.questions import Marginal, question
+from sitcalc.evaluate.discrete.rounding import Rounding
+from sitcalc.evaluate.discrete.space import MAX_EDGES, Extinct, Link, Space, Support
+from sitcalc.evaluate.discrete.stages import Letter, only_letter, spell
+from sitcalc.evaluate.discrete.vectors import Vector
+from sitcalc.evaluate.discrete.watch import Watch
+from sitcalc.evaluate.discrete.weights import Weights
 from sitcalc.steps.step import Run
 from sitcalc.terms import Term
 from sitcalc.terms.arrays import Integers

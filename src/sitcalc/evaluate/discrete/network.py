@@ -15,15 +15,15 @@ import numpy as np
 
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import no_world
-from sitcalc.evaluate.table.factors import Factor, Scope
-from sitcalc.evaluate.table.graph import Graph
-from sitcalc.evaluate.table.grids import Values, chosen
-from sitcalc.evaluate.table.kernels import Offence
-from sitcalc.evaluate.table.pieces import Piece, pieces
-from sitcalc.evaluate.table.questions import Marginal, answers, question
-from sitcalc.evaluate.table.rounding import Rounding
-from sitcalc.evaluate.table.tabulation import Layout, Tabulated, merged, rows_at
-from sitcalc.evaluate.table.weights import Weights
+from sitcalc.evaluate.discrete.factors import Factor, Scope
+from sitcalc.evaluate.discrete.graph import Graph
+from sitcalc.evaluate.discrete.grids import Values, chosen
+from sitcalc.evaluate.discrete.kernels import Offence
+from sitcalc.evaluate.discrete.pieces import Piece, pieces
+from sitcalc.evaluate.discrete.questions import Marginal, answers, question
+from sitcalc.evaluate.discrete.rounding import Rounding
+from sitcalc.evaluate.discrete.tabulation import Layout, Tabulated, merged, rows_at
+from sitcalc.evaluate.discrete.weights import Weights
 from sitcalc.steps.operations import Drop, Forbid, Require
 from sitcalc.steps.step import Dropping, Run, Step, undropped
 from sitcalc.terms import Term

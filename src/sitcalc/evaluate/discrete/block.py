@@ -22,16 +22,16 @@ from sitcalc.evaluate.block import (
     Settings,
     Unsuited,
 )
-from sitcalc.evaluate.table.chain import Chain
-from sitcalc.evaluate.table.kernels import Row
-from sitcalc.evaluate.table.methods import Joint, joint_after, rows_for_a_chain, survey
-from sitcalc.evaluate.table.network import Network
-from sitcalc.evaluate.table.questions import Marginal
-from sitcalc.evaluate.table.rounding import EPSILON, Rounding
-from sitcalc.evaluate.table.scalars import as_number, in_order
-from sitcalc.evaluate.table.tails import Tails, cut
-from sitcalc.evaluate.table.watch import Watch
-from sitcalc.evaluate.table.weights import (
+from sitcalc.evaluate.discrete.chain import Chain
+from sitcalc.evaluate.discrete.kernels import Row
+from sitcalc.evaluate.discrete.methods import Joint, joint_after, rows_for_a_chain, survey
+from sitcalc.evaluate.discrete.network import Network
+from sitcalc.evaluate.discrete.questions import Marginal
+from sitcalc.evaluate.discrete.rounding import EPSILON, Rounding
+from sitcalc.evaluate.discrete.scalars import as_number, in_order
+from sitcalc.evaluate.discrete.tails import Tails, cut
+from sitcalc.evaluate.discrete.watch import Watch
+from sitcalc.evaluate.discrete.weights import (
     GRADED_LOGS,
     GRADED_RATIONALS,
     LOGS,
@@ -54,7 +54,7 @@ _OF_ALL, _OF_OWN, _BELOW_FLOATS = math.log(1e-12), math.log(1e-7), -750.0
 
 
 @dataclass(frozen=True)
-class Table(Block):
+class Discrete(Block):
     """The `joint` weights, in one arithmetic. There are `tails` if some draw had to be cut.
 
     `steps` counts the positions and the priors, each of which rounds the weights.
@@ -67,7 +67,7 @@ class Table(Block):
     tails: Tails | None = None
 
     @classmethod
-    def of(cls, run: Run, settings: Settings) -> Table:
+    def of(cls, run: Run, settings: Settings) -> Discrete:
         found = survey(run)
         weights = GRADED_LOGS if found.is_graded else LOGS
         if found.has_wide_draws:
@@ -77,7 +77,7 @@ class Table(Block):
         joint = (
             Network.of(run, weights) if found.has_wide_draws else joint_after(run, found, weights)
         )
-        return Table(joint, weights, settings, len(found.variables) + len(run))
+        return Discrete(joint, weights, settings, len(found.variables) + len(run))
 
     @classmethod
     def trace(cls, run: Run, formula: Term, settings: Settings) -> list[Estimate]:
@@ -98,7 +98,7 @@ class Table(Block):
             Estimate(*pair, "sum") for pair in zip(values.tolist(), errors.tolist(), strict=True)
         ]
 
-    def after(self, run: Run) -> Table:
+    def after(self, run: Run) -> Discrete:
         found = survey(run)
         if (found.is_graded and self.weights is LOGS) or (found.has_wide_draws and not self.tails):
             raise Unsuited("this table was made for simpler steps")
@@ -106,7 +106,7 @@ class Table(Block):
             raise Unsuited("with more fluents, one table may no longer be the best method")
         steps = self.steps + len(run)
         if not self.tails:
-            return Table(self.joint.after(run), self.weights, self.settings, steps)
+            return Discrete(self.joint.after(run), self.weights, self.settings, steps)
         tails = self.tails.after(run)
         try:
             joint = self.joint.after(cut(run, tails.windows))
@@ -197,7 +197,7 @@ class Table(Block):
         masses = np.exp(logs[places] - logs.max())
         return [rows[place] for place in places.tolist()], masses / masses.sum()
 
-    def _far_enough(self, attempt: Callable[[Table], tuple[Answer, float]]) -> Answer:
+    def _far_enough(self, attempt: Callable[[Discrete], tuple[Answer, float]]) -> Answer:
         """Widens the windows while the attempt falls some nats short, as far as it can."""
         table = self
         while True:
@@ -209,14 +209,14 @@ class Table(Block):
             except Unsuited:
                 return answer
 
-    def _wider(self, nats: float) -> Table:
+    def _wider(self, nats: float) -> Discrete:
         assert self.tails
         margin = 2 * self.tails.margin
         while margin < min(self.tails.margin + nats, 64 * self.tails.margin):
             margin *= 2
         return _cut_table(self.tails.runs, self.weights, self.settings, margin)
 
-    def _vouched_for(self) -> Table:
+    def _vouched_for(self) -> Discrete:
         if self._lost > math.log(min(self.settings.tolerance or AIM, AIM) / 2):
             raise Unsuited("too much weight may lie outside the values that a table can hold")
         return self
@@ -236,7 +236,7 @@ def _error(value: Any, shift: Any) -> Any:
     return value * ((1 - value) * shift * (1 + shift) + 4 * EPSILON)
 
 
-def _with_tails(run: Run, weights: Weights, settings: Settings) -> Table:
+def _with_tails(run: Run, weights: Weights, settings: Settings) -> Discrete:
     try:
         table = _cut_table([run], weights, settings, _FIRST_MARGIN)
     except NoBelief as stop:
@@ -244,7 +244,9 @@ def _with_tails(run: Run, weights: Weights, settings: Settings) -> Table:
     return table._far_enough(lambda table: (table, table._lost - _OF_ALL))._vouched_for()
 
 
-def _cut_table(runs: Sequence[Run], weights: Weights, settings: Settings, margin: float) -> Table:
+def _cut_table(
+    runs: Sequence[Run], weights: Weights, settings: Settings, margin: float
+) -> Discrete:
     """With windows that reach `margin` nats, or as much more as it takes to leave a world."""
     while margin <= _LAST_MARGIN:
         tails = Tails.of(runs, margin)
@@ -260,7 +262,7 @@ def _cut_table(runs: Sequence[Run], weights: Weights, settings: Settings, margin
             margin *= 4
         else:
             steps = len(survey(first).variables) + sum(map(len, runs))
-            return Table(joint, weights, settings, steps, tails)
+            return Discrete(joint, weights, settings, steps, tails)
     raise Unsuited("the worlds that matter lie too far out in a tail")
 
 

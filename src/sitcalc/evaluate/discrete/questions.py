@@ -5,9 +5,9 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import NamedTuple
 
-from sitcalc.evaluate.table.kernels import Row
-from sitcalc.evaluate.table.rounding import Rounding
-from sitcalc.evaluate.table.weights import Array
+from sitcalc.evaluate.discrete.kernels import Row
+from sitcalc.evaluate.discrete.rounding import Rounding
+from sitcalc.evaluate.discrete.weights import Array
 from sitcalc.steps.operations import Assign, Drop
 from sitcalc.steps.step import Run
 from sitcalc.terms import Term

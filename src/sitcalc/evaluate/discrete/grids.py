@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from sitcalc.evaluate.table.weights import Array
+from sitcalc.evaluate.discrete.weights import Array
 from sitcalc.terms import Term, postorder
 from sitcalc.terms.arrays import ArrayFunction, Integers, from_array, to_array
 from sitcalc.terms.values import Fault, Rational, Value, is_rational, to_float, truth

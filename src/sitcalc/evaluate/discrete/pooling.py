@@ -13,10 +13,10 @@ from itertools import islice
 import numpy as np
 
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.table.kernels import Offence
-from sitcalc.evaluate.table.products import REUSE
-from sitcalc.evaluate.table.space import Link, Space, Support
-from sitcalc.evaluate.table.stages import Letter, Names
+from sitcalc.evaluate.discrete.kernels import Offence
+from sitcalc.evaluate.discrete.products import REUSE
+from sitcalc.evaluate.discrete.space import Link, Space, Support
+from sitcalc.evaluate.discrete.stages import Letter, Names
 
 # How many times as many rows as it starts with a pool may come to.
 _GROWTH = 4

@@ -7,11 +7,11 @@ from contextlib import suppress
 from typing import NamedTuple, TypeAlias
 
 from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.discrete.chain import Chain
+from sitcalc.evaluate.discrete.kernels import MAX_VALUES, is_graded, is_wide
+from sitcalc.evaluate.discrete.network import Network
+from sitcalc.evaluate.discrete.weights import Weights
 from sitcalc.evaluate.parts import NO_FLUENT, Parts
-from sitcalc.evaluate.table.chain import Chain
-from sitcalc.evaluate.table.kernels import MAX_VALUES, is_graded, is_wide
-from sitcalc.evaluate.table.network import Network
-from sitcalc.evaluate.table.weights import Weights
 from sitcalc.steps.distributions import Law
 from sitcalc.steps.operations import Draw
 from sitcalc.steps.step import Dropping, Run, Step

@@ -8,10 +8,10 @@ from itertools import filterfalse
 import numpy as np
 
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.table.rounding import Rounding
-from sitcalc.evaluate.table.scalars import exact_function
-from sitcalc.evaluate.table.space import Link, Space, Support
-from sitcalc.evaluate.table.tally import Tally
+from sitcalc.evaluate.discrete.rounding import Rounding
+from sitcalc.evaluate.discrete.scalars import exact_function
+from sitcalc.evaluate.discrete.space import Link, Space, Support
+from sitcalc.evaluate.discrete.tally import Tally
 from sitcalc.terms import Term
 from sitcalc.terms.arrays import Floats, Integers
 from sitcalc.terms.values import Fault, holds
