@@ -10,7 +10,7 @@ from scipy import sparse
 from systems.machines import EXAMPLES, example
 
 from sitcalc import POMDP, POPA, LimitExceeded, QueryError, TheoryError, UndefinedBelief, compare
-from sitcalc.systems import modular
+from sitcalc.systems.storage import modular
 
 LEFT, RIGHT = ("listen", "hear-left"), ("listen", "hear-right")
 

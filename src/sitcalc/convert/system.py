@@ -21,7 +21,7 @@ from sitcalc.steps import NoPrior, Regressor
 from sitcalc.steps.domains import spread_over
 from sitcalc.steps.operations import Draw, Weigh
 from sitcalc.systems import System
-from sitcalc.systems.tables import normalised
+from sitcalc.systems.storage.tables import normalised
 from sitcalc.terms import value_of
 from sitcalc.terms.values import Number, Rational, Value, is_rational, spell
 

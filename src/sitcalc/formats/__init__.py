@@ -29,12 +29,12 @@ def read_system(path: PathLike, kind: str | None = None, *, timeout: float | Non
     try:
         with deadline(timeout):
             if suffix in DOT_SUFFIXES or (suffix != ".pomdp" and OPENS_A_GRAPH.search(source)):
-                from sitcalc.formats.dot_reader import read_dot
+                from sitcalc.formats.dot.reader import read_dot
 
                 return read_dot(source, kind)
             if kind not in (None, "pomdp"):
                 raise QueryError(f"{name} is a .pomdp file, so its kind cannot be {kind}")
-            from sitcalc.formats.pomdp_reader import read_pomdp
+            from sitcalc.formats.pomdp.reader import read_pomdp
 
             return read_pomdp(source)
     except TheoryError as error:
@@ -42,8 +42,8 @@ def read_system(path: PathLike, kind: str | None = None, *, timeout: float | Non
 
 
 def write_system(system: System, path: PathLike) -> None:
-    from sitcalc.formats.dot_writer import dot_graph, picture
-    from sitcalc.formats.pomdp_writer import pomdp_text
+    from sitcalc.formats.dot.writer import dot_graph, picture
+    from sitcalc.formats.pomdp.writer import pomdp_text
 
     suffix = Path(path).suffix.lower()
     if suffix == ".pomdp":

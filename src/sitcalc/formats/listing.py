@@ -14,14 +14,14 @@ from sitcalc.systems.automaton import Automaton
 from sitcalc.systems.deterministic import Deterministic
 from sitcalc.systems.duals import DoubleDual
 from sitcalc.systems.experiments import Alphabet, Test
-from sitcalc.systems.kernel import Kernel
+from sitcalc.systems.linear.kernel import Kernel
 from sitcalc.systems.mealy import Mealy
 from sitcalc.systems.names import Name, Names, text
 from sitcalc.systems.rewards import Payoff
 from sitcalc.systems.search import CUT
 from sitcalc.systems.stochastic import POMDP, POPA, row_fault, starting_table
+from sitcalc.systems.storage.tables import Row, Table, normalised, summed
 from sitcalc.systems.system import System
-from sitcalc.systems.tables import Row, Table, normalised, summed
 
 MOST_MOVES = 5_000_000
 ONE = Fraction(1)

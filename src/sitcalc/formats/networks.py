@@ -11,14 +11,14 @@ import networkx
 import numpy as np
 
 from sitcalc.errors import QueryError, TheoryError
-from sitcalc.formats.dot_reader import check_kind, read_graph
-from sitcalc.formats.dot_syntax import DotFile
-from sitcalc.formats.dot_writer import move_label
+from sitcalc.formats.dot.reader import check_kind, read_graph
+from sitcalc.formats.dot.syntax import DotFile
+from sitcalc.formats.dot.writer import move_label
 from sitcalc.formats.graph import Attributes, Edge, Graph
 from sitcalc.formats.listing import ONE, Listing, Move, listing_of, system_of
 from sitcalc.systems.names import Name, text
+from sitcalc.systems.storage.tables import meant_by
 from sitcalc.systems.system import System
-from sitcalc.systems.tables import meant_by
 
 KEPT = ("actions", "observations", "complete", "discount", "costs", "double_dual")
 

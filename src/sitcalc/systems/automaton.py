@@ -10,13 +10,13 @@ import numpy as np
 
 from sitcalc.deadline import check_deadline, deadline
 from sitcalc.errors import LimitExceeded, QueryError, TheoryError
-from sitcalc.systems.arrays import Flags, Ints, frozen
 from sitcalc.systems.deterministic import Deterministic, check_rows, tabulate
 from sitcalc.systems.experiments import Alphabet, Step
-from sitcalc.systems.kernel import Kernel
+from sitcalc.systems.linear.kernel import Kernel
 from sitcalc.systems.names import Name, Names, text, unknown
 from sitcalc.systems.search import MOST_CELLS, MOST_STATES
-from sitcalc.systems.tables import Table
+from sitcalc.systems.storage.arrays import Flags, Ints, frozen
+from sitcalc.systems.storage.tables import Table
 
 
 class Automaton(Deterministic):

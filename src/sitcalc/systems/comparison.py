@@ -6,16 +6,16 @@ import numpy as np
 
 from sitcalc.deadline import deadline
 from sitcalc.errors import QueryError
-from sitcalc.systems import modular
-from sitcalc.systems.arrays import Ints, ranks
 from sitcalc.systems.automaton import Automaton
 from sitcalc.systems.deterministic import Deterministic
 from sitcalc.systems.experiments import Alphabet, Difference, Step
-from sitcalc.systems.kernel import side_by_side
+from sitcalc.systems.linear.kernel import side_by_side
+from sitcalc.systems.linear.probes import shortest_difference
 from sitcalc.systems.mealy import Mealy
 from sitcalc.systems.names import Names, fresh
-from sitcalc.systems.probes import shortest_difference
 from sitcalc.systems.refinement import shortest_word
+from sitcalc.systems.storage import modular
+from sitcalc.systems.storage.arrays import Ints, ranks
 from sitcalc.systems.system import System
 
 NOTHING = "nothing"

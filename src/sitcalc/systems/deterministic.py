@@ -11,14 +11,14 @@ import numpy as np
 
 from sitcalc.deadline import check_deadline, deadline
 from sitcalc.errors import TheoryError
-from sitcalc.systems.arrays import Flags, Ints, Partition, frozen
 from sitcalc.systems.experiments import Alphabet, Step, Test
-from sitcalc.systems.filtering import Outcome, cut_off
+from sitcalc.systems.linear.filtering import Outcome, cut_off
 from sitcalc.systems.names import Name, Names, fresh, text, unknown
 from sitcalc.systems.refinement import coarsest, shortest_word
 from sitcalc.systems.search import CUT, DualTooLarge, Found, Space, check_size, search
+from sitcalc.systems.storage.arrays import Flags, Ints, Partition, frozen
+from sitcalc.systems.storage.tables import Table
 from sitcalc.systems.system import Self, System
-from sitcalc.systems.tables import Table
 
 if TYPE_CHECKING:
     from sitcalc.systems.automaton import Automaton

@@ -15,18 +15,19 @@ import numpy as np
 
 from sitcalc.deadline import check_deadline
 from sitcalc.errors import TheoryError
-from sitcalc.systems import filtering, modular
-from sitcalc.systems.arrays import Array, Floats, Ints, Partition, frozen, ranks
 from sitcalc.systems.experiments import Alphabet, Step
-from sitcalc.systems.kernel import Kernel
+from sitcalc.systems.linear import filtering
+from sitcalc.systems.linear.kernel import Kernel
+from sitcalc.systems.linear.probes import fingerprints
 from sitcalc.systems.names import Name, Names, text
-from sitcalc.systems.probes import fingerprints
 from sitcalc.systems.search import CUT, Found, Space, check_size, search
 from sitcalc.systems.stochastic import POMDP, POPA, Stochastic, daso, starting_table
-from sitcalc.systems.tables import Row, Table, summed
+from sitcalc.systems.storage import modular
+from sitcalc.systems.storage.arrays import Array, Floats, Ints, Partition, frozen, ranks
+from sitcalc.systems.storage.tables import Row, Table, summed
 
 if TYPE_CHECKING:
-    from sitcalc.systems.matrices import Operators
+    from sitcalc.systems.linear.matrices import Operators
 
 EXTRA_LENGTH = 1000  # a search that goes this much deeper than there are states is taken as endless
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from sitcalc.errors import TheoryError
-from sitcalc.systems.arrays import Flags, Ints, frozen, ranks
 from sitcalc.systems.deterministic import Deterministic, check_rows, tabulate
 from sitcalc.systems.experiments import Alphabet, Step
-from sitcalc.systems.kernel import Kernel
+from sitcalc.systems.linear.kernel import Kernel
 from sitcalc.systems.names import Name, Names, fresh, text
-from sitcalc.systems.tables import Table
+from sitcalc.systems.storage.arrays import Flags, Ints, frozen, ranks
+from sitcalc.systems.storage.tables import Table
 
 
 class Mealy(Deterministic):

@@ -10,7 +10,7 @@ from itertools import islice
 import numpy as np
 
 from sitcalc.errors import QueryError, TheoryError, suggestion
-from sitcalc.systems.arrays import Ints, Partition
+from sitcalc.systems.storage.arrays import Ints, Partition
 
 Name = Hashable
 MOST_SUGGESTED = 5_000

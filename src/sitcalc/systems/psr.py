@@ -14,9 +14,9 @@ from threadpoolctl import ThreadpoolController
 from sitcalc.deadline import deadline
 from sitcalc.errors import LimitExceeded, QueryError, UndefinedBelief
 from sitcalc.files import PathLike, write_whole
-from sitcalc.systems.arrays import Floats, Ints
-from sitcalc.systems.basis import core_tests
 from sitcalc.systems.experiments import Experiment, Pair, as_text, spell
+from sitcalc.systems.linear.basis import core_tests
+from sitcalc.systems.storage.arrays import Floats, Ints
 from sitcalc.systems.system import Start, System
 
 MOST_CLASSES = 5_000

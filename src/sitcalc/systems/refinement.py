@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sitcalc.deadline import check_deadline
-from sitcalc.systems.arrays import Array, Ints, Partition, offsets, ranks
+from sitcalc.systems.storage.arrays import Array, Ints, Partition, offsets, ranks
 
 CHECK_EVERY = 4096
 LONG_SEARCH = 8 * CHECK_EVERY

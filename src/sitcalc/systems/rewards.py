@@ -9,10 +9,10 @@ import numpy as np
 
 from sitcalc.deadline import check_deadline
 from sitcalc.errors import TheoryError
-from sitcalc.systems.arrays import Floats, Ints, Partition, frozen, gather
-from sitcalc.systems.kernel import Kernel
-from sitcalc.systems.probes import is_bisimulation, unit
-from sitcalc.systems.wildcards import ANY, Rules
+from sitcalc.systems.linear.kernel import Kernel
+from sitcalc.systems.linear.probes import is_bisimulation, unit
+from sitcalc.systems.storage.arrays import Floats, Ints, Partition, frozen, gather
+from sitcalc.systems.storage.wildcards import ANY, Rules
 
 BATCH_CELLS = 2_000_000
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from sitcalc.deadline import check_deadline
 from sitcalc.errors import LimitExceeded
-from sitcalc.systems.arrays import Array, Ints
 from sitcalc.systems.experiments import Pair, Test
+from sitcalc.systems.storage.arrays import Array, Ints
 
 MOST_STATES = 100_000
 MOST_CELLS = 20_000_000

@@ -13,14 +13,15 @@ from typing import Any
 import numpy as np
 
 from sitcalc.errors import TheoryError
-from sitcalc.systems import filtering, modular, probes
-from sitcalc.systems.arrays import Array, Floats, Ints, Partition, frozen
 from sitcalc.systems.experiments import Alphabet, Step
-from sitcalc.systems.kernel import Kernel, by_arrival
+from sitcalc.systems.linear import filtering, probes
+from sitcalc.systems.linear.kernel import Kernel, by_arrival
 from sitcalc.systems.names import Name, Names, text
 from sitcalc.systems.rewards import Payoff
+from sitcalc.systems.storage import modular
+from sitcalc.systems.storage.arrays import Array, Floats, Ints, Partition, frozen
+from sitcalc.systems.storage.tables import ROUNDING, Table
 from sitcalc.systems.system import Start, System, distribution
-from sitcalc.systems.tables import ROUNDING, Table
 
 
 class Stochastic(System):

@@ -13,12 +13,12 @@ import numpy as np
 from sitcalc.deadline import deadline
 from sitcalc.errors import QueryError, SitcalcError, UndefinedBelief
 from sitcalc.files import PathLike
-from sitcalc.systems.arrays import Array, Partition
 from sitcalc.systems.experiments import Alphabet, Experiment, Pair, Step, spell
-from sitcalc.systems.filtering import Outcome
-from sitcalc.systems.kernel import Kernel
+from sitcalc.systems.linear.filtering import Outcome
+from sitcalc.systems.linear.kernel import Kernel
 from sitcalc.systems.names import Name, Names
-from sitcalc.systems.tables import Table
+from sitcalc.systems.storage.arrays import Array, Partition
+from sitcalc.systems.storage.tables import Table
 
 if TYPE_CHECKING:
     import networkx
@@ -228,7 +228,7 @@ class System(ABC):
 
     def _repr_svg_(self) -> str | None:
         """A picture for notebooks, unless it would be too crowded to read."""
-        from sitcalc.formats.dot_writer import picture
+        from sitcalc.formats.dot.writer import picture
 
         if len(self.state_names) > MOST_STATES_SHOWN or not shutil.which("dot"):
             return None

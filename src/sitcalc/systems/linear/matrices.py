@@ -13,11 +13,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from sitcalc.deadline import check_deadline
-from sitcalc.systems import modular
-from sitcalc.systems.arrays import Array, Ints, offsets
 from sitcalc.systems.experiments import Step
-from sitcalc.systems.kernel import Kernel
-from sitcalc.systems.tables import Table
+from sitcalc.systems.linear.kernel import Kernel
+from sitcalc.systems.storage import modular
+from sitcalc.systems.storage.arrays import Array, Ints, offsets
+from sitcalc.systems.storage.tables import Table
 
 
 class Pattern:

@@ -10,11 +10,11 @@ import numpy as np
 from scipy.linalg import qr
 
 from sitcalc.deadline import check_deadline
-from sitcalc.systems.arrays import Array, Floats, Ints
 from sitcalc.systems.experiments import Step
-from sitcalc.systems.kernel import Kernel
-from sitcalc.systems.matrices import Operators
-from sitcalc.systems.modular import Span
+from sitcalc.systems.linear.kernel import Kernel
+from sitcalc.systems.linear.matrices import Operators
+from sitcalc.systems.storage.arrays import Array, Floats, Ints
+from sitcalc.systems.storage.modular import Span
 
 SKETCH = 4  # random directions that estimate the length of every candidate at once
 SHORTLIST = 192

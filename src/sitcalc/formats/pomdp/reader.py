@@ -10,15 +10,15 @@ import numpy as np
 
 from sitcalc.errors import TheoryError
 from sitcalc.formats.numbers import NUMBER
-from sitcalc.formats.pomdp_syntax import LISTS, MOST_ENTRIES, RESET, PomdpFile
-from sitcalc.systems.arrays import Ints, gather
+from sitcalc.formats.pomdp.syntax import LISTS, MOST_ENTRIES, RESET, PomdpFile
 from sitcalc.systems.experiments import Alphabet
-from sitcalc.systems.kernel import Kernel, by_arrival
+from sitcalc.systems.linear.kernel import Kernel, by_arrival
 from sitcalc.systems.names import Names
 from sitcalc.systems.rewards import Payoff, expected_rewards
 from sitcalc.systems.stochastic import POMDP, row_fault
-from sitcalc.systems.tables import ROW_TOLERANCE, Pool, Table
-from sitcalc.systems.wildcards import ANY, Rules
+from sitcalc.systems.storage.arrays import Ints, gather
+from sitcalc.systems.storage.tables import ROW_TOLERANCE, Pool, Table
+from sitcalc.systems.storage.wildcards import ANY, Rules
 
 
 def read_pomdp(source: str) -> POMDP:

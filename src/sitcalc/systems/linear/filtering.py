@@ -14,9 +14,9 @@ import numpy as np
 
 from sitcalc.deadline import check_deadline
 from sitcalc.errors import LimitExceeded
-from sitcalc.systems.arrays import Array, Floats, Ints
 from sitcalc.systems.experiments import Step
-from sitcalc.systems.kernel import Kernel
+from sitcalc.systems.linear.kernel import Kernel
+from sitcalc.systems.storage.arrays import Array, Floats, Ints
 
 NO_WEIGHT = -(2**60)
 MOST_KEPT_ENTRIES = 5_000_000

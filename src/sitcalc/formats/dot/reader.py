@@ -12,8 +12,8 @@ from typing import Any, NoReturn
 
 from sitcalc.deadline import check_deadline
 from sitcalc.errors import QueryError, TheoryError
-from sitcalc.formats import dot_labels as labels
-from sitcalc.formats.dot_syntax import DotFile
+from sitcalc.formats.dot import labels
+from sitcalc.formats.dot.syntax import DotFile
 from sitcalc.formats.errors import excerpt
 from sitcalc.formats.graph import Attributes, Edge, Graph
 from sitcalc.formats.listing import ONE, Listing, Move, system_of

@@ -14,14 +14,14 @@ from fractions import Fraction
 from sitcalc.deadline import check_deadline
 from sitcalc.errors import QueryError
 from sitcalc.formats.numbers import decimals
-from sitcalc.formats.pomdp_syntax import RESERVED
+from sitcalc.formats.pomdp.syntax import RESERVED
 from sitcalc.systems.comparison import NOTHING
 from sitcalc.systems.names import fresh
 from sitcalc.systems.rewards import Payoff
 from sitcalc.systems.stochastic import POMDP
+from sitcalc.systems.storage.tables import ROUNDING, Row, normalised, summed
+from sitcalc.systems.storage.wildcards import ANY
 from sitcalc.systems.system import System
-from sitcalc.systems.tables import ROUNDING, Row, normalised, summed
-from sitcalc.systems.wildcards import ANY
 
 Sights = tuple[tuple[int, Fraction], ...]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from sitcalc.formats.dot_syntax import Markup
+from sitcalc.formats.dot.syntax import Markup
 from sitcalc.formats.graph import Attributes
 from sitcalc.formats.numbers import NUMBER
 

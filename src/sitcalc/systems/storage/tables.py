@@ -13,8 +13,8 @@ import numpy as np
 
 from sitcalc.deadline import check_deadline
 from sitcalc.errors import SitcalcError, TheoryError
-from sitcalc.systems import modular
-from sitcalc.systems.arrays import Array, Flags, Floats, Ints, gather, offsets
+from sitcalc.systems.storage import modular
+from sitcalc.systems.storage.arrays import Array, Flags, Floats, Ints, gather, offsets
 
 ROW_TOLERANCE = 1e-4
 ROUNDING = 1e-14

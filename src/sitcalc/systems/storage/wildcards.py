@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sitcalc.deadline import check_deadline
-from sitcalc.systems.arrays import Flags, Ints
+from sitcalc.systems.storage.arrays import Flags, Ints
 
 ANY = -1
 

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sitcalc.systems import modular
-from sitcalc.systems.arrays import Array, Floats, Ints, Partition, ranks
 from sitcalc.systems.experiments import Step
-from sitcalc.systems.kernel import Kernel
+from sitcalc.systems.linear.kernel import Kernel
+from sitcalc.systems.storage import modular
+from sitcalc.systems.storage.arrays import Array, Floats, Ints, Partition, ranks
 
 if TYPE_CHECKING:
-    from sitcalc.systems.matrices import Operators
+    from sitcalc.systems.linear.matrices import Operators
 
 
 def _probes(operators: Operators) -> Iterator[Array]:

@@ -14,12 +14,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sitcalc.systems.arrays import Flags, Ints, Partition, gather, offsets
 from sitcalc.systems.experiments import Step
-from sitcalc.systems.tables import Table
+from sitcalc.systems.storage.arrays import Flags, Ints, Partition, gather, offsets
+from sitcalc.systems.storage.tables import Table
 
 if TYPE_CHECKING:
-    from sitcalc.systems.matrices import Operators
+    from sitcalc.systems.linear.matrices import Operators
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,13 +51,13 @@ class Kernel:
 
     @cached_property
     def real(self) -> Operators:
-        from sitcalc.systems.matrices import Operators, Reals
+        from sitcalc.systems.linear.matrices import Operators, Reals
 
         return Operators(self, Reals())
 
     @cached_property
     def exact(self) -> Operators:
-        from sitcalc.systems.matrices import Operators, Residues
+        from sitcalc.systems.linear.matrices import Operators, Residues
 
         return Operators(self, Residues())
 

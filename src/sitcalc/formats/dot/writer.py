@@ -12,7 +12,7 @@ from itertools import accumulate, groupby
 from math import lcm
 
 from sitcalc.deadline import check_deadline
-from sitcalc.formats.dot_reader import ACCEPT
+from sitcalc.formats.dot.reader import ACCEPT
 from sitcalc.formats.graph import Attributes, Edge, Graph
 from sitcalc.formats.listing import Listing, Move, listing_of
 from sitcalc.formats.numbers import decimals

@@ -16,9 +16,9 @@ from sitcalc.deadline import check_deadline
 from sitcalc.errors import TheoryError, suggestion
 from sitcalc.formats.errors import FileTooLarge, excerpt
 from sitcalc.formats.numbers import NUMBER
-from sitcalc.systems.arrays import Ints
 from sitcalc.systems.names import unknown
-from sitcalc.systems.wildcards import ANY, Rules
+from sitcalc.systems.storage.arrays import Ints
+from sitcalc.systems.storage.wildcards import ANY, Rules
 
 MOST_NAMES = 1_000_000
 MOST_ROWS = 10_000_000

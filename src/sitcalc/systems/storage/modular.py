@@ -13,7 +13,7 @@ import numpy as np
 
 from sitcalc.deadline import check_deadline
 from sitcalc.errors import LimitExceeded
-from sitcalc.systems.arrays import Floats, Ints
+from sitcalc.systems.storage.arrays import Floats, Ints
 
 PRIME = 2**40 - 87
 HALF_BITS = 20

@@ -1,0 +1,1 @@
+"""Machines in Graphviz's DOT, as learning tools write them."""

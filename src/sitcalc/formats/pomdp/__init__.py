@@ -1,0 +1,1 @@
+"""POMDPs and MDPs in Cassandra's format, which pomdp-solve defines."""

@@ -1,0 +1,1 @@
+"""How systems are stored: index arrays, and sparse tables of exact numbers."""
