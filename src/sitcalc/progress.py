@@ -8,18 +8,20 @@ from contextvars import ContextVar
 
 from sitcalc.deadline import check_deadline
 
-_listener: ContextVar[Callable[[float], None] | None] = ContextVar("listener", default=None)
+Listener = Callable[[float, str], None]
+
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
-def advance(done: float, total: float) -> None:
-    """Report progress, and stop if the deadline has passed."""
+def advance(done: float, total: float, note: str = "") -> None:
+    """Report progress, as a share or else in a `note`, and stop if the deadline has passed."""
     check_deadline()
     if listener := _listener.get():
-        listener(done / total if total else 1.0)
+        listener(done / total if total else 1.0, note)
 
 
 @contextmanager
-def reported_to(listener: Callable[[float], None]) -> Iterator[None]:
+def reported_to(listener: Listener) -> Iterator[None]:
     token = _listener.set(listener)
     try:
         yield

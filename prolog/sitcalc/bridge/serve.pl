@@ -15,7 +15,7 @@
 :- use_module('../language/match', [is_open/1]).
 :- use_module('../theory/problems', [is_interrupt/1, placed/3]).
 :- use_module('../regress/rules', [rule/3, successor/4]).
-:- use_module('../language/symbols', [query/5]).
+:- use_module('../language/symbols', [query/5, theory_names/2]).
 :- use_module('../theory/syntax', [text_term/4, term_text/2]).
 :- use_module('../language/terms', [part/2, forget_parts/0]).
 :- use_module('../theory/theory',
@@ -25,10 +25,9 @@
               [ term_tokens/2, axiom_data/2, effect_data/2, place_data/2, value_token/2,
                 problem_data/2, data_text/2
               ]).
-:- autoload('../golog/transitions', [program_data/3, moves_data/5]).
-:- autoload('../golog/dialects/projection', [projection_data/5]).
-:- autoload('../golog/survey', [survey_data/4]).
+:- autoload('../golog/requests', [golog_request/4]).
 :- autoload('../regress/repertoire', [repertoire/3]).
+:- autoload('../regress/rewards', [deciding_data/4]).
 :- autoload('../regress/regress', [regression_data/5]).
 
 /** <module> The one entry for Python
@@ -150,6 +149,9 @@ request(fluent_names, Theory, [], Data) :-
         Data = [Names]
     ;   Data = []
     ).
+request(names, Theory, [], Texts) :-
+    theory_names(Theory, Names),
+    findall(Text, ( member(Name, Names), format(string(Text), "~q", [Name]) ), Texts).
 request(rules, Theory, [Forms], Data) :-
     findall(Datum, ( member(Form, Forms), attempt(rule_data(Theory, Form), Datum) ), Data).
 request(successors, Theory, [Form, Names], Data) :-
@@ -176,14 +178,11 @@ request(call, Theory, [Text], Token) :-
         )
     ),
     value_token(Value, Token).
-request(program, Theory, [Text], Data) :-
-    program_data(Theory, Text, Data).
-request(moves, Theory, [Program, Answers, Count], Data) :-
-    moves_data(Theory, Program, Answers, Count, Data).
-request(project, Theory, [Actions, Order, Fluents], Data) :-
-    projection_data(Theory, Actions, Order, Fluents, Data).
-request(survey, Theory, [Subject|Arguments], Data) :-
-    survey_data(Subject, Theory, Arguments, Data).
+request(Name, Theory, Arguments, Data) :-
+    memberchk(Name, [program, moves, run, project, survey]),
+    golog_request(Name, Theory, Arguments, Data).
+request(deciding, Theory, [Subject|Arguments], Data) :-
+    deciding_data(Subject, Theory, Arguments, Data).
 request(repertoire, Theory, [Pattern], Data) :-
     repertoire(Theory, Pattern, Data).
 request(regress, Theory, [Text, Actions, Each], Data) :-

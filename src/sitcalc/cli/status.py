@@ -18,20 +18,22 @@ _ERASE = "\r\x1b[K"
 
 class _Status:
     def __init__(self) -> None:
-        self.share: float | None = None
+        self._progress = ""
         self._is_shown = False
         self._finished = threading.Event()
         self._lock = threading.Lock()
+
+    def note(self, share: float, words: str) -> None:
+        self._progress = f", {words}" if words else f", {share:.0%}"
 
     def show_until_finished(self) -> None:
         start = time.monotonic()
         self._finished.wait(_PATIENCE)
         while not self._finished.wait(0.2):
-            share = "" if self.share is None else f", {self.share:.0%}"
             with self._lock:
                 self._is_shown = not self._finished.is_set()
                 if self._is_shown:
-                    _write(f"{_ERASE}working: {time.monotonic() - start:.0f} s{share}")
+                    _write(f"{_ERASE}working: {time.monotonic() - start:.0f} s{self._progress}")
 
     def finish(self) -> None:
         with self._lock:
@@ -47,7 +49,7 @@ def status_line() -> Iterator[None]:
     if sys.stderr.isatty():
         threading.Thread(target=status.show_until_finished, daemon=True).start()
     try:
-        with reported_to(lambda share: setattr(status, "share", share)):
+        with reported_to(status.note):
             yield
     finally:
         status.finish()
