@@ -29,6 +29,15 @@ def read_lines(path: PathLike) -> Iterator[str]:
             yield _within_limit(line, path)
 
 
+@contextmanager
+def as_query_error() -> Iterator[None]:
+    """A history that cannot be read is no fault of the theory."""
+    try:
+        yield
+    except TheoryError as unreadable:
+        raise QueryError(str(unreadable)) from None
+
+
 def _within_limit(text: str, path: PathLike) -> str:
     if len(text) > MOST_CHARACTERS:
         raise LimitExceeded(f"{path}: a file is limited to {MOST_CHARACTERS // 10**6} MB")
@@ -49,15 +58,26 @@ def _opened(name: str) -> Iterator[TextIO]:
 
 
 def write_whole(path: PathLike, content: str | bytes) -> None:
-    """Replace `path` in one step, so that a failure leaves the old file as it was."""
-    target = Path(path).resolve()
+    """Replace a file in one step, so that a failure leaves the old one as it was.
+
+    A pipe or a device is written to instead.
+    """
+    target, data = Path(path), content.encode() if isinstance(content, str) else content
+    try:
+        if target.exists() and not target.is_file():
+            target.write_bytes(data)
+        else:
+            _replace(target.resolve(), data)
+    except OSError as error:
+        raise QueryError(f"{os.fspath(path)}: cannot be written: {error.strerror}") from None
+
+
+def _replace(target: Path, data: bytes) -> None:
     draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
     try:
-        draft.write_bytes(content.encode() if isinstance(content, str) else content)
+        draft.write_bytes(data)
         if target.exists():
             draft.chmod(target.stat().st_mode)
         draft.replace(target)
-    except OSError as error:
-        raise QueryError(f"{os.fspath(path)}: cannot be written: {error.strerror}") from None
     finally:
         draft.unlink(missing_ok=True)

@@ -155,6 +155,7 @@ def test_an_action_nested_without_reason_is_refused():
 
 def test_a_history_without_end_is_refused(monkeypatch):
     monkeypatch.setattr("sitcalc.history.MAX_ACTIONS", 1000)
+    monkeypatch.setattr("sitcalc.history.history.MAX_ACTIONS", 1000)
     with pytest.raises(sitcalc.LimitExceeded, match="1,000 actions"):
         theory("wall").bel("h =< 5", iter(lambda: "fwd(1)", None))
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import weakref
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
@@ -13,6 +14,7 @@ from sitcalc.engine.respell import query_text, respell
 from sitcalc.engine.rules import Axiom, Fluent, Inspected, Rule, Source
 from sitcalc.engine.wire import Data, Decoder, Stage
 from sitcalc.errors import QueryError, SitcalcError, TheoryError
+from sitcalc.memo import remembered
 from sitcalc.terms import Term
 from sitcalc.terms.values import Fault, Value, spell
 
@@ -61,6 +63,19 @@ class Axioms:
         """Every fluent, or None if they cannot be listed."""
         _, listed = self.ask("fluent_names")
         return listed[0] if listed else None
+
+    def spelling(self, name: str) -> str:
+        """A name from a log as the theory writes it, if that differs only in letter case."""
+        bare = name.strip("'")
+        found = self._spellings.get(bare.casefold(), [])
+        return found[0] if len(found) == 1 and found[0].strip("'") != bare else name
+
+    @remembered
+    def _spellings(self) -> dict[str, list[str]]:
+        spellings = defaultdict(list)
+        for name in self.ask("names")[1]:
+            spellings[name.strip("'").casefold()].append(name)
+        return spellings
 
     def rules(self, forms: Sequence[str]) -> list[Rule | Inspected | SitcalcError]:
         """Regress each form, such as `slide('$slot'(0), _)`. An error leaves out the position."""

@@ -51,7 +51,7 @@ def from_rows(rows: list[Any], kinds: set[type]) -> History:
             return replace(short, order=short.order[codes], first=short.first[codes])
     try:
         if len(rows) > _FEW and all(issubclass(kind, tuple | list) for kind in kinds):
-            history = _joined(list(_by_column(rows)), len(rows))
+            history = joined(list(_by_column(rows)), len(rows))
         else:
             history = _written(rows)
     except (_NotAnAction, IndexError, TypeError, RecursionError, ValueError):
@@ -69,6 +69,14 @@ def written(row: Any) -> str:
         hint = ". Pass the frame itself" if hasattr(row, "Index") else ""
         raise _NotAnAction(f"{row!r} is neither a string nor a tuple that starts with a name{hint}")
     return _call(cells[0], map(_argument, cells[1:]))
+
+
+def cell_text(cell: Any) -> str:
+    """A cell of a data frame, as a file would have it."""
+    try:
+        return cell if isinstance(cell, str) else _argument(cell)
+    except _NotAnAction as cause:
+        raise QueryError(str(cause)) from None
 
 
 def _mostly_repeat(rows: list[tuple[Any, ...]]) -> bool:
@@ -163,7 +171,8 @@ def _variants(columns: list[list[Any]], count: int) -> tuple[list[tuple[Any, ...
     return encode(list(zip(*columns, strict=True)))
 
 
-def _joined(parts: list[tuple[Positions, History]], count: int) -> History:
+def joined(parts: list[tuple[Positions, History]], count: int) -> History:
+    """One history of `count` actions, from parts and the positions that theirs take in it."""
     order, first = np.empty(count, np.intp), np.empty(count, np.intp)
     shapes: list[str] = []
     items: list[str | int | float] = []
@@ -176,14 +185,14 @@ def _joined(parts: list[tuple[Positions, History]], count: int) -> History:
 
 def _call(name: str, arguments: Iterable[str]) -> str:
     listed = ", ".join(arguments)
-    return f"{_symbol(name)}({listed})" if listed else _symbol(name)
+    return f"{symbol(name)}({listed})" if listed else symbol(name)
 
 
 def _argument(cell: Any) -> str:
     if isinstance(cell, np.ndarray) and cell.ndim == 0:
         cell = None if cell is np.ma.masked else cell[()]
     if isinstance(cell, str):
-        return _symbol(cell) or "_"
+        return symbol(cell) or "_"
     if isinstance(cell, bool | np.bool_):
         return "true" if cell else "false"
     if cell is None or type(cell).__name__ == "NAType":
@@ -198,7 +207,7 @@ def _argument(cell: Any) -> str:
     raise _NotAnAction(f"{cell!r} is not a number, a symbol or a list")
 
 
-def _symbol(text: str) -> str:
+def symbol(text: str) -> str:
     """A label such as `New York` or `N/A` is one symbol, and text such as `pi / 2` a term."""
     text = text.strip()
     is_term = not text or (_PROLOG.fullmatch(text) and not text[0].isupper())
