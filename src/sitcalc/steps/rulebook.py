@@ -102,6 +102,7 @@ class Rulebook:
 
     def ruled(self, history: History, before: int = 0) -> Ruled:
         """Raises the error of the first action that the theory does not have."""
+        history = history.spelt(self.axioms.spelling)
         forms, order = [Form(shape) for shape in history.shapes], history.order
         answers = self._answers(forms, history.is_padded)
         while any(isinstance(answer, Inspected) for answer in answers):
