@@ -1,6 +1,6 @@
 :- use_module(library(plunit)).
 :- use_module('../../prolog/sitcalc/language/enumerate').
-:- use_module('../../prolog/sitcalc/theory/load').
+:- use_module('../../prolog/sitcalc/load/load').
 :- use_module('../../prolog/sitcalc/regress/simplify').
 :- use_module('../../prolog/sitcalc/language/symbols').
 :- use_module('../../prolog/sitcalc/theory/syntax').

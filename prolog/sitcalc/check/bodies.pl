@@ -3,12 +3,12 @@
           ]).
 :- use_module(library(apply), [maplist/2]).
 :- use_module(library(lists), [last/2, member/2]).
-:- use_module('../regress/actions', [subterm/3]).
-:- use_module('../language/expand', [function/3]).
 :- use_module('../theory/theory',
-              [ axiom_head/1, axiom/4, axiom/5, declares/3, declared_name/4, body_goal/2,
-                conjuncts/2
+              [ axiom_head/1, axiom/4, declares/3, declared_name/4, body_goal/2, conjuncts/2
               ]).
+:- use_module('../language/functions', [function/3]).
+:- use_module('../language/match', [subterm/3]).
+:- use_module('../regress/outcomes', [drawn_part/2]).
 
 /** <module> Bodies that cannot mean what their author meant
 
@@ -163,7 +163,8 @@ tests_noise(Theory, Head, Goal) :-
     \+ ( Goal = (A = B), var(A), \+ occurs_at(Action, A, _), compound(B) ),
     axiom(Theory, noise(General, Y, _), _, _),
     subsumes_term(General, Action),
-    occurs_at(General, Y, Path),
+    drawn_part(Y, Part),
+    occurs_at(General, Part, Path),
     subterm(Action, Path, Hidden),
     var(Hidden),
     occurs_at(Goal, Hidden, _).

@@ -4,16 +4,17 @@
 :- use_module(library(apply), [foldl/4, maplist/3]).
 :- use_module(library(lists), [append/3, member/2, numlist/3]).
 :- use_module(library(pairs), [group_pairs_by_key/2, pairs_values/2]).
-:- use_module('../regress/actions', [subterm/3]).
+:- use_module('../theory/problems', [at/2]).
+:- use_module('../theory/theory', [axiom/4]).
 :- use_module('../language/enumerate', [some_solutions/5]).
+:- use_module('../language/fluents', [fluent_declaration/4, fluent_instances/3]).
+:- use_module('../language/match', [subterm/3]).
 :- use_module('../regress/initial',
               [ initial_fluents/3, fluent_domain/4, initial_axiom/3, parameter/3
               ]).
-:- use_module(lint, [lint_check/2, lint/4]).
-:- use_module('../language/lookup', [fluent_declaration/4, fluent_instances/3]).
-:- use_module('../theory/problems', [at/2]).
+:- use_module('../regress/outcomes', [drawn_part/2]).
 :- use_module('../regress/rules', [rule/3]).
-:- use_module('../theory/theory', [axiom/4, axiom/5]).
+:- use_module(lint, [lint_check/2, lint/4]).
 :- autoload(constants, [check_constants/2]).
 
 /** <module> Finding every fault of a theory at once
@@ -218,8 +219,9 @@ drawn_path(Theory, Action, Path) :-
     member(Head, [noise(General, Y, _), reading(General, Y, _)]),
     axiom(Theory, Head, _, _),
     \+ General \= Action,
+    drawn_part(Y, Part),
     subterm(General, Path, Argument),
-    Argument == Y.
+    Argument == Part.
 
 slot_at(Action, Path, N, Next) :-
     once(subterm(Action, Path, Argument)),

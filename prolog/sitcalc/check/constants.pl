@@ -1,13 +1,14 @@
 :- module(sitcalc_constants,
           [ check_constants/2           % +Theory, +Clause
           ]).
-:- use_module(library(lists), [append/3, member/2]).
+:- use_module(library(lists), [member/2]).
+:- use_module('../theory/names', [name_in/2]).
+:- use_module('../theory/problems', [refuse/1]).
+:- use_module('../theory/theory', [axiom/4, declared_name/4]).
+:- use_module('../language/distributions', [violated/3, can_draw/3]).
+:- use_module('../language/terms', [subterms/4, leaves/2]).
 :- use_module('../regress/initial', [fluent_domain/4]).
 :- use_module(lint, [other_term/3]).
-:- use_module('../theory/problems', [refuse/1]).
-:- use_module('../language/symbols', [name_in/2]).
-:- use_module('../language/terms', [subterms/4, leaves/2]).
-:- use_module('../theory/theory', [axiom/4, axiom/5, declared_name/4]).
 
 /** <module> Constants that do not fit where they stand
 
@@ -58,24 +59,6 @@ bad_parameters(Term, bad_parameters('$term'(Dist), Demand)) :-
     Dist = apply(Name, Parameters),
     violated(Name, Parameters, Demand).
 
-violated(Name, [value(Low), value(High)], "its low end first") :-
-    memberchk(Name, [uniform, discrete_uniform]),
-    High < Low.
-violated(Name, [_, value(Scale)], "a spread that is not negative") :-
-    memberchk(Name, [normal, laplace, gamma]),
-    Scale < 0.
-violated(Name, [value(First)|_], "a positive first argument") :-
-    memberchk(Name, [exponential, gamma, beta]),
-    First =< 0.
-violated(beta, [_, value(B)], "a positive second argument") :- B =< 0.
-violated(poisson, [value(Mean)], "a mean that is not negative") :- Mean < 0.
-violated(discrete_uniform, Ends, "two integers") :- member(value(End), Ends), \+ integer(End).
-violated(binomial, [value(N), _], "a count") :- \+ ( integer(N), N >= 0 ).
-violated(Name, Parameters, "a probability from 0 to 1") :-
-    memberchk(Name, [bernoulli, binomial]),
-    append(_, [value(P)], Parameters),
-    ( P < 0 ; P > 1 ).
-
 % A `weight` may take away the part of a prior that lies outside.
 leaves_domain(Theory, Head, Term, outside_domain('$term'(Source), F, Written, Domain)) :-
     (   start_of(Head, F)
@@ -94,17 +77,9 @@ has_start(Theory, F) :-
 source(Term, Term).
 source(Term, Source) :- choice(Term, Branch), source(Branch, Source).
 
-% Some of the values of a term. '$real' stands for those of a continuous Dist.
+% Some of the values of a term.
 takes(value(Value), Value).
-takes(apply(bernoulli, [P]), true) :- P \== value(0).
-takes(apply(bernoulli, [P]), false) :- P \== value(1).
-takes(apply(discrete_uniform, Ends), End) :- member(value(End), Ends).
-takes(apply(poisson, _), 0).
-takes(apply(binomial, [_, P]), 0) :- P \== value(1).
-takes(apply(uniform, [Low, High]), '$real') :- Low \== High.
-takes(apply(Name, Parameters), '$real') :-
-    memberchk(Name, [normal, laplace, exponential, gamma, beta]),
-    Parameters \= [_, value(0)].
+takes(apply(Name, Parameters), Value) :- can_draw(Name, Parameters, Value).
 
 has_member(values(Values), Value) :- memberchk(Value, Values).
 has_member(range(Low, High), Value) :- integer(Value), between(Low, High, Value).

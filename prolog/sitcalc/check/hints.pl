@@ -5,11 +5,12 @@
           ]).
 :- use_module(library(apply), [maplist/3]).
 :- use_module(library(lists), [member/2]).
-:- use_module('../language/expand', [built_in/2]).
-:- use_module('../language/symbols', [mentioned/2, theory_names/2]).
+:- use_module('../theory/names', [theory_names/2]).
 :- use_module('../theory/syntax', [term_text/2]).
-:- use_module('../language/terms', [distribution/2]).
 :- use_module('../theory/theory', [declared_name/4]).
+:- use_module('../language/distributions', [distribution/2]).
+:- use_module('../language/enumerate', [mentioned/2]).
+:- use_module('../language/expand', [built_in/2, common_word/2]).
 
 /** <module> What a name that makes no sense may have been meant to be
 */
@@ -93,6 +94,7 @@ misspelt_instance(Kind, Term, Theory, Name, Known, Goal) :-
 :- public valued_name/3, written_name/3.
 
 valued_name(_, Name, Arity) :- built_in(Name, Arity).
+valued_name(_, Name, Arity) :- common_word(Name, Arity).
 valued_name(Theory, Name, Arity) :- is_imported(Theory, Name/Arity).
 valued_name(_, Name, 0) :- member(Name, [true, false]).
 valued_name(Theory, Name, Arity) :-

@@ -5,16 +5,22 @@
           ]).
 :- use_module(library(apply), [maplist/2]).
 :- use_module(library(lists), [member/2]).
-:- use_module('../regress/actions', [action_form/3, with_constants/3, declared/3, subterm/3]).
-:- use_module('../language/domains', [domain/3, possible_values/3]).
-:- use_module('../language/expand', [expand/4, function/3]).
-:- use_module('../regress/initial', [start/3, fluent_domain/4, parameter/3]).
-:- use_module('../language/lookup', [fluent_declaration/4]).
+:- use_module('../theory/memo', [memoized/3]).
+:- use_module('../theory/names', [theory_names/2, name_in/2]).
 :- use_module('../theory/problems', [refuse/1]).
-:- use_module('../language/symbols', [theory_names/2, name_in/2, name_variables/1]).
 :- use_module('../theory/syntax', [quantifier/2]).
-:- use_module('../language/terms', [leaves/2, memoized/3, distribution/2]).
-:- use_module('../theory/theory', [axiom_head/1, axiom/4, axiom/5, declares/3, declared_name/4]).
+:- use_module('../theory/theory', [axiom_head/1, axiom/4, declares/3, declared_name/4]).
+:- use_module('../language/distributions', [distribution/2]).
+:- use_module('../language/domains', [possible_values/3]).
+:- use_module('../language/expand', [expand/4]).
+:- use_module('../language/fluents', [fluent_declaration/4]).
+:- use_module('../language/functions', [function/3]).
+:- use_module('../language/match', [subterm/3]).
+:- use_module('../language/symbols', [name_variables/1]).
+:- use_module('../language/terms', [leaves/2]).
+:- use_module('../regress/actions', [action_form/3, with_constants/3, declared/3]).
+:- use_module('../regress/initial', [start/3, fluent_domain/4]).
+:- use_module('../regress/outcomes', [drawn_part/2]).
 :- autoload(bodies, [body_problem/4]).
 
 /** <module> What can be told from one clause
@@ -30,9 +36,9 @@ expression(weight(E), E, number, []).
 expression(poss(A, E), E, formula, A).
 expression(ssa(F, A, E), E, dist, F-A).
 expression(likelihood(A, E), E, number, A).
-expression(reading(A, _, E), E, dist, A).
-expression(noise(A, _, E), E, dist, A).
-expression(define(Head, E), E, dist, Head).
+expression(reading(A, _, E), E, outcome, A).
+expression(noise(A, _, E), E, outcome, A).
+expression(define(Head, E), E, outcome, Head).
 expression(constraint(E), E, formula, []).
 
 about(initially(F, _), fluent(F)).
@@ -94,9 +100,10 @@ lint(action(Written), Theory, _, clause(_, _, _, Names)) :-
     name_variables(Names),
     refuse(warning(arithmetic_pattern(Pattern))).
 lint(drawn(A, Y), _, _, clause(_, Body, _, Names)) :-
-    \+ ( var(Y), subterm(A-Body, _, Argument), Argument == Y ),
+    drawn_part(Y, Part),
+    \+ ( var(Part), subterm(A-Body, _, Argument), Argument == Part ),
     name_variables(Names),
-    refuse(not_argument(Y)).
+    refuse(not_argument(Part)).
 lint(name(Kind, Name), Theory, _, clause(_, Body, _, _)) :-
     (   var(Name)
     ->  Body == true,
@@ -210,7 +217,8 @@ unknown_distribution(Theory, Clauses, Head, Term, Problem) :-
 is_drawing(Head) :- memberchk(Head, [prior(_, _), reading(_, _, _), noise(_, _, _)]).
 
 same_use(Head, Other, Name) :-
-    expression(Other, Expression, dist, _),
+    expression(Other, Expression, Kind, _),
+    memberchk(Kind, [dist, outcome]),
     callable(Expression),
     functor(Expression, Name, _),
     (   is_drawing(Head)

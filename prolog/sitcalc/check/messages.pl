@@ -4,10 +4,10 @@
           ]).
 :- use_module(library(apply), [maplist/3]).
 :- use_module(library(lists), [member/2]).
+:- use_module('../theory/syntax', [spelt/2]).
+:- use_module('../theory/theory', [declares/3, declared_name/4]).
+:- use_module('../language/distributions', [distribution/2]).
 :- use_module(hints, [is_imported/2, compound_symbol/2]).
-:- use_module('../theory/syntax', [quantifier/2, spelt/2]).
-:- use_module('../language/terms', [part/2, distribution/2]).
-:- use_module('../theory/theory', [axiom/4, axiom/5, declares/3, declared_name/4]).
 
 /** <module> The words for each problem
 
@@ -121,6 +121,20 @@ message(unknown_function(Name/Arity, _), "~w is not a known function, distributi
 message(unknown_distribution(Name/Arity), "~w is not a known distribution", [Name/Arity]).
 message(wrong_arity(Name, Given, Wanted), "`~w` takes ~w, not ~w", [Name, Count, Given]) :-
     arguments(Wanted, Count).
+message(outside_unit_range(Name), "~w({}) needs a number from -1 to 1", [Name]).
+message(not_vector(Term), "`multivariate_normal` needs a list of means and a list of rows, but \c
+        has `~w` in the place of a list", [Term]).
+message(not_square(N), "with ~w means, `multivariate_normal` needs a covariance of ~w rows of ~w",
+        [N, N, N]).
+message(not_covariance, "the covariance of a `multivariate_normal` must be symmetric and positive \c
+        semidefinite", []).
+message(not_multivariate(Dist), "`~w` stands beside a `multivariate_normal`, but draws no list",
+        [Dist]).
+message(not_list_of(Count), "this `multivariate_normal` draws a list of ~w numbers, and the \c
+        action has something else in its place", [Count]).
+message(wrong_kind(_, _, apply(multivariate_normal, _), _), "`multivariate_normal` draws a list, \c
+        so it can only be a `reading` or `noise`. For correlated fluents, let the prior of one \c
+        mention another, as in `prior(y, normal(0.8 * x, 0.6))`.", []).
 message(wrong_kind(_, Written, apply(Name, _), _), "the distribution `~w` stands where a value is \c
         needed. One may only be a prior, an effect, a reading or noise, or be in `pdf` or `cdf`.",
         [Written]) :-

@@ -3,11 +3,14 @@
             some_solutions/5,           % +Theory, +Open, +Goal, +Count, -Instances
             listed/4,                   % +Theory, +Open, +Goal, -Instances
             shares/2,                   % +Goal, +Open
-            logical/1                   % +Goal
+            logical/1,                  % +Goal
+            mentioned/2                 % +Theory, +Name
           ]).
 :- use_module(library(lists), [list_to_set/2, member/2]).
+:- use_module('../theory/memo', [remembered/4]).
+:- use_module('../theory/names', [theory_names/2, name_in/2, own_head/2]).
 :- use_module('../theory/syntax', [exact/2]).
-:- use_module('../theory/theory', [axiom_head/1, declares/3, remembered/4]).
+:- use_module('../theory/theory', [axiom_head/1, declares/3, declared_name/4]).
 
 /** <module> Listing the solutions of a goal, where that is sound
 
@@ -122,3 +125,23 @@ logical(atom_concat(A, B, _)) :- ground(A-B).
 logical(atomic_list_concat(Parts, _)) :- ground(Parts).
 logical(atomic_list_concat(Parts, Separator, _)) :- ground(Parts-Separator).
 logical(format(atom(_), Format, Arguments)) :- ground(Format-Arguments).
+
+%!  mentioned(+Theory, +Name) is semidet.
+%   Name is in a clause of the theory, or a body makes it, as atom_concat/3 can.
+mentioned(Theory, Name) :-
+    (   theory_names(Theory, Names)
+    ;   remembered(Theory, made_names, made_names(Theory), Names)
+    ),
+    memberchk(Name, Names),
+    !.
+
+made_names(Theory, Names) :-
+    findall(Name, ( made(Theory, Instances), name_in(Instances, Name) ), Found),
+    sort(Found, Names).
+
+made(Theory, Instances) :-
+    own_head(Theory, Head),
+    ( axiom_head(Head) -> true ; \+ declared_name(Theory, option, extended, 0) ),
+    clause(Theory:Head, Body),
+    Body \== true,
+    catch(solutions(Theory, Head, Body, Instances), error(_, _), fail).

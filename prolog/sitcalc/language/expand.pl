@@ -4,19 +4,20 @@
             argument/3,                 % +Scope, +Expression, -Argument
             argument_structure/3,       % +Scope, +Expression, -Structure
             is_structure/2,             % +Scope, +Expression
-            function/3,                 % ?Name, ?Arity, ?Operator
-            built_in/2                  % ?Name, ?Arity
+            built_in/2,                 % ?Name, ?Arity
+            common_word/2               % ?Name, ?Arity
           ]).
-:- use_module(library(apply), [foldl/4, foldl/5, maplist/2, maplist/3]).
+:- use_module(library(apply), [foldl/5, maplist/2, maplist/3]).
 :- use_module(library(lists), [member/2]).
-:- use_module(domains, [membership/4, quantified/6, witnessed/4]).
-:- use_module(lookup, [look_up/5, constant/3, possible/3, unabbreviated/3]).
-:- use_module(match, [bare/2]).
 :- use_module('../theory/problems', [refuse/1, at/2]).
-:- use_module(symbols, [mentioned/2, query/5]).
 :- use_module('../theory/syntax', [exact/2]).
-:- use_module(terms, [build/3, share/2, distribution/2]).
-:- use_module('../theory/theory', [axiom/4, axiom/5, declares/3, declared_name/4]).
+:- use_module('../theory/theory', [declares/3, declared_name/4]).
+:- use_module(distributions, [distribution/2]).
+:- use_module(enumerate, [mentioned/2]).
+:- use_module(functions, [derived_function/2, function_term/3]).
+:- use_module(match, [bare/2]).
+:- use_module(terms, [build/3, share/2]).
+:- reexport(functions, [function/3]).
 
 /** <module> From the theory language to the internal form
 
@@ -24,13 +25,17 @@ Abbreviations, quantifiers, sums, chains and synonyms all disappear here.
 
 A Scope is scope(Theory, Use, Depth). Use is `axiom`, `query`, `constraint`, or lint(Name) while a
 clause for Name is checked. Depth measures the nesting of abbreviations. Kind is what the place
-calls for: `number`, `formula`, `value` for either or a symbol, or `dist`, which also allows a Dist.
+calls for: `number`, `formula`, `value` for either or a symbol, `dist`, which also allows a Dist, or
+`outcome`, which also allows the Dist of a list.
+
+This module has the arithmetic and the connectives. Each module that gives a meaning to other forms
+imports it, and adds clauses to construct/4 or look_up/5. language.pl loads them all.
 
 Hook: extension(+Expression, +Scope, +Kind, -Term) is tried first on each atom and compound in a
 theory that has declared the name `extended` of kind `option`.
 */
 
-:- multifile extension/4.
+:- multifile extension/4, construct/4, look_up/5.
 
 %!  expand_axiom(+Theory, +Kind, +Expression, +Place, -Term) is det.
 expand_axiom(Theory, Kind, Expression, Place, Term) :-
@@ -55,6 +60,7 @@ misfits(formula, parameter(_)).
 misfits(number, apply(symbol(_), _)).
 misfits(formula, apply(symbol(_), _)).
 misfits(value, apply(Operator, _)) :- distribution(Operator, _).
+misfits(dist, apply(multivariate_normal, _)).
 
 connective(Operator) :- comparison(_, Operator, _).
 connective(Operator) :- memberchk(Operator, [and, or, not, in, between]).
@@ -79,8 +85,11 @@ expression(Expression, Scope, Kind, Term) :-
     ->  look_up(Meaning, Expression, Scope, Kind, Term)
     ;   construct(Expression, Scope, Kind, Term)
     ->  true
-    ;   argument_structure(Scope, Expression, Structure),
-        constant(Structure, Scope, Term)
+    ;   Expression =.. [Name|Arguments],
+        length(Arguments, Arity),
+        application(Name, Arity, Arguments, Scope, Term)
+    ->  true
+    ;   look_up(symbol, Expression, Scope, Kind, Term)
     ).
 
 meaning(Theory, Expression, Meaning) :-
@@ -102,20 +111,6 @@ construct(if(If, Then, Else), Scope, Kind, Term) :-
 construct(and(A, B), Scope, _, Term) :- junction(and, value(false), A, B, Scope, Term).
 construct(or(A, B), Scope, _, Term) :- junction(or, value(true), A, B, Scope, Term).
 construct(not(A), Scope, _, Term) :- operation(not, formula, [A], Scope, Term).
-construct(in(X, Domain), Scope, _, Term) :- membership(Scope, X, Domain, Term).
-construct(exists(X, F), Scope, _, Term) :- witnessed(Scope, X, F, Term).
-construct(exists(X, Domain, F), Scope, _, Term) :- quantified(or, Scope, X, Domain, F, Term).
-construct(forall(_, _), _, _, _) :- refuse(needs_domain(forall)).
-construct(sum(X, _), _, _, _) :- var(X), refuse(needs_domain(sum)).
-construct(forall(X, Domain, F), Scope, _, Term) :- quantified(and, Scope, X, Domain, F, Term).
-construct(sum(X, Domain, E), Scope, _, Term) :- quantified(+, Scope, X, Domain, E, Term).
-construct(poss(Action), Scope, _, Term) :- possible(Scope, Action, Term).
-construct(pdf(Dist, X), Scope, _, apply(pdf, [D, At])) :-
-    expand(Scope, dist, Dist, D),
-    expand(Scope, value, X, At).
-construct(cdf(Dist, X), Scope, _, apply(cdf, [D, At])) :-
-    expand(Scope, dist, Dist, D),
-    expand(Scope, number, X, At).
 construct(after(K, E), Scope, Kind, apply(after, [Count, Term])) :-
     only_in(query, Scope, after),
     expand(Scope, number, K, Count),
@@ -125,20 +120,9 @@ construct(bel(F), Scope, _, apply(bel, [Term])) :-
     expand(Scope, formula, F, Term).
 construct(undefined, scope(Theory, query, _), _, fault(undefined, [])) :-
     \+ mentioned(Theory, undefined).
-construct(categorical(Pairs), Scope, _, apply(categorical, Terms)) :-
-    weighted(Pairs, Scope, value, Terms).
-construct(mixture(Pairs), Scope, _, apply(mixture, Terms)) :-
-    weighted(Pairs, Scope, dist, Terms).
-construct(truncated(Dist, Low, High), Scope, _, apply(truncated, [D|Bounds])) :-
-    expand(Scope, dist, Dist, D),
-    maplist(bound(Scope), [Low, High], Bounds).
 construct(Expression, Scope, Kind, Term) :-
     synonym(Expression, Same),
     expand(Scope, Kind, Same, Term).
-construct(Expression, Scope, _, Term) :-
-    Expression =.. [Name|Arguments],
-    length(Arguments, Arity),
-    application(Name, Arity, Arguments, Scope, Term).
 
 application(Name, 2, [Left, Right], Scope, Term) :-
     comparison(Name, Operator, Kind),
@@ -162,6 +146,14 @@ application(+, 2, [Left, Right], Scope, Term) :-
     !,
     addends(Left, [Right], Addends),
     operation(+, number, Addends, Scope, Term).
+application(Name, Arity, Arguments, Scope, Term) :-
+    derived_function(Name, Arity),
+    !,
+    Scope = scope(Theory, _, _),
+    \+ declared_name(Theory, action, Name, Arity),
+    maplist(expand(Scope, value), Arguments, Terms),
+    \+ ( member(Symbol, Terms), misfits(number, Symbol) ),     % `wrap(gift)` is a symbol
+    function_term(Name, Terms, Term).
 application(Name, Arity, Arguments, Scope, Term) :-
     (   function(Name, Arity, Operator)
     ->  true
@@ -236,35 +228,6 @@ only_in(Use, scope(_, Actual, _), Name) :-
     ;   refuse(only_in(Use, Name))
     ).
 
-weighted(Written, Scope, Kind, Terms) :-
-    unabbreviated(Scope, Written, Pairs),
-    (   Pairs == '$term'(unknown)
-    ->  Terms = [unknown, unknown]
-    ;   is_list(Pairs),
-        Pairs \== []
-    ->  foldl(weighted_pair(Scope, Kind), Pairs, Terms, [])
-    ;   refuse(not_weighted(Pairs))
-    ).
-
-weighted_pair(Scope, Kind, Pair, [Weight, Term|Rest], Rest) :-
-    (   subsumes_term(::(_, _), Pair)
-    ->  Pair = ::(W, E),
-        expand(Scope, number, W, Weight),
-        expand(Scope, Kind, E, Term)
-    ;   Pair == '$term'(unknown)
-    ->  [Weight, Term] = [unknown, unknown]
-    ;   refuse(not_weighted(Pair))
-    ).
-
-bound(Scope, Written, Term) :-
-    unabbreviated(Scope, Written, Bound),
-    (   Bound == inf
-    ->  Term = apply(inf, [])
-    ;   Bound == -inf
-    ->  Term = apply(neg, [apply(inf, [])])
-    ;   expand(Scope, number, Bound, Term)
-    ).
-
 synonym((A, B), and(A, B)).
 synonym((A ; B), Same) :-
     (   subsumes_term((_ -> _), A)
@@ -288,23 +251,8 @@ comparison(<=, =<, number).
 comparison(>, >, number).
 comparison(>=, >=, number).
 
-%!  function(?Name, ?Arity, ?Operator) is nondet.
-%   The functions from numbers to a number.
-function(pi, 0, pi).
-function(-, 1, neg).
-function(^, 2, **).
-function(Name, 2, Name) :- among(Name, [+, -, *, /, //, mod, **, min, max, atan2]).
-function(Name, 1, Name) :-
-    among(Name, [abs, floor, ceiling, round, sign, sqrt, exp, log, sin, cos, tan]).
-
-among(Name, Names) :-
-    (   var(Name)
-    ->  member(Name, Names)
-    ;   memberchk(Name, Names)
-    ).
-
 %!  built_in(?Name, ?Arity) is nondet.
-%   The names that have a meaning in an expression.
+%   The names that have a meaning in an expression, and cannot be those of compound symbols.
 built_in(Name, Arity) :- function(Name, Arity, _).
 built_in(Name, Arity) :- distribution(Name, Arity).
 built_in(Name, 2) :- comparison(Name, _, _).
@@ -314,6 +262,11 @@ built_in(Name, Arity) :-
              sum/3, poss/1, pdf/2, cdf/2, after/2, bel/1, (',')/2, (;)/2, (\+)/1, (+)/1
            ]).
 
+%!  common_word(?Name, ?Arity) is nondet.
+%   The other names with a meaning. `product(7)` and `wrap(gift)` are still compound symbols.
+common_word(product, 3).
+common_word(Name, Arity) :- derived_function(Name, Arity).
+
 %!  argument(+Scope, +Expression, -Argument) is det.
 %   The argument of a fluent, table or predicate: a constant, with '$term'(T) where it is not known.
 %   Lists and compound symbols keep their shape, so that a head can take them apart.
@@ -322,7 +275,7 @@ argument(Scope, Expression, Argument) :-
     ->  Argument = Expression
     ;   is_structure(Scope, Expression)
     ->  argument_structure(Scope, Expression, Argument)
-    ;   expand(Scope, dist, Expression, Term),
+    ;   expand(Scope, outcome, Expression, Term),
         (   Term = value(Argument)
         ->  true
         ;   share(Term, Shared),
@@ -337,8 +290,12 @@ is_structure(scope(Theory, _, _), Expression) :-
     Expression \= '$term'(_),
     \+ meaning(Theory, Expression, _),
     \+ declared_name(Theory, option, extended, 0),
-    functor(Expression, Name, _),
-    \+ built_in(Name, _).
+    functor(Expression, Name, Arity),
+    \+ built_in(Name, _),
+    (   common_word(Name, Arity)
+    ->  declares(Theory, action, Expression)
+    ;   true
+    ).
 
 %!  argument_structure(+Scope, +Expression, -Structure) is det.
 %   Structure has the name of Expression, and argument/3 of each of its arguments.

@@ -1,25 +1,21 @@
 :- module(sitcalc_lookup,
-          [ look_up/5,                  % +Meaning, +Expression, +Scope, +Kind, -Term
-            constant/3,                 % +Structure, +Scope, -Term
-            possible/3,                 % +Scope, +Action, -Term
-            precondition/4,             % +Scope, +Action, -Term, -Place
-            unabbreviated/3,            % +Scope, +Written, -Expression
-            fluent_declaration/4,       % +Theory, +Fluent, -Domain, -Place
-            fluent_instances/3          % +Theory, +Pattern, -Fluents
+          [ precondition/4              % +Scope, +Action, -Term, -Place
           ]).
 :- use_module(library(apply), [maplist/2, maplist/3]).
-:- use_module(library(lists), [append/2, list_to_set/2, member/2]).
+:- use_module(library(lists), [append/2, member/2]).
 :- use_module(library(pairs), [pairs_keys/2, pairs_values/2]).
+:- use_module('../theory/memo', [memoized/3]).
+:- use_module('../theory/problems', [refuse/1, at/2]).
+:- use_module('../theory/theory', [axiom/4, declares/3, declared_name/4]).
+:- use_module(abbreviations, [definitions/3, deeper/4]).
+:- use_module(decisions, [decide/3]).
 :- use_module(domains, [possible_values/3]).
 :- use_module(enumerate, [listed/4]).
 :- use_module(expand, [expand/4, argument_structure/3, built_in/2]).
-:- use_module(match,
-              [ applies/4, first_applies/4, holes/3, equations/2, inspect/1, is_open/1, bare/2
-              ]).
-:- use_module('../theory/problems', [refuse/1, at/2]).
-:- use_module(terms, [build/3, decide/3, leaves/2, share/2, memoized/3]).
-:- use_module('../theory/theory', [axiom/4, axiom/5, declares/3, declared_name/4]).
+:- use_module(match, [applies/4, holes/3, equations/2, is_open/1, bare/2, inspect_holes/1]).
+:- use_module(terms, [build/3, leaves/2, share/2]).
 :- autoload(unfold, [unfolded/3]).
+:- reexport(fluents, [fluent_declaration/4, fluent_instances/3]).
 
 /** <module> What the names of a theory mean
 
@@ -27,10 +23,16 @@ A fluent, table or predicate whose arguments depend on the state, as in `open(po
 choice among its ground instances.
 */
 
-%!  look_up(+Meaning, +Expression, +Scope, +Kind, -Term) is det.
-%   Meaning is `parameter`, `fluent`, `define` or `predicate`.
-look_up(parameter, Name, _, _, parameter(Name)) :- !.
-look_up(Meaning, Expression, Scope, Kind, Term) :-
+sitcalc_expand:construct(poss(Action), Scope, _, Term) :-
+    possible(Scope, Action, Term).
+
+% The first argument is `parameter`, `fluent`, `define` or `predicate`, or else `symbol`.
+sitcalc_expand:look_up(parameter, Name, _, _, parameter(Name)) :- !.
+sitcalc_expand:look_up(symbol, Expression, Scope, _, Term) :-
+    !,
+    argument_structure(Scope, Expression, Structure),
+    constant(Structure, Scope, Term).
+sitcalc_expand:look_up(Meaning, Expression, Scope, Kind, Term) :-
     argument_structure(Scope, Expression, Head),
     holes(Head, Skeleton, Holes),
     (   Holes \== [],
@@ -80,10 +82,6 @@ choice(Instances, Skeleton, Holes, Result, Default, Term) :-
     findall(Tests-Result, ( member(Skeleton, Instances), equations(Holes, Tests) ), Rows),
     decide(Rows, Default, Term).
 
-inspect_holes(Holes) :-
-    pairs_values(Holes, Terms),
-    inspect(Terms).
-
 missing(Reason, Skeleton, Holes, fault(Problem, Terms)) :-
     pairs_values(Holes, Labelled),
     maplist(bare, Labelled, Terms),
@@ -103,45 +101,6 @@ all_instances(Theory, Skeleton, Holes, Instances) :-
     maplist(possible_values(Theory), Terms, Choices),
     findall(Skeleton, maplist(member, Variables, Choices), Instances).
 
-%!  fluent_declaration(+Theory, +Fluent, -Domain, -Place) is semidet.
-%   Of several declarations of the ground Fluent, one with a Domain counts.
-fluent_declaration(Theory, F, Domain, Place) :-
-    (   axiom(Theory, fluent(F, Domain), Body, Place),
-        Domain \== '$any'
-    ;   Domain = '$any',
-        axiom(Theory, fluent(F, Domain), Body, Place)
-    ),
-    (   Body == true
-    ->  true
-    ;   at(Place, Theory:Body)
-    ),
-    !.
-
-%!  fluent_instances(+Theory, +Pattern, -Fluents) is semidet.
-%   Fails if the fluents that match Pattern cannot be listed.
-fluent_instances(Theory, Pattern, Fluents) :-
-    findall(Pattern-Body-Place, axiom(Theory, fluent(Pattern, _), Body, Place), Clauses),
-    maplist(declared_instances(Theory), Clauses, Lists),
-    append(Lists, All),
-    list_to_set(All, Fluents).
-
-declared_instances(_, F-true-_, [F]) :- !, ground(F).
-declared_instances(Theory, F-Body-Place, Fluents) :-
-    at(Place, listed(Theory, F, Body, Fluents)).
-
-% Recursion on known arguments may go deep. On open ones it cannot know when to stop.
-deeper(Holes, Head, Depth, Deeper) :-
-    (   Holes == []
-    ->  Deeper is Depth + 1
-    ;   Deeper is Depth + 200
-    ),
-    (   Deeper =< 40 000
-    ->  true
-    ;   inspect_holes(Holes),
-        functor(Head, Name, Arity),
-        refuse(endless(Name/Arity))
-    ).
-
 defined(Head, Scope, Kind, Shared) :-
     Scope = scope(Theory, _, _),
     catch(definitions(Theory, Head, Definitions), sitcalc(Place, Problem), true),
@@ -152,11 +111,6 @@ defined(Head, Scope, Kind, Shared) :-
     ;   throw(sitcalc(Place, Problem))
     ),
     share(Term, Shared).
-
-definitions(Theory, Head, Definitions) :-
-    findall(definition(Tests, Expression, Place),
-            first_applies(Theory, define(Head, Expression), Tests, Place),
-            Definitions).
 
 tabulated([], Head, _, _, _) :-
     \+ is_open(Head),
@@ -181,7 +135,7 @@ tabulated(Definitions, Head, Scope, Kind, Term) :-
     decide(Rows, Fault, Term).
 
 % A row of the wrong kind is no fault unless some world with weight looks it up.
-row_kind(dist, dist) :- !.
+row_kind(Kind, Kind) :- memberchk(Kind, [dist, outcome]), !.
 row_kind(_, value).
 
 instance_by_instance(Head, Scope, Kind, Term) :-
@@ -200,26 +154,7 @@ instance_by_instance(Head, Scope, Kind, Term) :-
     ;   left_to_run(Scope, Head, Term)
     ).
 
-%!  unabbreviated(+Scope, +Written, -Expression) is det.
-%   Follow `define` where a list or a Domain is wanted, neither of which is an expression.
-unabbreviated(Scope, Written, Expression) :-
-    Scope = scope(Theory, Use, Depth),
-    (   callable(Written),
-        declares(Theory, define, Written),
-        argument_structure(Scope, Written, Head),
-        (   Use = lint(_),
-            is_open(Head)
-        ->  Next = '$term'(unknown)
-        ;   catch(definitions(Theory, Head, Found), sitcalc(_, body_reads(_)), fail),
-            Found = [definition([], Next, _)|_]
-        )
-    ->  deeper([], Head, Depth, Deeper),
-        unabbreviated(scope(Theory, Use, Deeper), Next, Expression)
-    ;   Expression = Written
-    ).
-
-%!  constant(+Structure, +Scope, -Term) is det.
-%   A name with no other meaning is a symbol, or builds one as in `office(ann)`.
+% A name with no other meaning is a symbol, or builds one as in `office(ann)`.
 constant(Symbol, _, value(Symbol)) :-
     atomic(Symbol),
     !.
@@ -243,8 +178,7 @@ constant(Structure, scope(Theory, Use, _), Term) :-
 is_valued(fluent).
 is_valued(define).
 
-%!  possible(+Scope, +Action, -Term) is det.
-%   Expand poss(Action), in which `_` may stand for an argument that the precondition ignores.
+% Expand poss(Action), in which `_` may stand for an argument that the precondition ignores.
 possible(Scope, Written, Term) :-
     Scope = scope(Theory, Use, Depth),
     (   Written == '$term'(unknown)

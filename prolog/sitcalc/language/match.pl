@@ -6,14 +6,18 @@
             inspect/1,                  % +Terms
             is_open/1,                  % +Term
             bare/2,                     % +Term, -Bare
-            call_known/2                % +Theory, +Goal
+            call_known/2,               % +Theory, +Goal
+            inspect_holes/1,            % +Holes
+            subterm/3                   % +Term, ?Path, ?Subterm
           ]).
 :- use_module(library(apply), [foldl/4, maplist/2, maplist/3]).
 :- use_module(library(lists), [append/3, member/2]).
+:- use_module(library(pairs), [pairs_values/2]).
 :- use_module('../theory/problems', [refuse/1, at/2]).
 :- use_module('../theory/syntax', [exact/2]).
-:- use_module(terms, [build/3, computed/3, leaves/2]).
-:- use_module('../theory/theory', [axiom/4, axiom/5, has_axioms/2, map_goals/3]).
+:- use_module('../theory/theory', [axiom/5, has_axioms/2, map_goals/3]).
+:- use_module(terms, [build/3, leaves/2]).
+:- use_module(values, [computed/3]).
 
 /** <module> Matching clause heads against terms that are partly unknown
 
@@ -101,6 +105,15 @@ is_open(Term) :-
     ->  true
     ).
 
+%!  subterm(+Term, ?Path, ?Subterm) is nondet.
+%   Path lists the argument numbers that lead to Subterm, never into an open term.
+subterm(Term, [], Term).
+subterm(Term, [N|Path], Subterm) :-
+    compound(Term),
+    Term \= '$term'(_),
+    arg(N, Term, Argument),
+    subterm(Argument, Path, Subterm).
+
 %!  bare(+Term, -Bare) is det.
 %   Drop the label item(Path, Term), by which outcomes.pl follows an argument through a body.
 bare(item(_, Term), Term) :- !.
@@ -157,6 +170,11 @@ inspect(Terms) :-
     ).
 
 slot_number(slot(N), N).
+
+%!  inspect_holes(+Holes) is det.
+inspect_holes(Holes) :-
+    pairs_values(Holes, Terms),
+    inspect(Terms).
 
 run([], Theory, Body) :-
     !,

@@ -1,19 +1,19 @@
 :- module(sitcalc_symbols,
-          [ mentioned/2,                % +Theory, +Name
-            theory_names/2,             % +Theory, -Names
-            name_in/2,                  % +Term, -Name
-            must_be_known/3,            % +Theory, +Symbols, +Name
+          [ must_be_known/3,            % +Theory, +Symbols, +Name
             name_variables/1,           % +VariableNames
             query/5                     % +Theory, +Text, +Kind, +Symbols, -Term
           ]).
-:- use_module(library(apply), [foldl/4, maplist/2]).
+:- use_module(library(apply), [maplist/2]).
 :- use_module(library(lists), [member/2]).
-:- use_module(enumerate, [solutions/4]).
-:- use_module(expand, [expand/4, built_in/2]).
+:- use_module('../theory/names', [names_in/3]).
 :- use_module('../theory/problems', [refuse/1]).
 :- use_module('../theory/syntax', [text_term/4]).
-:- use_module('../theory/theory', [axiom_head/1, axiom/4, axiom/5, declared_name/4, remembered/4]).
+:- use_module('../theory/theory', [declared_name/4]).
+:- use_module(enumerate, [mentioned/2]).
+:- use_module(expand, [expand/4, built_in/2, common_word/2]).
 :- autoload(library(occurs), [sub_term/2]).
+:- reexport('../theory/names', [name_in/2]).
+:- use_module(language, []).
 
 /** <module> Queries, and the names that they may use
 
@@ -65,6 +65,7 @@ must_be_known(Theory, Symbols, Name) :-
     (   (   declared_name(Theory, Kind, Name, _),
             Kind \== axiom
         ;   built_in(Name, _)
+        ;   common_word(Name, _)
         ;   keyword(Name)
         ;   declared_name(Theory, option, extended, 0),
             language_name(Theory, Name)
@@ -88,54 +89,3 @@ keyword(Name) :-
 %!  language_name(+Theory, +Name) is semidet.
 %   Hook: Name is part of the formulas of Theory's dialect.
 :- multifile language_name/2.
-
-%!  name_in(+Term, -Name) is nondet.
-%   Name is an atom or a functor of Term.
-name_in(Term, Name) :-
-    names_in(Term, Names, []),
-    member(Name, Names).
-
-names_in(Term, Names, Rest) :-
-    (   callable(Term)
-    ->  Term =.. [Name|Arguments],
-        Names = [Name|Inner],
-        foldl(names_in, Arguments, Inner, Rest)
-    ;   Names = Rest
-    ).
-
-%!  mentioned(+Theory, +Name) is semidet.
-%   Name is in a clause of the theory, or a body makes it, as atom_concat/3 can.
-mentioned(Theory, Name) :-
-    (   theory_names(Theory, Names)
-    ;   remembered(Theory, made_names, names(made(Theory)), Names)
-    ),
-    memberchk(Name, Names),
-    !.
-
-%!  theory_names(+Theory, -Names) is det.
-%   The ordered set of names in the clauses.
-theory_names(Theory, Names) :-
-    remembered(Theory, written_names, names(written(Theory)), Names).
-
-:- meta_predicate names(1, -).
-
-names(Source, Names) :-
-    findall(Name, ( call(Source, Term), name_in(Term, Name) ), Found),
-    sort(Found, Names).
-
-written(Theory, Arguments-Body) :-
-    own_head(Theory, Head),
-    clause(Theory:Head, Body),
-    Head =.. [_|Arguments].
-
-made(Theory, Instances) :-
-    own_head(Theory, Head),
-    ( axiom_head(Head) -> true ; \+ declared_name(Theory, option, extended, 0) ),
-    clause(Theory:Head, Body),
-    Body \== true,
-    catch(solutions(Theory, Head, Body, Instances), error(_, _), fail).
-
-own_head(_, Head) :- axiom_head(Head).
-own_head(Theory, Head) :-
-    declared_name(Theory, predicate, Name, Arity),
-    functor(Head, Name, Arity).

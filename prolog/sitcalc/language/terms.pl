@@ -1,21 +1,18 @@
 :- module(sitcalc_terms,
           [ build/3,                    % +Operator, +Arguments, -Term
-            computed/3,                 % +Operator, +Values, -Value
-            decide/3,                   % +Rows, +Default, -Term
             subterms/4,                 % ?Term, ?Arguments, ?Twin, ?TwinArguments
             leaves/2,                   % +Term, -Variables
             size/3,                     % +Term, +Size0, -Size
             share/2,                    % +Term, -Shared
             part/2,                     % ?Id, ?Term
-            memoized/3,                 % +Key, :Compute, -Term
-            forget_parts/0,
-            distribution/2,             % ?Name, ?Arity
-            is_distribution/1           % +Term
+            forget_parts/0
           ]).
-:- use_module(library(apply), [exclude/3, foldl/4, maplist/2, maplist/3]).
-:- use_module(library(lists),
-              [append/3, max_list/2, member/2, min_list/2, sum_list/2]).
-:- use_module(library(pairs), [group_pairs_by_key/2]).
+:- use_module(library(apply), [exclude/3, foldl/4]).
+:- use_module(library(lists), [append/3]).
+:- use_module('../theory/memo', [memoized/3, forget_memos/0]).
+:- use_module(distributions, [is_distribution/1]).
+:- use_module(values, [computed/3]).
+:- reexport(decisions, [decide/3]).
 
 /** <module> The internal form
 
@@ -33,8 +30,7 @@ Every expression and formula is expanded to a ground term of these kinds:
     unknown                  any term at all, while a clause is being checked
 */
 
-:- meta_predicate memoized(+, 1, -).
-:- thread_local part/2, memo/3.
+:- thread_local part/2.
 
 %!  build(+Operator, +Arguments, -Term) is det.
 %   Term is the application, with what is known folded.
@@ -84,98 +80,6 @@ selected([Match, Result|Rows], Key, Term) :-
     ;   selected(Rows, Key, Term)
     ).
 
-%!  computed(+Operator, +Values, -Value) is semidet.
-%   Fails unless the value is surely a rational or a truth value. Python does the rest.
-computed(=, [A, B], Truth) :- !, truth(A == B, Truth).
-computed(\=, [A, B], Truth) :- !, truth(A \== B, Truth).
-computed(in, [X|Members], Truth) :- !, truth(memberchk(X, Members), Truth).
-computed(integer, [X], Truth) :- !, truth(integer(X), Truth).
-computed(number, [X], Truth) :- !, truth(rational(X), Truth).
-computed(not, [A], Truth) :- !, memberchk(A-Truth, [true-false, false-true]).
-computed(Operator, Numbers, Value) :-
-    maplist(rational, Numbers),
-    arithmetic(Operator, Numbers, Value).
-
-arithmetic(+, Xs, Sum) :- sum_list(Xs, Sum).
-arithmetic(*, Xs, Product) :- foldl(times, Xs, 1, Product).
-arithmetic(-, [X, Y], Z) :- Z is X - Y.
-arithmetic(neg, [X], Z) :- Z is -X.
-arithmetic(/, [X, Y], Z) :- Y =\= 0, Z is X rdiv Y.
-arithmetic(//, [X, Y], Z) :- Y =\= 0, Z is floor(X rdiv Y).
-arithmetic(mod, [X, Y], Z) :- Y =\= 0, Z is X - Y * floor(X rdiv Y).
-arithmetic(**, [X, N], Z) :-
-    integer(N),
-    abs(N) * msb(max(abs(numerator(X)), denominator(X))) < 100 000,
-    (   N >= 0
-    ->  Z is X^N
-    ;   X =\= 0,
-        Z is 1 rdiv X^(-N)
-    ).
-arithmetic(abs, [X], Z) :- Z is abs(X).
-arithmetic(min, Xs, Z) :- min_list(Xs, Z).
-arithmetic(max, Xs, Z) :- max_list(Xs, Z).
-arithmetic(floor, [X], Z) :- Z is floor(X).
-arithmetic(ceiling, [X], Z) :- Z is ceiling(X).
-arithmetic(round, [X], Z) :- Z is sign(X) * floor(abs(X) + 1r2).
-arithmetic(sign, [X], Z) :- Z is sign(X).
-arithmetic(<, [X, Y], Truth) :- truth(X < Y, Truth).
-arithmetic(=<, [X, Y], Truth) :- truth(X =< Y, Truth).
-arithmetic(>, [X, Y], Truth) :- truth(X > Y, Truth).
-arithmetic(>=, [X, Y], Truth) :- truth(X >= Y, Truth).
-arithmetic(between, [X, Low, High], Truth) :- integer(X), truth((Low =< X, X =< High), Truth).
-
-times(X, Y, Z) :- Z is X * Y.
-
-truth(Goal, Truth) :-
-    (   Goal
-    ->  Truth = true
-    ;   Truth = false
-    ).
-
-%!  decide(+Rows, +Default, -Term) is det.
-%   Rows are pairs Tests-Result, and Term is the Result of the first row whose Tests all hold.
-%   Neighbours that compare one key with constants become one `case`, or one `in`.
-decide([], Default, Default).
-decide([Tests-Result|Rows], Default, Term) :-
-    (   Tests == []
-    ->  Term = Result
-    ;   Tests = [apply(=, [Key, value(_)])|_]
-    ->  keyed([Tests-Result|Rows], Key, Keyed, Others),
-        decide(Others, Default, Otherwise),
-        keysort(Keyed, Sorted),
-        group_pairs_by_key(Sorted, Groups),
-        foldl(branch(Otherwise), Groups, Branches, [Otherwise]),
-        cases(Key, Branches, Term)
-    ;   build(and, Tests, Condition),
-        decide(Rows, Default, Otherwise),
-        build(if, [Condition, Result, Otherwise], Term)
-    ).
-
-keyed([[apply(=, [Key, value(V)])|Tests]-Result|Rows], Key, [V-(Tests-Result)|Keyed], Others) :-
-    !,
-    keyed(Rows, Key, Keyed, Others).
-keyed(Others, _, [], Others).
-
-branch(Otherwise, Value-Rows, Branches, Rest) :-
-    decide(Rows, Otherwise, Term),
-    (   Term == Otherwise
-    ->  Branches = Rest
-    ;   Branches = [value(Value), Term|Rest]
-    ).
-
-cases(Key, Branches, Term) :-
-    (   members(Branches, Members),
-        Members \== []
-    ->  build(in, [Key|Members], Term)
-    ;   Branches = [Match, Then, Else]
-    ->  build(if, [apply(=, [Key, Match]), Then, Else], Term)
-    ;   build(case, [Key|Branches], Term)
-    ).
-
-members([value(false)], []).
-members([Member, value(true)|Branches], [Member|Members]) :-
-    members(Branches, Members).
-
 %!  subterms(?Term, ?Arguments, ?Twin, ?TwinArguments) is semidet.
 %   Term has Arguments, and Twin is the same but for having TwinArguments.
 subterms(apply(Operator, Xs), Xs, apply(Operator, Ys), Ys).
@@ -224,44 +128,7 @@ new_part(Term, part(Id)) :-
     flag(sitcalc_part, Id, Id + 1),
     assertz(part(Id, Term)).
 
-%!  memoized(+Key, :Compute, -Term) is det.
-%   call(Compute, Term), once for each ground Key until forget_parts/0.
-memoized(Key, Compute, Term) :-
-    term_hash(Key, Hash),
-    (   memo(Hash, Key, Known)
-    ->  true
-    ;   once(call(Compute, Known)),
-        assertz(memo(Hash, Key, Known))
-    ),
-    Term = Known.
-
 %!  forget_parts is det.
 forget_parts :-
     retractall(part(_, _)),
-    retractall(memo(_, _, _)).
-
-%!  distribution(?Name, ?Arity) is nondet.
-distribution(uniform, 2).
-distribution(normal, 2).
-distribution(exponential, 1).
-distribution(gamma, 2).
-distribution(beta, 2).
-distribution(laplace, 2).
-distribution(discrete_uniform, 2).
-distribution(bernoulli, 1).
-distribution(binomial, 2).
-distribution(poisson, 1).
-distribution(categorical, 1).
-distribution(mixture, 1).
-distribution(truncated, 3).
-
-%!  is_distribution(+Term) is semidet.
-%   Term is random in some branch, and not a plain expression.
-is_distribution(apply(Operator, Arguments)) :-
-    (   distribution(Operator, _)
-    ->  true
-    ;   memberchk(Operator, [if, case]),
-        member(Argument, Arguments),
-        is_distribution(Argument)
-    ->  true
-    ).
+    forget_memos.

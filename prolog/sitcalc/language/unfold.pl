@@ -3,9 +3,9 @@
           ]).
 :- use_module(library(apply), [foldl/4, maplist/3]).
 :- use_module(library(lists), [member/2]).
-:- use_module(match, [holes/3, is_open/1]).
 :- use_module('../theory/syntax', [exact/2]).
 :- use_module('../theory/theory', [declares/3, conjuncts/2]).
+:- use_module(match, [holes/3, is_open/1]).
 
 /** <module> Plain predicates that are really formulas
 
@@ -103,7 +103,7 @@ arithmetic(Expression, Same) :-
     memberchk(Name/Arity,
               [ (+)/2, (-)/2, (-)/1, (*)/2, (/)/2, (**)/2, (^)/2, (mod)/2, min/2, max/2, abs/1,
                 floor/1, ceiling/1, round/1, sign/1, sqrt/1, exp/1, log/1, sin/1, cos/1, tan/1,
-                atan2/2, pi/0
+                atan2/2, atan/1, atan/2, asin/1, acos/1, tanh/1, pi/0
               ]),
     maplist(arithmetic, Arguments, Sames),
     Same =.. [Name|Sames].

@@ -1,15 +1,16 @@
 :- module(sitcalc_actions,
           [ action_form/3,              % +Theory, +Written, -Action
             with_constants/3,           % +Theory, +Written, -Term
-            declared/3,                 % +Theory, +Action, -Certainty
-            subterm/3                   % +Term, ?Path, ?Subterm
+            declared/3                  % +Theory, +Action, -Certainty
           ]).
 :- use_module(library(apply), [foldl/4, maplist/2, maplist/3]).
-:- use_module('../language/expand', [argument/3, function/3]).
-:- use_module('../language/match', [holes/3, call_known/2]).
 :- use_module('../theory/problems', [refuse/1, at/2]).
+:- use_module('../theory/theory', [axiom/4, declares/3, declared_name/4, conjuncts/2]).
+:- use_module('../language/expand', [argument/3]).
+:- use_module('../language/functions', [function/3, derived_function/2]).
+:- use_module('../language/match', [holes/3, call_known/2]).
 :- use_module('../language/terms', [leaves/2]).
-:- use_module('../theory/theory', [axiom/4, axiom/5, declares/3, declared_name/4, conjuncts/2]).
+:- reexport('../language/match', [subterm/3]).
 
 /** <module> The actions of a history, and whether the theory has them
 */
@@ -46,7 +47,7 @@ constant(Theory, Written, Constant) :-
     with_constants(Theory, Written, Structure),
     Structure =.. [Name|Arguments],
     (   length(Arguments, Arity),
-        ( function(Name, Arity, _) ; Name/Arity == (+)/1 ),
+        ( function(Name, Arity, _) ; derived_function(Name, Arity) ; Name/Arity == (+)/1 ),
         \+ declared_name(Theory, _, Name, Arity),
         \+ declared_name(Theory, option, extended, 0),
         maplist(is_numeric, Arguments)
@@ -120,12 +121,3 @@ mentions_fluent(Theory, Argument) :-
     callable(Part),
     declares(Theory, fluent, Part),
     !.
-
-%!  subterm(+Term, ?Path, ?Subterm) is nondet.
-%   Path lists the argument numbers that lead to Subterm, never into an open term.
-subterm(Term, [], Term).
-subterm(Term, [N|Path], Subterm) :-
-    compound(Term),
-    Term \= '$term'(_),
-    arg(N, Term, Argument),
-    subterm(Argument, Path, Subterm).

@@ -4,10 +4,13 @@
           ]).
 :- use_module(library(apply), [maplist/3]).
 :- use_module(library(lists), [append/3, member/2]).
+:- use_module('../language/decisions', [decide/3]).
+:- use_module('../language/distributions', [is_distribution/1]).
 :- use_module('../language/expand', [expand_axiom/5]).
 :- use_module('../language/match', [applies/4]).
-:- use_module('../language/terms', [build/3, decide/3, is_distribution/1]).
+:- use_module('../language/terms', [build/3]).
 :- autoload(simplify, [rearranged/2]).
+:- use_module('../language/language', []).
 
 /** <module> One answer out of all the axioms that apply
 

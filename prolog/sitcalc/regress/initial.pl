@@ -7,13 +7,14 @@
           ]).
 :- use_module(library(apply), [foldl/4]).
 :- use_module(library(lists), [append/3, member/2, reverse/2]).
-:- use_module(answers, [answer/5, agreed/4]).
+:- use_module('../theory/memo', [memoized/3]).
+:- use_module('../theory/problems', [refuse/1, at/2]).
 :- use_module('../language/domains', [domain/3, domain_values/3]).
 :- use_module('../language/expand', [expand/4]).
-:- use_module('../language/lookup', [fluent_declaration/4]).
+:- use_module('../language/fluents', [fluent_declaration/4]).
 :- use_module('../language/match', [applies/4]).
-:- use_module('../theory/problems', [refuse/1, at/2]).
-:- use_module('../language/terms', [leaves/2, part/2, memoized/3]).
+:- use_module('../language/terms', [leaves/2, part/2]).
+:- use_module(answers, [answer/5, agreed/4]).
 
 /** <module> The initial state
 

@@ -4,11 +4,12 @@
 :- use_module(library(apply), [foldl/5, maplist/2, maplist/3, partition/4]).
 :- use_module(library(lists), [append/2, append/3, member/2, reverse/2]).
 :- use_module('../theory/problems', [refuse/1]).
+:- use_module('../theory/syntax', [text_term/4]).
+:- use_module('../language/distributions', [is_distribution/1]).
+:- use_module('../language/symbols', [query/5]).
+:- use_module('../language/terms', [subterms/4, leaves/2, size/3, part/2]).
 :- use_module(rules, [rule/3, successor/4]).
 :- use_module(simplify, [simplified/3]).
-:- use_module('../language/symbols', [query/5]).
-:- use_module('../theory/syntax', [text_term/4]).
-:- use_module('../language/terms', [subterms/4, leaves/2, size/3, part/2, is_distribution/1]).
 :- use_module('../bridge/wire', [term_tokens/2, axiom_data/2, effect_data/2]).
 
 /** <module> Regression through a whole history

@@ -1,12 +1,13 @@
 :- module(sitcalc_repertoire,
           [ repertoire/3                % +Theory, +PatternText, -Data
           ]).
-:- use_module(library(apply), [foldl/4, maplist/3]).
+:- use_module(library(apply), [foldl/4, maplist/2, maplist/3]).
 :- use_module(library(lists), [append/2, list_to_set/2, member/2]).
-:- use_module(actions, [subterm/3]).
-:- use_module('../language/enumerate', [solutions/4, listed/4]).
 :- use_module('../theory/syntax', [text_term/4, spelt/2]).
-:- use_module('../theory/theory', [axiom/4, axiom/5]).
+:- use_module('../theory/theory', [axiom/4]).
+:- use_module('../language/enumerate', [solutions/4]).
+:- use_module('../language/match', [subterm/3]).
+:- use_module(outcomes, [drawn_part/2]).
 
 /** <module> Listing the actions that a theory declares
 
@@ -43,7 +44,8 @@ outcome_path(Theory, Instance, Path) :-
     member(Kind, [noise, reading]),
     Axiom =.. [Kind, Head, Outcome, _],
     axiom(Theory, Axiom, _, _),
-    once(( subterm(Head, Path, Argument), Argument == Outcome )),
+    drawn_part(Outcome, Part),
+    once(( subterm(Head, Path, Argument), Argument == Part )),
     \+ Head \= Instance.
 
 blanked([], _, '$VAR'('_')).

@@ -4,15 +4,15 @@
 :- use_module(library(apply), [maplist/3]).
 :- use_module(library(lists), [member/2, nth0/3]).
 :- use_module(library(pairs), [pairs_keys/2]).
+:- use_module('../theory/syntax', [text_term/4]).
+:- use_module('../theory/theory', [axiom/4, declares/3, declared_name/4]).
+:- use_module('../language/decisions', [decide/3]).
+:- use_module('../language/expand', [expand_axiom/5]).
+:- use_module('../language/match', [holes/3, is_open/1]).
 :- use_module(actions, [action_form/3]).
 :- use_module(answers, [answer/5]).
 :- use_module(outcomes, [outcomes/4]).
 :- use_module('../bridge/wire', [axiom_data/2, value_token/2]).
-:- use_module('../language/expand', [expand_axiom/5]).
-:- use_module('../language/match', [holes/3, is_open/1]).
-:- use_module('../language/terms', [decide/3]).
-:- use_module('../theory/syntax', [text_term/4]).
-:- use_module('../theory/theory', [axiom/4, declares/3, declared_name/4]).
 
 /** <module> What a policy asks of a theory: what actions earn, and what they showed
 

@@ -5,15 +5,15 @@
           ]).
 :- use_module(library(apply), [maplist/3]).
 :- use_module(library(lists), [append/2, member/2]).
-:- use_module(actions, [action_form/3, declared/3, subterm/3]).
-:- use_module(answers, [answer/5, agreed/4]).
-:- use_module('../language/enumerate', [solutions/4]).
-:- use_module('../language/lookup', [precondition/4, fluent_declaration/4, fluent_instances/3]).
-:- use_module('../language/match', [holes/3, inspect/1]).
-:- use_module(outcomes, [outcomes/4]).
 :- use_module('../theory/problems', [at/2]).
-:- use_module('../language/symbols', [mentioned/2, query/5]).
-:- use_module('../theory/theory', [axiom/4, axiom/5]).
+:- use_module('../theory/theory', [axiom/4]).
+:- use_module('../language/enumerate', [solutions/4, mentioned/2]).
+:- use_module('../language/fluents', [fluent_declaration/4, fluent_instances/3]).
+:- use_module('../language/lookup', [precondition/4]).
+:- use_module('../language/match', [holes/3, inspect/1, subterm/3]).
+:- use_module(actions, [action_form/3, declared/3]).
+:- use_module(answers, [answer/5, agreed/4]).
+:- use_module(outcomes, [outcomes/4, with_lists/2]).
 
 /** <module> All that the axioms say about one form of action
 
@@ -41,6 +41,7 @@ rule(Theory, Written, Rule) :-
 %!  native_rule(+Theory, +Written, -Rule) is det.
 %   What the clauses of the theory language say, without the hook.
 native_rule(Theory, Written, Rule) :-
+    with_lists(Theory, Written),
     action_form(Theory, Written, Action),
     declared(Theory, Action, Declared),
     catch(action_rule(Theory, Action, Declared, Rule),

@@ -4,12 +4,13 @@
           ]).
 :- use_module(library(apply), [exclude/3, foldl/4, maplist/3, partition/4]).
 :- use_module(library(lists), [append/3, list_to_set/2, member/2, select/3]).
-:- use_module('../language/terms', [build/3, computed/3]).
+:- use_module('../language/terms', [build/3]).
+:- use_module('../language/values', [computed/3]).
 
 /** <module> Making a regressed formula readable
 
-Each rule keeps the value of a term in every world where it has one, and none makes a term much
-larger. Together they turn `max(0, h - -2) =< 5` into `h =< 3`.
+Each rewrite keeps the value of a term in every world where it has one, and none makes a term
+much larger. Together they turn `max(0, h - -2) =< 5` into `h =< 3`.
 */
 
 %!  simplified(+Operator, +Arguments, -Term) is det.
@@ -18,33 +19,33 @@ simplified(Operator, Arguments, Term) :-
     build(Operator, Arguments, Built),
     (   Built = apply(Same, Terms),
         Same == Operator,
-        rule(Operator, Terms, Simpler)
+        rewrite(Operator, Terms, Simpler)
     ->  Term = Simpler
     ;   Term = Built
     ).
 
-rule(Operator, Terms, Term) :-
+rewrite(Operator, Terms, Term) :-
     memberchk(Operator, [+, -, neg, *, /]),
     linear(apply(Operator, Terms), Sum),
     sum_term(Sum, Term).
-rule(Extreme, Terms, Term) :-
+rewrite(Extreme, Terms, Term) :-
     memberchk(Extreme, [min, max]),
     extreme(Extreme, Terms, Term).
-rule(Order, [Left, Right], Term) :-
+rewrite(Order, [Left, Right], Term) :-
     flipped(Order, _),
     compared(Order, Left, Right, Term).
-rule(not, [apply(Order, Sides)], apply(Opposite, Sides)) :-
+rewrite(not, [apply(Order, Sides)], apply(Opposite, Sides)) :-
     negated(Order, Opposite).
-rule(if, [If, Then, Else], Term) :-
+rewrite(if, [If, Then, Else], Term) :-
     conditional(If, Then, Else, Term).
-rule(Junction, Terms, Term) :-
+rewrite(Junction, Terms, Term) :-
     memberchk(Junction, [and, or]),
     list_to_set(Terms, Distinct),
     foldl(absorb(Junction), Distinct, [], Kept),
     build(Junction, Kept, Term).
-rule(in, [X, Only], Term) :-
+rewrite(in, [X, Only], Term) :-
     simplified(=, [X, Only], Term).
-rule(mod, [Dividend, value(N)], apply(mod, [Term, value(N)])) :-
+rewrite(mod, [Dividend, value(N)], apply(mod, [Term, value(N)])) :-
     linear(Dividend, sum(Addends, Constant)),
     select(apply(mod, [Inner, value(N)])-1, Addends, Others),
     sum_term(sum(Others, Constant), Rest),

@@ -1,8 +1,8 @@
 :- module(sitcalc_arithmetic,
           [ use_exact_arithmetic/1      % +Theory
           ]).
+:- use_module(names, [theory_names/2]).
 :- use_module(syntax, [exact/2]).
-:- autoload('../language/symbols', [mentioned/2]).
 
 /** <module> Arithmetic in the bodies of a theory
 
@@ -63,7 +63,7 @@ must_be_steady(Expression, Theory) :-
         ( number(B) -> true ; must_be_steady(B, Theory) )
     ;   callable(Expression),
         unsteady(Expression, Name),
-        \+ mentioned(Theory, Name)
+        \+ ( theory_names(Theory, Names), memberchk(Name, Names) )
     ->  throw(sitcalc(query, unsteady(Expression)))
     ;   compound(Expression),
         arg(1, Expression, A)

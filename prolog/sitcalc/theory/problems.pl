@@ -8,7 +8,7 @@
 /** <module> Raising problems, and saying where they are
 
 A problem is thrown as sitcalc(Place, Problem). Place is line(Path, Line), where Path is "" for a
-theory without a file, or `query` if no clause is to blame. messages.pl has the words.
+theory without a file, or `query` if no clause is to blame. check/messages.pl has the words.
 */
 
 :- meta_predicate at(+, 0).

@@ -96,6 +96,7 @@ quantifier(exists(X, _), X) :- var(X).
 quantifier(exists(X, _, _), X) :- var(X).
 quantifier(forall(X, _, _), X) :- var(X).
 quantifier(sum(X, _, _), X) :- var(X).
+quantifier(product(X, Domain, _), X) :- var(X), \+ number(Domain).
 
 % A variable is marked while its scope is read. A quantifier that meets the mark takes a new one.
 quantifier_as_written(Text, X, Read, Layouts, Term) :-

@@ -2,6 +2,7 @@
           [ new_theory/1,               % -Theory
             free_theory/1,              % +Theory
             axiom_head/1,               % ?Head
+            stored_head/1,              % ?Head
             add_axiom/4,                % +Theory, +Head, +Body, +Place
             axiom/4,                    % +Theory, ?Head, -Body, -Place
             axiom/5,                    % +Theory, ?Head, -Body, -OnCut, -Place
@@ -9,15 +10,14 @@
             declare/3,                  % +Theory, +Kind, +Head
             declares/3,                 % +Theory, ?Kind, +Head
             declared_name/4,            % +Theory, ?Kind, ?Name, ?Arity
-            remembered/4,               % +Theory, +Key, :Compute, -Value
             map_goals/3,                % :Map, +Body, -Mapped
             body_goal/2,                % +Body, -Goal
             conjuncts/2                 % +Body, -Goals
           ]).
 :- use_module(library(apply), [maplist/3]).
-:- use_module(arithmetic, [use_exact_arithmetic/1]).
 :- use_module(problems, [is_interrupt/1]).
 :- use_module(syntax, [declare_operators/1]).
+:- reexport(memo, [remembered/4]).
 
 /** <module> The store of one theory
 
@@ -26,7 +26,7 @@ the user's predicates it holds each axiom with its body unrun, since a body may 
 know that it looks at nothing but known values.
 */
 
-:- meta_predicate remembered(+, +, 1, -), map_goals(2, +, -).
+:- meta_predicate map_goals(2, +, -).
 
 stored(fluent(F, Domain), Rest, '$fluent'(F, Domain, Rest)).
 stored(action(A), Rest, '$action'(A, Rest)).
@@ -41,14 +41,19 @@ stored(noise(A, Y, E), Rest, '$noise'(A, Y, E, Rest)).
 stored(define(Head, E), Rest, '$define'(Head, E, Rest)).
 stored(parameter(Name, Sign), Rest, '$parameter'(Name, Sign, Rest)).
 stored(constraint(E), Rest, '$constraint'(E, Rest)).
+stored(reward(A, E), Rest, '$reward'(A, E, Rest)).
 
 in_full(fluent(F), fluent(F, '$any')).
 in_full(parameter(Name), parameter(Name, real)).
 
 %!  axiom_head(?Head) is nondet.
-%   Head is a clause head of the theory language.
-axiom_head(Head) :- stored(Head, _, _).
-axiom_head(Head) :- in_full(Head, _).
+%   Head is a clause head of the theory language. reward/2 is stored for policies, but is otherwise
+%   a predicate like any other.
+axiom_head(Head) :- stored_head(Head), Head \= reward(_, _).
+
+%!  stored_head(?Head) is nondet.
+stored_head(Head) :- stored(Head, _, _).
+stored_head(Head) :- in_full(Head, _).
 
 %!  new_theory(-Theory) is det.
 new_theory(Theory) :-
@@ -57,7 +62,6 @@ new_theory(Theory) :-
     set_module(Theory:class(temporary)),
     set_module(Theory:base(system)),
     declare_operators(Theory),
-    use_exact_arithmetic(Theory),
     forall(( stored(_, _, Head) ; axiom_head(Head) ),
            ( functor(Head, Name, Arity), dynamic(Theory:Name/Arity) )),
     dynamic([Theory:'$name'/3, Theory:'$remembered'/2, Theory:'$noted'/1]),
@@ -137,21 +141,6 @@ declares(Theory, Kind, Head) :-
 %!  declared_name(+Theory, ?Kind, ?Name, ?Arity) is nondet.
 declared_name(Theory, Kind, Name, Arity) :-
     Theory:'$name'(Name, Arity, Kind).
-
-%!  remembered(+Theory, +Key, :Compute, -Value) is det.
-%   call(Compute, Value), once for each variant of Key while the theory's memory is not full.
-remembered(Theory, Key, Compute, Value) :-
-    variant_sha1(Key, Hash),
-    (   Theory:'$remembered'(Hash, Known)
-    ->  true
-    ;   call(Compute, Known),
-        (   predicate_property(Theory:'$remembered'(_, _), number_of_clauses(10000))
-        ->  retractall(Theory:'$remembered'(_, _))
-        ;   true
-        ),
-        assertz(Theory:'$remembered'(Hash, Known))
-    ),
-    Value = Known.
 
 control((_, _)).
 control((_ ; _)).

@@ -25,18 +25,7 @@ from sitcalc.terms.operators import OPERATORS
 # Beyond a tail of this mass a distribution function is about to underflow.
 _FAR = 1e-250
 _MOST_ROUNDS = 200
-
-_UNCUT: dict[str, Callable[..., Any]] = {
-    "uniform": lambda random, n, a, b: a + (b - a) * random.random(n),
-    "normal": lambda random, n, m, s: m + s * random.standard_normal(n),
-    "exponential": lambda random, n, rate: random.standard_exponential(n) / rate,
-    "gamma": lambda random, n, k, s: _inside(random.gamma(k, s, n), np.inf),
-    "beta": lambda random, n, a, b: _inside(random.beta(a, b, n), 1),
-    "laplace": lambda random, n, m, s: m + s * random.laplace(size=n),
-    "discrete_uniform": lambda random, n, a, b: random.integers(_whole(a), _whole(b) + 1, n),
-    "binomial": lambda random, n, trials, p: random.binomial(_whole(trials), p, n),
-    "poisson": lambda random, n, m: random.poisson(_in_reach(m), n),
-}
+_HALVINGS = 52
 
 
 def draw(
@@ -76,16 +65,14 @@ def draw_law(
 ) -> NDArray[Any]:
     """Integers from a discrete law, else floats. `floats` gives a scalar or `count` values."""
     family = law.family
-    if family.name not in _UNCUT:
-        raise LimitExceeded("a fluent that is spread evenly over all numbers cannot be drawn")
     parameters = [floats(parameter) for parameter in law.parameters]
     if not law.is_cut:
-        return _UNCUT[family.name](random, count, *parameters)
+        return family.draw(random, count, *parameters)
     first, last = law.support
     low, high = floats(first) if first else -np.inf, floats(last) if last else np.inf
     if family.name in ("uniform", "discrete_uniform"):
-        return _UNCUT[family.name](random, count, low, high)
-    values = _UNCUT[family.name](random, count, *parameters)
+        return family.draw(random, count, low, high)
+    values = family.draw(random, count, *parameters)
     outside = (values < low) | (values > high)
     if outside.any():
         low, high, *parameters = (_at(array, outside) for array in (low, high, *parameters))
@@ -117,10 +104,11 @@ def _between(
         if family.is_discrete and tail is below:
             least = np.where(far < 0, 0, least)
         levels = least + (most - least) * (1 - random.random(int(here.sum())))
-        if family.is_discrete:
-            found = _search(tail, tail is above, levels, start, end, given)
+        if family.quantile:
+            found = family.quantile(levels, tail is above, *given)
         else:
-            found = _inverse(family.name, tail is above, levels, *given)
+            search = _search if family.is_discrete else _bisection
+            found = search(tail, tail is above, levels, start, end, given)
         lost = np.broadcast_to(~(most > _FAR), found.shape)
         if lost.any():
             start, end, *given = (_at(a, lost) for a in (start, end, *given))
@@ -130,20 +118,15 @@ def _between(
     return values
 
 
-def _inverse(name: str, is_upper: bool, level: Floats, a: Any, b: Any = None) -> Floats:
-    """The point that has the mass `level` above it, or below it."""
-    from scipy import special
-
-    side = -1 if is_upper else 1
-    if name == "normal":
-        return a + side * b * special.ndtri(level)
-    if name == "laplace":
-        return a + side * b * np.where(level < 0.5, np.log(2 * level), -np.log(2 - 2 * level))
-    if name == "exponential":
-        return -(np.log(level) if is_upper else np.log1p(-level)) / a
-    if name == "gamma":
-        return b * (special.gammainccinv if is_upper else special.gammaincinv)(a, level)
-    return (special.betainccinv if is_upper else special.betaincinv)(a, b, level)
+def _bisection(
+    tail: Callable[..., Any], is_upper: bool, level: Floats, low: Any, high: Any, given: list[Any]
+) -> Floats:
+    """The point between two finite ends at which the tail passes `level`."""
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        passed = (tail(middle, given) <= level) == is_upper
+        low, high = np.where(passed, low, middle), np.where(passed, middle, high)
+    return high
 
 
 def _search(
@@ -198,7 +181,7 @@ def _far_tail(
 def _functions(name: str) -> list[Callable[..., Any]]:
     """The two tails, the log density and the mean, each as a function of (x, parameters)."""
     family, x = FAMILIES[name], var("x")
-    names = ["a", "b"][: family.mean.__code__.co_argcount]
+    names = [f"p{index}" for index in range(family.mean.__code__.co_argcount)]
     parameters = [var(name) for name in names]
 
     def function(term: Term) -> Callable[..., Any]:
@@ -212,18 +195,3 @@ def _functions(name: str) -> list[Callable[..., Any]]:
 
 def _at(array: Any, places: Any) -> Any:
     return array[places] if np.ndim(array) else array
-
-
-def _inside(values: Floats, end: float) -> Floats:
-    """A small shape makes draws round to an end of the support, which would pass for an atom."""
-    return np.clip(values, np.finfo(float).tiny, np.nextafter(end, 0))
-
-
-def _whole(number: Any) -> Any:
-    return np.rint(_in_reach(number)).astype(np.int64)
-
-
-def _in_reach(number: Any) -> Any:
-    if np.max(np.abs(number), initial=0) > 2**53:
-        raise LimitExceeded("a distribution over integers beyond 2**53 cannot be sampled")
-    return number

@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, reduce
 from itertools import chain
 
 from sitcalc.memo import remembered
-from sitcalc.steps.families import FAMILIES, Family, at_most, equal, less, not_a_probability
+from sitcalc.steps.families import (
+    FAMILIES,
+    Family,
+    at_most,
+    equal,
+    less,
+    not_a_probability,
+    on_any_turn,
+)
 from sitcalc.steps.ranges import decided
 from sitcalc.terms import FALSE, ONE, TRUE, ZERO, Term, apply, const, fault
 
@@ -135,6 +143,18 @@ def branches(dist: Term) -> tuple[Branch, ...]:
     return possible(_branches(dist))
 
 
+def likelihood_branches(dist: Term, seen: Term) -> tuple[Branch, ...]:
+    """The branches that weigh the value `seen`. An angle is the same on every turn."""
+
+    def weighing(branch: Branch) -> Branch:
+        law = branch.source
+        if not isinstance(law, Law) or not law.family.is_circular or law.is_cut:
+            return branch
+        return replace(branch, source=Law(on_any_turn(law.family), (seen, *law.parameters)))
+
+    return tuple(map(weighing, branches(dist)))
+
+
 def possible(candidates: Iterable[Branch]) -> tuple[Branch, ...]:
     return tuple(b for b in candidates if b.when is not FALSE and b.chance is not ZERO)
 
@@ -193,7 +213,7 @@ def density_at(choices: Iterable[Branch], x: Term) -> Term:
 
 def pdf(dist: Term, x: Term) -> Term:
     """Mass outweighs density: where `x` has mass, that is the answer."""
-    choices = branches(dist)
+    choices = likelihood_branches(dist, x)
     mass, density = mass_at(choices, x), density_at(choices, x)
     return mass if density is ZERO else apply("if", less(ZERO, mass), mass, density)
 

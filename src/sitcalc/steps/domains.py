@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from sitcalc.engine.rules import Axiom, Domain, Fluent
 from sitcalc.steps.distributions import is_distribution
-from sitcalc.steps.families import ALL_INTEGERS, ALL_REALS, at_most
+from sitcalc.steps.families import ALL_INTEGERS, ALL_REALS, FAMILIES, at_most
 from sitcalc.steps.lowering import forbid
 from sitcalc.steps.operations import Operation
 from sitcalc.steps.ranges import outcomes
@@ -56,8 +56,9 @@ def _is_inside(term: Term, domain: Domain, domain_of: Callable[[str], Domain | N
         return term.op in OPERATORS or is_distribution(term)
     if domain == "integer" and term.op in ("+", "-", "*", "neg", "abs", "min", "max", "mod"):
         return all(is_evident(arg, domain, domain_of) for arg in term.args)
-    whole = ("floor", "ceiling", "round", "sign", "//", "poisson", "binomial", "discrete_uniform")
-    return domain == "integer" and term.op in whole
+    if term.op in FAMILIES:
+        return domain == "integer" and FAMILIES[term.op].is_discrete
+    return domain == "integer" and term.op in ("floor", "ceiling", "round", "sign", "//")
 
 
 def _text(domain: Domain) -> str:

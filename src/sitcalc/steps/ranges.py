@@ -18,6 +18,7 @@ _NOT_NEGATIVE: Range = (0.0, math.inf)
 _FIXED: dict[str, Range] = {
     **dict.fromkeys(["abs", "sqrt", "pdf", "factorial"], _NOT_NEGATIVE),
     **dict.fromkeys(["cdf", "ndtr", "gammainc", "gammaincc", "betainc"], (0.0, 1.0)),
+    **dict.fromkeys(["i0e", "von_mises_tail"], (0.0, 1.0)),
     **dict.fromkeys(["sin", "cos", "sign"], (-1.0, 1.0)),
     "exp": (sys.float_info.min, math.inf),
 }

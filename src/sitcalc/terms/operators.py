@@ -64,12 +64,18 @@ def _order(test: Meaning) -> Operator:
 
 
 def _special(name: str, sympy: Meaning) -> Operator:
-    """A function of scipy.special, whose exact value is known only as well as a float's."""
+    """A function of scipy.special."""
 
     def numpy(*args: Any) -> Any:
         import scipy.special
 
         return getattr(scipy.special, name)(*args)
+
+    return _in_floats(name, numpy, sympy)
+
+
+def _in_floats(name: str, numpy: Meaning, sympy: Meaning) -> Operator:
+    """A function whose exact value is known only as well as a float's."""
 
     def exact(*args: Number) -> Real:
         value = float(numpy(*map(to_float, args)))
@@ -231,6 +237,26 @@ def _normal_cdf_sympy(sp: Any, x: Any) -> Any:
     return (1 + sp.erf(x / sp.sqrt(2))) / 2
 
 
+def _von_mises_tail(x: Any, k: Any) -> Any:
+    """P of more than x, for mean 0. Gauss-Legendre, as far as the density falls by exp(-40)."""
+    from scipy.special import i0e, roots_legendre
+
+    x, k = np.broadcast_arrays(np.asarray(x, float), np.asarray(k, float))
+    start = np.minimum(np.abs(x), np.pi)
+    end = 2 * np.arcsin(np.sqrt(np.minimum(np.sin(start / 2) ** 2 + 20 / np.maximum(k, 1), 1)))
+    total = sum(
+        weight * np.exp(-2 * k * np.sin((start + (end - start) * (node + 1) / 2) / 2) ** 2)
+        for node, weight in zip(*roots_legendre(40), strict=True)
+    )
+    tail = total * (end - start) / (4 * np.pi * i0e(k))
+    return np.where(x < 0, 1 - tail, tail)
+
+
+def _von_mises_tail_sympy(sp: Any, x: Any, k: Any) -> Any:
+    t = sp.Dummy("t", real=True)
+    return sp.Integral(sp.exp(k * sp.cos(t)), (t, x, sp.pi)) / (2 * sp.pi * sp.besseli(0, k))
+
+
 OPERATORS: dict[str, Operator] = {
     "pi": _arithmetic(lambda: PI, lambda: math.pi, lambda sp: sp.pi),
     "+": _arithmetic(_all_of(operator.add), _all_of(operator.add), "Add"),
@@ -311,6 +337,8 @@ OPERATORS: dict[str, Operator] = {
     "gammainc": _special("gammainc", lambda sp, a, x: sp.lowergamma(a, x) / sp.gamma(a)),
     "gammaincc": _special("gammaincc", lambda sp, a, x: sp.uppergamma(a, x) / sp.gamma(a)),
     "betainc": _special("betainc", lambda sp, a, b, x: sp.betainc_regularized(a, b, 0, x)),
+    "i0e": _special("i0e", lambda sp, k: sp.besseli(0, k) * sp.exp(-k)),
+    "von_mises_tail": _in_floats("von_mises_tail", _von_mises_tail, _von_mises_tail_sympy),
     "xlogy": _arithmetic(
         lambda x, y: x if x == 0 else x * _log(y),
         lambda x, y: np.where(np.equal(x, 0), 0.0, x * np.log(y)),

@@ -3,8 +3,8 @@
           ]).
 :- use_module(library(apply), [maplist/3]).
 :- use_module(library(lists), [member/2]).
-:- use_module('../regress/actions', [subterm/3]).
-:- use_module(theory, [axiom_head/1, body_goal/2]).
+:- use_module('../theory/theory', [axiom_head/1, body_goal/2]).
+:- use_module('../language/match', [subterm/3]).
 
 /** <module> Fractions in plain data
 

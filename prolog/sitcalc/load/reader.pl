@@ -1,0 +1,162 @@
+:- module(sitcalc_reader,
+          [ read_source/3,              % +Theory, +Source, -Items
+            with_includes/4             % +Sources, +Carried, :Load, -Includes
+          ]).
+:- use_module(library(apply), [maplist/3]).
+:- use_module(library(lists), [append/2, append/3, member/2]).
+:- use_module('../theory/problems', [refuse/1, at/2]).
+:- use_module('../theory/syntax', [read_exact/5]).
+
+/** <module> Reading the text of a theory, and the files that it includes
+
+We read the clauses ourselves, rather than consult them, to keep decimals exact, to know each line,
+and to go on after an error. A source is source(Path, Text). Reading gives a list of items:
+
+    clause(Head, Body, Place, VariableNames)
+    directive(Goal, Place)
+    sitcalc(Place, Problem)
+*/
+
+:- meta_predicate with_includes(+, +, 0, -).
+:- thread_local file_text/4.
+
+%!  read_source(+Theory, +Source, -Items) is det.
+%   Operators take effect at once, and the files that Source includes are read in place.
+read_source(Theory, Source, Items) :-
+    read_source(Theory, [], Source, Items).
+
+read_source(Theory, Including, source(Path, Text), Items) :-
+    setup_call_cleanup(open_string(Text, Stream),
+                       read_items(reader(Theory, Stream, Text, [Path|Including]), Items),
+                       close(Stream)).
+
+read_items(Reader, Items) :-
+    catch(next_items(Reader, Next), sitcalc(Place, Problem), Next = [sitcalc(Place, Problem)]),
+    (   Next == end_of_file
+    ->  Items = []
+    ;   append(Next, Rest, Items),
+        read_items(Reader, Rest)
+    ).
+
+next_items(Reader, Items) :-
+    Reader = reader(_, Stream, _, [Path|_]),
+    catch(next_term(Reader, Term, [variable_names(Names), term_position(Start)]),
+          Exception,
+          unreadable(Exception, Stream, Path)),
+    stream_position_data(line_count, Start, Line),
+    at(line(Path, Line), items(Term, Reader, line(Path, Line), Names, Items)).
+
+unreadable(error(syntax_error(Kind), stream(_, Line, _, _)), Stream, Path) :-
+    !,
+    line_count(Stream, Last),
+    First is max(1, Line),
+    throw(sitcalc(line(Path, First), syntax(Kind, Last))).
+unreadable(Exception, Stream, Path) :-
+    line_count(Stream, Line),
+    at(line(Path, Line), throw(Exception)).
+
+% `table` and its like are plain symbols, except in the directives that need them as operators.
+next_term(reader(Theory, Stream, Text, _), Term, Options) :-
+    stream_property(Stream, position(Start)),
+    catch(read_exact(Theory, Stream, Text, Term, Options), error(syntax_error(Kind), Where), true),
+    (   var(Kind)
+    ->  true
+    ;   set_stream_position(Stream, Start),
+        read_exact(system, Stream, Text, Term, [syntax_errors(quiet)|Options]),
+        subsumes_term((:- _), Term)
+    ->  true
+    ;   throw(error(syntax_error(Kind), Where))
+    ).
+
+items(Term, _, _, _, _) :- \+ callable(Term), !, refuse(not_clause(Term)).
+items(end_of_file, _, _, _, end_of_file) :- !.
+items((:- Goal), Reader, Place, _, Items) :- !, directive_items(Goal, Reader, Place, Items).
+items((?- Goal), Reader, Place, _, Items) :- !, directive_items(Goal, Reader, Place, Items).
+items(Term, _, Place, Names, [clause(Head, Body, Place, Names)]) :-
+    (   Term = (Head :- Body)
+    ->  true
+    ;   Head-Body = Term-true
+    ),
+    (   callable(Head),
+        \+ memberchk(Head, [(_, _), (_ ; _), (_ => _), _:_, _/_, [_|_]])
+    ->  true
+    ;   refuse(not_clause(Head))
+    ).
+
+directive_items(Goal, _, _, _) :- var(Goal), !, refuse(not_clause(Goal)).
+directive_items((First, Second), Reader, Place, Items) :-
+    subsumes_term(op(_, _, _), First),
+    !,
+    directive_items(First, Reader, Place, []),
+    directive_items(Second, Reader, Place, Items).
+directive_items(op(Priority, Type, Names), reader(Theory, _, _, _), _, []) :-
+    !,
+    op(Priority, Type, Theory:Names).
+directive_items(Goal, _, _, []) :- is_for_the_compiler(Goal), !.
+directive_items(Goal, reader(Theory, _, _, Paths), Place, Items) :-
+    includes(Goal, Files),
+    !,
+    maplist(included_or_problem(Theory, Paths, Place), Files, Lists),
+    append(Lists, Items).
+directive_items(use_module(Library), reader(Theory, _, _, _), _, []) :-
+    !,
+    use_module(Theory:Library).
+directive_items(Goal, _, Place, [directive(Goal, Place)]).
+
+is_for_the_compiler(module(_, _)).
+is_for_the_compiler(use_module(library(sitcalc))).
+is_for_the_compiler(encoding(_)).
+is_for_the_compiler(style_check(_)).
+is_for_the_compiler(set_prolog_flag(_, _)).
+is_for_the_compiler(discontiguous(_)).
+is_for_the_compiler(multifile(_)).
+
+includes([File|Files], [File|Files]).
+includes(include(File), [File]).
+includes(consult(File), [File]).
+includes(ensure_loaded(File), [File]) :- File \= library(_).
+
+% One file that is missing does not lose the others of its list.
+included_or_problem(Theory, Paths, Place, File, Items) :-
+    catch(at(Place, included(Theory, Paths, File, Items)),
+          sitcalc(Where, Problem),
+          Items = [sitcalc(Where, Problem)]).
+
+included(Theory, [Parent|Paths], File, Items) :-
+    term_string(File, Name),
+    (   file_text(Parent, Name, Path, Text)
+    ->  true
+    ;   from_disk(Parent, File, Path, Text),
+        assertz(file_text(Parent, Name, Path, Text))
+    ),
+    (   memberchk(Path, [Parent|Paths])
+    ->  Items = []
+    ;   read_source(Theory, [Parent|Paths], source(Path, Text), Items)
+    ).
+
+% A file keeps the path under which it was first met.
+from_disk(Parent, File, Path, Text) :-
+    file_directory_name(Parent, Folder),
+    absolute_file_name(File, Found, [relative_to(Folder), extensions([pl, '']), access(read)]),
+    (   file_text(_, _, Path, Text),
+        Path \== "",
+        same_file(Path, Found)
+    ->  true
+    ;   atom_string(Found, Path),
+        setup_call_cleanup(open(Path, read, In, [encoding(utf8), bom(true)]),
+                           read_string(In, _, Text),
+                           close(In))
+    ).
+
+%!  with_includes(+Sources, +Carried, :Load, -Includes) is semidet.
+%   Includes has [Parent, Name, Path, Text] for each file that another includes while Load runs.
+%   Those among Carried are not read from disk, so a theory stays the same wherever it is loaded.
+with_includes(Sources, Carried, Load, Includes) :-
+    retractall(file_text(_, _, _, _)),
+    forall(member(source(Path, Text), Sources), assertz(file_text(given, "", Path, Text))),
+    forall(member([Parent, Name, Path, Text], Carried),
+           assertz(file_text(Parent, Name, Path, Text))),
+    once(Load),
+    findall([Parent, Name, Path, Text],
+            ( retract(file_text(Parent, Name, Path, Text)), Parent \== given ),
+            Includes).
