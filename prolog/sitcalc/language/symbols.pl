@@ -12,7 +12,7 @@
 :- use_module(enumerate, [mentioned/2]).
 :- use_module(expand, [expand/4, built_in/2, common_word/2]).
 :- autoload(library(occurs), [sub_term/2]).
-:- reexport('../theory/names', [name_in/2]).
+:- reexport('../theory/names', [name_in/2, theory_names/2]).
 :- use_module(language, []).
 
 /** <module> Queries, and the names that they may use
