@@ -116,3 +116,10 @@ def test_automata_that_differ_only_in_their_priors_are_told_apart():
     assert system(0.3).start == {"p": 0.3, "none": 0.7}
     assert sitcalc.compare(system(0.3), system(0.4)) == [(None, "p")]
     assert sitcalc.compare(system(0.3), sitcalc.from_networkx(system(0.3).to_networkx())) is None
+
+
+@pytest.mark.parametrize("known", ["n > 2", "bel(n = 1) >= 0.9"])
+def test_no_start_is_invented_for_a_fluent_under_a_constraint(known):
+    text = f"fluent(n, between(1, 4)).\nconstraint({known}). action(wait)."
+    with pytest.raises(sitcalc.QueryError, match="`constraint` on line 2 allows `n` many priors"):
+        sitcalc.loads(text).as_system()

@@ -117,3 +117,32 @@ def test_a_fault_is_named_with_its_line(read, text, line, message):
         read(text, ".pomdp")
     assert raised.value.path.endswith("model.pomdp")
     assert raised.value.line == line
+
+
+@pytest.mark.parametrize("end", [": * - 5", ": *-5", ": 1-5\nR: go:a:a:0 -\n5", "-5-5"])
+def test_a_sign_is_a_token_of_its_own(read, end):
+    text = HEAD + STILL + f"R: go : a : a {end}"
+    assert read(text, ".pomdp").rewards.tolist() == [[-5, 0, 0]]
+
+
+def test_a_declared_name_is_not_split_at_its_hyphen(read):
+    text = "states: 1-1 1-2 actions: 1 observations: 1 T: 0 identity O: 0 uniform R: 0:1-2:*:*-1e-1"
+    assert read(text, ".pomdp").rewards.tolist() == [[0, -0.1]]
+
+
+@pytest.mark.parametrize(
+    "rewards", ["R: go : a : b 2 R: go : b : a 6", "R: go : a 0 2 R: go : b 6 0", "R: go 0 2 6 0"]
+)
+def test_a_file_without_observations_is_an_mdp(read, reread, rewards):
+    mdp = read(f"states: a b actions: go start: b T: go .5 .5 1 0 {rewards}", ".mdp")
+    for copy in (mdp, reread(mdp, ".pomdp"), reread(mdp, ".dot")):
+        assert (copy.observations, copy.rewards.tolist()) == (("a", "b"), [[1, 6]])
+        assert copy.probability([("go", "a"), ("go", "b")]) == 0.5
+        assert copy.payoff.fully_observed
+    with pytest.raises(TheoryError, match="`observations:` must be declared"):
+        read("states: a b actions: go T: go identity O: go uniform", ".pomdp")
+
+
+def test_a_written_file_always_has_a_discount(tmp_path):
+    example("lights.dot").write(tmp_path / "lights.pomdp")
+    assert (tmp_path / "lights.pomdp").read_text().startswith("discount: 1.0\n")

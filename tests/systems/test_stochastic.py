@@ -137,12 +137,17 @@ def test_a_written_psr_predicts_by_matrix_products(tmp_path):
     assert np.load(tmp_path / "psr.npz")["matrices"].tolist() == data["matrices"]
 
 
-@pytest.mark.parametrize(("rewards", "unequal"), [([1, 1], False), ([1, 2], True)])
-def test_minimize_keeps_rewards_and_says_if_they_differed(rewards, unequal, reread):
-    twins = POMDP([np.identity(2)], [[[1], [1]]], rewards=[rewards], discount=0.5).minimize()
-    assert twins.payoff.merged_unequal == unequal
-    for copy in (reread(twins, ".pomdp"), reread(twins, ".dot")):
-        assert (copy.rewards.tolist(), copy.discount) == ([[1]], 0.5)
+@pytest.mark.parametrize(("rewards", "kept"), [([0.1 + 0.2, 0.3], [0.3]), ([10, -100], [10, -100])])
+def test_minimize_keeps_apart_the_states_that_earn_differently(rewards, kept, reread):
+    twins = POMDP([np.identity(2)], [[[1], [1]]], rewards=[rewards], discount=0.5)
+    for copy in (reread(twins.minimize(), ".pomdp"), reread(twins.minimize(), ".dot")):
+        assert (copy.rewards[0].tolist(), copy.discount) == (pytest.approx(kept), 0.5)
+    assert twins.equivalence_classes() == [{0, 1}]
+    assert (twins.minimize(rewards=False).states, twins.minimize(rewards=False).rewards) == (
+        (0,),
+        None,
+    )
+    assert (twins.double_dual().rewards is None) == (len(kept) == 2)
 
 
 def test_the_double_dual_keeps_expected_rewards(reread):
@@ -152,8 +157,9 @@ def test_the_double_dual_keeps_expected_rewards(reread):
 
 
 def test_merged_states_may_differ_only_in_later_rewards(read):
-    text = (EXAMPLES / "late_choice.pomdp").read_text() + "R: go : u : * : * 1"
-    assert read(text, ".pomdp").minimize().payoff.merged_unequal
+    text = (EXAMPLES / "late_choice.pomdp").read_text()
+    assert "t" in read(text + "R: go : u : * : * 1", ".pomdp").minimize().states
+    assert "t" not in read(text + "R: go : * : * : * 1", ".pomdp").minimize().states
 
 
 @pytest.mark.parametrize("suffix", [".dot", ".pomdp"])

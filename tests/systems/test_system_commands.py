@@ -31,12 +31,13 @@ def test_minimize_lists_the_classes_and_writes_the_quotient(tmp_path):
     assert sitcalc.read_system(tmp_path / "small.dot").states == ("s1", "s2", "s3")
 
 
-@pytest.mark.parametrize(("entry", "warned"), [("", False), ("R: N : s3 : * : * 5", True)])
-def test_minimize_says_if_rewards_differed(tmp_path, entry, warned):
+@pytest.mark.parametrize(("options", "states"), [([], 4), (["--no-rewards"], 2)])
+def test_minimize_merges_states_that_earn_differently_only_if_asked(tmp_path, options, states):
     source = tmp_path / "paid.pomdp"
-    source.write_text((EXAMPLES / "navigation.pomdp").read_text() + entry)
-    result = run("minimize", source, "-o", tmp_path / "small.pomdp")
-    assert (result.exit_code, "differed in reward" in result.stderr) == (0, warned)
+    source.write_text((EXAMPLES / "navigation.pomdp").read_text() + "R: N : s3 : * : * 5")
+    data = answer("minimize", source, "-o", tmp_path / "small.pomdp", *options)
+    assert len(data["classes"]) == states
+    assert (sitcalc.read_system(tmp_path / "small.pomdp").rewards is None) == bool(options)
 
 
 def test_dual_and_psr():

@@ -27,7 +27,7 @@ _OPENS_A_SYSTEM = re.compile(r"^\s*((strict\s+)?(di)?graph\b.*\s*\{|states\s*:(?
 def is_theory(path: str) -> bool:
     """Golog theories often have no suffix, and then it is a system only if it opens like one."""
     suffix = Path(path).suffix.lower()
-    if suffix == ".pl" or suffix in (".pomdp", ".dot", ".gv") or path == "-":
+    if suffix == ".pl" or suffix in (".pomdp", ".mdp", ".dot", ".gv") or path == "-":
         return suffix == ".pl"
     return not _OPENS_A_SYSTEM.search(read_text(path))
 
@@ -77,36 +77,25 @@ def _listed(heading: str, lines: list[str]) -> str:
     return "\n  ".join([heading, *lines[:MOST_LISTED], *rest])
 
 
-def _write_merged(system: System, output: str) -> dict[str, bool]:
-    """Write a system in which states may have merged, and say if that changed rewards."""
-    from sitcalc.systems import POMDP
-
-    system.write(output)
-    differed = isinstance(system, POMDP) and system.payoff.merged_unequal
-    if differed:
-        click.echo(
-            f"warning: merged states differed in reward. {output} gives each class the rewards "
-            "of its first state, so it predicts the same but may call for another policy.",
-            err=True,
-        )
-    return {"rewards_differed": differed}
-
-
 @command
 @click.argument("source", metavar="SYSTEM")
+@click.option(
+    "--no-rewards", is_flag=True, help="Merge by experiments alone, and drop the rewards."
+)
 @output_option()
 @system_options
-def minimize(source: str, output: str | None, **options: Any) -> None:
-    """Merge the states that no experiment tells apart."""
+def minimize(source: str, no_rewards: bool, output: str | None, **options: Any) -> None:
+    """Merge the states that no experiment tells apart, and that earn the same."""
     from sitcalc.systems.system import counted
 
     system = load_system(source, **options)
-    classes: list[list[str]] = [[] for _ in range(len(system.partition))]
-    for state, block in zip(system.state_names.texts, system.partition.block, strict=True):
+    partition = system.partition if no_rewards else system.partition_with_rewards
+    classes: list[list[str]] = [[] for _ in range(len(partition))]
+    for state, block in zip(system.state_names.texts, partition.block, strict=True):
         classes[block].append(state)
     data: dict[str, Any] = {"states": len(system.states), "classes": classes}
     if output is not None:
-        data |= _write_merged(system.minimize(), output)
+        system.minimize(rewards=not no_rewards).write(output)
     count = f"{len(classes):,} class{'es' * (len(classes) != 1)}"
     merged = ["{" + ", ".join(members) + "}" for members in classes if len(members) > 1]
     answer(_listed(f"{counted(len(system.states), 'state')} in {count}", merged), data)
@@ -130,10 +119,11 @@ def dual(source: str, double: bool, depth: int | None, output: str | None, **opt
     system = load_system(source, **options)
     result = system.double_dual(depth) if double else system.dual(depth)
     states = list(result.state_names.texts)
-    notes = {} if output is None else _write_merged(result, output)
+    if output is not None:
+        result.write(output)
     heading = f"the {'double ' * double}dual has {counted(len(states), 'state')}"
     heading += "" if result.complete else f" to depth {depth}, and more beyond"
-    answer(_listed(heading, states), {"states": states, "complete": result.complete, **notes})
+    answer(_listed(heading, states), {"states": states, "complete": result.complete})
 
 
 def _regressed(source: str, output: str | None, kind: str | None, **options: Any) -> bool:

@@ -97,6 +97,7 @@ class _Graph:
             run = regressor.keeping(nothing, kept)
         except NoPrior as missing:
             unknown = regressor.rulebook.fluents(missing.fluents)
+            _refuse_constraints(regressor, missing.fluents)
             even = {f.name: spread_over(f.domain) for f in unknown if f.domain is not None}
             run = regressor.assuming(even).keeping(nothing, kept)
         weights: dict[int, Fraction] = {}
@@ -150,6 +151,15 @@ class _Graph:
         values = {text: value_of(term, world) for text, term in self.letters.observed.items()}
         self._valued.update(text for text, value in values.items() if value not in BOOLEAN)
         return [_described([item]) for item in values.items() if item[1] != "false"]
+
+
+def _refuse_constraints(regressor: Regressor, unknown: tuple[str, ...]) -> None:
+    for axiom in regressor.rulebook.axioms.constraints:
+        for name in sorted(axiom.term.names.intersection(unknown)):
+            raise QueryError(
+                f"a system has one start, but the `constraint` on line {axiom.line} allows `{name}`"
+                " many priors. Give it a `prior`, or ask for `bounds`."
+            )
 
 
 def _described(values: Iterable[tuple[str, Value]]) -> str:

@@ -51,6 +51,7 @@ class Listing:
     rewards: dict[Name, dict[Name, float]] = field(default_factory=dict)
     discount: float | None = None
     costs: bool = False
+    fully_observed: bool = False
     double_dual: DoubleDual | None = None
     """What this lists, if a double dual: its moves alone do not hold its predictions."""
 
@@ -78,6 +79,7 @@ def listing_of(system: System) -> Listing:
         if system.rewards is not None:
             rewards = (dict(zip(system.actions, r, strict=True)) for r in system.rewards.T.tolist())
             listing.rewards = dict(zip(states, rewards, strict=True))
+        listing.fully_observed = system.payoff.fully_observed
         return replace(listing, kind="pomdp", discount=system.discount, costs=system.payoff.costs)
     return replace(listing, kind="mealy")
 
@@ -283,4 +285,4 @@ class _Stochastic:
             [listing.rewards.get(s, {}).get(a, 0) for s in self.states] for a in self.actions
         ]
         payoff = Payoff.checked(rewards if listing.rewards else None, listing.discount, shape)
-        return replace(payoff, costs=listing.costs)
+        return replace(payoff, costs=listing.costs, fully_observed=listing.fully_observed)

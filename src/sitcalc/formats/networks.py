@@ -20,7 +20,7 @@ from sitcalc.systems.names import Name, text
 from sitcalc.systems.storage.tables import meant_by
 from sitcalc.systems.system import System
 
-KEPT = ("actions", "observations", "complete", "discount", "costs", "double_dual")
+KEPT = ("actions", "observations", "complete", "discount", "costs", "fully_observed", "double_dual")
 
 
 class Chance(float):

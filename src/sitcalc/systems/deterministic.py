@@ -169,11 +169,11 @@ class Deterministic(System):
     def _double_dual(self, depth: int | None) -> System:
         """Definition 11. Every state is some Sat(s) (Lemma 8), so `depth` cuts nothing off."""
         if not self._shortest_tests():
-            return self.minimize()
+            return self.minimize(rewards=False)
         try:
             dual = self._passing_sets(None)
         except DualTooLarge:
-            return self.minimize()  # the same machine, by Theorem 12
+            return self.minimize(rewards=False)  # the same machine, by Theorem 12
         sats = np.ascontiguousarray(dual.vectors.T)
         keys = _set_keys(sats)
         first_with = {key: state for state, key in reversed(list(enumerate(keys)))}

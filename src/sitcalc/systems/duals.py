@@ -145,8 +145,10 @@ def double_dual(system: Stochastic, depth: int | None) -> Stochastic:
     if isinstance(system, POPA):
         return daso(found.successor, mixtures @ system.shows.dense(), **parts)
     assert isinstance(system, POMDP)
+    merges_alike = len(system.partition_with_rewards) == len(classes)
+    rewards = system.rewards if merges_alike and not system.payoff.fully_observed else None
     return DoubleDual.of_parts(
-        payoff=system.payoff.mixed(kernel, classes, mixtures),
+        payoff=system.payoff.of_states(None if rewards is None else rewards @ mixtures.T),
         primal=system,
         depth=depth,
         successor=frozen(found.successor),

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,12 @@ import numpy as np
 from sitcalc.deadline import check_deadline
 from sitcalc.errors import TheoryError
 from sitcalc.systems.linear.kernel import Kernel
-from sitcalc.systems.linear.probes import is_bisimulation, unit
-from sitcalc.systems.storage.arrays import Floats, Ints, Partition, frozen, gather
+from sitcalc.systems.storage import modular
+from sitcalc.systems.storage.arrays import Floats, Ints, frozen, gather
 from sitcalc.systems.storage.wildcards import ANY, Rules
 
 BATCH_CELLS = 2_000_000
+DIGITS = 14  # an expected reward is a sum of floats, so its later digits are rounding
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,8 +27,8 @@ class Payoff:
     costs: bool = False
     detail: tuple[Rules, Floats] | None = None
     """By action, state, next state and observation, as long as the states are those of the file."""
-    merged_unequal: bool = False
-    """Whether `minimize` merged states that differed in reward, at once or later on."""
+    fully_observed: bool = False
+    """Whether this is an MDP, whose agent sees every state, the first included."""
 
     @classmethod
     def checked(cls, rewards: Any, discount: Any, shape: tuple[int, int]) -> Payoff:
@@ -42,36 +44,16 @@ class Payoff:
             raise TheoryError(f"the discount is {discount:g}, but must be from 0 to 1")
         return cls(expected, discount)
 
-    def merged(self, kernel: Kernel, classes: Partition) -> Payoff:
-        """Each class keeps the rewards of its first member."""
-        if self.expected is None:
-            return self
-        return replace(
-            self,
-            expected=frozen(self.expected[:, classes.firsts]),
-            detail=None,
-            merged_unequal=not _alike(self.expected.T, kernel, classes),
-        )
+    def of_states(self, expected: Floats | None) -> Payoff:
+        """For a derived system, with other states."""
+        return Payoff(None if expected is None else frozen(expected), self.discount, self.costs)
 
-    def mixed(self, kernel: Kernel, classes: Partition, mixtures: Floats) -> Payoff:
-        """For states that stand for distributions over the present ones."""
-        if self.expected is None:
-            return self
-        return replace(self.merged(kernel, classes), expected=frozen(self.expected @ mixtures.T))
-
-
-def _alike(rewards: Floats, kernel: Kernel, classes: Partition) -> bool:
-    """Whether the members of each class expect the same reward after every experiment."""
-    rng, rewards = np.random.default_rng(0), unit(rewards)
-    scale, leader = abs(rewards), classes.firsts[classes.block]
-    if (abs(rewards - rewards[leader]) > 1e-9 * scale + 1e-14).any():
-        return False
-    # States that are alike but not bisimilar may lead to different classes, with other rewards.
-    for _ in range(0 if is_bisimulation(kernel, classes) else len(classes)):
-        rewards = unit(kernel.real.before_any(rewards, rng))
-        if abs(rewards - rewards[leader]).max() > 1e-9:
-            return False
-    return True
+    def residues(self) -> Ints:
+        """The expected rewards as exact numbers, by state and action, without their rounding."""
+        assert self.expected is not None
+        distinct, which = np.unique(self.expected, return_inverse=True)
+        exact = [modular.residue(Fraction(f"{reward:.{DIGITS}g}")) for reward in distinct.tolist()]
+        return np.array(exact)[which].reshape(self.expected.shape).T
 
 
 def expected_rewards(kernel: Kernel, rules: Rules, values: Floats) -> Floats:

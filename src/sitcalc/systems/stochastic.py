@@ -130,7 +130,6 @@ class POMDP(Stochastic):
     """
 
     joint: Kernel
-    payoff: Payoff = Payoff()
 
     def __init__(
         self,
@@ -185,7 +184,6 @@ class POMDP(Stochastic):
     def _quotient(self, classes: Partition) -> POMDP:
         return POMDP.of_parts(
             joint=self.kernel.quotient(classes),
-            payoff=self.payoff.merged(self.kernel, classes),
             **self._merged_parts(classes),
         )
 

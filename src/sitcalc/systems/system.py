@@ -16,7 +16,9 @@ from sitcalc.files import PathLike
 from sitcalc.systems.experiments import Alphabet, Experiment, Pair, Step, spell
 from sitcalc.systems.linear.filtering import Outcome
 from sitcalc.systems.linear.kernel import Kernel
+from sitcalc.systems.linear.probes import equivalent_states
 from sitcalc.systems.names import Name, Names
+from sitcalc.systems.rewards import Payoff
 from sitcalc.systems.storage.arrays import Array, Partition
 from sitcalc.systems.storage.tables import Table
 
@@ -43,6 +45,7 @@ class System(ABC):
     start_table: Table | None
     complete: bool = True
     """False if `depth` cut moves off this dual."""
+    payoff: Payoff = Payoff()
 
     @classmethod
     def of_parts(cls: type[Self], **parts: Any) -> Self:
@@ -112,6 +115,15 @@ class System(ABC):
         self.require_complete()
         return self._classes()
 
+    @cached_property
+    def partition_with_rewards(self) -> Partition:
+        """The classes of states that also earn the same under every policy."""
+        if self.payoff.expected is None:
+            return self.partition
+        if self.payoff.fully_observed:
+            return Partition(np.arange(len(self.state_names)))
+        return equivalent_states(self.kernel, self.payoff.residues())
+
     def probability(
         self,
         experiment: Experiment,
@@ -167,15 +179,29 @@ class System(ABC):
             steps = self._difference(self.state_names.index(s), self.state_names.index(t))
         return None if steps is None else self.alphabet.experiment(steps)
 
-    def minimize(self: Self, *, timeout: float | None = None) -> Self:
+    def minimize(self: Self, *, rewards: bool = True, timeout: float | None = None) -> Self:
         """The system with one state for each class, reachable or not.
 
-        A class is named after its first member, and answers to the name of any member.
+        States that differ in what they earn, now or later, stay apart, so every policy keeps its
+        value. Without `rewards` they merge by tests alone, and the result has no rewards. A class
+        is named after its first member, and answers to the name of any member.
+
+        >>> from sitcalc import POMDP
+        >>> twins = POMDP([[[1, 0], [0, 1]]], [[[1], [1]]], rewards=[[10, -100]])
+        >>> twins.minimize().states, twins.minimize(rewards=False).states
+        ((0, 1), (0,))
         """
         with deadline(timeout):
-            if len(self.partition) == len(self.state_names):
+            expected = self.payoff.expected
+            classes = self.partition_with_rewards if rewards else self.partition
+            if len(classes) == len(self.state_names) and (rewards or expected is None):
                 return self
-            return self._quotient(self.partition)
+            kept = expected[:, classes.firsts] if rewards and expected is not None else None
+            return self._quotient(classes).with_payoff(self.payoff.of_states(kept))
+
+    def with_payoff(self: Self, payoff: Payoff) -> Self:
+        parts = {key: part for key, part in vars(self).items() if key != "partition_with_rewards"}
+        return self.of_parts(**parts | {"payoff": payoff})
 
     def dual(self, depth: int | None = None, *, timeout: float | None = None) -> System:
         """The system whose states are classes of tests, and whose observations are these states.

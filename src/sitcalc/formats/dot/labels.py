@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Mapping
 
 from sitcalc.formats.dot.syntax import Markup
 from sitcalc.formats.graph import Attributes
@@ -43,7 +44,7 @@ def inputs_and_output(line: str, slash: str) -> tuple[list[str], str] | None:
     if isinstance(line, Markup) and "\n" in line:
         inputs, _, output = line.partition("\n")
         return [name.strip() for name in inputs.split(" | ")], output.strip()
-    action, *rest = split_outside_brackets(line, slash)
+    action, *rest = split_outside_brackets(f"{line} ", slash)
     return ([action.strip()], slash.join(rest).strip()) if rest and action.strip() else None
 
 
@@ -60,6 +61,21 @@ def record_output(node: str, attributes: Attributes) -> str | None:
     name, *rest = re.split(r"(?<!\\)\|", label[1:-1] if braced else label, maxsplit=1)
     is_record = braced or attributes.get("shape", "").endswith("record") or name.strip() == node
     return re.sub(r"\\([|{}<> ])", r"\1", rest[0]).strip() if rest and is_record else None
+
+
+def slash_between(lines: Iterable[str]) -> str:
+    """With spaces round it in every line, a bare `/` is part of a name. Nothing need follow it."""
+    return " / " if all(" / " in f"{line} " for line in lines) else "/"
+
+
+def outputs_after_ids(nodes: Mapping[str, Attributes]) -> dict[str, str]:
+    """The outputs of LearnLib's `id / output`, if every node has one, and an id of its own."""
+    lines = {node: attributes.get("label", "") for node, attributes in nodes.items()}
+    slash = slash_between(lines.values())
+    parts = {node: split_outside_brackets(f"{line} ", slash) for node, line in lines.items()}
+    ids = {name.strip() for name, *rest in parts.values() if rest}
+    outputs = {node: slash.join(rest).strip() for node, (_, *rest) in parts.items()}
+    return outputs if len(ids) == len(nodes) else {}
 
 
 def is_accepting(attributes: Attributes) -> bool:

@@ -61,7 +61,8 @@ class _Drawing:
             raise TheoryError("the graph has no states", line=1)
         plain = [edge for edge in self.edges if "action" not in edge.attributes]
         self.lines = list(dict.fromkeys(line for edge in plain for line in self._lines(edge)))
-        self.slash = " / " if all(" / " in line for line in self.lines) else "/"
+        self.slash = labels.slash_between(self.lines)
+        self.outputs = labels.outputs_after_ids(self.nodes)
         self.kind = kind or self.stated or self._evident_kind()
         self.splits_commas = self._splits_commas(plain)
         self.may_branch = self.kind == "nfa" or (self.kind == "dfa" and kind is None)
@@ -100,6 +101,10 @@ class _Drawing:
             )
             return "pomdp" if all(moves) else "popa"
         if all(labels.record_output(*node) is not None for node in self.nodes.items()):
+            return "moore"
+        if self.outputs and not accepting:
+            if self.lines and self.slash == " / ":
+                self._ask("both its states and its edges have outputs")
             return "moore"
         outputs = [labels.inputs_and_output(line, self.slash) for line in self.lines]
         if outputs and all(outputs) and not accepting:
@@ -140,6 +145,7 @@ class _Drawing:
         listing.observations = list(_json(own, "observations", list))
         listing.complete = own.get("complete") != "false" or self.kind == "pomdp"
         listing.costs = own.get("values") == "cost"
+        listing.fully_observed = own.get("fully_observed") == "true"
         listing.discount = float(_probability(own["discount"], None)) if "discount" in own else None
         listing.double_dual = _double_dual(own) if "double_dual_of" in own else None
         for node, attributes in self.nodes.items():
@@ -177,7 +183,8 @@ class _Drawing:
             shown = _json(attributes, "shows", dict, line)
             return {name: _probability(str(chance), line) for name, chance in shown.items()}
         output = labels.record_output(node, attributes)
-        output = attributes.get("label", node).strip() if output is None else output
+        if output is None:
+            output = self.outputs.get(node, attributes.get("label", node).strip())
         return {output: ONE} if output else {}
 
     def _moves(self, edge: Edge) -> Iterator[Move]:

@@ -57,6 +57,8 @@ class _Writer:
             graph.attributes["discount"] = repr(listing.discount)
         if listing.costs:
             graph.attributes["values"] = "cost"
+        if listing.fully_observed:
+            graph.attributes["fully_observed"] = "true"
         if (double := listing.double_dual) is not None:
             graph.attributes["double_dual_of"] = dot_graph(double.primal).dot()
             graph.attributes["depth"] = "" if double.depth is None else str(double.depth)

@@ -47,7 +47,7 @@ class _Reader:
         if self.file.entries["OO"].flat:
             kernel = self._kernel_by_move(moves)
         else:
-            shows = self._table(*self._rules("O"))
+            shows = self._sightings(len(moves))
             self._check(shows, "O", "observations on entering", np.arange(len(shows)))
             action, target = np.divmod(np.arange(len(shows)), self.size)
             kernel = Kernel.on_moves(by_arrival(moves), action, target, shows, self.size)
@@ -58,6 +58,11 @@ class _Reader:
             joint=kernel,
             payoff=self._payoff(kernel),
         )
+
+    def _sightings(self, arrivals: int) -> Table:
+        if self.file.is_mdp:
+            return Table.certain(np.arange(arrivals) % self.size, self.size)
+        return self._table(*self._rules("O"))
 
     def _rules(self, table: str) -> tuple[Rules, Ints, Ints]:
         return self.file.entries[table].rules(self.file.shape(table))
@@ -151,7 +156,7 @@ class _Reader:
         return Kernel.on_moves(arrivals, action, moves.column, shows, self.size)
 
     def _payoff(self, kernel: Kernel) -> Payoff:
-        file, payoff = self.file, Payoff()
+        file, payoff = self.file, Payoff(fully_observed=self.file.is_mdp)
         if "discount" in file.headers:
             at, words = file.headers["discount"]
             discount = file.number(words[0], at) if len(words) == 1 else Decimal(-1)
@@ -162,6 +167,8 @@ class _Reader:
         if words not in (["reward"], ["rewards"], ["cost"], ["costs"]):
             file.fail(at, "`values:` must be `reward` or `cost`")
         rules, codes, _ = self._rules("R")
+        if file.is_mdp:
+            rules = Rules((*rules.shape, 1), np.insert(rules.patterns, 3, ANY, axis=1))
         if len(codes):
             detail = rules, self.pool.floats[codes]
             payoff = replace(payoff, expected=expected_rewards(kernel, *detail), detail=detail)

@@ -35,6 +35,10 @@ KEYWORDS = {"discount", "values", "start", *LISTS, *AXES}
 RESERVED = KEYWORDS | {"include", "exclude", "uniform", "identity", "reset", "reward", "cost"}
 TRUE_NAME = re.compile(r'^# sitcalc: in (\w+), (\S+) stands for (".*")[ \t]*$', re.MULTILINE)
 COMMENT = re.compile(r"#[^\n]*")
+FIRST_ENTRY = re.compile(r"(?<!\S)(?:T|O|OO|R)\s+:")
+LONE_SIGN = re.compile(r"([-+])(?<!\S[-+])(\s+)(?=[0-9.])")
+INNER_SIGN = re.compile(r"[-+](?<=[0-9.*][-+])")
+RUN_TOGETHER = re.compile(rf"(?<!\S)(?:\*|{NUMBER.pattern})(?:(?=[-+]){NUMBER.pattern})+(?!\S)")
 RESET = -1
 END = ""
 
@@ -50,10 +54,25 @@ class Entries:
         return Rules(shape, table[:, :-2]), table[:, -2], table[:, -1]
 
 
+def _spaced(source: str) -> str:
+    """With spaces between tokens. A sign belongs to the number after it, as in `- 5` or `1-1`."""
+    text = LONE_SIGN.sub(r"\2\1", COMMENT.sub("", source).replace(":", " : "))
+    if not (INNER_SIGN.search(text) and (entry := FIRST_ENTRY.search(text))):
+        return text
+    head, entries = text[: entry.start()], text[entry.start() :]
+    names = set(head.split())
+    return head + RUN_TOGETHER.sub(
+        lambda word: word[0] if word[0] in names else INNER_SIGN.sub(r" \g<0>", word[0]), entries
+    )
+
+
 class PomdpFile:
+    """A file without `observations:` is an MDP, in which each state is its own observation."""
+
     def __init__(self, source: str) -> None:
         self._source = source
-        self._spaced = COMMENT.sub("", source).replace(":", " : ")
+        self._spaced = _spaced(source)
+        self.is_mdp = False
         self._tokens = [*self._spaced.split(), END, END, END]
         self.headers: dict[str, tuple[int, list[str]]] = {}
         self.positions: dict[str, dict[str, int]] = {}
@@ -85,11 +104,14 @@ class PomdpFile:
         raise FileTooLarge(f"this is too large: {message}", line=self.line(token))
 
     def shape(self, table: str) -> tuple[int, ...]:
-        return tuple(len(self.positions[axis]) for axis in AXES[table])
+        return tuple(len(self.positions[axis]) for axis in self._axes(table))
+
+    def _axes(self, table: str) -> tuple[str, ...]:
+        return AXES[table][:3] if self.is_mdp else AXES[table]
 
     def names(self, axis: str) -> list[str]:
         """As declared, or as they were before the writer fitted them to this format."""
-        true = {}
+        axis, true = "states" if self.is_mdp and axis == "observations" else axis, {}
         for listed, written, name in TRUE_NAME.findall(self._source):
             try:
                 true[listed, written] = json.loads(name)
@@ -111,6 +133,8 @@ class PomdpFile:
             self.fail(at, f"{excerpt(word)} does not begin a header or an entry.{hint}")
         if word in self.headers:
             self.fail(at, f"`{word}` is given twice")
+        if word == "observations" and self.is_mdp:
+            self.fail(at, "`observations:` must be declared before any entry")
         end = first = self._tokens.index(":", at) + 1
         while not self._opens_statement(end):
             end += 1
@@ -139,16 +163,22 @@ class PomdpFile:
                 self.fail(at + place, f"`{name}` cannot be the name of one of the {axis}")
             if positions.setdefault(name, place) != place:
                 self.fail(at + place, f"two {axis} are named `{name}`")
+        self._check_sizes(at)
+
+    def _check_sizes(self, at: int) -> None:
         states, actions, seen = (len(self.positions.get(name, "1")) for name in LISTS)
         if actions * max(states, seen) > MOST_ROWS:
             self.limit(at, f"actions times states, or times observations, may be {MOST_ROWS:,}")
-        if states**2 * actions * seen >= 2**63:
+        if states**2 * actions * (1 if self.is_mdp else seen) >= 2**63:
             self.limit(at, "the table of rewards must have under 2**63 cells")
 
     def _require_lists(self, at: int) -> None:
-        for axis in LISTS:
+        for axis in ("states", "actions"):
             if axis not in self.positions:
                 self.fail(at, f"`{axis}:` must be declared before any entry")
+        if "observations" not in self.positions:
+            self.is_mdp, self.positions["observations"] = True, self.positions["states"]
+            self._check_sizes(at)
 
     def position(self, axis: str, word: str, at: int) -> int:
         positions = self.positions[axis]
@@ -164,7 +194,9 @@ class PomdpFile:
         tokens, table, begin = self._tokens, self._tokens[at], at
         if len(self.positions) < len(LISTS):
             self._require_lists(at)
-        axes, pattern = AXES[table], []
+        if self.is_mdp and table in ("O", "OO"):
+            self.fail(at, f"`observations:` must be declared before an `{table}:` entry")
+        axes, pattern = self._axes(table), []
         at += 1
         for axis in axes:
             if tokens[at] != ":":

@@ -18,7 +18,6 @@ from sitcalc.formats.pomdp.syntax import RESERVED
 from sitcalc.systems.comparison import NOTHING
 from sitcalc.systems.names import fresh
 from sitcalc.systems.rewards import Payoff
-from sitcalc.systems.stochastic import POMDP
 from sitcalc.systems.storage.tables import ROUNDING, Row, normalised, summed
 from sitcalc.systems.storage.wildcards import ANY
 from sitcalc.systems.system import System
@@ -113,22 +112,30 @@ def pomdp_text(system: System) -> str:
         _Names("actions", system.alphabet.actions.texts),
     )
     seen = _Names("observations", copies.observations)
-    payoff = system.payoff if isinstance(system, POMDP) else Payoff()
-    lines = [] if payoff.discount is None else [f"discount: {payoff.discount!r}"]
+    payoff = system.payoff
+    lines = [f"discount: {1.0 if payoff.discount is None else payoff.discount!r}"]
     lines += [f"values: {'cost' if payoff.costs else 'reward'}"]
-    lines += [*states.header, *actions.header, *seen.header]
-    start = system.start_table.fractions()[0]
-    shares = dict(zip(start, decimals(start.values()), strict=True))
-    lines += ["start: " + " ".join(shares.get(state, "0.0") for state in range(len(names))), ""]
+    lines += [*states.header, *actions.header, *([] if payoff.fully_observed else seen.header)]
+    lines += [*_start(system.start_table.fractions()[0], states.written, payoff.fully_observed), ""]
     for action, moves, shows in zip(actions.written, copies.moves, copies.shows, strict=True):
         for state, original in zip(states.written, copies.original, strict=True):
             lines += _row(f"T: {action} : {state}", moves[original], states.written)
-        for copy, state in enumerate(states.written):
+        for copy, state in enumerate([] if payoff.fully_observed else states.written):
             sights = shows.get(copy) or shows.get(copies.original[copy]) or ((0, Fraction(1)),)
             lines += _row(f"O: {action} : {state}", dict(sights), seen.written)
         lines.append("")
     lines += _rewards(payoff, copies.original, actions.written, states.written, seen.written)
     return "\n".join(lines).rstrip() + "\n"
+
+
+def _start(start: Row, states: list[str], is_mdp: bool) -> list[str]:
+    """An MDP starts in one state, or else in any."""
+    if is_mdp and len(start) == 1:
+        return [f"start: {states[min(start)]}"]
+    if is_mdp and len(start) == len(states) and len(set(start.values())) == 1:
+        return []
+    shares = dict(zip(start, decimals(start.values()), strict=True))
+    return ["start: " + " ".join(shares.get(state, "0.0") for state in range(len(states)))]
 
 
 def _row(head: str, row: Row, names: list[str]) -> Iterator[str]:
@@ -143,13 +150,14 @@ def _rewards(
     """The file's own entries while its states stand; else the expected rewards."""
     if payoff.expected is None:
         return
+    count = 3 if payoff.fully_observed else 4
     if payoff.detail is not None and len(states) == payoff.expected.shape[1]:
         rules, values = payoff.detail
         for pattern, value in zip(rules.patterns.tolist(), values.tolist(), strict=True):
-            axes = zip(pattern, (actions, states, states, seen), strict=True)
+            axes = zip(pattern[:count], (actions, states, states, seen), strict=False)
             cell = " : ".join("*" if at == ANY else names[at] for at, names in axes)
             yield f"R: {cell} {value!r}"
         return
     for action, values in zip(actions, payoff.expected[:, original].tolist(), strict=True):
         for state, value in zip(states, values, strict=True):
-            yield f"R: {action} : {state} : * : * {value:.15g}"
+            yield f"R: {action} : {state}{' : *' * (count - 2)} {value:.15g}"

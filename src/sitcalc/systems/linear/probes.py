@@ -21,8 +21,8 @@ if TYPE_CHECKING:
     from sitcalc.systems.linear.matrices import Operators
 
 
-def _probes(operators: Operators) -> Iterator[Array]:
-    rng, probe = np.random.default_rng(0), operators.ones()
+def _probes(operators: Operators, end: Array | None = None) -> Iterator[Array]:
+    rng, probe = np.random.default_rng(0), operators.ones() if end is None else end
     while True:
         yield probe
         probe = operators.before_any(probe, rng)
@@ -41,14 +41,17 @@ def is_bisimulation(kernel: Kernel, classes: Partition) -> bool:
     return classes.respects(kernel.exact.before_any(marks[:, None], rng))
 
 
-def _refinements(kernel: Kernel) -> Iterator[tuple[Ints, Partition, bool]]:
+def _refinements(kernel: Kernel, end: Ints | None = None) -> Iterator[tuple[Ints, Partition, bool]]:
     """Each probe, the classes so far, and whether those are known to be final.
 
     The span of the experiments grows with each step until it is whole, and its dimension is at most
     the number of classes. So there is nothing to learn from more steps than there are classes.
+    With `end`, a number for each state, its expectation after an experiment must agree too.
     """
     classes, final, checked = Partition(np.zeros(kernel.size, np.intp)), False, False
-    for length, probe in enumerate(islice(_probes(kernel.exact), 1, None), 1):
+    if end is not None:
+        classes = Partition.by_number(ranks(end[:, 0]))
+    for length, probe in enumerate(islice(_probes(kernel.exact, end), 1, None), 1):
         if not classes.respects(probe):
             classes = Partition.by_number(ranks(classes.block * modular.PRIME + probe[:, 0]))
             final, checked = len(classes) == kernel.size, False
@@ -59,8 +62,13 @@ def _refinements(kernel: Kernel) -> Iterator[tuple[Ints, Partition, bool]]:
             return
 
 
-def equivalent_states(kernel: Kernel) -> Partition:
-    for _, classes, final in _refinements(kernel):  # noqa: B007
+def equivalent_states(kernel: Kernel, rewards: Ints | None = None) -> Partition:
+    """With `rewards`, by state and action, a class also expects the same after every experiment."""
+    end = None
+    if rewards is not None:
+        weights = kernel.exact.field.random(np.random.default_rng(1), rewards.shape[1])
+        end = (1 + modular.times(rewards, weights).sum(axis=1, keepdims=True)) % modular.PRIME
+    for _, classes, final in _refinements(kernel, end):  # noqa: B007
         if final:
             break
     return classes
