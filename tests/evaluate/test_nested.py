@@ -210,7 +210,7 @@ def test_very_narrow_ridges(sensor, formula, expected, width):
 
 @pytest.mark.parametrize("most_cut", [0, 4])
 def test_a_narrow_ridge_that_widens(most_cut, monkeypatch):
-    monkeypatch.setattr("sitcalc.evaluate.integration.ridges._MOST_RIDGES", most_cut)
+    monkeypatch.setattr("sitcalc.evaluate.quadrature.integration.ridges._MOST_RIDGES", most_cut)
     belief = in_square("normal(x + y, 0.000001 * (1 + x))").bel("x < 0.2", ["see(0.5)"])
     assert abs(belief - 0.2 / (0.5 + 1.5e-12)) <= belief.error + 1e-14 < 1e-9
 

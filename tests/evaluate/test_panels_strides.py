@@ -8,7 +8,7 @@ from robots import check, kalman, normal, on_a_fixed_grid, robot, wander
 from support import only
 
 import sitcalc
-from sitcalc.evaluate.panels.strides import Strider
+from sitcalc.evaluate.quadrature.panels.strides import Strider
 
 MUD = "fluent(mud). prior(mud, bernoulli(0.5)). "
 

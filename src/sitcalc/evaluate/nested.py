@@ -1,14 +1,5 @@
-"""Two or three real draws, by one quadrature within another."""
+"""Where the sweep looks for this block."""
 
-from sitcalc.evaluate.piecewise import Piecewise
-from sitcalc.evaluate.piecewise.walk import Limits
+from sitcalc.evaluate.quadrature.nested import Nested
 
-
-class Nested(Piecewise):
-    """The same sets of worlds, whose regions may now have curved sides: see `integration.nesting`.
-
-    Only sampling is left after this block, so it also bears with longer sums of discrete cases.
-    """
-
-    LIMITS = Limits(draws=3, sums=30_000)
-    AIM = 1e-10
+__all__ = ["Nested"]

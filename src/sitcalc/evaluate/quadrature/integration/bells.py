@@ -1,0 +1,144 @@
+"""Weights whose logarithm is a parabola with corners: what normal and Laplace readings make."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from gmpy2 import mpq
+
+from sitcalc.evaluate.quadrature.integration.quadrature import EPSILON, NODES, WEIGHTS
+from sitcalc.evaluate.quadrature.integration.regions import Span
+from sitcalc.terms.arrays import Floats
+from sitcalc.terms.values import to_float
+
+# The centre m, slope g and curvature p of the logarithm g (x - m) - p (x - m)² / 2.
+Bell = tuple[float, float, float]
+FLAT: Bell = (0.0, 0.0, 0.0)
+
+# Where the logarithm has fallen this far, what is left of a concave one does not show in a float.
+_DEPTH = 40.0
+_NONE = np.empty(0)
+_POWERS = -np.stack([NODES, NODES**2 / 2])
+
+
+class Mass(NamedTuple):
+    """The logarithm of an integral, and a bound on its relative error."""
+
+    log: float
+    error: float
+
+
+def total(masses: list[Mass]) -> Mass:
+    if len(masses) == 1:
+        return masses[0]
+    top = max((mass.log for mass in masses), default=-math.inf)
+    if math.isinf(top):
+        return Mass(top, 0.0)
+    shares = [(math.exp(log - top), error) for log, error in masses]
+    whole = math.fsum(share for share, _ in shares)
+    error = sum(share * error for share, error in shares if share) / whole
+    return Mass(top + math.log(whole), error + EPSILON)
+
+
+def moved(bell: Bell, centre: float) -> tuple[Bell, float]:
+    """The same bell about another centre, and the logarithm there."""
+    old, slope, curvature = bell
+    shift = centre - old
+    return (centre, slope - curvature * shift, curvature), (slope - curvature * shift / 2) * shift
+
+
+def cornered_mass(bell: Bell, span: Span, corners: Floats, sharpness: Floats) -> Mass:
+    """As `bell_mass`, for corners in any order. If all lie outside, they only tilt the bell."""
+    low, high = to_float(span.low), to_float(span.high)
+    is_left = corners <= low
+    if not (is_left | (corners >= high)).all():
+        order = corners.argsort()
+        return bell_mass(bell, span, corners[order], sharpness[order])
+    (centre, slope, curvature), log = moved(bell, min(max(bell[0], low), high))
+    pulls = np.where(is_left, -sharpness, sharpness)
+    log += float(pulls @ (centre - corners))
+    mass = bell_mass((centre, slope + float(pulls.sum()), curvature), span)
+    return Mass(mass.log + log, mass.error + 4 * EPSILON * (len(corners) + abs(log)))
+
+
+def bell_mass(bell: Bell, span: Span, corners: Floats = _NONE, sharpness: Floats = _NONE) -> Mass:
+    """The integral of the bell times each exp(-sharpness |x - corner|); `corners` are in order.
+
+    It is taken outwards from the mode, so nothing cancels in a far or a narrow span.
+    """
+    mode = min(max(_mode(bell, corners, sharpness), to_float(span.low)), to_float(span.high))
+    if not math.isfinite(mode):
+        return Mass(abs(mode), 0.0)
+    (_, slope, curvature), log = moved(bell, mode)
+    exact = mpq(mode)
+    left, right = to_float(exact - span.low), to_float(span.high - exact)
+    if min(left, right) < 0:
+        left, right = (0.0, span.width) if left < 0 else (span.width, 0.0)
+    if len(corners):
+        offsets, cut = corners - mode, int(corners.searchsorted(mode))
+        log -= float(sharpness @ abs(offsets))
+        slope += float(sharpness[cut:].sum() - sharpness[:cut].sum())
+        area = _cornered(-slope, curvature, right, offsets[cut:], sharpness[cut:])
+        area += _cornered(slope, curvature, left, -offsets[:cut][::-1], sharpness[:cut][::-1])
+    else:
+        area = _side(-slope, curvature, right) + _side(slope, curvature, left)
+    if not area:
+        return Mass(-math.inf, 0.0)
+    bending = curvature * area + (2 * float(sharpness.sum()) if len(corners) else 0.0)
+    steepness = abs(slope) + min(bending, math.sqrt(curvature) + 1 / area)
+    error = 4 * EPSILON * (16 + len(corners) + abs(log) + abs(mode) * steepness)
+    return Mass(log + math.log(area), error)
+
+
+def _mode(bell: Bell, corners: Floats, sharpness: Floats) -> float:
+    centre, slope, curvature = bell
+    low, high = -math.inf, math.inf
+    if len(corners):
+        pulls = sharpness.sum() - 2 * np.append(0.0, sharpness.cumsum())
+        rising = int(np.count_nonzero(slope - curvature * (corners - centre) + pulls[1:] > 0))
+        low, high = np.concatenate([[low], corners, [high]])[rising : rising + 2].tolist()
+        slope += float(pulls[rising])
+    if not slope or curvature:
+        return min(max(centre + (slope and slope / curvature), low), high)
+    return high if slope > 0 else low
+
+
+def _side(fall: float, curvature: float, width: float) -> float:
+    """The integral up to `width` of a weight that is 1 at 0, where its log falls at rate `fall`."""
+    rate = fall + math.sqrt(fall * fall + 2 * _DEPTH * curvature)
+    width = min(width, 2 * _DEPTH / rate) if rate > 0 else width
+    if not 0 < width < math.inf:
+        return width
+    if curvature and 0 <= (near := fall / (scale := math.sqrt(2 * curvature))) < 2:
+        whole, rest = math.erfc(near), math.erfc(near + width * scale / 2)
+        if rest < 0.8 * whole:
+            return math.sqrt(math.pi) / scale * math.exp(near * near) * (whole - rest)
+    return float(_falling(fall, curvature, width))
+
+
+def _cornered(
+    fall: float, curvature: float, width: float, corners: Floats, sharpness: Floats
+) -> float:
+    """A `_side` whose fall grows at each corner by twice its sharpness."""
+    count = int(corners.searchsorted(width))
+    if not count:
+        return _side(fall, curvature, width)
+    starts, falls, drops = np.zeros((3, count + 1))
+    starts[1:], falls[1:] = corners[:count], 2 * sharpness[:count].cumsum()
+    falls += fall + curvature * starts
+    widths = starts[1:] - starts[:-1]
+    drops[1:] = ((falls[:-1] + curvature / 2 * widths) * widths).cumsum()
+    last = int(np.count_nonzero(drops < _DEPTH)) - 1
+    rest = widths[last] if last < count else width - starts[last]
+    before = np.exp(-drops[:last]) @ _falling(falls[:last], curvature, widths[:last])
+    tail = _side(float(falls[last]), curvature, float(rest))
+    return float(before) + math.exp(-drops[last]) * tail
+
+
+def _falling(fall: Any, curvature: float, width: Any) -> Any:
+    """The Kronrod rule is exact to rounding on so short a fall."""
+    return width * (
+        np.exp(np.array([fall * width, curvature * width * width]).T @ _POWERS) @ WEIGHTS
+    )

@@ -1,0 +1,105 @@
+"""Where the weight of a density goes under any noise, and where the result has corners."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from sitcalc.evaluate.quadrature.panels.density import Density, Hole, Span, image
+from sitcalc.evaluate.quadrature.panels.integrals import Integrals
+from sitcalc.evaluate.quadrature.panels.masses import NOTHING
+from sitcalc.evaluate.quadrature.panels.mesh import Precision, Values
+from sitcalc.evaluate.quadrature.panels.moves import Move, kernel_of
+from sitcalc.terms.arrays import Floats
+
+# A corner that only shows in a higher derivative is left to the halving of panels.
+_SMOOTH_ORDER = 7
+
+
+def blended(move: Move, precision: Precision) -> Density | Blend:
+    if move.source:
+        return Blend(move, move.source, precision)
+    assert move.motion.lines
+    return move.noise.moved(move.motion.lines.width, move.motion.lines.shift)
+
+
+class Blend:
+    """It has the fields of a `Density` that are needed to add it to others and fit panels."""
+
+    def __init__(self, move: Move, source: Density, precision: Precision) -> None:
+        _, noise, motion = move
+        self.source, self.motion, self.precision = source, motion, precision
+        self._noise = noise
+        self.mass = source.mass.times(noise.mass)
+        self.support = move.support()
+        self.spans: list[Span] = []
+        self.corners: dict[float, int] = {}
+        self.holes = [Hole(-math.inf, math.inf, self.mass.lost)]
+        if source.panels and noise.panels:
+            self.kernel = kernel_of(noise, precision.depth)
+            self._integrals = Integrals(move, source, precision, self._lay_out())
+            fresh = source.mass.log + max(noise.mass.lost, noise.mass.log - precision.depth + 2)
+            self.holes = move.holes(self.kernel.mode, noise.mass.most)
+            self.holes.append(Hole(-math.inf, math.inf, fresh))
+
+    def _lay_out(self) -> list[float]:
+        """Finds the spans: each node spreads as far as its own weight calls for.
+
+        Gives, for each panel of the source, how many grains of the noise it is wide.
+        """
+        source, kernel, depth = self.source, self.kernel, self.precision.depth
+        drift, spread = self.motion.at(source.outline)
+        logs = source.values[0]
+        below = np.array([[panel.top - panel.mass] for panel in source.panels]) + source.mass.log
+        share = below - depth - logs
+        left, right = kernel.reach(share)
+        left, right = drift + spread * left, drift + spread * right
+        is_heavy = share < 0
+        lows = np.where(is_heavy, np.minimum(left, right), math.inf).min(axis=1).tolist()
+        highs = np.where(is_heavy, np.maximum(left, right), -math.inf).max(axis=1).tolist()
+        if np.ndim(spread):
+            grains = (kernel.grain * np.abs(spread).min(axis=1)).tolist()
+        else:
+            grains = [kernel.grain * abs(spread)] * len(lows)
+        centres = drift + spread * kernel.mode
+        lengths = (centres.max(axis=1) - centres.min(axis=1)).tolist()
+        coarsest = (max(highs) - min(lows)) / 6
+        for panel, low, high, grain, length in zip(
+            source.panels, lows, highs, grains, lengths, strict=True
+        ):
+            if low < high:
+                width = min(coarsest, panel.room * length * 2)
+                self.spans.append(Span(low, high, max(grain, width, (high - low) / 12)))
+        self._find_corners(coarsest)
+        return [length / max(grain, 1e-300) for length, grain in zip(lengths, grains, strict=True)]
+
+    def _find_corners(self, coarsest: float) -> None:
+        """A corner of the source meets each end of the noise, or is rounded off by it."""
+        source, kernel = self.source, self.kernel
+        ends = {float(end): 0 for end in source.support if not isinstance(end, float)}
+        for at, order in (ends | dict(source.corners)).items():
+            drift, spread = map(float, self.motion.at(np.float64(at)))
+            for end in kernel.ends if order < _SMOOTH_ORDER else ():
+                self.corners[drift + spread * end] = order + 1
+            # Where the noise vanishes, the corner stays.
+            if abs(spread) < 1e-14 * abs(at) or spread == 0:
+                self.corners[drift] = 0
+            elif kernel.grain * abs(spread) < coarsest / 2:
+                self.spans += self._rounding(drift, spread)
+
+    def _rounding(self, drift: float, spread: float) -> list[Span]:
+        """A corner takes on the shape of the noise, and needs panels like those of that."""
+        finest = self.kernel.grain * abs(spread)
+        images = [image(*ends, spread, drift) for ends in self._noise.intervals]
+        return [
+            Span(low, high, max(finest, (high - low) / 2))
+            for low, high in images
+            if any(span.low < high and low < span.high for span in self.spans)
+        ]
+
+    def at(self, points: Floats) -> Values:
+        if not self.spans:
+            return np.full(points.shape, NOTHING), np.zeros(points.shape)
+        logs, doubts = self._integrals.at(points.ravel())
+        return logs.reshape(points.shape), doubts.reshape(points.shape)

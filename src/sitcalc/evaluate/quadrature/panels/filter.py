@@ -1,0 +1,160 @@
+"""The table of modes after some steps, at one precision."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from sitcalc.deadline import check_deadline
+from sitcalc.evaluate.block import Unsuited, forbidden, no_world
+from sitcalc.evaluate.quadrature.panels.masses import Mass, total
+from sitcalc.evaluate.quadrature.panels.mesh import Precision
+from sitcalc.evaluate.quadrature.panels.nodes import Scale
+from sitcalc.evaluate.quadrature.panels.planner import Planner, first_node
+from sitcalc.evaluate.quadrature.panels.program import Program, Task, finish
+from sitcalc.evaluate.quadrature.panels.rows import Forbidden, Later, Row, Work, World
+from sitcalc.evaluate.quadrature.panels.strides import Strider
+from sitcalc.steps.operations import Assign, Forbid
+from sitcalc.steps.step import Run
+from sitcalc.terms import Term
+from sitcalc.terms.values import Fault
+
+_CHECKED_EVERY = 16
+
+# What a question wants of its terms: their values, those that are exact, or to weigh by them.
+Goal = Literal["values", "atoms", "weight"]
+
+
+class TooShallow(Unsuited):
+    """The belief has left the windows. A deeper precision may do."""
+
+
+class Outlier(TooShallow):
+    """By `position`, it would take this `depth` to outweigh what lies beyond the windows."""
+
+    def __init__(self, position: int, depth: float) -> None:
+        super().__init__("the evidence is too far out for panels")
+        self.position, self.depth = position, depth
+
+
+class Filter(NamedTuple):
+    """Weights are in units of exp(`unit`). If it `is_partial`, some far worlds have no row."""
+
+    precision: Precision
+    rows: Sequence[Row] = (Row({}, {}, Mass(), 0),)
+    unit: float = 0.0
+    is_partial: bool = False
+
+    def after(self, run: Run) -> Filter:
+        state, position, strider = self, 0, Strider(run, self.precision.depth)
+        with np.errstate(all="ignore"):
+            while position < len(run):
+                if stride := strider.stride(state.rows, position):
+                    state = state._replace(rows=stride.rows, unit=state.unit + stride.log)
+                    position += stride.length
+                else:
+                    state = state._after(run, position)
+                    position += 1
+                if stride or position % _CHECKED_EVERY == 0 or position == len(run):
+                    check_deadline()
+                    state = state._checked(position)
+        return state
+
+    @property
+    def leading(self) -> list[Row]:
+        """Mass outweighs density: the rows with the fewest density factors."""
+        least = min([row.order for row in self.rows])
+        return [row for row in self.rows if row.order == least]
+
+    @property
+    def weight(self) -> Mass:
+        return total([row.weight for row in self.leading])
+
+    def asked(self, terms: Sequence[Term], goal: Goal = "values") -> tuple[list[Row], bool]:
+        """The leading rows after a question, and whether some far worlds have no row."""
+        work = Work(self.precision)
+        starts = [(_question(tuple(terms), goal, row.real), row) for row in self.leading]
+        with np.errstate(all="ignore"):
+            return _results(work, starts, {}), self.is_partial or work.is_partial
+
+    def _after(self, run: Run, position: int) -> Filter:
+        step, work = run.steps[run.order[position]], Work(self.precision)
+        starts = [(first_node(step, row.real, row.world), row) for row in self.rows]
+        try:
+            rows = _results(work, starts, run.slots_at(position))
+        except Forbidden as stop:
+            operation = step.operations[stop.place]
+            assert isinstance(operation, Forbid)
+            earlier = step.operations[: stop.place]
+            changed = {name for op in earlier if isinstance(op, Assign) for name in op.writes}
+            world = {name: value for name, value in stop.world.items() if name not in changed}
+            raise forbidden(run, position, operation, world) from None
+        is_partial = self.is_partial or work.is_partial
+        if not rows:
+            if is_partial:
+                raise TooShallow("no world is left near the belief")
+            raise no_world(run, position, step.operations[work.last_loss])
+        return Filter(self.precision, _undominated(rows), self.unit, is_partial)
+
+    def _checked(self, position: int) -> Filter:
+        """The same in units near its weight, unless that is too much in doubt to go on."""
+        weight = self.weight
+        if not weight.doubt < 0.01 or weight.lost > weight.log + 100:
+            raise Outlier(position, self.precision.depth + weight.lost - weight.log)
+        shift = max([row.mass.most for row in self.rows])
+        if abs(shift) < 32:
+            return self
+        rows = [replace(row, mass=row.mass.scaled(-shift)) for row in self.rows]
+        return Filter(self.precision, rows, self.unit + shift, self.is_partial)
+
+
+def _results(work: Work, starts: list[tuple[Later, Row]], slots: World) -> list[Row]:
+    try:
+        # A reading, the commonest step, changes no value, so that no two rows can meet.
+        scales = [
+            start.node for start, _ in starts if isinstance(start.node, Scale) and start.node.is_all
+        ]
+        if len(scales) == len(starts):
+            pairs = zip(scales, starts, strict=True)
+            weighed = [
+                scale.applied(row, {**row.world, **slots}, work) for scale, (_, row) in pairs
+            ]
+            return [row for row in weighed if row]
+        for start, row in starts:
+            work.send(start, Row({**row.world, **slots}, row.reals, row.mass, row.order))
+        return work.results()
+    except (Fault, OverflowError, RecursionError) as fault:
+        raise Unsuited(str(fault)) from None
+
+
+@lru_cache(maxsize=128)
+def _question(terms: tuple[Term, ...], goal: Goal, real: str | None) -> Later:
+    last = finish({f"?{place:06}": term for place, term in enumerate(terms)})
+    tasks = {
+        "values": (last,),
+        "atoms": (Task("exact", 0, terms), last),
+        "weight": (Task("weigh", 0, terms), finish({})),
+    }[goal]
+    return Planner().later(Program(tasks, (real,) if real else ()))
+
+
+def _undominated(rows: list[Row]) -> list[Row]:
+    """A row can never count if its worlds are also in one with fewer density factors."""
+    if len({row.order for row in rows}) == 1:
+        return rows
+    kept: dict[Hashable, list[Row]] = {}
+    for row in sorted(rows, key=lambda row: row.order):
+        rivals = kept.setdefault(tuple(row.world.items()), [])
+        low, high = _support(row)
+        if not any(_support(rival)[0] <= low and high <= _support(rival)[1] for rival in rivals):
+            rivals.append(row)
+    return [row for rivals in kept.values() for row in rivals]
+
+
+def _support(row: Row) -> tuple[float, float]:
+    return next((density.support for density in row.reals.values()), (-math.inf, math.inf))

@@ -1,0 +1,184 @@
+"""Adds densities up, on new panels that follow their weight."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.quadrature.panels.blend import Blend, blended
+from sitcalc.evaluate.quadrature.panels.density import Density, Hole, Span, divided, uncovered
+from sitcalc.evaluate.quadrature.panels.masses import NOTHING, Mass, log_sum
+from sitcalc.evaluate.quadrature.panels.mesh import (
+    MOST_PANELS,
+    ROUNDING,
+    Interval,
+    Precision,
+    Values,
+    fit,
+)
+from sitcalc.evaluate.quadrature.panels.moves import Move
+from sitcalc.evaluate.quadrature.panels.normal import diffused
+from sitcalc.evaluate.quadrature.panels.sheets import stacked
+from sitcalc.terms.arrays import Floats
+
+# More missing weight than this is no rounding: later evidence may favour the place where it was.
+_FEATURE = 1e-10
+
+Part = tuple[Mass, Density | Move]
+_Term = tuple[Mass, Density | Blend]
+
+
+def gather(
+    parts: Sequence[Part], precision: Precision, cuts: Sequence[float]
+) -> list[tuple[Mass, Density]]:
+    """One density for each stretch of the line on which there are worlds. Panels end at `cuts`."""
+    moves = [(mass, p) for mass, p in parts if isinstance(p, Move) and p.noise.is_standard_normal]
+    if len(moves) == len(parts) and (sheet := diffused(moves, precision, cuts)):
+        return [sheet]
+    terms = [(mass, blended(p, precision) if isinstance(p, Move) else p) for mass, p in parts]
+    groups: list[list[_Term]] = []
+    reached = -math.inf
+    for part in sorted(terms, key=lambda part: part[1].support[0]):
+        low, high = part[1].support
+        if low > reached or not groups:
+            groups.append([])
+        groups[-1].append(part)
+        reached = max(reached, high)
+    return [_sum(group, precision, cuts) for group in groups]
+
+
+def _sum(
+    parts: Sequence[_Term], precision: Precision, cuts: Iterable[float]
+) -> tuple[Mass, Density]:
+    mass, first = parts[0]
+    if len(parts) == 1 and isinstance(first, Density) and mass.lost == NOTHING:
+        return mass, first
+    support = first.support[0], max([part.support[1] for _, part in parts])
+    if sheet := stacked(parts, support):
+        return sheet
+    wholes = [mass.times(part.mass) for mass, part in parts]
+    unit = max([whole.log for whole in wholes])
+    unit = unit if unit > NOTHING else max(whole.lost for whole in wholes)
+    plain = [(m, part) for m, part in parts if isinstance(part, Density) and m.lost == NOTHING]
+    if len(plain) == len(parts) and all(
+        a.support[1] == b.support[0] for (_, a), (_, b) in pairwise(plain)
+    ):
+        return Mass(unit), _adjoined(plain, unit, precision)
+    holes: list[Hole] = []
+    corners: dict[float, int] = {}
+    heavy: list[_Term] = []
+    for (mass, part), whole in zip(parts, wholes, strict=True):
+        low, high = map(float, part.support)
+        holes += [Hole(hole.low, hole.high, hole.lost + mass.most - unit) for hole in part.holes]
+        holes.append(Hole(low, high, mass.lost + part.mass.most - unit))
+        if whole.log < unit - precision.depth:
+            holes.append(Hole(low, high, whole.log - unit))
+            continue
+        heavy.append((mass.scaled(-unit), part))
+        for at, order in [*part.corners.items(), (low, 0), (high, 0)]:
+            if support[0] < at < support[1]:
+                corners[at] = min(order, corners.get(at, order))
+    corners = _apart(corners, float(support[0]), float(support[1]))
+    spans = [span for _, part in heavy for span in part.spans]
+    intervals = _intervals(spans, float(support[0]), float(support[1]), [*corners, *cuts])
+    lost = max([hole.lost for hole in holes])
+    window = sum([high - low for low, high in intervals])
+    function = _Sum(heavy, lost + math.log(8 / window) if intervals else NOTHING)
+    panels, light = fit(function, intervals, precision)
+    corners = {at: order for at, order in corners.items() if _is_within(at, intervals)}
+    density = Density(panels, uncovered(panels, support, holes, light), support, corners)
+    # Weight is conserved, so a feature that the panels have missed shows in the total.
+    due = log_sum([mass.log + part.mass.log for mass, part in heavy])
+    missing = abs(density.mass.log - due) - density.mass.doubt if heavy else 0.0
+    if missing > _FEATURE:
+        return Mass(unit, 0.0, unit + due + math.log(4 * missing)), density
+    return Mass(unit, 4 * missing if missing > 64 * ROUNDING else 0.0), density
+
+
+def _adjoined(parts: Sequence[tuple[Mass, Density]], unit: float, precision: Precision) -> Density:
+    """Densities that lie end to end keep their panels."""
+    panels = [p.scaled(mass.log - unit, mass.doubt) for mass, part in parts for p in part.panels]
+    holes = [Hole(*h[:2], h.lost + mass.log - unit) for mass, part in parts for h in part.holes]
+    kept = [panel for panel in panels if panel.mass > -precision.depth]
+    light = [panel for panel in panels if panel.mass <= -precision.depth]
+    corners = {at: order for _, part in parts for at, order in part.corners.items()}
+    corners |= {float(part.support[0]): 0 for _, part in parts[1:]}
+    support = parts[0][1].support[0], parts[-1][1].support[1]
+    return Density(kept, uncovered(kept, support, holes, light), support, corners)
+
+
+def _apart(corners: dict[float, int], low: float, high: float) -> dict[float, int]:
+    """Corners that differ only by rounding are one."""
+    kept: dict[float, int] = {}
+    last = low
+    for at, order in sorted(corners.items()):
+        if min(at - last, high - at) > 32 * ROUNDING * abs(at):
+            kept[last := at] = order
+        elif last in kept:
+            kept[last] = min(order, kept[last])
+    return kept
+
+
+def _is_within(at: float, intervals: Sequence[Interval]) -> bool:
+    return bool(intervals) and intervals[0][0] < at < intervals[-1][1]
+
+
+class _Sum:
+    """Weight that was lost may be anywhere by now, so a density of exp(`floor`) is in doubt.
+
+    Doubt goes forward through the same moves and readings as the weight. What is left of it in the
+    end is what a backward pass would find at the edges of all the windows.
+    """
+
+    def __init__(self, parts: Sequence[_Term], floor: float) -> None:
+        self.parts, self.floor = parts, floor
+
+    def __call__(self, points: Floats) -> Values:
+        values, errors = [], []
+        for mass, part in self.parts:
+            logs, doubts = part.at(points)
+            values.append(logs + mass.log)
+            errors.append(doubts + mass.doubt)
+        logs, doubts = values[0], errors[0]
+        if len(values) > 1:
+            stacked = np.array(values)
+            top = np.maximum(stacked.max(axis=0), -1e300)
+            shares = np.exp(stacked - top)
+            whole = shares.sum(axis=0)
+            logs, doubts = top + np.log(whole), (shares * errors).sum(axis=0) / (whole + 1e-300)
+        return logs, np.fmin(doubts + np.exp(self.floor - logs), 1e200)
+
+
+def _intervals(spans: list[Span], low: float, high: float, cuts: list[float]) -> list[Interval]:
+    """Intervals that cover the spans between two ends, each as wide as its spans allow."""
+    covered: list[list[float]] = []
+    for span in sorted(spans):
+        if covered and span.low <= covered[-1][1] + 1e-13 * abs(span.low):
+            covered[-1][1] = max(covered[-1][1], span.high)
+        else:
+            covered.append([span.low, span.high])
+    return [
+        interval
+        for start, stop in covered
+        if max(start, low) < min(stop, high)
+        for ends in divided(max(start, low), min(stop, high), cuts)
+        for interval in pairwise(_edges(spans, *ends))
+    ]
+
+
+def _edges(spans: list[Span], at: float, stop: float) -> list[float]:
+    edges = [at]
+    while at < stop:
+        # A finer span ahead is met exactly, as a wide panel would not notice that it covers it.
+        ahead = min([s.low for s in spans if s.low - at > s.width], default=stop)
+        step = min([s.width for s in spans if s.high > at >= s.low - s.width], default=math.inf)
+        count = math.ceil((stop - at) / max(step, 1e-13 * abs(at)) - 0.02)
+        at = min(at + (stop - at) / count if count > 1 else stop, ahead)
+        edges.append(at)
+        if len(edges) > MOST_PANELS:
+            raise Unsuited("a noise is too fine for how far it reaches")
+    return edges

@@ -1,0 +1,263 @@
+"""The density after a noisy move at given targets: for each, an integral over the source."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from sitcalc.deadline import check_deadline
+from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.quadrature.panels.density import Density
+from sitcalc.evaluate.quadrature.panels.masses import NOTHING
+from sitcalc.evaluate.quadrature.panels.mesh import (
+    DEEPEST_IN_FLOATS,
+    NODES,
+    ROUNDING,
+    RULE,
+    TO_PRIMITIVE,
+    WEIGHTS,
+    Precision,
+    Values,
+    chebyshev,
+    fit,
+    quadrature_error,
+)
+from sitcalc.evaluate.quadrature.panels.moves import Move, kernel_of
+from sitcalc.memo import remembered
+from sitcalc.terms.arrays import Floats, Integers
+
+_MOST_DENSE_PANELS = 14
+_MOST_HALVED = 150_000
+_MOST_HALVINGS = 48
+_PAIRS_AT_ONCE = 12_000
+_CELLS = np.append(0.0, np.cumsum(WEIGHTS))
+
+
+class Integrals:
+    """`crossings` says how many grains of the noise each panel of the source is wide."""
+
+    def __init__(
+        self, move: Move, source: Density, precision: Precision, crossings: list[float]
+    ) -> None:
+        self.move, self.source, self.noise, self.motion = move, source, move.noise, move.motion
+        self.precision, self._crossings = precision, crossings
+        self.kernel = kernel_of(move.noise, precision.depth)
+        self._log_mass = source.mass.log + move.noise.mass.log
+        self._edges, self._halved = np.array(source.intervals), 0
+
+    def at(self, targets: Floats) -> Values:
+        """By a quick way if there is one, and pair by pair for the targets at which that fails."""
+        lines, is_shallow = self.motion.lines, self.precision.depth < DEEPEST_IN_FLOATS
+        if is_shallow and self.kernel.rate is not None and lines and not lines.widening:
+            values, missed, doubted = self._by_primitives(targets, self.kernel.rate)
+        elif is_shallow and not self.kernel.ends and self._dense:
+            values, missed, doubted = self._by_matrix(targets)
+        else:
+            return self._in_batches(targets)
+        logs, doubts = np.log(values) + self.source.mass.log, (missed + doubted) / (values + 1e-300)
+        below = np.clip(self._log_mass - logs, 0, self.precision.depth)
+        again = ~(missed <= values * self.precision.allowed(below) + doubted)
+        if again.any():
+            logs[again], doubts[again] = self._in_batches(targets[again])
+        return logs, doubts
+
+    def _in_batches(self, targets: Floats) -> Values:
+        size = max(1, _PAIRS_AT_ONCE // len(self._edges))
+        parts = [self._by_pairs(targets[at : at + size]) for at in range(0, len(targets), size)]
+        logs, doubts = map(np.concatenate, zip(*parts, strict=True))
+        return logs, doubts
+
+    def _by_primitives(self, targets: Floats, rate: float) -> tuple[Floats, Floats, Floats]:
+        """A uniform or exponential kernel is a factor for the target times one for the source.
+
+        So one antiderivative on each panel serves all targets, wherever their corners fall.
+        """
+        source, edges = self.source, self._edges
+        drift, spread = self.motion.at(source.points)
+        anchors = drift[:, 0]
+        logs = source.values[0] - rate / spread * (drift - anchors[:, None])
+        tops, widths = logs.max(axis=1), edges[:, 1] - edges[:, 0]
+        values = np.exp(logs - tops[:, None])
+        series, sums = values.dot(TO_PRIMITIVE), np.abs(values.dot(RULE)).T
+        whose, which, lows, highs = self._stretches(targets)
+        places = (np.array([lows, highs]) - edges[which, 0]) / widths[which]
+        primitives = places * sums[0][which]
+        inner = (places > 0) & (places < 1)
+        rows = np.broadcast_to(which, places.shape)[inner]
+        primitives[inner] = chebyshev(series.T[:, rows], 2 * places[inner] - 1)
+        mode, shares = self.kernel.mode, np.maximum(primitives[1] - primitives[0], 0)
+        tops += self._log_kernel(np.array([mode])) - source.mass.log + np.log(widths / abs(spread))
+        scales = np.exp(tops[which] + rate * ((targets[whose] - anchors[which]) / spread - mode))
+        tails = sums[1] + sums[2]
+        whole, partial = (
+            quadrature_error(sums[0], tails, sums[3] + sums[4]),
+            tails / 4 + ROUNDING * sums[0],
+        )
+        missed = np.where(inner.any(axis=0), partial[which], whole[which])
+        doubted = self._doubted(values * source.values[1], which, places)
+        found: list[Any] = [
+            np.bincount(whose, scales * part, len(targets)) for part in (shares, missed, doubted)
+        ]
+        return found[0], found[1], found[2]
+
+    @staticmethod
+    def _doubted(errors: Floats, which: Integers, places: Floats) -> Floats:
+        """The integral of the source's error on each stretch, taken as even around each node."""
+        upto = np.pad(np.cumsum(errors * WEIGHTS, axis=1), [(0, 0), (1, 0)])
+        cells = _CELLS.searchsorted(places[0], "right") - 1, _CELLS.searchsorted(places[1])
+        first, last = np.clip(cells, 0, len(NODES))
+        share = (places[1] - places[0]) / (_CELLS[last] - _CELLS[first] + 1e-300)
+        return (upto[which, last] - upto[which, first]) * share
+
+    def _log_kernel(self, noises: Floats) -> Floats:
+        return self.noise.formula(noises) if self.noise.formula else self.noise.at(noises)[0]
+
+    @remembered
+    def _dense(self) -> tuple[Floats, Floats, Floats] | None:
+        """The source on panels fine enough for the noise, unless that takes many."""
+        counts = [math.ceil(crossing - 0.05) or 1 for crossing in self._crossings]
+        if sum(counts) > _MOST_DENSE_PANELS:
+            return None
+        source = self.source
+        if sum(counts) > len(counts):
+            intervals = [
+                (low + (high - low) * part / count, low + (high - low) * (part + 1) / count)
+                for (low, high), count in zip(source.intervals, counts, strict=True)
+                for part in range(count)
+            ]
+            panels, light = fit(source.at, intervals, self.precision)
+            source = Density(panels + light, [], source.support, {})
+        drift, spread = self.motion.at(source.points)
+        widths = np.array([[high - low] for low, high in source.intervals])
+        logs, doubts = source.values
+        weights = np.exp(logs - self.source.mass.log) * (widths / np.abs(spread))
+        rules = np.concatenate(
+            [weights[:, :, None] * RULE, (weights * doubts * WEIGHTS)[:, :, None]], axis=2
+        )
+        scale = 1 / spread
+        return ((drift * scale)[:, None, :], scale[:, None, :] if np.ndim(scale) else scale, rules)
+
+    def _by_matrix(self, targets: Floats) -> tuple[Floats, Floats, Floats]:
+        """All targets share the nodes of the source."""
+        assert self._dense
+        drift, scale, rules = self._dense
+        kernel = self._log_kernel(targets[:, None] * scale - drift)
+        sums = np.abs(np.exp(kernel, out=kernel) @ rules).transpose(2, 0, 1)
+        missed = quadrature_error(sums[0], sums[1] + sums[2], sums[3] + sums[4])
+        return sums[0].sum(axis=0), missed.sum(axis=0), sums[5].sum(axis=0)
+
+    def _by_pairs(self, targets: Floats) -> Values:
+        """Each target has its own stretches of the source: those within reach of the noise."""
+        whose, which, lows, highs = self._in_grains(*self._stretches(targets))
+        unit = np.full(len(targets), NOTHING)
+        values, errors = np.zeros((2, len(targets)))
+        for halvings in range(_MOST_HALVINGS):
+            if not len(whose):
+                break
+            check_deadline()
+            self._halved += len(whose) if halvings else 0
+            if self._halved > _MOST_HALVED:
+                raise Unsuited("the noise is too rough for panels")
+            logs, doubts, is_coarse = self._integrand(targets[whose], which, lows, highs)
+            tops = logs.max(axis=1)
+            raised = unit.copy()
+            np.maximum.at(raised, whose, tops)
+            raised = np.maximum(raised, -1e300)
+            shrink, unit = np.exp(unit - raised), raised
+            terms = np.exp(logs - unit[whose, None])
+            sums = np.abs(terms @ RULE).T
+            missed = quadrature_error(sums[0], sums[1] + sums[2], sums[3] + sums[4])
+            so_far = values * shrink + np.bincount(whose, sums[0], len(targets))
+            below = np.clip(self._log_mass - unit, 0, self.precision.depth)
+            blur = 16 * ROUNDING * np.maximum(-lows, highs) / (highs - lows + 1e-300)
+            doubted = (terms * doubts) @ WEIGHTS + np.minimum(blur, 1) * sums[0]
+            enough = (so_far * self.precision.allowed(below))[whose] + doubted / 4
+            again = ((missed > enough) | is_coarse) & (halvings < _MOST_HALVINGS - 1)
+            values = values * shrink + np.bincount(whose, sums[0] * ~again, len(targets))
+            errors = errors * shrink + np.bincount(whose, (missed + doubted) * ~again, len(targets))
+            middles = (lows[again] + highs[again]) / 2
+            lows, highs = np.append(lows[again], middles), np.append(middles, highs[again])
+            whose, which = np.tile(whose[again], 2), np.tile(which[again], 2)
+        return unit + np.log(values), errors / (values + 1e-300)
+
+    def _in_grains(
+        self, whose: Integers, which: Integers, lows: Floats, highs: Floats
+    ) -> tuple[Integers, Integers, Floats, Floats]:
+        """The stretches in parts that the noise is likely to need, which spares halving them."""
+        shares = (highs - lows) / (self._edges[:, 1] - self._edges[:, 0])[which]
+        counts = np.clip(np.ceil(0.9 * shares * np.array(self._crossings)[which]), 1, 8).astype(int)
+        rows = np.repeat(np.arange(len(counts)), counts)
+        parts = np.arange(len(rows)) - np.repeat(counts.cumsum() - counts, counts)
+        widths = ((highs - lows) / counts)[rows]
+        stops = np.where(parts + 1 == counts[rows], highs[rows], lows[rows] + widths * (parts + 1))
+        return whose[rows], which[rows], lows[rows] + widths * parts, stops
+
+    def _stretches(self, targets: Floats) -> tuple[Integers, Integers, Floats, Floats]:
+        """For each: its target, its panel, and its two ends."""
+        source, (first, last) = self.source, self.kernel.window
+        lines, edges = self.motion.lines, self._edges
+        if lines is None:
+            least, most = self._noise_range(targets, source.outline)
+        else:
+            drift, spread = self.motion.at(edges)
+            ends = (targets[:, None, None] - drift) / np.where(
+                spread == 0, 1e-300 if self.move.is_increasing() else -1e-300, spread
+            )
+            least, most = (
+                np.minimum(ends[..., 0], ends[..., 1]),
+                np.maximum(ends[..., 0], ends[..., 1]),
+            )
+        is_met = (least < last) & (first < most)
+        if len(edges) > _MOST_DENSE_PANELS and not self.kernel.ends:
+            is_met &= self._may_matter(least, most)
+        whose, which = is_met.nonzero()
+        lows, highs = edges[which].T
+        if lines is None:
+            return whose, which, lows, highs
+        shift, slope, width, widening = map(float, lines)
+        ends = ends[whose, which]
+        noises = np.clip(ends, first, last)
+        crossing = (targets[whose, None] - shift - width * noises) / (slope + widening * noises)
+        limits = np.where(noises == ends, edges[which], crossing)
+        lows, highs = np.clip(limits.T, lows, highs)
+        return whose, which, lows, highs
+
+    def _noise_range(self, targets: Floats, points: Floats) -> tuple[Floats, Floats]:
+        """Some more than the noises that lead from each row of `points` to each target."""
+        drift, spread = self.motion.at(points)
+        noises = (targets[:, None, None] - drift) / spread
+        least, most = noises.min(axis=2), noises.max(axis=2)
+        return least - (most - least) / 8, most + (most - least) / 8
+
+    def _may_matter(self, least: Floats, most: Floats) -> Any:
+        """Far out, most of the panels within reach are outweighed by a few."""
+        masses = np.array([panel.mass for panel in self.source.panels])
+        mode = self.kernel.mode
+        best = masses + self._log_kernel(np.clip(mode, least, most))
+        worst = masses + np.minimum(self._log_kernel(least), self._log_kernel(most))
+        return ~(best < worst.max(axis=1, keepdims=True) - 40)
+
+    def _integrand(
+        self, targets: Floats, which: Integers, lows: Floats, highs: Floats
+    ) -> tuple[Floats, Floats, Any]:
+        """On the nodes of each stretch; and whether the noise could hide between those."""
+        source, widths = self.source, (highs - lows)[:, None]
+        points = lows[:, None] + widths * NODES
+        logs, doubts = source.values[0][which], source.values[1][which]
+        edges = self._edges[which]
+        is_part = (edges[:, 0] < lows) | (highs < edges[:, 1])
+        if is_part.any():
+            logs[is_part], doubts[is_part] = source.interpolant.within(
+                which[is_part], points[is_part]
+            )
+        drift, spread = self.motion.at(points)
+        noises = (targets[:, None] - drift) / spread
+        first, last = self.kernel.window
+        least, most = noises.min(axis=1), noises.max(axis=1)
+        is_coarse = (most - least > 4 * self.kernel.grain) & (least < last) & (first < most)
+        is_coarse &= np.diff(self.kernel.edges.searchsorted([least, most]), axis=0)[0] > 1
+        if self.kernel.ends:
+            noises = np.clip(noises, np.nextafter(first, last), np.nextafter(last, first))
+        return logs + self._log_kernel(noises) + np.log(widths / np.abs(spread)), doubts, is_coarse

@@ -1,0 +1,266 @@
+"""A positive function on Gauss panels, which are halved until they resolve it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.polynomial import legendre
+
+from sitcalc.deadline import check_deadline
+from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.quadrature.panels.masses import NOTHING
+from sitcalc.terms.arrays import Floats, Integers
+
+ORDER = 32
+MOST_PANELS = 2000
+TOLERANCE = 3e-13
+ROUNDING = 2.0**-52
+# A deeper window must be held in logarithms throughout.
+DEEPEST_IN_FLOATS = 600
+
+# A panel is not halved once it is this many of its widths away from 0.
+_NARROWEST = 1e11
+# A panel whose logarithm falls by less than this hides nothing at its ends.
+_STEEP = 200
+
+_ROOTS, _WEIGHTS = legendre.leggauss(ORDER)
+NODES, WEIGHTS = (_ROOTS + 1) / 2, _WEIGHTS / 2
+_BEYOND = NODES[0] / (NODES[1] - NODES[0])
+TO_SERIES = np.linalg.inv(np.polynomial.chebyshev.chebvander(_ROOTS, ORDER - 1)).T
+
+# Values times this give the series of their integral from a panel's start, for a width of 1.
+TO_PRIMITIVE = np.polynomial.chebyshev.chebint(TO_SERIES, lbnd=-1, scl=0.5, axis=1)
+# Values times this give their mean, then their two last and two middle Chebyshev coefficients.
+RULE = np.column_stack([WEIGHTS, TO_SERIES[:, -2:], TO_SERIES[:, ORDER // 2 - 1 : ORDER // 2 + 1]])
+
+# The logarithm of a function at some points, and its doubt: a bound on the relative error.
+Values = tuple[Floats, Floats]
+Function = Callable[[Floats], Values]
+Interval = tuple[float, float]
+
+
+class Precision(NamedTuple):
+    """What weighs less than exp(-`depth`) of the heaviest panel is left out.
+
+    With `steepness`, a panel must be accurate at its low end too, where an outlier may look.
+    """
+
+    depth: float
+    steepness: float
+
+    def allowed(self, below: Any) -> Any:
+        """The relative error that may be left this far below the peak."""
+        return TOLERANCE * math.e ** (25 * (below / self.depth) ** 2)
+
+
+class Panel(NamedTuple):
+    """`mass` is the log of the integral and `doubt` its relative error.
+
+    Between the nodes, the logarithm is interpolated, or the function itself if it `is_linear`, as
+    near a zero. That adds the relative `error`; for a linear panel it is relative to the `top`.
+    """
+
+    low: float
+    high: float
+    logs: Floats
+    doubts: Floats
+    mass: float
+    doubt: float
+    top: float
+    fall: float
+    error: float
+    is_linear: bool
+
+    @property
+    def room(self) -> float:
+        """A panel this many times as wide still sees what this one holds, however faint."""
+        return 2.0 if self.fall > 2 else 4.0 if self.fall > 1e-12 else 1e300
+
+    def scaled(self, log: float, doubt: float) -> Panel:
+        low, high, logs, doubts, mass, own, top = self[:7]
+        return Panel(
+            low, high, logs + log, doubts + doubt, mass + log, own + doubt, top + log, *self[7:]
+        )
+
+
+def nodes(intervals: Sequence[Interval]) -> Floats:
+    """A row for each interval."""
+    ends = np.array(intervals)
+    return ends[:, :1] + (ends[:, 1:] - ends[:, :1]) * NODES
+
+
+def quadrature_error(mean: Any, tail: Any, middle: Any) -> Any:
+    """Gauss's rule is exact to twice its order: extend the decay of the coefficients that far.
+
+    A decay that has slowed since the middle shows a singularity, and then the tail is the error.
+    """
+    decay = (tail / (middle + tail + 1e-300)) ** 2
+    slowed = decay * decay * mean
+    return tail * (4 * decay + slowed / (tail + slowed + 1e-300))
+
+
+def interpolation_error(tail: Any, middle: Any) -> Any:
+    """Twice the next two coefficients, if the decay goes on."""
+    return 2 * tail * (tail / (middle + tail + 1e-300)) ** (4 / ORDER)
+
+
+def fit(
+    function: Function,
+    intervals: Sequence[Interval],
+    precision: Precision,
+    known: Values | None = None,
+) -> tuple[list[Panel], list[Panel]]:
+    """The panels that matter, in order, and those too light to keep.
+
+    `known` is the function at the nodes of `intervals`.
+    """
+    kept: list[Panel] = []
+    light: list[Panel] = []
+    peak, before = -math.inf, [math.inf] * len(intervals)
+    while intervals:
+        check_deadline()
+        judged = _judged(intervals, *(known or function(nodes(intervals))), precision.steepness)
+        peak = max(peak, *(panel.mass for panel, *_ in judged))
+        earlier, intervals, before, known = before, [], [], None
+        for (panel, error, summing), parent in zip(judged, earlier, strict=True):
+            below = max(peak - panel.mass - _hidden(panel), 0)
+            # Halving does not help against the errors of the values themselves.
+            is_noise = parent < 2 * error and max(panel.error, summing) < 8 * (
+                panel.doubt - summing
+            )
+            if not below - min(0.02 * panel.fall, precision.depth) < precision.depth:
+                light.append(panel)
+            elif is_noise or error <= precision.allowed(min(below, precision.depth)):
+                kept.append(panel)
+            else:
+                middle = (panel.low + panel.high) / 2
+                intervals += [(panel.low, middle), (middle, panel.high)]
+                before += [error, error]
+        if len(kept) + len(intervals) > MOST_PANELS:
+            raise Unsuited("a density is too rough for panels")
+    floor = peak - precision.depth
+    light += [panel for panel in kept if panel.mass < floor]
+    return sorted([panel for panel in kept if panel.mass >= floor], key=_start), light
+
+
+def _hidden(panel: Panel) -> float:
+    """The log of how far a steep panel may rise between its outermost node and its end."""
+    if panel.fall < _STEEP:
+        return 0.0
+    logs = panel.logs
+    pairs = (logs[0], logs[1]), (logs[-1], logs[-2])
+    rises = [end + (end - inner) * _BEYOND - panel.top for end, inner in pairs if inner > NOTHING]
+    return float(max([0.0, *rises]))
+
+
+def as_panels(intervals: Sequence[Interval], logs: Floats, doubts: Floats) -> list[Panel]:
+    """Panels with these values at their nodes, however well that resolves them."""
+    return [panel for panel, *_ in _judged(intervals, logs, doubts, 0.0)]
+
+
+def _start(panel: Panel) -> float:
+    return panel.low
+
+
+def _judged(
+    intervals: Sequence[Interval], logs: Floats, doubts: Floats, steepness: float
+) -> list[tuple[Panel, float, float]]:
+    """Each panel, with the error that halving it could remove, and that of its sum alone."""
+    tops = logs.max(axis=1)
+    if not tops.max() < math.inf:
+        raise Unsuited("a weight is not finite")
+    values = np.exp(logs - tops[:, None])
+    columns = zip(
+        intervals,
+        tops.tolist(),
+        (tops - logs.min(axis=1)).tolist(),
+        np.abs(values.dot(RULE)).tolist(),
+        np.abs(logs.dot(RULE)).tolist(),
+        (values * doubts).dot(WEIGHTS).tolist(),
+        strict=True,
+    )
+    judged = []
+    for row, ((low, high), top, fall, (mean, a, b, c, d), of_logs, doubted) in enumerate(columns):
+        if top == NOTHING or high <= low:
+            judged.append(
+                (Panel(low, high, logs[row], doubts[row], NOTHING, 0, top, 0, 0, True), 0.0, 0.0)
+            )
+            continue
+        summing = quadrature_error(mean, a + b, c + d) / mean
+        of_values = interpolation_error(a + b, c + d) + 4 * ROUNDING
+        in_values = of_values / mean * math.exp(steepness * min(fall, 100))
+        in_logs = interpolation_error(of_logs[1] + of_logs[2], of_logs[3] + of_logs[4])
+        is_linear = not in_logs <= max(in_values, TOLERANCE)
+        between = of_values if is_linear else in_logs
+        # The nodes are rounded, by much in a panel that is narrow for its distance from 0.
+        distance = max(-low, high) / (high - low)
+        noise = ROUNDING * (distance * (min(fall, 40) + 1) + abs(top) + 4)
+        if distance > _NARROWEST:
+            summing = min(1.0, 64 * of_values / mean)
+        mass, doubt = top + math.log(mean * (high - low)), doubted / mean + summing + noise
+        nodal = doubts[row] + (summing + noise)
+        panel = Panel(low, high, logs[row], nodal, mass, doubt, top, fall, between, is_linear)
+        is_stuck = distance > _NARROWEST or (
+            summing < 4 * noise and between < 16 * noise and fall < 20
+        )
+        judged.append(
+            (panel, 0.0 if is_stuck else max(summing, in_values if is_linear else in_logs), summing)
+        )
+    return judged
+
+
+class Interpolant:
+    """Some panels as one function. A row of points lies in one panel."""
+
+    def __init__(self, panels: Sequence[Panel]) -> None:
+        columns = [np.array(column) for column in zip(*panels, strict=True)]
+        self.lows, self.highs, logs, self._doubts, _, _, self._tops, _, self._errors = columns[:9]
+        self._is_linear = columns[9]
+        relative = logs - self._tops[:, None]
+        self._series = np.where(self._is_linear[:, None], np.exp(relative), relative) @ TO_SERIES
+
+    def __call__(self, points: Floats) -> Values:
+        """At any points; there is nothing outside the panels."""
+        column = points.reshape(-1, 1)
+        which = np.maximum(self.lows.searchsorted(column[:, 0], "right") - 1, 0)
+        inside = (self.lows[which] <= column[:, 0]) & (
+            column[:, 0] <= self.highs[which] + 4 * ROUNDING * np.abs(column[:, 0])
+        )
+        logs, doubts = np.full(column.shape, -math.inf), np.zeros(column.shape)
+        logs[inside], doubts[inside] = self.within(which[inside], column[inside])
+        return logs.reshape(points.shape), doubts.reshape(points.shape)
+
+    def within(self, which: Integers, points: Floats) -> Values:
+        lows = self.lows[which, None]
+        place = (points - lows) / (self.highs[which, None] - lows)
+        logs = chebyshev(self._series[which].T[:, :, None], 2 * place - 1)
+        errors, linear = self._errors[which, None], self._is_linear[which, None]
+        if linear.any():
+            values = np.maximum(logs, errors / 4)
+            logs = np.where(linear, np.log(values), logs)
+            errors = np.where(linear, errors / values, errors)
+        ranks = np.arange(len(self.lows))[:, None]
+        doubts = np.interp(
+            which[:, None] + np.clip(place, NODES[0], NODES[-1]),
+            (ranks + NODES).ravel(),
+            self._doubts.ravel(),
+        )
+        return logs + self._tops[which, None], doubts + errors
+
+
+def chebyshev(series: Floats, points: Floats) -> Floats:
+    """For many points, Clenshaw's recurrence in place: numpy's own allocates for each term."""
+    if points.size < 256:
+        waves = np.cos(np.multiply.outer(np.arange(len(series)), np.arccos(np.clip(points, -1, 1))))
+        return (series * waves).sum(axis=0)
+    twice = 2 * points
+    last, before, spare = np.zeros((3, *points.shape))
+    for coefficient in series[:0:-1]:
+        np.multiply(twice, last, out=spare)
+        spare -= before
+        spare += coefficient
+        last, before, spare = spare, last, before
+    return points * last - before + series[0]

@@ -1,0 +1,147 @@
+"""The nodes that move a real: by a noise, and exactly at the end of a step."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from gmpy2 import mpq
+
+from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.quadrature.panels.density import Density, End
+from sitcalc.evaluate.quadrature.panels.masses import Mass
+from sitcalc.evaluate.quadrature.panels.mesh import TOLERANCE
+from sitcalc.evaluate.quadrature.panels.moves import Lines, Motion, Move
+from sitcalc.evaluate.quadrature.panels.nodes import OnArrays, ground, number
+from sitcalc.evaluate.quadrature.panels.noise import as_normal, standard_density
+from sitcalc.evaluate.quadrature.panels.program import Task
+from sitcalc.evaluate.quadrature.panels.rows import Later, Node, Row, Work, World
+from sitcalc.evaluate.quadrature.panels.switches import Mix, line
+from sitcalc.evaluate.quadrature.panels.warp import warped
+from sitcalc.terms import TRUE, Term, value_of
+from sitcalc.terms.values import holds
+
+# An offset and a slope, if a term is affine.
+_Line = list[End] | None
+_MOST_SKEWED = 60
+_VANISHES = "the width of a noise vanishes where there is weight"
+
+
+class Mixing(Node):
+    """A noise, and the real `source` if any, give way to `drift + spread * noise`.
+
+    A row goes the `silent` way if the spread is 0.
+    """
+
+    def __init__(
+        self, mix: Mix, source: str | None, drift: Term, spread: Term, onward: Later, silent: Later
+    ) -> None:
+        self.mix, self.source, self.onward, self.silent = mix, source, onward, silent
+        self.drift, self.spread = (line(term, source or "") for term in (drift, spread))
+        self.bend, self.motion = drift, OnArrays([drift, spread], source)
+
+    def run(self, row: Row, work: Work) -> None:
+        world, mix = row.world, self.mix
+        spread = self.spread and [number(term, world) for term in self.spread]
+        if spread and not any(spread):
+            work.send(self.silent, row)
+            return
+        if mix.proviso is not TRUE and not holds(value_of(mix.proviso, world)):
+            raise Unsuited("two real values are needed at once")
+        drift = self.drift and [number(term, world) for term in self.drift]
+        mass, noise = row.mass, row.reals[mix.noise]
+        source = row.reals[self.source] if self.source else None
+        if drift and spread and not noise.is_standard_normal and (normal := as_normal(noise)):
+            mean, deviation = map(mpq, normal)
+            drift = [own + mean * part for own, part in zip(drift, spread, strict=True)]
+            spread = [part * deviation for part in spread]
+            mass = mass.times(noise.mass).times(Mass(doubt=TOLERANCE))
+            noise = standard_density("normal", (mpq(0), mpq(1)), work.precision)
+        if source and drift and spread and not drift[1] and not spread[1]:
+            mass, source = mass.times(source.mass), None
+        rest = row.lacking(mix.noise, self.source)
+        for part, motion in self._motions(source, noise, drift, spread, world, work):
+            work.meet(self.onward, mix.name, rest, (mass, Move(part, noise, motion)))
+
+    def _motions(
+        self,
+        source: Density | None,
+        noise: Density,
+        drift: _Line,
+        spread: _Line,
+        world: World,
+        work: Work,
+    ) -> list[tuple[Density | None, Motion]]:
+        """Parts of the source on which the spread keeps its sign, each with its motion."""
+        parts = [source]
+        if source and spread and spread[1]:
+            zero = -spread[0] / spread[1]
+            # A noise that cancels the drift takes every place to one, where the density has a pole.
+            cancels = noise.height(float(-drift[1] / spread[1])).log if drift else 0.0
+            if cancels > -work.precision.depth and source.matters_at(zero):
+                raise Unsuited(_VANISHES)
+            sides = (-math.inf, zero), (zero, math.inf)
+            parts = [part for low, high in sides if (part := source.cut(low, high, work.precision))]
+        elif source and not spread and source.panels:
+            widths = self.motion.given(world)(source.outline)[1]
+            is_heavy = np.array([panel.mass for panel in source.panels]) > source.mass.log - 30
+            shares = widths * np.sign(widths[:, :1]) / np.abs(widths).max(axis=1, keepdims=True)
+            if not shares[is_heavy].min() > 2e-3:
+                raise Unsuited(_VANISHES)
+        elif source and spread and not drift and noise.support != (-math.inf, math.inf):
+            # The corners of the noise are easy to find once the drift has been done on its own.
+            parts = [*warped(source, ground(self.bend, world), self.source or "", work.precision)]
+            drift = [mpq(0), mpq(1)]
+        lines = Lines(*drift, *spread) if drift and spread else None
+        motion = Motion(lines.on_floats() if lines else self.motion.given(world), lines)
+        return [(part, motion) for part in parts]
+
+
+@dataclass
+class Bending(Node):
+    """The real `name` gives way to a smooth `term` of it."""
+
+    name: str
+    term: Term
+    onward: Later
+
+    def run(self, row: Row, work: Work) -> None:
+        term = ground(self.term, row.world)
+        for image in warped(row.reals[self.name], term, self.name, work.precision):
+            lengths = [p.high - p.low for p in sorted(image.panels, key=lambda p: p.top)]
+            if lengths and sum(lengths) > _MOST_SKEWED * lengths[-1]:
+                raise Unsuited("a function of a noise is too skewed")
+            work.send(self.onward, row.having(self.name, image))
+
+
+class Finish(Node):
+    """The variables take their new values, of which one may depend on the `real`."""
+
+    def __init__(self, task: Task, real: str | None) -> None:
+        values = dict(zip(task.names, task.terms, strict=True))
+        self.real = real
+        self.exact = [(name, term) for name, term in values.items() if real not in term.names]
+        if real:
+            self.name = next(name for name, term in values.items() if real in term.names)
+            self.names, self.term = task.names, values[self.name]
+            self.line = line(self.term, real)
+
+    def run(self, row: Row, work: Work) -> None:
+        world = {name: value_of(term, row.world) for name, term in self.exact}
+        if not self.real:
+            work.finish(Row(world, {}, row.mass, row.order))
+            return
+        density = row.reals[self.real]
+        if self.term.op == "var":
+            images = [density]
+        elif not self.line:
+            images = warped(density, ground(self.term, row.world), self.real, work.precision)
+        elif slope := number(self.line[1], row.world):
+            images = [density.moved(slope, number(self.line[0], row.world))]
+        else:
+            world[self.name] = value_of(self.line[0], row.world)
+            work.finish(Row({name: world[name] for name in self.names}, {}, row.weight, row.order))
+            return
+        for image in images:
+            work.finish(Row(world, {self.name: image.without_formula()}, row.mass, row.order))

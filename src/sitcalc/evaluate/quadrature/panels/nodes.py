@@ -1,0 +1,331 @@
+"""The things that can be done to a row. A step is a tree of them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+from gmpy2 import mpq
+
+from sitcalc.evaluate import breaks
+from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.calculus import derivative
+from sitcalc.evaluate.quadrature.panels.density import Density, End
+from sitcalc.evaluate.quadrature.panels.mesh import ROUNDING, Precision
+from sitcalc.evaluate.quadrature.panels.noise import standard_density
+from sitcalc.evaluate.quadrature.panels.program import Task
+from sitcalc.evaluate.quadrature.panels.rows import (
+    MOST_ROWS,
+    Forbidden,
+    Later,
+    Node,
+    Row,
+    Work,
+    World,
+)
+from sitcalc.memo import Memo
+from sitcalc.steps.distributions import Law
+from sitcalc.steps.logarithms import logarithm
+from sitcalc.terms import Term, apply, const, postorder, substitute, value_of
+from sitcalc.terms.arrays import ArrayFunction, to_array
+from sitcalc.terms.values import Value, not_a_number, to_float
+
+
+def number(term: Term, world: World) -> End:
+    """The value as a rational, to which an irrational one is rounded."""
+    value = term.value if term.value is not None else value_of(term, world)
+    if type(value) is mpq:
+        return value
+    if isinstance(value, str):
+        raise not_a_number(value)
+    return breaks.rational(value)
+
+
+def ground(term: Term, world: World) -> Term:
+    """`term` with the exact values put in."""
+    return substitute(term, {name: const(world[name]) for name in term.names if name in world})
+
+
+class OnArrays:
+    """Smooth terms, as functions of one real once the exact values are given."""
+
+    def __init__(self, terms: Sequence[Term], name: str | None) -> None:
+        self._function, self._name = ArrayFunction(terms), name or ""
+        self._exact = list(frozenset[str]().union(*(term.names for term in terms)) - {name})
+
+    def given(self, world: World) -> Callable[[Any], list[Any]]:
+        known = {name: to_array(world[name]) for name in self._exact}
+        return lambda points: self._function({**known, self._name: points})
+
+
+@dataclass
+class Refuse(Node):
+    reason: str
+
+    def run(self, row: Row, work: Work) -> None:
+        raise Unsuited(self.reason)
+
+
+@dataclass
+class Violate(Node):
+    place: int
+
+    def run(self, row: Row, work: Work) -> None:
+        raise Forbidden(self.place, row.world)
+
+
+@dataclass
+class Fork(Node):
+    """The row goes every way. With none, it is lost."""
+
+    place: int
+    ways: list[Later]
+
+    def run(self, row: Row, work: Work) -> None:
+        if not self.ways:
+            work.lose(self.place)
+        for way in self.ways:
+            work.send(way, row)
+
+
+@dataclass
+class Choose(Node):
+    """The row goes the way for the exact value of `key`."""
+
+    key: Term
+    way_for: Callable[[Value], Later]
+    ways: Memo[Value, Later] = field(default_factory=lambda: Memo(1024))
+
+    def run(self, row: Row, work: Work) -> None:
+        work.send(self.way(value_of(self.key, row.world)), row)
+
+    def way(self, value: Value) -> Later:
+        return self.ways.get(value) or self.ways.keep(value, self.way_for(value))
+
+
+@dataclass
+class Count(Node):
+    """A row for each integer value of `name`."""
+
+    name: str
+    low: Term
+    high: Term
+    onward: Later
+
+    def run(self, row: Row, work: Work) -> None:
+        low, high = (int(number(end, row.world)) for end in (self.low, self.high))
+        if high - low > MOST_ROWS:
+            raise Unsuited("a distribution has too many values for a density in each")
+        for value in range(low, high + 1):
+            work.send(self.onward, row.knowing(self.name, mpq(value)))
+
+
+@dataclass
+class Spread(Node):
+    """A new real, with a standard law."""
+
+    name: str
+    law: Law
+    onward: Later
+    fixed: dict[Precision, Density] = field(default_factory=dict)
+
+    def run(self, row: Row, work: Work) -> None:
+        density = self.fixed.get(work.precision)
+        if density is None:
+            shape = tuple([value_of(term, row.world) for term in self.law.parameters])
+            density = standard_density(self.law.family.name, shape, work.precision)
+            if not any(term.names for term in self.law.parameters):
+                self.fixed[work.precision] = density
+        work.send(self.onward, row.having(self.name, density))
+
+
+@dataclass
+class SumOut(Node):
+    names: list[str]
+    onward: Later
+
+    def run(self, row: Row, work: Work) -> None:
+        mass = row.mass
+        for name in self.names:
+            mass = mass.times(row.reals[name].mass)
+        work.send(self.onward, Row(row.world, row.lacking(*self.names).reals, mass, row.order))
+
+
+@dataclass
+class Forget(Node):
+    """A noise is summed out by its cdf, which the ways weigh by."""
+
+    name: str
+    ways: list[Later]
+
+    def run(self, row: Row, work: Work) -> None:
+        for way in self.ways:
+            work.send(way, row.lacking(self.name))
+
+
+class Cut(Node):
+    """There is a way for where `offset + slope * name` is below 0, is 0, and is above 0."""
+
+    def __init__(self, name: str, offset: Term, slope: Term, ways: list[Later]) -> None:
+        self.name, self.offset, self.slope, self.ways = name, offset, slope, ways
+        self.fixed = None if offset.names or slope.names else self.stretches({})
+
+    def stretches(self, world: World) -> list[tuple[End, End, Later]]:
+        offset, slope = number(self.offset, world), number(self.slope, world)
+        if slope == 0:
+            return [(-math.inf, math.inf, self.ways[(offset >= 0) + (offset > 0)])]
+        left, right = self.ways[:: 2 if slope > 0 else -2]
+        return [(-math.inf, -offset / slope, left), (-offset / slope, math.inf, right)]
+
+    def run(self, row: Row, work: Work) -> None:
+        density = row.reals[self.name]
+        for low, high, way in self.fixed or self.stretches(row.world):
+            if part := density.cut(low, high, work.precision):
+                work.send(way, row.having(self.name, part))
+
+    def cuts(self, name: str, world: World) -> list[float]:
+        if name != self.name:
+            return []
+        stretches = self.fixed or self.stretches(world)
+        further = [at for *_, way in stretches for at in way.node.cuts(name, world)]
+        return [float(stretches[0][1]), *further]
+
+
+@dataclass
+class Stairs(Node):
+    """A row for each value `whole` of the floor of `offset + slope * name`.
+
+    Of countless values, those near the window stand for all. That loses no world if it `repeats`.
+    """
+
+    name: str
+    offset: Term
+    slope: Term
+    whole: str
+    repeats: bool
+    onward: Later
+
+    def run(self, row: Row, work: Work) -> None:
+        offset, slope = number(self.offset, row.world), number(self.slope, row.world)
+        if slope == 0:
+            work.send(self.onward, row.knowing(self.whole, mpq(math.floor(offset))))
+            return
+        density = row.reals[self.name]
+        low, high = sorted(float(offset) + float(slope) * float(end) for end in density.support)
+        if high - low > MOST_ROWS / 4:
+            work.is_partial |= not self.repeats
+            edges = [edge for ends in density.intervals for edge in ends]
+            places = [offset + slope * at for at in edges or [breaks.inside(*density.support)]]
+            low, high = float(min(places)) - 1, float(max(places)) + 1
+        if high - low > MOST_ROWS:
+            raise Unsuited("a value is rounded to too many steps")
+        for whole in range(math.floor(low) - 1, math.floor(high) + 2):
+            ends = sorted([(whole - offset) / slope, (whole + 1 - offset) / slope])
+            if part := density.cut(ends[0], ends[1], work.precision):
+                work.send(self.onward, row.having(self.name, part).knowing(self.whole, mpq(whole)))
+
+    def cuts(self, name: str, world: World) -> list[float]:
+        offset, slope = number(self.offset, world), number(self.slope, world)
+        is_cut = name == self.name and slope != 0
+        return [float((whole - offset) / slope) for whole in (0, 1)] if is_cut else []
+
+
+@dataclass
+class Pieces(Node):
+    """A row for each stretch between the breaks of a switch that is not affine."""
+
+    name: str
+    switch: Term
+    way_for: Callable[[Term], Later]
+    ways: Memo[Term, Later] = field(default_factory=lambda: Memo(256))
+
+    def run(self, row: Row, work: Work) -> None:
+        density = row.reals[self.name]
+        for low, high, (term,) in _split(
+            ground(self.switch, row.world), self.name, *density.support
+        ):
+            if part := density.cut(low, high, work.precision):
+                way = self.ways.get(term) or self.ways.keep(term, self.way_for(term))
+                work.send(way, row.having(self.name, part))
+
+
+@lru_cache(maxsize=256)
+def _split(term: Term, name: str, low: End, high: End) -> list[breaks.Piece]:
+    return breaks.split([term], name, low, high)
+
+
+class Scale(Node):
+    """Weighs by the sum of smooth `parts`, which have the real `name` or none.
+
+    It `is_all` that is left of a step that changes no variable.
+    """
+
+    def __init__(
+        self, task: Task, parts: list[Term], name: str | None, onward: Later, is_all: bool
+    ) -> None:
+        self.is_all = is_all
+        self.task, self.weight, self.name, self.onward = task, apply("+", *parts), name, onward
+        logs = [logarithm(part) for part in parts]
+        log = apply("logaddexp", *logs) if len(logs) > 1 else logs[0]
+        inner = [node.args for node in postorder([log]) if node.op in ("exp", "logaddexp")]
+        exponents = [log, *(arg for args in inner for arg in args if name in arg.names)]
+        self.logs = list(dict.fromkeys(exponents))
+        self.exponents = OnArrays(self.logs, name)
+
+    def run(self, row: Row, work: Work) -> None:
+        if weighed := self.applied(row, row.world, work):
+            work.send(self.onward, weighed)
+
+    def applied(self, row: Row, world: World, work: Work) -> Row | None:
+        exponents, reals, kind = self.exponents.given(world), row.reals, self.task.kind
+        if self.name is None:
+            log = float(exponents(None)[0])
+        else:
+            log, density = reals[self.name].weighed(exponents, work.precision)
+            reals = {**reals, self.name: density}
+        if not math.isfinite(log):
+            inside = {name: breaks.inside(*density.support) for name, density in reals.items()}
+            if value_of(self.weight, {**world, **inside}) != 0:
+                raise Unsuited("a weight is beyond the range of floats")
+            work.lose(self.task.place)
+            return None
+        mass = row.mass.scaled(log)
+        mass.doubt += ROUNDING * (abs(log) + min(abs(row.mass.log), 1e9))
+        if kind == "chance" and self.name is None and log < 0:
+            mass.lost = row.mass.lost
+            reals = {name: density.with_lost_scaled(-log) for name, density in reals.items()}
+        return Row(row.world, reals, mass, row.order + (kind == "density"))
+
+
+@dataclass
+class Pin(Node):
+    """An exact reading: `gap` is 0. A row goes the `flat` way if the gap does not vary."""
+
+    place: int
+    name: str
+    gap: Term
+    onward: Later
+    flat: Later
+
+    def run(self, row: Row, work: Work) -> None:
+        gap, density = ground(self.gap, row.world), row.reals[self.name]
+        low, high = density.support
+        straight = breaks.affine(gap, self.name)
+        if straight and straight[0] == 0:
+            work.send(self.flat, row)
+            return
+        roots: list[Any] = (
+            [-straight[1] / straight[0]] if straight else breaks.zeros_of(gap, self.name, low, high)
+        )
+        work.lose(self.place)
+        for root in roots:
+            if low <= breaks.rational(root) <= high:
+                slope = abs(float(number(derivative(gap, self.name), {self.name: root})))
+                if slope == 0:
+                    raise Unsuited("a value is read exactly where its density is infinite")
+                mass = row.mass.times(density.height(to_float(root)).scaled(-math.log(slope)))
+                pinned = row.lacking(self.name).knowing(self.name, root)
+                work.send(self.onward, Row(pinned.world, pinned.reals, mass, row.order + 1))

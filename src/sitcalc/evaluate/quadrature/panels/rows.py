@@ -1,0 +1,144 @@
+"""The rows of the table of modes, and the work of one step on them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+
+from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.quadrature.panels.density import Density
+from sitcalc.evaluate.quadrature.panels.gather import Part, gather
+from sitcalc.evaluate.quadrature.panels.masses import NOTHING, Mass, total
+from sitcalc.evaluate.quadrature.panels.mesh import Precision
+from sitcalc.evaluate.quadrature.panels.sheets import are_apart
+from sitcalc.memo import remembered
+from sitcalc.terms.values import Value
+
+MOST_ROWS = 400
+_MOST_SENT = 50 * MOST_ROWS
+_TOO_MANY = "there are too many modes for a density in each"
+
+World = Mapping[str, Value]
+
+
+@dataclass(slots=True)
+class Row:
+    """Exact values, and independent densities for the others. An atom is a row without any.
+
+    `order` counts density factors.
+    """
+
+    world: World
+    reals: Mapping[str, Density]
+    mass: Mass
+    order: int
+
+    @property
+    def real(self) -> str | None:
+        """Between steps, there is at most one."""
+        return next(iter(self.reals), None)
+
+    @property
+    def weight(self) -> Mass:
+        mass = self.mass
+        for density in self.reals.values():
+            mass = mass.times(density.mass)
+        return mass
+
+    def having(self, name: str, density: Density) -> Row:
+        return Row(self.world, {**self.reals, name: density}, self.mass, self.order)
+
+    def knowing(self, name: str, value: Value) -> Row:
+        return Row({**self.world, name: value}, self.reals, self.mass, self.order)
+
+    def lacking(self, *names: str | None) -> Row:
+        reals = dict(self.reals)
+        for name in names:
+            reals.pop(name or "", None)
+        return Row(self.world, reals, self.mass, self.order)
+
+
+class Node(ABC):
+    """One thing to do to a row."""
+
+    @abstractmethod
+    def run(self, row: Row, work: Work) -> None:
+        """Hand on to `work` what becomes of `row`."""
+
+    def cuts(self, name: str, world: World) -> list[float]:
+        """Where the real `name` is about to be cut, so that panels can end there."""
+        return []
+
+
+class Later:
+    """A node that is made when it is first needed. It reads no variables but `names`."""
+
+    def __init__(self, make: Callable[[], Node], names: frozenset[str]) -> None:
+        self._make, self.names = make, sorted(names)
+
+    @remembered
+    def node(self) -> Node:
+        return self._make()
+
+
+class Forbidden(Exception):
+    def __init__(self, place: int, world: World) -> None:
+        self.place, self.world = place, world
+
+
+class Work:
+    """Rows on their way through one step. Those that meet again are added up.
+
+    `last_loss` is the place of the latest operation at which a row lost all its weight.
+    `is_partial` says that some far worlds have no row at all.
+    """
+
+    def __init__(self, precision: Precision) -> None:
+        self.precision = precision
+        self.last_loss = -1
+        self.is_partial = False
+        self._meeting: dict[Hashable, tuple[Later, str, Row, list[Part]]] = {}
+        self._finished: dict[Hashable, list[Row]] = {}
+        self._sent = 0
+
+    def send(self, onward: Later, row: Row) -> None:
+        self._sent += 1
+        if self._sent > _MOST_SENT:
+            raise Unsuited(_TOO_MANY)
+        onward.node.run(row, self)
+
+    def lose(self, place: int) -> None:
+        self.last_loss = max(self.last_loss, place)
+
+    def meet(self, onward: Later, name: str, row: Row, part: Part) -> None:
+        """`row` gets the real `name`, once all that go the same way are in."""
+        key = (onward, row.order, *map(row.world.get, onward.names), *row.reals.values())
+        self._meeting.setdefault(key, (onward, name, row, []))[3].append(part)
+
+    def finish(self, row: Row) -> None:
+        key = (row.order, *row.reals, None, *row.world.values())
+        self._finished.setdefault(key, []).append(row)
+
+    def results(self) -> list[Row]:
+        while self._meeting:
+            onward, name, row, parts = self._meeting.pop(next(iter(self._meeting)))
+            cuts = onward.node.cuts(name, row.world)
+            for mass, density in gather(parts, self.precision, cuts):
+                self.send(onward, Row(row.world, {**row.reals, name: density}, mass, row.order))
+        if len(self._finished) > MOST_ROWS:
+            raise Unsuited(_TOO_MANY)
+        return [row for rows in self._finished.values() for row in self._merged(rows)]
+
+    def _merged(self, rows: list[Row]) -> list[Row]:
+        first = rows[0]
+        if len(rows) == 1 and (not first.reals or first.mass.lost == NOTHING):
+            return rows
+        world, reals, order = first.world, first.reals, first.order
+        if not reals:
+            return [Row(world, reals, total([row.mass for row in rows]), order)]
+        (name,) = reals
+        if are_apart([row.reals[name] for row in rows]):
+            return rows
+        sums = gather([(row.mass, row.reals[name]) for row in rows], self.precision, [])
+        return [Row(world, {name: density}, mass, order) for mass, density in sums]

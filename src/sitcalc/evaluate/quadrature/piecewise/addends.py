@@ -1,0 +1,119 @@
+"""The logarithm of a weight as a sum of what a `Weight` can take, at one action or at many."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from sitcalc.evaluate.forms import TWO, is_affine, linear, quotient, varies
+from sitcalc.evaluate.quadrature.integration import factors
+from sitcalc.evaluate.quadrature.integration.regions import VARYING, Answered, Undecided
+from sitcalc.evaluate.quadrature.piecewise.code import Code, as_tuple
+from sitcalc.evaluate.quadrature.piecewise.worlds import World
+from sitcalc.evaluate.resolving import MATCHES, STAIRS
+from sitcalc.steps.logarithms import logarithm
+from sitcalc.terms import ONE, ZERO, Term, postorder, rebuild, replace, var
+from sitcalc.terms.arrays import ArrayFunction
+
+
+class Addend(NamedTuple):
+    """`target` is the draw of a line or a square, or the factor of a row."""
+
+    kind: Literal["constant", "line", "square", "row"]
+    target: Any
+    numbers: Sequence[Term]
+
+    def write(self, code: Code) -> None:
+        target, numbers = code.given(self.target), [*map(code.rounded, self.numbers)]
+        if self.kind == "constant":
+            code.add(f"world.weight.log += {numbers[0]}")
+        elif self.kind == "line":
+            code.add(f"world.weight.add_line({target}, {numbers[0]})")
+        elif self.kind == "square":
+            code.add(f"world.weight.add_square({target}, {', '.join(numbers)}, world.region)")
+        else:
+            code.add(f"world.weight.recent.append(({target}, {as_tuple(numbers)}))")
+
+
+class Batch:
+    """Weighs a world by `count` actions at once; the variables have an entry for each."""
+
+    def __init__(self, log_weight: Term) -> None:
+        self._addends = list(addends(Lenient(Answered({})).resolved(log_weight)))
+        self._numbers = ArrayFunction([n for addend in self._addends for n in addend.numbers])
+
+    def __call__(self, world: World, variables: Mapping[str, Any], count: int) -> None:
+        weight, columns = world.weight, iter(self._numbers(variables))
+        for kind, target, numbers in self._addends:
+            table = np.empty((len(numbers), count))
+            for index in range(len(numbers)):
+                table[index] = next(columns)
+            if kind == "constant":
+                weight.log += float(table.sum())
+            elif kind == "line":
+                weight.add_line(target, float(table.sum()))
+            elif kind == "square":
+                weight.add_squares(target, table, world.region)
+            else:
+                weight.add_table(target, table.T.copy())
+
+
+def addends(log_weight: Term) -> Iterator[Addend]:
+    for part, scale in linear(log_weight, VARYING).items():
+        if scale is not ZERO:
+            yield _addend(part, scale)
+
+
+def _addend(part: Term, scale: Term) -> Addend:
+    """Squares and corners of affine terms are told apart, for they have closed forms."""
+    if part is ONE or part.op == "var":
+        return Addend("constant" if part is ONE else "line", part.label, [scale])
+    draws = part.names & VARYING
+    is_square = part.op == "**" and part.args[1] is TWO
+    form = linear(part.args[0], VARYING) if is_square or part.op == "abs" else {part: ONE}
+    if is_affine(form) and (is_square or len(draws) == 1):
+        row = [scale, *(form[var(draw)] for draw in sorted(draws)), form.get(ONE, ZERO)]
+        if is_square and len(draws) == 1:
+            return Addend("square", min(draws), row)
+        return Addend("row", factors.square(draws) if is_square else factors.corner(*draws), row)
+    term = scale * part
+    nodes = postorder([term], lambda node: varies(node, VARYING))
+    row = [node for node in nodes if node.names and not varies(node, VARYING)]
+    in_columns = replace(term, {node: factors.column(i) for i, node in enumerate(row)})
+    return Addend("row", factors.factor(in_columns), row)
+
+
+class Lenient(Answered):
+    """Leaves in a weight the corners and jumps that need not divide its worlds."""
+
+    def __init__(self, strict: Answered) -> None:
+        super().__init__(strict.outcomes)
+        self._strict = strict
+
+    def vanishes(self, coefficient: Term) -> bool:
+        return coefficient is ZERO
+
+    def holds(self, formula: Term) -> bool:
+        return self._strict.holds(formula)
+
+    def _resolved(self, term: Term) -> Term:
+        if term.op in STAIRS | MATCHES and varies(term, VARYING):
+            return self._strict.resolved(term)
+        if term.op == "log":
+            # One minus a logistic function cancels, but not as one fraction.
+            inner = term.args[0].args[0] if term.args[0].op == "abs" else term.args[0]
+            if fraction := quotient(inner, VARYING):
+                return self.resolved(logarithm(fraction[0]) - logarithm(fraction[1]))
+        if term.op == "case":
+            key = self._strict.resolved(term.args[0])
+            chosen = rebuild(term, [key, *term.args[1:]])
+            return super()._resolved(chosen) if chosen.op == "case" else self.resolved(chosen)
+        try:
+            return super()._resolved(term)
+        except Undecided as undecided:
+            (test,) = undecided.args
+            if test.op not in ("<", "=<") or not varies(test, VARYING):
+                raise
+        return rebuild(term, [self.resolved(arg) for arg in term.args])

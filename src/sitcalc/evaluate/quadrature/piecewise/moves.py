@@ -1,0 +1,177 @@
+"""The few things that can happen to a world, of which all operations are made."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from gmpy2 import mpq
+
+from sitcalc.evaluate.block import AIM, Unsuited
+from sitcalc.evaluate.breaks import inside
+from sitcalc.evaluate.forms import varies
+from sitcalc.evaluate.quadrature.integration.integrand import Effort
+from sitcalc.evaluate.quadrature.integration.regions import DRAWS, VARYING, Answered, Span
+from sitcalc.evaluate.quadrature.piecewise.addends import Lenient, addends
+from sitcalc.evaluate.quadrature.piecewise.code import Code, as_tuple
+from sitcalc.evaluate.quadrature.piecewise.pinning import pinned
+from sitcalc.evaluate.quadrature.piecewise.plans import Care, Exact, Leaf, Move, Rounded, known
+from sitcalc.evaluate.quadrature.piecewise.worlds import World, shape_of, shaped
+from sitcalc.steps.distributions import Law
+from sitcalc.terms import (
+    TRUE,
+    ZERO,
+    Term,
+    substitute,
+    value_of,
+    var,
+)
+from sitcalc.terms.values import Value
+
+MOST_WORLDS = 5000
+
+
+class Forbidden(Exception):
+    """A `Check` has failed. The argument has the values of one offending world."""
+
+
+@dataclass(frozen=True)
+class Update(Move):
+    """Worlds in which `guard` fails are dropped. In the others `log_weight` must be finite."""
+
+    guard: Term = TRUE
+    log_weight: Term = ZERO
+    densities: int = 0
+    values: Mapping[str, Term] = field(default_factory=dict)
+    dropped: frozenset[str] = frozenset()
+
+    def leaf(self, values: Mapping[str, Term], resolver: Answered, care: Care) -> Leaf:
+        if not resolver.holds(substitute(self.guard, values)):
+            return _vanish
+        log_weight = Lenient(resolver).resolved(substitute(self.log_weight, values))
+        new = {name: resolver.resolved(substitute(v, values)) for name, v in self.values.items()}
+        code = Code(care.is_exact)
+        for addend in addends(log_weight):
+            addend.write(code)
+        if self.densities:
+            code.add("world.densities += 1")
+        if new or self.dropped:
+            kept = {name: v for name, v in {**values, **new}.items() if name not in self.dropped}
+            shape, numbers = shaped(kept)
+            code.add(f"world.numbers = {as_tuple([*map(code.exact, numbers)])}")
+            if shape is not shape_of(values):
+                code.add(f"world.shape = {code.given(shape)}")
+        return code.function()
+
+
+@dataclass(frozen=True)
+class Check(Move):
+    formula: Term
+
+    def leaf(self, values: Mapping[str, Term], resolver: Answered, care: Care) -> Leaf:
+        return _offend if resolver.holds(substitute(self.formula, values)) else _stay
+
+
+@dataclass(frozen=True)
+class Spread(Move):
+    """A new variable takes all real values, each with weight 1."""
+
+    name: str
+
+    def leaf(self, values: Mapping[str, Term], resolver: Answered, care: Care) -> Leaf:
+        places = {draw: var(draw) + care.origins.get(draw, ZERO) for draw in DRAWS}
+        shapes = {draw: shape_of({**values, self.name: x}) for draw, x in places.items()}
+
+        def spread(world: World, *_: object) -> None:
+            draw = next((draw for draw in DRAWS if draw not in world.region.spans), None)
+            if draw is None:
+                raise Unsuited("there are too many real draws")
+            world.shape, world.region = shapes[draw], world.region.with_span(draw, Span())
+
+        return spread
+
+
+@dataclass(frozen=True)
+class Count(Move):
+    """A new variable takes each value of a discrete `law`, with weight 1."""
+
+    name: str
+    law: Law
+
+    def leaf(self, values: Mapping[str, Term], resolver: Answered, care: Care) -> Leaf:
+        law = self.law.map(lambda term: resolver.resolved(substitute(term, values)))
+        low, high = (end and resolver.resolved(end) for end in law.support)
+        if low is None or any(end and varies(end, VARYING) for end in (low, high)):
+            raise Unsuited("an integer is spread over no known range")
+        mean = law.family.mean(*law.parameters)
+
+        def count(world: World, exact: Exact, _: Rounded) -> list[World]:
+            first = int(known(low, world, exact).label)
+            if high:
+                last = int(known(high, world, exact).label)
+            else:
+                last = first + _poisson_reach(known(mean, world, exact), world)
+            if last - first > MOST_WORLDS:
+                raise Unsuited("an integer has too many values beside a real one")
+            shape = shape_of({**values, self.name: var(f"@{len(world.numbers)}")})
+            counted = [world.copy() for _ in range(first, last + 1)]
+            for value, each in enumerate(counted, first):
+                each.shape, each.numbers = shape, (*world.numbers, mpq(value))
+                each.is_fringe |= value == last and not high
+            return counted
+
+        return count
+
+
+@dataclass(frozen=True)
+class Pin(Move):
+    """An exact reading: `source`, where it varies, is seen to be `value`."""
+
+    source: Term
+    value: Term
+
+    def leaf(self, values: Mapping[str, Term], resolver: Answered, care: Care) -> Leaf:
+        source = resolver.resolved(substitute(self.source, values))
+        value = resolver.resolved(self.value)
+        if not varies(source, VARYING) or isinstance(value.value, str):
+            return _vanish
+
+        def pin(world: World, exact: Exact, _: Rounded) -> list[World]:
+            return list(pinned(world, *(known(t, world, exact) for t in (source, value))))
+
+        return pin
+
+
+def _poisson_reach(mean: Term, world: World) -> int:
+    """A count past which little mass is left: less than the least float, if that comes cheaply."""
+    if not mean.names:
+        most = world.region.bounds(mean)[1]
+        return math.ceil(most + 40 * math.sqrt(most) + 200)
+    most = min(world.core(45, Effort(AIM)).bounds(mean)[1], MOST_WORLDS)
+    return math.ceil(most + 10 * math.sqrt(most) + 40)
+
+
+def _vanish(*_: object) -> Sequence[World]:
+    return ()
+
+
+def _stay(*_: object) -> None:
+    return None
+
+
+def _offend(world: World, *_: object) -> None:
+    region = world.region
+    if not region.is_sure:
+        raise Unsuited("it is unclear whether a fault has any weight")
+    point = {draw: _short(span) for draw, span in region.spans.items()}
+    known = {n: t for n, t in world.values().items() if not (region.constraints and t.names)}
+    raise Forbidden({name: value_of(term, point) for name, term in known.items()})
+
+
+def _short(span: Span) -> Value:
+    """A value in the span with few digits, for a message."""
+    point = inside(span.low, span.high)
+    return next(
+        x for n in range(400) if span.low < (x := mpq(round(point * 10**n), 10**n)) < span.high
+    )

@@ -1,0 +1,100 @@
+"""Draws from the weight of one set of worlds."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.intervals import IntervalFunction
+from sitcalc.evaluate.quadrature.integration.factors import anchor, at_points, offset
+from sitcalc.evaluate.quadrature.integration.integrand import Effort, Integrand
+from sitcalc.evaluate.quadrature.integration.measure import Measure
+from sitcalc.evaluate.quadrature.integration.quadrature import taken
+from sitcalc.evaluate.quadrature.integration.regions import Region, by_name, subdivided, within
+from sitcalc.evaluate.quadrature.integration.survey import survey
+from sitcalc.terms.arrays import ArrayFunction, Floats
+
+_SLICES = 512
+_MOST_CELLS, _MOST_PROPOSALS = 40_000, 2**20
+
+
+def draws_from(
+    measure: Measure, count: int, random: np.random.Generator, effort: Effort
+) -> dict[str, Floats]:
+    found: dict[str, Floats] = {}
+    for draws in measure.groups(measure.region):
+        method = _by_slices if len(draws) == 1 else _by_rejection
+        rows = method(measure, measure.region.only(draws), count, random, effort)
+        found.update(zip(sorted(draws), rows, strict=True))
+    return found
+
+
+def _by_slices(
+    measure: Measure, group: Region, count: int, random: np.random.Generator, effort: Effort
+) -> Floats:
+    """The weight is nearly even on a thin slice of a panel that the quadrature has accepted."""
+    (draw,) = group.spans
+    integrand = measure.integrand(frozenset(group.spans))
+    panels, sums, _ = measure.mesh(group, effort)
+    used, places = np.unique(_picks(sums.value, count, random), return_inverse=True)
+    panels = taken(panels, used)
+    offsets, rates = panels.points((np.arange(_SLICES) + 0.5) / _SLICES, integrand.has_cusps)
+    anchors = panels.anchor[:, None]
+    variables = at_points({draw: anchors + offsets}) | {
+        anchor(draw): anchors,
+        offset(draw): offsets,
+    }
+    logs = integrand.values(variables, offsets.shape) + rates
+    found = np.empty(count)
+    for place in range(len(used)):
+        size = int(np.count_nonzero(chosen := places == place))
+        shares = (_picks(logs[place], size, random) + random.random(size)) / _SLICES
+        offsets = taken(panels, [place]).points(shares, integrand.has_cusps)[0][0]
+        found[chosen] = anchors[place] + offsets
+    return found[None]
+
+
+def _by_rejection(
+    measure: Measure, group: Region, count: int, random: np.random.Generator, effort: Effort
+) -> Floats:
+    integrand = measure.integrand(frozenset(group.spans))
+    low, high, most = _envelope(integrand, group, effort)
+    masses = most + np.log(high - low).sum(axis=0)
+    rate = np.exp(measure.mass_of(group, effort).log - np.logaddexp.reduce(masses))
+    if not rate > 1e-3:
+        raise Unsuited("the weight is too peaked to be drawn from")
+    margins, found = ArrayFunction(group.margins), [np.empty((len(low), 0))]
+    while (missing := count - sum(batch.shape[1] for batch in found)) > 0:
+        size = min(int(1.1 * missing / rate) + 16, _MOST_PROPOSALS)
+        cells = _picks(masses, size, random)
+        points = random.uniform(low[:, cells], high[:, cells])
+        variables = at_points(dict(zip(integrand.draws, points, strict=True)))
+        is_kept = integrand.values(variables, (size,)) > most[cells] - random.exponential(size=size)
+        for margin in margins(variables):
+            is_kept &= margin > 0
+        found.append(points[:, is_kept][:, :missing])
+    return np.concatenate(found, axis=1)
+
+
+def _envelope(integrand: Integrand, region: Region, effort: Effort) -> tuple[Floats, ...]:
+    """Cells with an upper bound on each, finer where the bounds hold more mass."""
+    cells = survey(integrand, region, effort)[0]
+    low, high, most = cells.low.T, cells.high.T, cells.most
+    margins = IntervalFunction(region.margins)
+    for _ in range(40):
+        masses = most + np.log(high - low).sum(axis=0)
+        is_heavy = masses >= np.logaddexp.reduce(masses) - np.log(len(masses))
+        if len(most) + is_heavy.sum() * 2 ** len(low) > _MOST_CELLS:
+            break
+        finer = subdivided(low[:, is_heavy], high[:, is_heavy], 2)[:2]
+        possibly = within(margins(by_name(integrand.draws, *finer)))[1]
+        most = np.append(most[~is_heavy], np.where(possibly, integrand.bounds(*finer)[1], -np.inf))
+        low, high = (
+            np.hstack([a[:, ~is_heavy], b]) for a, b in zip((low, high), finer, strict=True)
+        )
+    return low, high, most
+
+
+def _picks(logs: Floats, count: int, random: np.random.Generator) -> np.ndarray:
+    weights = np.exp(logs - logs.max())
+    return random.choice(len(logs), count, p=weights / weights.sum())

@@ -1,0 +1,199 @@
+"""Many actions at once, where floats prove that no world comes near a break.
+
+Over such a stretch all worlds shift alike, by one exact sum, and their weights are taken on arrays.
+"""
+
+from __future__ import annotations
+
+import decimal
+import math
+from collections import Counter
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+from gmpy2 import mpq
+
+from sitcalc.evaluate.breaks import End
+from sitcalc.evaluate.forms import is_affine, linear
+from sitcalc.evaluate.quadrature.integration.quadrature import EPSILON
+from sitcalc.evaluate.quadrature.integration.regions import VARYING
+from sitcalc.evaluate.quadrature.piecewise.courses import Course, Line, course_of
+from sitcalc.evaluate.quadrature.piecewise.worlds import World, templates
+from sitcalc.evaluate.roots import FARTHEST
+from sitcalc.memo import Memo
+from sitcalc.steps.step import Run
+from sitcalc.terms import ONE, ZERO, Term
+from sitcalc.terms.arrays import Floats, Integers
+from sitcalc.terms.values import Rational, is_rational, to_float
+
+# A shorter stride is slower than its steps, and in a longer one rounding would add up.
+_SHORTEST, _LONGEST = 32, 1024
+_UNITS = 10**9
+_UNROUNDED = decimal.Context(prec=decimal.MAX_PREC, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN)
+
+
+class _Kind(NamedTuple):
+    """A step that has a course, where it is done, and its slots there."""
+
+    course: Course
+    positions: Integers
+    slots: dict[str, Floats]
+
+
+class _Form(NamedTuple):
+    """The value `term` is a world's number at `offset`, plus each draw times 1 or a number."""
+
+    term: Term
+    offset: int
+    slopes: dict[str, int | None]
+
+
+Placed = Sequence[tuple[World, _Form]]
+
+
+def strides_of(run: Run) -> Strides | None:
+    """For the variable that most actions read."""
+    if len(run) < 2 * _SHORTEST:
+        return None
+    uses = Counter[str]()
+    for step, positions in zip(run.steps, run.positions, strict=True):
+        for name in sorted({name for operation in step.operations for name in operation.reads}):
+            uses[name] += len(positions)
+    for name, _ in uses.most_common(1):
+        courses = [course_of(step, name) for step in run.steps]
+        if np.array([course is not None for course in courses])[run.order].mean() > 0.8:
+            return Strides(run, name, courses)
+    return None
+
+
+class Strides:
+    """A world's value, less `_travel`, stays the same from break to break; bounds are on that."""
+
+    def __init__(self, run: Run, name: str, courses: Sequence[Course | None]) -> None:
+        self._run, self._name = run, name
+        self._forms: Memo[Term, _Form | None] = Memo(256)
+        self._kinds = [
+            _Kind(course, positions, {slot: run.floats(slot, positions) for slot in step.slots})
+            for course, step, positions in zip(courses, run.steps, run.positions, strict=True)
+            if course
+        ]
+        self._shifts, ceilings = np.zeros(len(run)), np.full(len(run), math.inf)
+        # No value is above a floor that is not a number: so it is where a step has no course.
+        floors, size = np.full(len(run), math.nan), 0.0
+        for course, positions, slots in self._kinds:
+            self._shifts[positions] = _along(course.shift, slots)
+            floors[positions] = reduce(np.maximum, _each(course.floors, slots), -math.inf)
+            ceilings[positions] = reduce(np.minimum, _each(course.ceilings, slots), math.inf)
+            lines = course.shift, *course.floors, *course.ceilings
+            size += sum(_size(line, slots) for line in lines)
+        self._travel = self._shifts.cumsum() - self._shifts
+        self._slack = 8 * _LONGEST * EPSILON * float(size + abs(self._travel).max())
+        self._floors, self._ceilings = floors - self._travel, ceilings - self._travel
+
+    def take(self, worlds: Sequence[World], start: int) -> tuple[int, int]:
+        """Move the worlds as far as is safe. Gives the positions to go through by steps next."""
+        placed = [(world, form) for world in worlds if (form := self._form(world.shape))]
+        count = self._clearance(placed, start) if len(placed) == len(worlds) else 0
+        if count < _SHORTEST:
+            return start, start + max(count + 1, _SHORTEST // 2)
+        self._stride(placed, start, start + count)
+        return start + count, start + count + 1
+
+    def _clearance(self, placed: Placed, start: int) -> int:
+        """For how many positions no world comes near a break."""
+        ends = [end for each in placed for end in _ends(*each)]
+        ahead, back = slice(start, start + _LONGEST), float(self._travel[start])
+        is_clear = self._floors[ahead] <= min(ends) - back - self._slack
+        is_clear &= self._ceilings[ahead] >= max(ends) - back + self._slack
+        count = int(is_clear.argmin())
+        return len(is_clear) if is_clear[count] else count
+
+    def _stride(self, placed: Placed, start: int, end: int) -> None:
+        shifts, whole = self._shifts[start:end], mpq(0)
+        travel = (shifts.cumsum(dtype=np.longdouble) - shifts).astype(float)
+        for course, positions, slots in self._kinds:
+            some = slice(*positions.searchsorted((start, end)).tolist())
+            if not len(here := positions[some]):
+                continue
+            whole += sum(c * self._sum(slot, here) for slot, c in course.shift.items() if c)
+            if course.log_weight is not ZERO or course.densities:
+                columns = {slot: column[some] for slot, column in slots.items()}
+                _weigh(placed, course, columns, travel[here - start])
+        for world, form in placed:
+            numbers = list(world.numbers)
+            numbers[form.offset] += whole
+            world.numbers = tuple(numbers)
+
+    def _sum(self, slot: str, positions: Integers) -> Rational:
+        if not slot:
+            return mpq(len(positions))
+        numerals, places = self._run.numerals, self._run.first[positions] + int(slot[1:])
+        return _exact_sum(
+            [*map(numerals.items.__getitem__, places.tolist())], numerals.floats[places]
+        )
+
+    def _form(self, shape: Term) -> _Form | None:
+        known = self._forms.get(shape)
+        return known or self._forms.keep(shape, _form(templates(shape).get(self._name)))
+
+
+def _exact_sum(numerals: Sequence[str | int | float], floats: Floats) -> Rational:
+    """A float tells a decimal of up to 15 digits. Longer ones add faster than fractions would."""
+    units = np.rint(floats * _UNITS)
+    if (units / _UNITS == floats).all() and abs(units).max() < 1e15:
+        texts = [numeral for numeral in numerals if isinstance(numeral, str)]
+        if max(map(len, texts), default=0) <= 15 and "e" not in "".join(texts).lower():
+            return mpq(int(units.astype(np.int64).sum()), _UNITS)
+    with decimal.localcontext(_UNROUNDED):
+        whole = sum(map(decimal.Decimal, map(str, numerals)), decimal.Decimal())
+    return mpq(*whole.as_integer_ratio())
+
+
+def _weigh(placed: Placed, course: Course, columns: dict[str, Floats], travel: Floats) -> None:
+    for world, form in placed:
+        numbers: dict[str, Any] = {f"@{i}": to_float(x) for i, x in enumerate(world.numbers)}
+        numbers[f"@{form.offset}"] += travel
+        course.batch(form.term)(world, columns | numbers, len(travel))
+        world.densities += course.densities * len(travel)
+
+
+def _form(term: Term | None) -> _Form | None:
+    if term is None or not is_affine(form := linear(term, VARYING)):
+        return None
+    if (offset := form.pop(ONE, ONE)).op != "var":
+        return None
+    slopes = {part.label: None if c is ONE else int(c.label[1:]) for part, c in form.items()}
+    return _Form(term, int(offset.label[1:]), slopes)
+
+
+def _ends(world: World, form: _Form) -> tuple[float, float]:
+    """Bounds on the value. Numbers that are only known to lie in an interval are not trusted."""
+    if not all(map(is_rational, world.numbers)):
+        return -math.inf, math.inf
+    low, high = _outward(world.numbers[form.offset], world.numbers[form.offset])
+    for draw, place in form.slopes.items():
+        least, most = world.region.spans[draw][:2]
+        if place is not None:
+            least, most = sorted(world.numbers[place] * end for end in (least, most))
+        least, most = _outward(least, most)
+        low, high = low + least, high + most
+    return low, high
+
+
+def _outward(low: End, high: End) -> tuple[float, float]:
+    least, most = min(to_float(low), FARTHEST), max(to_float(high), -FARTHEST)
+    return least - 4 * EPSILON * abs(least), most + 4 * EPSILON * abs(most)
+
+
+def _along(line: Line, slots: dict[str, Floats]) -> Any:
+    return sum(to_float(scale) * slots.get(slot, 1.0) for slot, scale in line.items())
+
+
+def _each(lines: Sequence[Line], slots: dict[str, Floats]) -> list[Any]:
+    return [_along(line, slots) for line in lines]
+
+
+def _size(line: Line, slots: dict[str, Floats]) -> float:
+    return sum(np.abs(_along({slot: scale}, slots)).max() for slot, scale in line.items())

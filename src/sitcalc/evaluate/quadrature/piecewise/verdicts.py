@@ -1,0 +1,75 @@
+"""Where a formula holds. A short one is compiled as a move is, for it is often asked again."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from sitcalc.evaluate.quadrature.integration.regions import Answered
+from sitcalc.evaluate.quadrature.piecewise.pieces import Piece
+from sitcalc.evaluate.quadrature.piecewise.plans import Care, Exact, Leaf, Move, Plan
+from sitcalc.evaluate.quadrature.piecewise.worlds import World
+from sitcalc.evaluate.resolving import ORDERS
+from sitcalc.terms import ONE, ZERO, Term, apply, postorder, rebuild, rewrite, substitute, var
+from sitcalc.terms.values import Rational, is_rational
+
+HOLDS, FAILS, EXCLUDED = ONE, -ONE, ZERO
+
+_LONGEST = 24
+
+
+@dataclass(frozen=True)
+class _Judge(Move):
+    """Makes the verdict the shape of a world."""
+
+    verdict: Term
+
+    def leaf(self, values: Mapping[str, Term], resolver: Answered, care: Care) -> Leaf:
+        verdict = resolver.resolved(substitute(self.verdict, values))
+
+        def judge(world: World, *_: object) -> None:
+            world.shape = verdict
+
+        return judge
+
+
+def judged(pieces: Sequence[Piece], formula: Term, given: Term) -> list[Piece]:
+    """The parts of the pieces, each with its verdict as its term."""
+    if (compiled := _compiled(formula, given)) is None:
+        return [part for piece in pieces for part in piece.parts([_verdict(formula, given)])]
+    plan, limits = compiled
+    return [
+        Piece(piece.world, piece.measure, part.region, [part.shape])
+        for piece in pieces
+        for part in plan.carry([piece.world.copy(piece.region)], limits, ())
+    ]
+
+
+def _verdict(formula: Term, given: Term) -> Term:
+    return apply("if", given, apply("if", formula, HOLDS, FAILS), EXCLUDED)
+
+
+@lru_cache(maxsize=64)
+def _compiled(formula: Term, given: Term) -> tuple[Plan, Exact] | None:
+    """The limits of comparisons become slots, so `h < 4` and `h < 5` have one plan."""
+    if len(postorder([formula, given])) > _LONGEST:
+        return None
+    limits: list[Rational] = []
+
+    def slot(side: Term) -> Term:
+        if not is_rational(side.label):
+            return side
+        limits.append(side.label)
+        return var(f"#{len(limits) - 1}")
+
+    def with_slots(node: Term) -> Term:
+        is_comparison = node.op in ORDERS or node.op in ("=", "\\=")
+        return rebuild(node, [*map(slot, node.args)]) if is_comparison else node
+
+    return _plan(rewrite(formula, with_slots), rewrite(given, with_slots)), tuple(limits)
+
+
+@lru_cache(maxsize=64)
+def _plan(formula: Term, given: Term) -> Plan:
+    return Plan(_Judge(_verdict(formula, given)), Care())

@@ -1,0 +1,221 @@
+"""A set of worlds that differ only in their real draws, and how such sets are merged."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+
+from gmpy2 import mpq
+
+from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.forms import combined, linear, varies
+from sitcalc.evaluate.quadrature.integration.bells import Mass, total
+from sitcalc.evaluate.quadrature.integration.factors import window
+from sitcalc.evaluate.quadrature.integration.integrand import Effort, Integrand
+from sitcalc.evaluate.quadrature.integration.measure import Measure
+from sitcalc.evaluate.quadrature.integration.regions import VARYING, Region, Span
+from sitcalc.evaluate.quadrature.integration.survey import survey
+from sitcalc.evaluate.quadrature.integration.weights import Weight
+from sitcalc.evaluate.roots import FARTHEST
+from sitcalc.terms import ONE, ZERO, Term, apply, const, postorder, replace, substitute, var
+from sitcalc.terms.values import Number, to_float
+
+_LARGEST_SHAPE = 400
+_UNDERFLOW = 760.0
+# Sets that only touch are quicker apart, unless there are more than this.
+_FEW = 16
+
+
+@dataclass(slots=True, eq=False)
+class World:
+    """`shape` gives each variable as a term of the draws and of `numbers`, called `@0` and so on.
+
+    `densities` counts density factors. `is_fringe` marks the last worlds before an infinite range
+    was cut off: while those weigh nothing, the ones beyond them weigh nothing either.
+    """
+
+    shape: Term
+    numbers: tuple[Number, ...]
+    region: Region
+    weight: Weight
+    densities: int = 0
+    is_fringe: bool = False
+
+    def copy(self, region: Region | None = None) -> World:
+        region, weight = region or self.region, self.weight.copy()
+        return World(self.shape, self.numbers, region, weight, self.densities, self.is_fringe)
+
+    def bindings(self) -> dict[str, Term]:
+        return {f"@{index}": const(number) for index, number in enumerate(self.numbers)}
+
+    def values(self) -> dict[str, Term]:
+        """Each variable as a term of the draws alone."""
+        numbers = self.bindings()
+        return {name: substitute(term, numbers) for name, term in templates(self.shape).items()}
+
+    def integrate_idle(self, effort: Effort) -> None:
+        """Integrate out the draws that no variable depends on any more."""
+        if self.region.spans.keys() <= self.shape.names:
+            return
+        if not (self.shape.names & VARYING or self.weight.parts):
+            log, error = Measure(self.weight, self.region).mass(self.region, effort)
+            self.weight = Weight(self.weight.log + log, self.weight.error + error)
+            self.region = Region({}, (), self.region.is_sure)
+            return
+        measure = Measure(self.weight, self.region)
+        for draws in measure.groups(self.region):
+            if draws.isdisjoint(self.shape.names):
+                mass = measure.mass_of(self.region.only(draws), effort)
+                self.weight = self.weight.without(draws, mass)
+                self.region = self.region.only(VARYING - draws)
+
+    def core(self, depth: float, effort: Effort) -> Region:
+        """The region without those infinite tails whose log weight is `depth` below the rest."""
+        region = self.region
+        if all(span.width < math.inf for span in region.spans.values()):
+            return region
+        cells = survey(Integrand(self.weight, region), region, effort, depth)[0]
+        for draw, low, high in zip(region.spans, cells.low.min(0), cells.high.max(0), strict=True):
+            span = region.spans[draw]
+            if span.low == -math.inf and low > -FARTHEST:
+                span = span._replace(low=mpq(low), has_low=True)
+            if span.high == math.inf and high < FARTHEST:
+                span = span._replace(high=mpq(high), has_high=True)
+            region = region.with_span(draw, span)
+        return region
+
+    def trimmed(self, effort: Effort) -> list[World]:
+        """The world without tails that weigh less than the least float, and their fringes."""
+        core = self.core(_UNDERFLOW, effort)
+        if any(span.width == math.inf for span in core.spans.values()):
+            return [self]
+        fringes = []
+        for draw, (low, high, _, _) in core.spans.items():
+            whole, margin = self.region.spans[draw], (high - low) / 16
+            spans = [Span(low - margin, low)] * (whole.low < low)
+            spans += [Span(high, high + margin)] * (high < whole.high)
+            fringes += [self.copy(core.with_span(draw, span)) for span in spans]
+        for world in fringes:
+            world.is_fringe = True
+        return [self.copy(core), *fringes]
+
+
+def shape_of(values: Mapping[str, Term]) -> Term:
+    """As one shared term, so that it is hashed and compared at once."""
+    return apply("shape", *(part for name in sorted(values) for part in (var(name), values[name])))
+
+
+def templates(shape: Term) -> dict[str, Term]:
+    return {name.label: term for name, term in zip(shape.args[::2], shape.args[1::2], strict=True)}
+
+
+def shaped(values: Mapping[str, Term]) -> tuple[Term, list[Term]]:
+    """The shape of these smooth values, and a term for each of its numbers."""
+    numbers: list[Term] = []
+    inner: dict[Term, Term] = {}
+
+    def number(term: Term) -> Term:
+        numbers.append(term)
+        return var(f"@{len(numbers) - 1}")
+
+    def curve(part: Term) -> Term:
+        nodes = postorder([part], lambda node: varies(node, VARYING))
+        if len(nodes) > _LARGEST_SHAPE:
+            raise Unsuited("a value has become too intricate a function of the real draws")
+        fresh = [n for n in nodes if n.names and not varies(n, VARYING) and n not in inner]
+        inner.update({node: number(node) for node in fresh})
+        return replace(part, inner)
+
+    def template(value: Term) -> Term:
+        if not varies(value, VARYING):
+            return value if isinstance(value.value, str) else number(value)
+        form = linear(value, VARYING)
+        offset = number(form.pop(ONE, ZERO))
+        parts = {curve(p): c if c is ONE else number(c) for p, c in form.items()}
+        return combined(parts | {ONE: offset})
+
+    return shape_of({name: template(values[name]) for name in sorted(values)}), numbers
+
+
+def merged(worlds: list[World], effort: Effort) -> tuple[list[World], int]:
+    """Worlds that have come to the same values, as one; and how many sums of weights that took."""
+    alike = defaultdict(list)
+    for world in worlds:
+        alike[world.shape, world.numbers, world.densities, world.is_fringe].append(world)
+    if len(alike) == len(worlds):
+        return worlds, 0
+    result, sums = [], 0
+    for group in alike.values():
+        for world in group if len(group) > 1 else ():
+            if not world.weight.parts:
+                world.integrate_idle(effort)
+        for axis, members in _overlapping(group):
+            sums += _absorb(members, axis)
+            result.append(members[0])
+    return result, sums
+
+
+def share_curves(worlds: list[World]) -> None:
+    """One curve serves all the sets that a move has just cut from one, and their descendants."""
+    alone = [world for world in worlds if len(world.region.spans) == 1 and not world.weight.parts]
+    for first, second in pairwise(alone):
+        ((draw, span),) = first.region.spans.items()
+        if first.weight.shares_rows(second.weight) and (other := second.region.spans.get(draw)):
+            first.weight.curve(draw, Span(min(span.low, other.low), max(span.high, other.high)))
+
+
+def _overlapping(worlds: list[World]) -> Iterator[tuple[str, list[World]]]:
+    """Sets of worlds whose regions differ only along one axis, and there leave no gap."""
+    if len(worlds) == 1 or not any(world.region.spans for world in worlds):
+        yield "", worlds
+        return
+    draws = sorted({draw for world in worlds for draw in world.region.spans})
+    axis = max(draws, key=lambda draw: len({world.region.spans.get(draw) for world in worlds}))
+    rows = defaultdict(list)
+    for world in worlds:
+        spans, constraints = world.region.spans, world.region.constraints
+        others = tuple((draw, draw == axis or spans[draw]) for draw in spans)
+        rows[constraints, others].append(world)
+    for row in rows.values():
+        if axis not in row[0].region.spans:
+            yield "", row
+            continue
+        may_touch = len(row) > _FEW or axis not in row[0].shape.names
+        chain: list[World] = []
+        reach = -math.inf
+        for world in sorted(row, key=lambda world: world.region.spans[axis].low):
+            low, high = world.region.spans[axis][:2]
+            if chain and (low > reach or (low == reach and not may_touch)):
+                yield axis, chain
+                chain = []
+            chain.append(world)
+            reach = max(reach, high)
+        yield axis, chain
+
+
+def _absorb(worlds: list[World], axis: str) -> bool:
+    """Give the first world the region and the weight of all. Tells whether that needed a sum."""
+    first, weights = worlds[0], [world.weight for world in worlds]
+    if len(worlds) == 1:
+        return False
+    if axis:
+        spans = [world.region.spans[axis] for world in worlds]
+        low, lacks_low = min((span.low, not span.has_low) for span in spans)
+        high, has_high = max((span.high, span.has_high) for span in spans)
+        first.region = first.region.with_span(axis, Span(low, high, not lacks_low, has_high))
+        for weight, span in zip(weights, spans, strict=True):
+            if span[:2] != (low, high):
+                start = -math.inf if span.low == low else to_float(span.low)
+                weight.recent.append((window(axis), (start, to_float(span.high))))
+    if not first.region.spans or all(map(first.weight.is_proportional, weights)):
+        first.weight.log, first.weight.error = total([Mass(w.log, w.error) for w in weights])
+        return False
+    log = max(weight.log for weight in weights)
+    for weight in weights:
+        weight.log -= log
+        weight.seal()
+    first.weight = Weight(log, max(weight.error for weight in weights), weights)
+    return True
