@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
+
+from sitcalc.cli import histories
 
 if TYPE_CHECKING:
     from sitcalc.theory import Theory
@@ -31,21 +32,8 @@ theory_options = all_of(
     also_option,
     click.option("--set", "values", multiple=True, metavar="NAME=VALUE", help="Bind a parameter."),
 )
-history_options = all_of(
-    click.option(
-        "--after",
-        multiple=True,
-        metavar="ACTIONS",
-        callback=lambda _, __, given: "\n".join(given) if given else None,
-        help='The history: "fwd(-2), sonar(8)". Several are joined.',
-    ),
-    click.option(
-        "--history",
-        "history_file",
-        metavar="FILE",
-        help="Read the history, one action a line; - is standard input.",
-    ),
-)
+history_options = all_of(*histories.HISTORY_OPTIONS)
+history_of: Callable[[str | None, str | None], Any] = histories.history_of
 seed_option = click.option("--seed", type=int, default=0, help="The seed, for what is sampled.")
 accuracy_options = all_of(
     click.option("--tolerance", type=float, help="The largest error to accept."), seed_option
@@ -64,9 +52,3 @@ def load_theory(path: str, also: Sequence[str] = (), values: Sequence[str] = ())
         raise click.UsageError("--set takes NAME=VALUE, such as --set sigma=0.5")
     theory = load(path, *also)
     return theory.bind(**{name.strip(): text for name, _, text in settings}) if values else theory
-
-
-def history_of(after: str | None, history_file: str | None) -> str | Path:
-    if after is not None and history_file is not None:
-        raise click.UsageError("give the history with --after or with --history, not both")
-    return after or "" if history_file is None else Path(history_file)
