@@ -150,7 +150,7 @@ def test_symbols_have_their_canonical_text(axioms):
         ("h > 1. h > 2", "cannot read"),
         ("", "the text is empty"),
         ("h < 1 pos < 1", "near `pos < 1`"),
-        ("h < 1 & pos < 1", "write `and`"),
+        ("h < 1 && pos < 1", "write `and`"),
         ("h < 1 AND pos < 1", "small letters"),
         ("h => 1", "Write `>=` or `implies`"),
         ("h < 1 -> pos < 1", "write `implies`"),

@@ -80,3 +80,10 @@ test(a_set_of_keys_is_a_membership, Term == apply(in, [fluent(x), value(1), valu
     decide(Rows, value(false), Term).
 
 :- end_tests(simplify).
+
+:- begin_tests(spaces).
+
+test(a_no_break_space_is_layout_outside_quotes, Plain == "f(a, 'b\u00A0c', 0'a ) % it's\n :- g") :-
+    with_plain_spaces("f(a,\u00A0'b\u00A0c',\u202F0'a\u00A0) % it's\n\u00A0:- g", Plain).
+
+:- end_tests(spaces).

@@ -12,6 +12,7 @@ from support import cases, theory
 from sympy import Rational, erf, exp, sqrt
 
 import sitcalc
+from sitcalc.symbolic import unevaluated
 
 SQUARE = "fluent(x). fluent(y). prior(x, uniform(0, 1)). prior(y, uniform(0, 1)). "
 
@@ -253,3 +254,12 @@ def test_what_grows_too_large_is_refused(model, history):
 def test_it_obeys_the_timeout():
     with pytest.raises(sitcalc.LimitExceeded, match="timeout"):
         theory("wall").exact("h < 5", ["sonar(5.1)", "sonar(4.9)"] * 50_000, timeout=0.2)
+
+
+def test_printing_evaluates_no_nested_integral(monkeypatch):
+    history = ["slide(3, _)", "sonar(1.2)", "slide(1, _)", "sonar(1)", "slide(1, _)", "sonar(0.5)"]
+    hard = theory("slide").exact("h =< 2", history)
+    depths = []
+    monkeypatch.setattr(unevaluated, "_number", lambda total: depths.append(len(total.limits)))
+    assert "Integral" in str(hard) + sympy.latex(hard)
+    assert max(depths, default=1) == 1

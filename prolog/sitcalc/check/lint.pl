@@ -13,7 +13,7 @@
 :- use_module('../language/distributions', [distribution/2]).
 :- use_module('../language/domains', [possible_values/3]).
 :- use_module('../language/expand', [expand/4]).
-:- use_module('../language/fluents', [fluent_declaration/4]).
+:- use_module('../language/fluents', [fluent_declaration/4, fluent_instances/3]).
 :- use_module('../language/functions', [function/3]).
 :- use_module('../language/match', [subterm/3]).
 :- use_module('../language/symbols', [name_variables/1]).
@@ -61,6 +61,7 @@ about(parameter(Name, _), name(parameter, Name)).
 about(parameter(_, Sign), sign(Sign)).
 about(ssa(_, A, _), outcome(A)).
 about(poss(A, _), outcome(A)).
+about(ssa(F, _, E), new_value(F, E)).
 
 %!  lint_check(+Clause, -Check) is nondet.
 %   The checks that apply to Clause. Each can find one problem.
@@ -139,6 +140,13 @@ lint(outcome(A), Theory, Clauses, clause(Head, _, _, _)) :-
         \+ all_possible(Theory, A, Path, Values),
         refuse(warning(poss_names_outcome(Outcome)))
     ).
+lint(new_value(F, Expression), Theory, _, clause(ssa(_, A, _), _, _, Names)) :-
+    subsumes_term(_ = _, Expression),
+    Expression = (Same = Value),
+    Same == F,
+    \+ \+ is_never_truth(Theory, F, Value),
+    name_variables(Names),
+    refuse(equation_as_value(ssa(F, A, Value))).
 lint(expression, Theory, Clauses, Clause) :-
     checked_term(Theory, Clause, Term),
     Clause = clause(Head, _, _, _),
@@ -157,13 +165,57 @@ lint(predicate, Theory, _, clause(Head, _, _, _)) :-
         ),
         refuse(not_axiom(Name/Arity, Meant))
     ).
+lint(predicate, Theory, _, clause(Head, _, Place, _)) :-
+    functor(Head, Name, Arity),
+    foreign_axiom(Name, Ours),
+    theory_names(Theory, Used),
+    \+ memberchk(Name, Used),
+    Arity > 0,
+    memoized(first(Theory, Name/Arity), =(Place), Place),
+    refuse(warning(foreign_axiom(Name/Arity, Ours))).
 lint(body, Theory, _, clause(Head, Body, _, _)) :-
     body_problem(Theory, Head, Body, Problem),
     refuse(Problem).
 
+% What other action languages call the axioms.
+foreign_axiom(Name, Ours) :-
+    member(Ours-Names,
+           [ ssa/3-[causes, causes_val, causes_true, causes_false, effect, effects, initiates,
+                    terminates],
+             poss/2-[precondition, preconditions, precond, possible, executable],
+             reading/3-[senses, sensor, observation],
+             noise/3-[prob],
+             initially/2-[init, initial],
+             action/1-[prim_action, primitive_action, exog_action],
+             fluent/1-[prim_fluent]
+           ]),
+    memberchk(Name, Names),
+    !.
+
+% `ssa(on, flip, on = false)` is sound, so F must be known to have other values.
+is_never_truth(_, _, Value) :-
+    (   rational(Value)
+    ;   compound(Value), functor(Value, Name, Arity), function(Name, Arity, _)
+    ).
+is_never_truth(Theory, F, _) :-
+    catch(( fluent_instances(Theory, F, [Instance|_]),
+            (   possible_values(Theory, fluent(Instance), Values)
+            ;   start(Theory, Instance, axiom(Start, _, _)),
+                (   possible_values(Theory, Start, Values)
+                ;   is_numeric(Theory, Instance),
+                    Values = [0]
+                )
+            )
+          ),
+          sitcalc(_, _),
+          fail),
+    !,
+    \+ memberchk(true, Values),
+    \+ memberchk(false, Values).
+
 is_logical(Operator, 1) :- memberchk(Operator, [not, \+]).
 is_logical(Operator, 2) :-
-    memberchk(Operator, [=, \=, ==, <, =<, <=, >, >=, and, or, implies, ;]).
+    memberchk(Operator, [=, \=, ==, <, =<, <=, >, >=, and, &, or, implies, ;]).
 
 % Leaves the clause's variables bound, so it is called under \+ or findall/3.
 checked_term(Theory, clause(Head, Body, _, Names), Term) :-

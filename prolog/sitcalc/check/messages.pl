@@ -55,12 +55,15 @@ message(unreadable(Text, Kind, Context), Format, Arguments) :-
 message(stop_without_space, "a full stop must be followed by a space or a new line", []).
 message(reserved(Name), "the name ~w is reserved", [Name]).
 message(not_clause(Term), "`~w` cannot be the head of a clause. Is a full stop missing?", [Term]).
+message(pddl, "this is PDDL, which sitcalc does not read. A theory is Prolog: write each predicate \c
+        as a `fluent`, each precondition as a `poss`, and each effect as an `ssa`.", []).
 message(directive_failed(Goal), "the directive `~w` failed", [Goal]).
 message(not_axiom(Written, Meant), "~w is no part of the language, and nothing calls it. \c
         Did you mean ~w?", [Written, Meant]).
 
 % Running bodies
 message(halt, "a theory may not call halt", []).
+message(abort, "a theory may not call abort", []).
 message(thrown(Ball), "the theory threw `~w`", [Ball]).
 message(out_of_stack, "Prolog ran out of stack. Is there a recursion without end?", []).
 message(prolog(error(existence_error(procedure, _:Predicate), _)), Format, Arguments) :-
@@ -73,7 +76,7 @@ message(no_predicate(Name/2, _), "a body is plain Prolog, which has no `~w`. Wri
         [Operator, Prolog]) :-
     memberchk(Name-Prolog,
               [ (<=)-"`=<`", in-"member/2 or between/3", and-"a comma", or-"`;`",
-                implies-"`(If -> Then ; true)`"
+                (&)-"a comma", implies-"`(If -> Then ; true)`"
               ]),
     atom_string(Name, Operator).
 message(chain_in_body, "a body is plain Prolog, which has no chains. Write `A < B, B < C`.", []).
@@ -150,6 +153,9 @@ message(wrong_kind(number, Written, _, _), "the formula `~w` is used as a number
         To count it, write `if(~w, 1, 0)`.", [Written, Written]).
 message(wrong_kind(formula, Written, _, _), "`~w` is used as a formula, but is neither true nor \c
         false", [Written]).
+message(equation_as_value(Head), "`=` compares, so this makes `~w` true or false. Give just its \c
+        value: `~w`.", [F, Head]) :-
+    arg(1, Head, F).
 message(symbolic_fluent(F), "`~w` is used as a number, but its values are symbols", [F]).
 message(only_in(query, Name), "`~w` can only be used in a query", [Name]).
 message(only_in(constraint, Name), "`~w` can only be used in a `constraint`", [Name]).
@@ -247,6 +253,8 @@ message(never_equal(F, Value, Domain, _), "`~w` is compared with `~w`, which is 
         `~w`", [F, Value, Domain]).
 message(arithmetic_pattern(Pattern), "the pattern `~w` never matches numbers, since `2-3` is the \c
         number -1. Write a pair as `cell(2, 3)`.", [Pattern]).
+message(foreign_axiom(Predicate, Ours), "~w looks like an axiom, but nothing reads it. \c
+        Did you mean to write ~w?", [Predicate, Ours]).
 message(never_drawn(Outcome, _), "the outcome `~w` is never drawn", [Outcome]).
 message(fluent_as_fact(Name), "~w is a fluent, so formulas ignore this clause. \c
         To give it a first value, use `initially`.", [Name]).
@@ -261,7 +269,7 @@ syntax_words(Kind, Words) :-
     atomic_list_concat(Parts, ' ', Spaced),
     atom_string(Spaced, Words).
 
-foreign_spelling("&", ". For a conjunction, write `and`.").
+foreign_spelling("&&", ". For a conjunction, write `and`.").
 foreign_spelling("||", ". For a disjunction, write `or`.").
 foreign_spelling(Word, ". Write `and`, `or` and `not` in small letters.") :-
     member(Word, [" AND ", " OR ", "NOT "]).

@@ -15,7 +15,7 @@
 :- use_module(distributions, [distribution/2]).
 :- use_module(enumerate, [mentioned/2]).
 :- use_module(functions, [derived_function/2, function_term/3]).
-:- use_module(match, [bare/2]).
+:- use_module(match, [bare/2, constant_term/3, number_argument/3]).
 :- use_module(terms, [build/3, share/2]).
 :- reexport(functions, [function/3]).
 
@@ -66,7 +66,10 @@ connective(Operator) :- comparison(_, Operator, _).
 connective(Operator) :- memberchk(Operator, [and, or, not, in, between]).
 
 expression(Variable, _, _, _) :- var(Variable), !, refuse(unbound(Variable)).
-expression(Number, _, _, value(Number)) :- rational(Number), !.
+expression(Number, scope(Theory, _, _), _, Term) :-
+    rational(Number),
+    !,
+    constant_term(Theory, Number, Term).
 expression('$term'(item(_, value(Written))), Scope, Kind, Term) :-
     !,
     expression(Written, Scope, Kind, Term).
@@ -229,6 +232,7 @@ only_in(Use, scope(_, Actual, _), Name) :-
     ).
 
 synonym((A, B), and(A, B)).
+synonym(&(A, B), and(A, B)).
 synonym((A ; B), Same) :-
     (   subsumes_term((_ -> _), A)
     ->  A = (If -> Then),
@@ -259,7 +263,8 @@ built_in(Name, 2) :- comparison(Name, _, _).
 built_in(Name, Arity) :-
     member(Name/Arity,
            [ if/3, (and)/2, (or)/2, (not)/1, (implies)/2, (in)/2, exists/2, exists/3, forall/3,
-             sum/3, poss/1, pdf/2, cdf/2, after/2, bel/1, (',')/2, (;)/2, (\+)/1, (+)/1
+             sum/3, poss/1, pdf/2, cdf/2, after/2, bel/1, (',')/2, (;)/2, (\+)/1, (+)/1,
+             (&)/2
            ]).
 
 %!  common_word(?Name, ?Arity) is nondet.
@@ -272,7 +277,8 @@ common_word(Name, Arity) :- derived_function(Name, Arity).
 %   Lists and compound symbols keep their shape, so that a head can take them apart.
 argument(Scope, Expression, Argument) :-
     (   rational(Expression)
-    ->  Argument = Expression
+    ->  Scope = scope(Theory, _, _),
+        number_argument(Theory, Expression, Argument)
     ;   is_structure(Scope, Expression)
     ->  argument_structure(Scope, Expression, Argument)
     ;   expand(Scope, outcome, Expression, Term),

@@ -4,6 +4,7 @@
 :- use_module(library(apply), [maplist/2, maplist/3]).
 :- use_module(library(lists), [append/2, member/2]).
 :- use_module(library(pairs), [pairs_keys/2, pairs_values/2]).
+:- use_module('../theory/irrationals', [snapped/3]).
 :- use_module('../theory/memo', [memoized/3]).
 :- use_module('../theory/problems', [refuse/1, at/2]).
 :- use_module('../theory/theory', [axiom/4, declares/3, declared_name/4]).
@@ -12,7 +13,10 @@
 :- use_module(domains, [possible_values/3]).
 :- use_module(enumerate, [listed/4]).
 :- use_module(expand, [expand/4, argument_structure/3, built_in/2]).
-:- use_module(match, [applies/4, holes/3, equations/2, is_open/1, bare/2, inspect_holes/1]).
+:- use_module(match,
+              [ applies/4, holes/3, equations/3, is_open/1, bare/2, call_known/2,
+                inspect_holes/1
+              ]).
 :- use_module(terms, [build/3, leaves/2, share/2]).
 :- autoload(unfold, [unfolded/3]).
 :- reexport(fluents, [fluent_declaration/4, fluent_instances/3]).
@@ -56,30 +60,38 @@ meaning(fluent, Head, Skeleton, Holes, scope(Theory, _, _), _, Term) :-
     ;   refuse(unlisted(Head))
     ),
     missing(no_such_fluent, Skeleton, Holes, Fault),
-    choice(Fluents, Skeleton, Holes, fluent(Skeleton), Fault, Term).
+    choice(Theory, Fluents, Skeleton, Holes, fluent(Skeleton), Fault, Term).
 meaning(define, Head, _, Holes, scope(Theory, Use, Depth), Kind, Term) :-
     deeper(Holes, Head, Depth, Deeper),
     Scope = scope(Theory, Use, Deeper),
     memoized(define(Theory, Use, Kind, Head), defined(Head, Scope, Kind), Term).
-meaning(predicate, Goal, _, [], scope(Theory, _, _), _, value(Truth)) :-
+meaning(predicate, Goal, _, [], scope(Theory, _, _), _, Term) :-
     !,
-    (   \+ Theory:Goal
-    ->  Truth = false
-    ;   Truth = true
-    ).
+    truth(Theory, Goal, Term).
 meaning(predicate, Goal, Skeleton, Holes, Scope, _, Term) :-
     Scope = scope(Theory, _, _),
     (   unfolded(Theory, Goal, Formula)
     ->  expand(Scope, formula, Formula, Term)
     ;   inspect_holes(Holes),
         listed(Theory, Skeleton, Skeleton, Facts)
-    ->  choice(Facts, Skeleton, Holes, value(true), value(false), Term)
+    ->  choice(Theory, Facts, Skeleton, Holes, value(true), value(false), Term)
+    ;   forall(member(_-Open, Holes), leaves(Open, []))
+    ->  truth(Theory, Goal, Term)
     ;   left_to_run(Scope, Goal, Term)
     ).
 
+truth(Theory, Goal, value(Truth)) :-
+    Goal =.. [Name|Arguments],
+    maplist(snapped(Theory), Arguments, Numbers),
+    Snapped =.. [Name|Numbers],
+    (   \+ call_known(Theory, Snapped)
+    ->  Truth = false
+    ;   Truth = true
+    ).
+
 % Term is Result in the worlds where the holes make Skeleton one of Instances.
-choice(Instances, Skeleton, Holes, Result, Default, Term) :-
-    findall(Tests-Result, ( member(Skeleton, Instances), equations(Holes, Tests) ), Rows),
+choice(Theory, Instances, Skeleton, Holes, Result, Default, Term) :-
+    findall(Tests-Result, ( member(Skeleton, Instances), equations(Theory, Holes, Tests) ), Rows),
     decide(Rows, Default, Term).
 
 missing(Reason, Skeleton, Holes, fault(Problem, Terms)) :-
@@ -147,7 +159,7 @@ instance_by_instance(Head, Scope, Kind, Term) :-
     ->  findall(definition(Tests, Skeleton, _),
                 ( member(Skeleton, Entries),
                   definitions(Theory, Skeleton, [_|_]),
-                  equations(Holes, Tests)
+                  equations(Theory, Holes, Tests)
                 ),
                 Definitions),
         tabulated(Definitions, Head, Scope, Kind, Term)
@@ -171,7 +183,7 @@ constant(Structure, scope(Theory, Use, _), Term) :-
     ;   inspect_holes(Holes),
         all_instances(Theory, Skeleton, Holes, Symbols)
     ->  missing(no_entry, Skeleton, Holes, Fault),
-        choice(Symbols, Skeleton, Holes, value(Skeleton), Fault, Term)
+        choice(Theory, Symbols, Skeleton, Holes, value(Skeleton), Fault, Term)
     ;   refuse(unknown_function(Name/Arity, Theory))
     ).
 

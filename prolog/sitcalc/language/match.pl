@@ -2,21 +2,25 @@
           [ applies/4,                  % +Theory, +Head, -Tests, -Place
             first_applies/4,            % +Theory, +Head, -Tests, -Place
             holes/3,                    % +Term, -Skeleton, -Holes
-            equations/2,                % +Holes, -Tests
+            equations/3,                % +Theory, +Holes, -Tests
             inspect/1,                  % +Terms
             is_open/1,                  % +Term
             bare/2,                     % +Term, -Bare
             call_known/2,               % +Theory, +Goal
             inspect_holes/1,            % +Holes
-            subterm/3                   % +Term, ?Path, ?Subterm
+            subterm/3,                  % +Term, ?Path, ?Subterm
+            constant_term/3,            % +Theory, +Constant, -Term
+            number_argument/3,          % +Theory, +Number, -Argument
+            approximate/2               % +Term, -Number
           ]).
 :- use_module(library(apply), [foldl/4, maplist/2, maplist/3]).
 :- use_module(library(lists), [append/3, member/2]).
 :- use_module(library(pairs), [pairs_values/2]).
+:- use_module('../theory/irrationals', [irrational/4, snapped/3]).
 :- use_module('../theory/problems', [refuse/1, at/2]).
 :- use_module('../theory/syntax', [exact/2]).
 :- use_module('../theory/theory', [axiom/5, has_axioms/2, map_goals/3]).
-:- use_module(terms, [build/3, leaves/2]).
+:- use_module(terms, [build/3, leaves/2, part/2]).
 :- use_module(values, [computed/3]).
 
 /** <module> Matching clause heads against terms that are partly unknown
@@ -143,13 +147,30 @@ required(Pattern, Term, _) :- leaves(Term, Leaves), varies(Leaves), refuse(takes
 
 varies(Leaves) :- ( memberchk(fluent(_), Leaves) ; memberchk(hidden(_, _), Leaves) ).
 
-%!  equations(+Holes, -Tests) is det.
+%!  equations(+Theory, +Holes, -Tests) is det.
 %   The tests that each hole has the constant to which its variable is now bound.
-equations(Holes, Tests) :-
-    maplist(equation, Holes, Tests).
+equations(Theory, Holes, Tests) :-
+    maplist(equation(Theory), Holes, Tests).
 
-equation(Value-Labelled, apply(=, [Term, value(Value)])) :-
-    bare(Labelled, Term).
+equation(Theory, Value-Labelled, apply(=, [Term, Constant])) :-
+    bare(Labelled, Term),
+    constant_term(Theory, Value, Constant).
+
+%!  constant_term(+Theory, +Constant, -Term) is det.
+%   The internal term for a constant that plain Prolog has given.
+constant_term(Theory, Constant, Term) :-
+    (   rational(Constant),
+        irrational(Theory, Constant, _, Exact)
+    ->  Term = Exact
+    ;   Term = value(Constant)
+    ).
+
+%!  number_argument(+Theory, +Number, -Argument) is det.
+number_argument(Theory, Number, Argument) :-
+    (   irrational(Theory, Number, _, Exact)
+    ->  Argument = '$term'(Exact)
+    ;   Argument = Number
+    ).
 
 %!  inspect(+Terms) is det.
 %   Ask for the numbers of the slots, if they alone decide one of Terms.
@@ -201,7 +222,7 @@ call_known(Theory, Goal) :-
     ;   holes(Goal, Known, Holes),
         findall(Term, member(_-Term, Holes), Terms),
         inspect(Terms),
-        maplist(reveal, Holes),
+        maplist(reveal(Theory), Holes),
         Theory:Known
     ).
 
@@ -228,18 +249,24 @@ asks_for_number(Goal) :-
     \+ Term = value(_),
     forall(member(Leaf, Leaves), memberchk(Leaf, [slot(_), parameter(_)])).
 
-reveal(Value-Labelled) :-
+reveal(Theory, Value-Labelled) :-
     bare(Labelled, Term),
     (   Term = value(Value)
     ->  true
-    ;   approximate(Term, Value)
-    ->  true
+    ;   approximate(Term, Number)
+    ->  snapped(Theory, Number, Value)
     ;   leaves(Term, Leaves),
         refuse(body_reads(Leaves))
     ).
 
-% A constant such as pi / 2 reaches a body as the nearest decimal. So does a huge power.
+%!  approximate(+Term, -Number) is semidet.
+%   A constant such as pi / 2 reaches a body as the nearest decimal. So does a huge power.
 approximate(value(Number), Number).
+approximate(part(Id), Number) :- part(Id, Term), approximate(Term, Number).
+approximate(apply(if, [If, Then, Else]), Number) :-
+    !,
+    approximate(If, Truth),
+    ( Truth == true -> approximate(Then, Number) ; approximate(Else, Number) ).
 approximate(apply(Operator, Terms), Number) :-
     maplist(approximate, Terms, Numbers),
     (   computed(Operator, Numbers, Number)

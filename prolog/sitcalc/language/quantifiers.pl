@@ -131,7 +131,7 @@ witnesses(Equals, [A, B], X, Scope, Expressions) :-
         matches(Side, Other, X, Scope, Expressions)
     ).
 witnesses(And, [A, B], X, Scope, Expressions) :-
-    memberchk(And, [and, ',']),
+    memberchk(And, [and, ',', &]),
     ( witnesses(A, X, Scope, Expressions) ; witnesses(B, X, Scope, Expressions) ).
 witnesses(Or, Arguments, X, Scope, Expressions) :-
     memberchk(Or-Arguments, [or-[A, B], (;)-[A, B], if-[_, A, B]]),

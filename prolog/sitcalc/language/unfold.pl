@@ -5,7 +5,7 @@
 :- use_module(library(lists), [member/2]).
 :- use_module('../theory/syntax', [exact/2]).
 :- use_module('../theory/theory', [declares/3, conjuncts/2]).
-:- use_module(match, [holes/3, is_open/1]).
+:- use_module(match, [holes/3, is_open/1, constant_term/3]).
 
 /** <module> Plain predicates that are really formulas
 
@@ -30,15 +30,15 @@ unfolded(Theory, Depth, Goal, Formula) :-
     foldl(alternative(Theory, Deeper), Clauses, false, Formula).
 
 alternative(Theory, Depth, Holes-Body, Earlier, or(Earlier, and(Matches, Formula))) :-
-    foldl(matched, Holes, true, Matches),
+    foldl(matched(Theory), Holes, true, Matches),
     conjuncts(Body, Goals),
     foldl(conjunct(Theory, Depth), Goals, true, Formula).
 
-matched(Pattern-Term, Earlier, Matches) :-
+matched(Theory, Pattern-Term, Earlier, Matches) :-
     (   var(Pattern)
     ->  Pattern = '$term'(Term),
         Matches = Earlier
-    ;   operand(Pattern, Value),
+    ;   operand(Theory, Pattern, Value),
         Matches = and(Earlier, '$term'(Term) = Value)
     ).
 
@@ -73,25 +73,26 @@ test(Theory, Depth, Goal, Formula) :-
     declares(Theory, predicate, Goal),
     !,
     Goal =.. [Name|Arguments],
-    maplist(operand, Arguments, Operands),
+    maplist(operand(Theory), Arguments, Operands),
     (   unfolded(Theory, Depth, Goal, Formula)
     ->  true
     ;   predicate_property(Theory:Goal, number_of_rules(0)),
         Formula =.. [Name|Operands]
     ).
-test(_, _, Goal, Formula) :-
+test(Theory, _, Goal, Formula) :-
     Goal =.. [Name|Sides],
     (   memberchk(Name, [<, =<, >, >=, =:=, =\=])
     ->  maplist(arithmetic, Sides, Operands)
     ;   memberchk(Name, [=, \=, ==, \==]),
-        maplist(operand, Sides, Operands)
+        maplist(operand(Theory), Sides, Operands)
     ),
     Formula =.. [Name|Operands].
 
-operand('$term'(Term), '$term'(Term)) :- !.
-operand(Constant, '$term'(value(Constant))) :-
+operand(_, '$term'(Term), '$term'(Term)) :- !.
+operand(Theory, Constant, '$term'(Term)) :-
     ground(Constant),
-    \+ is_open(Constant).
+    \+ is_open(Constant),
+    constant_term(Theory, Constant, Term).
 
 % The functions that mean the same in a body as in an expression, which `//` does not.
 arithmetic(Expression, _) :- var(Expression), !, fail.

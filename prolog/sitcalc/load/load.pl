@@ -11,8 +11,8 @@
               ]).
 :- use_module('../language/enumerate', [solutions/4]).
 :- use_module('../regress/actions', [with_constants/3]).
-:- use_module(fractions, [with_fractions/2]).
 :- use_module(reader, [read_source/3]).
+:- autoload(folding, [with_numbers/3]).
 
 /** <module> Making a theory of its clauses
 
@@ -31,7 +31,7 @@ load_sources(Theory, Sources, Clauses, Problems) :-
     ->  true
     ;   maplist(read_source(Theory), Sources, Lists),
         append(Lists, Read),
-        with_fractions(Read, Items)
+        with_numbers(Theory, Read, Items)
     ),
     add_items(Theory, Items, Problems),
     findall(Item, ( member(Item, Items), Item = clause(_, _, _, Names), Names \== unchecked ),
@@ -110,7 +110,7 @@ matched_part(define(A, E), A, define(B, E), B).
 made_by_directive(Theory, Head) :-
     current_predicate(Theory:Name/Arity),
     \+ sub_atom(Name, 0, _, _, $),
-    \+ memberchk(Name, [halt, catch]),
+    \+ memberchk(Name, [halt, abort, catch]),
     functor(Head, Name, Arity),
     \+ axiom_head(Head),
     predicate_property(Theory:Head, dynamic),

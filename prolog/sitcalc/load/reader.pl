@@ -5,7 +5,7 @@
 :- use_module(library(apply), [maplist/3]).
 :- use_module(library(lists), [append/2, append/3, member/2]).
 :- use_module('../theory/problems', [refuse/1, at/2]).
-:- use_module('../theory/syntax', [read_exact/5]).
+:- use_module('../theory/syntax', [read_exact/5, with_plain_spaces/2]).
 
 /** <module> Reading the text of a theory, and the files that it includes
 
@@ -25,10 +25,29 @@ and to go on after an error. A source is source(Path, Text). Reading gives a lis
 read_source(Theory, Source, Items) :-
     read_source(Theory, [], Source, Items).
 
-read_source(Theory, Including, source(Path, Text), Items) :-
+read_source(_, _, source(Path, Text), [sitcalc(line(Path, Line), pddl)]) :-
+    is_pddl(Text, Line),
+    !.
+read_source(Theory, Including, source(Path, Written), Items) :-
+    with_plain_spaces(Written, Text),
     setup_call_cleanup(open_string(Text, Stream),
                        read_items(reader(Theory, Stream, Text, [Path|Including]), Items),
                        close(Stream)).
+
+% Line is the first that is no comment, and opens with `(define`.
+is_pddl(Text, Line) :-
+    setup_call_cleanup(open_string(Text, Stream), first_words(Stream, Line, Words), close(Stream)),
+    string_lower(Words, Lower),
+    string_concat("(", Rest, Lower),
+    split_string(Rest, " \t", " \t", ["define"|_]).
+
+first_words(Stream, Line, Words) :-
+    line_count(Stream, Here),
+    read_string(Stream, "\n", " \t\r", End, String),
+    (   ( String == "", End \== -1 ; sub_string(String, 0, 1, _, ";") )
+    ->  first_words(Stream, Line, Words)
+    ;   Line-Words = Here-String
+    ).
 
 read_items(Reader, Items) :-
     catch(next_items(Reader, Next), sitcalc(Place, Problem), Next = [sitcalc(Place, Problem)]),

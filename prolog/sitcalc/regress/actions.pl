@@ -8,7 +8,7 @@
 :- use_module('../theory/theory', [axiom/4, declares/3, declared_name/4, conjuncts/2]).
 :- use_module('../language/expand', [argument/3]).
 :- use_module('../language/functions', [function/3, derived_function/2]).
-:- use_module('../language/match', [holes/3, call_known/2]).
+:- use_module('../language/match', [holes/3, call_known/2, number_argument/3]).
 :- use_module('../language/terms', [leaves/2]).
 :- reexport('../language/match', [subterm/3]).
 
@@ -39,6 +39,10 @@ with_constants(Theory, Written, Term) :-
     maplist(constant(Theory), Arguments, Constants),
     Term =.. [Name|Constants].
 
+constant(Theory, Number, Constant) :-
+    rational(Number),
+    !,
+    number_argument(Theory, Number, Constant).
 constant(_, Plain, Plain) :- \+ callable(Plain), !.
 constant(_, '$slot'(N), '$term'(slot(N))) :- integer(N), !.
 constant(_, '$term'(Term), '$term'(Term)) :- !.

@@ -3,11 +3,13 @@
           ]).
 :- use_module(library(apply), [foldl/4, maplist/2, maplist/3]).
 :- use_module(library(lists), [append/2, list_to_set/2, member/2]).
+:- use_module('../theory/irrationals', [irrational/4]).
 :- use_module('../theory/syntax', [text_term/4, spelt/2]).
 :- use_module('../theory/theory', [axiom/4]).
 :- use_module('../language/enumerate', [solutions/4]).
 :- use_module('../language/match', [subterm/3]).
 :- use_module(outcomes, [drawn_part/2]).
+:- autoload(library(terms), [mapsubterms/3]).
 
 /** <module> Listing the actions that a theory declares
 
@@ -37,8 +39,13 @@ instances(Theory, Action-Body, Texts) :-
 
 as_done(Theory, Instance, Action) :-
     findall(Path, outcome_path(Theory, Instance, Path), Paths),
-    foldl(blanked, Paths, Instance, Action),
-    ground(Action).
+    foldl(blanked, Paths, Instance, Blanked),
+    ground(Blanked),
+    mapsubterms(as_written(Theory), Blanked, Action).
+
+as_written(Theory, Decimal, Written) :-
+    rational(Decimal),
+    irrational(Theory, Decimal, Written, _).
 
 outcome_path(Theory, Instance, Path) :-
     member(Kind, [noise, reading]),

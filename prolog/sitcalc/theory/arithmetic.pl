@@ -1,6 +1,7 @@
 :- module(sitcalc_arithmetic,
           [ use_exact_arithmetic/1      % +Theory
           ]).
+:- use_module(irrationals, [snapped/3]).
 :- use_module(names, [theory_names/2]).
 :- use_module(syntax, [exact/2]).
 
@@ -39,7 +40,8 @@ evaluated(Theory, Expression, Result) :-
     (   float(Value),
         \+ float_class(Value, infinite)
     ->  exact(Value, Exact),
-        Result = Exact
+        snapped(Theory, Exact, Snapped),
+        Result = Snapped
     ;   Result = Value
     ).
 

@@ -32,7 +32,6 @@ blame(Exception, Place) :-
 %!  is_interrupt(+Exception) is semidet.
 is_interrupt('$aborted').
 is_interrupt(unwind(_)).
-is_interrupt(time_limit_exceeded).
 is_interrupt(inference_limit_exceeded).
 
 %!  placed(+Exception, +Place, -Placed) is semidet.

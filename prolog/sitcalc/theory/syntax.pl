@@ -5,7 +5,8 @@
             term_text/2,                % +Term, -Text
             quantifier/2,               % +Term, -Variable
             exact/2,                    % +Term, -Exact
-            spelt/2                     % +Term, -WithDecimals
+            spelt/2,                    % +Term, -WithDecimals
+            with_plain_spaces/2         % +Text, -Plain
           ]).
 :- use_module(library(apply), [maplist/3, maplist/4]).
 :- use_module(library(lists), [append/3, member/2]).
@@ -19,7 +20,7 @@ Signs and bound variables are read as in mathematics.
 */
 
 operator(900, fy, not).
-operator(930, xfy, and).
+operator(930, xfy, [and, &]).
 operator(940, xfy, or).
 operator(950, xfy, implies).
 operator(700, xfx, in).
@@ -167,10 +168,46 @@ exact_float(Float, Exact) :-
     ;   refuse(not_expression(Float))
     ).
 
+%!  with_plain_spaces(+Text, -Plain) is det.
+%   A no-break space, as in text that was copied from a web page, is layout to SWI-Prolog 9 but not
+%   to 10. Within quotes it is the user's own.
+with_plain_spaces(Text, Plain) :-
+    (   no_break(Code),
+        char_code(Space, Code),
+        sub_atom_icasechk(Text, _, Space)
+    ->  string_codes(Text, Codes),
+        once(phrase(spaced(Spaced), Codes)),
+        string_codes(Plain, Spaced)
+    ;   Plain = Text
+    ).
+
+no_break(0xA0).
+no_break(0x2007).
+no_break(0x202F).
+
+spaced([0'\s|Codes]) --> [Code], { no_break(Code) }, !, spaced(Codes).
+spaced([0'0, 0''', Code|Codes]) --> `0'`, [Code], !, spaced(Codes).
+spaced(Codes) -->
+    { member(Open-Close, [`'`-`'`, `"`-`"`, `%`-`\n`, `/*`-`*/`]) },
+    Open,
+    !,
+    { append(Open, Inside, Codes) },
+    until(Close, Inside, Rest),
+    spaced(Rest).
+spaced([Code|Codes]) --> [Code], !, spaced(Codes).
+spaced([]) --> [].
+
+until(Close, Codes, Rest) --> Close, !, { append(Close, Rest, Codes) }.
+until([Quote], [0'\\, Code|Codes], Rest) -->
+    { Quote \== 0'\n }, `\\`, [Code], !, until([Quote], Codes, Rest).
+until(Close, [Code|Codes], Rest) --> [Code], !, until(Close, Codes, Rest).
+until(_, Rest, Rest) --> [].
+
 %!  text_term(+Module, +Text, -Term, -VariableNames) is det.
 %   Text is one term without its full stop. Nothing is run in reading it.
 text_term(Module, Text, Term, Names) :-
-    string_concat(Text, "\n.", Closed),
+    with_plain_spaces(Text, Plain),
+    string_concat(Plain, "\n.", Closed),
     setup_call_cleanup(
         open_string(Closed, Stream),
         catch(sole_term(Module, Stream, Closed, Term, Names),

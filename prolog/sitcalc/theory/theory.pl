@@ -12,7 +12,8 @@
             declared_name/4,            % +Theory, ?Kind, ?Name, ?Arity
             map_goals/3,                % :Map, +Body, -Mapped
             body_goal/2,                % +Body, -Goal
-            conjuncts/2                 % +Body, -Goals
+            conjuncts/2,                % +Body, -Goals
+            control/1                   % ?Construct
           ]).
 :- use_module(library(apply), [maplist/3]).
 :- use_module(problems, [is_interrupt/1]).
@@ -64,13 +65,16 @@ new_theory(Theory) :-
     declare_operators(Theory),
     forall(( stored(_, _, Head) ; axiom_head(Head) ),
            ( functor(Head, Name, Arity), dynamic(Theory:Name/Arity) )),
-    dynamic([Theory:'$name'/3, Theory:'$remembered'/2, Theory:'$noted'/1]),
+    dynamic([ Theory:'$name'/3, Theory:'$remembered'/2, Theory:'$noted'/1,
+              Theory:'$irrational'/4
+            ]),
     forall(shadowed(Theory, Head, Body),
            ( redefine_system_predicate(Theory:Head), assertz(Theory:(Head :- Body)) )).
 
 % A theory can neither end the process nor swallow an interrupt.
 shadowed(_, halt, throw(sitcalc(_, halt))).
 shadowed(_, halt(_), throw(sitcalc(_, halt))).
+shadowed(_, abort, throw(sitcalc(_, abort))).
 shadowed(Theory, catch(Goal, Ball, Recover), sitcalc_theory:own_catch(Theory, Goal, Ball, Recover)).
 
 :- public own_catch/4.
@@ -142,6 +146,7 @@ declares(Theory, Kind, Head) :-
 declared_name(Theory, Kind, Name, Arity) :-
     Theory:'$name'(Name, Arity, Kind).
 
+%!  control(?Construct) is nondet.
 control((_, _)).
 control((_ ; _)).
 control((_ -> _)).

@@ -122,7 +122,16 @@ class Paragraph:
 
 
 class Derivation:
-    """How a belief follows from the axioms. It prints as text, and a notebook typesets it."""
+    """How a belief follows from the axioms. It prints as text, and a notebook typesets it.
+
+    >>> import sitcalc
+    >>> coin = sitcalc.loads("fluent(heads). prior(heads, bernoulli(0.5)).")
+    >>> print(coin.explain("heads"))  # doctest: +ELLIPSIS
+    Bel(heads, S0)
+    ...
+    = 0.5
+    ...
+    """
 
     def __init__(self, paragraphs: Iterable[Iterable[Row]]) -> None:
         self._paragraphs = list(map(Paragraph, paragraphs))
@@ -133,7 +142,13 @@ class Derivation:
     __repr__ = __str__
 
     def latex(self) -> str:
-        """An `align*` environment, which needs the package amsmath."""
+        """An `align*` environment, which needs the package amsmath.
+
+        >>> print(Derivation([[Row([var("h")], 0)]]).latex())
+        \\begin{align*}
+        & h
+        \\end{align*}
+        """
         return f"\\begin{{align*}}\n{self._rows()}\n\\end{{align*}}"
 
     def _repr_latex_(self) -> str:

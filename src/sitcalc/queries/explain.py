@@ -15,9 +15,10 @@ from sitcalc.engine.rules import Axiom, Fluent
 from sitcalc.errors import LimitExceeded, SitcalcError
 from sitcalc.evaluate.block import Settings
 from sitcalc.history import Actions, read_history
-from sitcalc.queries.belief import belief
+from sitcalc.queries.belief import Belief, belief
 from sitcalc.queries.derivation import BREAK, Bracketed, Derivation, Part, Row, Sign, elided
 from sitcalc.queries.exact import exact, open_question
+from sitcalc.queries.regressed import belief_by_regression
 from sitcalc.queries.regression import Regression, Step, derive
 from sitcalc.steps import Regressor
 from sitcalc.steps.distributions import branches, is_distribution
@@ -37,6 +38,8 @@ _MOST_LISTED = 6
 # An exact value is shown if it comes within these seconds and is no longer than this.
 _PATIENCE, _PATIENCE_WITH_PARAMETERS = 1.5, 10
 _LONGEST_VALUE, _LONGEST_FORMULA = 120, 600
+
+_NEGLIGIBLE = 1e-9
 
 _TIMES = Sign(" * ", r"\cdot")
 _COMMA = Sign(", ", ",")
@@ -231,7 +234,7 @@ def _value(regressor: Regressor, formula: str, actions: Sequence[str]) -> Iterat
         yield Row([closed], is_equation=True) if closed else missing
         return
     try:
-        number = belief(regressor, formula, actions, None, Settings())
+        number = _number(regressor, formula, actions)
     except LimitExceeded as limit:
         check_deadline()
         yield Row([f"There is no number for this: {limit}"], 0)
@@ -239,10 +242,24 @@ def _value(regressor: Regressor, formula: str, actions: Sequence[str]) -> Iterat
     is_short = len(actions) <= 50 and number.method != "sampling"
     closed = _exact(regressor, formula, actions, _PATIENCE, _LONGEST_VALUE) if is_short else None
     digits = _decimal(number, 4 if number.method == "sampling" else 9)
-    error = [f" (within {number.error:.1g}, by {number.method})"] * (number.error > 1e-9)
+    error = [f" (within {number.error:.1g}, by {number.method})"] * (number.error > _NEGLIGIBLE)
     if closed and closed != digits:
         yield Row([closed], is_equation=True)
     yield Row([digits, *error], is_equation=True)
+
+
+def _number(regressor: Regressor, formula: str, actions: Sequence[str]) -> Belief:
+    """The value of the sum or integral that was derived, unless it is too hard in that form.
+
+    The usual route comes first, because only it can say at which action a belief is undefined.
+    """
+    usual = belief(regressor, formula, actions, None, Settings())
+    with suppress(SitcalcError), deadline(_PATIENCE):
+        derived = belief_by_regression(regressor, formula, actions)
+        if derived.error <= max(usual.error, _NEGLIGIBLE):
+            return derived
+    check_deadline()
+    return usual
 
 
 def _decimal(number: float, digits: int) -> Sign:

@@ -11,6 +11,7 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from sitcalc.engine.axioms import Axioms
+from sitcalc.engine.respell import query_text
 from sitcalc.engine.rules import Axiom
 from sitcalc.engine.wire import Claim
 from sitcalc.steps.distributions import is_distribution
@@ -21,6 +22,14 @@ from sitcalc.terms.printing import text
 LONG = 8
 
 
+class Weight(NamedTuple):
+    """A factor from the action with this number, from 1. That of a reading is a `pdf`."""
+
+    action: int
+    is_reading: bool
+    term: Term
+
+
 class Regression:
     """Belief after a history, as a question about the initial state (Belle and Levesque, 2013).
 
@@ -28,6 +37,11 @@ class Regression:
     `possible` does. Each world is weighted by its prior, by the `factors` and by the distributions
     of the `hidden` values. `str` gives the formula in the theory language, with names for its long
     parts, and `describe` adds the rest as comments.
+
+    >>> import sitcalc
+    >>> wall = sitcalc.loads("fluent(h). action(fwd(_)). ssa(h, fwd(Z), h - Z).")
+    >>> wall.regress("h =< 5", ["fwd(2)", "fwd(1)"])
+    h =< 8
     """
 
     def __init__(self, claims: Iterable[Claim], parameters: Mapping[str, Term]) -> None:
@@ -45,7 +59,14 @@ class Regression:
     __repr__ = __str__
 
     def describe(self) -> str:
-        """The formula, then a comment for the normaliser, each weight and each hidden value."""
+        """The formula, then a comment for the normaliser, each weight and each hidden value.
+
+        >>> import sitcalc
+        >>> wall = sitcalc.loads("fluent(h). action(see(_)). reading(see(Z), Z, normal(h, 2)).")
+        >>> print(wall.regress("h =< 5", ["see(8)"]).describe())
+        h =< 5
+        % weight pdf(normal(h, 2), 8)
+        """
         notes = [f"given {self._text(self._possible)}"] if self._possible is not TRUE else []
         notes += [f"weight {self._text(factor)}" for factor in self._factors]
         notes += [f"{name} ~ {self._text(dist)}" for name, dist in self._hidden.items()]
@@ -55,7 +76,12 @@ class Regression:
         return "\n% ".join([str(self), *notes])
 
     def sympy(self) -> Any:
-        """The formula as a sympy expression."""
+        """The formula as a sympy expression.
+
+        >>> import sitcalc
+        >>> sitcalc.loads("fluent(h).").regress("h =< 5").sympy()
+        h <= 5
+        """
         from sitcalc.symbolic import to_sympy
 
         return to_sympy(self.formula)
@@ -74,6 +100,17 @@ class Regression:
     def factors(self) -> tuple[Term, ...]:
         """The likelihoods and the densities of the readings, oldest first."""
         return tuple(self._in_full(self._factors))
+
+    @cached_property
+    def weights(self) -> list[Weight]:
+        """The `factors`, each with its action and its kind."""
+        pairs = zip(self._weights, self.factors, strict=True)
+        return [Weight(int(claim.key), claim.role == "reading", term) for claim, term in pairs]
+
+    @cached_property
+    def conditions(self) -> list[Term]:
+        """What the belief is conditional on, besides the history."""
+        return self._in_full(self._terms("given"))
 
     @cached_property
     def hidden(self) -> dict[str, Term]:
@@ -116,9 +153,13 @@ class Regression:
         return apply("and", *self._terms("normaliser"), *self._terms("possible"))
 
     @cached_property
+    def _weights(self) -> list[Claim]:
+        claims = self._by_role["factor"] + self._by_role["reading"]
+        return sorted((c for c in claims if c.term is not ONE), key=lambda claim: int(claim.key))
+
+    @cached_property
     def _factors(self) -> list[Term]:
-        claims = sorted(self._by_role["factor"], key=lambda claim: int(claim.key))
-        return [claim.term for claim in claims if claim.term is not ONE]
+        return [claim.term for claim in self._weights]
 
     @cached_property
     def _definitions(self) -> dict[str, Term]:
@@ -127,7 +168,7 @@ class Regression:
     @cached_property
     def _hidden(self) -> dict[str, Term]:
         drawn = self._keyed("hidden")
-        roots = _mentioned([self._formula, self._possible, *self._factors])
+        roots = _mentioned([self._formula, self._possible, *self._factors, *self._terms("given")])
         order = _in_order({**drawn, **self._definitions}, roots)
         return {name: drawn[name] for name in order if name in drawn}
 
@@ -175,10 +216,16 @@ class Step(NamedTuple):
 
 
 def regress(
-    axioms: Axioms, formula: str, actions: Sequence[str], parameters: Mapping[str, Term]
+    axioms: Axioms,
+    formula: str,
+    actions: Sequence[str],
+    parameters: Mapping[str, Term],
+    conditions: Sequence[str] = (),
 ) -> Regression:
-    """Regress `formula` through ground `actions`, oldest first."""
-    stages = axioms.regress(formula, actions)
+    """Regress `formula`, and its `conditions`, through ground `actions`, oldest first."""
+    texts = [query_text(text) for text in (formula, *conditions)]
+    decoder, rows = axioms.ask("regress", texts, list(actions), 0)
+    stages = [decoder.stage(row) for row in rows]
     settled = [claim for stage in stages for claim in stage.settled]
     return Regression(settled + stages[-1].open, parameters)
 
@@ -196,6 +243,11 @@ def derive(
         before = Regression(claims, parameters)
         steps.append(Step(position, actions[position], tuple(stage.axioms), stage.effects, before))
     return Regression(query.open, parameters), steps
+
+
+def action_of(hidden: str) -> int:
+    """The number of the action that draws a hidden value, such as `_Y3` or `_D3_2`."""
+    return int(hidden[2:].partition("_")[0])
 
 
 def _is_short(term: Term) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from sitcalc.engine.rules import Axiom, Domain, Fluent
 from sitcalc.steps.distributions import is_distribution
@@ -10,7 +10,7 @@ from sitcalc.steps.families import ALL_INTEGERS, ALL_REALS, FAMILIES, at_most
 from sitcalc.steps.lowering import forbid
 from sitcalc.steps.operations import Operation
 from sitcalc.steps.ranges import outcomes
-from sitcalc.terms import FALSE, ONE, TRUE, Term, apply, const, fault
+from sitcalc.terms import FALSE, ONE, TRUE, Term, apply, const, fault, postorder, var
 from sitcalc.terms.operators import OPERATORS
 from sitcalc.terms.values import spell
 
@@ -33,6 +33,22 @@ def spread_over(domain: Domain) -> Term:
     if isinstance(domain, range):
         return apply("discrete_uniform", const(domain.start), const(domain.stop - 1))
     return apply("categorical", *(part for member in domain for part in (ONE, const(member))))
+
+
+def suggested(name: str, terms: Iterable[Term], *, are_formulas: bool = False) -> str:
+    """The Domain that a fluent seems to have, by its use in `terms`. For messages."""
+    fluent, roots = var(name), list(terms)
+    symbols: dict[Term, None] = {TRUE: None} if are_formulas and fluent in roots else {}
+    for node in postorder(roots):
+        if fluent not in node.args:
+            continue
+        if node.op in ("and", "or", "not") or (node.op == "if" and node.args[0] is fluent):
+            symbols[TRUE] = None
+        elif node.op in ("=", "\\=", "in"):
+            symbols |= dict.fromkeys(arg for arg in node.args if isinstance(arg.value, str))
+    if not symbols:
+        return "real"
+    return "bool" if symbols.keys() <= {TRUE, FALSE} else f"[{', '.join(map(repr, symbols))}, ...]"
 
 
 def is_evident(term: Term, domain: Domain, domain_of: Callable[[str], Domain | None]) -> bool:

@@ -48,6 +48,11 @@ class _Numerical:
             found = (found - {x}) | low.free_symbols | high.free_symbols
         return found
 
+    @property
+    def is_number(self) -> bool:
+        """sympy evaluates every number in an expression to print it, so only a quick one is."""
+        return isinstance(self, Integral) and _nesting(self) == 1 and not self.free_symbols
+
     def _eval_evalf(self, prec: int) -> Any:
         # sympy asks for two bits whenever it wonders about a sign, which is not worth an integral.
         return None if prec < 8 else _number(self)

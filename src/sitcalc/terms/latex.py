@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from sitcalc.errors import LimitExceeded
 from sitcalc.terms import Term, postorder
-from sitcalc.terms.printing import written_size
+from sitcalc.terms.printing import job_text, variable_text, written_size
 from sitcalc.terms.values import Value, spell
 
 MAX_SIZE = 100_000
@@ -96,7 +96,7 @@ def _piece(term: Term, args: list[Piece]) -> Piece:
     if op == "const":
         return _constant(term.label)
     if op == "var":
-        return name_latex(term.label), _ATOM
+        return name_latex(variable_text(term.label)), _ATOM
     if op in _INFIX:
         sign, rank, right = _INFIX[op]
         left = right if rank in (_IMPLIES, _OR, _RELATION) else rank
@@ -118,6 +118,8 @@ def _piece(term: Term, args: list[Piece]) -> Piece:
         return _choice(op, args), _ATOM
     if op in ("categorical", "mixture"):
         texts = [f"{w} : {value}" for w, value in zip(texts[::2], texts[1::2], strict=True)]
+    if op == "call" and (job := job_text(term)):
+        return text_latex(job), _ATOM
     name = text_latex(term.label.name if op == "call" else op)
     return rf"{name}{{\left({', '.join(texts)}\right)}}", _ATOM
 

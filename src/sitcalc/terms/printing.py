@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 
@@ -65,7 +66,7 @@ def _piece(term: Term, args: list[Piece]) -> Piece:
     if op == "const":
         return _constant(spell(term.label), isinstance(term.label, str))
     if op == "var":
-        return term.label, 0
+        return variable_text(term.label), 0
     if op in _INFIX:
         priority, left, right = _INFIX[op]
         sides = [_within(args[0], left), *(_within(arg, right) for arg in args[1:])]
@@ -84,8 +85,30 @@ def _piece(term: Term, args: list[Piece]) -> Piece:
         return f"{op}([{', '.join(items)}])", 0
     if op == "fault":
         return "undefined", 0
+    if op == "call" and (job := job_text(term)):
+        return job, 0
     name = term.label.name if op == "call" else op
     return (f"{name}({_arguments(args)})" if args else name), 0
+
+
+def variable_text(name: str) -> str:
+    """A Golog dialect keeps all the instances of a relation in one fluent, `extension(at,1)`."""
+    relation = re.fullmatch(r"extension\((.+),(\d+)\)", name)
+    return f"{relation[1]}/{relation[2]}" if relation else name
+
+
+def job_text(call: Term) -> str | None:
+    """An axiom of a Golog dialect that is run, which has the name `'Stored % Shown % Read ...'`.
+
+    It is shown in its own words, with what stands for each fluent that it reads.
+    """
+    name: str = call.label.name
+    if not name.startswith("'") or " % " not in name:
+        return None
+    _, shown, *reads = re.sub(r"\\(['\\])", r"\1", name[1:-1]).split(" % ")
+    values = zip(reads, map(text, call.args), strict=False)
+    given = ", ".join(f"{read} = {value}" for read, value in values if value != read)
+    return f"({shown} where {given})" if given else f"({shown})"
 
 
 def _constant(spelling: str, is_symbol: bool) -> Piece:
