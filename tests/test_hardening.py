@@ -1,12 +1,14 @@
 """Theories, formulas and histories as people save them, mistype them and overdo them."""
 
 import json
+import math
 import os
 import random
 import re
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
@@ -14,6 +16,10 @@ from support import THEORIES, theory
 
 import sitcalc
 from sitcalc import LimitExceeded, QueryError, SitcalcError, TheoryError
+from sitcalc.deadline import deadline, seconds_left
+from sitcalc.files import write_whole
+
+TIMED_OUT = "no answer within the timeout of"
 
 FLAT = """% Où est le robot ?
 fluent(pièce).
@@ -273,3 +279,46 @@ signal.signal(signal.SIGINT, lambda *_: None)
 signal.raise_signal(signal.SIGINT)
 assert not any(map(any, blanks))"""
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def busy():
+    """Never looks at the deadline, and swallows errors, as a library may."""
+    while True:
+        with suppress(Exception):
+            sum(range(1000))
+
+
+def test_work_that_ignores_the_deadline_is_stopped_on_any_thread():
+    def limited(inner):
+        with pytest.raises(LimitExceeded) as caught, deadline(0.02), deadline(inner):
+            busy()
+        return str(caught.value), seconds_left()
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(limited, 60).result() == (f"{TIMED_OUT} 0.02 s", math.inf)
+    assert limited(0.01) == (f"{TIMED_OUT} 0.01 s", math.inf)
+
+
+def test_an_import_is_finished_before_the_work_is_stopped(tmp_path, monkeypatch):
+    saved(tmp_path, "slow_module.py", "import time\nfor _ in range(60): time.sleep(0.01)\nend = 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(LimitExceeded), deadline(0.01):
+        import slow_module
+
+        busy()
+    assert slow_module.end == 1
+
+
+def test_a_command_that_waits_for_input_keeps_its_timeout():
+    query = ["bel", THEORIES / "wall.pl", "h < 3", "--history", "-", "--timeout", "1", "--json"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-m", "sitcalc", *query], **pipes) as process:
+        assert process.wait(30) == 4
+        assert json.load(process.stdout)["message"] == f"{TIMED_OUT} 1 s"
+
+
+def test_a_named_pipe_is_written_to_and_not_replaced(tmp_path):
+    os.mkfifo(pipe := tmp_path / "out.dot")
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
+        write_whole(pipe, "digraph {}")
+        assert (reader.read(), pipe.is_fifo()) == ("digraph {}", True)

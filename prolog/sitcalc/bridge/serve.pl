@@ -1,5 +1,7 @@
 :- module(sitcalc_serve,
           [ serve/2,                    % +RequestText, -ReplyText
+            serve_alone/2,              % +RequestText, -ReplyText
+            prepare_thread/0,
             serve_lines/0,
             interrupt/0
           ]).
@@ -43,16 +45,37 @@ Hook: call_hook(+Theory, +Text, -Value) runs a `call` term that a dialect has ma
 
 %!  serve(+RequestText, -ReplyText) is det.
 %   Bodies compute with rationals, so that `X is 1 / 3` is as exact as the rest of the language.
+%   An interrupt passes through, and so does a limit, which the caller may have set.
 serve(Request, Reply) :-
     current_prolog_flag(prefer_rationals, Before),
     setup_call_cleanup(set_prolog_flag(prefer_rationals, true),
-                       once(reply(Request, Reply)),
+                       leaving_no_limit(reply(Request, Reply)),
                        ( forget_parts, set_prolog_flag(prefer_rationals, Before) )).
+
+:- meta_predicate leaving_no_limit(0).
+
+% An interrupt at the edge of a call_with_inference_limit/3 leaves its limit set, which would strike
+% some later request. An outer one, which is never reached, takes it away.
+leaving_no_limit(Goal) :-
+    call_with_inference_limit(once(Goal), 0x1000000000000000, _).
+
+%!  serve_alone(+RequestText, -ReplyText) is det.
+%   As serve/2, where nothing but the theory can have set a limit.
+serve_alone(Request, Reply) :-
+    catch(serve(Request, Reply), Exception, true),
+    (   var(Exception)
+    ->  true
+    ;   thrown_data(Exception, Failure),
+        data_text(Failure, Reply)
+    ).
 
 reply(Text, Reply) :-
     catch(( b_setval(sitcalc_serving, true),
             term_string(Request, Text, [module(system), double_quotes(string)]),
-            once(answer(Request, Data)),
+            (   answer(Request, Data)
+            ->  true
+            ;   throw(error(determinism_error(answer/2, det, fail, property_declaration), _))
+            ),
             findall([Id, Tokens], ( part(Id, Term), term_tokens(Term, Tokens) ), Parts),
             data_text(["ok", Parts, Data], Reply),
             b_setval(sitcalc_serving, false)
@@ -60,13 +83,17 @@ reply(Text, Reply) :-
           Exception,
           ( failure_data(Exception, Failure), data_text(Failure, Reply) )).
 
-failure_data(Exception, ["error", Data]) :-
+failure_data(Exception, Failure) :-
     (   placed(Exception, query, Placed)
-    ->  problem_data(Placed, Data)
-    ;   is_interrupt(Exception)
+    ->  Failure = ["error", Data],
+        problem_data(Placed, Data)
+    ;   ( is_interrupt(Exception) ; Exception == time_limit_exceeded )
     ->  throw(Exception)
-    ;   problem_data(sitcalc(theory, thrown(Exception)), Data)
+    ;   thrown_data(Exception, Failure)
     ).
+
+thrown_data(Exception, ["error", Data]) :-
+    problem_data(sitcalc(theory, thrown(Exception)), Data).
 
 %!  interrupt is det.
 %   Stop the request in progress, if any.
@@ -76,20 +103,32 @@ interrupt :-
     ;   true
     ).
 
-%!  serve_lines is det.
-%   Answer the requests on standard input, one a line.
-serve_lines :-
-    set_stream(user_input, encoding(utf8)),
-    set_stream(user_output, encoding(utf8)),
-    prompt(_, ''),
+%!  prepare_thread is det.
+%   What a theory prints goes to standard error, since standard output carries the answers.
+prepare_thread :-
+    set_stream(user_error, alias(user_output)),
     set_output(user_error),
+    set_prolog_flag(debug_on_error, false).
+
+%!  serve_lines is det.
+%   Answer the requests on standard input, one a line. A theory finds that input empty.
+serve_lines :-
+    stream_property(Requests, alias(user_input)),
+    stream_property(Replies, alias(user_output)),
+    set_stream(Requests, encoding(utf8)),
+    set_stream(Replies, encoding(utf8)),
+    prompt(_, ''),
+    open_string("", Nothing),
+    set_stream(Nothing, alias(user_input)),
+    set_input(Nothing),
+    prepare_thread,
     repeat,
-    read_string(user_input, "\n", "", End, Request),
+    read_string(Requests, "\n", "", End, Request),
     (   End == -1
     ->  !
-    ;   serve(Request, Reply),
-        format(user_output, "~s~n", [Reply]),
-        flush_output(user_output),
+    ;   serve_alone(Request, Reply),
+        format(Replies, "~s~n", [Reply]),
+        flush_output(Replies),
         fail
     ).
 
@@ -145,7 +184,7 @@ request(fluents, Theory, [Names], Data) :-
     maplist(fluent_data, Descriptions, Data).
 request(fluent_names, Theory, [], Data) :-
     (   fluent_instances(Theory, _, Fluents)
-    ->  maplist(term_text, Fluents, Names),
+    ->  findall(Name, ( member(F, Fluents), F \== '$history', term_text(F, Name) ), Names),
         Data = [Names]
     ;   Data = []
     ).

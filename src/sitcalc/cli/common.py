@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import functools
 import json
+import math
+import os
 import re
 import sys
+import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 import click
 
 from sitcalc.cli.status import clear_status, status_line
-from sitcalc.deadline import deadline
+from sitcalc.deadline import deadline, seconds_left, seconds_to_wait, timed_out
 from sitcalc.errors import SitcalcError
 
 INTERRUPTED = 130
+# A limit: how many seconds a command may outlast its timeout.
+_LAST_MOMENT = 0.8
 
 _SHARED_OPTIONS = [
     click.Option(["--json", "as_json"], is_flag=True, help="Print the answer as JSON."),
@@ -49,7 +55,7 @@ def command(function: Callable[..., int | None]) -> click.Command:
         # An exact belief may have more digits than Python prints by default.
         sys.set_int_max_str_digits(0)
         try:
-            with deadline(timeout), status_line():
+            with deadline(timeout), status_line(), _ended_if_stuck():
                 sys.exit(function(**arguments))
         except KeyboardInterrupt:
             sys.exit(INTERRUPTED)
@@ -62,6 +68,27 @@ def command(function: Callable[..., int | None]) -> click.Command:
 
     run.params += _SHARED_OPTIONS
     return run
+
+
+@contextmanager
+def _ended_if_stuck() -> Iterator[None]:
+    """End the process if the timeout finds it where nothing can be raised, as in a long C call."""
+    context, error = click.get_current_context(), timed_out()
+
+    def end() -> None:
+        with context.scope(cleanup=False):
+            clear_status()
+            _report(error, str(error))
+        os._exit(error.exit_status)
+
+    timer = threading.Timer(min(seconds_to_wait() + _LAST_MOMENT, threading.TIMEOUT_MAX), end)
+    # A program that has taken the output runs the command inside itself, and must live on.
+    if math.isfinite(seconds_left()) and sys.stdout is sys.__stdout__:
+        timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def answer(text: object, data: dict[str, Any]) -> None:
@@ -96,10 +123,14 @@ def _fail(error: Exception) -> NoReturn:
         message, status = "the input needs more memory than there is", 4
     else:
         message, status = f"internal error: {error!r}. Run with --debug to see where.", 2
+    _report(error, message)
+    sys.exit(status)
+
+
+def _report(error: Exception, message: str) -> None:
     click.echo(message, err=True)
     if _wants_json():
         place = {
             key: getattr(error, key) for key in ("path", "line", "index") if hasattr(error, key)
         }
         answer(message, {"error": _public_name(error), "message": message, **place})
-    sys.exit(status)

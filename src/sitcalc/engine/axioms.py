@@ -7,10 +7,12 @@ import weakref
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
+from unicodedata import normalize
 
 from sitcalc import engine
 from sitcalc.engine import wire
-from sitcalc.engine.respell import query_text, respell
+from sitcalc.engine.embedded import GivenUp
+from sitcalc.engine.respell import query_text, respell, source_text
 from sitcalc.engine.rules import Axiom, Fluent, Inspected, Rule, Source
 from sitcalc.engine.wire import Data, Decoder, Stage
 from sitcalc.errors import QueryError, SitcalcError, TheoryError
@@ -67,14 +69,14 @@ class Axioms:
     def spelling(self, name: str) -> str:
         """A name from a log as the theory writes it, if that differs only in letter case."""
         bare = name.strip("'")
-        found = self._spellings.get(bare.casefold(), [])
+        found = self._spellings.get(_loosely(name), [])
         return found[0] if len(found) == 1 and found[0].strip("'") != bare else name
 
     @remembered
     def _spellings(self) -> dict[str, list[str]]:
         spellings = defaultdict(list)
         for name in self.ask("names")[1]:
-            spellings[name.strip("'").casefold()].append(name)
+            spellings[_loosely(name)].append(name)
         return spellings
 
     def rules(self, forms: Sequence[str]) -> list[Rule | Inspected | SitcalcError]:
@@ -108,7 +110,7 @@ class _Module:
     """The Prolog module that holds a theory. It is freed once no `Axioms` or term needs it."""
 
     def __init__(self, sources: Sequence[Source]) -> None:
-        self._texts = [[path or "", text.removeprefix("\ufeff")] for text, path, _ in sources]
+        self._texts = [[path or "", source_text(text)] for text, path, _ in sources]
         self.includes = tuple(include for source in sources for include in source.includes)
         self._goals: weakref.WeakValueDictionary[str, _Goal] = weakref.WeakValueDictionary()
 
@@ -118,9 +120,11 @@ class _Module:
         with _FREEING:
             while transport.unused:
                 unused.append(transport.unused.pop())
-        decoder, (includes, name, *data) = self._read(
-            engine.ask(transport, "load", self._texts, self.includes, effort, unused)
-        )
+        try:
+            reply = engine.ask(transport, "load", self._texts, self.includes, effort, unused)
+        except GivenUp:
+            return self.load(effort)
+        decoder, (includes, name, *data) = self._read(reply)
         self.includes = tuple(map(tuple, includes))
         self._home = transport, name
         weakref.finalize(self, transport.unused.append, name)
@@ -130,7 +134,10 @@ class _Module:
         if self._home[0].is_closed:
             self.load("quick")
         transport, name = self._home
-        return self._read(engine.ask(transport, "ask", request, name, arguments))
+        try:
+            return self._read(engine.ask(transport, "ask", request, name, arguments))
+        except GivenUp:
+            return self.ask(request, *arguments)
 
     def _read(self, reply: Data) -> tuple[Decoder, Data]:
         if reply[0] == "error":
@@ -161,6 +168,10 @@ class _Goal:
 
     def __call__(self, *values: Value) -> Value:
         return self._run(*values)
+
+
+def _loosely(name: str) -> str:
+    return normalize("NFKC", name.strip("'")).removesuffix(".").casefold()
 
 
 def _fault(data: Data, sources: Sequence[Source]) -> TheoryError:

@@ -6,6 +6,7 @@ import locale
 import os
 import re
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -21,14 +22,29 @@ ISOLATED = ("-q", "-f", "none", "--no-packs")
 
 
 def swipl() -> str:
-    """The executable, looked for first beside this Python, which is where conda puts it."""
+    """The executable: beside this Python, as conda has it, on the PATH, or as installers do."""
     folders = [os.path.dirname(sys.executable), *os.get_exec_path()]
+    folders.append("/Applications/SWI-Prolog.app/Contents/MacOS")
+    if programs := os.environ.get("PROGRAMFILES"):
+        folders.append(os.path.join(programs, "swipl", "bin"))
     found = shutil.which("swipl", path=os.pathsep.join(folders))
     if found is None:
         raise SitcalcError(
             f"theories need SWI-Prolog 9, and `swipl` was not found. {HOW_TO_INSTALL}"
         )
     return found
+
+
+def library_variables(executable: str) -> dict[str, str]:
+    """What makes pyswip load the library of this executable, and not that of another version."""
+    if "LIBSWIPL_PATH" in os.environ:
+        return {}
+    command = [executable, "--dump-runtime-variables"]
+    dumped = os.fsdecode(subprocess.check_output(command, env=os.environ | environment()))
+    values = dict(re.findall(r'^(\w+)="(.*)";', dumped, re.MULTILINE))
+    if not os.path.isfile(values.get("PLLIBSWIPL", "")):
+        return {}
+    return {"LIBSWIPL_PATH": values["PLLIBSWIPL"], "SWI_HOME_DIR": values["PLBASE"]}
 
 
 def environment() -> dict[str, str]:

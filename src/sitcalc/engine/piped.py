@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 import os
-import select
 import subprocess
 import threading
 from typing import IO
 
-from sitcalc.deadline import seconds_left, timed_out
+from sitcalc.deadline import check_deadline, seconds_left, seconds_to_wait, timed_out
+from sitcalc.engine.embedded import GivenUp
 from sitcalc.engine.installation import ISOLATED, environment, server_file, swipl
 from sitcalc.errors import SitcalcError
 
@@ -24,18 +24,27 @@ class Piped:
         self._turn = threading.Lock()
 
     def exchange(self, request: str) -> str:
-        with self._turn:
-            self._requests.write(request.encode() + b"\n")
-            self._requests.flush()
-            self._await_reply()
-            reply = self._replies.readline()
-        if not reply:
+        if not self._turn.acquire(timeout=seconds_to_wait()):
+            raise timed_out()
+        try:
+            if self.is_closed:
+                raise GivenUp
+            reply = self._reply_to(request)
+        finally:
+            self._turn.release()
+        if not reply.endswith(b"\n"):
             self.is_closed = True
             raise SitcalcError("SWI-Prolog has stopped")
         return reply.decode()
 
-    def _await_reply(self) -> None:
+    def _reply_to(self, request: str) -> bytes:
         """The REPL's Prolog is the user's to interrupt."""
+        try:
+            self._requests.write(request.encode() + b"\n")
+            self._requests.flush()
+        except BrokenPipeError:
+            return b""
+        return self._replies.readline()
 
 
 class Spawned(Piped):
@@ -53,14 +62,19 @@ class Spawned(Piped):
         assert self._process.stdout is not None and self._process.stdin is not None
         super().__init__(self._process.stdout, self._process.stdin)
 
-    def _await_reply(self) -> None:
-        left = seconds_left()
-        timeout = None if math.isinf(left) else max(0, left)
+    def _reply_to(self, request: str) -> bytes:
+        # Windows cannot wait on a pipe with a timeout.
+        timer = threading.Timer(seconds_to_wait(), self._process.kill)
         try:
-            if not select.select([self._replies], [], [], timeout)[0]:
-                raise timed_out()
+            if math.isfinite(seconds_left()):
+                timer.start()
+            reply = super()._reply_to(request)
+            timer.cancel()
+            check_deadline()
         except BaseException:
+            timer.cancel()
             self.is_closed = True
             self._process.kill()
-            self._process.communicate()
+            self._process.wait()
             raise
+        return reply
