@@ -2,13 +2,22 @@ PYTHON ?= python3
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: install demo test lint bench clean
+.PHONY: install demo check test lint bench clean distclean
 
-install: .venv/installed
+# SWI-Prolog's pack_install runs `make`, `make check` and `make install`. The pack gets an
+# environment of its own only if there is no Python with the package yet.
+ifdef SWIPL_PACK_VERSION
+HAS_PACKAGE := $(shell "$${SITCALC_PYTHON:-$(PYTHON)}" -c 'import sitcalc.errors; print(1)' 2>/dev/null)
+endif
+
+install: $(if $(HAS_PACKAGE),,.venv/installed)
 	@sh scripts/install-programs.sh swipl
 
 demo: install
 	$(BIN)/python examples/paper.py
+
+check: install
+	"$${SWIPL:-swipl}" -g "load_theory('examples/wall.pl'), bel(h > 1, B), B > 0.99" -t halt prolog/sitcalc.pl
 
 test: install lint
 	@sh scripts/install-programs.sh dot
@@ -25,7 +34,7 @@ bench: install .venv/bench
 	$(BIN)/python benchmarks/run.py
 	$(BIN)/python benchmarks/features.py
 
-clean:
+clean distclean:
 	rm -rf .venv .mypy_cache .pytest_cache .ruff_cache dist
 
 $(BIN)/python:

@@ -2,16 +2,20 @@
           [ load_theory/1,              % +Files
             bel/2,                      % +Formula, -Belief
             bel/3,                      % +Formula, +History, -Belief
+            bel/4,                      % +Formula, +History, -Belief, +Options
             exact/3,                    % +Formula, +History, -Value
             regress/3,                  % +Formula, +History, -Regressed
             explain/2,                  % +Formula, +History
             posterior/3,                % +Expression, +History, -Summary
+            posterior/4,                % +Expression, +History, -Summary, +Options
             bounds/4,                   % +Formula, +History, -Low, -High
             log_evidence/2,             % +History, -Log
             plan/2,                     % +Program, -Actions
             plan/3,                     % +Program, +History, -Actions
             chance/3,                   % +Formula, +Program, -Probability
             chance/4,                   % +Formula, +Program, +History, -Probability
+            read_log/2,                 % +File, -History
+            read_log/3,                 % +File, +Row, -History
             bind_parameter/2,           % +Name, +Value
             op(900, fy, not),
             op(930, xfy, and),
@@ -25,20 +29,24 @@
             op(700, xfy, >),
             op(700, xfy, >=),
             op(960, xfy, #),
-            op(800, xfy, &),
-            op(0, fx, table)
+            op(800, xfy, &)
           ]).
-:- use_module('sitcalc/bridge/repl').
+:- use_module('sitcalc/bridge/repl', [use_theory/1, use_binding/2, ask/3, ask/4, ask_each/3]).
 
 /** <module> Degrees of belief in the situation calculus
 
     ?- load_theory('examples/wall.pl').
+    true.
+
     ?- bel(h =< 5, [fwd(-2), sonar(8)], B).
     B = 0.04514506678360421.
 
-A History is a list of actions, oldest first, or a situation `do(A, do(..., s0))`. A formula or a
-history may also be given as a string. Errors are thrown as sitcalc_error(Kind, Message), where Kind
-is `theory`, `query`, `undefined`, `limit` or `setup`.
+A History is a list of actions, oldest first, or a situation such as `do(C, do([A, B], s0))`. A
+formula or a history may also be given as a string. Errors are thrown as sitcalc_error(Kind, Message),
+where Kind is `theory`, `query`, `undefined`, `limit` or `setup`.
+
+Options are Python's keyword arguments: given(Formula), tolerance(T), seed(N) and timeout(Seconds).
+One whose value is unbound is bound to that fact about the answer: error(E) or method(M).
 
 Prolog regresses, and a Python child process does the numerics. The child is the Python named by the
 environment variable SITCALC_PYTHON, or else the first one found that has the package `sitcalc`.
@@ -47,62 +55,126 @@ environment variable SITCALC_PYTHON, or else the first one found that has the pa
 %!  load_theory(+Files) is det.
 %   Make the theory in one file, or in a list of files joined, the one that is asked about.
 %   make/0 reads it again.
+%
+%       ?- load_theory('examples/wall_discrete.pl'), bel(h = 3, B).
+%       B = 0.1.
 load_theory(Files) :-
     use_theory(Files).
 
 %!  bind_parameter(+Name, +Value) is det.
 %   Set a parameter of the theory, until the next load_theory/1.
+%
+%       ?- load_theory('examples/fit_sensor.pl'), bind_parameter(bias, 0), bind_parameter(noise, 2),
+%          bel(h =< 5, [fwd(-2), sonar(8)], B).
+%       B = 0.04514506678360421.
 bind_parameter(Name, Value) :-
     use_binding(Name, Value).
 
+%!  read_log(+File, -History) is det.
+%!  read_log(+File, +Row, -History) is det.
+%   History has the theory's actions in a CSV file. Row lists those of one row, with columns as
+%   arguments. Without it, the column `action` and those after it are read.
+%
+%       ?- load_theory('examples/cart.pl'), read_log('examples/cart_log.csv', [A, B|_]).
+%       A = tick(_),
+%       B = gps(2.4).
+read_log(File, History) :-
+    ask(read_log, [file(File)], History).
+
+read_log(File, Row, History) :-
+    ask(read_log, [file(File), formula(Row)], History).
+
 %!  bel(+Formula, -Belief) is det.
 %!  bel(+Formula, +History, -Belief) is det.
+%!  bel(+Formula, +History, -Belief, +Options) is det.
 %   Belief is the degree of belief in Formula after History, or at the start.
+%
+%       ?- load_theory('examples/wall.pl'), bel(h = 0, do([fwd(1), fwd(3)], s0), B).
+%       B = 0.2.
+%
+%       ?- bel(h < 3, [], B, [given(h < 4), method(M)]).
+%       B = 0.5,
+%       M = quadrature.
 bel(Formula, Belief) :-
+    must_be_answer(Belief, "bel(Formula, History, B)"),
     bel(Formula, [], Belief).
 
 bel(Formula, History, Belief) :-
-    ask(bel, [term(Formula), history(History)], Belief).
+    bel(Formula, History, Belief, []).
+
+bel(Formula, History, Belief, Options) :-
+    must_be_answer(Belief, "bel(Formula, History, B, Options)"),
+    ask(bel, [formula(Formula), history(History)], Options, Belief).
+
+% With an argument left out, a history or the options would be taken for the answer, and just fail.
+must_be_answer(Answer, Form) :-
+    (   ( var(Answer) ; number(Answer) )
+    ->  true
+    ;   format(string(Message), "a variable for the answer is missing. Write ~s.", [Form]),
+        throw(sitcalc_error(query, Message))
+    ).
 
 %!  exact(+Formula, +History, -Value) is det.
 %   Value is the belief as a rational, or else as an arithmetic term.
+%
+%       ?- load_theory('examples/wall_discrete.pl'), exact(h =< 5, [sonar(5)], V).
+%       V = 2r3.
 exact(Formula, History, Value) :-
-    ask(exact, [term(Formula), history(History)], Value).
+    ask(exact, [formula(Formula), history(History)], Value).
 
 %!  regress(+Formula, +History, -Regressed) is det.
 %   Regressed holds at the start just when History is possible and Formula holds after it.
+%
+%       ?- load_theory('examples/wall.pl'), regress(h =< 5, [fwd(-2)], R).
+%       R = (h=<3).
 regress(Formula, History, Regressed) :-
-    ask(regress, [term(Formula), history(History)], Regressed).
+    ask(regress, [formula(Formula), history(History)], Regressed).
 
 %!  explain(+Formula, +History) is det.
 %   Print the derivation of the belief, action by action.
+%
+%       ?- load_theory('examples/wall.pl'), explain(h =< 5, [fwd(-2)]).
+%       ...h =< 3...
 explain(Formula, History) :-
-    ask(explain, [term(Formula), history(History)], Text),
+    ask(explain, [formula(Formula), history(History)], Text),
     format("~s~n", [Text]).
 
 %!  posterior(+Expression, +History, -Summary) is det.
+%!  posterior(+Expression, +History, -Summary, +Options) is det.
 %   Summary is a list such as `[mean(M), variance(V), atoms([Value-Mass, ...]), ...]`.
 %   For a list of expressions it has marginals(Summaries), mean(List) and covariance(Rows).
+%
+%       ?- load_theory('examples/wall.pl'), posterior(h, [fwd(4)], S).
+%       S = [expression(h), method(quadrature), mean(3.2...), ..., atoms([0-0.2...])].
 posterior(Expression, History, Summary) :-
-    (   is_list(Expression)
-    ->  Subject = terms(Expression)
-    ;   Subject = term(Expression)
-    ),
-    ask(posterior, [Subject, history(History)], Summary).
+    posterior(Expression, History, Summary, []).
+
+posterior(Expression, History, Summary, Options) :-
+    ask(posterior, [formulas(Expression), history(History)], Options, Summary).
 
 %!  bounds(+Formula, +History, -Low, -High) is det.
 %   The lowest and highest belief over all the priors that the theory allows.
+%
+%       ?- load_theory('examples/unsure.pl'), bounds(h =< 2, [fwd(2)], Low, High).
+%       Low = 0.5,
+%       High = 0.9.
 bounds(Formula, History, Low, High) :-
-    ask(bounds, [term(Formula), history(History)], [Low, High]).
+    ask(bounds, [formula(Formula), history(History)], [Low, High]).
 
 %!  log_evidence(+History, -Log) is det.
 %   The log of the total weight of History.
+%
+%       ?- load_theory('examples/wall_discrete.pl'), log_evidence([sonar(5)], Log).
+%       Log = -2.302585092994046.
 log_evidence(History, Log) :-
     ask(log_evidence, [history(History)], Log).
 
 %!  plan(+Program, -Actions) is nondet.
 %!  plan(+Program, +History, -Actions) is nondet.
 %   Actions is an execution of the Golog Program. Backtracking gives the next.
+%
+%       ?- load_theory('examples/wall.pl'), once(plan(star(fwd(6)) : ?(h = 0), Actions)).
+%       Actions = [fwd(6), fwd(6)].
 plan(Program, Actions) :-
     plan(Program, [], Actions).
 
@@ -112,8 +184,12 @@ plan(Program, History, Actions) :-
 %!  chance(+Formula, +Program, -Probability) is det.
 %!  chance(+Formula, +Program, +History, -Probability) is det.
 %   The probability that Formula holds when Program stops.
+%
+%       ?- load_theory('examples/wall_discrete.pl'), chance(h = 0, fwd(4), P).
+%       P = 0.3.
 chance(Formula, Program, Probability) :-
+    must_be_answer(Probability, "chance(Formula, Program, History, P)"),
     chance(Formula, Program, [], Probability).
 
 chance(Formula, Program, History, Probability) :-
-    ask(chance, [term(Formula), term(Program), history(History)], Probability).
+    ask(chance, [formula(Formula), term(Program), history(History)], Probability).

@@ -44,28 +44,40 @@ interrupted(_) :-
     nl(user_error),
     abort.
 
+% A child that was ended while it was idle is replaced.
 conversation(Line, Ending) :-
-    running_child(From, To),
-    send(To, Line),
-    repeat,
-    read_string(From, "\n", "", End, Heard),
-    (   End == -1
-    ->  throw(sitcalc_error(setup, "the Python process that does the numerics has stopped"))
-    ;   ( string_concat("answer(", _, Heard) ; string_concat("failure(", _, Heard) )
-    ->  term_string(Ending, Heard, [module(system), double_quotes(string)])
-    ;   serve(Heard, Reply),
-        send(To, Reply),
+    child(_, From, To),
+    (   heard_after(Line, From, To, Heard)
+    ->  !,
+        talk(Heard, From, To, Ending)
+    ;   stop_child,
         fail
     ).
+conversation(Line, Ending) :-
+    new_child(From, To),
+    reply(Line, From, To, Ending).
 
-send(To, Line) :-
-    format(To, "~s~n", [Line]),
-    flush_output(To).
+talk(Heard, From, To, Ending) :-
+    (   ( string_concat("answer(", _, Heard) ; string_concat("failure(", _, Heard) )
+    ->  term_string(Ending, Heard, [module(system), double_quotes(string)])
+    ;   findall(Reply, serve(Heard, Reply), [Line]),
+        reply(Line, From, To, Ending)
+    ).
 
-running_child(From, To) :-
-    (   child(_, From, To)
-    ->  true
-    ;   python(Python),
+reply(Line, From, To, Ending) :-
+    (   heard_after(Line, From, To, Heard)
+    ->  talk(Heard, From, To, Ending)
+    ;   throw(sitcalc_error(setup, "the Python process that does the numerics has stopped"))
+    ).
+
+% Fails if the child has gone.
+heard_after(Line, From, To, Heard) :-
+    catch(( format(To, "~s~n", [Line]), flush_output(To) ), error(io_error(_, _), _), fail),
+    read_string(From, "\n", "", End, Heard),
+    End \== -1.
+
+new_child(From, To) :-
+    (   python(Python),
         started(Python, From, To)
     ->  true
     ;   throw(sitcalc_error(setup, "no Python with the package sitcalc was found. Install it \c
@@ -93,7 +105,9 @@ python(Python) :-
     !.
 python(Python) :-
     module_property(sitcalc_child, file(Here)),
-    member(Relative, ['../../../.venv/bin/python', '../../../../../../../bin/python']),
+    member(Relative, [ '../../../.venv/bin/python', '../../../../../../../bin/python',
+                       '../../../.venv/Scripts/python.exe', '../../../../../../Scripts/python.exe'
+                     ]),
     absolute_file_name(Relative, Python, [relative_to(Here)]).
 python(path(Name)) :-
     member(Name, [python3, python]).

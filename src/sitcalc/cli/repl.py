@@ -5,16 +5,20 @@
 
 from __future__ import annotations
 
+import inspect
 import json
-import math
 import os
 import re
+import signal
+import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import IO, TYPE_CHECKING, Any, NoReturn
 
 from sitcalc import engine
+from sitcalc.cli.repl_terms import AS_TERM, listed, plain, string
 from sitcalc.engine.installation import ascii_atom, environment, prolog_folder, swipl
 from sitcalc.engine.piped import Piped
 from sitcalc.errors import LimitExceeded, QueryError, SitcalcError, TheoryError, UndefinedBelief
@@ -24,11 +28,9 @@ if TYPE_CHECKING:
 
 MAX_OPEN_SEARCHES = 100
 
-# By default the toplevel cuts an answer off at depth 10, which is less than a short formula.
-_LONG_ANSWERS = (
-    "set_prolog_flag(answer_write_options,"
-    " [quoted(true), portray(true), max_depth(200), spacing(next_argument)])"
-)
+# The options whose values are formulas or actions.
+_TERMS = ("given", "goal", "actions")
+_ATTRIBUTES: dict[str, Callable[[Any], str]] = {"error": plain, "method": ascii_atom, "why": string}
 
 _KINDS = {
     TheoryError: "theory",
@@ -42,14 +44,19 @@ def launch(theory_paths: Sequence[str]) -> NoReturn:
     """Become `swipl`, with library(sitcalc) and the theory loaded. A faulty theory ends it."""
     library = ascii_atom(prolog_folder().as_posix())
     goals = [f"asserta(file_search_path(library, {library}))", "use_module(library(sitcalc))"]
-    goals.append(_LONG_ANSWERS)
+    goals.append("sitcalc_repl:prepare_toplevel")
     if theory_paths:
         files = ", ".join(map(ascii_atom, theory_paths))
         goals.append(f"catch(load_theory([{files}]), E, (print_message(error, E), halt(2)))")
     executable = swipl()
     options = [option for goal in goals for option in ("-g", goal)]
     variables = os.environ | environment() | {"SITCALC_PYTHON": sys.executable}
-    os.execve(executable, [executable, "-q", *options], variables)
+    command = [executable, "-q", *options]
+    if os.name == "posix":
+        os.execve(executable, command, variables)
+    # Windows would hand the console back at once. Ctrl-C is for Prolog alone.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    sys.exit(subprocess.call(command, env=variables))
 
 
 def serve(queries: IO[bytes], answers: IO[bytes]) -> None:
@@ -63,14 +70,17 @@ def serve(queries: IO[bytes], answers: IO[bytes]) -> None:
         answers.flush()
         if not (line := queries.readline()):
             return
-        query, (folder, paths, version, bindings), *arguments = engine.decode(line.decode())
+        query, session, settings, asked, *arguments = engine.decode(line.decode())
+        folder, paths, version, bindings = session
         try:
             theory = _bound(folder, tuple(paths), version, tuple(map(tuple, bindings)))
-            ending = f"answer({_string(_answer(theory, query, arguments, searches))})"
+            result = _result(theory, query, arguments, settings, searches)
+            found = [AS_TERM[query](result), *(_attribute(result, name) for name in asked)]
+            ending = f"answer({string(listed(found))})"
         except SitcalcError as error:
-            ending = f"failure({_KINDS.get(type(error), 'setup')}, {_string(error)})"
+            ending = f"failure({_KINDS.get(type(error), 'setup')}, {string(error)})"
         except Exception as error:
-            ending = f"failure(setup, {_string(f'internal error: {error!r}')})"
+            ending = f"failure(setup, {string(f'internal error: {error!r}')})"
 
 
 @lru_cache(maxsize=1)
@@ -89,112 +99,57 @@ def _bound(
     return theory.bind(**dict(reversed(bindings))) if bindings else theory
 
 
-def _answer(
-    theory: Theory, query: str, arguments: list[Any], searches: dict[str, Iterator[list[str]]]
-) -> str:
+def _result(
+    theory: Theory,
+    query: str,
+    arguments: list[Any],
+    settings: list[list[str]],
+    searches: dict[str, Iterator[list[str]]],
+) -> Any:
     if query == "load":
         return "true"
+    if query == "read_log":
+        return _actions_in_log(theory, *arguments)
     if query == "next":
         if arguments[0] not in searches:
             raise QueryError("this search for plans was given up. Ask again.")
-        plan = next(searches[arguments[0]], None)
-        return "[]" if plan is None else f"[[{', '.join(plan)}]]"
-    result = getattr(theory, query)(*arguments)
+        return list(islice(searches[arguments[0]], 1))
+    call = getattr(theory, query)
+    result = call(*arguments, **_keywords(call, settings))
     if query != "plans":
-        return _AS_TERM[query](result)
+        return result
     # Prolog does not say when it cuts a search, so the oldest are dropped.
     if len(searches) == MAX_OPEN_SEARCHES:
         del searches[next(iter(searches))]
     key = os.urandom(8).hex()
     searches[key] = iter(result)
-    return _string(key)
+    return key
 
 
-def _string(text: object) -> str:
-    return json.dumps(str(text), ensure_ascii=False)
+def _actions_in_log(theory: Theory, path: str, row: str | None = None) -> list[str]:
+    from sitcalc.history.logs import read_log
+    from sitcalc.steps.rulebook import ground_actions
+
+    return ground_actions(theory.regressor.rulebook.ruled(read_log(path, row)))
 
 
-def _float(number: float) -> str:
-    if math.isinf(number):
-        return "inf" if number > 0 else "-inf"
-    return re.sub(r"^(-?\d+)e", r"\1.0e", repr(float(number)))
+def _keywords(call: Callable[..., Any], settings: list[list[str]]) -> dict[str, Any]:
+    parameters = inspect.signature(call).parameters.values()
+    known = [one.name for one in parameters if one.kind is one.KEYWORD_ONLY]
+    keywords = {}
+    for name, text in settings:
+        if name not in known:
+            raise QueryError(f"`{name}` is not an option here, only: {', '.join(known)}")
+        is_plain = name not in _TERMS and re.fullmatch(r"true|false|-?\d+(\.\d+(e.\d+)?)?", text)
+        keywords[name] = json.loads(text) if is_plain else text
+    return keywords
 
 
-def _plain(data: Any) -> str:
-    """A string is the text of a term already."""
-    if isinstance(data, dict):
-        return f"[{', '.join(f'({key})-({_float(value)})' for key, value in data.items())}]"
-    if isinstance(data, list):
-        return f"[{', '.join(map(_plain, data))}]"
-    return f"({data})" if isinstance(data, str) else _float(data)
+def _attribute(result: Any, name: str) -> str:
+    if name not in _ATTRIBUTES or not hasattr(result, name):
+        raise QueryError(f"the option `{name}` needs a value")
+    return _ATTRIBUTES[name](getattr(result, name))
 
-
-def _summary(data: dict[str, Any]) -> str:
-    if "marginals" in data:
-        data = {**data, "marginals": list(map(_summary, data["marginals"]))}
-    if "method" in data:
-        data = {**data, "method": f"'{data['method']}'"}
-    return f"[{', '.join(f'{name}({_plain(value)})' for name, value in data.items())}]"
-
-
-def _posterior(posterior: Any) -> str:
-    from sitcalc.queries.summary import summary
-
-    return _summary(summary(posterior))
-
-
-def _exact(value: Any) -> str:
-    """A rational, or a sympy expression in the form that `is/2` evaluates where it can."""
-    return f"{value.p}r{value.q}" if value.is_Rational else _arithmetic(value)
-
-
-def _arithmetic(value: Any) -> str:
-    name = type(value).__name__.lower()
-    if value.is_Rational:
-        return f"({value})"
-    if value.is_Float:
-        return f"({_float(float(value))})"
-    if value.is_Symbol:
-        return ascii_atom(value.name)
-    parts = list(map(_arithmetic, value.args))
-    if name in _INFIX:
-        return f"({_INFIX[name].join(parts)})"
-    if name in ("tuple", "exprcondpair"):
-        return f"[{', '.join(parts)}]"
-    return f"{name}({', '.join(parts)})" if parts else _CONSTANTS.get(name, name)
-
-
-_INFIX = {
-    "add": " + ",
-    "mul": " * ",
-    "pow": " ** ",
-    "and": " and ",
-    "or": " or ",
-    "equality": " = ",
-    "unequality": " \\= ",
-    "lessthan": " =< ",
-    "strictlessthan": " < ",
-    "greaterthan": " >= ",
-    "strictgreaterthan": " > ",
-}
-_CONSTANTS = {
-    "exp1": "e",
-    "infinity": "inf",
-    "negativeinfinity": "(-inf)",
-    "booleantrue": "true",
-    "booleanfalse": "false",
-}
-
-_AS_TERM: dict[str, Callable[[Any], str]] = {
-    "bel": _float,
-    "chance": _float,
-    "log_evidence": _float,
-    "bounds": lambda bounds: _plain(list(bounds)),
-    "exact": _exact,
-    "explain": _string,
-    "posterior": _posterior,
-    "regress": str,
-}
 
 if __name__ == "__main__":
     # Whatever a library prints must not get into the conversation.
