@@ -2,7 +2,7 @@
 
 import click
 
-from sitcalc.cli import beliefs, programs, systems
+from sitcalc.cli import beliefs, policies, programs, systems
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -18,6 +18,6 @@ def main() -> None:
     """
 
 
-for module in (beliefs, programs, systems):
+for module in (beliefs, policies, programs, systems):
     for command in module.COMMANDS:
         main.add_command(command)

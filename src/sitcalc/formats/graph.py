@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 import subprocess
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -17,10 +18,12 @@ from sitcalc.files import PathLike, write_whole
 DOT_SUFFIXES = (".dot", ".gv")
 GRAPH_SUFFIXES = (*DOT_SUFFIXES, ".svg", ".png")
 MOST_DRAWN_EDGES = 1500
+MOST_NODES_SHOWN, MOST_EDGES_SHOWN = 40, 300
 LONGEST_DRAWN_LABEL = 2000
 LONGEST_STRING = 4000  # Graphviz reads at most 16 KB between two quotes
 UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f\ud800-\udfff\ufffe\uffff]")
 FONT = {"fontname": "Helvetica", "fontsize": "11"}
+MARKER = {"label": "", "shape": "none", "width": "0", "height": "0"}
 
 Attributes = dict[str, str]
 
@@ -56,6 +59,11 @@ class Graph:
             {"rankdir": "LR"},
         )
 
+    def point_at(self, node: str, label: str = "") -> None:
+        """Mark a start, with an arrow from nowhere."""
+        self.nodes[f"to_{node}"] = MARKER
+        self.edges.append(Edge(f"to_{node}", node, {"label": label}))
+
     def dot(self) -> str:
         lines = [f"{key}={_value(key, value)};" for key, value in self.attributes.items()]
         lines += [f"{quoted(node)}{_bracketed(parts)};" for node, parts in self.nodes.items()]
@@ -84,6 +92,11 @@ class Graph:
 
     def svg(self) -> str:
         return self.render("svg").decode()
+
+    def svg_if_legible(self) -> str | None:
+        """A picture for notebooks, unless it would be too crowded to read."""
+        is_legible = len(self.nodes) <= MOST_NODES_SHOWN and len(self.edges) <= MOST_EDGES_SHOWN
+        return self.svg() if is_legible and shutil.which("dot") else None
 
     def write(self, path: PathLike) -> None:
         suffix = Path(path).suffix.lower()

@@ -4,26 +4,24 @@ from __future__ import annotations
 
 import io
 import json
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from scipy.linalg import qr, solve_triangular
-from threadpoolctl import ThreadpoolController
 
 from sitcalc.deadline import deadline
 from sitcalc.errors import LimitExceeded, QueryError, UndefinedBelief
 from sitcalc.files import PathLike, write_whole
 from sitcalc.systems.experiments import Experiment, Pair, as_text, spell
 from sitcalc.systems.linear.basis import core_tests
+from sitcalc.systems.linear.threads import one_thread
 from sitcalc.systems.storage.arrays import Floats, Ints
 from sitcalc.systems.system import Start, System
 
 MOST_CLASSES = 5_000
 MOST_CELLS = 30_000_000
 ACCURACY = 1e-9
-# The products are many and small, and threads that wait on each other made them six times slower.
-one_thread = partial(ThreadpoolController().limit, limits=1, user_api="blas")
 
 
 class PSR:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -25,12 +24,11 @@ from sitcalc.systems.storage.tables import Table
 if TYPE_CHECKING:
     import networkx
 
+    from sitcalc.policies.policy import Policy
     from sitcalc.systems.psr import PSR
 
 Self = TypeVar("Self", bound="System")
 Start = Any  # a state, a mapping from states to probabilities, or a probability for each state
-MOST_STATES_SHOWN = 40
-MOST_MOVES_SHOWN = 300
 
 
 class System(ABC):
@@ -233,6 +231,28 @@ class System(ABC):
         with deadline(timeout):
             return PSR(self)
 
+    def policy(
+        self,
+        *,
+        horizon: int | None = None,
+        discount: float | None = None,
+        gap: float = 1e-3,
+        seconds: float = 10,
+        timeout: float | None = None,
+    ) -> Policy:
+        """The best policy found until its bounds are within `gap`, or `seconds` have passed.
+
+        It does `horizon` actions, or goes on for ever. The discount is by default the system's own.
+
+        >>> from sitcalc import read_system
+        >>> read_system("examples/systems/tiger.pomdp").policy(horizon=3, discount=1)
+        <Policy: value 2.72>
+        """
+        from sitcalc.policies.systems import policy
+
+        with deadline(timeout):
+            return policy(self, horizon, discount, gap, seconds)
+
     def to_networkx(self, *, timeout: float | None = None) -> networkx.MultiDiGraph[Any]:
         """A graph with an edge for each move, which `from_networkx` turns back."""
         from sitcalc.formats.networks import to_networkx
@@ -255,11 +275,9 @@ class System(ABC):
     def _repr_svg_(self) -> str | None:
         """A picture for notebooks, unless it would be too crowded to read."""
         from sitcalc.formats.dot.writer import picture
+        from sitcalc.formats.graph import MOST_NODES_SHOWN
 
-        if len(self.state_names) > MOST_STATES_SHOWN or not shutil.which("dot"):
-            return None
-        graph = picture(self)
-        return graph.svg() if len(graph.edges) <= MOST_MOVES_SHOWN else None
+        return picture(self).svg_if_legible() if len(self.state_names) <= MOST_NODES_SHOWN else None
 
 
 def counted(count: int, noun: str) -> str:

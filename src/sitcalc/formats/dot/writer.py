@@ -13,7 +13,7 @@ from math import lcm
 
 from sitcalc.deadline import check_deadline
 from sitcalc.formats.dot.reader import ACCEPT
-from sitcalc.formats.graph import Attributes, Edge, Graph
+from sitcalc.formats.graph import MARKER, Attributes, Edge, Graph
 from sitcalc.formats.listing import Listing, Move, listing_of
 from sitcalc.formats.numbers import decimals
 from sitcalc.systems.names import Name, Names, fresh, text
@@ -21,7 +21,6 @@ from sitcalc.systems.system import System
 
 PLAIN = re.compile(r"(?![εϵ])[\w.+()-]+( [\w.+()-]+)*")
 """Names that a label gives back unchanged. Others are repeated in attributes of their own."""
-MARKER = {"label": "", "shape": "none", "width": "0", "height": "0"}
 
 
 def _texts(names: list[Name]) -> dict[Name, str]:
@@ -155,8 +154,5 @@ def picture(system: System) -> Graph:
         if any((state, action) not in taken for action in listing.actions):
             attributes["style"] = "rounded,dashed"
         if state in listing.start and not spread:
-            graph.nodes[f"to_{node}"] = MARKER
-            graph.edges.append(
-                Edge(f"to_{node}", node, {"label": _chance(listing.start[state])[2:]})
-            )
+            graph.point_at(node, _chance(listing.start[state])[2:])
     return graph

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,7 @@ ROW_TOLERANCE = 1e-4
 ROUNDING = 1e-14
 SIMPLE_DENOMINATOR = 100_000
 Row = dict[int, Fraction]
+Key = TypeVar("Key")
 
 
 def meant_by(floats: Floats) -> list[Fraction]:
@@ -179,8 +180,8 @@ class Table:
             raise fault(row, f"sum to {self.sums[row]:.6g}, not 1")
 
 
-def summed(entries: Iterable[tuple[Any, Fraction]]) -> dict[Any, Fraction]:
-    total: dict[Any, Fraction] = {}
+def summed(entries: Iterable[tuple[Key, Any]]) -> dict[Key, Any]:
+    total: dict[Key, Any] = {}
     for key, number in entries:
         total[key] = total[key] + number if key in total else number
     return total

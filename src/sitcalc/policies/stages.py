@@ -1,0 +1,166 @@
+"""Both bounds on one set of points, and how they are tightened where that pays most.
+
+Let each branch follow the upper bound's best action a' and its weights w. The gap at the start is
+then a sum over branches b, each counted by its discounted *flow* from the start, of the *slack*
+
+    Σ_j w_j L(p_j, a') - L(b),
+
+where L is the lower bound, and L(p, a') looks one step ahead with it. The slack is 0 once b is a
+point at which L is backed up. So the branches with the most flow times slack become points.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import vstack
+
+from sitcalc.policies import lower, upper
+from sitcalc.policies.beliefs import Points
+from sitcalc.policies.interpolation import interpolated, on_corners, on_points
+from sitcalc.policies.linear import heaviest
+from sitcalc.policies.lower import Plans, Ranking, Vectors
+from sitcalc.policies.model import Model, Sparse
+from sitcalc.systems.storage.arrays import Floats, Ints
+
+# Tuning: the shares of the slack that are interpolated anew and that become points, and how fast
+# the points may grow.
+REWEIGHED, EXPANDED, GROWTH = 0.95, 0.8, 0.25
+MOST_LISTED, MOST_LISTED_CELLS = 8_000, 500_000  # tuning: of the plans of an exact stage
+MOST_NEW_CELLS = 4_000_000  # tuning: of the vectors that one backup makes
+
+
+@dataclass(frozen=True)
+class Problem:
+    model: Model
+    discount: float
+    plans: Plans
+    is_over: Callable[[], bool]
+
+
+class Branches:
+    """Unnormalised beliefs that lead into a stage, with both of its bounds on each."""
+
+    def __init__(self, beliefs: Sparse, target: Stage) -> None:
+        self.beliefs, self.target = beliefs, target
+        self._weights, self._ranking = on_corners(beliefs, beliefs.shape[1]), Ranking()
+
+    @property
+    def weights(self) -> Sparse:
+        return upper.widened(self._weights, len(self.target.upper))
+
+    def upper(self) -> Floats:
+        if self.target.is_exact:
+            return self.lower().value
+        return (self.weights @ self.target.upper).max(axis=1)
+
+    def lower(self) -> Ranking:
+        self._ranking.update(self.beliefs, self.target.vectors)
+        return self._ranking
+
+    def extend(self, beliefs: Sparse) -> None:
+        """`beliefs` begins with the present ones."""
+        known, self.beliefs = self.beliefs.shape[0], beliefs
+        if not self.target.is_exact:
+            new = self._interpolated(beliefs[known:], finely=False)
+            self._weights = vstack([self.weights, new], "csr")
+
+    def _interpolated(self, beliefs: Sparse, finely: bool) -> Sparse:
+        values, is_over = self.target.upper, self.target.problem.is_over
+        points = self.target.points.beliefs[: len(values)]
+        return interpolated(beliefs, points, values, is_over, finely=finely)
+
+    def refine(self, flow: Floats, negligible: float, may_grow: bool) -> None:
+        """Take away most of the slack, unless its total is `negligible`."""
+        target, rows = self.target, np.flatnonzero(flow > 0)
+        lookahead, own = target.lookahead(), self.lower().value[rows]
+
+        def slack() -> Floats:
+            weights = self.weights[rows]
+            action = (weights @ target.upper).argmax(axis=1)
+            return flow[rows] * ((weights @ lookahead)[np.arange(len(rows)), action] - own)
+
+        shares, points = slack(), target.points
+        if shares.clip(0).sum() <= negligible:
+            return
+        if points.added:
+            loose = rows[heaviest(shares, REWEIGHED, max(256, 4 * points.added))]
+            proposed = self._interpolated(self.beliefs[loose], finely=True)
+            self._weights = upper.tightened(self.weights, loose, proposed, target.upper)
+            shares = slack()
+        worst = rows[heaviest(shares, EXPANDED, 16 + int(GROWTH * points.added))]
+        if len(worst) and may_grow and not target.problem.is_over():
+            beliefs = self.beliefs[worst]
+            places = target.add(beliefs)
+            exact = on_points(beliefs, points.beliefs, places)
+            self._weights = upper.replaced(self.weights, worst, exact)
+
+
+class Stage:
+    """The bounds for one number of steps to go. Without a horizon, a stage follows itself.
+
+    It `is_exact` if it has the vector of every plan, so that its lower bound is its value.
+    """
+
+    def __init__(self, problem: Problem, points: Points, following: Stage | None) -> None:
+        self.problem, self.points = problem, points
+        self.upper: Floats = np.full(points.rewards.shape, np.inf)
+        self.vectors = Vectors(np.zeros(0, np.intp), np.zeros((problem.model.states, 0)))
+        self.branches = Branches(points.branches.beliefs, following or self)
+        self.is_exact, self._ranking = False, Ranking()
+
+    def backup(self, branch_values: Floats) -> Floats:
+        """By point and action."""
+        return self.points.rewards + self.problem.discount * self.points.totals(branch_values)
+
+    def lookahead(self) -> Floats:
+        return self.backup(self.branches.lower().value)
+
+    def lower(self) -> Ranking:
+        self._ranking.update(self.points.beliefs, self.vectors)
+        return self._ranking
+
+    def add(self, beliefs: Sparse) -> Ints:
+        places = self.points.add(beliefs)
+        if len(self.points) > (known := len(self.upper)):
+            self.branches.extend(self.points.branches.beliefs)
+            self.upper = np.vstack([self.upper, self.backup(self.branches.upper())[known:]])
+        return places
+
+    def improve(self, tolerance: float) -> bool:
+        """Back the lower bound up at the points where it gains more than `tolerance`, if any."""
+        values, model = self.lookahead(), self.problem.model
+        gain = values.max(axis=1) - self.lower().value - tolerance
+        gain[: self.points.uniform] = 0
+        point = heaviest(gain, 1, 1 + MOST_NEW_CELLS // max(model.states, model.observations))
+        if len(point):
+            self.add_plans(point, values[point].argmax(axis=1))
+        return bool(len(point))
+
+    def add_plans(self, point: Ints, action: Ints) -> None:
+        problem, ahead = self.problem, self.branches.target.vectors
+        then = self.points.continuations(point, action, self.branches.lower().plan)
+        new = lower.backed_up(
+            problem.model, problem.discount, problem.plans, *lower.distinct(action, then), ahead
+        )
+        self.vectors = self.vectors.joined(new)
+
+    def add_all_plans(self) -> bool:
+        """Become exact, if the next stage is and there are few enough plans."""
+        problem, following = self.problem, self.branches.target
+        most = min(MOST_LISTED, MOST_LISTED_CELLS // problem.model.states)
+        if following.is_exact and (
+            listed := lower.all_plans(problem.model, following.vectors, most)
+        ):
+            every = lower.backed_up(
+                problem.model, problem.discount, problem.plans, *listed, following.vectors
+            )
+            self.vectors, self.is_exact = every.without_repeats(), True
+        return self.is_exact
+
+    def prune(self, *incoming: Branches) -> None:
+        """Keep the vectors that are best at some point, or on some branch that leads here."""
+        best = [self.lower().plan, *(branches.lower().plan for branches in incoming)]
+        self.vectors = self.vectors.only(np.flatnonzero(np.bincount(np.concatenate(best))))
