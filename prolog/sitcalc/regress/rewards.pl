@@ -9,9 +9,9 @@
 :- use_module('../language/decisions', [decide/3]).
 :- use_module('../language/expand', [expand_axiom/5]).
 :- use_module('../language/match', [holes/3, is_open/1]).
-:- use_module(actions, [action_form/3]).
-:- use_module(answers, [answer/5]).
-:- use_module(outcomes, [outcomes/4]).
+:- use_module('../regress/actions', [action_form/3]).
+:- use_module('../regress/answers', [answer/5]).
+:- use_module('../regress/outcomes', [outcomes/4]).
 :- use_module('../bridge/wire', [axiom_data/2, value_token/2]).
 
 /** <module> What a policy asks of a theory: what actions earn, and what they showed
