@@ -29,7 +29,7 @@
             op(700, xfy, >),
             op(700, xfy, >=),
             op(960, xfy, #),
-            op(800, xfy, &)
+            op(930, xfy, &)
           ]).
 :- use_module('sitcalc/bridge/repl', [use_theory/1, use_binding/2, ask/3, ask/4, ask_each/3]).
 

@@ -12,10 +12,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
-from support import THEORIES
+from support import ROOT, THEORIES
 
 from sitcalc import LimitExceeded, SitcalcError, TheoryError
 from sitcalc.deadline import deadline
+from sitcalc.engine import embedded
 from sitcalc.engine.axioms import Axioms, check
 from sitcalc.engine.rules import Source
 
@@ -208,3 +209,88 @@ def test_arguments_and_paths_need_not_be_utf8():
         print(axioms.expression("k", is_formula=False).value)
     """
     assert python(code).stdout == "7\n"
+
+
+def test_an_interrupt_leaves_no_inference_limit_to_strike_a_later_request():
+    axioms = loads("""
+        spin :- repeat, call_with_inference_limit(true, 20 000, _), fail.
+        work :- forall(between(1, 30 000, N), N > 0).""")
+    for _ in range(20):
+        with pytest.raises(LimitExceeded, match="timeout"), deadline(0.005):
+            value(axioms, "spin")
+        assert value(axioms, "work") == "true"
+
+
+def test_a_body_may_catch_its_own_time_limit():
+    axioms = loads("""
+        brief :- call_with_time_limit(0.05, (repeat, fail)).
+        define(k, X) :- catch(brief, time_limit_exceeded, X = 1).""")
+    assert value(axioms, "k") == 1
+    with pytest.raises(TheoryError, match="time_limit_exceeded"):
+        value(axioms, "brief")
+
+
+@pytest.mark.parametrize(
+    ("body", "words"),
+    [("abort", "^1: .*abort"), ("call(system:abort)", "abort"), ("throw(oops)", "oops")],
+)
+def test_what_a_body_throws_is_named(body, words):
+    with pytest.raises(TheoryError, match=words):
+        value(loads(f"define(k, 1) :- {body}."), "k")
+    assert value(loads(LOOPING), "k") == 7
+
+
+def test_an_error_at_start_up_is_raised():
+    code = """import sys, types, sitcalc
+sys.modules["pyswip"] = sys.modules["pyswip.core"] = types.SimpleNamespace(Prolog=None)
+sitcalc.loads("")"""
+    assert "SWI-Prolog could not be started" in python(code).stderr
+
+
+@pytest.mark.parametrize("order", ["load(); use()", "use(); load()"])
+def test_pyswip_can_be_used_beside_us(order):
+    code = f"""import sys, sitcalc
+def load(): print(sitcalc.loads("fluent(h). initially(h, 1).").bel("h = 1"))
+def use():
+    from pyswip import Prolog
+    print(list(Prolog.query("X is 6 * 7")))
+{order}; load(); use(); sys.exit(5)"""
+    done = python(code)
+    assert (done.returncode, set(done.stdout.splitlines())) == (5, {"1.0", "[{'X': 42}]"})
+
+
+@pytest.mark.parametrize("name", ["C", "C.UTF-8"])
+def test_loading_leaves_the_locale_as_it_was(name):
+    code = """import locale, sitcalc
+before = locale.setlocale(locale.LC_ALL)
+sitcalc.loads("")
+print(locale.setlocale(locale.LC_ALL) == before)"""
+    assert python(code, LC_ALL=name).stdout == "True\n"
+
+
+def test_a_body_that_prints_or_reads_spoils_no_answer_before_or_after_a_fork():
+    code = """import os, sitcalc
+text = "define(k, 7) :- format(user_output, 'noise~n', []), flush_output(user_output)."
+print(sitcalc.loads(text).bel("k = 7"), flush=True)
+if os.fork(): os.wait()
+else: print(sitcalc.loads(text + " :- read(_).").bel("k = 7"), sitcalc.loads("").bel("1 > 2"))"""
+    done = python(code)
+    assert (done.stdout, "noise" in done.stderr) == ("1.0\n1.0 0.0\n", True)
+
+
+def test_those_who_wait_behind_a_stuck_call_are_answered():
+    code = """import sitcalc, threading
+theory = sitcalc.loads("nap :- sleep(600).")
+threading.Timer(0.1, lambda: print(theory.bel("1 < 2"))).start()
+try: theory.bel("nap", timeout=0.2)
+except sitcalc.LimitExceeded: pass"""
+    assert python(code).stdout == "1.0\n"
+
+
+def test_the_stack_is_one_that_windows_allows():
+    assert 100 << 20 < embedded.STACK_BYTES < 0x10000000
+
+
+def test_the_required_gmpy2_rounds_correctly():
+    assert "gmpy2>=2.3" in (ROOT / "pyproject.toml").read_text()
+    assert str(loads("fluent(x).").expression("x = 9 / 10", is_formula=True)) == "x = 0.9"

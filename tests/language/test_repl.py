@@ -155,7 +155,7 @@ def test_a_slip_is_named():
 def test_formulas_and_situations_may_be_written_as_in_the_papers(tmp_path):
     (tmp_path / "log.csv").write_text("cm;other\n100;1\n200,0;2\n")
     queries = [
-        "bel(h < 5 and h > 3, B).",
+        "bel(h < 5 & h > 3, B).",
         "bel(h = 0, do(fwd(-1), do([fwd(4), fwd(1)], s0)), B).",
         "bel(h = 0, do([fwd(-1), fwd(5)], do([], s0)), B).",
         "once((bel(exists(X, [2, 3], exists(_Y, [1], h = X + _Y)), _B), B = _B)).",

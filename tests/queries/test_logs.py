@@ -112,6 +112,7 @@ def test_a_frame_gives_the_same(form):
         ("f(n * 0.1, -n ** 2, n ^ 2, n mod 2, n // 2)", "f(0.3, -9, 9, 1, 1)"),
         ("f(stamp - 1395837505119146000, stamp)", "f(123, 1395837505119146123)"),
         ("f(n * pi / 180, sqrt(n + 1), max(n, 7))", "f(0.05235987755982989, 2, 7)"),
+        ("f(hypot(n, 4), round(10 * wrap(2 * n)), asin(n - 3))", "f(5, -3, 0)"),
         ("f(n < 4, n = 4, on, in \\= 'a')", "f(true, false, true, false)"),
         ("f([n, -n], room(n), 'kitchen', 'Hall 2')", "f([3, -3], room(3), kitchen, 'Hall 2')"),
         ("f(pi / 2, -1, 2 * (1 + 3), n + none)", "f(pi / 2, -1, 2 * (1 + 3), _)"),

@@ -7,22 +7,24 @@
           ]).
 :- use_module(library(apply), [maplist/3]).
 :- use_module(library(lists), [member/2]).
-:- use_module('../regress/actions', [action_form/3, declared/3, subterm/3]).
+:- use_module('../regress/actions', [action_form/3, declared/3]).
+:- use_module('../language/match', [subterm/3]).
 :- use_module('../check/check', [check_theory/6]).
 :- use_module('../golog/dialects', []).
 :- use_module('../language/expand', [expand/4]).
 :- use_module('../regress/initial', [initial_fluents/3, initial_axiom/3, parameter/3]).
-:- use_module('../theory/load', [load_sources/4, with_includes/4]).
-:- use_module('../language/lookup', [fluent_instances/3]).
+:- use_module('../load/load', [load_sources/4]).
+:- use_module('../load/reader', [with_includes/4]).
+:- use_module('../language/fluents', [fluent_instances/3]).
 :- use_module('../language/match', [is_open/1]).
 :- use_module('../theory/problems', [is_interrupt/1, placed/3]).
 :- use_module('../regress/rules', [rule/3, successor/4]).
-:- use_module('../language/symbols', [query/5, theory_names/2]).
+:- use_module('../language/symbols', [query/5]).
+:- use_module('../theory/names', [theory_names/2]).
 :- use_module('../theory/syntax', [text_term/4, term_text/2]).
 :- use_module('../language/terms', [part/2, forget_parts/0]).
-:- use_module('../theory/theory',
-              [ new_theory/1, free_theory/1, axiom/4, axiom/5, declared_name/4, remembered/4
-              ]).
+:- use_module('../theory/theory', [new_theory/1, free_theory/1, axiom/4, axiom/5, declared_name/4]).
+:- use_module('../theory/memo', [remembered/4]).
 :- use_module(wire,
               [ term_tokens/2, axiom_data/2, effect_data/2, place_data/2, value_token/2,
                 problem_data/2, data_text/2
@@ -30,7 +32,7 @@
 :- autoload('../golog/requests', [golog_request/4]).
 :- autoload('../regress/repertoire', [repertoire/3]).
 :- autoload('../regress/rewards', [deciding_data/4]).
-:- autoload('../regress/regress', [regression_data/5]).
+:- autoload(regression, [regression_data/5]).
 
 /** <module> The one entry for Python
 

@@ -12,7 +12,7 @@ from unicodedata import normalize
 from sitcalc import engine
 from sitcalc.engine import wire
 from sitcalc.engine.embedded import GivenUp
-from sitcalc.engine.respell import query_text, respell, source_text
+from sitcalc.engine.respell import query_text, respell
 from sitcalc.engine.rules import Axiom, Fluent, Inspected, Rule, Source
 from sitcalc.engine.wire import Data, Decoder, Stage
 from sitcalc.errors import QueryError, SitcalcError, TheoryError
@@ -94,9 +94,16 @@ class Axioms:
         _, rows = self.ask("undeclared", list(actions))
         return {action: wire.error(problem) for action, problem in rows}
 
-    def regress(self, formula: str, actions: Sequence[str], each: bool = False) -> list[Stage]:
+    def regress(
+        self,
+        formula: str,
+        actions: Sequence[str],
+        each: bool = False,
+        conditions: Sequence[str] = (),
+    ) -> list[Stage]:
         """A stage for the query, and then one for each of the ground `actions`, last first."""
-        decoder, rows = self.ask("regress", query_text(formula), list(actions), int(each))
+        texts = list(map(query_text, (formula, *conditions)))
+        decoder, rows = self.ask("regress", texts, list(actions), int(each))
         return [decoder.stage(row) for row in rows]
 
 
@@ -110,7 +117,7 @@ class _Module:
     """The Prolog module that holds a theory. It is freed once no `Axioms` or term needs it."""
 
     def __init__(self, sources: Sequence[Source]) -> None:
-        self._texts = [[path or "", source_text(text)] for text, path, _ in sources]
+        self._texts = [[path or "", text.removeprefix("\ufeff")] for text, path, _ in sources]
         self.includes = tuple(include for source in sources for include in source.includes)
         self._goals: weakref.WeakValueDictionary[str, _Goal] = weakref.WeakValueDictionary()
 

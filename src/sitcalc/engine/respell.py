@@ -11,8 +11,6 @@ MAX_OPERANDS = 100_000
 MAX_NESTING = 10_000
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*' | "(?:[^"\\]|\\.)*" | %[^\n]*"""
-# Layout to SWI-Prolog 9, but not to 10.
-_NO_BREAK_SPACES = "\u00a0\u2007\u202f"
 _PRINTED = {
     "\N{LESS-THAN OR EQUAL TO}": "=<",
     "\N{GREATER-THAN OR EQUAL TO}": ">=",
@@ -22,7 +20,6 @@ _PRINTED = {
     "\N{LOGICAL AND}": " and ",
     "\N{LOGICAL OR}": " or ",
     "\N{NOT SIGN}": " not ",
-    **dict.fromkeys(_NO_BREAK_SPACES, " "),
 }
 _SIGNS = re.compile(f"{_QUOTED} | [{''.join(_PRINTED)}]", re.VERBOSE)
 _SPELLINGS = re.compile(
@@ -32,10 +29,6 @@ _SPELLINGS = re.compile(
       | (?P<bare_point> (?<![\w)\]]) \. (?=\d) )""",
     re.VERBOSE,
 )
-_KEPT_OR_SPACE = re.compile(
-    rf"(?<!\w)0'(?:\\?.) | /\*.*?\*/ | {_QUOTED} | (?P<space> [{_NO_BREAK_SPACES}] )",
-    re.VERBOSE | re.DOTALL,
-)
 _LAST_STOP = re.compile(r"(?<=[\w)\]'])\s*\.\s*\Z")
 
 
@@ -44,14 +37,6 @@ def respell(text: str) -> str:
     if not text.isascii():
         text = _SIGNS.sub(lambda found: _PRINTED.get(found[0], found[0]), text)
     return _SPELLINGS.sub(_in_prolog, text)
-
-
-def source_text(text: str) -> str:
-    """A theory's text, without the invisible characters that editors and web pages leave in it."""
-    text = text.removeprefix("\ufeff")
-    if not any(space in text for space in _NO_BREAK_SPACES):
-        return text
-    return _KEPT_OR_SPACE.sub(lambda found: " " if found["space"] else found[0], text)
 
 
 def query_text(text: str) -> str:

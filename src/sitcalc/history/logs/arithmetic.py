@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from gmpy2 import mpq
@@ -19,13 +19,11 @@ from gmpy2 import mpq
 from sitcalc.deadline import check_deadline
 from sitcalc.errors import QueryError
 from sitcalc.history.logs.cells import Cell, Word, whole_if_possible
-from sitcalc.history.logs.row import Expression, columns_in, written
+from sitcalc.history.logs.row import EXACT, ON_FLOATS, Expression, columns_in, written
 from sitcalc.history.logs.table import Table
-from sitcalc.terms.operators import OPERATORS
+from sitcalc.terms.operators import OPERATORS, Meaning
 from sitcalc.terms.values import Fault, Value, exact, not_a_number, to_float
 
-_EXACT = {"+", "-", "*", "/", "//", "mod", "neg", "<", "=<", ">", ">=", "=", "\\="}
-_EXACT |= {"abs", "min", "max", "floor", "ceiling", "round", "sign"}
 _PI = mpq("3.14159265358979323846264338327950288")
 
 
@@ -67,14 +65,14 @@ def _evaluated(expression: Expression, column: Callable[[int], list[Value]]) -> 
         return column(expression)
     if isinstance(expression, str):
         return [_constant(expression)]
-    operator = OPERATORS[expression.name]
     operands = [_evaluated(argument, column) for argument in expression.arguments]
-    if expression.name in _EXACT and operator.exact is not None:
-        return _each(operator.exact, operands)
-    if len(operands) != getattr(operator.numpy, "nin", len(operands)):
+    if expression.name in EXACT:
+        return _each(cast(Meaning, OPERATORS[expression.name].exact), operands)
+    function = ON_FLOATS[expression.name]
+    if len(operands) != getattr(function, "nin", len(operands)):
         raise TypeError
     with np.errstate(all="ignore"):
-        floats = operator.numpy(*(np.array(_each(_float, [operand])) for operand in operands))
+        floats = function(*(np.array(_each(_float, [operand])) for operand in operands))
     return _each(lambda number: exact(_finite(number, expression.name)), [floats.tolist()])
 
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from sitcalc.errors import LimitExceeded, QueryError
 from sitcalc.history.history import GAP
@@ -39,6 +41,17 @@ _SIGNS: dict[type, str] = {
     ast.Gt: ">",
     ast.GtE: ">=",
     ast.Eq: "=",
+}
+EXACT = {*_SIGNS.values(), "abs", "min", "max", "floor", "ceiling", "round", "sign"} - {"**"}
+ON_FLOATS: dict[str, Callable[..., Any]] = {
+    **{name: OPERATORS[name].numpy for name in ("**", "sqrt", "exp", "log", "sin", "cos", "tan")},
+    "asin": np.arcsin,
+    "acos": np.arccos,
+    "atan": np.arctan,
+    "atan2": np.arctan2,
+    "hypot": np.hypot,
+    "tanh": np.tanh,
+    "wrap": lambda a: (a + np.pi) % (2 * np.pi) - np.pi,
 }
 _CONSTANTS = {"_", "true", "false", "pi"}
 
@@ -165,7 +178,7 @@ def _unquoted(token: str) -> str:
 
 
 def _is_function(name: str) -> bool:
-    return name in OPERATORS and OPERATORS[name].exact is not None
+    return name in ON_FLOATS or name in EXACT
 
 
 def _leaf(token: str, header: Header) -> Expression:
