@@ -193,3 +193,12 @@ def test_a_predicate_of_a_module_is_told_from_a_slip(tmp_path):
 @pytest.mark.parametrize("path", sorted(THEORIES.glob("*.pl")), ids=lambda path: path.stem)
 def test_the_theories_with_known_answers_are_clean(path):
     assert check([Source(path.read_text())]) == ([], [])
+
+
+@pytest.mark.parametrize("row", ["categorical([a::x])", "categorical([])", "normal(0)", "1 + x(2)"])
+def test_loading_finds_a_fault_in_any_row_of_a_long_table(row):
+    rows = [f"define(t({n}), categorical([0.25::a, 0.75::b]))." for n in range(3000)]
+    rows[2500] = f"define(t(2500), {row})."
+    with pytest.raises(TheoryError) as error:
+        loads("\n".join(rows))
+    assert error.value.line == 2501

@@ -87,3 +87,18 @@ test(a_no_break_space_is_layout_outside_quotes, Plain == "f(a, 'b\u00A0c', 0'a )
     with_plain_spaces("f(a,\u00A0'b\u00A0c',\u202F0'a\u00A0) % it's\n\u00A0:- g", Plain).
 
 :- end_tests(spaces).
+
+:- begin_tests(decimals).
+
+test(each_is_the_fraction_that_its_digits_spell,
+     [ forall(member(Text-Expected,
+                     [ "0.1"-1r10, "-999.999999999999"-(-999999999999999r1000000000000),
+                       "0.30000000000000001"-30000000000000001r100000000000000000,
+                       "1.0e-13"-1r10000000000000, "1234.5"-2469r2, "0.0"-0, "2.5e2"-250
+                     ])),
+       Term == row([Expected])
+     ]) :-
+    atomics_to_string(["row([", Text, "])"], Row),
+    text_term(sitcalc_operators, Row, Term, _).
+
+:- end_tests(decimals).

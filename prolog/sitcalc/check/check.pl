@@ -2,7 +2,7 @@
           [ check_theory/6              % +Theory, +Clauses, +Unloaded, +Effort, -Faults, -Warnings
           ]).
 :- use_module(library(apply), [foldl/4, maplist/3]).
-:- use_module(library(lists), [append/3, member/2, numlist/3]).
+:- use_module(library(lists), [append/3, is_set/1, member/2, numlist/3]).
 :- use_module(library(pairs), [group_pairs_by_key/2, pairs_values/2]).
 :- use_module('../theory/problems', [at/2]).
 :- use_module('../theory/theory', [axiom/4]).
@@ -14,7 +14,7 @@
               ]).
 :- use_module('../regress/outcomes', [drawn_part/2]).
 :- use_module('../regress/rules', [rule/3]).
-:- use_module(lint, [lint_check/2, lint/4]).
+:- use_module(lint, [lint_check/2, lint/4, without_plain_rows/2]).
 :- autoload(constants, [check_constants/2]).
 
 /** <module> Finding every fault of a theory at once
@@ -30,9 +30,9 @@ Hook: finding(+Theory, +Effort, -Finding) adds fault(Place, Problem) or warning(
 :- multifile finding/3.
 :- meta_predicate finding_of(0, +, -).
 
-% Inferences for each stage, and instances of each action. Loading is "quick".
-effort("quick", 200 000, 3).
-effort("thorough", 10 000 000, 500).
+% Inferences for each stage and for the priors, and instances of each action. Loading is "quick".
+effort("quick", 200 000, 20 000, 3).
+effort("thorough", 10 000 000, 10 000 000, 500).
 
 %!  check_theory(+Theory, +Clauses, +Unloaded, +Effort, -Faults, -Warnings) is det.
 %   Faults include the problems of loading, Unloaded. Each list is in the order of the lines.
@@ -67,8 +67,12 @@ in_order(Severity, Findings, Problems) :-
     pairs_values(Sorted, Problems).
 
 clause_finding(Theory, Clauses, Effort, Finding) :-
-    effort(Effort, Budget, _),
-    member(Clause, Clauses),
+    effort(Effort, Budget, _, _),
+    (   Effort == "quick"
+    ->  without_plain_rows(Clauses, Checked)
+    ;   Checked = Clauses
+    ),
+    member(Clause, Checked),
     Clause = clause(_, _, Place, _),
     (   lint_check(Clause, Check),
         Goal = lint(Check, Theory, Clauses, Clause)
@@ -93,6 +97,7 @@ finding_of(Goal, Budget, Problem) :-
 
 twice_defined(Theory, fault(Second, disagree(Name, Head, First, Second))) :-
     member(Name, [define, fluent]),
+    may_repeat(Theory, Name),
     findall(Hash-(Place-Definition),
             ( Definition =.. [Name, Head, Meaning],
               axiom(Theory, Definition, Body, Place),
@@ -109,6 +114,11 @@ twice_defined(Theory, fault(Second, disagree(Name, Head, First, Second))) :-
     \+ same_domain(Theory, Definition, Other),
     arg(1, Definition, Head).
 
+may_repeat(Theory, Name) :-
+    Definition =.. [Name, Head, _],
+    findall(Head, axiom(Theory, Definition, _, _), Heads),
+    \+ ( ground(Heads), is_set(Heads) ).
+
 % A faulty Domain is reported by itself.
 same_domain(Theory, fluent(_, One), fluent(_, Other)) :-
     catch(maplist(domain_members(Theory), [One, Other], [Same, Same]), sitcalc(_, _), true).
@@ -124,8 +134,8 @@ domain_members(Theory, Written, Members) :-
     ).
 
 instance_finding(Theory, Effort, Finding) :-
-    effort(Effort, Budget, Samples),
-    (   first_at_each_place(start_fault(Theory, Budget), Finding)
+    effort(Effort, Budget, ForPriors, Samples),
+    (   first_at_each_place(start_fault(Theory, ForPriors), Finding)
     ;   generator_fault(Theory, Finding)
     ;   first_at_each_place(action_finding(Theory, Budget, Samples), Finding)
     ).

@@ -1,7 +1,7 @@
 :- module(sitcalc_load,
           [ load_sources/4              % +Theory, +Sources, -Clauses, -Problems
           ]).
-:- use_module(library(apply), [maplist/3]).
+:- use_module(library(apply), [include/3, maplist/3]).
 :- use_module(library(lists), [append/2, member/2]).
 :- use_module('../theory/arithmetic', [use_exact_arithmetic/1]).
 :- use_module('../theory/problems', [refuse/1, at/2]).
@@ -34,22 +34,31 @@ load_sources(Theory, Sources, Clauses, Problems) :-
         with_numbers(Theory, Read, Items)
     ),
     add_items(Theory, Items, Problems),
-    findall(Item, ( member(Item, Items), Item = clause(_, _, _, Names), Names \== unchecked ),
-            Clauses).
+    include(is_checked, Items, Clauses).
+
+is_checked(clause(_, _, _, Names)) :- Names \== unchecked.
 
 % Predicates are declared first, so that one which hides a built-in does so in every body.
 add_items(Theory, Items, Problems) :-
+    (   memberchk(directive(_, _), Items)
+    ->  declare(Theory, option, directives)
+    ;   true
+    ),
     findall(Problem,
             ( member(Stage, [declare_item, add_item, initialize_item]),
               member(Item, Items),
+              has_work(Stage, Item),
               catch(( call(Stage, Item, Theory) -> fail ), sitcalc(Place, Cause), true),
               Problem = sitcalc(Place, Cause)
             ),
             Problems),
     forall(names_of(Kind, Named, Head), declare_names(Theory, Kind, Named, Head)).
 
+has_work(declare_item, clause(Head, _, _, _)) :- \+ axiom_head(Head).
+has_work(add_item, _).
+has_work(initialize_item, directive(_, _)).
+
 declare_item(clause(Head, _, Place, _), Theory) :-
-    \+ axiom_head(Head),
     at(Place, declare_predicate(Theory, Head)).
 
 declare_predicate(Theory, Head) :-
@@ -88,14 +97,27 @@ run_directive(Theory, Goal, Place) :-
            ),
            adopt(Theory, Head, Body, Reference, Place)).
 
+% A directive may assert axioms, which must then be told from those that are stored already.
 adopt(Theory, Head, Body, Reference, Place) :-
-    declare(Theory, adopted, Reference),
+    (   declared_name(Theory, option, directives, 0)
+    ->  declare(Theory, adopted, Reference)
+    ;   true
+    ),
     (   matched_part(Head, Written, Folded, Constants),
-        compound(Written)
+        compound(Written),
+        may_hold_arithmetic(Written)
     ->  at(Place, with_constants(Theory, Written, Constants))
     ;   Folded = Head
     ),
     add_axiom(Theory, Folded, Body, Place).
+
+may_hold_arithmetic(Written) :-
+    arg(_, Written, Argument),
+    (   atom(Argument)
+    ->  Argument == pi
+    ;   \+ integer(Argument)
+    ),
+    !.
 
 % What a head is matched against has its arithmetic done, so `turn(pi / 2)` must have it done too.
 matched_part(action(A), A, action(B), B).

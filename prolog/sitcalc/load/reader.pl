@@ -50,7 +50,7 @@ first_words(Stream, Line, Words) :-
     ).
 
 read_items(Reader, Items) :-
-    catch(next_items(Reader, Next), sitcalc(Place, Problem), Next = [sitcalc(Place, Problem)]),
+    catch(next_items(Reader, Next), Exception, unread(Exception, Reader, Next)),
     (   Next == end_of_file
     ->  Items = []
     ;   append(Next, Rest, Items),
@@ -58,12 +58,13 @@ read_items(Reader, Items) :-
     ).
 
 next_items(Reader, Items) :-
-    Reader = reader(_, Stream, _, [Path|_]),
-    catch(next_term(Reader, Term, [variable_names(Names), term_position(Start)]),
-          Exception,
-          unreadable(Exception, Stream, Path)),
+    Reader = reader(_, _, _, [Path|_]),
+    next_term(Reader, Term, [variable_names(Names), term_position(Start)]),
     stream_position_data(line_count, Start, Line),
     at(line(Path, Line), items(Term, Reader, line(Path, Line), Names, Items)).
+
+unread(Exception, reader(_, Stream, _, [Path|_]), [sitcalc(Place, Problem)]) :-
+    catch(unreadable(Exception, Stream, Path), sitcalc(Place, Problem), true).
 
 unreadable(error(syntax_error(Kind), stream(_, Line, _, _)), Stream, Path) :-
     !,

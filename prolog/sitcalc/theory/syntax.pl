@@ -41,7 +41,56 @@ read_exact(Module, Stream, Text, Term, Options) :-
     read_term(Stream, Read, [module(Module), subterm_positions(Layout)|Options]),
     (   subsumes_term((_ --> _), Read)
     ->  dcg_translate_rule(Read, Term)
+    ;   ground(Read),
+        plain_data(Layout, Text, Read)
+    ->  Term = Read
     ;   as_written(Text, Read, Layout, Term)
+    ).
+
+% Most of a large theory is facts that need nothing done but to their decimals. Those are changed
+% in place, and failure undoes it.
+:- set_prolog_flag(optimise, true).
+
+plain_data(term_position(_, _, _, _, Layouts), Text, Term) :-
+    compound_name_arity(Term, Name, _),
+    \+ needs_care(Name),
+    plain_arguments(Layouts, Text, Term, 1).
+plain_data(list_position(_, _, Layouts, none), Text, List) :-
+    plain_items(Layouts, Text, List).
+
+needs_care('$term').
+needs_care('.').
+needs_care(**).
+needs_care(^).
+
+plain_arguments([], _, _, _).
+plain_arguments([Layout|Layouts], Text, Term, N) :-
+    arg(N, Term, Argument),
+    (   atom(Argument)
+    ->  true
+    ;   compound(Argument)
+    ->  plain_data(Layout, Text, Argument)
+    ;   plain_constant(Argument, Layout, Text, Term, N)
+    ),
+    Next is N + 1,
+    plain_arguments(Layouts, Text, Term, Next).
+
+plain_items([], _, _).
+plain_items([Layout|Layouts], Text, List) :-
+    List = [Item|Items],
+    (   atom(Item)
+    ->  true
+    ;   compound(Item)
+    ->  plain_data(Layout, Text, Item)
+    ;   plain_constant(Item, Layout, Text, List, 1)
+    ),
+    plain_items(Layouts, Text, Items).
+
+plain_constant(Constant, Layout, Text, Term, N) :-
+    (   float(Constant)
+    ->  numeral(Layout, Text, Constant, Number),
+        setarg(N, Term, Number)
+    ;   \+ string(Constant)
     ).
 
 as_written(Text, Read, Layout, Term) :-
@@ -123,8 +172,14 @@ numeral(parentheses_term_position(_, _, Layout), Text, Float, Number) :-
     numeral(Layout, Text, Float, Number).
 numeral(From-To, Text, Float, Number) :-
     Length is To - From,
-    sub_string(Text, From, Length, _, Digits),
-    (   decimal(Digits, Exact)
+    (   Length =< 16,                   % No two decimals of 15 digits have the same float.
+        abs(Float) < 1000,
+        Scaled is round(Float * 1.0e12),
+        Scaled / 1.0e12 =:= Float,
+        ( Scaled =\= 0 ; Length =< 5 )  % 1.0e-999 is no 0
+    ->  Number is Scaled rdiv 1000000000000
+    ;   sub_string(Text, From, Length, _, Digits),
+        decimal(Digits, Exact)
     ->  Number = Exact
     ;   exact(Float, Number)
     ).
@@ -172,9 +227,7 @@ exact_float(Float, Exact) :-
 %   A no-break space, as in text that was copied from a web page, is layout to SWI-Prolog 9 but not
 %   to 10. Within quotes it is the user's own.
 with_plain_spaces(Text, Plain) :-
-    (   no_break(Code),
-        char_code(Space, Code),
-        sub_atom_icasechk(Text, _, Space)
+    (   split_string(Text, "\u00A0\u2007\u202F", "", [_, _|_])
     ->  string_codes(Text, Codes),
         once(phrase(spaced(Spaced), Codes)),
         string_codes(Plain, Spaced)
