@@ -71,7 +71,6 @@ class Density:
     support: Support
     corners: Mapping[float, int]
     formula: Callable[[Floats], Floats] | None = None
-    is_standard_normal: bool = False
 
     @remembered
     def mass(self) -> Mass:
@@ -98,11 +97,6 @@ class Density:
     def values(self) -> Values:
         """At `points`."""
         return np.array([p.logs for p in self.panels]), np.array([p.doubts for p in self.panels])
-
-    def cloud(self) -> tuple[Floats, Floats]:
-        """Nodes, and at each the density and its absolute error, both times the panel's width."""
-        values = np.exp(self.values[0]) * [[high - low] for low, high in self.intervals]
-        return self.points, np.array([values, values * self.values[1]])
 
     @remembered
     def interpolant(self) -> Interpolant:
@@ -195,10 +189,7 @@ class Density:
         factor, offset, turn = float(slope), float(shift), 1 if slope > 0 else -1
         low, high = (affine_end(end, slope, shift) for end in self.support[::turn])
         holes = [Hole(*image(*hole[:2], factor, offset), hole.lost) for hole in self.holes[::turn]]
-        return self._image(factor, offset, (low, high), holes)
-
-    def _image(self, factor: float, offset: float, support: Support, holes: list[Hole]) -> Density:
-        stretch, inner, turn = math.log(abs(factor)), self.formula, 1 if factor > 0 else -1
+        stretch, inner = math.log(abs(factor)), self.formula
 
         def moved(p: Panel) -> Panel:
             low, high = image(p.low, p.high, factor, offset)
@@ -210,7 +201,7 @@ class Density:
 
         corners = {at * factor + offset: order for at, order in self.corners.items()}
         formula = inner and (lambda points: inner((points - offset) / factor) - stretch)
-        return Density(list(map(moved, self.panels[::turn])), holes, support, corners, formula)
+        return Density(list(map(moved, self.panels[::turn])), holes, (low, high), corners, formula)
 
     def with_lost_scaled(self, log: float) -> Density:
         """Only weight that was lost in earlier steps is scaled."""
@@ -260,17 +251,13 @@ class Density:
         seen, order = exponents(points), points.argsort()
         peaks = sharp_peaks(exponents, points[order], [values[order] for values in seen])
         tops = seen[0][len(inside) :].reshape(-1, PROBES).max(axis=1).tolist()
-        holes = weighed_holes(self.holes, tops, exponents, peaks)
+        holes = _weighed_holes(self.holes, tops, exponents, peaks)
         peaks = [at for at in peaks if any(p.low < at < p.high for p in self.panels)]
         return holes, peaks, seen[0][: len(inside)][BETWEEN_ENDS].reshape(-1, ORDER)
 
 
-def weighed_holes(
-    holes: Sequence[Hole],
-    tops: Sequence[float],
-    exponents: Exponents,
-    peaks: list[float],
-    unit: float = 0.0,
+def _weighed_holes(
+    holes: Sequence[Hole], tops: Sequence[float], exponents: Exponents, peaks: list[float]
 ) -> list[Hole]:
     """Each times the most that a weight has in it: `tops` at its probes, or more at `peaks`."""
     heights = list(zip(peaks, exponents(np.array(peaks))[0].tolist(), strict=True)) if peaks else []
@@ -279,7 +266,7 @@ def weighed_holes(
         for at, height in heights:
             top = max(top, height) if low < at < high else top
         # Where a weight underflows or has no value, a hole still has some weight.
-        weighed.append(Hole(low, high, lost - unit + (0.0 if math.isnan(top) else max(top, -1e9))))
+        weighed.append(Hole(low, high, lost + (0.0 if math.isnan(top) else max(top, -1e9))))
     return weighed
 
 

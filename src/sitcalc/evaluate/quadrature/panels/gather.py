@@ -21,8 +21,6 @@ from sitcalc.evaluate.quadrature.panels.mesh import (
     fit,
 )
 from sitcalc.evaluate.quadrature.panels.moves import Move
-from sitcalc.evaluate.quadrature.panels.normal import diffused
-from sitcalc.evaluate.quadrature.panels.sheets import stacked
 from sitcalc.terms.arrays import Floats
 
 # More missing weight than this is no rounding: later evidence may favour the place where it was.
@@ -36,9 +34,6 @@ def gather(
     parts: Sequence[Part], precision: Precision, cuts: Sequence[float]
 ) -> list[tuple[Mass, Density]]:
     """One density for each stretch of the line on which there are worlds. Panels end at `cuts`."""
-    moves = [(mass, p) for mass, p in parts if isinstance(p, Move) and p.noise.is_standard_normal]
-    if len(moves) == len(parts) and (sheet := diffused(moves, precision, cuts)):
-        return [sheet]
     terms = [(mass, blended(p, precision) if isinstance(p, Move) else p) for mass, p in parts]
     groups: list[list[_Term]] = []
     reached = -math.inf
@@ -58,8 +53,6 @@ def _sum(
     if len(parts) == 1 and isinstance(first, Density) and mass.lost == NOTHING:
         return mass, first
     support = first.support[0], max([part.support[1] for _, part in parts])
-    if sheet := stacked(parts, support):
-        return sheet
     wholes = [mass.times(part.mass) for mass, part in parts]
     unit = max([whole.log for whole in wholes])
     unit = unit if unit > NOTHING else max(whole.lost for whole in wholes)

@@ -10,11 +10,8 @@ from gmpy2 import mpq
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.quadrature.panels.density import Density, End
-from sitcalc.evaluate.quadrature.panels.masses import Mass
-from sitcalc.evaluate.quadrature.panels.mesh import TOLERANCE
 from sitcalc.evaluate.quadrature.panels.moves import Lines, Motion, Move
 from sitcalc.evaluate.quadrature.panels.nodes import OnArrays, ground, number
-from sitcalc.evaluate.quadrature.panels.noise import as_normal, standard_density
 from sitcalc.evaluate.quadrature.panels.program import Task
 from sitcalc.evaluate.quadrature.panels.rows import Later, Node, Row, Work, World
 from sitcalc.evaluate.quadrature.panels.switches import Mix, line
@@ -52,12 +49,6 @@ class Mixing(Node):
         drift = self.drift and [number(term, world) for term in self.drift]
         mass, noise = row.mass, row.reals[mix.noise]
         source = row.reals[self.source] if self.source else None
-        if drift and spread and not noise.is_standard_normal and (normal := as_normal(noise)):
-            mean, deviation = map(mpq, normal)
-            drift = [own + mean * part for own, part in zip(drift, spread, strict=True)]
-            spread = [part * deviation for part in spread]
-            mass = mass.times(noise.mass).times(Mass(doubt=TOLERANCE))
-            noise = standard_density("normal", (mpq(0), mpq(1)), work.precision)
         if source and drift and spread and not drift[1] and not spread[1]:
             mass, source = mass.times(source.mass), None
         rest = row.lacking(mix.noise, self.source)

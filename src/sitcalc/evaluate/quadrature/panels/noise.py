@@ -10,7 +10,7 @@ import numpy as np
 from gmpy2 import mpq
 
 from sitcalc.evaluate.quadrature.panels.density import Density, divided, uncovered
-from sitcalc.evaluate.quadrature.panels.mesh import TOLERANCE, Precision, fit
+from sitcalc.evaluate.quadrature.panels.mesh import Precision, fit
 from sitcalc.steps.distributions import Law
 from sitcalc.steps.families import ALL_REALS, FAMILIES
 from sitcalc.steps.logarithms import logarithm
@@ -67,18 +67,4 @@ def standard_density(name: str, parameters: tuple[Value, ...], precision: Precis
     panels, light = fit(lambda at: (formula(at), np.zeros(at.shape)), intervals, precision)
     beyond = math.log(_FARTHEST) if family is ALL_REALS else -precision.depth - 4
     holes = uncovered(panels, support, [], light, beyond)
-    return Density(panels, holes, support, {}, formula, name == "normal")
-
-
-def as_normal(noise: Density) -> tuple[float, float] | None:
-    """The mean and deviation of a noise that is normal, as one is after a normal odometer."""
-    if not (noise.formula and noise.panels and noise.support == (-math.inf, math.inf)):
-        return None
-    low, high = noise.panels[0].low, noise.panels[-1].high
-    middle, step = (low + high) / 2, (high - low) / 4
-    left, top, right = noise.formula(middle + step * np.array([-1, 0, 1])).tolist()
-    if not (bend := 2 * top - left - right) > 0:
-        return None
-    mean, deviation = middle + step * (right - left) / (2 * bend), step / math.sqrt(bend)
-    misfit = np.ptp(noise.values[0] + ((noise.points - mean) / deviation) ** 2 / 2)
-    return (mean, deviation) if misfit < TOLERANCE else None
+    return Density(panels, holes, support, {}, formula)

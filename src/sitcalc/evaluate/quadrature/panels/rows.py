@@ -11,7 +11,6 @@ from sitcalc.evaluate.quadrature.panels.density import Density
 from sitcalc.evaluate.quadrature.panels.gather import Part, gather
 from sitcalc.evaluate.quadrature.panels.masses import NOTHING, Mass, total
 from sitcalc.evaluate.quadrature.panels.mesh import Precision
-from sitcalc.evaluate.quadrature.panels.sheets import are_apart
 from sitcalc.memo import remembered
 from sitcalc.terms.values import Value
 
@@ -138,7 +137,5 @@ class Work:
         if not reals:
             return [Row(world, reals, total([row.mass for row in rows]), order)]
         (name,) = reals
-        if are_apart([row.reals[name] for row in rows]):
-            return rows
         sums = gather([(row.mass, row.reals[name]) for row in rows], self.precision, [])
         return [Row(world, {name: density}, mass, order) for mass, density in sums]

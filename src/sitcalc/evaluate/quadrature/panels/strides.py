@@ -17,7 +17,6 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.quadrature.panels.lattice import FLOOR, Lattice
 from sitcalc.evaluate.quadrature.panels.masses import total
 from sitcalc.evaluate.quadrature.panels.mesh import ROUNDING, TOLERANCE, Interval
-from sitcalc.evaluate.quadrature.panels.normal import GRAIN
 from sitcalc.evaluate.quadrature.panels.rows import Row
 from sitcalc.evaluate.quadrature.panels.survey import SETUP, Survey
 from sitcalc.evaluate.quadrature.panels.transfers import Transfer
@@ -25,6 +24,7 @@ from sitcalc.steps.step import Run
 from sitcalc.terms.arrays import Floats
 from sitcalc.terms.values import Fault
 
+GRAIN = 6.5
 # More steps would take much memory, and the belief moves on.
 _LONGEST = 512
 # Below this depth, the `FLOOR` would show.
