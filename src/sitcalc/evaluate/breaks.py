@@ -170,7 +170,11 @@ class _Scan(Resolver):
                 raise TooManyPieces("a value is rounded on too wide a range")
             start = slope * self.low + offset
             whole = const(math.floor(start) if slope > 0 else -math.floor(-start) - 1)
-            self.avoid(term - (whole + 1 if slope > 0 else whole))
+            end = whole + 1 if slope > 0 else whole
+            if not zeros_of(term - end, self.name, self.low, math.inf):
+                # `low` is this irrational break itself, rounded to just before it.
+                whole, end = (side + (1 if slope > 0 else -1) for side in (whole, end))
+            self.avoid(term - end)
             return whole
         for _ in range(200):
             high = self.high

@@ -101,7 +101,7 @@ class Zeros:
             value, slope = self._values({**others, self._name: x})
             is_left = np.sign(value) == side
             low, high = np.where(is_left, x, low), np.where(is_left, high, x)
-            guess = np.where(value == 0, x, x - value / slope)
+            guess = np.where(value == 0, x, x - value / np.where(np.isinf(slope), np.nan, slope))
             is_done = np.fmin(abs(guess - x), high - low) <= 4 * _EPSILON * abs(x)
             if is_done.all():
                 break

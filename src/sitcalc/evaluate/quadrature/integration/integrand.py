@@ -20,6 +20,7 @@ from sitcalc.evaluate.quadrature.integration.factors import (
     columns,
     parabola,
 )
+from sitcalc.evaluate.quadrature.integration.quadrature import EPSILON
 from sitcalc.evaluate.quadrature.integration.regions import VARYING, Region, by_name
 from sitcalc.evaluate.quadrature.integration.ridges import ridges_of
 from sitcalc.evaluate.quadrature.integration.weights import Weight
@@ -34,13 +35,18 @@ _VISIBLE_PART = 30.0
 _NEGLIGIBLE_PART = 36.0
 # A factor that has no bound, at a pole or because a float overflows, is taken to have this one.
 _POLE = 1500.0
+# Limit: the additions that one question may take.
+_MOST_WORK = 1e10
 
 
 class Effort:
-    """How closely to integrate, and how many values of factors one question may still compute."""
+    """How closely to integrate, and how many values of factors one question may still compute.
 
-    def __init__(self, aim: float, most: float = 1e10) -> None:
-        self.aim, self._left = aim, most
+    If the draws are measured from origins, the size of a point no longer shows its rounding.
+    """
+
+    def __init__(self, aim: float, has_origins: bool = False) -> None:
+        self.aim, self.has_origins, self._left = aim, has_origins, _MOST_WORK
 
     def spend(self, work: float) -> None:
         self.require(work)
@@ -108,6 +114,23 @@ class Integrand:
                 result[some] += self.curve(own[self.draws[0]])
         return result
 
+    def rounding(self, variables: Mapping[str, Any], shape: tuple[int, ...]) -> Floats:
+        """How far `values` may be off because the numbers of its rows were rounded.
+
+        Of the parts of a sum, the one that is off the most counts, since they are averaged.
+        """
+        change = np.zeros((len(self._logs), *shape))
+        for kind, table, owners in self._batches(shape):
+            if kind is not parabola(min(kind.draws)):
+                own = {**variables, **columns(table)}
+                value = kind.values(own)[0]
+                for name, numbers in columns(table).items():
+                    nudged = kind.values(own | {name: numbers * (1 + 2 * EPSILON)})[0]
+                    _add(change, owners, _finite(abs(nudged - value)))
+        for sums, parts, starts in self._levels:
+            change[sums] += np.maximum.reduceat(change[parts], starts)
+        return change[-1]
+
     def bounds(self, low: Floats, high: Floats) -> tuple[Floats, Floats, Any]:
         """For each cell: a lower bound, an upper one, and along which axes a peak may hide."""
         found = [self._bounds(low[:, some], high[:, some]) for some in self._slices(low.shape[1:])]
@@ -166,7 +189,7 @@ class Integrand:
 
     def _batches(self, shape: tuple[int, ...]) -> Iterator[tuple[Factor, Floats, Integers]]:
         """Rows, on an axis before those of `shape`."""
-        step = max(1, _BATCH // math.prod(shape))
+        step = max(1, _BATCH // max(1, math.prod(shape)))
         for kind, table in self.tables.items():
             spread = table.reshape(len(table), *[1] * len(shape), table.shape[1])
             for start in range(0, len(table), step):

@@ -17,6 +17,7 @@ from sitcalc.evaluate.quadrature.integration.integrand import Effort, Integrand
 from sitcalc.evaluate.quadrature.integration.levels import face, levels_of
 from sitcalc.evaluate.quadrature.integration.nesting import Nest, Variables
 from sitcalc.evaluate.quadrature.integration.quadrature import (
+    EPSILON,
     Panels,
     Sums,
     joined,
@@ -104,7 +105,14 @@ class Measure:
         switches = _switches(integrand, group, low, high)
         levels = levels_of(integrand.draws, switches, group.margins, low, high)
         nest = Nest(integrand, levels, effort)
-        mesh = Mesh(*nest.panels(_faces(group, *_cut(integrand, low, high))), rest)
+        count, (low, high) = low.shape[1], _cut(integrand, low, high)
+        panels, sums = nest.panels(_faces(group, low, high))
+        if low.shape[1] > count:
+            # The breaks of the integrand are floats, which leave a narrow box few digits.
+            shares = np.nan_to_num(EPSILON * (abs(low) + abs(high)) / (high - low)).sum(axis=0)
+            rounding = sums.value + np.log(np.minimum(shares, 1))[panels.rows]
+            sums = sums._replace(noise=np.logaddexp(sums.noise, rounding))
+        mesh = Mesh(panels, sums, rest)
         if is_whole:
             self._meshes[draws] = mesh
         return mesh

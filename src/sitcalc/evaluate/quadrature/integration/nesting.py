@@ -109,10 +109,13 @@ class Nest:
         integrand = self._integrand
         logs = integrand.values(variables, shape)
         draws = integrand.draws if integrand.has_cusps else ()
-        if not any(is_apart(variables[anchor(d)], variables[offset(d)]).any() for d in draws):
+        changes = [integrand.rounding(variables, shape)] if self._effort.has_origins else []
+        if any(is_apart(variables[anchor(d)], variables[offset(d)]).any() for d in draws):
+            nudged = {draw: variables[draw] * (1 + 2 * EPSILON) for draw in draws}
+            changes.append(abs(integrand.values(variables | nudged, shape) - logs))
+        if not changes:
             return logs, None
-        nudged = {draw: variables[draw] * (1 + 2 * EPSILON) for draw in draws}
-        change = abs(integrand.values(variables | nudged, shape) - logs)
+        change = np.sum(changes, axis=0)
         return logs, logs + np.log(np.where(change < math.inf, change, 0))
 
     def _inner(self, variables: Variables, count: int, depth: int) -> Iterator[Floats]:

@@ -27,6 +27,8 @@ Row = tuple[Factor, Sequence[float]]
 
 # A square that is larger than this at a bell's centre would cancel later, so the centre is moved.
 _OFF_CENTRE = 200.0
+# Tolerance: by how much the log at a bell's mode may exceed that at its centre.
+_OFF_MODE = 50.0
 # Fewer rows than this are quicker without a curve.
 _MANY_ROWS = 48
 
@@ -148,6 +150,22 @@ class Weight:
             return
         for scale, a, b in table.T.tolist():
             self.add_square(draw, scale, a, b, region)
+
+    def recentre(self, region: Region) -> float:
+        """Move each bell to its mode if that is much higher, and tell by how much `log` rose.
+
+        About a centre that stays off the mode, the slope and its rounding grow with each reading.
+        """
+        rise = 0.0
+        for draw, bell in self.bells.items():
+            centre, slope, curvature = bell
+            if slope * slope > 2 * _OFF_MODE * curvature > 0:
+                low, high = map(to_float, region.spans[draw][:2])
+                at_mode, log = moved(bell, min(max(centre + slope / curvature, low), high))
+                if abs(log) > _OFF_MODE:
+                    self.bells[draw], rise = at_mode, rise + log
+        self.log += rise
+        return abs(rise)
 
     def add_table(self, kind: Factor, table: Floats) -> None:
         self._past = _Past((self._past, {kind: table}))

@@ -13,10 +13,12 @@ from sitcalc.evaluate.block import AIM, Block, Estimate, ImpossibleCondition, Se
 from sitcalc.evaluate.quadrature.panels.filter import Filter, Outlier, TooShallow
 from sitcalc.evaluate.quadrature.panels.masses import NOTHING, Mass, total
 from sitcalc.evaluate.quadrature.panels.mesh import ROUNDING, Precision
+from sitcalc.evaluate.quadrature.panels.origins import collected
 from sitcalc.evaluate.quadrature.panels.rows import Row
+from sitcalc.evaluate.quadrature.questions import refined_mean, shuffled
 from sitcalc.steps.families import less
 from sitcalc.steps.step import Run
-from sitcalc.terms import ONE, TRUE, ZERO, Term, apply, const, substitute
+from sitcalc.terms import ONE, TRUE, ZERO, Term, apply, const, substitute, var
 from sitcalc.terms.arrays import ArrayFunction, Floats
 from sitcalc.terms.values import Value
 
@@ -107,6 +109,9 @@ class Panels(Block):
         return self._best(ask)[0]
 
     def expectation(self, term: Term) -> float:
+        return refined_mean(self._mean, term)
+
+    def _mean(self, term: Term) -> float:
         def ask(state: Filter) -> tuple[float, float, bool]:
             whole = state.weight
             sides = [apply("if", less(ZERO, side), side, ZERO) for side in (term, -term)]
@@ -132,7 +137,8 @@ class Panels(Block):
         with np.errstate(all="ignore"):
             for row in state.asked([term])[0]:
                 for real in row.reals.values():
-                    density += np.exp(real.at(points)[0] + (row.mass.log - state.weight.log))
+                    logs = real.at(points - float(row.origin))[0]
+                    density += np.exp(logs + (row.mass.log - state.weight.log))
         return density
 
     def sample(
@@ -142,9 +148,8 @@ class Panels(Block):
         rows = state.leading
         shares = np.exp([row.weight.log - state.weight.log for row in rows])
         counts = random.multinomial(count, shares / shares.sum()).tolist()
-        drawn = [_drawn(row, terms, n, random) for row, n in zip(rows, counts, strict=True) if n]
-        order = random.permutation(count)
-        return [_joined([columns[at] for columns in drawn])[order] for at in range(len(terms))]
+        sizes = [(row, size) for row, size in zip(rows, counts, strict=True) if size or not count]
+        return shuffled([_drawn(row, terms, size, random) for row, size in sizes], random)
 
     def _filter(self, level: int) -> Filter:
         state, backlog = self._levels[level]
@@ -230,12 +235,7 @@ def _drawn(
     row: Row, terms: Sequence[Term], count: int, random: np.random.Generator
 ) -> list[NDArray[Any]]:
     known = {name: const(value) for name, value in row.world.items()}
-    function = ArrayFunction([substitute(term, known) for term in terms])
+    known |= {name: var(name) + const(row.origin) for name in row.reals}
+    function = ArrayFunction([collected(substitute(term, known), row.reals) for term in terms])
     columns = function({name: real.sample(count, random) for name, real in row.reals.items()})
     return [np.broadcast_to(column, (count,)) for column in columns]
-
-
-def _joined(columns: list[NDArray[Any]]) -> NDArray[Any]:
-    """Numbers stay numbers beside symbols or truth values."""
-    is_mixed = len({column.dtype.kind for column in columns}) > 1
-    return np.concatenate(columns, dtype=object if is_mixed else None) if columns else np.empty(0)

@@ -12,6 +12,7 @@ import numpy as np
 from gmpy2 import mpq
 
 from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.breaks import inside
 from sitcalc.evaluate.quadrature.panels.masses import NOTHING, Mass, log_sum
 from sitcalc.evaluate.quadrature.panels.mesh import (
     ORDER,
@@ -21,6 +22,7 @@ from sitcalc.evaluate.quadrature.panels.mesh import (
     Panel,
     Precision,
     Values,
+    as_panels,
     fit,
     nodes,
 )
@@ -81,6 +83,18 @@ class Density:
     @remembered
     def intervals(self) -> list[Interval]:
         return [(panel.low, panel.high) for panel in self.panels]
+
+    @property
+    def extent(self) -> float:
+        return self.panels[-1].high - self.panels[0].low if self.panels else 0.0
+
+    @property
+    def centre(self) -> float:
+        """A point where there is weight."""
+        if not self.panels:
+            return float(inside(*self.support))
+        heaviest = max(self.panels, key=lambda panel: panel.mass)
+        return (heaviest.low + heaviest.high) / 2
 
     @remembered
     def points(self) -> Floats:
@@ -157,7 +171,7 @@ class Density:
 
     def _part(self, support: Support, precision: Precision) -> Density:
         start, stop = float(support[0]), float(support[1])
-        if stop - start < _SLIVER * abs(start) and (sliver := self._sliver(support, precision)):
+        if stop - start < _SLIVER * abs(start) and (sliver := self._sliver(support)):
             return sliver
         whole = [p for p in self.panels if start <= p.low and p.high <= stop]
         crossed = [
@@ -171,7 +185,7 @@ class Density:
         holes = uncovered(panels, support, self.holes, light)
         return Density(panels, holes, support, corners, self.formula)
 
-    def _sliver(self, support: Support, precision: Precision) -> Density | None:
+    def _sliver(self, support: Support) -> Density | None:
         """Floats do not know the width of so narrow a part, but its exact ends do."""
         start = float(support[0])
         stop = max(float(support[1]), math.nextafter(start, math.inf))
@@ -179,7 +193,7 @@ class Density:
         logs = logs + math.log(float(support[1] - support[0]) / (stop - start) or math.ulp(0.0))
         if not logs.min() > NOTHING or np.ptp(logs) > 1e-3:
             return None
-        (panel,), _ = fit(self.at, [(0.0, stop - start)], precision, (logs, doubts))
+        (panel,) = as_panels([(0.0, stop - start)], logs, doubts)
         return Density([panel._replace(low=start, high=stop)], [], support, {})
 
     def moved(self, slope: End, shift: End) -> Density:
@@ -193,15 +207,19 @@ class Density:
 
         def moved(p: Panel) -> Panel:
             low, high = image(p.low, p.high, factor, offset)
-            if high <= low:
-                raise Unsuited("a density is too narrow for its distance from 0")
             blur = ROUNDING * max(-low, high) / (high - low) * (min(p.fall, 8) + 1)
             logs, doubts = p.logs[::turn] - stretch, p.doubts[::turn] + blur
             return Panel(low, high, logs, doubts, p.mass, p.doubt + blur, p.top - stretch, *p[7:])
 
+        # What rounding has left between two edges that are one may vanish again.
+        kept = [p for p in self.panels if p.low * factor + offset != p.high * factor + offset]
+        if len(kept) < len(self.panels):
+            if not self.mass.log - log_sum(p.mass for p in kept) < 64 * ROUNDING:
+                raise Unsuited("a real value is known too precisely for floats to move it")
+            kept = [panel.scaled(0.0, 64 * ROUNDING) for panel in kept]
         corners = {at * factor + offset: order for at, order in self.corners.items()}
         formula = inner and (lambda points: inner((points - offset) / factor) - stretch)
-        return Density(list(map(moved, self.panels[::turn])), holes, (low, high), corners, formula)
+        return Density(list(map(moved, kept[::turn])), holes, (low, high), corners, formula)
 
     def with_lost_scaled(self, log: float) -> Density:
         """Only weight that was lost in earlier steps is scaled."""
@@ -210,14 +228,19 @@ class Density:
         holes = [hole._replace(lost=hole.lost + log) for hole in self.holes]
         return Density(self.panels, holes, self.support, self.corners, self.formula)
 
-    def weighed(self, exponents: Exponents, precision: Precision) -> tuple[float, Density]:
-        """Times a smooth, positive weight: the log of a factor, and a density of mass near 1."""
+    def weighed(
+        self, exponents: Exponents, rounding: Callable[[Floats], Any], precision: Precision
+    ) -> tuple[float, Density]:
+        """Times a smooth, positive weight: the log of a factor, and a density of mass near 1.
+
+        `rounding` bounds the error in the log of the weight.
+        """
         holes, peaks, at_nodes = self._survey(exponents)
         if not self.panels:
             return 0.0, Density([], holes, self.support, self.corners)
         if not at_nodes.max() > NOTHING:
             return NOTHING, self
-        known = self.values[0] + at_nodes, self.values[1]
+        known = self.values[0] + at_nodes, self.values[1] + rounding(self.points)
         intervals = self.intervals
         if peaks:
             intervals = [piece for ends in intervals for piece in divided(*ends, peaks)]
@@ -228,7 +251,8 @@ class Density:
 
         def product(points: Floats) -> Values:
             logs, doubts = self.at(points)
-            return logs + (_whole(exponents, points) - shift), doubts + ROUNDING * abs(shift)
+            doubts = doubts + (rounding(points) + ROUNDING * abs(shift))
+            return logs + (_whole(exponents, points) - shift), doubts
 
         if shift:
             known = known[0] - shift, known[1] + ROUNDING * abs(shift)
@@ -241,19 +265,19 @@ class Density:
 
     def _survey(self, exponents: Exponents) -> tuple[list[Hole], list[float], Floats]:
         """The holes once weighed, points around the weight's sharp peaks, its log at the nodes."""
-        scale = self.panels[-1].high - self.panels[0].low if self.panels else 1.0
-        inside = np.empty(0)
+        scale = self.extent or 1.0
+        within = np.empty(0)
         if self.panels:
-            inside = with_ends(self.points.ravel(), self.panels[0].low, self.panels[-1].high)
+            within = with_ends(self.points.ravel(), self.panels[0].low, self.panels[-1].high)
         points = np.concatenate(
-            [inside, *(probes(low, high, scale) for low, high, _ in self.holes)]
+            [within, *(probes(low, high, scale) for low, high, _ in self.holes)]
         )
         seen, order = exponents(points), points.argsort()
         peaks = sharp_peaks(exponents, points[order], [values[order] for values in seen])
-        tops = seen[0][len(inside) :].reshape(-1, PROBES).max(axis=1).tolist()
+        tops = seen[0][len(within) :].reshape(-1, PROBES).max(axis=1).tolist()
         holes = _weighed_holes(self.holes, tops, exponents, peaks)
         peaks = [at for at in peaks if any(p.low < at < p.high for p in self.panels)]
-        return holes, peaks, seen[0][: len(inside)][BETWEEN_ENDS].reshape(-1, ORDER)
+        return holes, peaks, seen[0][: len(within)][BETWEEN_ENDS].reshape(-1, ORDER)
 
 
 def _weighed_holes(

@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Literal, NamedTuple
 
 import numpy as np
+from gmpy2 import mpq
 
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited, forbidden, no_world
 from sitcalc.evaluate.quadrature.panels.masses import Mass, total
 from sitcalc.evaluate.quadrature.panels.mesh import Precision
 from sitcalc.evaluate.quadrature.panels.nodes import Scale
+from sitcalc.evaluate.quadrature.panels.origins import ORIGIN, origin_near
 from sitcalc.evaluate.quadrature.panels.planner import Planner, first_node
 from sitcalc.evaluate.quadrature.panels.program import Program, Task, finish
-from sitcalc.evaluate.quadrature.panels.rows import Forbidden, Later, Row, Work, World
+from sitcalc.evaluate.quadrature.panels.rows import Forbidden, Later, Row, Work, World, hulls_of
 from sitcalc.evaluate.quadrature.panels.strides import Strider
 from sitcalc.steps.operations import Assign, Forbid
 from sitcalc.steps.step import Run
-from sitcalc.terms import Term
+from sitcalc.terms import Term, substitute, var
 from sitcalc.terms.values import Fault
 
 _CHECKED_EVERY = 16
@@ -77,13 +80,27 @@ class Filter(NamedTuple):
 
     def asked(self, terms: Sequence[Term], goal: Goal = "values") -> tuple[list[Row], bool]:
         """The leading rows after a question, and whether some far worlds have no row."""
-        work = Work(self.precision)
-        starts = [(_question(tuple(terms), goal, row.real), row) for row in self.leading]
+        work, asked = Work(self.precision, self.rows), partial(_question, tuple(terms), goal)
+        starts = [(asked(row.real, ORIGIN in row.world), row) for row in self.leading]
         with np.errstate(all="ignore"):
             return _results(work, starts, {}), self.is_partial or work.is_partial
 
     def _after(self, run: Run, position: int) -> Filter:
-        step, work = run.steps[run.order[position]], Work(self.precision)
+        """A step that narrows a vague belief far from its origin is done again from a new one."""
+        later = self._stepped(run, position)
+        for old, (low, high) in hulls_of(later.rows).items():
+            new = origin_near(old + mpq((low + high) / 2), high - low, [old])
+            if new != old:
+                with suppress(Unsuited):
+                    rows = [
+                        r.measured_from(new) if r.reals and r.origin == old else r
+                        for r in self.rows
+                    ]
+                    return self._replace(rows=rows)._stepped(run, position)
+        return later
+
+    def _stepped(self, run: Run, position: int) -> Filter:
+        step, work = run.steps[run.order[position]], Work(self.precision, self.rows)
         starts = [(first_node(step, row.real, row.world), row) for row in self.rows]
         try:
             rows = _results(work, starts, run.slots_at(position))
@@ -133,7 +150,9 @@ def _results(work: Work, starts: list[tuple[Later, Row]], slots: World) -> list[
 
 
 @lru_cache(maxsize=128)
-def _question(terms: tuple[Term, ...], goal: Goal, real: str | None) -> Later:
+def _question(terms: tuple[Term, ...], goal: Goal, real: str | None, has_origin: bool) -> Later:
+    if real and has_origin:
+        terms = tuple(substitute(term, {real: var(real) + var(ORIGIN)}) for term in terms)
     last = finish({f"?{place:06}": term for place, term in enumerate(terms)})
     tasks = {
         "values": (last,),

@@ -11,13 +11,15 @@ from gmpy2 import mpq
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.quadrature.panels.density import Density, End
 from sitcalc.evaluate.quadrature.panels.moves import Lines, Motion, Move
-from sitcalc.evaluate.quadrature.panels.nodes import OnArrays, ground, number
+from sitcalc.evaluate.quadrature.panels.nodes import ground, number
+from sitcalc.evaluate.quadrature.panels.origins import ORIGIN, OnArrays
 from sitcalc.evaluate.quadrature.panels.program import Task
 from sitcalc.evaluate.quadrature.panels.rows import Later, Node, Row, Work, World
 from sitcalc.evaluate.quadrature.panels.switches import Mix, line
 from sitcalc.evaluate.quadrature.panels.warp import warped
-from sitcalc.terms import TRUE, Term, value_of
-from sitcalc.terms.values import holds
+from sitcalc.terms import TRUE, Term, const, value_of, var
+from sitcalc.terms.arrays import on_arrays
+from sitcalc.terms.values import Rational, holds
 
 # An offset and a slope, if a term is affine.
 _Line = list[End] | None
@@ -28,15 +30,25 @@ _VANISHES = "the width of a noise vanishes where there is weight"
 class Mixing(Node):
     """A noise, and the real `source` if any, give way to `drift + spread * noise`.
 
-    A row goes the `silent` way if the spread is 0.
+    A row goes the `silent` way if the spread is 0. Of the two `ways`, it takes the second if the
+    result is measured from an origin, which the variable `origin` then holds.
     """
 
     def __init__(
-        self, mix: Mix, source: str | None, drift: Term, spread: Term, onward: Later, silent: Later
+        self,
+        mix: Mix,
+        source: str | None,
+        drift: Term,
+        spread: Term,
+        origin: str,
+        ways: list[Later],
+        silent: Later,
     ) -> None:
-        self.mix, self.source, self.onward, self.silent = mix, source, onward, silent
+        self.mix, self.source, self.origin = mix, source, origin
+        self.ways, self.silent = ways, silent
         self.drift, self.spread = (line(term, source or "") for term in (drift, spread))
-        self.bend, self.motion = drift, OnArrays([drift, spread], source)
+        self.bend = drift - var(origin)
+        self.motion = OnArrays([self.bend, spread], source)
 
     def run(self, row: Row, work: Work) -> None:
         world, mix = row.world, self.mix
@@ -51,9 +63,29 @@ class Mixing(Node):
         source = row.reals[self.source] if self.source else None
         if source and drift and spread and not drift[1] and not spread[1]:
             mass, source = mass.times(source.mass), None
-        rest = row.lacking(mix.noise, self.source)
-        for part, motion in self._motions(source, noise, drift, spread, world, work):
-            work.meet(self.onward, mix.name, rest, (mass, Move(part, noise, motion)))
+        origin = self._origin(source, noise, drift, spread, world, work)
+        drift = drift and [drift[0] - origin, drift[1]]
+        rest = row.lacking(mix.noise, self.source).knowing(self.origin, origin)
+        for part, motion in self._motions(source, noise, drift, spread, rest.world, work):
+            work.meet(self.ways[origin != 0], mix.name, rest, (mass, Move(part, noise, motion)))
+
+    def _origin(
+        self,
+        source: Density | None,
+        noise: Density,
+        drift: _Line,
+        spread: _Line,
+        world: World,
+        work: Work,
+    ) -> Rational:
+        start = source.centre if source else 0.0
+        if drift and spread:
+            place, width = (float(own[0]) + float(own[1]) * start for own in (drift, spread))
+            return work.origin_for(place, abs(width) * noise.extent, float(drift[1]))
+        places = source.outline if source and source.panels else np.zeros(1) + start
+        centres, widths = self.motion.given({**world, self.origin: mpq(0)})(places)
+        extent = float(np.ptp(centres) + np.abs(widths).max() * noise.extent)
+        return work.origin_for(float(np.mean(centres)), extent, 1.0)
 
     def _motions(
         self,
@@ -123,16 +155,26 @@ class Finish(Node):
         if not self.real:
             work.finish(Row(world, {}, row.mass, row.order))
             return
-        density = row.reals[self.real]
+        density, origin = row.reals[self.real], mpq(0)
         if self.term.op == "var":
             images = [density]
         elif not self.line:
-            images = warped(density, ground(self.term, row.world), self.real, work.precision)
+            term = ground(self.term, row.world)
+            places = (
+                on_arrays(term, {self.real: density.outline}) if density.panels else np.zeros(1)
+            )
+            origin = work.origin_for(float(np.mean(places)), float(np.ptp(places)), 1.0)
+            images = warped(density, ground(term - const(origin), {}), self.real, work.precision)
         elif slope := number(self.line[1], row.world):
-            images = [density.moved(slope, number(self.line[0], row.world))]
+            shift, factor = number(self.line[0], row.world), float(slope)
+            place = float(shift) + factor * density.centre
+            origin = work.origin_for(place, abs(factor) * density.extent, factor)
+            images = [density.moved(slope, shift - origin)]
         else:
             world[self.name] = value_of(self.line[0], row.world)
             work.finish(Row({name: world[name] for name in self.names}, {}, row.weight, row.order))
             return
+        if origin:
+            world[ORIGIN] = origin
         for image in images:
             work.finish(Row(world, {self.name: image.without_formula()}, row.mass, row.order))

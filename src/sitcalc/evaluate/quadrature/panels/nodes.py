@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -13,9 +13,10 @@ from gmpy2 import mpq
 from sitcalc.evaluate import breaks
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.calculus import derivative
-from sitcalc.evaluate.quadrature.panels.density import Density, End
+from sitcalc.evaluate.quadrature.panels.density import Density, End, affine_end
 from sitcalc.evaluate.quadrature.panels.mesh import ROUNDING, Precision
 from sitcalc.evaluate.quadrature.panels.noise import standard_density
+from sitcalc.evaluate.quadrature.panels.origins import OnArrays, collected
 from sitcalc.evaluate.quadrature.panels.program import Task
 from sitcalc.evaluate.quadrature.panels.rows import (
     MOST_ROWS,
@@ -30,7 +31,6 @@ from sitcalc.memo import Memo
 from sitcalc.steps.distributions import Law
 from sitcalc.steps.logarithms import logarithm
 from sitcalc.terms import Term, apply, const, postorder, substitute, value_of
-from sitcalc.terms.arrays import ArrayFunction, to_array
 from sitcalc.terms.values import Value, not_a_number, to_float
 
 
@@ -46,19 +46,8 @@ def number(term: Term, world: World) -> End:
 
 def ground(term: Term, world: World) -> Term:
     """`term` with the exact values put in."""
-    return substitute(term, {name: const(world[name]) for name in term.names if name in world})
-
-
-class OnArrays:
-    """Smooth terms, as functions of one real once the exact values are given."""
-
-    def __init__(self, terms: Sequence[Term], name: str | None) -> None:
-        self._function, self._name = ArrayFunction(terms), name or ""
-        self._exact = list(frozenset[str]().union(*(term.names for term in terms)) - {name})
-
-    def given(self, world: World) -> Callable[[Any], list[Any]]:
-        known = {name: to_array(world[name]) for name in self._exact}
-        return lambda points: self._function({**known, self._name: points})
+    known = substitute(term, {name: const(world[name]) for name in term.names if name in world})
+    return collected(known, known.names)
 
 
 @dataclass
@@ -214,15 +203,15 @@ class Stairs(Node):
             work.send(self.onward, row.knowing(self.whole, mpq(math.floor(offset))))
             return
         density = row.reals[self.name]
-        low, high = sorted(float(offset) + float(slope) * float(end) for end in density.support)
+        low, high = sorted(affine_end(end, slope, offset) for end in density.support)
         if high - low > MOST_ROWS / 4:
             work.is_partial |= not self.repeats
             edges = [edge for ends in density.intervals for edge in ends]
-            places = [offset + slope * at for at in edges or [breaks.inside(*density.support)]]
-            low, high = float(min(places)) - 1, float(max(places)) + 1
+            places = [offset + slope * mpq(at) for at in edges or [breaks.inside(*density.support)]]
+            low, high = min(places) - 1, max(places) + 1
         if high - low > MOST_ROWS:
             raise Unsuited("a value is rounded to too many steps")
-        for whole in range(math.floor(low) - 1, math.floor(high) + 2):
+        for whole in range(int(low // 1) - 1, int(high // 1) + 2):
             ends = sorted([(whole - offset) / slope, (whole + 1 - offset) / slope])
             if part := density.cut(ends[0], ends[1], work.precision):
                 work.send(self.onward, row.having(self.name, part).knowing(self.whole, mpq(whole)))
@@ -284,7 +273,8 @@ class Scale(Node):
         if self.name is None:
             log = float(exponents(None)[0])
         else:
-            log, density = reals[self.name].weighed(exponents, work.precision)
+            rounding = self.exponents.rounding(world)
+            log, density = reals[self.name].weighed(exponents, rounding, work.precision)
             reals = {**reals, self.name: density}
         if not math.isfinite(log):
             inside = {name: breaks.inside(*density.support) for name, density in reals.items()}

@@ -8,6 +8,7 @@ from itertools import product
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.quadrature.panels import nodes
 from sitcalc.evaluate.quadrature.panels.motions import Bending, Finish, Mixing
+from sitcalc.evaluate.quadrature.panels.origins import ORIGIN, collected
 from sitcalc.evaluate.quadrature.panels.program import Program, Task, cut_to, program_of, sees
 from sitcalc.evaluate.quadrature.panels.rows import Later, Node, World
 from sitcalc.evaluate.quadrature.panels.switches import (
@@ -139,6 +140,8 @@ class Planner:
         task, rest = program.tasks[0], program.then()
         if task.kind in ("require", "forbid"):
             raise Unsuited("a number is used as a formula")
+        if task.kind in ("chance", "weigh", "density"):
+            task = task.map(lambda term: collected(term, program.reals))
         reals = program.reals_in(apply("+", *task.terms))
         if task.kind == "exact":
             tests = [is_flat(term, reals) for term in task.terms]
@@ -216,7 +219,7 @@ class Planner:
                 )
         program = program.touching(name)
         if switch.op in STAIRS:
-            whole = program.unused_name("whole")
+            whole = program.unused_name("%whole")
             rounded, outcome = stair(switch, var(whole))
             if straight := line(rounded, name):
                 repeats = (
@@ -259,7 +262,10 @@ class Planner:
         drift, spread = straight
         source = next((name for name in program.reals_in(mix.term) if name != mix.noise), None)
         silent = self.later(program.map(lambda term: _without(mix, term)))
-        return Mixing(mix, source, drift, spread, self.later(mix.program), silent)
+        origin = program.unused_name(ORIGIN)
+        afar = {mix.name: var(mix.name) + var(origin)}
+        ways = mix.program, mix.program.map(lambda term: substitute(term, afar))
+        return Mixing(mix, source, drift, spread, origin, [*map(self.later, ways)], silent)
 
     def _defer(self, switch: Term, program: Program) -> Node:
         if switch.op not in CORNERS:

@@ -9,6 +9,7 @@ from itertools import count
 
 from sitcalc import terms
 from sitcalc.evaluate.quadrature.panels.noise import standard_forms
+from sitcalc.evaluate.quadrature.panels.origins import ORIGIN
 from sitcalc.memo import remembered
 from sitcalc.steps.distributions import Law
 from sitcalc.steps.families import at_most, equal, less
@@ -130,7 +131,7 @@ class Program:
         return replace(self, reals=reals, laws=tuple(e for e in self.laws if e[0] in reals))
 
     def unused_name(self, stem: str) -> str:
-        return next(name for n in count() if (name := f"%{stem}{n}") not in self.names)
+        return next(name for n in count() if (name := f"{stem}{n}") not in self.names)
 
 
 def cut_to(law: Law, low: Term | None, high: Term | None) -> Law:
@@ -141,7 +142,9 @@ def cut_to(law: Law, low: Term | None, high: Term | None) -> Law:
 
 def program_of(operations: Iterable[Operation], held: Collection[str], real: str | None) -> Program:
     """Assignments are put into the terms that follow, so that only the last task changes values."""
-    values = {name: var(name) for name in held}
+    values = {name: var(name) for name in held if name != ORIGIN}
+    if real and ORIGIN in held:
+        values[real] += var(ORIGIN)
     tasks: list[Task] = []
     place = -1
     for place, given in enumerate(operations):

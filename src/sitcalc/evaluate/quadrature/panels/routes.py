@@ -166,7 +166,7 @@ def _drifting(node: Mixing, route: Route, world: World, noise: _Noise) -> Route:
     shift = apply("+", ZERO, *(part * scale for part, scale in parts.items()))
     if route.source.real in shift.names | spread.names:
         return route
-    landings = tuple(_landings(node.onward, world, -math.inf, math.inf))
+    landings = tuple(_landings(node.ways[0], world, -math.inf, math.inf))
     exponents = route.exponents if log is ZERO else (*route.exponents, (log,))
     onward = Drift(shift, apply("abs", spread), landings)
     return route._replace(exponents=exponents, onward=onward, centre=centre)

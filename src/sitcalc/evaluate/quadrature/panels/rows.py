@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.quadrature.panels.density import Density
+from sitcalc.evaluate.quadrature.panels.density import Density, End
 from sitcalc.evaluate.quadrature.panels.gather import Part, gather
 from sitcalc.evaluate.quadrature.panels.masses import NOTHING, Mass, total
-from sitcalc.evaluate.quadrature.panels.mesh import Precision
+from sitcalc.evaluate.quadrature.panels.mesh import Interval, Precision
+from sitcalc.evaluate.quadrature.panels.origins import NO_ORIGIN, ORIGIN, origin_near
 from sitcalc.memo import remembered
-from sitcalc.terms.values import Value
+from sitcalc.terms.values import Rational, Value
 
 MOST_ROWS = 400
 _MOST_SENT = 50 * MOST_ROWS
@@ -39,6 +41,11 @@ class Row:
         return next(iter(self.reals), None)
 
     @property
+    def origin(self) -> Rational:
+        """Between steps, the density is that of the real less this."""
+        return self.world.get(ORIGIN, NO_ORIGIN)
+
+    @property
     def weight(self) -> Mass:
         mass = self.mass
         for density in self.reals.values():
@@ -56,6 +63,21 @@ class Row:
         for name in names:
             reals.pop(name or "", None)
         return Row(self.world, reals, self.mass, self.order)
+
+    def measured_from(self, origin: Rational) -> Row:
+        reals = {name: real.moved(1, self.origin - origin) for name, real in self.reals.items()}
+        return Row({**self.world, ORIGIN: origin}, reals, self.mass, self.order)
+
+
+def hulls_of(rows: Sequence[Row]) -> dict[Rational, Interval]:
+    """For each origin, from where to where the rows that have it have panels."""
+    hulls: dict[Rational, Interval] = {}
+    for row in rows:
+        for density in row.reals.values():
+            if panels := density.panels:
+                low, high = hulls.get(row.origin, (math.inf, -math.inf))
+                hulls[row.origin] = min(low, panels[0].low), max(high, panels[-1].high)
+    return hulls
 
 
 class Node(ABC):
@@ -90,11 +112,14 @@ class Work:
     """Rows on their way through one step. Those that meet again are added up.
 
     `last_loss` is the place of the latest operation at which a row lost all its weight.
-    `is_partial` says that some far worlds have no row at all.
+    `origins` are those in use. `is_partial` says that some far worlds have no row at all.
     """
 
-    def __init__(self, precision: Precision) -> None:
+    def __init__(self, precision: Precision, rows: Sequence[Row]) -> None:
         self.precision = precision
+        hulls = hulls_of(rows)
+        self.origins = {NO_ORIGIN, *hulls}
+        self._extent = max([high - low for low, high in hulls.values()], default=0.0)
         self.last_loss = -1
         self.is_partial = False
         self._meeting: dict[Hashable, tuple[Later, str, Row, list[Part]]] = {}
@@ -106,6 +131,12 @@ class Work:
         if self._sent > _MOST_SENT:
             raise Unsuited(_TOO_MANY)
         onward.node.run(row, self)
+
+    def origin_for(self, place: End, extent: float, slope: float) -> Rational:
+        """For a new density. The rest of the belief, times `slope`, should have the same one."""
+        origin = origin_near(place, max(extent, abs(slope) * self._extent), self.origins)
+        self.origins.add(origin)
+        return origin
 
     def lose(self, place: int) -> None:
         self.last_loss = max(self.last_loss, place)

@@ -63,7 +63,11 @@ class Strider:
         return stride
 
     def _attempt(self, rows: Sequence[Row], run: Run) -> Stride | None:
-        if len({row.order for row in rows}) > 1 or not any(row.reals for row in rows):
+        if (
+            len({row.order for row in rows}) > 1
+            or not any(row.reals for row in rows)
+            or any(row.origin for row in rows)
+        ):
             return None
         survey, unit = Survey(run, rows), total([row.weight for row in rows]).log
         lattice = survey.lattice(_held(rows, unit - self._depth), self._margin, self._grain)

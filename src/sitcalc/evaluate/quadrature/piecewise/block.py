@@ -28,8 +28,7 @@ from sitcalc.evaluate.quadrature.integration.quadrature import EPSILON
 from sitcalc.evaluate.quadrature.piecewise.digits import (
     far_peak,
     has_far_bell,
-    is_delicate,
-    may_be_centred,
+    is_ill_conditioned,
 )
 from sitcalc.evaluate.quadrature.piecewise.pieces import Piece, mass_of, whole_pieces
 from sitcalc.evaluate.quadrature.piecewise.plans import Care
@@ -38,12 +37,13 @@ from sitcalc.evaluate.quadrature.piecewise.sampling import draws_from
 from sitcalc.evaluate.quadrature.piecewise.verdicts import EXCLUDED, FAILS, HOLDS, judged
 from sitcalc.evaluate.quadrature.piecewise.walk import Limits, State, start, trimmed, walk
 from sitcalc.evaluate.quadrature.piecewise.worlds import World
+from sitcalc.evaluate.quadrature.questions import refined_mean, shuffled
 from sitcalc.evaluate.roots import TooManyPieces
 from sitcalc.memo import remembered
 from sitcalc.steps.families import less
 from sitcalc.steps.operations import Draw
 from sitcalc.steps.step import Run, Step
-from sitcalc.terms import FALSE, TRUE, ZERO, Term, const, substitute, value_of
+from sitcalc.terms import FALSE, TRUE, ZERO, Term, substitute, value_of
 from sitcalc.terms.arrays import ArrayFunction, Floats
 from sitcalc.terms.values import Value
 
@@ -54,7 +54,6 @@ Result = TypeVar("Result")
 _WORST_ERROR = 1e-3
 _NEGLIGIBLE_FRINGE = math.log(1e-15)
 _UNDERFLOW = 690.0
-_LARGE_MEAN = 100.0
 
 
 def _quietly(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -84,19 +83,19 @@ class Piecewise(Block):
 
     @_quietly
     def _first(self, run: Run) -> Piecewise:
-        care = Care(is_delicate(run))
+        care = Care(is_ill_conditioned(run))
         later = self._walked(run, care)
-        if (care.is_exact or has_far_bell(later._leading)) and later._state.is_straight:
-            origins = far_peak(later._leading, self._effort())
-            if origins or not care.is_exact:
-                later = self._walked(run, care := Care(True, origins))
+        if not care.is_exact and has_far_bell(later._leading):
+            later = self._walked(run, care := Care(True))
+        if care.is_exact and (origins := far_peak(later._leading, self._effort())):
+            later = self._walked(run, care := Care(True, origins))
         return self._finite(later, run, care)
 
     @_quietly
     def after(self, run: Run) -> Piecewise:
-        care = Care(self._state.is_exact or is_delicate(run))
+        care = Care(self._state.is_exact or is_ill_conditioned(run))
         later = self._finite(self._walked(run, care), run, care)
-        is_blurred = (care.is_exact or has_far_bell(later._leading)) and later._state.is_straight
+        is_blurred = care.is_exact or has_far_bell(later._leading)
         if is_blurred and later._mass.error > AIM and far_peak(later._leading, self._effort()):
             raise Unsuited("the draws must be measured from another origin")
         return later
@@ -130,11 +129,7 @@ class Piecewise(Block):
 
     @_quietly
     def expectation(self, term: Term) -> float:
-        mean = self._mean(term)
-        if abs(mean) > _LARGE_MEAN and math.isfinite(mean):
-            # The error is relative to the size of the term, so take that away.
-            mean += self._mean(term - const(mean))
-        return mean
+        return refined_mean(self._mean, term)
 
     def _mean(self, term: Term) -> float:
         effort, pieces = self._effort(), self._pieces([term, less(term, ZERO)])
@@ -185,14 +180,13 @@ class Piecewise(Block):
                 function = ArrayFunction([substitute(term, values) for term in terms])
                 columns = function(draws_from(piece.measure, size, random, effort))
                 batches.append([np.broadcast_to(column, size) for column in columns])
-        order = random.permutation(count)
-        return [_one_array(parts)[order] for parts in zip(*batches, strict=True)]
+        return shuffled(batches, random)
 
     def _walked(self, run: Run, care: Care) -> Piecewise:
-        state = walk(self._state, run, self._limits, self._effort(), care)
-        is_straight = self._state.is_straight and may_be_centred(run)
-        state = state._replace(is_exact=care.is_exact, is_straight=is_straight)
-        return type(self)(state, self._settings, self._limits)
+        effort = self._effort()
+        effort.has_origins = care.is_exact
+        state = walk(self._state, run, self._limits, effort, care)
+        return type(self)(state._replace(is_exact=care.is_exact), self._settings, self._limits)
 
     def _finite(self, later: Piecewise, run: Run, care: Care) -> Piecewise:
         """The block that `run` has led to, unless its weight is infinite."""
@@ -207,7 +201,8 @@ class Piecewise(Block):
 
     def _effort(self) -> Effort:
         tolerance = self._settings.tolerance
-        return Effort(self.AIM if tolerance is None else min(max(tolerance / 50, 1e-15), 1e-7))
+        aim = self.AIM if tolerance is None else min(max(tolerance / 50, 1e-15), 1e-7)
+        return Effort(aim, self._state.is_exact)
 
     @remembered
     def _leading(self) -> list[World]:
@@ -279,12 +274,3 @@ def _real_draws(step: Step) -> tuple[int, int]:
         kinds = [[branch.is_continuous for branch in draw.branches] for draw in draws]
         step.compiled[_real_draws] = sum(map(all, kinds)), sum(map(any, kinds))
     return step.compiled[_real_draws]
-
-
-def _one_array(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
-    """Numbers, symbols and truth values must not be turned into each other."""
-    if len({part.dtype.kind for part in parts}) == 1:
-        return np.concatenate(parts)
-    return np.concatenate(
-        [(np.where(p, "true", "false") if p.dtype == bool else p).astype(object) for p in parts]
-    )

@@ -98,7 +98,10 @@ class Code:
 
 
 def _is_rational_sum(term: Term) -> bool:
-    return term.op in ("+", "-") and all(node.op in _RATIONAL for node in postorder([term]))
+    if term.op not in ("+", "-"):
+        return False
+    nodes = postorder([term], lambda node: bool(node.names))
+    return all(node.op in _RATIONAL or node.value is not None for node in nodes)
 
 
 def as_tuple(items: Iterable[str]) -> str:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 from gmpy2 import mpq
 
 from sitcalc.evaluate.block import AIM, Unsuited
@@ -27,9 +28,13 @@ from sitcalc.terms import (
     value_of,
     var,
 )
-from sitcalc.terms.values import Value
+from sitcalc.terms.arrays import on_arrays
+from sitcalc.terms.values import Rational, Value
 
 MOST_WORLDS = 5000
+# Tuning: a draw is measured from its mean if that is this many deviations from 0, and in
+# deviations if 1 is.
+_FAR = 100
 
 
 class Forbidden(Exception):
@@ -75,19 +80,27 @@ class Check(Move):
 
 @dataclass(frozen=True)
 class Spread(Move):
-    """A new variable takes all real values, each with weight 1."""
+    """A new variable takes all real values, each with weight 1. It will be weighed by `law`."""
 
     name: str
+    law: Law
 
     def leaf(self, values: Mapping[str, Term], resolver: Answered, care: Care) -> Leaf:
-        places = {draw: var(draw) + care.origins.get(draw, ZERO) for draw in DRAWS}
-        shapes = {draw: shape_of({**values, self.name: x}) for draw, x in places.items()}
+        law = self.law.map(lambda term: substitute(term, values))
 
-        def spread(world: World, *_: object) -> None:
+        def spread(world: World, exact: Exact, _: Rounded) -> None:
             draw = next((draw for draw in DRAWS if draw not in world.region.spans), None)
             if draw is None:
                 raise Unsuited("there are too many real draws")
-            world.shape, world.region = shapes[draw], world.region.with_span(draw, Span())
+            place = var(draw)
+            if care.is_exact:
+                origin, unit = _frame(law, world, exact)
+                count = len(world.numbers)
+                place = var(f"@{count}") * place + var(f"@{count + 1}")
+                world.numbers = (*world.numbers, unit, origin + unit * care.origins.get(draw, 0))
+                world.weight.log += math.log(unit)
+            world.shape = shape_of({**values, self.name: place})
+            world.region = world.region.with_span(draw, Span())
 
         return spread
 
@@ -141,6 +154,15 @@ class Pin(Move):
             return list(pinned(world, *(known(t, world, exact) for t in (source, value))))
 
         return pin
+
+
+def _frame(law: Law, world: World, exact: Exact) -> tuple[Rational, Rational]:
+    """An origin and a unit for a draw: 0 and 1, unless its law is far from 0 or narrow."""
+    moments = (moment(*law.parameters) for moment in (law.family.mean, law.family.deviation))
+    at_origins = dict.fromkeys(DRAWS, np.float64(0))
+    mean, deviation = (on_arrays(known(term, world, exact), at_origins) for term in moments)
+    origin = float(mean) if _FAR * abs(deviation) < abs(mean) < math.inf else 0
+    return mpq(origin), mpq(float(deviation) if 0 < _FAR * deviation < 1 else 1)
 
 
 def _poisson_reach(mean: Term, world: World) -> int:

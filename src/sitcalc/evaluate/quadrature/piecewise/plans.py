@@ -28,7 +28,7 @@ class Care(NamedTuple):
     """How weights keep their digits: by exact sums, and by measuring new draws from `origins`."""
 
     is_exact: bool = False
-    origins: Mapping[str, Term] = {}
+    origins: Mapping[str, Rational] = {}
 
 
 def known(term: Term, world: World, exact: Exact) -> Term:

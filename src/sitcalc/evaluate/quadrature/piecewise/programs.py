@@ -14,7 +14,7 @@ from sitcalc.evaluate.quadrature.piecewise.moves import Check, Count, Pin, Sprea
 from sitcalc.evaluate.quadrature.piecewise.plans import Care, Exact, Move, Plan, Rounded
 from sitcalc.evaluate.quadrature.piecewise.worlds import World
 from sitcalc.evaluate.resolving import MATCHES, STAIRS
-from sitcalc.steps.distributions import Branch, Law, by_condition
+from sitcalc.steps.distributions import Branch, Law, by_condition, weights_at
 from sitcalc.steps.families import ALL_REALS
 from sitcalc.steps.logarithms import logarithm
 from sitcalc.steps.operations import (
@@ -132,13 +132,17 @@ def _drawn(name: str, branch: Branch) -> Way:
     is_possible = _nonzero(density) if law.family.is_discrete else law.covers(fresh)
     return [
         *_kept(*chosen),
-        Count(fresh.label, law) if law.family.is_discrete else Spread(fresh.label),
+        Count(fresh.label, law) if law.family.is_discrete else Spread(fresh.label, law),
         Update(is_possible, logarithm(density), 0, {name: fresh}, fresh.names),
     ]
 
 
 def _observed(operation: Observe) -> list[Way]:
-    has_mass, has_density = _nonzero(operation.mass), _nonzero(operation.density)
+    def is_positive(is_continuous: bool) -> Term:
+        branches = (b for b in operation.branches if b.is_continuous == is_continuous)
+        return apply("or", *map(_nonzero, weights_at(branches, operation.value)))
+
+    has_mass, has_density = is_positive(False), is_positive(True)
     ways: list[Way] = []
     if has_mass is not FALSE:
         ways.append([Update(has_mass, operation.log_mass)])

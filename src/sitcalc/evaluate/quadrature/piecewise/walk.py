@@ -40,7 +40,7 @@ class Limits(NamedTuple):
 class State(NamedTuple):
     """All weights are times exp(`scale`); `turnover` is the sum of the sizes of its changes.
 
-    The last two say whether any steps so far were delicate, and whether all may be centred.
+    It `is_exact` if any steps so far were ill-conditioned.
     """
 
     worlds: list[World]
@@ -49,7 +49,6 @@ class State(NamedTuple):
     sums: int = 0
     is_cut_off: bool = False
     is_exact: bool = False
-    is_straight: bool = True
 
 
 def start() -> State:
@@ -146,6 +145,7 @@ class _Walk:
 
     def _tidy(self) -> None:
         self._worlds, sums = merged(self._worlds, self._effort)
+        self._turnover += max(world.weight.recentre(world.region) for world in self._worlds)
         top = -min((world.densities, -world.weight.log) for world in self._worlds)[1]
         if math.isfinite(top):
             for world in self._worlds:
