@@ -1,11 +1,13 @@
 """Checks Golog theories against recorded answers: python benchmarks/check_golog.py CASES.json DIR
 
-CASES.json lists theories by `name`, `repo` and `files`, with `queries` (a `history`, a `formula`,
-its `belief` and perhaps its `chance`), `impossible` histories and the first plan of a `program`.
-The files are looked for under DIR/<repo>, as in a checkout of that repository.
+CASES.json lists theories by `name`, `repo` and `files`. Each of its `queries` has a `formula` with
+its `belief` and perhaps its `chance`, the first `plan` of a program, or a run by `simulate`. It may
+also have `impossible` histories, and the first plan of a `program`. The files are looked for under
+DIR/<repo>, as in a checkout of that repository.
 """
 
 import json
+import re
 import sys
 import time
 from collections.abc import Iterator
@@ -17,20 +19,39 @@ import sitcalc
 Case = dict[str, Any]
 
 
-def outcomes(theory: sitcalc.Theory, case: Case) -> Iterator[tuple[str, bool]]:
-    """What was asked, and whether the answer is the recorded one."""
-    for query in case["queries"]:
-        formula, history = query["formula"], query["history"]
+def plain(actions: list[str] | None) -> list[str] | None:
+    """Without what the interpreters record in different ways."""
+    if actions is None:
+        return None
+    kept = [a for a in actions if not re.match(r"(start|stop)_interrupts$|e\(", a)]
+    return [action.replace('"', "'") for action in kept]
+
+
+def answers(theory: sitcalc.Theory, query: Case) -> Iterator[bool]:
+    history = query.get("history", [])
+    if "formula" in query:
         # A condition rules out the short way for theories with one world, so both ways are tried.
-        beliefs = [theory.bel(formula, history, given=given) for given in (None, "true")]
-        yield f"bel {formula} {history}", all(abs(b - query["belief"]) < 1e-9 for b in beliefs)
-        if "chance" in query:
-            chance = theory.chance(formula, " : ".join(history))
-            yield f"chance {formula} {history}", abs(chance - query["chance"]) < 1e-9
-    for refusal in case["impossible"]:
-        yield f"impossible {refusal}", stops_at(theory, refusal["history"]) == refusal["index"]
-    if program := case["program"]:
-        yield f"plan {program['call']}", next(theory.plans(program["call"])) == program["first"]
+        for given in (None, "true"):
+            yield abs(theory.bel(query["formula"], history, given=given) - query["belief"]) < 1e-9
+    if "chance" in query:
+        yield abs(theory.chance(query["formula"], " : ".join(history)) - query["chance"]) < 1e-9
+    if "plan" in query:
+        yield plain(next(theory.plans(query["plan"], history), None)) == plain(query["actions"])
+    if "simulate" in query:
+        run = theory.simulate(query["simulate"])
+        yield (plain(run.history), run.finished) == (plain(query["actions"]), query["finished"])
+
+
+def outcomes(theory: sitcalc.Theory, case: Case) -> Iterator[tuple[Case, bool]]:
+    """What was asked, and whether the answer is the recorded one."""
+    queries = list(case["queries"])
+    if program := case.get("program"):
+        queries.append({"plan": program["call"], "actions": program["first"]})
+    for query in queries:
+        if found := list(answers(theory, query)):
+            yield query, all(found)
+    for refusal in case.get("impossible", []):
+        yield refusal, stops_at(theory, refusal["history"]) == refusal["index"]
 
 
 def stops_at(theory: sitcalc.Theory, history: list[str]) -> int | None:
@@ -49,11 +70,8 @@ def main(cases: Path, folder: Path) -> int:
         results = list(outcomes(theory, case))
         wrong = [asked for asked, is_right in results if not is_right]
         right, seconds = len(results) - len(wrong), time.perf_counter() - start
-        print(
-            f"{case['name']}: {right} of {len(results)} right in {seconds:.2f} s",
-            *wrong,
-            sep="\n  ",
-        )
+        summary = f"{case['name']}: {right} of {len(results)} right in {seconds:.2f} s"
+        print(summary, *wrong, sep="\n  ")
         is_wrong |= bool(wrong)
     return int(is_wrong)
 

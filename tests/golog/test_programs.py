@@ -14,6 +14,7 @@ from sitcalc import LimitExceeded, QueryError
 from sitcalc.cli import main
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "golog"
+INTERPRETERS = Path(__file__).with_name("interpreters")
 FORMS = ["elevator.pl", "elevator_reiter.pl", "elevator_indigolog.pl"]
 
 DICE = """
@@ -76,10 +77,10 @@ def test_procedures_after_a_history(elevator):
 
 def test_each_dialect_keeps_its_order():
     def first(name):
-        return next(sitcalc.load(EXAMPLES / name).plans("[star(down), up]"))
+        return next(sitcalc.load(INTERPRETERS / name).plans("[star(dec), wave]"))
 
-    assert first("elevator_reiter.pl") == ["up"]
-    assert first("elevator_indigolog.pl") == ["down", "down", "up"]
+    assert first("reiter.pl") == first("current.pl") == ["wave"]
+    assert first("plain.pl") == ["dec", "wave"]
 
 
 def test_plans_come_lazily(dice):
@@ -200,8 +201,15 @@ def test_a_simulation_looks_ahead_only_in_a_search(elevator):
 @pytest.mark.parametrize(
     ("arguments", "status", "expected"),
     [
-        (["ride(shop) : deliver"], 0, {"plan": ["ride(shop)", "deliver"]}),
-        (["deliver"], 1, {"plan": None}),
+        (["ride(shop)"], 0, {"plan": ["ride(shop)"]}),
+        (
+            ["ride(shop) : deliver"],
+            1,
+            {
+                "plan": None,
+                "why": "after 1 action, [ride(shop)], the precondition of `deliver` may not hold",
+            },
+        ),
         (["ride(shop)", "--chance", "place(ditch)"], 0, {"chance": pytest.approx(0.1)}),
         (["deliver", "--simulate"], 1, {"history": [], "finished": False}),
         (["fly"], 2, {"error": "QueryError"}),

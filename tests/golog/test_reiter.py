@@ -86,7 +86,7 @@ def test_files_as_they_are(tmp_path):
     """CRLF, no suffix, ECLiPSe's directives, an interpreter, a query, an axiom over two files."""
     (tmp_path / "golog.pl").write_text("do(E, S, do(E, S)) :- poss(E, S).\n:- halt.\n")
     (tmp_path / "domain").write_bytes(
-        b":- set_flag(all_dynamic, on).\r\n:- nodbgcomp.\r\n:- [golog].\r\n:- [missing].\r\n"
+        b":- set_flag(all_dynamic, on).\r\n:- nodbgcomp.\r\n:- [golog].\r\n:- [golog_swi].\r\n"
         b"primitive_action(go(_, _)).\r\n"
         b"poss(go(X, Y), S) :- in(X, S), door(X, Y).\r\n"
         b"in(Y, result(A, S)) :- A = go(_, Y) ; in(Y, S), not A = go(Y, _).\r\n"

@@ -1,25 +1,27 @@
-:- module(sitcalc_golog_tests,
+:- module(sitcalc_golog_conditions,
           [ surely/2,                   % +Context, ?Condition
             possibly/2,                 % +Context, ?Condition
-            decided/3,                  % +Context, ?Condition, -Truth
-            known_value/3               % +Context, +Expression, -Value
+            known_value/3,              % +Context, +Expression, -Value
+            confirmed/2,                % +Context, +Question
+            listed_action/2             % +Theory, ?Action
           ]).
 :- use_module(library(apply), [maplist/3]).
-:- use_module(library(lists), [append/2, list_to_set/2, member/2]).
+:- use_module(library(lists), [append/2, list_to_set/2, member/2, nth1/3]).
 :- use_module(library(solution_sequences), [distinct/2]).
-:- use_module('../regress/actions', [subterm/3]).
+:- use_module('../bridge/wire', [term_tokens/2]).
 :- use_module('../language/enumerate', [logical/1]).
 :- use_module('../language/expand', [expand/4]).
-:- use_module(actions, [chosen/3]).
-:- use_module(syntax,
-              [ connective/2, bound/4, with_variables/2, free_variables_of/2, stored_term/2
-              ]).
 :- use_module('../language/lookup', [fluent_instances/3]).
+:- use_module('../language/symbols', [name_in/2, must_be_known/3]).
+:- use_module('../regress/actions', [with_constants/3, subterm/3]).
+:- use_module('../regress/repertoire', [repertoire/3]).
 :- use_module('../theory/problems', [refuse/1]).
-:- use_module('../language/symbols', [name_in/2, must_be_known/3, query/5]).
-:- use_module('../theory/syntax', [exact/2]).
+:- use_module('../theory/syntax', [text_term/4, exact/2]).
 :- use_module('../theory/theory', [declares/3]).
-:- use_module('../bridge/wire', [term_tokens/2]).
+:- use_module(syntax,
+              [ connective/2, connected/3, asks_agent/2, is_agents/2, bound/4, with_variables/2,
+                free_variables_of/2, action_text/2, stored_term/2
+              ]).
 :- use_module('dialects/notes', [noted/2]).
 :- autoload('dialects/conditions', [among/3, question/3, unpacked/2]).
 :- autoload('dialects/formulas', [mentions_native/2]).
@@ -28,9 +30,10 @@
 
 A test binds its variables, as in `pi(n, ?(on(n)) : serve(n))`. What it needs to know of the state
 is thrown as ask([Key, Kind, Whose, Tokens]), and Python comes back with [Key, Values] among the
-Answers. For the Kind "belief" the one value is the belief in a formula. For "truth" and "value"
-they are all that the term may have: one in a single world, and perhaps several where the agent is
-not sure. Whose is "believed" if the agent's belief is meant even where the actual world is known.
+Answers. For the Kinds "belief" and "mean" the value is the agent's, and is followed by two bounds
+if it is rough. For "truth" and "value" they are all that the term may have: one in a single world,
+and perhaps several where the agent is not sure. Whose is "believed" if the agent's belief is meant
+even where the actual world is known. A Context is context(Theory, Answers).
 */
 
 %!  surely(+Context, ?Condition) is nondet.
@@ -39,15 +42,6 @@ not sure. Whose is "believed" if the agent's belief is meant even where the actu
 surely(Context, Condition) :- test(Condition, surely, Context).
 possibly(Context, Condition) :- test(Condition, possibly, Context).
 
-%!  decided(+Context, ?Condition, -Truth) is nondet.
-decided(Context, Condition, Truth) :-
-    (   surely(Context, Condition)
-    *-> Truth = true
-    ;   possibly(Context, Condition)
-    ->  refuse(uncertain(Condition))
-    ;   Truth = false
-    ).
-
 test(Condition, Mode, Context) :-
     Context = context(Theory, _),
     free_variables_of(Condition, Free),
@@ -55,7 +49,7 @@ test(Condition, Mode, Context) :-
     ->  refuse(open_test(Condition))
     ;   memberchk(Condition, [true, false])
     ->  Condition == true
-    ;   has_belief(Condition)
+    ;   asks_agent(Theory, Condition)
     ->  in_parts(Condition, Mode, Context)
     ;   noted(Theory, dialect(_)),
         \+ mentions_native(Theory, Condition)
@@ -66,11 +60,6 @@ test(Condition, Mode, Context) :-
         is_so(Mode, true, Truths)
     ;   in_parts(Condition, Mode, Context)
     ).
-
-has_belief(Condition) :-
-    subterm(Condition, _, Part),
-    subsumes_term(bel(_), Part),
-    !.
 
 % A quantifier of Golog's has no Domain, so it must be solved for.
 is_golog(Condition) :-
@@ -106,18 +95,14 @@ solutions_of(Free, Condition, Mode, Context) :-
     ).
 
 in_parts(Condition, Mode, Context) :-
-    (   connective(Condition, Plain)
-    ->  compound_test(Plain, Mode, Context)
+    (   connected(part_goal(Mode, Context), Condition, Goal)
+    ->  free_variables_of(Condition, Free),
+        distinct(Free, Goal)
     ;   atomic_test(Condition, Mode, Context)
     ).
 
-compound_test(and(P, Q), Mode, Context) :- test(P, Mode, Context), test(Q, Mode, Context).
-compound_test(or(P, Q), Mode, Context) :- ( test(P, Mode, Context) ; test(Q, Mode, Context) ).
-compound_test(not(P), Mode, Context) :- opposite(Mode, Other), \+ test(P, Other, Context).
-compound_test(some(Names, P), Mode, Context) :-
-    bound(Names, P, _, Instance),
-    free_variables_of(some(Names, P), Free),
-    distinct(Free, test(Instance, Mode, Context)).
+part_goal(Mode, Context, holds(P), test(P, Mode, Context)).
+part_goal(Mode, Context, fails(P), \+ test(P, Other, Context)) :- opposite(Mode, Other).
 
 % A test that has variables or beliefs in it, and no connective on the outside.
 atomic_test(Condition, Mode, Context) :-
@@ -126,8 +111,9 @@ atomic_test(Condition, Mode, Context) :-
     ->  among(Theory, X, Domain)
     ;   in_golog_words(Condition, Same)
     ->  test(Same, Mode, Context)
-    ;   has_belief(Condition)
-    ->  with_beliefs(Context, Condition, Plain),
+    ;   asks_agent(Theory, Condition)
+    ->  with_beliefs(Context, 1, Condition, Plain),
+        must_be_clear(Condition, Plain, Mode, Context),
         test(Plain, Mode, Context)
     ;   open_fluent(Theory, Condition, F)
     ->  each_instance(Theory, F, Condition),
@@ -159,7 +145,11 @@ solved(Condition, Mode, Context) :-
         Goal =.. [Name|Arguments],
         Theory:Goal
     ;   Condition = poss(Action)
-    ->  chosen(Context, Action, _),
+    ->  (   noted(Theory, dialect(_)),
+            \+ ( nonvar(Action), noted(Theory, native(action(Action), _)) )
+        ->  possibly(Context, and('$primitive'(Action), Condition))
+        ;   listed_action(Theory, Action)
+        ),
         answers(Context, truth, native(formula, Condition), Truths),
         is_so(Mode, true, Truths)
     ;   abbreviates(Theory, Condition, Meaning)
@@ -177,20 +167,36 @@ open_fluent(Theory, Condition, F) :-
     declares(Theory, fluent, F),
     free_variables_of(F, [_|_]).
 
-with_beliefs(Context, Term, Plain) :-
-    (   subsumes_term(bel(_), Term)
-    ->  Term = bel(Formula),
-        free_variables_of(Formula, Free),
+% Place is 1 for a belief itself, and 2 or 3 for the ends of a rough estimate.
+with_beliefs(Context, Place, Term, Plain) :-
+    arg(1, Context, Theory),
+    (   is_agents(Theory, Term)
+    ->  Term =.. [Name, Written],
+        free_variables_of(Written, Free),
         (   Free == []
         ->  true
-        ;   distinct(Free, candidate(Context, Formula))
+        ;   distinct(Free, candidate(Context, Written))
         ),
-        answers(Context, belief, formula(Formula), [Plain])
+        with_beliefs(Context, 1, Written, Inner),
+        (   Name == bel
+        ->  answers(Context, belief, formula(Inner), Values)
+        ;   answers(Context, mean, native(value, Inner), Values)
+        ),
+        ( nth1(Place, Values, Value) -> Plain = Value ; Values = [Plain] )
     ;   compound(Term)
     ->  Term =.. [Name|Parts],
-        maplist(with_beliefs(Context), Parts, Plains),
+        maplist(with_beliefs(Context, Place), Parts, Plains),
         Plain =.. [Name|Plains]
     ;   Plain = Term
+    ).
+
+must_be_clear(Condition, Plain, Mode, Context) :-
+    (   member(Place, [2, 3]),
+        with_beliefs(Context, Place, Condition, Bound),
+        Bound \== Plain,
+        ( test(Bound, Mode, Context) -> \+ test(Plain, Mode, Context) ; test(Plain, Mode, Context) )
+    ->  refuse(rough_belief(Condition))
+    ;   true
     ).
 
 % The instances of a formula that has variables are those of its fluents, or those that may hold.
@@ -209,7 +215,7 @@ candidate(Context, Formula) :-
 known_value(Context, Expression, Value) :-
     (   free_variables_of(Expression, []),
         callable(Expression)
-    ->  with_beliefs(Context, Expression, Plain),
+    ->  with_beliefs(Context, 1, Expression, Plain),
         (   values_of(Context, Plain, [Only])
         ->  Value = Only
         ;   refuse(uncertain(Expression))
@@ -231,12 +237,34 @@ answers(context(Theory, Given), Kind, Question, Values) :-
     ->  maplist(value_from, Texts, Values)
     ;   term_for(Question, Theory, Term),
         (   Term = value(Value),
-            Kind \== belief
+            memberchk(Kind, [truth, value])
         ->  Values = [Value]
         ;   term_tokens(Term, Tokens),
             maplist(atom_string, [Kind, Whose], [KindName, WhoseName]),
             throw(ask([Key, KindName, WhoseName, Tokens]))
         )
+    ).
+
+%!  confirmed(+Context, +Question) is semidet.
+%   Question is ["possible", Action], or ["finishes", Action, Program] for a search.
+confirmed(context(_, Answers), [Kind|Texts]) :-
+    variant_sha1([Kind|Texts], Hash),
+    atom_string(Hash, Key),
+    (   memberchk([Key, Values], Answers)
+    ->  Values == ["true"]
+    ;   throw(ask([Key, Kind, "actual", Texts]))
+    ).
+
+%!  listed_action(+Theory, ?Action) is nondet.
+%   The declared instances, with variables left for what nature chooses.
+listed_action(Theory, Action) :-
+    action_text(Action, Pattern),
+    repertoire(Theory, Pattern, [Listed, Found]),
+    (   Listed == "listed"
+    ->  member(Text, Found),
+        text_term(Theory, Text, Instance, _),
+        with_constants(Theory, Instance, Action)
+    ;   refuse(open_action(Action))
     ).
 
 value_from(Text, Value) :-

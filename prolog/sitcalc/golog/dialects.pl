@@ -11,7 +11,10 @@ A glance at the text comes first, so that loading a native theory loads nothing 
 
 sitcalc_load:translate(Theory, Sources, Items) :-
     once(( member(source(_, Text), Sources),
-           member(Sign, ["do(", "result(", "s0", "proc(", "_action(", "_fluent(", "prob0("]),
+           member(Sign, ["do(", "result(", "s0", "proc(", "_action(", "_fluent(", "prob0(",
+                         "Action("
+                       ]),
+           sub_atom_icasechk(Text, _, Sign),       % much faster than sub_string/5
            sub_string(Text, _, _, _, Sign)
          )),
     translated(Theory, Sources, Items).

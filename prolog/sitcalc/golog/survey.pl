@@ -4,8 +4,7 @@
 :- use_module(library(apply), [maplist/3]).
 :- use_module(library(lists), [list_to_set/2, member/2]).
 :- use_module('../regress/actions', [subterm/3]).
-:- use_module(actions, [action_text/2]).
-:- use_module(syntax, [stored_term/2]).
+:- use_module(syntax, [action_text/2, stored_text/2, stored_term/2]).
 :- use_module('../regress/initial', [start/3, initial_axiom/3]).
 :- use_module('../language/lookup', [fluent_declaration/4, fluent_instances/3]).
 :- use_module('../regress/repertoire', [repertoire/3]).
@@ -14,8 +13,10 @@
               [ axiom_head/1, axiom/4, axiom/5, has_axioms/2, declares/3, declared_name/4
               ]).
 :- use_module('../bridge/wire', [term_tokens/2]).
-:- use_module('dialects/notes', [noted/2, own/2, called/2]).
+:- use_module('dialects/calls', [called/2]).
+:- use_module('dialects/notes', [noted/2]).
 :- autoload('dialects/conditions', [job/3, unpacked/2]).
+:- autoload('dialects/dtgolog', [reward_term/2, outcome/5]).
 :- autoload('dialects/modes', [lists_itself/2]).
 :- autoload('dialects/relations', [general_atom/2, relations_read/3]).
 :- autoload('dialects/direct', [direct_data/5]).
@@ -28,7 +29,7 @@ declares no more than `primitive_action(up(_))`.
 
 %!  survey_data(+Subject, +Theory, +Arguments, -Data) is det.
 survey_data("fluents", Theory, [], [Dialect, Fluents, Relations, IsMixed]) :-
-    (   noted(Theory, dialect(Name))
+    (   noted(Theory, interpreter(Name))
     ->  atom_string(Name, Dialect)
     ;   Dialect = ""
     ),
@@ -48,7 +49,13 @@ survey_data("members", _, [Text], Members) :-
     findall(Spelt, ( is_list(List), member(Member, List), action_text(Member, Spelt) ), Members).
 survey_data("senses", Theory, [Text], Fluents) :-
     stored_term(Text, Action),
-    texts(F, ( Theory:senses(Action, F), ground(F), fluent_declaration(Theory, F, _, _) ), Fluents).
+    texts(F,
+          ( noted(Theory, dialect(indigolog)),
+            Theory:senses(Action, F),
+            ground(F),
+            fluent_declaration(Theory, F, _, _)
+          ),
+          Fluents).
 survey_data("actions", Theory, [], [Patterns, Terms, Constants]) :-
     findall(Action, action_pattern(Theory, Action), Found),
     maplist(action_text, Found, Texts),
@@ -57,6 +64,17 @@ survey_data("actions", Theory, [], [Patterns, Terms, Constants]) :-
     list_to_set(All, Patterns),
     findall(Tokens, ( member(Action, Found), possible_ones(Theory, Action, Tokens) ), Terms),
     texts(Constant, constant_of(Theory, Constant), Constants).
+survey_data("reward", Theory, [], Data) :-
+    findall(Tokens, ( reward_term(Theory, Term), term_tokens(Term, Tokens) ), Data).
+survey_data("outcomes", Theory, [Text], Data) :-
+    stored_term(Text, Action),
+    findall([Way, Tokens, Sign],
+            ( outcome(Theory, Action, Outcome, Chance, Condition),
+              action_text(Outcome, Way),
+              term_tokens(Chance, Tokens),
+              stored_text(Condition, Sign)
+            ),
+            Data).
 survey_data("direct", Theory, [Actions, Formulas], Data) :-
     findall(F, relation_of(Theory, F), Relations),
     direct_data(Theory, Relations, Actions, Formulas, Data).
@@ -71,6 +89,7 @@ texts(Term, Goal, Texts) :-
 started_fluent(Theory, F) :-
     axiom(Theory, fluent(Pattern, _), _, _),
     \+ noted(Theory, relation(Pattern, _, _, _, _)),
+    Pattern \== '$history',
     \+ is_bookkeeping(Theory, Pattern),
     \+ noted(Theory, function(Pattern, _, _)),
     fluent_instances(Theory, Pattern, Fluents),

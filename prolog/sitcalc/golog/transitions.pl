@@ -1,269 +1,341 @@
 :- module(sitcalc_golog,
-          [ program_data/3,             % +Theory, +Text, -Data
-            moves_data/5                % +Theory, +Program, +Answers, +Count, -Data
+          [ situation/5,                % +Theory, +Solver, ?Running, +World, -S
+            in_world/3,                 % +S, -Theory, -World
+            with_world/3,               % +S, +World, -Later
+            running/2,                  % +S, -Running
+            move/4,                     % +When, +Program, +S, -Move
+            obstacles/3                 % :Goal, +S, -Obstacles
           ]).
-:- use_module(library(lists), [reverse/2]).
-:- use_module(actions, [chosen/3, may_be_done/2, action_text/2]).
-:- use_module(syntax, [bound/4, stored_text/2, stored_term/2]).
-:- use_module(conditions, [surely/2, decided/3]).
-:- use_module('../theory/problems', [refuse/1, at/2]).
-:- use_module('../theory/syntax', [text_term/4, spelt/2]).
+:- use_module(library(apply), [foldl/4]).
+:- use_module(library(lists), [append/3, member/2, reverse/2, select/3]).
 :- use_module('../theory/theory', [declares/3]).
-:- use_module('../bridge/wire', [problem_data/2]).
-:- use_module('dialects/notes', [noted/2]).
-:- use_module('dialects/words', []).
+:- use_module(constructs, [construct/3]).
+:- use_module(styles, [style/2, convention/3]).
+:- use_module(syntax, [bound/4, free_variables_of/2]).
 :- autoload('dialects/conditions', [among/3]).
 
-/** <module> The next moves of a Golog program
+/** <module> Trans and Final
 
-This is the transition semantics of De Giacomo, Lesperance and Levesque (2000), with Trans and Final
-as one relation, so that Reiter's order of solutions can be kept. A move is `done`, or
-next(Label, Rest), where Label is `test`, do(Action), or searched(Label, Inner) if the move is worth
-making only where the program Inner can be finished after it.
+The transition semantics of De Giacomo, Lesperance and Levesque (2000), with IndiGolog's search. A
+move is next(Rest, Later), and Later is the very same situation after a test. Reiter's `do` tries
+stopping in the order in which it is written, as in `a # nil # b`, so Trans also gives the move
+`done` at those places. styles.pl has all that depends on the dialect.
 
-Python searches, and knows the state. Whatever a move depends on is asked of it; see conditions.pl.
-A context is context(Theory, Answers).
+A situation is s(Context, Running, World), where Running counts the interrupts that were started.
+Only the solver, a module, knows what a World is. It defines:
+
+    holds(?Condition, +S)               nondet
+    is_decided(+Condition, +S)          throws if Condition neither holds nor is known to be false
+    action(?Written, +S, -Action, -World)    nondet; may leave the precondition to is_possible/1
+    is_possible(+Later)                 the action that led there
+    path(+Program, +S, -Path)           nondet; Program-S pairs up to a final one, or [] if untold
+    called(+S)                          for each procedure call, so that it can end a recursion
 */
 
-%!  program_data(+Theory, +Text, -Data) is det.
-%   Data is the program as moves_data/5 takes it.
-program_data(Theory, Text, Data) :-
-    (   current_op(960, xfy, Theory:(#))
-    ->  Module = Theory
-    ;   Module = sitcalc_golog_operators
-    ),
-    text_term(Module, Text, Program, _),
-    stored_text(Program, Data).
+:- meta_predicate obstacles(0, +, -).
 
-%!  moves_data(+Theory, +Program, +Answers, +Count, -Data) is det.
-%   Data has up to Count moves in order, and then why there are no more: ["end"], ["more"],
-%   ["ask"|Question] or ["error", Problem]. A move is [] or [Action, Rest, Inner], with "" for none.
-moves_data(Theory, Text, Answers, Count, [Moves, Reason]) :-
-    stored_term(Text, Program),
-    Found = found([]),
-    Search = ( move(Program, context(Theory, Answers), Move), is_last(Move, Found, Count) ),
-    (   catch(call_with_inference_limit(at(query, Search), 3 000 000, Result), Exception, true)
-    ->  reason(Exception, Result, Reason)
-    ;   Reason = ["end"]
-    ),
-    arg(1, Found, Reversed),
-    reverse(Reversed, Moves).
+:- set_prolog_flag(optimise, true).
 
-% In IndiGolog a program that may stop does so first.
-move(Program, Context, Move) :-
-    (   is_indigolog(Context)
-    ->  ( Move = done, once(step(Program, Context, done)) ; Move = next(_, _) )
-    ;   true
-    ),
-    (   Move == done
-    ->  true
-    ;   step(Program, Context, Move)
+%!  situation(+Theory, +Solver, ?Running, +World, -S) is det.
+situation(Theory, Solver, Running, World, s(Context, Running, World)) :-
+    style(Theory, Style),
+    Context = context(Theory, Style, Solver, unheeded),
+    (   convention(Style, interrupt, scoped)
+    ->  Running = 1
+    ;   ignore(Running = 0)
     ).
 
-is_indigolog(context(Theory, _)) :- noted(Theory, dialect(indigolog)).
+%!  in_world(+S, -Theory, -World) is det.
+%!  with_world(+S, +World, -Later) is det.
+%!  running(+S, -Running) is det.
+in_world(s(context(Theory, _, _, _), _, World), Theory, World).
+with_world(s(Context, Running, _), World, s(Context, Running, World)).
+running(s(_, Running, _), Running).
 
-is_last(Move, Found, Count) :-
-    move_data(Move, Data),
-    arg(1, Found, Earlier),
-    \+ memberchk(Data, Earlier),
-    nb_setarg(1, Found, [Data|Earlier]),
-    length([Data|Earlier], Count).
+%!  move(+When, +Program, +S, -Move) is nondet.
+%   The moves in the order of the dialect's interpreter. When is `offline` or `online`.
+move(When, Program, S, Move) :-
+    custom(S, When, Order),
+    form(Program, S, E),
+    in_order(Order, E, S, Move).
 
-move_data(done, []).
-move_data(next(Label, Rest), [Action, RestText, Inner]) :-
-    label_data(Label, Action, Inner),
-    stored_text(Rest, RestText).
+in_order(written, E, S, Move) :- trans(E, S, Move).
+in_order(first, E, S, Move) :- ( Move = done, final(E, S) ; Move = next(_, _), trans(E, S, Move) ).
+in_order(last, E, S, Move) :- ( Move = next(_, _), trans(E, S, Move) ; Move = done, final(E, S) ).
 
-label_data(test, "", "").
-label_data(do(Action), Text, "") :- action_text(Action, Text).
-label_data(searched(Label, Program), Action, Text) :-
-    label_data(Label, Action, _),
-    stored_text(Program, Text).
-
-reason(Exception, Result, Reason) :-
-    (   Result == inference_limit_exceeded
-    ->  reason(sitcalc(query, no_step), _, Reason)
-    ;   var(Exception)
-    ->  Reason = ["more"]
-    ;   Exception = ask(Question)
-    ->  Reason = ["ask"|Question]
-    ;   Exception = sitcalc(_, _)
-    ->  problem_data(Exception, Problem),
-        Reason = ["error", Problem]
-    ;   throw(Exception)
+%!  final(+Construct, +S) is nondet.
+final([], _).
+final([E|Es], S) :- may_stop(E, S), may_stop(Es, S).
+final(call(Name), S) :- body(Name, S, E), may_stop(E, S).
+final(ndet(A, B), S) :- ( may_stop(A, S) ; may_stop(B, S) ).
+final(wndet(A, B), S) :- may_stop(A, S), may_stop(B, S).
+final(pi(Names, E), S) :- bound(Names, E, _, Instance), may_stop(Instance, S).
+final(pi(Name, Domain, E), S) :-
+    counted(pi_final, S, picked(Name, Domain, E, S, Instance)),
+    may_stop(Instance, S).
+final(for(Name, Domain, E), S) :-
+    forall(picked(Name, Domain, E, S, Instance), may_stop(Instance, S)).
+final(star(_), _).
+final(star(_, _), _).
+final(if(P, A, B), S) :- branch(if_final, P, S, A, B, E), may_stop(E, S).
+final(while(P, E), S) :- ( is_false(P, S) ; custom(S, loop, may_stop), may_stop(E, S) ).
+final(gexec(P, E), S) :- ( is_false(P, S) ; may_stop(E, S) ).
+final(goal(Won, E, _, _), S) :- ( holds(Won, S) ; may_stop(E, S) ).
+final(conc(A, B), S) :- may_stop(A, S), may_stop(B, S).
+final(pconc(A, B), S) :- may_stop(A, S), may_stop(B, S).
+final(iconc(_), _).
+final(rrobin(Es), S) :- may_stop(Es, S).
+final(search(E), S) :- may_stop(E, S).
+final(search(E, _), S) :- custom(S, message, ignored), may_stop(E, S).
+final(on_path(E, _), S) :- may_stop(E, S).
+final(interrupt(Names, P, E), S) :-
+    (   running(S, 0)
+    ;   custom(S, loop, may_stop),
+        final(pi(Names, if(P, E, '$rest'(blocked))), S)
     ).
+final(prioritized_interrupts(Es), S) :-
+    custom(S, interrupt, scoped),
+    by_priority(Es, '$rest'(nothing), All),
+    final(until_blocked(All), S).
+final(until_blocked(E), S) :-
+    \+ possible_step(E, S, _, _),
+    S = s(Context, _, World),
+    may_stop(E, s(Context, 0, World)).
+final(nothing, _).
 
-%!  step(?Program, +Context, ?Move) is nondet.
-step(Program, Context, Move) :-
-    Context = context(Theory, _),
-    (   var(Program)
-    ->  primitive(Program, Context, Move)
-    ;   \+ is_list(Program),
-        is_own(Theory, Program)
-    ->  (   declares(Theory, predicate, proc(_, _)),
-            Theory:proc(Program, Body),
-            step(Body, Context, Move)
-        ;   declares(Theory, action, Program),
-            primitive(Program, Context, Move)
-        )
-    ;   synonym(Program, Same)
-    ->  step(Same, Context, Move)
-    ;   is_construct(Program)
-    ->  construct(Program, Context, Move)
-    ;   refuse(not_program(Program, Theory))
-    ).
-
-is_own(Theory, Program) :-
-    callable(Program),
-    functor(Program, Name, Arity),
-    functor(General, Name, Arity),
-    (   declares(Theory, action, Program)
-    ;   declares(Theory, predicate, proc(_, _)),
-        clause(Theory:proc(General, _), _)
-    ),
-    !.
-
-primitive(Written, Context, next(do(Action), [])) :-
-    chosen(Context, Written, Exact),
-    Context = context(Theory, _),
-    (   noted(Theory, dialect(_))
-    ->  Action = Exact
-    ;   spelt(Exact, Action)
-    ).
-
-synonym(nil, []).
-synonym(no_op, []).
-synonym(A : B, [A, B]).
-synonym((A, B), [A, B]).
-synonym(#(A, B), ndet(A, B)).
-synonym(A / B, ndet(A, B)).
-synonym(A // B, conc(A, B)).
-synonym(A >> B, pconc(A, B)).
-synonym(fail, ?(false)).
-synonym(if(Condition, Then), if(Condition, Then, [])).
-synonym(search(Program, _), search(Program)).
-synonym(pi(Both, Program), pi(Name, Domain, Program)) :- nonvar(Both), Both = (Name, Domain).
-synonym(interrupt(Trigger, Body), interrupt([], Trigger, Body)).
-
-is_construct(Program) :-
-    functor(Program, Name, Arity),
-    memberchk(Name/Arity,
-              [ []/0, '[|]'/2, (?)/1, ndet/2, pi/2, pi/3, star/1, if/3, while/2, conc/2, pconc/2,
-                iconc/1, search/1, interrupt/3, prioritized_interrupts/1, until_blocked/1
-              ]).
-
-construct([], _, done).
-construct([First|Others], Context, Move) :-
-    (   is_indigolog(Context)
-    ->  ( Early = next(_, _), Move = next(_, _) ; Early = done )
+%!  trans(+Construct, +S, ?Move) is nondet.
+trans([E|Es], S, Move) :-
+    (   Es == []
+    ->  moves(E, S, Move)
     ;   Move == done
-    ->  Early = done
-    ;   true
-    ),
-    step(First, Context, Early),
-    followed_by(Early, Others, Context, Move).
-construct(?(Condition), Context, next(test, [])) :-
-    surely(Context, Condition).
-construct(ndet(A, B), Context, Move) :-
-    ( step(A, Context, Move) ; step(B, Context, Move) ).
-construct(pi(Names, Program), Context, Move) :-
-    bound(Names, Program, _, Instance),
-    step(Instance, Context, Move).
-construct(pi(Name, Domain, Program), Context, Move) :-
-    Context = context(Theory, _),
-    bound(Name, Program, [Value], Instance),
-    among(Theory, Value, Domain),
-    step(Instance, Context, Move).
-construct(star(_), _, done).
-construct(star(Body), Context, next(Label, Rest)) :-
-    step(Body, Context, next(Label, Inner)),
-    sequence(Inner, [star(Body)], Rest).
-construct(if(Condition, Then, Else), Context, Move) :-
-    decided(Context, Condition, Truth),
-    (   Truth == true
-    ->  step(Then, Context, Move)
-    ;   step(Else, Context, Move)
+    ->  moves(E, S, done),
+        moves(Es, S, done)
+    ;   move(sequence, E, S, First),
+        followed_by(First, Es, S, Move)
     ).
-construct(while(Condition, Body), Context, Move) :-
-    decided(Context, Condition, Truth),
-    (   Truth == false
-    ->  Move = done
-    ;   is_indigolog(Context),
-        Move == done
-    ->  step(Body, Context, done)
-    ;   Move = next(Label, Rest),
-        step(Body, Context, Early),
-        (   Early = next(Label, Inner)
-        ->  sequence(Inner, [while(Condition, Body)], Rest)
-        ;   \+ is_indigolog(Context),
-            Label-Rest = test-while(Condition, Body)
+trans(action(Written), S, next([], Later)) :-
+    (   action(Written, S, Later)
+    *-> true
+    ;   blocked(S, action(Written))
+    ).
+trans(call(Name), S, Move) :-
+    (   body(Name, S, E),
+        moves(E, S, Move)
+    ;   trans_if_action(Name, S, Move)
+    ).
+trans(?(P), S, next([], S)) :-
+    (   counted(test, S, holds(P, S))
+    *-> true
+    ;   blocked(S, test(P))
+    ).
+trans(ndet(A, B), S, Move) :- ( moves(A, S, Move) ; moves(B, S, Move) ).
+trans(wndet(A, B), S, next(Rest, Later)) :-
+    ( possible_step(A, S, Rest, Later) -> true ; step(B, S, Rest, Later) ).
+trans(pi(Names, E), S, Move) :- bound(Names, E, _, Instance), moves(Instance, S, Move).
+trans(pi(Name, Domain, E), S, Move) :- picked(Name, Domain, E, S, Instance), moves(Instance, S, Move).
+trans(for(Name, Domain, E), S, Move) :-
+    in_world(S, Theory, _),
+    findall(Value, among(Theory, Value, Domain), [First|Others]),
+    bound(Name, E, [First], Instance),
+    then(Instance, for(Name, Others, E), S, Move).
+trans(star(E), S, done) :- final(star(E), S).
+trans(star(E), S, next(Rest, Later)) :- custom(S, star, leaves), step(E, S, Rest, Later).
+trans(star(E), S, Move) :- then(E, star(E), S, Move).
+trans(star(E, N), S, done) :- final(star(E, N), S).
+trans(star(E, N), S, next(Rest, Later)) :- N =:= 1, step(E, S, Rest, Later).
+trans(star(E, N), S, Move) :- N > 1, M is N - 1, then(E, star(E, M), S, Move).
+trans(if(P, A, B), S, Move) :- branch(if, P, S, A, B, E), moves(E, S, Move).
+trans(while(P, E), S, Move) :-
+    branch(while, P, S, round, over, Which),
+    loop(Which, while(P, E), S, Move).
+trans(gexec(P, E), S, next(gexec(P, Rest), Later)) :- holds(P, S), step(E, S, Rest, Later).
+trans(goal(Won, E, Lost, Recovery), S, next(Rest, Later)) :-
+    is_false(Won, S),
+    (   is_false(Lost, S)
+    ->  step(E, S, Inner, Later),
+        Rest = goal(Won, Inner, Lost, Recovery)
+    ;   holds(Lost, S),
+        step(Recovery, S, Rest, Later)
+    ).
+trans(conc(A, B), S, done) :- final(conc(A, B), S).
+trans(conc(A, B), S, next(conc(Rest, B), Later)) :- step(A, S, Rest, Later).
+trans(conc(A, B), S, next(conc(A, Rest), Later)) :- step(B, S, Rest, Later).
+trans(pconc(A, B), S, done) :- final(pconc(A, B), S).
+trans(pconc(A, B), S, next(Both, Later)) :-
+    (   possible_step(A, S, Rest, Later)
+    ->  Both = pconc(Rest, B)
+    ;   step(B, S, Rest, Later),
+        (   same_term(S, Later),
+            custom(S, pconc, goes_on)
+        ->  Both = '$rest'(unfinished(pconc(A, Rest)))
+        ;   Both = pconc(A, Rest)
         )
     ).
-construct(conc(A, B), Context, Move) :-
-    (   both_done(A, B, Context, Move)
-    ;   Move = next(Label, conc(Rest, B)),
-        step(A, Context, next(Label, Rest))
-    ;   Move = next(Label, conc(A, Rest)),
-        step(B, Context, next(Label, Rest))
+trans(unfinished(E), S, next(Rest, Later)) :- step(E, S, Rest, Later).
+trans(iconc(E), S, done) :- final(iconc(E), S).
+trans(iconc(E), S, next(conc(Rest, iconc(E)), Later)) :- step(E, S, Rest, Later).
+trans(rrobin(Es), S, next(rrobin(Turned), Later)) :-
+    select(E, Es, Others),
+    step(E, S, Rest, Later),
+    append(Others, [Rest], Turned).
+trans(search(E), S, Move) :- moves(E, S, First), searched(First, Move).
+trans(search(E, _), S, Move) :-
+    ( custom(S, message, commits) -> once(trans(search(E), S, Move)) ; trans(search(E), S, Move) ).
+trans(on_path(E, Path), S, Move) :-
+    (   Path = [_-Expected, Rest-Later|Others],
+        same_term(S, Expected)
+    ->  Move = next('$rest'(on_path(Rest, [Rest-Later|Others])), Later)
+    ;   trans(search(E), S, Move)
     ).
-construct(pconc(A, B), Context, Move) :-
-    (   both_done(A, B, Context, Move)
-    ;   Move = next(Label, Both),
-        (   possible_step(A, Context, Label, Rest)
-        ->  Both = pconc(Rest, B)
-        ;   step(B, Context, next(Label, Rest)),
-            Both = pconc(A, Rest)
-        )
+trans(interrupt(Names, P, E), S, Move) :-
+    \+ running(S, 0),
+    then(pi(Names, if(P, E, '$rest'(blocked))), interrupt(Names, P, E), S, Move).
+trans(prioritized_interrupts(Es), S, Move) :-
+    (   custom(S, interrupt, scoped)
+    ->  by_priority(Es, '$rest'(nothing), All),
+        trans(until_blocked(All), S, Move)
+    ;   by_priority(Es, stop_interrupts, All),
+        then(start_interrupts, All, S, Move)
     ).
-construct(iconc(_), _, done).
-construct(iconc(Body), Context, next(Label, conc(Rest, iconc(Body)))) :-
-    step(Body, Context, next(Label, Rest)).
-construct(search(Program), Context, done) :-
-    step(Program, Context, done).
-construct(search(Program), Context, next(searched(Label, Rest), search(Rest))) :-
-    step(Program, Context, next(Label, Rest)).
-construct(interrupt(Names, Trigger, Body), Context, next(Label, Rest)) :-
-    step(pi(Names, if(Trigger, Body, ?(false))), Context, next(Label, Inner)),
-    sequence(Inner, [interrupt(Names, Trigger, Body)], Rest).
-construct(prioritized_interrupts(Interrupts), Context, Move) :-
-    by_priority(Interrupts, All),
-    (   is_indigolog(Context)
-    ->  step([start_interrupts, until_blocked(All), stop_interrupts], Context, Move)
-    ;   step(until_blocked(All), Context, Move)
-    ).
-construct(until_blocked(Program), Context, Move) :-
-    (   possible_step(Program, Context, Label, Rest)
-    ->  Move = next(Label, until_blocked(Rest))
-    ;   Move = done
-    ).
+trans(until_blocked(E), S, next('$rest'(until_blocked(Rest)), Later)) :-
+    possible_step(E, S, Rest, Later).
+trans(E, S, done) :- stops_last(E), final(E, S).
 
-followed_by(done, Others, Context, Move) :-
-    step(Others, Context, Move).
-followed_by(next(Label, Inner), Others, _, next(Label, Rest)) :-
-    sequence(Inner, Others, Rest).
+% The constructs whose own clauses do not say where `done` stands among their moves.
+stops_last([]).
+stops_last(wndet(_, _)).
+stops_last(for(_, _, _)).
+stops_last(gexec(_, _)).
+stops_last(goal(_, _, _, _)).
+stops_last(rrobin(_)).
+stops_last(until_blocked(_)).
 
-% A loop or a last call must leave no trace, or the program would grow with its run.
+% Trans and Final of a program as it is written.
+
+form(Program, s(context(Theory, _, _, _), _, _), E) :- construct(Theory, Program, E).
+
+may_stop(Program, S) :- form(Program, S, E), final(E, S).
+moves(Program, S, Move) :- form(Program, S, E), trans(E, S, Move).
+step(Program, S, Rest, Later) :- form(Program, S, E), trans(E, S, next(Rest, Later)).
+
+possible_step(Program, S, Rest, Later) :-
+    step(Program, S, Rest, Later),
+    solver(S, Solver),
+    Solver:is_possible(Later).
+
+then(Program, Next, S, next(Rest, Later)) :-
+    step(Program, S, Inner, Later),
+    sequence(Inner, [Next], Rest).
+
+followed_by(done, Es, S, Move) :- moves(Es, S, Move).
+followed_by(next(Inner, Later), Es, _, next(Rest, Later)) :- sequence(Inner, Es, Rest).
+
+% A loop must leave no trace, or the program would grow with its run.
 sequence(First, Others, Rest) :-
     (   First == []
     ->  Rest = Others
-    ;   Others == []
-    ->  Rest = First
     ;   Rest = [First|Others]
     ).
 
-both_done(A, B, Context, done) :-
-    step(A, Context, done),
-    step(B, Context, done).
+% In Reiter's `while` a round that does nothing is a step, so that such a loop is seen to be endless.
+loop(over, _, _, done).
+loop(round, while(P, E), S, Move) :-
+    (   custom(S, loop, may_stop)
+    ->  then(E, while(P, E), S, Move)
+    ;   Move = next(Rest, Later),
+        moves(E, S, First),
+        (   First = next(Inner, Later)
+        ->  sequence(Inner, [while(P, E)], Rest)
+        ;   Rest-Later = while(P, E)-S
+        )
+    ).
 
-% Elsewhere Python finds out whether an action is possible, by doing it.
-possible_step(Program, Context, Label, Rest) :-
-    step(Program, Context, next(Label, Rest)),
-    is_possible(Label, Context).
+searched(done, done).
+searched(next(Rest, Later), next('$rest'(on_path(Rest, Path)), Later)) :-
+    solver(Later, Solver),
+    Solver:path(Rest, Later, Path).
 
-is_possible(test, _).
-is_possible(do(Action), Context) :- may_be_done(Context, Action).
-is_possible(searched(Label, _), Context) :- is_possible(Label, Context).
+by_priority(Es, Last, All) :-
+    reverse(Es, Lowest),
+    foldl(above, Lowest, Last, All).
 
-by_priority([], ?(false)).
-by_priority([First|Others], pconc(First, Later)) :-
-    by_priority(Others, Later).
+above(E, Lower, pconc(E, Lower)).
+
+body(Name, S, E) :-
+    S = s(context(Theory, _, Solver, _), _, _),
+    Solver:called(S),
+    counted(procedure, S, Theory:proc(Name, E)).
+
+trans_if_action(Name, S, Move) :-
+    in_world(S, Theory, _),
+    declares(Theory, action, Name),
+    \+ ( custom(S, procedure, one), Theory:proc(Name, _) ),
+    trans(action(Name), S, Move).
+
+picked(Name, Domain, E, S, Instance) :-
+    in_world(S, Theory, _),
+    bound(Name, E, [Value], Instance),
+    among(Theory, Value, Domain).
+
+action(Written, S, s(Context, Now, World)) :-
+    S = s(Context, Before, _),
+    solver(S, Solver),
+    Solver:action(Written, S, Action, World),
+    (   atom(Action),
+        custom(S, interrupt, How),
+        switch(Action, How, Before, Switched)
+    ->  Switched >= 0,
+        Now = Switched
+    ;   Now = Before
+    ).
+
+switch(start_interrupts, switched, _, 1).
+switch(start_interrupts, counted, Before, Now) :- Now is Before + 1.
+switch(stop_interrupts, switched, _, 0).
+switch(stop_interrupts, counted, Before, Now) :- Now is Before - 1.
+
+% Conditions
+
+holds(P, S) :- solver(S, Solver), Solver:holds(P, S).
+
+is_false(P, S) :- \+ holds(P, S), solver(S, Solver), Solver:is_decided(P, S).
+
+branch(Topic, P, S, Then, Else, Which) :-
+    (   custom(S, Topic, both),
+        \+ ground(P),
+        free_variables_of(P, [_|_])
+    ->  (   holds(P, S),
+            Which = Then
+        ;   ignore(is_false(P, S)),
+            holds(-P, S),
+            Which = Else
+        )
+    ;   counted(Topic, S, holds(P, S))
+    *-> Which = Then
+    ;   solver(S, Solver),
+        Solver:is_decided(P, S),
+        Which = Else
+    ).
+
+counted(Topic, S, Goal) :- ( custom(S, Topic, one) -> once(Goal) ; call(Goal) ).
+
+custom(s(context(_, Style, _, _), _, _), Topic, Convention) :- convention(Style, Topic, Convention).
+
+solver(s(context(_, _, Solver, _), _, _), Solver).
+
+%!  obstacles(:Goal, +S, -Obstacles) is det.
+%   Run Goal once. Obstacles are the test(Condition) and action(Action) that failed in it.
+obstacles(Goal, s(Context, _, _), Obstacles) :-
+    nb_setarg(4, Context, []),
+    ignore(Goal),
+    arg(4, Context, Latest),
+    nb_setarg(4, Context, unheeded),
+    reverse(Latest, Obstacles).
+
+blocked(s(Context, _, _), Obstacle) :-
+    arg(4, Context, Earlier),
+    is_list(Earlier),
+    \+ ( member(Other, Earlier), Other =@= Obstacle ),
+    copy_term(Obstacle, Copy, _),
+    nb_setarg(4, Context, [Copy|Earlier]),
+    fail.

@@ -18,9 +18,7 @@ from sitcalc.cli.theories import (
 )
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator
-
-    from sitcalc.golog import Simulation
+    from sitcalc.golog import Plans, Simulation
 
 
 @command
@@ -53,6 +51,8 @@ def run(
     \b
     sitcalc run examples/golog/elevator_reiter.pl control
     """
+    from sitcalc.golog import plans
+
     history = history_of(after, history_file)
     if simulate + (chance is not None) + (most is not None) > 1:
         raise click.UsageError("--plans, --simulate and --chance exclude each other")
@@ -62,19 +62,19 @@ def run(
     if simulate:
         return _simulation(loaded.simulate(program, seed))
     if chance is None:
-        return _plans(islice(loaded.plans(program, history), most or 1))
+        return _plans(plans(loaded.regressor, program, history, None), most or 1)
     found = loaded.chance(chance, program, history)
     answer(float(found), {"chance": float(found), "error": found.error, "method": found.method})
     return 0
 
 
-def _plans(plans: Iterator[list[str]]) -> int:
+def _plans(plans: Plans, most: int) -> int:
     status = 1
-    for plan in plans:
+    for plan in islice(plans, most):
         answer(f"[{', '.join(plan)}]", {"plan": plan})
         status = 0
     if status:
-        answer("the program has no execution", {"plan": None})
+        answer(f"the program has no execution: {plans.why}", {"plan": None, "why": plans.why})
     return status
 
 
@@ -84,7 +84,7 @@ def _simulation(run: Simulation) -> int:
     values = [f"% {name} = {spell_python(value)}" for name, value in run.world.items()]
     answer("\n".join(run.history + values), vars(run))
     if not run.finished:
-        remark("the program could not go on from here")
+        remark(f"the program could not go on: {run.why}")
     return int(not run.finished)
 
 

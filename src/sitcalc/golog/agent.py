@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,15 +11,20 @@ from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from sitcalc.errors import QueryError, UndefinedBelief
-from sitcalc.evaluate.block import Estimate
+from sitcalc.evaluate.block import Estimate, Unsuited
 from sitcalc.evaluate.probability import probability
-from sitcalc.evaluate.worlds import World, too_many
+from sitcalc.evaluate.worlds import World, successors, too_many
+from sitcalc.golog.survey import Survey
+from sitcalc.golog.worlds import Stage, widening
 from sitcalc.queries.failures import explained
 from sitcalc.queries.tracker import Tracker
-from sitcalc.terms import Term, names_in, value_of, var
-from sitcalc.terms.values import Value, exact, truth
+from sitcalc.terms import Term, names_in, number_of, value_of, var
+from sitcalc.terms.values import Value, exact, to_float, truth
 
 MAX_WORLDS = 200_000
+
+# Mass that may go missing by rounding.
+_TOLERATED = 1e-9
 
 
 class Agent(Tracker):
@@ -25,16 +32,58 @@ class Agent(Tracker):
 
     def after(self, action: str) -> Agent | None:
         """None if the action is possible in no world."""
-        later = Agent.__new__(Agent)
-        vars(later).update(vars(self))
+        later = self._copy()
         try:
             later.do(action)
         except UndefinedBelief:
             return None
         return later
 
-    def agent(self, asked: Term) -> Agent:
-        return self
+    def _copy(self) -> Agent:
+        twin = Agent.__new__(Agent)
+        vars(twin).update(vars(self))
+        return twin
+
+    def observing(self, action: str, survey: Survey) -> list[tuple[float, Agent]]:
+        """The chance of each thing that the action may show, and the belief after it."""
+
+        def sights(kept: frozenset[str]) -> dict[tuple[str, ...], float]:
+            stage, names = Stage(self._regressor, kept, is_seen=True), sorted(kept)
+            effect, worlds = stage.effect(action), self.listed(names)
+            found: dict[tuple[str, ...], float] = defaultdict(float)
+            for row, chance in worlds.items():
+                world = dict(zip(names, row, strict=True))
+                for later, weight in successors(effect.run, 0, world, MAX_WORLDS):
+                    seen = effect.as_seen(later), *survey.sensed(action, stage, later)
+                    found[seen] += chance * to_float(weight)
+            return found
+
+        chances = widening((), sights)
+        agents = [self._copy() for _ in chances]
+        for agent, seen in zip(agents, chances, strict=True):
+            agent.do_all(seen)
+        return list(zip(chances.values(), agents, strict=True))
+
+    def may_fail(self, action: str) -> bool:
+        later = self.after(action)
+        return later is None or later.log_evidence < self.log_evidence - _TOLERATED
+
+    def mean(self, term: Term) -> float:
+        if not term.names:
+            return to_float(number_of(term, {}))
+        self.hold(term)
+        with explained(self._state.log.place):
+            mean = self._state.sweep.ask(term.names, lambda block: block.expectation(term))
+        if not math.isfinite(mean):
+            raise QueryError(f"the program needs the mean of `{term}`, which does not exist")
+        return float(mean)
+
+    def listed(self, names: Sequence[str]) -> dict[tuple[Value, ...], float]:
+        """The joint values of these fluents. Raises `Unsuited` if they have no finite list."""
+        worlds = self.worlds([var(name) for name in names])
+        if sum(worlds.values()) < 1 - _TOLERATED:
+            raise Unsuited("a fluent has infinitely many values")
+        return worlds
 
     def belief(self, formula: Term) -> float:
         return self.estimate(formula).value
@@ -89,7 +138,7 @@ class Agent(Tracker):
 
     def values(self, term: Term) -> Sequence[Value]:
         atoms = self.atoms(term)
-        if sum(atoms.values()) < 1 - 1e-9:
+        if sum(atoms.values()) < 1 - _TOLERATED:
             raise QueryError(
                 f"the program needs `{term}`, which is not known for certain here."
                 " Test a belief, as in bel(Formula) > 0.9."

@@ -15,17 +15,20 @@ from typing import NamedTuple
 from sitcalc.deadline import check_deadline
 from sitcalc.errors import QueryError
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.worlds import World, successors, too_many
+from sitcalc.evaluate.worlds import too_many
 from sitcalc.golog.agent import MAX_WORLDS, Agent
+from sitcalc.golog.listed import Dynamics, ListedAgent, Row
 from sitcalc.golog.moves import MAX_STEPS, Interpreter, Move, too_long
-from sitcalc.golog.worlds import InWorld, Stage, widening
+from sitcalc.golog.outlook import InWorld, Outlook, Planner
+from sitcalc.golog.survey import Survey
+from sitcalc.golog.worlds import Stage, widening
 from sitcalc.history import Actions, read_history
 from sitcalc.memo import Memo
 from sitcalc.queries.belief import Belief, settings_of
 from sitcalc.queries.failures import explained
 from sitcalc.steps import Regressor
-from sitcalc.terms import Term, value_of, var
-from sitcalc.terms.values import Value, holds, to_float
+from sitcalc.terms import Term
+from sitcalc.terms.values import holds
 
 # The weight of the runs that may be left unfinished: all of it counts as error.
 _NEGLIGIBLE, _TOLERATED = 1e-14, 1e-9
@@ -35,8 +38,8 @@ class _Run(NamedTuple):
     """`agent` is None unless the program tests beliefs. `program` is None once it has stopped."""
 
     program: str | None
-    world: tuple[Value, ...]
-    agent: Agent | None
+    world: Row
+    agent: ListedAgent | None
 
 
 _Ways = list[tuple[_Run, float]]
@@ -48,16 +51,14 @@ class _Believes(Exception):
 
 def chance(regressor: Regressor, formula: str, program: str, history: Actions) -> Belief:
     interpreter, agent = Interpreter(regressor), Agent(regressor, settings_of(None, 0))
-    ruled = regressor.rulebook.ruled(read_history(history))
+    survey, ruled = Survey(regressor), regressor.rulebook.ruled(read_history(history))
     agent.do_all(ruled.history)
     goal, start = regressor.term(formula, True, ruled.symbols), interpreter.read(program)
 
     def solve(is_seen: bool, kept: frozenset[str]) -> Belief:
-        runs = _Runs(interpreter, Stage(regressor, kept, is_seen))
-        worlds = agent.worlds([var(name) for name in runs.names])
-        if sum(worlds.values()) < 1 - _TOLERATED:
-            raise Unsuited("a fluent has infinitely many values")
-        seen = agent if is_seen else None
+        dynamics = Dynamics(Stage(regressor, kept, is_seen), survey)
+        runs, worlds = _Runs(Planner(interpreter, survey), dynamics), agent.listed(dynamics.names)
+        seen = dynamics.agent(worlds) if is_seen else None
         return runs.chance(goal, {_Run(start, world, seen): p for world, p in worlds.items()})
 
     try:
@@ -71,12 +72,9 @@ def chance(regressor: Regressor, formula: str, program: str, history: Actions) -
 
 
 class _Runs:
-    def __init__(self, interpreter: Interpreter, stage: Stage) -> None:
-        self._interpreter, self._stage = interpreter, stage
-        self.names = sorted(stage.kept)
+    def __init__(self, planner: Planner, dynamics: Dynamics) -> None:
+        self._planner, self._dynamics = planner, dynamics
         self._ways: Memo[_Run, _Ways] = Memo(MAX_WORLDS)
-        self._agents: Memo[tuple[Agent, str], Agent] = Memo(MAX_WORLDS)
-        self._believers: Memo[frozenset[object], Agent] = Memo(MAX_WORLDS)
 
     def chance(self, goal: Term, runs: dict[_Run, float]) -> Belief:
         reached: list[float] = []
@@ -91,22 +89,22 @@ class _Runs:
                     raise too_many(MAX_WORLDS)
             runs = {run: weight for run, weight in later.items() if run.program is not None}
             stopped = later.keys() - runs.keys()
-            reached += [later[run] for run in stopped if holds(value_of(goal, self._world(run)))]
+            reached += [
+                later[run] for run in stopped if holds(self._dynamics.value(goal, run.world))
+            ]
             left = math.fsum(runs.values())
         if left > _TOLERATED:
             raise too_long()
         return Belief(min(math.fsum(reached), 1.0), left + 1e-15 * (steps + 1), "sum")
 
-    def _world(self, run: _Run) -> World:
-        return dict(zip(self.names, run.world, strict=True))
-
     def _step(self, run: _Run) -> _Ways:
         assert run.program is not None
-        world, stop = self._world(run), _Run(None, run.world, None)
-        knowledge = InWorld(self._stage, world, partial(_agent_of, run))
+        dynamics, stop = self._dynamics, _Run(None, run.world, None)
+        outlook, ways = partial(self._outlook, run), partial(dynamics.ways, run.world)
+        knowledge = InWorld(dynamics.stage, dynamics.world(run.world), outlook, ways)
         options = (
-            ([(stop, 1.0)] if move is None else list(self._outcomes(run, world, move)), move)
-            for move in self._interpreter.moves(run.program, knowledge)
+            ([(stop, 1.0)] if move is None else list(self._outcomes(run, move)), move)
+            for move in self._planner.interpreter.moves(run.program, knowledge)
         )
         possible = (option for option in options if option[0])
         first, second = next(possible, None), next(possible, None)
@@ -117,38 +115,26 @@ class _Runs:
             )
         return first[0] if first else [(stop, 1.0)]
 
-    def _outcomes(self, run: _Run, world: World, move: Move) -> Iterator[tuple[_Run, float]]:
+    def _outcomes(self, run: _Run, move: Move) -> Iterator[tuple[_Run, float]]:
         if not move.action:
             yield run._replace(program=move.rest), 1.0
             return
-        effect = self._stage.effect(move.action)
-        ways = successors(effect.run, 0, world, MAX_WORLDS)
-        for later, weight in ways:
-            agent = run.agent and self._after(run.agent, effect.as_seen(later))
+        ways = self._dynamics.ways(run.world, move.action)
+        for later, seen, weight in ways:
             yield (
-                _Run(move.rest, tuple(map(later.__getitem__, self.names)), agent),
-                to_float(weight),
+                _Run(move.rest, later, run.agent and run.agent.seeing(move.action)[seen][1]),
+                weight,
             )
         # Where the precondition depends on the noise, some runs cannot go on.
-        blocked = 1 - math.fsum(to_float(weight) for _, weight in ways)
-        if ways and blocked > _NEGLIGIBLE and not effect.rule.likelihood:
+        blocked = 1 - math.fsum(weight for _, _, weight in ways)
+        is_weighed = self._dynamics.stage.effect(move.action).rule.likelihood
+        if ways and blocked > _NEGLIGIBLE and not is_weighed:
             yield _Run(None, run.world, None), blocked
 
-    def _after(self, agent: Agent, action: str) -> Agent | None:
-        """Agents that believe the same are one, whatever they have seen."""
-        later = self._agents.get((agent, action))
-        if later is None and (later := agent.after(action)):
-            worlds = later.worlds([var(name) for name in self.names])
-            belief = frozenset((world, f"{p:.13g}") for world, p in worlds.items())
-            later = self._believers.get(belief) or self._believers.keep(belief, later)
-            self._agents.keep((agent, action), later)
-        return later
-
-
-def _agent_of(run: _Run) -> Agent:
-    if run.agent is None:
-        raise _Believes
-    return run.agent
+    def _outlook(self, run: _Run) -> Outlook:
+        if run.agent is None:
+            raise _Believes
+        return Outlook(self._planner, run.agent)
 
 
 def _in_words(move: Move | None) -> str:

@@ -3,58 +3,75 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Literal, NamedTuple, Protocol
 
 from sitcalc.deadline import check_deadline
 from sitcalc.engine import wire
 from sitcalc.engine.respell import query_text
 from sitcalc.errors import LimitExceeded, QueryError, SitcalcError
+from sitcalc.evaluate.block import Estimate
+from sitcalc.golog.obstacles import Obstacle
 from sitcalc.memo import Memo
 from sitcalc.steps import Regressor
 from sitcalc.terms import Term
-from sitcalc.terms.values import Value, exact, is_rational, spell
+from sitcalc.terms.values import Value, exact, is_rational, spell, truth
 
 # Actions and tests, in one run of a program.
 MAX_STEPS = 20_000
 
 _FIRST_BATCH = 32
 
+# A belief with a larger error decides a test only if the threshold lies outside it.
+_ROUGH = 0.05
+
 # Prolog would read the `:?` of `a:?(p)` as one operator.
 _JOINED = re.compile(r"""('(?:[^'\\]|\\.)*')|(?<=[:#&])(?=[?-][\w(])""")
 
 
 class Move(NamedTuple):
-    """An action, or a test if there is none. After it `search` must still be able to finish."""
+    """An action, or a test if there is none, and the program that is left after it."""
 
     action: str
     rest: str
-    search: str
 
 
-class Knowledge(Protocol):
-    """What tests are answered from: one world, or all that an agent holds possible."""
+class Worlds(Protocol):
+    """One world, or all that an agent holds possible."""
 
     def truths(self, formula: Term) -> Sequence[Value]: ...
 
     def values(self, term: Term) -> Sequence[Value]: ...
 
-    def agent(self, asked: Term) -> Believer: ...
+
+class Believer(Worlds, Protocol):
+    def estimate(self, formula: Term) -> Estimate: ...
+
+    def mean(self, term: Term) -> float: ...
 
 
-class Believer(Knowledge, Protocol):
-    def belief(self, formula: Term) -> float: ...
+class Knowledge(Worlds, Protocol):
+    """What a program's moves are decided from."""
+
+    def agent(self, asked: Term) -> Believer:
+        """Whose belief `bel` and `mean` are."""
+
+    def allows(self, action: str) -> bool:
+        """Asked only where the next choice depends on it, as under `pconc`."""
+
+    def finishes(self, action: str, program: str) -> bool:
+        """Whether `search` may take this step, which is "" for a test."""
 
 
 class _Question(NamedTuple):
     key: str
-    kind: str
-    is_believed: bool
-    term: Term
+    answer: Callable[[Knowledge], Sequence[Value]]
 
 
 _Answers = tuple[tuple[str, tuple[str, ...]], ...]
-_Reply = tuple[list[Move | None], _Question | SitcalcError | bool]
+# After the moves: a question, an error, the obstacles if there are no more moves, or None.
+_Reply = tuple[list[Move | None], _Question | SitcalcError | list[Obstacle] | None]
 
 
 class Interpreter:
@@ -62,7 +79,7 @@ class Interpreter:
 
     def __init__(self, regressor: Regressor) -> None:
         self._regressor, self._axioms = regressor, regressor.rulebook.axioms
-        self._replies: Memo[tuple[str, _Answers, int], _Reply] = Memo(50_000)
+        self._replies: Memo[tuple[str, str, _Answers, int], _Reply] = Memo(50_000)
 
     def read(self, program: str) -> str:
         if not isinstance(program, str):
@@ -70,33 +87,49 @@ class Interpreter:
         text = _JOINED.sub(lambda found: found[1] or " ", query_text(program))
         return str(self._axioms.ask("program", text)[1])
 
-    def moves(self, program: str, knowledge: Knowledge) -> Iterator[Move | None]:
-        """In Golog's order, with None where the program may stop. An action may be impossible."""
+    def moves(
+        self,
+        program: str,
+        knowledge: Knowledge,
+        obstacles: list[Obstacle] | None = None,
+        when: Literal["offline", "online"] = "offline",
+    ) -> Iterator[Move | None]:
+        """In Golog's order, with None where the program may stop. An action may be impossible.
+
+        After the last, `obstacles` gets the tests that failed.
+        """
         answers: _Answers = ()
         given, count = 0, _FIRST_BATCH
         while True:
             check_deadline()
-            key = program, answers, count
+            key = program, when, answers, count
             moves, then = self._replies.get(key) or self._replies.keep(key, self._ask(*key))
             yield from moves[given:]
             given = len(moves)
             if isinstance(then, _Question):
-                answers += ((then.key, tuple(map(_text, _answer(then, knowledge)))),)
+                answers += ((then.key, tuple(map(_text, then.answer(knowledge)))),)
             elif isinstance(then, SitcalcError):
                 raise then
-            elif not then:
+            elif then is not None:
+                if obstacles is not None:
+                    obstacles += then
                 return
             elif (count := 4 * count) > MAX_STEPS:
                 raise LimitExceeded(f"a program has over {given:,} ways to take one step")
 
-    def _ask(self, program: str, answers: _Answers, count: int) -> _Reply:
-        decoder, (rows, (reason, *details)) = self._axioms.ask("moves", program, answers, count)
+    def _ask(self, program: str, when: str, answers: _Answers, count: int) -> _Reply:
+        decoder, reply = self._axioms.ask("moves", program, when, answers, count)
+        rows, (reason, *details) = reply
         moves = [Move(*row) if row else None for row in rows]
         if reason == "ask":
-            key, kind, whose, tokens = details
-            term = self._regressor.bound(decoder.term(tokens))
-            return moves, _Question(key, kind, whose == "believed", term)
-        return moves, wire.error(details[0]) if reason == "error" else reason == "more"
+            key, kind, whose, subject = details
+            if kind in ("possible", "finishes"):
+                return moves, _Question(key, partial(_foreseen, subject))
+            term = self._regressor.bound(decoder.term(subject))
+            return moves, _Question(key, partial(_answer, kind, whose == "believed", term))
+        if reason == "end":
+            return moves, [Obstacle(*obstacle) for obstacle in details[0]]
+        return moves, wire.error(details[0]) if reason == "error" else None
 
 
 def too_long() -> LimitExceeded:
@@ -105,12 +138,28 @@ def too_long() -> LimitExceeded:
     )
 
 
-def _answer(question: _Question, knowledge: Knowledge) -> Sequence[Value]:
-    if question.kind == "belief":
-        # Rounding keeps `bel(F) >= 0.9` true where the belief is 0.9 but for a float's last digit.
-        return [exact(float(f"{knowledge.agent(question.term).belief(question.term):.12g}"))]
-    source = knowledge.agent(question.term) if question.is_believed else knowledge
-    return (source.truths if question.kind == "truth" else source.values)(question.term)
+def too_wide(steps: int) -> LimitExceeded:
+    return LimitExceeded(f"no execution was found in {steps:,} steps, the limit")
+
+
+def _foreseen(step: list[str], knowledge: Knowledge) -> Sequence[Value]:
+    return [truth(knowledge.allows(*step) if len(step) == 1 else knowledge.finishes(*step))]
+
+
+def _answer(kind: str, is_believed: bool, term: Term, knowledge: Knowledge) -> Sequence[Value]:
+    if kind == "mean":
+        return [_rounded(knowledge.agent(term).mean(term))]
+    if kind == "belief":
+        value, error, _ = knowledge.agent(term).estimate(term)
+        bounds = [max(value - error, 0), min(value + error, 1)] * (error > _ROUGH)
+        return [_rounded(number) for number in (value, *bounds)]
+    source = knowledge.agent(term) if is_believed else knowledge
+    return (source.truths if kind == "truth" else source.values)(term)
+
+
+def _rounded(number: float) -> Value:
+    """So `bel(F) >= 0.9` holds where the belief is 0.9 but for a float's last digit."""
+    return exact(float(f"{number:.12g}"))
 
 
 def _text(value: Value) -> str:

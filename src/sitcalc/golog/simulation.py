@@ -13,14 +13,17 @@ from functools import partial
 
 import numpy as np
 
+from sitcalc.errors import UndefinedBelief
 from sitcalc.evaluate.block import Settings
 from sitcalc.evaluate.sampling import draw_law, pick
 from sitcalc.evaluate.worlds import World, successors
 from sitcalc.golog.agent import Agent
-from sitcalc.golog.moves import MAX_STEPS, Interpreter, Move, too_long
-from sitcalc.golog.search import executions
+from sitcalc.golog.execution import Execution, run_in_prolog
+from sitcalc.golog.moves import MAX_STEPS, Interpreter, too_long
+from sitcalc.golog.obstacles import Obstacle, dead_end
+from sitcalc.golog.outlook import InWorld, Outlook, Planner
 from sitcalc.golog.survey import Survey
-from sitcalc.golog.worlds import InWorld, Stage, widening
+from sitcalc.golog.worlds import Stage, widening
 from sitcalc.history import read_history
 from sitcalc.queries.failures import explained
 from sitcalc.steps import Regressor
@@ -35,76 +38,91 @@ from sitcalc.terms.values import Value, exact, holds, not_a_number, to_float, to
 class Simulation:
     """`history` is as the agent saw it, and `world` has the true values of the fluents at its end.
 
-    A run has not `finished` if it came to an action or a test that the world did not allow.
+    A run has not `finished` if it came to an action or a test that the world did not allow. Then
+    `why` says which.
+
+    >>> import sitcalc
+    >>> run = sitcalc.load("examples/golog/elevator.pl").simulate("[up, ?(at = 5)]")
+    >>> run.history, run.world["at"], run.finished
+    (['up'], 4, False)
+    >>> run.why
+    'after 1 action, [up], the test `at=5` does not pass'
     """
 
     history: list[str]
     world: dict[str, bool | int | float | str]
     finished: bool
+    why: str = ""
 
 
 def simulate(regressor: Regressor, program: str, settings: Settings) -> Simulation:
     interpreter, survey = Interpreter(regressor), Survey(regressor)
     start = interpreter.read(program)
 
-    def run(kept: frozenset[str]) -> Simulation:
-        life = _Life(interpreter, Stage(regressor, kept, is_seen=True), survey, settings)
-        finished = life.live(start)
-        world = {name: to_python(value) for name, value in survey.shown(life.world).items()}
-        return Simulation(life.history, world, finished)
+    def run(kept: frozenset[str]) -> Execution:
+        life = _Life(Planner(interpreter, survey), Stage(regressor, kept, is_seen=True), settings)
+        why = life.live(start)
+        return Execution(life.history, life.world, why)
 
     with explained(lambda _: "an action of the program"):
-        return widening(survey.fluents, run)
+        found = run_in_prolog(regressor, start, settings.seed, survey.fluents)
+        history, world, why = found or widening(survey.fluents, run)
+    shown = {name: to_python(value) for name, value in survey.shown(world).items()}
+    return Simulation(history, shown, not why, why)
 
 
 class _Life:
     """The agent takes the first step that its world allows, and never takes one back."""
 
-    def __init__(
-        self, interpreter: Interpreter, stage: Stage, survey: Survey, settings: Settings
-    ) -> None:
-        self._interpreter, self._stage, self._survey = interpreter, stage, survey
+    def __init__(self, planner: Planner, stage: Stage, settings: Settings) -> None:
+        self._planner, self._stage = planner, stage
         self._seed, self._agent = settings.seed, Agent(stage.regressor, settings)
-        self._told = 0
+        self._outlook, self._told = Outlook(planner, self._agent), 0
         self.history: list[str] = []
         self.world = self._first_world()
 
-    def live(self, program: str) -> bool:
+    def live(self, program: str) -> str:
+        """Why the run could not go on, or nothing if it finished."""
         for step in range(1, MAX_STEPS + 1):
-            knowledge = InWorld(self._stage, self.world, self._believer)
-            for move in self._interpreter.moves(program, knowledge):
+            knowledge = InWorld(self._stage, self.world, self._now, partial(self._allows, step))
+            obstacles: list[Obstacle] = []
+            for move in self._planner.interpreter.moves(program, knowledge, obstacles, "online"):
                 if move is None:
-                    return True
-                if self._take(move, step):
+                    return ""
+                if not move.action or self._take(move.action, step):
                     program = move.rest
                     break
+                obstacles.append(Obstacle("action", move.action))
             else:
-                return False
+                return dead_end(self.history, obstacles)
         raise too_long()
 
-    def _believer(self) -> Agent:
-        if self._told < len(self.history):
-            self._agent.do_all(self.history[self._told :])
-            self._told = len(self.history)
-        return self._agent
+    def _now(self) -> Outlook:
+        """The agent is told of its history only when it is asked. A search may have foreseen it."""
+        for action in self.history[self._told :]:
+            later = self._planner.later.get((self._outlook, action))
+            if not isinstance(later, Outlook) or later.before:
+                if (agent := self._outlook.believer.after(action)) is None:
+                    raise UndefinedBelief(
+                        f"the agent holds `{action}` to be impossible", self._told
+                    )
+                later = Outlook(self._planner, agent)
+            self._outlook, self._told = later, self._told + 1
+        return self._outlook
 
-    def _take(self, move: Move, step: int) -> bool:
-        if move.search and not self._can_finish(move):
+    def _after(self, step: int, action: str) -> World | None:
+        return self._through(self._stage.effect(action).run, self.world, step)
+
+    def _allows(self, step: int, action: str) -> bool:
+        return self._after(step, action) is not None
+
+    def _take(self, action: str, step: int) -> bool:
+        if (world := self._after(step, action)) is None:
             return False
-        if move.action:
-            effect = self._stage.effect(move.action)
-            world = self._through(effect.run, self.world, step)
-            if world is None:
-                return False
-            self.history.append(effect.as_seen(world))
-            self.history += self._survey.sensed(move.action, self._stage, world)
-            self.world = world
+        self.history.append(self._stage.effect(action).as_seen(world))
+        self.history += self._planner.survey.sensed(action, self._stage, world)
+        self.world = world
         return True
-
-    def _can_finish(self, move: Move) -> bool:
-        agent = self._believer().after(move.action) if move.action else self._believer()
-        found = agent and next(executions(self._interpreter, move.search, agent), None)
-        return found is not None
 
     def _first_world(self) -> World:
         """Priors are drawn one by one, but fluents that a `weight` couples all at once."""

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from sitcalc.errors import QueryError
 from sitcalc.memo import remembered
 from sitcalc.steps import Regressor
 from sitcalc.terms import Term
@@ -15,14 +16,25 @@ if TYPE_CHECKING:
     from sitcalc.golog.worlds import Stage
 
 
+class Outcome(NamedTuple):
+    """`chance` is 0 where `action` is impossible. `condition` is its `senseCondition`."""
+
+    action: str
+    chance: Term
+    condition: str
+
+
 class Survey:
-    """`relations` are those of `fluents` that hold a whole relation of Reiter's, as a list."""
+    """`dialect` is "", "reiter", "dtgolog", or IndiGolog's interpreter: "plain" or "current".
+
+    `relations` are those of `fluents` that hold a whole relation of Reiter's, as a list.
+    """
 
     def __init__(self, regressor: Regressor) -> None:
         self.regressor = regressor
         self.dialect, self.fluents, self.relations, self.is_mixed = self._ask("fluents")
         self.members = cache(self._members)
-        self._senses = cache(lambda action: self._ask("senses", action))
+        self.senses = cache(self._senses)
 
     def shown(self, world: Mapping[str, Value]) -> dict[str, Value]:
         """The world as its user would write it: a relation is its true atoms."""
@@ -36,9 +48,26 @@ class Survey:
 
     def sensed(self, action: str, stage: Stage, world: Mapping[str, Value]) -> list[str]:
         """The results of one of IndiGolog's sensing actions."""
-        names = self._senses(action) if self.dialect == "indigolog" else []
+        names = self.senses(action)
         stage.need(frozenset(names))
-        return [f"e({name},{spell(world[name])})" for name in names if world[name] != "no_value"]
+        for name in names:
+            if world[name] == "no_value":
+                raise QueryError(
+                    f"`{action}` senses `{name}`, which has no value in the simulated world."
+                    " Give it an `initially` or a `prior`."
+                )
+        return [f"e({name},{spell(world[name])})" for name in names]
+
+    @remembered
+    def reward(self) -> Term | None:
+        """What a situation earns in DT-Golog's dialect; `no_value` where reward/2 fails."""
+        decoder, found = self._request("reward")
+        return decoder.term(found[0]) if found else None
+
+    def outcomes(self, action: str) -> list[Outcome]:
+        """What nature may do for an action of DT-Golog's. Empty if it is deterministic."""
+        decoder, rows = self._request("outcomes", action)
+        return [Outcome(way, decoder.term(chance), sign) for way, chance, sign in rows]
 
     @remembered
     def actions(self) -> tuple[list[str], list[Term], list[str]]:
@@ -50,6 +79,9 @@ class Survey:
     def directly(self, history: Sequence[str], formulas: Iterable[str]) -> Any:
         """What Prolog itself makes of the clauses; survey.pl has the details."""
         return self._ask("direct", list(history), list(formulas))
+
+    def _senses(self, action: str) -> list[str]:
+        return self._ask("senses", action) if self.dialect in ("plain", "current") else []
 
     def _members(self, listed: Value) -> list[str]:
         return list(self._ask("members", listed))

@@ -7,19 +7,17 @@ A world holds only the fluents that have mattered so far. When a test or an acti
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from itertools import count
 from typing import NamedTuple, TypeVar
 
 from sitcalc.engine.rules import Rule
 from sitcalc.errors import QueryError
-from sitcalc.golog.agent import Agent
 from sitcalc.history import read_history
 from sitcalc.memo import Memo
 from sitcalc.steps import Regressor
 from sitcalc.steps.step import Run
-from sitcalc.terms import Term, value_of
 from sitcalc.terms.values import Value, spell
 
 Result = TypeVar("Result")
@@ -73,25 +71,6 @@ class Stage:
         self.need(kept.difference(shown))
         readings = {int(name[2:]) - 1: name for name in shown}
         return Effect(action, rule, self.regressor.onward(ruled, kept, 0), readings)
-
-
-@dataclass(frozen=True)
-class InWorld:
-    """Tests look at the world itself, and `bel` at what the agent has seen of it."""
-
-    stage: Stage
-    world: Mapping[str, Value]
-    believer: Callable[[], Agent]
-
-    def agent(self, asked: Term) -> Agent:
-        self.stage.need(asked.names)
-        return self.believer()
-
-    def values(self, term: Term) -> Sequence[Value]:
-        self.stage.need(term.names)
-        return [value_of(term, self.world)]
-
-    truths = values
 
 
 def blanks_filled(action: str, filler: Callable[[int], str]) -> str:

@@ -1,6 +1,6 @@
 :- module(sitcalc_conditions,
           [ condition_goal/4,           % +Theory, +Condition, ?State, -Goal
-            condition_atom/2,           % +Condition, -Atom
+            holds/3,                    % +Theory, +Condition, +State
             among/3,                    % +Theory, ?Member, +Domain
             question/3,                 % +Theory, +Question, -Term
             job/3,                      % +Theory, +Job, -Term
@@ -14,10 +14,10 @@
 :- use_module(library(terms), [mapsubterms/3]).
 :- use_module(library(varnumbers), [varnumbers/2]).
 :- use_module('../../language/domains', [domain/3, domain_values/3]).
-:- use_module('../syntax', [connective/2, bound/4, stored_text/2, stored_term/2]).
+:- use_module('../syntax', [connected/3, stored_text/2, stored_term/2]).
 :- use_module('../../language/match', [holes/3, is_open/1, bare/2]).
 :- use_module('../../theory/problems', [refuse/1]).
-:- use_module('../../theory/syntax', [exact/2]).
+:- use_module('../../theory/syntax', [exact/2, spelt/2]).
 :- use_module('../../language/terms', [build/3, decide/3]).
 :- use_module('../../theory/theory', [declares/3, declared_name/4, remembered/4]).
 :- use_module(notes, [noted/2]).
@@ -32,63 +32,53 @@ A question about one state is one of:
 
 It is unfolded to a term over fluents where that can be done. Otherwise it becomes a job: a `call`
 on the fluents that it may read, which Python sends back for each world and remembers. A job's name
-is its own text, so nothing needs to be kept for it here.
+is its own text, so nothing needs to be kept for it here. After it come comments for those who print
+it: the job in the user's words, and a name for each argument.
 
 Each dialect defines these hooks, whose first argument is its name:
 
-    atom_goal(+Dialect, +Theory, +Atom, ?State, -Goal)
+    leaf_goal(+Dialect, +Leaf, +Theory, ?State, -Goal)    for atom(Atom); may take whole(Condition)
     proof(+Dialect, +Theory, +Condition, -Guards)    nondet; throws if it cannot unfold
     reads(+Dialect, +Theory, +Job, -Fluents)
     state(+Dialect, +FluentValuePairs, -State)
     run(+Job, +Theory, +FluentValuePairs, -Value)    for jobs of its own
 */
 
-:- multifile atom_goal/5, proof/4, reads/4, state/3, run/4.
+:- multifile leaf_goal/5, proof/4, reads/4, state/3, run/4.
 
 %!  condition_goal(+Theory, +Condition, ?State, -Goal) is det.
 %   Goal, called in Theory, has a proof for each way in which Condition holds in State.
 condition_goal(Theory, Condition, State, Goal) :-
-    (   var(Condition)
-    ->  Goal = sitcalc_conditions:holds(Theory, Condition, State)
-    ;   connective(Condition, Plain)
-    ->  plain_goal(Plain, Theory, State, Goal)
-    ;   Condition = '$among'(Member, Domain)
-    ->  Goal = sitcalc_conditions:among(Theory, Member, Domain)
-    ;   memberchk(Condition, [true, false])
-    ->  Goal = Condition
-    ;   noted(Theory, dialect(Dialect)),
-        atom_goal(Dialect, Theory, Condition, State, Goal)
+    noted(Theory, dialect(Dialect)),
+    !,
+    part_goal(Dialect, Theory, State, holds(Condition), Goal).
+
+part_goal(Dialect, Theory, State, Part, Goal) :-
+    (   Part = fails(Negated)
+    ->  Goal = (\+ Inner),
+        part_goal(Dialect, Theory, State, holds(Negated), Inner)
+    ;   Part = holds(Condition),
+        (   var(Condition)
+        ->  Goal = sitcalc_conditions:holds(Theory, Condition, State)
+        ;   fixed_goal(Condition, Theory, Fixed)
+        ->  Goal = Fixed
+        ;   leaf_goal(Dialect, whole(Condition), Theory, State, Whole)
+        ->  Goal = Whole
+        ;   connected(part_goal(Dialect, Theory, State), Condition, Connected)
+        ->  Goal = Connected
+        ;   once(leaf_goal(Dialect, atom(Condition), Theory, State, Goal))
+        )
     ).
 
-plain_goal(and(P, Q), Theory, State, (A, B)) :-
-    condition_goal(Theory, P, State, A),
-    condition_goal(Theory, Q, State, B).
-plain_goal(or(P, Q), Theory, State, (A ; B)) :-
-    condition_goal(Theory, P, State, A),
-    condition_goal(Theory, Q, State, B).
-plain_goal(not(P), Theory, State, \+ Goal) :-
-    condition_goal(Theory, P, State, Goal).
-plain_goal(some(Names, P), Theory, State, Goal) :-
-    bound(Names, P, _, Instance),
-    condition_goal(Theory, Instance, State, Goal).
+fixed_goal(true, _, true).
+fixed_goal(false, _, false).
+fixed_goal('$among'(Member, Domain), Theory, sitcalc_conditions:among(Theory, Member, Domain)).
 
-:- public holds/3.
-
+%!  holds(+Theory, +Condition, +State) is nondet.
 holds(Theory, Condition, State) :-
     must_be(nonvar, Condition),
     condition_goal(Theory, Condition, State, Goal),
     Theory:Goal.
-
-%!  condition_atom(+Condition, -Atom) is nondet.
-condition_atom(Condition, Atom) :-
-    (   connective(Condition, Plain)
-    ->  (   Plain = some(Names, P)
-        ->  bound(Names, P, _, Part)
-        ;   arg(_, Plain, Part)
-        ),
-        condition_atom(Part, Atom)
-    ;   Atom = Condition
-    ).
 
 %!  among(+Theory, ?Member, +Domain) is nondet.
 %   Domain is one of the theory language, or as in IndiGolog a predicate that gives a list.
@@ -166,8 +156,8 @@ job(Theory, Job, Term) :-
     ->  stored_text(Skeleton, Text)
     ;   stored_text(Variables^Skeleton, Text)
     ),
-    atom_string(Name, Text),
-    job_named(Theory, Name, _, _, Fluents),
+    job_named(Theory, Text, _, _, Fluents),
+    job_name(Text, Variables^Skeleton, Fluents, Name),
     findall(fluent(F), member(F, Fluents), Read),
     append(Open, Read, Arguments),
     (   Arguments == []
@@ -176,11 +166,40 @@ job(Theory, Job, Term) :-
     ;   Term = call(Name, Arguments)
     ).
 
+job_name(Text, Open, Fluents, Name) :-
+    copy_term(Open, Variables^Job, _),
+    numbervars(Variables^Job, 0, _),
+    once(( words(Job, Format, Terms) ; Format-Terms = "~w"-[Job] )),
+    maplist(shown_text, Terms, Texts),
+    format(string(Shown), Format, Texts),
+    append(Variables, Fluents, Arguments),
+    maplist(shown_text, Arguments, Reads),
+    atomic_list_concat([Text, Shown|Reads], ' % ', Name).
+
+words(holds(after(Action, P)), "~w after ~w", [P, Action]).
+words(holds(P), "~w", [P]).
+words(first(Value, P, _), "the first ~w such that ~w", [Value, P]).
+words(all(Value, P), "each ~w such that ~w", [Value, P]).
+words(next(F, Action), "~w after ~w", [F, Action]).
+words(value(_, _, Function), "~w", [Function]).
+words(overridden(F, _, _), "~w at the start", [F]).
+words(recorded(Action), "the history after ~w", [Action]).
+
+shown_text(Term, Text) :-
+    (   Term = extension(Name, Arity)
+    ->  Shown = Name/Arity
+    ;   spelt(Term, Shown)
+    ),
+    format(string(Text), "~W", [Shown, [ quoted(true), numbervars(true), spacing(next_argument),
+                                         module(sitcalc_golog_operators)
+                                       ]]).
+
 job_named(Theory, Name, Variables, Job, Fluents) :-
     remembered(Theory, job(Name), read_job(Theory, Name), job(Variables, Job, Fluents)).
 
 read_job(Theory, Name, job(Variables, Job, Fluents)) :-
-    stored_term(Name, Term),
+    atomics_to_string([Name, "\n"], Text),
+    stored_term(Text, Term),
     (   Term = Variables^Job
     ->  true
     ;   Variables-Job = []-Term

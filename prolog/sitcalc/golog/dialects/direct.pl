@@ -4,18 +4,19 @@
 :- use_module(library(apply), [foldl/4, maplist/3]).
 :- use_module(library(lists), [list_to_set/2, member/2, sum_list/2]).
 :- use_module(library(solution_sequences), [limit/2]).
-:- use_module('../actions', [action_text/2]).
+:- use_module('../syntax', [action_text/2]).
 :- use_module('../../theory/problems', [at/2]).
 :- use_module('../../theory/syntax', [text_term/4, exact/2]).
 :- use_module('../../theory/theory', [declares/3]).
 :- use_module('../../bridge/wire', [value_token/2]).
 :- use_module(conditions, [condition_goal/4]).
 :- use_module(notes, [noted/2]).
+:- autoload(indigolog_values, [history_state/2, state_after/3]).
 
 /** <module> A theory run as its own interpreter would run it
 
-The clauses are called on whole situations, with nothing unfolded and nothing remembered. This is
-what `sitcalc compare` holds the translation against.
+The clauses are called on whole situations, with nothing unfolded. This is what
+`sitcalc compare` holds the translation against.
 */
 
 %!  direct_data(+Theory, +Relations, +Actions, +Formulas, -Data) is det.
@@ -49,13 +50,15 @@ answer(Theory, Relations, Actions, Given, Answer) :-
         Answer = ["beliefs", Pairs]
     ).
 
-start(Theory, history([])-1) :- noted(Theory, dialect(indigolog)).
+start(Theory, S-1) :- noted(Theory, dialect(indigolog)), history_state([], S).
 start(Theory, S-1) :- noted(Theory, start(at(S))).
 start(Theory, S-P) :- noted(Theory, start(init)), Theory:(init(S), once(initProb(S, P))).
 
-done(Theory, Action, history(Before)-P, history([Action|Before])-P) :-
+done(Theory, Action, S-P, Later-P) :-
+    noted(Theory, dialect(indigolog)),
     !,
-    holds(Theory, poss(Action), history(Before)).
+    holds(Theory, poss(Action), S),
+    state_after(Action, S, Later).
 done(Theory, Action, S-P, Later-Weight) :-
     findall(Way, Theory:choice(Action, Way), Found),
     (   Found == []

@@ -6,7 +6,7 @@
 :- use_module(library(lists), [member/2]).
 :- use_module('../../regress/actions', [subterm/3]).
 :- use_module('../../language/expand', [expand/4, function/3, built_in/2]).
-:- use_module('../syntax', [connective/2, bound/4, with_variables/2]).
+:- use_module('../syntax', [connective/2, bound/4, with_neg/3, with_variables/2]).
 :- use_module('../../theory/theory', [declares/3]).
 :- use_module(conditions, [truth/3]).
 :- use_module(notes, [noted/2]).
@@ -50,17 +50,19 @@ mentions_native(Theory, Condition) :-
     ),
     !.
 
-% Queries may use Golog's connectives beside those of the theory language.
+% Queries may use Golog's connectives beside those of the theory language. Their `//` is Prolog's,
+% which rounds towards zero.
 
 :- multifile sitcalc_expand:extension/4, sitcalc_symbols:reworded/3,
              sitcalc_symbols:language_name/2.
 
 sitcalc_symbols:reworded(Theory, Written, Expression) :-
     noted(Theory, dialect(_)),
-    with_variables(Written, Expression).
+    with_neg(Theory, Written, Plain),
+    with_variables(Plain, Expression).
 
 sitcalc_symbols:language_name(_, Name) :-
-    memberchk(Name, [&, v, =>, <=>, neg, impl, some, all, is, no_value]).
+    memberchk(Name, [&, v, =>, <=>, neg, impl, some, all, is, no_value, know, kwhether, done]).
 
 sitcalc_expand:extension(Expression, Scope, Kind, Term) :-
     compound(Expression),
@@ -73,6 +75,10 @@ sitcalc_expand:extension(Expression, Scope, Kind, Term) :-
         Use \= lint(_),
         \+ mentions_native(Theory, P)
     ->  truth(Theory, some(X, P), Term)
+    ;   Expression = Left // Right,
+        Use == query
+    ->  Quotient = Left / Right,
+        expand(Scope, number, if(Quotient < 0, ceiling(Quotient), floor(Quotient)), Term)
     ;   Expression = (Left is Right)
     ->  expand(Scope, formula, Left = Right, Term)
     ;   \+ ( Expression = -(_), Kind \== formula ),

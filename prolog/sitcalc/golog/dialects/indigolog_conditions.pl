@@ -1,123 +1,118 @@
 :- module(sitcalc_indigolog_conditions,
-          [ initial_value/3             % +Theory, +Fluent, -Value
+          [ initial_value/3,            % +Theory, +Fluent, -Value
+            has_two_values/2            % +Theory, +Condition
           ]).
 :- use_module(library(apply), [maplist/3]).
-:- use_module(library(lists), [append/2, append/3, list_to_set/2, member/2]).
+:- use_module(library(lists), [append/2, append/3, list_to_set/2, member/2, reverse/2]).
 :- use_module(library(pairs), [pairs_values/2]).
-:- use_module('../../regress/actions', [subterm/3]).
 :- use_module('../../language/expand', [function/3]).
-:- use_module('../syntax', [connective/2, bound/4]).
-:- use_module('../../language/lookup', [fluent_declaration/4, fluent_instances/3]).
+:- use_module('../../language/lookup', [fluent_instances/3]).
 :- use_module('../../language/match', [holes/3, inspect/1, is_open/1, bare/2]).
+:- use_module('../../language/terms', [build/3]).
+:- use_module('../../regress/actions', [subterm/3]).
 :- use_module('../../theory/problems', [refuse/1]).
 :- use_module('../../theory/syntax', [exact/2]).
-:- use_module('../../language/terms', [build/3]).
-:- use_module('../../theory/theory', [declares/3]).
-:- use_module(conditions, [condition_goal/4, condition_atom/2, among/3]).
-:- use_module(notes, [noted/2, own/2]).
-:- autoload(indigolog, [value_after/4]).
+:- use_module('../../theory/theory', [declares/3, declared_name/4, body_goal/2]).
+:- use_module('../syntax', [connected/3]).
+:- use_module(conditions, [among/3, packed/2]).
+:- use_module(indigolog_values,
+              [ history_state/2, values/4, shown_value/4, abbreviates/3, is_about_history/2,
+                is_prolog_goal/2, with_values/4
+              ]).
+:- use_module(notes, [noted/2]).
 
-/** <module> IndiGolog's conditions
+/** <module> IndiGolog's conditions, as terms over the fluents that they read
 
-An atomic condition is a procedure, or else a Prolog goal in which each fluent stands for its value.
-A state is values(FluentValuePairs), history(Actions), or `symbolic` for unfolding.
+Some conditions need more than one value for each fluent that can be listed. In a theory with one
+world they read the fluent '$history' instead, which has all the actions so far.
 */
 
-:- multifile sitcalc_conditions:atom_goal/5, sitcalc_conditions:proof/4, sitcalc_conditions:reads/4,
-             sitcalc_conditions:state/3.
+:- multifile sitcalc_conditions:proof/4, sitcalc_conditions:reads/4, sitcalc_conditions:state/3,
+             sitcalc_conditions:run/4.
 
 %!  initial_value(+Theory, +Fluent, -Value) is det.
 initial_value(Theory, F, Value) :-
-    (   Theory:'own initially'(F, Written)
-    ->  must_be(ground, Written),
-        exact(Written, Value)
-    ;   Theory:rel_fluent(F)
-    ->  Value = false
-    ;   Value = no_value
+    history_state([], State),
+    shown_value(Theory, F, State, Value).
+
+sitcalc_conditions:state(indigolog, Pairs, State) :-
+    (   Pairs = ['$history'-Actions]
+    ->  history_state(Actions, State)
+    ;   State = values(Pairs)
     ).
 
-sitcalc_conditions:state(indigolog, Pairs, values(Pairs)).
-
-sitcalc_conditions:atom_goal(indigolog, Theory, Atom, State,
-                             sitcalc_indigolog_conditions:atom_holds(Theory, Atom, State)).
-
-:- public atom_holds/3.
-
-atom_holds(Theory, Atom, State) :-
-    (   abbreviates(Theory, Atom, Condition)
-    *-> condition_goal(Theory, Condition, State, Goal)
-    ;   with_values(Theory, State, Atom, Goal)
-    ),
-    Theory:Goal.
-
-abbreviates(Theory, '$primitive'(Action), true) :- !, Theory:prim_action(Action).
-abbreviates(Theory, poss(Action), Condition) :-
-    !,
-    (   Theory:poss(Action, Written),
-        ( Written = '$holds'(Condition) ; Written == true, Condition = true )
-    ;   Condition = false
-    ).
-abbreviates(Theory, Atom, Condition) :-
-    Theory:proc(Atom, Condition).
-
-% Fluents are replaced from the inside out. One with variables stands for each of its instances.
-with_values(Theory, State, Written, Term) :-
-    (   ( \+ callable(Written) ; Written = '$term'(_) )
-    ->  Term = Written
-    ;   Written =.. [Name|Parts],
-        maplist(with_values(Theory, State), Parts, Arguments),
-        F =.. [Name|Arguments],
-        (   \+ declares(Theory, fluent, F)
-        ->  Term = F
-        ;   is_open(F)
-        ->  cannot_unfold(F)
-        ;   instance(Theory, F)
-        *-> value(State, Theory, F, Term),
-            Term \== no_value
-        ;   Term = F
-        )
-    ).
-
-instance(Theory, F) :-
-    (   ground(F)
-    ->  fluent_declaration(Theory, F, _, _)
-    ;   instances(Theory, F, Fluents),
-        member(F, Fluents)
-    ).
-
-instances(Theory, Pattern, Fluents) :-
-    (   fluent_instances(Theory, Pattern, Listed)
-    ->  Fluents = Listed
-    ;   refuse(unlisted_reads(Pattern))
-    ).
-
-value(values(Pairs), _, F, Value) :- memberchk(F-Found, Pairs), Value = Found.
-value(history(Actions), Theory, F, Value) :- value_after(Theory, F, Actions, Value).
-value(symbolic, _, F, '$term'(fluent(F))).
+sitcalc_conditions:run(recorded(Action), _, [_-Actions], History) :-
+    packed([Action|Actions], History).
 
 % The fluents that a job may read: every instance of those that its condition mentions.
 
+sitcalc_conditions:reads(indigolog, _, recorded(_), ['$history']).
 sitcalc_conditions:reads(indigolog, Theory, Job, Fluents) :-
     memberchk(Job, [holds(Condition), first(_, Condition, _), all(_, Condition)]),
-    findall(Instances,
-            ( mentioned_fluent(Theory, Condition, [], F), instances(Theory, F, Instances) ),
-            Lists),
-    append(Lists, All),
-    list_to_set(All, Fluents).
+    findall(F, mentioned(Theory, Condition, [], _, F), Patterns),
+    (   \+ needs_history(Theory, Condition),
+        maplist(fluent_instances(Theory), Patterns, Lists)
+    ->  append(Lists, All),
+        list_to_set(All, Fluents)
+    ;   declared_name(Theory, option, one_world, 0)
+    ->  Fluents = ['$history']
+    ;   member(F, Patterns),
+        \+ fluent_instances(Theory, F, _)
+    ->  refuse(unlisted_reads(F))
+    ).
+
+% A rel_fluent without a value is false in the theory language, and fails any goal that it is in.
+needs_history(Theory, Condition) :-
+    declared_name(Theory, option, one_world, 0),
+    (   atom_in(Theory, Condition, [], Atom),
+        is_about_history(Theory, Atom)
+    ;   mentioned(Theory, Condition, [], inside, F),
+        \+ \+ catch(Theory:rel_fluent(F), error(_, _), true),
+        \+ starts(Theory, F, [_])
+    ;   has_two_values(Theory, Condition)
+    ),
+    !.
+
+%!  has_two_values(+Theory, +Condition) is semidet.
+%   Condition mentions a fluent to which the plain interpreter gives several values at the start.
+has_two_values(Theory, Condition) :-
+    noted(Theory, interpreter(plain)),
+    declared_name(Theory, option, one_world, 0),
+    mentioned(Theory, Condition, [], _, Pattern),
+    fluent_instances(Theory, Pattern, Fluents),
+    history_state([], State),
+    member(F, Fluents),
+    values(Theory, F, State, [_, _|_]),
+    !.
+
+starts(Theory, Pattern, Values) :-
+    \+ clause(Theory:forget(_, Pattern), _),
+    fluent_instances(Theory, Pattern, Fluents),
+    history_state([], State),
+    forall(member(F, Fluents), values(Theory, F, State, Values)).
+
+% Where is `alone` for a fluent that is an atomic condition, and else `inside`.
+mentioned(Theory, Condition, Above, Where, F) :-
+    atom_in(Theory, Condition, Above, Atom),
+    subterm(Atom, Path, Part),
+    callable(Part),
+    declares(Theory, fluent, Part),
+    ( Path == [] -> Where = alone ; Where = inside ),
+    Part =.. [Name|Written],
+    maplist(known_argument(Theory), Written, Arguments),
+    F =.. [Name|Arguments].
 
 % A procedure that calls itself is followed once more, with any arguments.
-mentioned_fluent(Theory, Condition, Above, F) :-
-    condition_atom(Condition, Atom),
-    (   var(Atom)
-    ->  true
-    ;   abbreviation(Theory, Atom, Above, Inner, Below)
-    *-> mentioned_fluent(Theory, Inner, Below, F)
-    ;   subterm(Atom, _, Part),
-        callable(Part),
-        declares(Theory, fluent, Part),
-        Part =.. [Name|Written],
-        maplist(known_argument(Theory), Written, Arguments),
-        F =.. [Name|Arguments]
+atom_in(Theory, Condition, Above, Atom) :-
+    nonvar(Condition),
+    (   \+ is_prolog_goal(Theory, Condition),
+        connected(=, Condition, Parts)
+    ->  body_goal(Parts, Part),
+        arg(1, Part, Inner),
+        atom_in(Theory, Inner, Above, Atom)
+    ;   abbreviation(Theory, Condition, Above, Inner, Below)
+    *-> atom_in(Theory, Inner, Below, Atom)
+    ;   Atom = Condition
     ).
 
 abbreviation(Theory, Atom, Above, Condition, [Name/Arity|Above]) :-
@@ -130,7 +125,7 @@ abbreviation(Theory, Atom, Above, Condition, [Name/Arity|Above]) :-
     ->  Condition = true
     ;   memberchk(Name/Arity, Earlier)
     ->  Condition = true
-    ;   catch(abbreviates(Theory, Call, Condition), error(_, _), true)
+    ;   catch(catch(abbreviates(Theory, Call, Condition), error(_, _), true), sitcalc(_, _), true)
     ).
 
 known_argument(Theory, Written, Argument) :-
@@ -138,33 +133,70 @@ known_argument(Theory, Written, Argument) :-
         callable(Part),
         declares(Theory, fluent, Part)
     ->  true
+    ;   is_open(Written)
+    ->  true
     ;   Argument = Written
     ).
 
 % Unfolding. A variable may be bound to '$term'(T), where T is a term about the state.
 
 sitcalc_conditions:proof(indigolog, Theory, Condition, Guards) :-
-    proof(Condition, Theory, Guards, []).
+    (   needs_history(Theory, Condition)
+    ->  throw(not_unfolded)
+    ;   catch(guards(Theory, Condition, Guards), open_fluent(F), cannot_unfold(F))
+    ).
 
-proof(Condition, _, _, _) :- var(Condition), !, throw(not_unfolded).
-proof(Condition, Theory, Guards, Rest) :-
-    connective(Condition, Plain),
+guards(Theory, Condition, Guards) :-
+    Found = guards([]),
+    proof(Theory, Found, Condition),
+    arg(1, Found, Latest),
+    reverse(Latest, Guards).
+
+guarded(Found, Guards) :-
+    arg(1, Found, Earlier),
+    reverse(Guards, Latest),
+    append(Latest, Earlier, All),
+    setarg(1, Found, All).
+
+proof(_, _, Condition) :- var(Condition), !, throw(not_unfolded).
+proof(Theory, Found, Condition) :-
+    is_prolog_goal(Theory, Condition),
     !,
-    plain_proof(Plain, Theory, Guards, Rest).
-proof('$among'(Member, Domain), Theory, Rest, Rest) :-
+    with_values(Theory, symbolic, Condition, Goal),
+    have_values(Theory, Goal, Guards),
+    guarded(Found, Guards),
+    ( connected(part_proof(Theory, Found), Goal, Proof) -> call(Proof) ; throw(not_unfolded) ).
+proof(Theory, Found, Condition) :-
+    connected(part_proof(Theory, Found), Condition, Proof),
+    !,
+    call(Proof).
+proof(Theory, _, '$among'(Member, Domain)) :-
     !,
     among(Theory, Member, Domain).
-proof(Atom, Theory, _, _) :-
-    is_open(Atom),
-    has_body(Theory, Atom),
-    !,
-    cannot_unfold(Atom).
-proof(Atom, Theory, Guards, Rest) :-
-    (   abbreviates(Theory, Atom, Condition)
-    *-> proof(Condition, Theory, Guards, Rest)
-    ;   with_values(Theory, symbolic, Atom, Goal),
-        goal_proof(Goal, Theory, Guards, Rest)
+proof(Theory, _, Atom) :-
+    (   is_about_history(Theory, Atom)
+    ->  throw(not_unfolded)
+    ;   is_open(Atom),
+        has_body(Theory, Atom)
+    ->  cannot_unfold(Atom)
     ).
+proof(Theory, Found, Atom) :-
+    (   abbreviates(Theory, Atom, Condition)
+    *-> proof(Theory, Found, Condition)
+    ;   with_values(Theory, symbolic, Atom, Goal),
+        goal_proof(Goal, Theory, Guards),
+        guarded(Found, Guards)
+    ).
+
+part_proof(Theory, Found, holds(P), proof(Theory, Found, P)).
+part_proof(Theory, Found, fails(P), refuted(Theory, Found, P)).
+
+refuted(Theory, Found, P) :-
+    findall(Proof, ( guards(Theory, P, Parts), build(and, Parts, Proof) ), Proofs),
+    build(or, Proofs, Proved),
+    build(not, [Proved], Guard),
+    Guard \== value(false),
+    guarded(Found, [Guard]).
 
 % The head or the body of such a procedure might look at an argument that is not known yet.
 has_body(Theory, Atom) :-
@@ -182,39 +214,31 @@ cannot_unfold(Term) :-
     inspect(Open),
     throw(not_unfolded).
 
-plain_proof(and(P, Q), Theory, Guards, Rest) :-
-    proof(P, Theory, Guards, Middle),
-    proof(Q, Theory, Middle, Rest).
-plain_proof(or(P, Q), Theory, Guards, Rest) :-
-    ( proof(P, Theory, Guards, Rest) ; proof(Q, Theory, Guards, Rest) ).
-plain_proof(some(Names, P), Theory, Guards, Rest) :-
-    bound(Names, P, _, Instance),
-    proof(Instance, Theory, Guards, Rest).
-plain_proof(not(P), Theory, [Guard|Rest], Rest) :-
-    findall(Proof, ( proof(P, Theory, Parts, []), build(and, Parts, Proof) ), Proofs),
-    build(or, Proofs, Proved),
-    build(not, [Proved], Guard),
-    Guard \== value(false).
-
-goal_proof(Goal, Theory, Guards, Rest) :-
+goal_proof(Goal, Theory, Guards) :-
     (   \+ is_open(Goal)
     ->  Theory:Goal,
-        Guards = Rest
-    ;   holes(Goal, _, Holes),
-        findall(apply(\=, [fluent(F), value(no_value)]),
-                ( member(_-fluent(F), Holes), may_lack_value(Theory, F) ),
-                Guards,
-                Tests),
-        (   open_goal(Goal, Found, Rest)
-        ->  Tests = Found
+        Guards = []
+    ;   have_values(Theory, Goal, Valued),
+        (   open_goal(Goal, Tests, [])
+        ->  append(Valued, Tests, Guards)
         ;   cannot_unfold(Goal)
         )
     ).
 
+have_values(Theory, Goal, Guards) :-
+    holes(Goal, _, Holes),
+    findall(apply(\=, [fluent(F), value(no_value)]),
+            ( member(_-fluent(F), Holes), may_lack_value(Theory, F) ),
+            Guards).
+
 may_lack_value(Theory, F) :-
-    initial_value(Theory, F, no_value),
-    noted(Theory, fluent(F)),
-    \+ ( member(Head, [prior(F, _), initially(F, _), fluent(F, _)]), Theory:Head ).
+    \+ Theory:rel_fluent(F),
+    \+ \+ noted(Theory, fluent(F)),
+    (   \+ \+ clause(Theory:forget(_, F), _)
+    ->  true
+    ;   initial_value(Theory, F, no_value),
+        \+ ( member(Head, [prior(F, _), initially(F, _), fluent(F, _)]), Theory:Head )
+    ).
 
 open_goal('$term'(Labelled), [Test|Rest], Rest) :-
     bare(Labelled, Term),

@@ -1,18 +1,31 @@
 :- module(sitcalc_notes,
           [ note/2,                     % +Theory, +Fact
             noted/2,                    % +Theory, ?Fact
-            own/2,                      % +Goal, -Renamed
-            map_calls/3,                % :Map, +Body, -Mapped
-            called/2,                   % +Body, -Goal
-            reachable/3                 % :Next, +Roots, -Nodes
+            own/2                       % +Goal, -Renamed
           ]).
-:- use_module(library(apply), [maplist/4]).
-:- use_module(library(lists), [append/3, member/2]).
 
-/** <module> What a translation has found out about a theory, and ways to look through its clauses
+/** <module> What the translation of a dialect has found out
+
+Facts are noted while a theory loads, and never change afterwards.
+
+| fact | meaning |
+|---|---|
+| dialect(Name) | `reiter` or `indigolog`. stGolog's and DT-Golog's are Reiter's with more axioms. |
+| interpreter(Name) | The column of styles.pl that programs follow. |
+| native(Head, Place) | A clause of the theory language stands among the others. |
+| procedure(Body, Place) | A clause of proc/2, in any theory. |
+| fluent(F) | The dialect declares F. |
+| passed_over(Item) | A directive that is not run, or an interpreter that is not there. |
+| unread(Name/Arity, Queries, Place) | An axiom that we give no meaning, and what it could change. |
+| built_in_action(Action) | IndiGolog's interpreter would declare Action. |
+| after(Action, Before, Later) | Reiter's: Later is do(Action, Before), or result/2. |
+| initial(S) | Reiter's: the constant S is an initial situation. |
+| start(at(S)), start(init) | Reiter's: histories start from S, or from those of init/1. |
+| relation(Atom, S, Goal, Kind, Place) | Reiter's: Goal says that Atom holds in S. See reiter.pl. |
+| function(Function, Value, Atom) | Reiter's: Atom may be read as Function = Value. |
+| looks_back(Name/Arity) | Reiter's: the predicate needs more of the past than the last action. |
+| mentions(Name/Arity) | Reiter's: some clause has such a term. |
 */
-
-:- meta_predicate map_calls(2, +, -), reachable(2, +, -).
 
 %!  note(+Theory, +Fact) is det.
 note(Theory, Fact) :-
@@ -28,95 +41,3 @@ own(Goal, Renamed) :-
     Goal =.. [Name|Arguments],
     atom_concat('own ', Name, Own),
     Renamed =.. [Own|Arguments].
-
-% The arguments that are goals are marked with 0.
-calls((0, 0)).
-calls((0 ; 0)).
-calls((0 -> 0)).
-calls((0 *-> 0)).
-calls(\+ 0).
-calls(not(0)).
-calls(once(0)).
-calls(ignore(0)).
-calls(call(0)).
-calls(? ^ 0).
-calls(forall(0, 0)).
-calls(findall(?, 0, ?)).
-calls(bagof(?, 0, ?)).
-calls(setof(?, 0, ?)).
-calls(aggregate_all(?, 0, ?)).
-calls(catch(0, ?, 0)).
-
-marks(Goal, Marks) :-
-    compound(Goal),
-    compound_name_arity(Goal, Name, Arity),
-    compound_name_arity(Pattern, Name, Arity),
-    calls(Pattern),
-    Pattern =.. [_|Marks].
-
-%!  map_calls(:Map, +Body, -Mapped) is det.
-%   Map each goal of Body, also within findall/3 and its like.
-%   `not` becomes `\+`, which Prolog compiles in line.
-map_calls(Map, Body, Mapped) :-
-    (   marks(Body, Marks)
-    ->  Body =.. [Name|Parts],
-        maplist(map_part(Map), Marks, Parts, MappedParts),
-        (   Name == not
-        ->  Mapped =.. [\+|MappedParts]
-        ;   Mapped =.. [Name|MappedParts]
-        )
-    ;   nonvar(Body),
-        call(Map, Body, Goal)
-    ->  Mapped = Goal
-    ;   Mapped = Body
-    ).
-
-map_part(Map, 0, Part, Mapped) :- !, map_calls(Map, Part, Mapped).
-map_part(_, ?, Part, Part).
-
-%!  called(+Body, -Goal) is nondet.
-%   Goal may be a variable. A closure, as in maplist/2, counts with all its arguments.
-called(Body, Goal) :-
-    (   marks(Body, Marks)
-    ->  marked(Marks, 1, N),
-        arg(N, Body, Part),
-        called(Part, Goal)
-    ;   Goal = Body
-    ;   closure(Body, Goal)
-    ).
-
-marked([Mark|Marks], First, N) :-
-    (   Mark == 0,
-        N = First
-    ;   Next is First + 1,
-        marked(Marks, Next, N)
-    ).
-
-closure(Body, Goal) :-
-    compound(Body),
-    Body =.. [Name, Closure|Others],
-    (   memberchk(Name, [include, exclude, partition])
-    ->  Extra = [_]
-    ;   memberchk(Name, [call, maplist, foldl]),
-        findall(_, member(_, Others), Extra)
-    ),
-    (   callable(Closure)
-    ->  Closure =.. Parts,
-        append(Parts, Extra, Whole),
-        Goal =.. Whole
-    ;   true
-    ).
-
-%!  reachable(:Next, +Roots, -Nodes) is det.
-%   The ground Roots, and all that call(Next, Node, Another) leads to from them.
-reachable(Next, Roots, Nodes) :-
-    reached(Roots, Next, [], Nodes).
-
-reached([], _, Seen, Nodes) :-
-    sort(Seen, Nodes).
-reached([Node|Others], Next, Seen, Nodes) :-
-    (   memberchk(Node, Seen)
-    ->  reached(Others, Next, Seen, Nodes)
-    ;   findall(Another, call(Next, Node, Another), Open, Others),
-        reached(Open, Next, [Node|Seen], Nodes)
-    ).

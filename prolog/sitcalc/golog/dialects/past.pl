@@ -5,7 +5,8 @@
           ]).
 :- use_module(library(apply), [maplist/3]).
 :- use_module(library(lists), [append/2, member/2, nth1/4]).
-:- use_module(notes, [note/2, noted/2, own/2, map_calls/3, called/2]).
+:- use_module(calls, [map_calls/3, called/2]).
+:- use_module(notes, [note/2, noted/2]).
 
 /** <module> Clauses that look at more of a situation than its fluents
 

@@ -3,11 +3,13 @@
           ]).
 :- use_module(library(apply), [foldl/4, maplist/3, maplist/4]).
 :- use_module(library(lists), [append/2]).
+:- use_module('../../language/lookup', [fluent_instances/3]).
 :- use_module('../../theory/syntax', [text_term/4]).
 :- use_module('../../bridge/wire', [value_token/2]).
 :- use_module(conditions, [condition_goal/4, packed/2]).
-:- use_module(notes, [note/2, noted/2, own/2]).
-:- use_module(relations, [state_of/2, extensions_at/4, general_atom/2, relations_read/3]).
+:- use_module(notes, [noted/2]).
+:- use_module(states, [first_state/2, happened/4, value_token_in/4]).
+:- autoload(relations, [state_of/2, extensions_at/4, general_atom/2, relations_read/3]).
 
 /** <module> A whole history at once, for a theory that has only one world
 
@@ -21,9 +23,9 @@ is named by its hash, and a trie remembers each one and each move between two.
 %   Order has a place in Actions, from 0, for each action of the history. Data is [Values] with the
 %   last values of Fluents, or [] if anything goes wrong: the usual way will then say what.
 projection_data(Theory, Texts, Order, Names, Data) :-
-    (   catch(projected(Theory, Texts, Order, Names, Values), Exception, give_up(Exception))
-    ->  maplist(value_token, Values, Tokens),
-        Data = [Tokens]
+    (   noted(Theory, dialect(Dialect)),
+        catch(projected(Dialect, Theory, Texts, Order, Names, Tokens), Exception, give_up(Exception))
+    ->  Data = [Tokens]
     ;   Data = []
     ).
 
@@ -31,26 +33,39 @@ give_up(Exception) :-
     \+ memberchk(Exception, [error(_, _), sitcalc(_, _)]),
     throw(Exception).
 
-projected(Theory, Texts, Order, Names, Values) :-
+% IndiGolog's laws are quicker in Python, unless each step would have to be sent the whole history.
+projected(indigolog, Theory, Texts, Order, Names, Tokens) :-
+    \+ fluent_instances(Theory, _, _),
+    Table =.. [actions|Texts],
+    first_state(Theory, First),
+    foldl(happened_at(Theory, Table), Order, First, State),
+    maplist(value_token_in(Theory, State), Names, Tokens).
+projected(reiter, Theory, Texts, Order, Names, Tokens) :-
     memory(Theory, Memory),
     maplist(action(Theory, Memory), Texts, Actions, Needs),
     maplist(fluent(Theory, Memory), Names, Fluents, Asked),
     append([Needs, Asked], Lists),
     append(Lists, All),
     sort(All, Needed),
-    recalled(Memory, start(Needed), first_state(Theory, Memory, Needed), First),
+    recalled(Memory, start(Needed), started(Theory, Memory, Needed), First),
     Table =.. [actions|Actions],
     through(Order, walk(Theory, Memory, Table, Needed), 100, First, Pairs),
-    maplist(value(Theory, Pairs), Fluents, Values).
+    maplist(value(Theory, Pairs), Fluents, Values),
+    maplist(value_token, Values, Tokens).
+
+happened_at(Theory, Table, Place, Before, After) :-
+    N is Place + 1,
+    arg(N, Table, Text),
+    happened(Theory, Text, Before, After).
 
 memory(Theory, Memory) :-
-    (   noted(Theory, memory(Memory)),
+    (   Theory:'$memory'(Memory),
         trie_property(Memory, node_count(Count)),
         Count < 200 000
     ->  true
-    ;   retractall(Theory:'$noted'(memory(_))),
+    ;   retractall(Theory:'$memory'(_)),
         trie_new(Memory),
-        note(Theory, memory(Memory))
+        assertz(Theory:'$memory'(Memory))
     ).
 
 :- meta_predicate recalled(+, +, 1, -).
@@ -84,7 +99,7 @@ read_fluent(Theory, Name, Fluent-Needs) :-
     condition_goal(Theory, Atom, _, Goal),
     relations_read(Theory, Goal, Needs).
 
-first_state(Theory, Memory, Needed, Name) :-
+started(Theory, Memory, Needed, Name) :-
     noted(Theory, start(at(Situation))),
     extensions_at(Theory, Needed, at(Situation), Pairs),
     named(Memory, Pairs, Name).

@@ -6,7 +6,9 @@
 :- use_module('../../regress/actions', [subterm/3]).
 :- use_module('../syntax', [connective/2]).
 :- use_module('../../theory/theory', [declare/3]).
-:- use_module(notes, [note/2, noted/2, own/2, map_calls/3, called/2]).
+:- use_module(calls, [map_calls/3, called/2]).
+:- use_module(notes, [note/2, noted/2]).
+:- use_module(dtgolog, [is_dtgolog/1, with_choices/2]).
 :- use_module(past, [with_past/3, before/4, is_later/2]).
 :- use_module(reiter_rules, []).
 :- use_module(relations, [general_atom/2]).
@@ -24,7 +26,13 @@ are, after one that answers for a stored relation in a state that stands for a w
 
 %!  reiter_items(+Theory, +Own, -Items) is det.
 %   Items are the items Own of the dialect, and the native clauses that declare what they are about.
-reiter_items(Theory, Own, Items) :-
+reiter_items(Theory, Written, Items) :-
+    (   is_dtgolog(Written)
+    ->  note(Theory, interpreter(dtgolog)),
+        with_choices(Written, Own)
+    ;   note(Theory, interpreter(reiter)),
+        Own = Written
+    ),
     note_constructor(Theory, Own),
     convlist(without_holds(Theory, Own), Own, Unwrapped),
     with_past(Theory, Unwrapped, Plain),
@@ -40,7 +48,9 @@ reiter_items(Theory, Own, Items) :-
     ),
     findall(clause(Head, Body, Place, unchecked), added(Theory, Clauses, Head, Body, Place), Added),
     findall(Problem, problem(Theory, Problem), Problems),
-    Optional = ['own poss'/2, choice/2, restoreSitArg/3, '$listed'/4, '$situation'/2, '$answers'/2],
+    Optional = [ 'own poss'/2, choice/2, restoreSitArg/3, '$listed'/4, '$situation'/2, '$answers'/2,
+                 '$memory'/1
+               ],
     append([[directive(dynamic(Optional), none)|Added], Clauses, Problems], Items).
 
 % Prolog compiles `\+ A = B` in line, but calls `A \= B`, and frame axioms are full of it.
@@ -181,6 +191,9 @@ note_derived(Theory, Items) :-
 situation_position(_, 'own poss'(_, _), _, 2).
 situation_position(_, prob0(_, _, _), _, 2).
 situation_position(_, prob0(_, _, _, _), _, 3).
+situation_position(Theory, Head, _, N) :-
+    noted(Theory, interpreter(dtgolog)),
+    memberchk(Head-N, [reward(_, _)-2, prob(_, _, _)-3, nondetActions(_, _, _)-2]).
 situation_position(_, Head, _, Arity) :-
     functor(Head, Name, Arity),
     sub_atom(Name, 0, _, _, 'holds ').

@@ -29,14 +29,14 @@ successor state axiom is unfolded for each action. And `extension(on, 1)` is a f
 whole relation, for what cannot be unfolded. Regression keeps only those that a query needs.
 */
 
-:- multifile sitcalc_conditions:atom_goal/5, sitcalc_conditions:proof/4, sitcalc_conditions:reads/4,
+:- multifile sitcalc_conditions:leaf_goal/5, sitcalc_conditions:proof/4, sitcalc_conditions:reads/4,
              sitcalc_conditions:state/3, sitcalc_conditions:run/4, sitcalc_expand:extension/4,
              sitcalc_rules:rule_hook/3, sitcalc_rules:successor_hook/4, sitcalc_check:finding/3,
              sitcalc_symbols:language_name/2.
 
 % Conditions. `after(Action, Condition)` is Condition in the situation after Action.
 
-sitcalc_conditions:atom_goal(reiter, Theory, Atom, S, Goal) :-
+sitcalc_conditions:leaf_goal(reiter, atom(Atom), Theory, S, Goal) :-
     (   Atom = after(Action, Condition)
     ->  noted(Theory, after(Action, S, Later)),
         condition_goal(Theory, Condition, Later, Goal)
@@ -286,7 +286,7 @@ sitcalc_check:finding(Theory, "thorough", warning(Place, is_run(What))) :-
     is_run(Theory, Condition).
 
 is_run(Theory, Condition) :-
-    ignore(( arg(1, Condition, Action),
+    ignore(( memberchk(Condition, [poss(Action), after(Action, _)]),
              nonvar(Action),
              some_solutions(Theory, Action, action(Action), 1, [Action])
            )),

@@ -1,5 +1,7 @@
 :- module(sitcalc_relations,
           [ state_of/2,                 % +FluentExtensionPairs, -State
+            state_at/3,                 % +Theory, +Situation, -State
+            extension_in/3,             % +State, +Fluent, -Extension
             extensions_at/4,            % +Theory, +Fluents, +Situation, -FluentExtensionPairs
             general_atom/2,             % ?Fluent, ?Atom
             relations_read/3,           % +Theory, +Goal, -Fluents
@@ -15,7 +17,8 @@
 :- use_module('../../theory/theory', [declares/3, remembered/4]).
 :- use_module(conditions, [condition_goal/4, packed/2]).
 :- use_module(modes, [listed_by_prolog/4]).
-:- use_module(notes, [noted/2, called/2, reachable/3]).
+:- use_module(calls, [called/2, reachable/3]).
+:- use_module(notes, [noted/2]).
 
 /** <module> Running Reiter's axioms on a state in place of a situation
 
@@ -34,28 +37,60 @@ state, which is for unfolding, each ground atom holds under a guard.
 
 :- public attr_unify_hook/2, is_stored/4.
 
-attr_unify_hook(_, Other) :-
-    compound(Other),
-    refuse(looks_back).
+% setof/3 and bagof/3 copy a state, and then unify the copies.
+attr_unify_hook(Extensions, Other) :-
+    (   compound(Other)
+    ->  refuse(looks_back)
+    ;   get_attr(Other, sitcalc_relations, Same),
+        ( Same = on_demand(_, Id, _, _) -> arg(2, Extensions, Id) ; Same =@= Extensions )
+    ).
 
 %!  state_of(+FluentExtensionPairs, -State) is det.
 %   An extension is a ground list, open(List) or lazy(Key). The pairs may also be `symbolic`.
 state_of(Pairs, State) :-
     put_attr(State, sitcalc_relations, Pairs).
 
+%!  state_at(+Theory, +Situation, -State) is det.
+%   State finds each extension on demand. Situation is at(InitialSituation) or after(Action, State).
+state_at(Theory, Situation, State) :-
+    flag(sitcalc_state, Id, Id + 1),
+    state_of(on_demand(Theory, Id, Situation, []), State).
+
 %!  general_atom(?Fluent, ?Atom) is det.
 %   Fluent holds the extension of the relation of Atom.
 general_atom(extension(Name, Arity), Atom) :-
     functor(Atom, Name, Arity).
 
+%!  extension_in(+State, +Fluent, -Extension) is det.
 extension_in(State, Fluent, Extension) :-
     get_attr(State, sitcalc_relations, Extensions),
     (   Extensions == symbolic
     ->  Extension = symbolic
+    ;   Extensions = on_demand(Theory, _, Situation, Known)
+    ->  (   memberchk(Fluent-Found, Known)
+        ->  true
+        ;   demanded(Situation, Theory, Fluent, Found),
+            nb_setarg(4, Extensions, [Fluent-Found|Known])
+        ),
+        Extension = Found
     ;   memberchk(Fluent-Found, Extensions)
     ->  Extension = Found
     ;   existence_error(relation, Fluent)
     ).
+
+demanded(at(Initial), Theory, Fluent, Extension) :-
+    extensions_at(Theory, [Fluent], at(Initial), [_-Extension]).
+demanded(after(Action, Before), Theory, Fluent, Extension) :-
+    remembered(Theory, read_by(Fluent), read_by(Theory, Fluent), Needed),
+    maplist(pair_in(Before), Needed, Pairs),
+    once(extensions_at(Theory, [Fluent], after(Action, Pairs), [_-Extension])).
+
+read_by(Theory, Fluent, Needed) :-
+    general_atom(Fluent, Atom),
+    condition_goal(Theory, Atom, _, Goal),
+    relations_read(Theory, Goal, Needed).
+
+pair_in(State, Fluent, Fluent-Extension) :- extension_in(State, Fluent, Extension).
 
 is_stored(Theory, Fluent, Atom, State) :-
     extension_in(State, Fluent, Extension),

@@ -8,10 +8,12 @@
 :- use_module('../../theory/load', [read_source/3]).
 :- use_module('../../theory/syntax', [declare_operators/1]).
 :- use_module('../../theory/theory', [axiom_head/1, declare/3]).
-:- use_module(notes, [note/2, noted/2, own/2, map_calls/3, called/2, reachable/3]).
+:- use_module(calls, [map_calls/3, called/2, reachable/3]).
+:- use_module(notes, [note/2, noted/2, own/2]).
+:- use_module(words, []).
+:- autoload('../constructs', [unsupported_in/3]).
 :- autoload(indigolog, [indigolog_items/3]).
 :- autoload(reiter, [reiter_items/3]).
-:- autoload(words, [dialect_words/0]).
 
 /** <module> Reading a Golog theory as it is, and telling its dialect
 
@@ -26,11 +28,16 @@ translated(Theory, Sources, Items) :-
     in_temporary_module(Trial, declare_operators(Trial), read_all(Trial, Sources, Seen)),
     (   dialect(Seen, Dialect)
     ->  read_all(Theory, Sources, Read),
-        dialect_items(Dialect, Theory, Sources, Read, Items)
+        dialect_items(Dialect, Theory, Sources, Read, Items),
+        note_procedures(Theory, Items)
     ;   defines(Seen, proc(_, _)),
+        note_procedures(Theory, Seen),
         declare_golog_operators(Theory),
         fail
     ).
+
+note_procedures(Theory, Items) :-
+    forall(member(clause(proc(_, Body), _, Place, _), Items), note(Theory, procedure(Body, Place))).
 
 read_all(Module, Sources, Items) :-
     declare_golog_operators(Module),
@@ -81,7 +88,7 @@ dialect(Items, Dialect) :-
     ).
 
 is_reiters(Items) :-
-    (   member(Head, [primitive_action(_), prob0(_, _, _), prob0(_, _, _, _)]),
+    (   member(Head, [primitive_action(_), agentAction(_), prob0(_, _, _), prob0(_, _, _, _)]),
         defines(Items, Head),
         \+ defines(Items, ssa(_, _, _))
     ;   member(clause(Head, _, _, _), Items),
@@ -97,17 +104,17 @@ is_reiters(Items) :-
     !.
 
 dialect_items(refused(Place, Problem), _, _, _, [sitcalc(Place, Problem)]) :-
-    !,
-    dialect_words.
+    !.
 dialect_items(Dialect, Theory, Sources, Read, Items) :-
-    dialect_words,
     declare(Theory, option, extended),
     note(Theory, dialect(Dialect)),
+    dynamic(Theory:proc/2),
     without_interpreters(Dialect, Sources, Read, Wanted),
     partition(is_passed_over(Wanted), Wanted, Passed, Kept),
     forall(member(Item, Passed), note(Theory, passed_over(Item))),
     partition(is_native(Dialect, Kept), Kept, Native, Foreign),
     forall(member(clause(Head, _, Place, _), Native), note(Theory, native(Head, Place))),
+    forall(unread(Dialect, Foreign, Fact), note(Theory, Fact)),
     maplist(kept_apart(Foreign), Foreign, Own),
     (   Dialect == reiter
     ->  reiter_items(Theory, Own, Translated)
@@ -120,10 +127,18 @@ without_interpreters(Dialect, Sources, Items, Wanted) :-
     findall(Path,
             ( member(clause(Head, _, line(Path, _), _), Items),
               interprets(Head),
-              \+ memberchk(source(Path, _), Sources)
+              \+ memberchk(source(Path, _), Sources),
+              \+ has_domain(Items, Path)
             ),
             Paths),
     exclude(is_interpreter(Dialect, Paths), Items, Wanted).
+
+has_domain(Items, Path) :-
+    member(clause(Head, _, line(Path, _), _), Items),
+    (   Head = initially(_, _)
+    ;   Head = prim_action(Action),
+        \+ memberchk(Action, [start_interrupts, stop_interrupts, set(_), unset(_), wait_exog])
+    ).
 
 is_interpreter(_, _, clause(Head, _, _, _)) :- interprets(Head).
 is_interpreter(Dialect, Paths, Item) :-
@@ -133,11 +148,12 @@ is_interpreter(Dialect, Paths, Item) :-
 interprets(Head) :-
     functor(Head, Name, Arity),
     memberchk(Name/Arity, [ do/3, doR/4, stDo/4, trans/4, indigolog/1, indigo/2, probF/3,
-                            has_val/3, sets_val/4
+                            has_val/3, sets_val/4, bp/6, bestDo/6, bestDoAux/7
                           ]).
 
-is_passed_over(_, sitcalc(_, prolog(error(existence_error(Kind, _), _)))) :-
-    memberchk(Kind, [source_sink, file]).
+is_passed_over(_, sitcalc(_, prolog(error(existence_error(Kind, File), _)))) :-
+    memberchk(Kind, [source_sink, file]),
+    ( File = library(_) ; names_interpreter(File) ).
 is_passed_over(Items, directive(Goal, _)) :-
     findall(Predicate, predicate_called(Goal, Predicate), Roots),
     reachable(callee(Items), Roots, Reached),
@@ -145,6 +161,45 @@ is_passed_over(Items, directive(Goal, _)) :-
            memberchk(Name, [dynamic, assert, asserta, assertz, retract, retractall]),
            \+ ( member(Other/Arity, Reached), functor(Head, Other, Arity), is_session(Head) )
        ).
+
+% All the words of its name are those that interpreters are called by.
+names_interpreter(File) :-
+    format(atom(Path), "~w", [File]),
+    file_base_name(Path, Base),
+    downcase_atom(Base, Lower),
+    split_string(Lower, "-_. ()", "0123456789", Words),
+    exclude(is_variant, Words, [Word|Others]),
+    forall(member(Each, [Word|Others]), is_interpreters_word(Each)).
+
+is_variant(Word) :-
+    atom_string(Name, Word),
+    memberchk(Name, [ '', pl, swi, swipl, ecl, eclipse, lpa, sicstus, vanilla, plain, generic, dt,
+                      temporal, bat, main
+                    ]).
+
+is_interpreters_word(Word) :-
+    (   member(Suffix, ["", "interpreter"]),
+        member(Prefix, [ "", "con", "indi", "mindi", "st", "dt", "r", "s", "exost", "generic",
+                         "concurrent", "concurrenttemp"
+                       ]),
+        atomics_to_string([Prefix, "golog", Suffix], Word)
+    ;   memberchk(Word, ["interpreter", "transfinal", "eval", "probfcode"])
+    ),
+    !.
+
+% Axioms of interpreters that we do not follow, and what they could change.
+unread(Dialect, Items, unread(Name/Arity, Queries, Place)) :-
+    unread_axioms(Dialect, Queries, Axioms),
+    member(Name/Arity, Axioms),
+    functor(Head, Name, Arity),
+    once(( member(clause(Head, Body, Place, _), Items), \+ memberchk(Body, [fail, false]) )),
+    \+ ( Queries == programs,
+         member(clause(_, Calls, _, _), Items),
+         predicate_called(Calls, Name/Arity)
+       ).
+
+unread_axioms(reiter, programs, [natural/1, exoProb/3]).
+unread_axioms(indigolog, effects, [causes/4, causes_tt/3, causes_ff/3, settles/5, rejects/5]).
 
 is_session(Head) :- interprets(Head).
 is_session(read(_)).
@@ -229,6 +284,11 @@ own_call(Items, Goal, Own) :-
 
 :- multifile sitcalc_check:finding/3.
 
+sitcalc_check:finding(Theory, "thorough", warning(Place, unread_axiom(Axiom, Queries))) :-
+    noted(Theory, unread(Axiom, Queries, Place)).
+sitcalc_check:finding(Theory, "thorough", warning(Place, Problem)) :-
+    noted(Theory, procedure(Body, Place)),
+    unsupported_in(Theory, Body, Problem).
 sitcalc_check:finding(Theory, "thorough", warning(Place, Problem)) :-
     noted(Theory, passed_over(Item)),
     (   Item = directive(Goal, Place)

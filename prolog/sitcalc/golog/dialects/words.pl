@@ -1,11 +1,7 @@
-:- module(sitcalc_dialect_words, [dialect_words/0]).
+:- module(sitcalc_dialect_words, []).
 
 /** <module> The words for what can go wrong in a dialect or a program
 */
-
-%!  dialect_words is det.
-%   Calling this loads the messages.
-dialect_words.
 
 :- multifile sitcalc_messages:message/3.
 
@@ -13,7 +9,7 @@ sitcalc_messages:message(Problem, Format, Arguments) :-
     words(Problem, Format, Arguments).
 
 words(kplanner, "this is KPLANNER's language, whose effects are sets of possible values. \c
-      The dialects that can be read are Reiter's, IndiGolog's and stGolog's.", []).
+      The dialects that can be read are Reiter's, IndiGolog's, stGolog's and DT-Golog's.", []).
 words(open_world, "a definition with `<=>` is for the open-world theorem prover, which is not \c
       supported. Give each unknown fluent a `prior`, or none and ask for `bounds`.", []).
 words(timed_poss, "poss/3 is for concurrent actions with times, which are not supported. \c
@@ -45,5 +41,22 @@ words(open_action(Action), "nothing gives a value to the variables of `~w`. \c
 words(open_test(Test), "the values of the variables in the test `~w` cannot be listed. \c
       Use pi(X, Domain, Program).", [Test]).
 words(uncertain(Test), "the program needs `~w`, which is not known for certain here. \c
-      Test a belief, as in bel(Formula) > 0.9.", [Test]).
+      Test a belief, as in bel(Formula) > 0.9, or ask `policy` for a plan that branches.", [Test]).
+words(rough_belief(Test), "the belief in `~w` is too rough an estimate to decide the test", [Test]).
+words(unread_axiom(Axiom, effects), "`~w` is an axiom that is not supported, so nothing can be said \c
+      of a fluent after an action that it speaks of", [Axiom]).
+words(unread_axiom(Axiom, programs), "`~w` is an axiom that is not supported. It lets things happen \c
+      beside a program, so programs cannot be run. Histories work.", [Axiom]).
+words(unsupported_construct(Construct, Reason), "the construct `~w` is not supported: ~w",
+      [Construct, Words]) :-
+    reason(Reason, Words).
+words(needs_one_world(Condition), "`~w` is supported only in a theory that is wholly IndiGolog's. \c
+      Test a belief, as in bel(Formula) = 1.", [Condition]).
+words(nothing_to_sense(Action, F), "`~w` senses `~w`, which has no value in the simulated world. \c
+      Give it an `initially` or a `prior`.", [Action, F]).
 words(no_step, "the program neither takes a step nor ends. Is there a recursion without end?", []).
+
+reason(random, "it chooses at random. Use `ndet`, `conc` or `pi`.").
+reason(branches, "it makes a plan that branches. Ask `policy` for one.").
+reason(environment, "it waits for the environment, or for a clock").
+reason(control, "it steers the interpreter itself").

@@ -1,0 +1,33 @@
+"""Why a program could not go on."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+_MOST_ACTIONS, _MOST_OBSTACLES = 12, 3
+
+
+class Obstacle(NamedTuple):
+    """`kind` is "test", "action", or "unsure" for an action that only some worlds allow."""
+
+    kind: str
+    text: str
+
+    def __str__(self) -> str:
+        if self.kind == "test":
+            return f"the test `{self.text}` does not pass"
+        if self.kind == "unsure":
+            return f"the precondition of `{self.text}` may not hold"
+        return f"the precondition of `{self.text}` does not hold"
+
+
+def dead_end(actions: Sequence[str], obstacles: Sequence[Obstacle]) -> str:
+    """How far a run got, and what stopped it there."""
+    shown = ["..."] * (len(actions) > _MOST_ACTIONS) + list(actions[-_MOST_ACTIONS:])
+    count = f"{len(actions)} action{'s' * (len(actions) > 1)}"
+    place = f"after {count}, [{', '.join(shown)}]," if actions else "at the start"
+    causes = [str(obstacle) for obstacle in dict.fromkeys(obstacles)]
+    if (hidden := len(causes) - _MOST_OBSTACLES) > 0:
+        causes[_MOST_OBSTACLES:] = [f"{hidden} more fail"]
+    return f"{place} {', and '.join(causes) or 'the program can neither take a step nor stop'}"
