@@ -192,7 +192,7 @@ def test_a_trace_follows_a_world_down_and_back():
 
 def test_a_walk_goes_on_when_its_memory_is_full():
     history = [action for k in range(1, 301) for action in ("hop", ("near", k + 0.1))]
-    with patch("sitcalc.evaluate.discrete.space._CAPACITY", 500):
+    with patch("sitcalc.evaluate.discrete.transitions._MOST_ENTRIES", 50_000):
         assert sitcalc.loads(WALK).log_evidence(history) == pytest.approx(300 * math.log(0.5))
 
 

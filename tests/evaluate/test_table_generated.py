@@ -12,12 +12,12 @@ from support import only
 
 import sitcalc
 from sitcalc.evaluate.discrete import exact_probability
-from sitcalc.evaluate.discrete.chain import Chain
+from sitcalc.evaluate.discrete.forward import Forward
 from sitcalc.evaluate.discrete.network import Network
 
 METHODS = {
-    "chain": lambda run, _, weights: Chain.of(run, weights, 10**5),
-    "network": lambda run, _, weights: Network.of(run, weights),
+    "forward": lambda run, is_exact=False: Forward.before(run, is_exact, 10**5).after(run),
+    "network": lambda run, is_exact=False: Network.of(run, is_exact),
 }
 
 

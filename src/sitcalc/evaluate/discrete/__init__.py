@@ -1,9 +1,10 @@
-"""The block for runs whose draws are all discrete: exact sums over tables of values.
+"""The exact method for runs whose draws are all discrete.
 
-`chain` carries one table in time order, and `network` many small ones, by variable elimination.
-Both do an operation through its kernel, in any arithmetic of `weights`. A chain finds its
-rows in a `space`, and takes a vector through their links by `products`. `tails` cuts supports that
-are too large to list, and bounds what that loses. `rounding` bounds what floats lose.
+`block` chooses between the forward algorithm on one vector of states (`forward`, `transitions`,
+`matrices`, `smoothing`) and variable elimination on a factor graph (`network`, `tables`,
+`narrowing`, `elimination`, `factors`). Both take a step in the order of `schedule`, and get what an
+operation does from `outcomes`: exact values in `columns`, and `weights` from `likelihood`.
+`truncation` cuts supports that are too large to list, and `envelope` bounds what that loses.
 """
 
 from sitcalc.evaluate.discrete.block import Discrete, exact_probability

@@ -1,4 +1,8 @@
-"""The questions that a table answers, from the joint values of their terms."""
+"""The questions that a discrete theory answers, from the joint weights of the values of terms.
+
+The error of an answer is the rounding of `marginals.log_error`, plus the share of the weight that
+truncation may have lost. Windows are widened until that share is too small to show.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +10,7 @@ import bisect
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
@@ -22,125 +26,136 @@ from sitcalc.evaluate.block import (
     Settings,
     Unsuited,
 )
-from sitcalc.evaluate.discrete.chain import Chain
-from sitcalc.evaluate.discrete.kernels import Row
-from sitcalc.evaluate.discrete.methods import Joint, joint_after, rows_for_a_chain, survey
+from sitcalc.evaluate.discrete import smoothing
+from sitcalc.evaluate.discrete.forward import Forward
+from sitcalc.evaluate.discrete.marginals import Marginal, log_error, probability_error
+from sitcalc.evaluate.discrete.methods import Joint, draws_of, joint_after, last_resort, most_states
 from sitcalc.evaluate.discrete.network import Network
-from sitcalc.evaluate.discrete.questions import Marginal
-from sitcalc.evaluate.discrete.rounding import EPSILON, Rounding
-from sitcalc.evaluate.discrete.scalars import as_number, in_order
-from sitcalc.evaluate.discrete.tails import Tails, cut
-from sitcalc.evaluate.discrete.watch import Watch
-from sitcalc.evaluate.discrete.weights import (
-    GRADED_LOGS,
-    GRADED_RATIONALS,
-    LOGS,
-    RATIONALS,
-    Weights,
-)
+from sitcalc.evaluate.discrete.transitions import States
+from sitcalc.evaluate.discrete.truncation import Tails, cut
+from sitcalc.evaluate.discrete.weights import EPSILON, Weights
 from sitcalc.memo import remembered
 from sitcalc.steps.step import START, Run
 from sitcalc.terms import TRUE, Term
-from sitcalc.terms.arrays import Floats, to_array
-from sitcalc.terms.values import Value, holds, to_float
+from sitcalc.terms.arrays import Floats, Integers, to_array
+from sitcalc.terms.values import Value, holds, not_a_number, to_float
 
 Answer = TypeVar("Answer")
 
-
-# In nats: how far a first window reaches, and how far the widest does.
+# Tuning and limit, in nats: how far a first window reaches, and how far the widest does.
 _FIRST_MARGIN, _LAST_MARGIN = 32.0, 2.0**24
-# The logs of the shares that may be lost: of all weight, of a formula's own, and of no account.
+# Tolerances, as logs of the share that may be lost: of all weight, of a formula's, and of floats.
 _OF_ALL, _OF_OWN, _BELOW_FLOATS = math.log(1e-12), math.log(1e-7), -750.0
 
 
 @dataclass(frozen=True)
 class Discrete(Block):
-    """The `joint` weights, in one arithmetic. There are `tails` if some draw had to be cut.
+    """The `joint` weights, with `tails` if some draw had to be truncated.
 
-    `steps` counts the positions and the priors, each of which rounds the weights.
+    `steps` counts the actions and the priors, each of which rounds the weights. `run` is all that
+    `joint` has been through, if that is one run.
     """
 
     joint: Joint
-    weights: Weights
     settings: Settings
     steps: int
     tails: Tails | None = None
+    run: Run | None = None
 
     @classmethod
     def of(cls, run: Run, settings: Settings) -> Discrete:
-        found = survey(run)
-        weights = GRADED_LOGS if found.is_graded else LOGS
-        if found.has_wide_draws:
+        draws = draws_of(run)
+        steps = len(draws.variables) + len(run)
+        if not draws.has_wide:
+            return Discrete(joint_after(run), settings, steps, run=run)
+        try:
+            return _truncated(run, settings)
+        except Unsuited as refusal:
+            # A flat prior has no tail to cut, and a network can still hold it as an array.
             with suppress(Unsuited):
-                return _with_tails(run, weights, settings)
-        # A flat prior has no tail to cut, and a network can still hold it as an array.
-        joint = (
-            Network.of(run, weights) if found.has_wide_draws else joint_after(run, found, weights)
-        )
-        return Discrete(joint, weights, settings, len(found.variables) + len(run))
+                return Discrete(Network.of(run, False), settings, steps)
+            raise refusal
 
     @classmethod
     def trace(cls, run: Run, formula: Term, settings: Settings) -> list[Estimate]:
-        found = survey(run)
-        rows = rows_for_a_chain(run, found)
-        if not rows or found.is_graded or found.has_wide_draws:
-            raise Unsuited("only one plain table in time order gives a whole trace")
-        Chain.of(run, LOGS, rows, watch=(watch := Watch(formula)))
-        logs, levels, blurs = watch.results()
-        no, yes = logs.T
-        odds = np.exp(-np.abs(yes - no))
-        values = np.where(yes >= no, 1, odds) / (1 + odds)
-        sizes = np.abs(levels + logs.max(1)) + np.minimum(np.abs(yes - no), -_BELOW_FLOATS)
-        steps = len(found.variables) + np.arange(1, len(run) + 1)
-        shifts = blurs * Rounding().of(steps, sizes)
-        errors = np.where(shifts < 1, _error(values, shifts), 1)
+        values, errors = np.empty((2, len(run)))
+
+        def show(states: States, shares: Floats, stops: Integers) -> None:
+            values[stops] = smoothing.probabilities(states, shares, formula)
+
+        shift = _along(run, settings, np.arange(1, len(run) + 1), False, show)
+        with np.errstate(divide="ignore"):
+            tiny = np.minimum(-np.log(np.minimum(values, 1 - values)), -_BELOW_FLOATS)
+        errors = probability_error(values, shift(tiny))
         return [
-            Estimate(*pair, "sum") for pair in zip(values.tolist(), errors.tolist(), strict=True)
+            Estimate(v, e, "sum") for v, e in zip(values.tolist(), errors.tolist(), strict=True)
         ]
 
+    def moments_along(
+        self, run: Run, terms: Sequence[Term], stops: Integers, smooth: bool
+    ) -> tuple[Floats, Floats, float]:
+        """The means and covariances after each of `stops` steps, and the error of the means."""
+        means, reach = np.empty((2, len(stops), len(terms)))
+        covariances = np.empty((len(stops), len(terms), len(terms)))
+
+        def show(states: States, shares: Floats, at: Integers) -> None:
+            means[at], covariances[at], reach[at] = smoothing.moments(states, shares, terms)
+
+        shift = _along(run, self.settings, np.asarray(stops), smooth, show)
+        errors = 2 * shift(0) * reach + 2 * EPSILON * np.abs(means)
+        return means, covariances, float(errors.max(initial=0))
+
+    def most_likely(
+        self, run: Run, terms: Sequence[Term], stops: Integers
+    ) -> list[tuple[Value, ...]]:
+        """The values after each of `stops` steps, on the most likely sequence of states."""
+        if draws_of(run).has_wide:
+            raise Unsuited("a draw has too many values for the most likely path to be found")
+        start = Forward.before(run, False, most_states(run))
+        return smoothing.most_likely(start, run, terms, np.asarray(stops))
+
     def after(self, run: Run) -> Discrete:
-        found = survey(run)
-        if (found.is_graded and self.weights is LOGS) or (found.has_wide_draws and not self.tails):
-            raise Unsuited("this table was made for simpler steps")
-        if isinstance(self.joint, Chain) and len(run) and run.index[0] == START:
-            raise Unsuited("with more fluents, one table may no longer be the best method")
+        if draws_of(run).has_wide and not self.tails:
+            raise Unsuited("a draw has too many values to list")
+        if isinstance(self.joint, Forward) and len(run) and run.index[0] == START:
+            raise Unsuited("with more fluents, listing the states may no longer be best")
         steps = self.steps + len(run)
         if not self.tails:
-            return Discrete(self.joint.after(run), self.weights, self.settings, steps)
+            return Discrete(self.joint.after(run), self.settings, steps)
         tails = self.tails.after(run)
         try:
             joint = self.joint.after(cut(run, tails.windows))
         except NoBelief:
             raise Unsuited("the worlds that are left may lie outside the windows") from None
-        return replace(self, joint=joint, steps=steps, tails=tails)._vouched_for()
+        return Discrete(joint, self.settings, steps, tails)._vouched_for()
 
     def log_weight(self) -> Estimate:
-        log, rounding = self._log_total
-        return Estimate(log, rounding.of(self.steps, abs(log)) + math.exp(self._lost), "sum")
+        log, amplification = self._log_total
+        error = log_error(amplification, self.steps, abs(log)) + math.exp(self._lost)
+        return Estimate(log, error, "sum")
 
     def probability(self, formula: Term, given: Term = TRUE) -> Estimate:
-        estimate = self._far_enough(lambda table: table._probability(formula, given))
+        estimate = self._far_enough(lambda block: block._probability(formula, given))
         if estimate is None or (self.tails and estimate.error > (self.settings.tolerance or AIM)):
             raise Unsuited("the condition lies too far out in a tail")
         return estimate
 
     def expectation(self, term: Term) -> float:
-        table, mean = self, math.nan
+        block, mean = self, math.nan
         while True:
-            rows, masses = table._masses([term])
-            shares = masses * [to_float(as_number(value)) for (value,) in rows]
+            masses = block.atoms([term])
+            shares = np.array([mass * _as_float(value) for (value,), mass in masses.items()])
             former, mean = mean, float(shares.sum())
-            if table._lost == -math.inf or abs(mean - former) <= AIM * np.abs(shares).sum():
+            if block._lost == -math.inf or abs(mean - former) <= AIM * np.abs(shares).sum():
                 return mean
             # A term may grow as fast as the tail falls, so widen until the mean stays put.
-            table = table._wider(0)
+            block = block._wider(0)
 
     def atoms(self, terms: Sequence[Term]) -> dict[tuple[Value, ...], float]:
-        found: dict[Row, float] = {}
-        rows, masses = self._masses(terms)
-        for row, mass in zip(rows, masses.tolist(), strict=True):
-            found[row] = found.get(row, 0.0) + mass
-        return found
+        rows, weights, _ = self._marginal(terms)
+        weights = weights.leading()
+        found = zip(rows, weights.shares().tolist(), weights.is_alive.tolist(), strict=True)
+        return {row: share for row, share, is_alive in found if is_alive}
 
     def density(self, term: Term, points: Floats) -> Floats:
         return np.zeros(np.shape(points))
@@ -148,64 +163,71 @@ class Discrete(Block):
     def sample(
         self, terms: Sequence[Term], count: int, random: np.random.Generator
     ) -> list[NDArray[Any]]:
-        # Rows are numbered as queries meet them, which must not change what a seed draws.
+        # States are numbered as queries meet them, which must not change what a seed draws.
         masses = self.atoms(terms)
-        rows = sorted(masses, key=lambda row: tuple(map(in_order, row)))
+        rows = sorted(masses, key=lambda row: tuple(map(_in_order, row)))
         chosen = random.choice(len(rows), count, p=[masses[row] for row in rows])
         return [_array(column)[chosen] for column in zip(*rows, strict=True)]
 
+    def _marginal(self, terms: Sequence[Term], given: Term = TRUE) -> Marginal:
+        try:
+            return self.joint.joint(terms, given)
+        except Unsuited as refusal:
+            if self.run is None or isinstance(self.joint, Forward):
+                raise
+            return last_resort(self.run, False, math.inf, refusal).joint(terms, given)
+
     @remembered
-    def _log_total(self) -> tuple[float, Rounding]:
-        return self.joint.log_total()
+    def _total(self) -> Marginal:
+        return self._marginal([])
+
+    @property
+    def _log_total(self) -> tuple[float, float]:
+        return float(self._total.weights.logs()[0]), self._total.amplification
 
     @remembered
     def _lost(self) -> float:
         """A bound on the log of the weight outside the windows, over that inside."""
         return self.tails.lost(self.joint.dropped) - self._log_total[0] if self.tails else -math.inf
 
-    def _odds(self, found: Marginal) -> tuple[float, float]:
-        """The log-probabilities that the first term holds, and that only the last does, if two."""
-        cases: tuple[list[float], ...] = [], [], []
-        for row, log in zip(found.rows, self.weights.leading(found.weights).tolist(), strict=True):
-            cases[0 if holds(row[0]) else 1 if len(row) == 1 or holds(row[1]) else 2].append(log)
-        yes, no, rest = map(LOGS.sum, cases)
-        total = LOGS.plus(LOGS.plus(yes, no), rest)
-        return yes - total, no - total
-
     def _probability(self, formula: Term, given: Term) -> tuple[Estimate | None, float]:
         """With it comes the number of nats by which the lost weight is too much for it."""
-        found = self.joint.joint([formula] if given is TRUE else [given & formula, given])
-        yes, no = self._odds(found)
-        total, lost = LOGS.plus(yes, no), self._lost
-        if total == -math.inf:
-            if lost == -math.inf:
+        rows, weights, amplification = self._marginal([formula], given)
+        if not rows or (given is not TRUE and self._is_outweighed(weights)):
+            if self._lost == -math.inf:
                 raise ImpossibleCondition
             return None, 1.0
-        odds = math.exp(-abs(yes - no))
-        value = 1 / (1 + odds) if yes >= no else odds / (1 + odds)
-        size = abs(found.level) - max(min(yes, no), total + _BELOW_FLOATS)
-        shift = found.rounding.of(self.steps, size)
-        error = _error(value, shift) if shift < 1 else 1.0
-        error += math.exp(min(lost - total, 0))
+        weights = weights.leading()
+        value, yes, no = 0.0, -math.inf, -math.inf
+        for (truth,), share, log in zip(
+            rows, weights.shares(), weights.logs().tolist(), strict=True
+        ):
+            value, yes, no = (float(share), log, no) if holds(truth) else (value, yes, log)
+        total = float(np.logaddexp(yes, no))
+        size = abs(total) + min(total - min(yes, no), -_BELOW_FLOATS)
+        error = float(probability_error(value, log_error(amplification, self.steps, size)))
+        if not self.tails:
+            return Estimate(value, error, "sum"), 0.0
+        lost = self.tails.lost(self.joint.dropped)
         allowed = min(total + _OF_ALL, max(yes + _OF_OWN, total + _BELOW_FLOATS))
-        return Estimate(value, min(error, 1), "sum"), lost - allowed
+        return Estimate(
+            value, min(error + math.exp(min(lost - total, 0)), 1), "sum"
+        ), lost - allowed
 
-    def _masses(self, terms: Sequence[Term]) -> tuple[list[Row], Floats]:
-        rows, weights, *_ = self.joint.joint(terms)
-        logs = self.weights.leading(weights)
-        places = np.flatnonzero(logs > -math.inf)
-        masses = np.exp(logs[places] - logs.max())
-        return [rows[place] for place in places.tolist()], masses / masses.sum()
+    def _is_outweighed(self, weights: Weights) -> bool:
+        """Whether other worlds have fewer density factors than all of these."""
+        order = np.min(weights.order)
+        return bool(order) and bool(order > np.min(self._total.weights.order))
 
     def _far_enough(self, attempt: Callable[[Discrete], tuple[Answer, float]]) -> Answer:
         """Widens the windows while the attempt falls some nats short, as far as it can."""
-        table = self
+        block = self
         while True:
-            answer, shortfall = attempt(table)
+            answer, shortfall = attempt(block)
             if shortfall <= 0:
                 return answer
             try:
-                table = table._wider(shortfall)
+                block = block._wider(shortfall)
             except Unsuited:
                 return answer
 
@@ -214,64 +236,71 @@ class Discrete(Block):
         margin = 2 * self.tails.margin
         while margin < min(self.tails.margin + nats, 64 * self.tails.margin):
             margin *= 2
-        return _cut_table(self.tails.runs, self.weights, self.settings, margin)
+        return _within_windows(self.tails.runs, self.settings, margin)
 
     def _vouched_for(self) -> Discrete:
         if self._lost > math.log(min(self.settings.tolerance or AIM, AIM) / 2):
-            raise Unsuited("too much weight may lie outside the values that a table can hold")
+            raise Unsuited("too much weight may lie in values too far out to list")
         return self
 
 
 def exact_probability(run: Run, formula: Term) -> mpq:
     """Raises `Unsuited` if a weight is irrational, or if the values are too many to list."""
-    found = survey(run)
-    weights = GRADED_RATIONALS if found.is_graded else RATIONALS
-    rows, masses, *_ = joint_after(run, found, weights).joint([formula])
-    masses = weights.leading(masses)
-    return sum(masses[[holds(value) for (value,) in rows]], mpq(0)) / sum(masses)
+    rows, weights, _ = joint_after(run, is_exact=True).joint([formula])
+    return sum(weights.shares()[[holds(value) for (value,) in rows]], mpq(0))
 
 
-def _error(value: Any, shift: Any) -> Any:
-    """Of a probability whose log-odds may be out by `shift`, which is at most 1."""
-    return value * ((1 - value) * shift * (1 + shift) + 4 * EPSILON)
+def _along(
+    run: Run, settings: Settings, stops: Integers, smooth: bool, show: smoothing.Observer
+) -> Callable[[Any], Any]:
+    """Shows the distribution at each stop. Gives the error of log-odds, from their size."""
+    draws, lost = draws_of(run), 0.0
+    if draws.has_wide:
+        if not smooth:
+            raise Unsuited("windows hold only the values that matter at the end")
+        block = _truncated(run, settings)
+        assert block.tails
+        run, lost = cut(run, block.tails.windows), math.exp(block._lost)
+    start = Forward.before(run, False, most_states(run))
+    end = smoothing.along(start, run, stops, smooth, show)
+    level = abs(float(end.joint([]).weights.logs()[0]))
+    steps = (len(draws.variables) + len(run)) * (1 + smooth)
+    return lambda size: log_error(end.amplification, steps, level + size) + lost
 
 
-def _with_tails(run: Run, weights: Weights, settings: Settings) -> Discrete:
+def _truncated(run: Run, settings: Settings) -> Discrete:
     try:
-        table = _cut_table([run], weights, settings, _FIRST_MARGIN)
+        block = _within_windows([run], settings, _FIRST_MARGIN)
     except NoBelief as stop:
-        raise _first_stop(run, weights, settings) or stop from None
-    return table._far_enough(lambda table: (table, table._lost - _OF_ALL))._vouched_for()
+        raise _first_stop(run, settings) or stop from None
+    return block._far_enough(lambda block: (block, block._lost - _OF_ALL))._vouched_for()
 
 
-def _cut_table(
-    runs: Sequence[Run], weights: Weights, settings: Settings, margin: float
-) -> Discrete:
+def _within_windows(runs: Sequence[Run], settings: Settings, margin: float) -> Discrete:
     """With windows that reach `margin` nats, or as much more as it takes to leave a world."""
     while margin <= _LAST_MARGIN:
         tails = Tails.of(runs, margin)
         first, *later = (cut(run, tails.windows) for run in runs)
-        row_margin = tails.row_margin if weights is LOGS else math.inf
         try:
-            joint = joint_after(first, survey(first), weights, row_margin)
+            joint = joint_after(first, margin=tails.row_margin)
             for run in later:
                 joint = joint.after(run)
         except NoBelief:
-            if tails.lost(row_margin < math.inf) == -math.inf:
+            if tails.lost(tails.row_margin < math.inf) == -math.inf:
                 raise
             margin *= 4
         else:
-            steps = len(survey(first).variables) + sum(map(len, runs))
-            return Discrete(joint, weights, settings, steps, tails)
+            steps = len(draws_of(first).variables) + sum(map(len, runs))
+            return Discrete(joint, settings, steps, tails, None if later else first)
     raise Unsuited("the worlds that matter lie too far out in a tail")
 
 
-def _first_stop(run: Run, weights: Weights, settings: Settings) -> NoBelief | None:
+def _first_stop(run: Run, settings: Settings) -> NoBelief | None:
     """Windows hold only values that may last to the end, so each shorter run needs its own."""
 
     def stop(length: int) -> NoBelief | None:
         try:
-            _cut_table([run.part(slice(length))], weights, settings, _FIRST_MARGIN)
+            _within_windows([run.part(slice(length))], settings, _FIRST_MARGIN)
         except NoBelief as found:
             return NoBelief(found.cause, int(run.index[length - 1]), found.axiom)
         except Unsuited:
@@ -280,6 +309,17 @@ def _first_stop(run: Run, weights: Weights, settings: Settings) -> NoBelief | No
         return None
 
     return stop(bisect.bisect_left(range(len(run)), True, 1, key=lambda n: bool(stop(n))))
+
+
+def _as_float(value: Value) -> float:
+    if isinstance(value, str):
+        raise not_a_number(value)
+    return to_float(value)
+
+
+def _in_order(value: Value) -> tuple[float, str]:
+    """A key that sorts values of all kinds, and never has to settle a tie."""
+    return (math.inf, value) if isinstance(value, str) else (to_float(value), "")
 
 
 def _array(values: Sequence[Value]) -> NDArray[Any]:

@@ -15,15 +15,13 @@ import numpy as np
 
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.discrete.kernels import Windowed
-from sitcalc.evaluate.discrete.readings import log_terms
-from sitcalc.evaluate.discrete.weights import LOGS
+from sitcalc.evaluate.discrete.outcomes import Truncated
 from sitcalc.evaluate.intervals import Interval, IntervalFunction
 from sitcalc.steps.distributions import Branch, Law
 from sitcalc.steps.families import ALL_INTEGERS
-from sitcalc.steps.operations import Assign, Draw, Drop, Forbid, Observe, Operation
+from sitcalc.steps.operations import Assign, Draw, Drop, Forbid, Observe, Operation, Require, Weigh
 from sitcalc.steps.step import START, Run, Step
-from sitcalc.terms import ZERO, Term, const, var
+from sitcalc.terms import ZERO, Term, apply, const, var
 from sitcalc.terms.arrays import Floats
 
 UNBOUNDED = 1e300
@@ -60,7 +58,7 @@ class Envelope:
     @property
     def bounds(self) -> Floats:
         """For each block, an upper bound on the log of its weight."""
-        bounds = LOGS.total(np.minimum(_times(self._chance, self._most), UNBOUNDED), 1)
+        bounds = np.logaddexp.reduce(np.minimum(_times(self._chance, self._most), UNBOUNDED), 1)
         return np.where(self._is_gone, -math.inf, bounds)
 
     @property
@@ -136,7 +134,7 @@ class Envelope:
             chance = chance if is_improper(draw) else np.minimum(chance, 0)
             self._chance = np.logaddexp(self._chance, chance)
             low, high = inside if is_prior or self._is_scout else (low, high)
-        elif is_improper(draw) and isinstance(draw, Windowed):
+        elif is_improper(draw) and isinstance(draw, Truncated):
             self._most, self._least = self._most + math.log(sum(map(len, draw.window))), -math.inf
         elif is_improper(draw):
             if self._has_columns:
@@ -167,7 +165,7 @@ def _ends(draw: Draw) -> list[Term | None]:
     for source in (branch.source for branch in draw.branches):
         if not isinstance(source, Law):
             ends += source, source
-        elif isinstance(draw, Windowed):
+        elif isinstance(draw, Truncated):
             ends += const(draw.window[0].start), const(draw.window[-1].stop - 1)
         else:
             ends += source.support
@@ -197,10 +195,16 @@ def _functions(step: Step) -> list[tuple[Operation, IntervalFunction]]:
 
 
 def _terms(operation: Operation) -> list[Term]:
-    if isinstance(operation, Assign):
-        return list(operation.terms)
-    return (
-        list(filter(None, _ends(operation)))
-        if isinstance(operation, Draw)
-        else log_terms(operation)
-    )
+    """Its values, the ends of its draw, or its log-weight: of a mass and then of a density."""
+    never = apply("log", ZERO)
+    match operation:
+        case Draw():
+            return list(filter(None, _ends(operation)))
+        case Observe():
+            kinds = sorted({branch.is_continuous for branch in operation.branches}) or [False]
+            return [operation.log_density if kind else operation.log_mass for kind in kinds]
+        case Require():
+            return [apply("if", operation.formula, ZERO, never)]
+        case Weigh():
+            return [operation.log_weight]
+    return list(operation.terms)

@@ -1,119 +1,170 @@
-"""Arrays of weights over nodes, and the sum of their product over one node.
+"""Factors, which are arrays of weights over nodes, and the sum of their product over one node.
 
-A node is a number, with an axis in each factor that mentions it. A `scope` is sorted, so factors
-line up by reshaping alone.
+A node is a number that stands for a random variable, with an axis in each factor that mentions it.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.discrete.weights import Array, Weights
-from sitcalc.terms.arrays import Integers
+from sitcalc.evaluate.discrete.weights import MOST_SPAN, Array, Weights, spread
 
 Scope = tuple[int, ...]
 Sizes = Mapping[int, int]
 
+# Limits: the cells of one factor, and of one in rationals.
+MOST_CELLS, MOST_EXACT_CELLS = 2**24, 2**20
+# Tuning: up to here one call of `einsum` beats a matrix product.
+_EINSUM_CELLS, _EINSUM_FACTORS = 2**11, 12
+
 
 class Factor(NamedTuple):
-    """With `codes` it is sparse: the last axis of both arrays lists some values of the last node.
+    """`weights` has an axis for each node of `scope`.
 
-    That is how a node that follows from its parents, such as a running sum, stays cheap.
+    If it `is_conditional`, it sums to 1 over the last node, which no earlier factor mentions.
+    With `codes` in place of weights, the last node is that function of the others.
     """
 
     scope: Scope
-    table: Array
-    codes: Integers | None = None
+    weights: Any
+    is_conditional: bool = False
+    codes: Any = None
+
+    @property
+    def cells(self) -> int:
+        return int((self.weights.mantissa if self.codes is None else self.codes).size)
 
 
-def product(factors: Sequence[Factor], scope: Scope, sizes: Sizes, weights: Weights) -> Array:
-    """It has an axis for each node of `scope`, of length 1 where no factor has that node."""
-    result = None
-    for own, table, codes in factors if len(scope) < 8 else sorted(factors, key=_size):
+def summed(factors: Sequence[Factor], rest: Scope, sizes: Sizes, is_exact: bool) -> Factor:
+    """The product of `factors`, summed over their nodes outside `rest`."""
+    axes = {node: axis for axis, node in enumerate(rest)}
+    operands: list[Any] = []
+    span, exponent, order, is_plain = 0.0, 0.0, 0, True
+    for scope, weights, _, codes in factors:
         if codes is not None:
-            table = dense(table, codes, sizes[own[-1]], weights)
-        if own != scope:
-            table = table.reshape([sizes[node] if node in own else 1 for node in scope])
-        result = table if result is None else weights.times(result, table)
-        # numpy gives a bare scalar for arrays without axes.
-        result = result if scope else np.asarray(result)
-    return np.full((1,) * len(scope), weights.one, weights.dtype) if result is None else result
+            return _through_functions(factors, rest, sizes, is_exact)
+        operands += weights.mantissa, [axes.setdefault(node, len(axes)) for node in scope]
+        if is_plain := is_plain and weights.is_plain:
+            span, exponent, order = (
+                span + weights.span,
+                exponent + weights.exponent,
+                order + weights.order,
+            )
+    cells = math.prod([sizes[node] for node in axes])
+    if not is_plain or span > MOST_SPAN:
+        return _in_pairs(factors, rest, sizes)
+    if cells > _EINSUM_CELLS or len(factors) > _EINSUM_FACTORS:
+        return _in_pairs(factors, rest, sizes)
+    total = np.einsum(*operands, list(range(len(rest))))
+    return Factor(rest, Weights(total, exponent, order, span + math.log2(cells / total.size)))
 
 
-def summed(
-    factors: Sequence[Factor], node: int, rest: Scope, sizes: Sizes, weights: Weights
+def require_room(cells: float, is_exact: bool = False) -> None:
+    most = MOST_EXACT_CELLS if is_exact else MOST_CELLS
+    if cells > most:
+        raise Unsuited(
+            f"too many fluents depend on each other: an exact sum needs a table of over {most:,} cells"
+        )
+
+
+def _in_pairs(factors: Sequence[Factor], rest: Scope, sizes: Sizes) -> Factor:
+    """The smaller factors are multiplied out, and then contracted with the largest."""
+    *others, largest = sorted(factors, key=lambda factor: factor.cells)
+    if not others:
+        return _summed_out(largest, rest, sizes)
+    other = reduce(lambda a, b: _product(a, b, sizes), others)
+    if other.weights.span + largest.weights.span > MOST_SPAN:
+        other, largest = (Factor(f.scope, f.weights.rescaled()) for f in (other, largest))
+    a, b = other.weights, largest.weights
+    if not (a.is_plain and b.is_plain) or a.span + b.span > MOST_SPAN:
+        return _summed_out(_product(other, largest, sizes), rest, sizes)
+    other = _summed_out(other, [n for n in other.scope if n in rest or n in largest.scope], sizes)
+    largest = _summed_out(
+        largest, [n for n in largest.scope if n in rest or n in other.scope], sizes
+    )
+    return _matrix_product(other, largest, rest, sizes)
+
+
+def _matrix_product(small: Factor, large: Factor, rest: Scope, sizes: Sizes) -> Factor:
+    """Axes keep their order in the large factor, so that it is copied in long runs, if at all."""
+    shared = [node for node in large.scope if node in small.scope]
+    batch, inner = [n for n in shared if n in rest], [n for n in shared if n not in rest]
+    rows = [node for node in small.scope if node not in shared]
+    columns = [node for node in large.scope if node not in shared]
+
+    def stacked(factor: Factor, *groups: list[int]) -> Array:
+        axes = [factor.scope.index(node) for group in groups for node in group]
+        shape = [math.prod([sizes[node] for node in group]) for group in groups]
+        return factor.weights.mantissa.transpose(axes).reshape(shape)
+
+    left, right = stacked(small, batch, rows, inner), stacked(large, batch, inner, columns)
+    scope, a, b = (*batch, *rows, *columns), small.weights, large.weights
+    if left.shape[1] * right.shape[2] < 16:
+        # BLAS is called once for each of a stack of matrices, which does not pay for tiny ones.
+        total = np.einsum("bri,bic->brc", left, right)
+    else:
+        total = left @ right
+    span = a.span + b.span + math.log2(left.shape[2])
+    shaped = total.reshape([sizes[node] for node in scope])
+    return Factor(scope, Weights(shaped, a.exponent + b.exponent, a.order + b.order, span))
+
+
+def _product(a: Factor, b: Factor, sizes: Sizes) -> Factor:
+    scope = (*[node for node in a.scope if node not in b.scope], *b.scope)
+    require_room(math.prod([sizes[node] for node in scope]) / 2, a.weights.is_exact)
+    return Factor(scope, lined_up(a, scope) * lined_up(b, scope))
+
+
+def lined_up(factor: Factor, scope: Scope) -> Weights:
+    """Its weights with an axis for each node of `scope`, of length 1 where it lacks the node."""
+    if factor.scope == scope:
+        return factor.weights
+    return factor.weights.map(lambda array: _lined_up(array, factor.scope, scope))
+
+
+def _lined_up(array: Array, own: Scope, scope: Scope) -> Array:
+    axes = [own.index(node) for node in scope if node in own]
+    shape = [array.shape[own.index(node)] if node in own else 1 for node in scope]
+    return array.transpose(axes).reshape(shape)
+
+
+def _summed_out(factor: Factor, rest: Sequence[int], sizes: Sizes) -> Factor:
+    scope, weights = list(factor.scope), factor.weights
+    for node in factor.scope:
+        if node not in rest:
+            weights = weights.sum(scope.index(node))
+            scope.remove(node)
+    return Factor(tuple(scope), weights)
+
+
+def _through_functions(
+    factors: Sequence[Factor], rest: Scope, sizes: Sizes, is_exact: bool
 ) -> Factor:
-    """The product of `factors` with `node` summed out. `rest` are their other nodes."""
-    if len(rest) == 1 and (found := _passed_on(factors, node, rest, weights)):
-        return found
-    for factor in factors:
-        if factor.codes is not None and (child := factor.scope[-1]) != node:
-            others = [other for other in factors if other is not factor]
-            if not any(child in other.scope for other in others):
-                return _scattered(factor, others, node, rest, sizes, weights)
-    scope = tuple(sorted((node, *rest)))
-    require_room(math.prod([sizes[other] for other in scope]), weights)
-    return Factor(rest, weights.total(product(factors, scope, sizes, weights), scope.index(node)))
-
-
-def dense(table: Array, codes: Integers, size: int, weights: Weights) -> Array:
-    """The full array of a sparse factor whose last node has `size` values."""
-    lines = math.prod(table.shape[:-1])
-    require_room(lines * size, weights)
-    places = codes + np.arange(0, lines * size, size).reshape(*table.shape[:-1], 1)
-    full = weights.collect(table.ravel(), places.ravel(), lines * size)
-    return full.reshape(*table.shape[:-1], size)
-
-
-def require_room(cells: float, weights: Weights) -> None:
-    if cells > weights.max_cells:
-        raise Unsuited("too many fluents depend on each other for exact elimination")
-
-
-def _size(factor: Factor) -> int:
-    return factor.table.size
-
-
-def _passed_on(
-    factors: Sequence[Factor], node: int, rest: Scope, weights: Weights
-) -> Factor | None:
-    """The usual case, along a chain or up a tree: dense factors over the node and one other."""
-    alone = pair = None
-    for scope, table, codes in factors:
-        if codes is not None:
-            return None
-        if len(scope) == 1:
-            alone = table if alone is None else weights.times(alone, table)
+    """A node that is a function of others gets no axis: factors are looked up at its value."""
+    functions = sorted((f for f in factors if f.codes is not None), key=lambda f: f.scope[-1])
+    bound = {function.scope[-1] for function in functions}
+    free = tuple(sorted({node for factor in factors for node in factor.scope} - bound))
+    shape = tuple([sizes[node] for node in free])
+    require_room(math.prod(shape) / 2, is_exact)
+    index = dict(zip(free, np.indices(shape, sparse=True), strict=True))
+    for scope, _, _, codes in functions:
+        index[scope[-1]] = codes[tuple([index[node] for node in scope[:-1]])]
+    total = Weights.ones((1,) * len(free), is_exact)
+    for factor in sorted((f for f in factors if f.codes is None), key=lambda f: f.cells):
+        if bound.isdisjoint(factor.scope):
+            total *= lined_up(factor, free)
         else:
-            pair = table if pair is None else weights.times(pair, table)
-    assert pair is not None
-    if node < rest[0]:
-        pair = pair.T
-    return Factor(rest, weights.total(pair if alone is None else weights.times(pair, alone), 1))
-
-
-def _scattered(
-    sparse: Factor, others: list[Factor], node: int, rest: Scope, sizes: Sizes, weights: Weights
-) -> Factor:
-    """Each entry of the product is added where its code sends it, with no axis for the child."""
-    assert sparse.codes is not None
-    *parents, child = sparse.scope
-    scope = tuple(sorted({node, *rest} - {child}))
-    require_room(math.prod(map(sizes.__getitem__, scope)) * sparse.table.shape[-1], weights)
-    shape = [*(sizes[other] if other in parents else 1 for other in scope), -1]
-    entries = weights.times(
-        product(others, scope, sizes, weights)[..., None], sparse.table.reshape(shape)
-    )
-    axes = dict(zip(scope, np.indices(entries.shape, sparse=True), strict=False))
-    axes[child] = sparse.codes.reshape(shape)
-    lengths = [sizes[other] for other in rest]
-    places = np.ravel_multi_index([axes[other] for other in rest], lengths)
-    places = np.broadcast_to(places, entries.shape).ravel()
-    return Factor(
-        rest, weights.collect(entries.ravel(), places, math.prod(lengths)).reshape(lengths)
-    )
+            total *= factor.weights[tuple([index[node] for node in factor.scope])]
+    total = total.map(lambda array: spread(array, shape))
+    if bound.isdisjoint(rest):
+        return _summed_out(Factor(free, total), rest, sizes)
+    lengths = [sizes[node] for node in rest]
+    places = reduce(lambda flat, node: flat * sizes[node] + index[node], rest, 0)
+    sums = total.map(np.ravel).collected(spread(places, shape).ravel(), math.prod(lengths))
+    return Factor(rest, sums.map(lambda array: array.reshape(lengths)))

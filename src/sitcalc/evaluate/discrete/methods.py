@@ -1,97 +1,112 @@
-"""Chooses how to carry a run: as one table in time order, or as a network of small ones."""
+"""Chooses between the forward algorithm and variable elimination, by what each would cost.
+
+Elimination pays for every action anew, while the forward algorithm pays once for each state and
+then almost nothing. So it may list as many states as the run is worth. Both methods know the size
+of a table before they fill it, so the one that does not fit gives way at once.
+"""
 
 from __future__ import annotations
 
 import math
 from contextlib import suppress
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeGuard
 
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.discrete.chain import Chain
-from sitcalc.evaluate.discrete.kernels import MAX_VALUES, is_graded, is_wide
+from sitcalc.evaluate.discrete.forward import MOST_STATES, Forward
 from sitcalc.evaluate.discrete.network import Network
-from sitcalc.evaluate.discrete.weights import Weights
-from sitcalc.evaluate.parts import NO_FLUENT, Parts
+from sitcalc.evaluate.discrete.truncation import is_wide
 from sitcalc.steps.distributions import Law
-from sitcalc.steps.operations import Draw
-from sitcalc.steps.step import Dropping, Run, Step
+from sitcalc.steps.operations import Draw, Operation
+from sitcalc.steps.step import Run, Step, undropped
 
-Joint: TypeAlias = Chain | Network
+Joint: TypeAlias = Forward | Network
 
-_FEW_VARIABLES = 8
-# A chain pays for each row once, and then for almost nothing, so longer runs can afford more rows.
-_LEAST_ROWS, _ROWS_PER_POSITION = 256, 32
-_ROWS_OF_A_PRODUCT = 2**10
-_LAST_RESORT_ROWS = 2**13
+# Tuning: the states that any run is worth, and the further ones for each of its steps.
+_LEAST_STATES, _STATES_PER_STEP = 2**8, 2**5
+# Tuning: how many states are listed for many variables, in case constraints leave only few.
+_LAST_RESORT_STATES = 2**13
 
 
-class Survey(NamedTuple):
-    """`variables` are those that are set, apart from hidden ones."""
+class Draws(NamedTuple):
+    """What a run draws. `variables` are those that it sets, apart from hidden ones."""
 
     variables: frozenset[str] = frozenset()
-    has_draws: bool = False
-    has_real_draws: bool = False
-    has_wide_draws: bool = False
-    is_graded: bool = False
+    has_any: bool = False
+    has_wide: bool = False
+    real: str | None = None
 
 
-def survey(run: Run) -> Survey:
-    """Raises `Unsuited` if the run draws a real number."""
-    surveys = [step.compiled.get(Survey) or _survey(step) for step in run.steps]
-    if len(surveys) == 1:
-        found = surveys[0]
-    else:
-        variables, *flags = zip(Survey(), *surveys, strict=True)
-        found = Survey(frozenset[str]().union(*variables), *map(any, flags))
-    if found.has_real_draws:
-        raise Unsuited("a table cannot hold a value that varies continuously")
-    return found
+def draws_of(run: Run) -> Draws:
+    """Raises `Unsuited` if it draws a real number."""
+    each = [_draws(undropped(step)) for step in run.steps]
+    for draws in each:
+        if draws.real:
+            raise Unsuited(f"{draws.real} varies continuously")
+    if len(each) == 1:
+        return each[0]
+    variables, has_any, has_wide, _ = zip(Draws(), *each, strict=True)
+    return Draws(frozenset[str]().union(*variables), any(has_any), any(has_wide))
 
 
-def joint_after(run: Run, found: Survey, weights: Weights, margin: float = math.inf) -> Joint:
-    """A chain may let go of rows that are `margin` nats below its heaviest."""
-    rows = rows_for_a_chain(run, found)
-    if rows:
+def joint_after(run: Run, is_exact: bool = False, margin: float = math.inf) -> Joint:
+    """The forward algorithm may drop states that are `margin` nats below its heaviest."""
+    most = _states_worth(run, draws_of(run))
+    if most:
         with suppress(Unsuited):
-            return Chain.of(run, weights, rows, margin)
+            return Forward.before(run, is_exact, most, margin).after(run)
     try:
-        return Network.of(run, weights)
-    except Unsuited:
-        # Dense factors know nothing of hard constraints, which may leave few joint values.
-        if rows == MAX_VALUES:
+        return Network.of(run, is_exact)
+    except Unsuited as refusal:
+        if most == MOST_STATES:
             raise
-    return Chain.of(run, weights, MAX_VALUES if rows else _LAST_RESORT_ROWS, margin)
+        return last_resort(run, is_exact, margin, refusal)
 
 
-def rows_for_a_chain(run: Run, found: Survey) -> int:
-    """How many it may have before a network is the better method; 0 if that is so at once.
+def last_resort(run: Run, is_exact: bool, margin: float, refusal: Unsuited) -> Forward:
+    """Dense factors know nothing of hard constraints, which may leave few states."""
+    try:
+        return Forward.before(run, is_exact, most_states(run), margin).after(run)
+    except Unsuited:
+        raise refusal from None
 
-    Independent parts are carried side by side, unless their product is small.
-    """
-    if not found.has_draws or len(found.variables) > _FEW_VARIABLES:
+
+def most_states(run: Run) -> int:
+    """How many to list where nothing else will do."""
+    is_hopeless = len(draws_of(run).variables) >= MOST_STATES.bit_length()
+    return _LAST_RESORT_STATES if is_hopeless else MOST_STATES
+
+
+def _states_worth(run: Run, draws: Draws) -> int:
+    """0 if two values for each variable would be too many already."""
+    if not draws.has_any:
         return 0
-    if len(found.variables) <= 1:
-        return MAX_VALUES
-    rows = min(_LEAST_ROWS + _ROWS_PER_POSITION * len(run), MAX_VALUES)
-    if rows <= _ROWS_OF_A_PRODUCT:
-        return rows
-    parts = {part for name, part in Parts(run).of_name.items() if name != NO_FLUENT}
-    return rows if len(parts) == 1 else _ROWS_OF_A_PRODUCT
+    if len(draws.variables) <= 1:
+        return MOST_STATES
+    most = min(_LEAST_STATES + _STATES_PER_STEP * len(run), MOST_STATES)
+    return most if len(draws.variables) < most.bit_length() else 0
 
 
-def _survey(step: Step) -> Survey:
-    if isinstance(step, Dropping):
-        return step.compiled.setdefault(
-            Survey, step.whole.compiled.get(Survey) or _survey(step.whole)
+def _draws(step: Step) -> Draws:
+    if Draws not in step.compiled:
+        operations = step.operations
+        with_laws = list(filter(_has_laws, operations))
+        reals = [op for op in with_laws if any(branch.is_continuous for branch in op.branches)]
+        step.compiled[Draws] = Draws(
+            frozenset([name for op in operations for name in op.writes if name[0] != "_"]),
+            any(isinstance(operation, Draw) for operation in operations),
+            not reals and any(map(is_wide, with_laws)),
+            _described(reals[0].name) if reals else None,
         )
-    operations = step.operations
-    draws = [operation for operation in operations if isinstance(operation, Draw)]
-    with_laws = [draw for draw in draws for b in draw.branches if isinstance(b.source, Law)]
-    found = step.compiled[Survey] = Survey(
-        frozenset([name for op in operations for name in op.writes if name[0] != "_"]),
-        has_draws=bool(draws),
-        has_real_draws=any(b.is_continuous for draw in with_laws for b in draw.branches),
-        has_wide_draws=any(map(is_wide, with_laws)),
-        is_graded=any(map(is_graded, operations)),
-    )
-    return found
+    return step.compiled[Draws]
+
+
+def _has_laws(operation: Operation) -> TypeGuard[Draw]:
+    if Law not in operation.compiled:
+        branches = operation.branches if isinstance(operation, Draw) else ()
+        operation.compiled[Law] = any(isinstance(branch.source, Law) for branch in branches)
+    return operation.compiled[Law]
+
+
+def _described(name: str) -> str:
+    name = name.removeprefix("_new ")
+    return "an action's noise" if name[0] == "_" else f"`{name}`"

@@ -1,7 +1,7 @@
 """Takes an operation over many variables apart, into small ones over new variables.
 
-`a + b + c + d >= 2` becomes `?0 := a + b`, `?1 := ?0 + c` and `?1 + d >= 2`, which elimination can
-pass along in linear time.
+`a + b + c + d >= 2` becomes `p := a + b`, `q := p + c` and `q + d >= 2`, which elimination can pass
+along in linear time. This is the parent divorcing of Bayesian networks (Olesen and others, 1989).
 """
 
 from __future__ import annotations
@@ -9,23 +9,25 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import reduce
 
-from sitcalc.evaluate.discrete.scalars import PART
+from sitcalc.evaluate.discrete.outcomes import Abbreviate
+from sitcalc.evaluate.discrete.schedule import summands
 from sitcalc.steps.families import equal
 from sitcalc.steps.operations import Operation, Require, Weigh
-from sitcalc.terms import Term, apply, postorder, rebuild, var
+from sitcalc.terms import Term, apply, rebuild, var
 
 _ASSOCIATIVE = frozenset(["+", "*", "min", "max", "and", "or"])
 
 
-def narrowed(operation: Operation) -> tuple[dict[str, Term], list[Operation]]:
-    """The term of each new variable, before its uses, and operations with the same effect."""
+def narrowed(operation: Operation) -> tuple[list[Operation], list[Operation]]:
+    """Operations that set the new variables, and then some with the same effect as `operation`."""
     parts = _Parts()
-    small = [factor.map(parts.narrow) for factor in _factors(operation)]
+    small = [factor.map(parts.narrow) for factor in factorised(operation)]
     small = [op.map(parts.named) if len(op.reads) > 3 else op for op in small]
-    return {name.label: term for term, name in parts.names.items()}, small
+    return [Abbreviate({name.label: term}) for term, name in parts.names.items()], small
 
 
-def _factors(operation: Operation) -> list[Operation]:
+def factorised(operation: Operation) -> list[Operation]:
+    """A conjunction or a product, as an operation for each of its parts."""
     if isinstance(operation, Require) and operation.formula.op == "and":
         return [replace(operation, formula=part) for part in operation.formula.args]
     if isinstance(operation, Weigh):
@@ -33,7 +35,7 @@ def _factors(operation: Operation) -> list[Operation]:
         if weight.op == "exp" and weight.args[0].op == "+":
             return [replace(operation, weight=apply("exp", part)) for part in weight.args[0].args]
         if weight.op == "*":
-            return [op for part in weight.args for op in _factors(replace(operation, weight=part))]
+            return [op for arg in weight.args for op in factorised(replace(operation, weight=arg))]
     return [operation]
 
 
@@ -46,23 +48,22 @@ class _Parts:
 
     def narrow(self, term: Term) -> Term:
         """The same value from about two variables."""
-        done = self._narrow
-        for node in postorder([term], lambda node: node not in done and _is_wide(node)):
-            if node not in done:
-                done[node] = self._joined(node) if _is_wide(node) else node
-        return done[term]
+        if term not in self._narrow:
+            self._narrow[term] = self._joined(term) if _is_wide(term) else term
+        return self._narrow[term]
 
     def named(self, term: Term) -> Term:
         """The same value from one variable."""
         if _width(term) <= 1 or term.op == "fault":
             return term
-        return self.names.setdefault(term, var(f"{PART}{len(self.names)}"))
+        return self.names.setdefault(term, var(f"_subterm {len(self.names)}"))
 
     def _joined(self, term: Term) -> Term:
-        args = [self._narrow[arg] for arg in term.args]
-        if term.op in _ASSOCIATIVE:
-            return reduce(lambda left, right: apply(term.op, *self._few(left, right)), args)
-        if term.op == "case":
+        op, args = ("+", summands(term)) if term.op in ("+", "-") else (term.op, list(term.args))
+        args = list(map(self.narrow, args))
+        if op in _ASSOCIATIVE:
+            return reduce(lambda left, right: apply(op, *self._few(left, right)), args)
+        if op == "case":
             key, result = self.named(args[0]), args[-1]
             for match, value in zip(args[-3:0:-2], args[-2:0:-2], strict=True):
                 result = apply("if", equal(key, match), self.named(value), self.named(result))

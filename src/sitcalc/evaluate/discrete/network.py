@@ -1,210 +1,291 @@
-"""Many variables at once: each is known, or a function of one node in a graph of factors.
+"""A run as a factor graph, in which each variable is known or is a function of one node.
 
-A step costs only as much as its own terms. A copy, a known value or a function of one node adds
-nothing to the graph, so a deterministic theory never has one.
+A step only adds its factors. Nothing is summed until a question brings its evidence, or until a
+long run has piled up factors over nodes that no variable needs any more. A copy, a known value or a
+function of one node adds nothing, so a deterministic theory never has a graph.
 """
 
 from __future__ import annotations
 
+import bisect
+import copy
 import math
 from collections.abc import Sequence
-from operator import attrgetter
-from typing import TypeAlias
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from sitcalc.deadline import check_deadline
-from sitcalc.evaluate.block import no_world
-from sitcalc.evaluate.discrete.factors import Factor, Scope
-from sitcalc.evaluate.discrete.graph import Graph
-from sitcalc.evaluate.discrete.grids import Values, chosen
-from sitcalc.evaluate.discrete.kernels import Offence
-from sitcalc.evaluate.discrete.pieces import Piece, pieces
-from sitcalc.evaluate.discrete.questions import Marginal, answers, question
-from sitcalc.evaluate.discrete.rounding import Rounding
-from sitcalc.evaluate.discrete.tabulation import Layout, Tabulated, merged, rows_at
+from sitcalc.evaluate.block import NoBelief, no_world
+from sitcalc.evaluate.discrete import elimination
+from sitcalc.evaluate.discrete.columns import Undefined, taken
+from sitcalc.evaluate.discrete.factors import MOST_CELLS, Factor, Scope, require_room, summed
+from sitcalc.evaluate.discrete.marginals import Marginal, marginal
+from sitcalc.evaluate.discrete.outcomes import Abbreviate, violation
+from sitcalc.evaluate.discrete.schedule import schedule
+from sitcalc.evaluate.discrete.tables import Layout, Piece, Table, frame_of, pieces, values_of
 from sitcalc.evaluate.discrete.weights import Weights
-from sitcalc.steps.operations import Drop, Forbid, Require
-from sitcalc.steps.step import Dropping, Run, Step, undropped
-from sitcalc.terms import Term
-from sitcalc.terms.values import Value
+from sitcalc.steps.operations import Forbid, Operation, Require
+from sitcalc.steps.step import START, Run, Step, undropped
+from sitcalc.terms import TRUE, Term
 
-# A variable's node, and its value for each value of the node. Nodes count from 1.
-View: TypeAlias = tuple[int, Values]
+# A variable's node and its `Values` there, or `KNOWN` and its value. Nodes count from 1.
+View: TypeAlias = tuple[int, Any]
 KNOWN = 0
-# The subterms that were split off wide operations, by the views of their variables. Each reading of
-# a long sum then finds the same running totals, where totals side by side would multiply.
-Parts: TypeAlias = dict[tuple[tuple[Term, ...], tuple[View, ...]], View]
 
-Program: TypeAlias = list[list[Piece] | Drop]
+# Tuning: an operation over three nodes or more is taken apart if it has more cells than this,
+# and than this many for each of its subterms.
+_WHOLE_CELLS, _CELLS_PER_SUBTERM = 2**7, 4
+# Tuning: how many factors may pile up within a run, and from one run to the next.
+_FACTORS_IN_A_RUN, _FACTORS_BETWEEN_RUNS = 2**11, 32
 
-# The priors are the same for most queries, and are kept if they are no larger than this.
-_CELLS_KEPT = 2**16
-# An operation over three nodes or more is taken apart if it has more cells than this.
-_WHOLE_CELLS = 128
-_FRESH_KEPT = 16
-_OUTPUT = attrgetter("output")
+
+class _Constraint(NamedTuple):
+    """A factor with zeros, which may leave no world: how many there are with it, and its source."""
+
+    count: int
+    position: int
+    operation: Operation
 
 
 class Network:
-    """Only `after` and `joint` change a network, and each changes a copy of its own."""
+    """The weight of a world is the product of the `factors`. Its methods change only copies."""
 
     dropped = 0
 
-    def __init__(self, views: dict[str, View], graph: Graph, parts: Parts) -> None:
-        self._views, self._graph, self._parts = views, graph, parts
-        self._is_suspicious = False
+    def __init__(self, is_exact: bool) -> None:
+        self.is_exact, self.amplification = is_exact, 1.0
+        self.views: dict[str, View] = {}
+        self.factors: list[Factor] = []
+        self.sizes: dict[int, int] = {}
+        # Each reading of a long sum finds the same running totals; side by side they would multiply.
+        self._subterms: dict[tuple[Any, ...], View] = {}
+        self._constraints: list[_Constraint] = []
+        self._nodes = self._settled = self._cells = 0
 
     @staticmethod
-    def of(run: Run, weights: Weights) -> Network:
-        if not len(run) or (first := undropped(run.steps[run.order[0]])).slots:
-            return Network({}, Graph(weights), {}).after(run)
-        begun = first.compiled.get((Network, weights))
+    def of(run: Run, is_exact: bool) -> Network:
+        """The priors are the same for most queries, so they are kept on their step."""
+        if not len(run) or run.index[0] != START:
+            return Network(is_exact).after(run)
+        first = run.steps[run.order[0]]
+        shelf = undropped(first).compiled
+        begun = shelf.get((Network, is_exact))
         if begun is None:
-            begun = Network({}, Graph(weights), {})
-            begun._do(_program(first, weights), run, 0)
-            if begun._graph.cells < _CELLS_KEPT:
-                first.compiled[Network, weights] = begun
-        return begun._through(run, _dying(run.steps[run.order[0]]))
+            begun = Network(is_exact)
+            begun._do(_program(first, True, is_exact)[0], run, 0)
+            begun._check_constraints(run)
+            if begun._cells < MOST_CELLS:
+                shelf[Network, is_exact] = begun
+        later = begun._copy()
+        later._forget(schedule(first, True).dying)
+        later._settled, later._cells = len(later.factors), 0
+        return later._through(run, 1)
 
     def after(self, run: Run) -> Network:
-        return self._through(run, None)
-
-    def _through(self, run: Run, rest_of_first: Program | None) -> Network:
-        """With `rest_of_first`, only that is left to do of the first position."""
-        later = self._copy()
-        graph = later._graph
-        graph = later._graph
-        programs = [_program(step, graph.weights) for step in run.steps]
-        for position, kind in enumerate(run.order.tolist()):
-            program = programs[kind] if position or rest_of_first is None else rest_of_first
-            later._do(program, run, position)
-            if position % 64 == 0:
-                check_deadline()
-            if graph.fresh and (graph.is_due or later._is_suspicious):
-                later._settle(run)
-        if graph.may_be_empty or len(graph.fresh) > _FRESH_KEPT:
-            later._settle(run)
+        later = self._copy()._through(run, 0)
+        if len(later.factors) > 1.25 * later._settled + _FACTORS_BETWEEN_RUNS:
+            later._compact()
         return later
 
-    def log_total(self) -> tuple[float, Rounding]:
-        return self._graph.log_total()
-
-    def joint(self, terms: Sequence[Term]) -> Marginal:
+    def joint(self, terms: Sequence[Term], given: Term = TRUE) -> Marginal:
         asked = self._copy()
-        run, weights = question(tuple(terms), ()), self._graph.weights
-        asked._do(_program(run.steps[0], weights), run, 0)
-        scope, layout = _lined_up([asked._views[name] for name in answers(len(terms))])
-        table, level, rounding = asked._graph.marginal(scope)
-        layout, table = merged(layout, np.atleast_1d(table), weights)
-        is_alive = weights.alive(table)
-        return Marginal(rows_at(layout, is_alive), table[is_alive], level, rounding)
+        asked._constraints = []
+        names = [f"_answer {place}" for place in range(len(terms))]
+        program = [
+            _asking(term, name, self.is_exact) for term, name in zip(terms, names, strict=True)
+        ]
+        conjuncts = given.args if given.op == "and" else () if given is TRUE else (given,)
+        try:
+            asked._do(
+                [*(_asking(c, None, self.is_exact) for c in conjuncts), *program], _QUESTION, 0
+            )
+        except NoBelief:
+            return Marginal([], Weights.ones((0,), self.is_exact), self.amplification)
+        scope, layout = _lined_up([asked.views[name] for name in names])
+        weights = asked._joint(scope).map(np.ravel)
+        cells = weights.is_alive.nonzero()[0]
+        columns = frame_of(names, layout).at(cells, frozenset(names)).columns
+        return marginal("true", [columns[n] for n in names], weights[cells], asked.amplification)
 
     def _copy(self) -> Network:
-        twin = Network(self._views.copy(), self._graph.copy(), self._parts.copy())
-        twin._is_suspicious = self._is_suspicious
+        twin = copy.copy(self)
+        twin.views, twin.factors, twin.sizes = (
+            dict(self.views),
+            list(self.factors),
+            dict(self.sizes),
+        )
+        twin._subterms, twin._constraints = dict(self._subterms), []
         return twin
 
-    def _do(self, program: Program, run: Run, position: int) -> None:
-        views = self._views
-        for part in program:
-            if isinstance(part, Drop):
-                for name in part.names:
-                    views.pop(name, None)
-            elif len(part) == 1:
-                view = self._result(part[0], run, position)
-                if part[0].output is not None:
-                    views[part[0].output] = view
-            else:
-                results = [self._result(piece, run, position) for piece in part]
-                views.update(zip(map(_OUTPUT, part), results, strict=True))
+    def _through(self, run: Run, start: int) -> Network:
+        programs: list[Any] = [None] * len(run.steps)
+        for position, kind in enumerate(run.order[start:].tolist(), start):
+            if programs[kind] is None:
+                programs[kind] = _program(
+                    run.steps[kind], run.index[position] == START, self.is_exact
+                )
+            program, dying = programs[kind]
+            self._do(program, run, position)
+            self._forget(dying)
+            if not position % 64:
+                check_deadline()
+            if len(self.factors) > self._settled + _FACTORS_IN_A_RUN or self._cells > MOST_CELLS:
+                self._check_constraints(run)
+                self._compact()
+        self._check_constraints(run)
+        return self
+
+    def _forget(self, names: frozenset[str]) -> None:
+        for name in names:
+            self.views.pop(name, None)
+
+    def _do(self, program: Sequence[Sequence[Piece]], run: Run, position: int) -> None:
+        """The pieces of one operation are all done before any of their outputs is set."""
+        views = self.views
+        for group in program:
+            results = [self._result(piece, run, position) for piece in group]
+            for piece, view in zip(group, results, strict=True):
+                if piece.output is not None:
+                    views[piece.output] = view
 
     def _result(self, piece: Piece, run: Run, position: int, may_split: bool = True) -> View:
         """Does a piece, and gives the view of its output if it has one."""
-        inputs = list(map(self._views.__getitem__, piece.names))
-        if piece.is_copy:
+        inputs = list(map(self.views.__getitem__, piece.names))
+        if piece.is_copy and piece.names[0][0] != "_":
             return inputs[0]
-        known = [values[0] for node, values in inputs if node == KNOWN]
-        if len(known) == len(inputs) and not piece.is_draw:
-            return self._known_result(piece, known, run, position)
         scope, layout = _lined_up(inputs)
         if len(scope) > 2 and may_split:
+            pairs = zip(piece.names, inputs, strict=True)
+            known = [(name, v) for name, (n, v) in pairs if n == KNOWN and type(v) is not Undefined]
             if known:
-                names = [name for name in piece.names if self._views[name][0] == KNOWN]
-                return self._result(piece.given(tuple(names), tuple(known)), run, position)
-            if math.prod(map(self._graph.sizes.__getitem__, scope)) > _WHOLE_CELLS:
+                return self._result(piece.given(tuple(known)), run, position)
+            if not self._is_whole(piece, scope, run.index[position] != START):
                 return self._narrow_result(piece, run, position)
-        return self._added(piece.tabulated(layout, run, position), scope, piece, run, position)
-
-    def _known_result(self, piece: Piece, values: list[Value], run: Run, position: int) -> View:
         if piece.slots:
-            values[:0] = map(run.slots_at(position).__getitem__, piece.slots)
-        graph = self._graph
-        try:
-            outcomes = piece.kernel(values)
-        except Offence as offence:
-            raise graph.extinction(run) or offence.at(run, position) from None
-        if not outcomes:
-            raise graph.extinction(run) or no_world(run, position, piece.operation)
-        row, weight = outcomes[0]
-        if not row:
-            graph.weigh(weight)
-        return KNOWN, row
+            numbers = run.slots_at(position)
+            layout += tuple([(None, numbers[slot]) for slot in piece.slots])
+        return self._added(piece.table(layout), scope, piece, run, position)
+
+    def _is_whole(self, piece: Piece, scope: Scope, is_action: bool) -> bool:
+        """Actions soon tie all their fluents together, so a state that fits is best kept dense."""
+        cells = math.prod(map(self.sizes.__getitem__, scope))
+        if cells <= _WHOLE_CELLS or cells <= min(_CELLS_PER_SUBTERM * piece.length, MOST_CELLS):
+            return True
+        return is_action and cells <= MOST_CELLS and self._is_dense(self._live())
 
     def _narrow_result(self, piece: Piece, run: Run, position: int) -> View:
-        views, (parts, rests) = self._views, piece.narrowed
-        for name, part in parts.items():
-            key = tuple(part.operation.terms), tuple(map(views.__getitem__, part.names))
-            views[name] = self._parts.get(key) or self._result(part, run, position, may_split=False)
-            if not part.slots:
-                self._parts[key] = views[name]
+        views, (parts, rests) = self.views, piece.narrowed
+        for part in parts:
+            key = *part.operation.terms, *map(views.__getitem__, part.names)
+            view = self._subterms.get(key) or self._result(part, run, position, may_split=False)
+            views[part.output or ""] = view
+            if not part.slots and isinstance(part.operation, Abbreviate):
+                self._subterms[key] = view
         results = [self._result(rest, run, position, may_split=False) for rest in rests]
-        for name in parts:
-            del views[name]
+        self._forget(frozenset(part.output or "" for part in parts))
         return results[-1]
 
-    def _added(self, found: Tabulated, scope: Scope, piece: Piece, run: Run, position: int) -> View:
-        graph = self._graph
-        if found.table is None:
-            return _view(scope[0], found.values)
-        if found.offences:
-            self._is_suspicious = True
-            is_alive = graph.weights.alive(graph.marginal(scope)[0]).ravel()
-            for cell, offence in found.offences.items():
-                if is_alive[cell]:
-                    raise graph.extinction(run) or offence.at(run, position)
-        if isinstance(piece.operation, Forbid if found.can_kill else Forbid | Require):
+    def _added(self, table: Table, scope: Scope, piece: Piece, run: Run, position: int) -> View:
+        values, weights, codes, has_zeros, frame, amplification = table
+        if frame is not None:
+            is_alive = self._joint(scope).is_alive.ravel()
+            if error := violation(piece.operation, frame, is_alive, run, position):
+                raise error
+        if isinstance(piece.operation, Forbid):
             # It removes no world that has weight, so its nodes need not be tied together.
-            return KNOWN, ()
-        node = graph.node(len(found.values)) if found.values else KNOWN
-        graph.add(Factor((*scope, node) if node else scope, found.table, found.codes))
-        if found.blur > 1:
-            graph.rounding = graph.rounding.blurred(found.blur)
-        if found.can_kill:
-            graph.suspect(position, piece.operation)
-        if piece.output is not None and not node:
-            raise graph.extinction(run) or AssertionError("a factor of zeros leaves no world")
-        return _view(node, found.values) if node else (KNOWN, ())
+            return KNOWN, None
+        is_node = hasattr(values, "column")
+        if weights is None and codes is None:
+            return (scope[0] if is_node else KNOWN), values
+        node = KNOWN
+        if is_node:
+            node = self._nodes = self._nodes + 1
+            self.sizes[node] = values.size
+        factor = Factor(
+            (*scope, node) if node else scope, weights, is_node and piece.is_conditional, codes
+        )
+        self.factors.append(factor)
+        self._cells += factor.cells
+        self.amplification = max(self.amplification, amplification)
+        if has_zeros:
+            self._constrain(factor, piece, run, position)
+        return node, values
 
-    def _settle(self, run: Run) -> None:
-        self._is_suspicious = False
-        live = {node for node, _ in self._views.values()} | {KNOWN}
-        parts, self._parts = self._parts, {}
-        for key, view in parts.items() if parts and not self._graph.is_narrow(live) else ():
-            if live.issuperset(node for node, _ in key[1]):
+    def _constrain(self, factor: Factor, piece: Piece, run: Run, position: int) -> None:
+        self._constraints.append(_Constraint(len(self.factors), position, piece.operation))
+        is_alive = factor.weights.is_alive
+        if not is_alive.any():
+            self._check_constraints(run)
+        if len(factor.scope) == 1 and run is not _QUESTION:
+            # Values that are ruled out give way to one that is not, lest they breed others.
+            places = np.where(is_alive, np.arange(len(is_alive)), is_alive.argmax())
+            for name in piece.names:
+                node, values = self.views[name]
+                if node == factor.scope[0]:
+                    values = values_of(taken(values.column, places))
+                    self.views[name] = node if hasattr(values, "column") else KNOWN, values
+
+    def _check_constraints(self, run: Run) -> None:
+        """Raises `NoBelief` at the first of them after which no world is left."""
+
+        def is_empty(constraint: _Constraint) -> bool:
+            factors = self.factors[: constraint.count]
+            return not elimination.joint(factors, (), self.sizes, self.is_exact).is_alive
+
+        constraints, self._constraints = self._constraints, []
+        if constraints and is_empty(constraints[-1]):
+            first = constraints[bisect.bisect_left(constraints, True, key=is_empty)]
+            raise no_world(run, first.position, first.operation)
+
+    def _joint(self, scope: Scope) -> Weights:
+        return elimination.joint(self.factors, scope, self.sizes, self.is_exact)
+
+    def _live(self) -> set[int]:
+        return {node for node, _ in self.views.values()} - {KNOWN}
+
+    def _is_dense(self, nodes: set[int], most: int = MOST_CELLS) -> bool:
+        return (
+            len(nodes) < most.bit_length() and math.prod(map(self.sizes.__getitem__, nodes)) <= most
+        )
+
+    def _compact(self) -> None:
+        """Sums out the nodes that no variable needs: all of them if the state fits in one array."""
+        live = self._live()
+        is_dense = self._is_dense(live)
+        subterms, self._subterms = self._subterms, {}
+        for key, view in () if is_dense else subterms.items():
+            if all(part[0] in live or part[0] == KNOWN for part in key if type(part) is tuple):
                 live.add(view[0])
-                self._parts[key] = view
-        kept = self._graph.settle(live, run)
-        if kept:
-            self._parts = {}
-        for name, (node, values) in self._views.items() if kept else ():
-            if node in kept:
-                self._views[name] = _view(node, chosen(values, kept[node]))
+                self._subterms[key] = view
+        reduce = elimination.eliminated if is_dense else elimination.tidied
+        needed = elimination.without_barren(self.factors, live)
+        self.factors = self._merged(reduce(needed, live, self.sizes, self.is_exact))
+        nodes = live.union(*(factor.scope for factor in self.factors))
+        self.sizes = {node: size for node, size in self.sizes.items() if node in nodes}
+        self._settled, self._cells = len(self.factors), 0
+        require_room(sum(factor.cells for factor in self.factors) / 4, self.is_exact)
+
+    def _merged(self, factors: Sequence[Factor]) -> list[Factor]:
+        """One likelihood for each set of nodes, so that readings do not pile up."""
+        alike: dict[frozenset[int], list[Factor]] = {}
+        for factor in factors:
+            if not factor.is_conditional:
+                alike.setdefault(frozenset(factor.scope), []).append(factor)
+        return [factor for factor in factors if factor.is_conditional] + [
+            summed(same, same[0].scope, self.sizes, self.is_exact) if same[1:] else same[0]
+            for same in alike.values()
+        ]
 
 
-def _view(node: int, values: Values) -> View:
-    is_known = values[0] == values[-1] and values.count(values[0]) == len(values)
-    return (KNOWN, (values[0],)) if is_known else (node, values)
+_QUESTION = Run.of()
+
+
+@lru_cache(maxsize=4096)
+def _asking(term: Term, name: str | None, is_exact: bool) -> list[Piece]:
+    """The step that gives a term's value that `name`, or that requires it."""
+    return pieces(Require(term) if name is None else Abbreviate({name: term}), is_exact)
 
 
 def _lined_up(views: Sequence[View]) -> tuple[Scope, Layout]:
@@ -212,22 +293,17 @@ def _lined_up(views: Sequence[View]) -> tuple[Scope, Layout]:
     if len(views) == 1:
         ((node, values),) = views
         return ((node,), ((0, values),)) if node else ((), ((None, values),))
-    scope = tuple(sorted({node for node, _ in views if node}))
-    return scope, tuple([(scope.index(node) if node else None, values) for node, values in views])
+    axes: dict[int, int] = {}
+    layout = [(axes.setdefault(node, len(axes)) if node else None, v) for node, v in views]
+    return tuple(axes), tuple(layout)
 
 
-def _dying(step: Step) -> Program:
-    """Nodes are summed out only between steps, so their variables may as well go last."""
-    return [Drop(step.dying)] if isinstance(step, Dropping) else []
-
-
-def _program(step: Step, weights: Weights) -> Program:
-    """The pieces of each operation. They are done together, before any output is set."""
-    found = step.compiled.get((Piece, weights))
+def _program(
+    step: Step, is_start: bool, is_exact: bool
+) -> tuple[list[list[Piece]], frozenset[str]]:
+    """The pieces of each operation, and the variables that are not needed after them."""
+    found = step.compiled.get((Piece, is_exact))
     if found is None:
-        if isinstance(step, Dropping):
-            found = _program(step.whole, weights) + _dying(step)
-        else:
-            found = [op if isinstance(op, Drop) else pieces(op, weights) for op in step.operations]
-        step.compiled[Piece, weights] = found
+        operations, dying = schedule(step, is_start)
+        found = step.compiled[Piece, is_exact] = [pieces(op, is_exact) for op in operations], dying
     return found

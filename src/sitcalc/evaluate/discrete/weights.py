@@ -1,291 +1,255 @@
-"""The arithmetic of weights. All else in this package is written once, over these."""
+"""Arrays of weights that never underflow: weight = mantissa * 2^exponent * epsilon^order.
+
+`order` counts density factors, so a sum keeps only its terms of the lowest order (Saad, Rinard and
+Mansinghka, 2021). While the weights of an array are within the range of floats they share one
+exponent, and the mantissas are a plain array for BLAS. Beyond that each has its own. Scaling by a
+power of two is exact, so every operation has the relative error of one on floats, however small the
+weight. With rationals for mantissas there is no error at all.
+"""
 
 from __future__ import annotations
 
 import math
-import operator
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import reduce
-from typing import Any, ClassVar, TypeAlias
+from typing import Any
 
 import numpy as np
 from gmpy2 import mpq
 from numpy.typing import NDArray
 
-from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.discrete.scalars import (
-    Function,
-    World,
-    as_number,
-    exact_function,
-    is_vast,
-    log_function,
-    rounded_function,
-)
-from sitcalc.steps.logarithms import logarithm
-from sitcalc.terms import Term
-from sitcalc.terms.arrays import Integers
-from sitcalc.terms.values import Fault
+from sitcalc.terms.arrays import Floats, Integers
 
 Array = NDArray[Any]
-Weight: TypeAlias = Any
 
-LOWEST = -np.finfo(float).max
-# Adding more numbers than this one by one would lose digits.
-_FEW = 16
+EPSILON = float(np.finfo(float).eps)
+LN2 = math.log(2)
+
+# Limits of floats, in bits: how far a mantissa may be from 1, at most and before a sum aligns it.
+MOST_SPAN, _ALIGNED_SPAN = 960.0, 200.0
+# Tolerance: a term this many bits below the greatest of its sum is raised to that level.
+_NEGLIGIBLE_BITS = -600.0
+# Tolerance: a sum of more terms than this, one by one, would lose digits.
+_LONG_SUM = 32
+_NO_EXPONENT, _NO_ORDER = -1e300, 2**60
 
 
-class Weights(ABC):
-    """`times` works on scalars and arrays alike, and `plus` on scalars.
+class Weights:
+    """`exponent` and `order` are numbers, or arrays of the shape of `mantissa`.
 
-    If `density` is not None, multiplying by it counts one density factor. No array
-    may have more than `max_cells` weights.
+    Exponents are whole. Each mantissa is 0 or within a factor of 2^`span` of 1.
     """
 
-    dtype: ClassVar[Any]
-    zero: ClassVar[Any]
-    one: ClassVar[Any]
-    density: ClassVar[Any] = None
-    times: Callable[..., Any]
-    max_cells: ClassVar[int]
+    __slots__ = ("exponent", "mantissa", "order", "span")
 
-    @abstractmethod
-    def function(self, weight: Term) -> Function:
-        """The weight that a term stands for in a world."""
+    def __init__(self, mantissa: Any, exponent: Any = 0.0, order: Any = 0, span: float = 0) -> None:
+        self.mantissa: Array = np.asarray(mantissa)
+        self.exponent, self.order, self.span = exponent, order, span
 
-    @abstractmethod
-    def plus(self, a: Any, b: Any) -> Any: ...
+    @staticmethod
+    def ones(shape: tuple[int, ...], is_exact: bool) -> Weights:
+        return Weights(np.full(shape, mpq(1), object) if is_exact else np.ones(shape))
 
-    @abstractmethod
-    def alive(self, weights: Any) -> Any:
-        """Which weights are not 0."""
+    @staticmethod
+    def of_logs(logs: Floats) -> Weights:
+        bits = logs / LN2
+        is_alive = bits > -math.inf
+        top = bits.max(initial=-math.inf)
+        depth = top - bits.min(initial=math.inf, where=is_alive)
+        if depth < MOST_SPAN / 2:
+            level = float(round(top)) if top > -math.inf else 0.0
+            return Weights(np.exp2(bits - level), level, span=max(depth, 0) + 1)
+        exponent = np.where(is_alive, np.rint(bits), 0)
+        return Weights(np.exp2(bits - exponent), exponent, span=1)
 
-    @abstractmethod
-    def total(self, weights: Array, axis: int) -> Array:
-        """The sums along an axis."""
+    @staticmethod
+    def joined(parts: Sequence[Weights]) -> Weights:
+        """One after another, along the first axis."""
+        if len(parts) == 1:
+            return parts[0]
 
-    @abstractmethod
-    def collect(self, weights: Array, places: Integers, size: int) -> Array:
+        def join(fields: list[Any]) -> Any:
+            if not any(map(_is_array, fields)) and len(set(fields)) == 1:
+                return fields[0]
+            return np.concatenate(
+                [spread(field, part.shape) for field, part in zip(fields, parts, strict=True)]
+            )
+
+        return Weights(
+            np.concatenate([part.mantissa for part in parts]),
+            join([part.exponent for part in parts]),
+            join([part.order for part in parts]),
+            max(part.span for part in parts),
+        )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.mantissa.shape
+
+    @property
+    def is_exact(self) -> bool:
+        return self.mantissa.dtype.kind == "O"
+
+    @property
+    def is_graded(self) -> bool:
+        return _is_array(self.order)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the mantissas are floats in proportion to the weights."""
+        return not (_is_array(self.exponent) or _is_array(self.order) or self.is_exact)
+
+    @property
+    def is_alive(self) -> Array:
+        return np.asarray(self.mantissa != 0)
+
+    def map(self, arrange: Callable[[Array], Array]) -> Weights:
+        """With the entries rearranged, as by `reshape` or `take`."""
+        exponent, order = self.exponent, self.order
+        return Weights(
+            arrange(self.mantissa),
+            np.asarray(arrange(exponent)) if _is_array(exponent) else exponent,
+            np.asarray(arrange(order)) if _is_array(order) else order,
+            self.span,
+        )
+
+    def __getitem__(self, places: Any) -> Weights:
+        return self.map(lambda array: array[places])
+
+    def resized(self, size: int) -> Weights:
+        """Cut, or padded with zeros, along the last axis."""
+        missing = size - self.shape[-1]
+        if missing <= 0:
+            return self[..., :size] if missing else self
+        return self.map(
+            lambda array: np.concatenate(
+                [array, np.zeros((*array.shape[:-1], missing), array.dtype)], -1
+            )
+        )
+
+    def where(self, is_kept: Array) -> Weights:
+        """0 elsewhere."""
+        return Weights(self.mantissa * is_kept, self.exponent, self.order, self.span)
+
+    def __mul__(self, other: Weights) -> Weights:
+        if self.span + other.span > MOST_SPAN:
+            self, other = self.rescaled(), other.rescaled()
+        mantissa = np.asarray(self.mantissa * other.mantissa)
+        exponent, order = self.exponent + other.exponent, self.order + other.order
+        return Weights(
+            mantissa,
+            spread(exponent, mantissa.shape) if _is_array(exponent) else exponent,
+            spread(order, mantissa.shape) if _is_array(order) else order,
+            self.span + other.span,
+        )
+
+    def sum(self, axis: int) -> Weights:
+        top = self._aligned(lambda field: field.max(axis, keepdims=True), lambda tops: tops)
+        terms = top.mantissa
+        if terms.shape[axis] > _LONG_SUM:
+            # numpy sums in pairs only along a contiguous axis.
+            total = np.ascontiguousarray(np.moveaxis(terms, axis, -1)).sum(-1)
+        else:
+            total = terms.sum(axis, keepdims=True).squeeze(axis)
+        fields = (f.squeeze(axis) if _is_array(f) else f for f in (top.exponent, top.order))
+        return Weights(total, *fields, span=top._span_after(terms.shape[axis]))
+
+    def collected(self, places: Integers, size: int) -> Weights:
         """For each place below `size`, the sum of the weights that go there."""
 
-    def sum(self, weights: Sequence[Any]) -> Any:
-        if len(weights) < _FEW:
-            return reduce(self.plus, weights, self.zero)
-        return self.total(np.array(weights, self.dtype), 0).item()
+        def greatest(field: Array) -> Array:
+            tops = np.full(size, _NO_EXPONENT if field.dtype == float else -_NO_ORDER)
+            np.maximum.at(tops, places, field)
+            return tops
 
-    def rescaled(self, weights: Array) -> tuple[Array, float]:
-        """The weights over a common factor that keeps them precise, and that factor's log."""
-        return weights, 0.0
+        top = self._aligned(greatest, lambda tops: tops.take(places))
+        total = _sums(top.mantissa, places, size)
+        return Weights(total, top.exponent, top.order, top._span_after(len(places)))
 
-    def depth(self, weights: Array) -> float:
-        """The size of the lowest logarithm that is rounded, among rescaled weights."""
-        return 0.0
+    def rescaled(self) -> Weights:
+        """The same weights with the least span, and with one exponent if they allow."""
+        if self.is_exact:
+            return self
+        mantissa, bits = np.frexp(self.mantissa)
+        exponent, is_alive = bits + self.exponent, mantissa != 0
+        low = exponent.min(initial=math.inf, where=is_alive)
+        high = exponent.max(initial=-math.inf, where=is_alive)
+        order = self.order
+        if self.is_graded and len(orders := np.unique(order[is_alive])) == 1:
+            order = int(orders[0])
+        if low > high:
+            return Weights(mantissa)
+        if high - low > MOST_SPAN - 8:
+            return Weights(mantissa, np.where(is_alive, exponent, high), order, 1)
+        level = float((low + high) // 2)
+        scales = np.exp2(np.where(is_alive, exponent - level, 0))
+        return Weights(mantissa * scales, level, order, float(high - low) / 2 + 2)
 
-    def leading(self, weights: Array) -> Array:
-        """Plain weights, which are 0 where another has fewer density factors."""
-        return weights
+    def leading(self) -> Weights:
+        """Along the last axis, only the weights with the fewest density factors."""
+        if not self.is_graded:
+            return self
+        orders = np.where(self.is_alive, self.order, _NO_ORDER)
+        mantissa = self.mantissa * (orders == orders.min(-1, keepdims=True))
+        return Weights(mantissa, self.exponent, 0, self.span)
 
-    def are_logs(self, weights: Array) -> bool:
-        """Whether their real parts are logarithms, and all that differs along the last axis."""
-        return False
+    def logs(self) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.log(self.mantissa) + LN2 * self.exponent
 
+    def shares(self) -> Array:
+        """Probabilities in proportion to the weights, along the last axis."""
+        leading = self.leading()
+        terms = leading.mantissa
+        if _is_array(leading.exponent):
+            terms, bits = np.frexp(terms)
+            exponent = np.where(terms != 0, leading.exponent + bits, _NO_EXPONENT)
+            terms = terms * np.exp2(exponent - exponent.max(-1, keepdims=True))
+        return terms / terms.sum(-1, keepdims=True)
 
-class Logs(Weights):
-    """Each weight is its own logarithm, so no world is lost by being unlikely."""
+    def _aligned(self, greatest: Callable[[Array], Array], back: Callable[..., Array]) -> Weights:
+        """Mantissas that can be added as they are, with the exponent and order of each sum.
 
-    dtype: ClassVar[Any] = np.float64
-    zero: ClassVar[Any] = -math.inf
-    one = 0.0
-    times = staticmethod(operator.add)
-    max_cells = 2**24
+        `greatest` gives the maximum over each sum, and `back` gives that to each of its terms.
+        """
+        if self.span > (_ALIGNED_SPAN if _is_array(self.exponent) else MOST_SPAN):
+            self = self.rescaled()
+        mantissa, exponent, order = self.mantissa, self.exponent, self.order
+        if _is_array(order):
+            fewest = -greatest(np.where(mantissa != 0, -order, -_NO_ORDER))
+            mantissa = mantissa * (order == back(fewest))
+            order = np.where(fewest == _NO_ORDER, 0, fewest)
+        if _is_array(exponent):
+            own = np.where(mantissa != 0, exponent, _NO_EXPONENT)
+            exponent = greatest(own)
+            own -= back(exponent)
+            mantissa = mantissa * np.exp2(np.maximum(own, _NEGLIGIBLE_BITS, out=own), out=own)
+            exponent[exponent == _NO_EXPONENT] = 0
+        return Weights(mantissa, exponent, order, self.span)
 
-    def function(self, weight: Term) -> Function:
-        # A rational is computed exactly, and then has a logarithm however small it is.
-        log = rounded_function(logarithm(weight)) if is_vast(weight) else log_function(weight)
-
-        def bounded(world: World) -> float:
-            result: float = log(world)
-            if not result < math.inf:
-                raise Fault("the weight of a world is infinite")
-            return result
-
-        return bounded
-
-    def plus(self, a: Any, b: Any) -> Any:
-        low, high = (a, b) if a < b else (b, a)
-        return high if low == -math.inf else high + math.log1p(math.exp(low - high))
-
-    def alive(self, weights: Any) -> Any:
-        return weights.real > -math.inf
-
-    def total(self, weights: Array, axis: int) -> Array:
-        is_short = weights.shape[axis] < _FEW
-        if is_short and weights.size < 512:
-            return np.logaddexp.reduce(weights, axis)
-        # numpy is slow on a short innermost axis, but sums a long one in pairs, which keeps digits.
-        place = 0 if is_short else -1
-        lines = np.ascontiguousarray(np.moveaxis(weights, axis, place))
-        top = lines.max(place, initial=LOWEST, keepdims=True)
-        return log_of(_exp(lines - top).sum(place)) + top.squeeze(place)
-
-    def collect(self, weights: Array, places: Integers, size: int) -> Array:
-        if len(weights) < 2 * _FEW:
-            sums = np.full(size, -math.inf)
-            np.logaddexp.at(sums, places, weights)
-            return sums
-        top = np.full(size, LOWEST)
-        np.maximum.at(top, places, weights)
-        return log_sums(weights - top[places], places, size) + top
-
-    def rescaled(self, weights: Array) -> tuple[Array, float]:
-        # Whole numbers add up exactly, however many of them there are.
-        top = weights.real.max()
-        return (weights - (top := float(round(top))), top) if top > -math.inf else (weights, 0.0)
-
-    def depth(self, weights: Array) -> float:
-        logs = np.asarray(weights.real)
-        return -float(logs.min(where=logs > -math.inf, initial=0))
-
-    def are_logs(self, weights: Array) -> bool:
-        return True
+    def _span_after(self, terms: int) -> float:
+        return 0 if self.is_exact else self.span + terms.bit_length()
 
 
-class GradedLogs(Logs):
-    """For readings that have mass in some worlds and density in others.
-
-    The real part is the log-weight and the imaginary part counts density factors, so that one
-    addition multiplies. A sum keeps the parts with the lowest count.
-    """
-
-    dtype = np.complex128
-    zero = complex(-math.inf, 0)
-    density = 1j
-    max_cells = 2**22
-
-    def plus(self, a: Any, b: Any) -> Any:
-        if a.imag == b.imag:
-            return complex(super().plus(a.real, b.real), a.imag)
-        return min(a, b, key=lambda weight: weight.imag if self.alive(weight) else math.inf)
-
-    def total(self, weights: Array, axis: int) -> Array:
-        counts = self._counts(weights)
-        least = counts.min(axis, keepdims=True)
-        logs = super().total(np.where(counts == least, weights.real, -math.inf), axis)
-        return logs + 1j * np.nan_to_num(least.squeeze(axis), posinf=0)
-
-    def collect(self, weights: Array, places: Integers, size: int) -> Array:
-        counts, least = self._counts(weights), np.full(size, math.inf)
-        np.minimum.at(least, places, counts)
-        logs = np.where(counts == least[places], weights.real, -math.inf)
-        return super().collect(logs, places, size) + 1j * np.nan_to_num(least, posinf=0)
-
-    def leading(self, weights: Array) -> Array:
-        counts = self._counts(weights)
-        return np.where(counts == counts.min(), weights.real, -math.inf)
-
-    def are_logs(self, weights: Array) -> bool:
-        counts = self._counts(weights)
-        is_even = (counts == counts.min(-1, keepdims=True)) | (counts == math.inf)
-        return bool(is_even.all())
-
-    def _counts(self, weights: Array) -> Array:
-        return np.where(self.alive(weights), weights.imag, math.inf)
+def spread(array: Any, shape: tuple[int, ...]) -> Array:
+    """`np.broadcast_to`, which is slow even where it has nothing to do."""
+    if type(array) is np.ndarray and array.shape == shape:
+        return array
+    return np.full(shape, array, np.asarray(array).dtype)
 
 
-@dataclass(frozen=True)
-class Graded:
-    """A rational `weight` with a `count` of density factors."""
-
-    weight: mpq
-    count: int = 0
-
-    def __bool__(self) -> bool:
-        return bool(self.weight)
-
-    def __mul__(self, other: Graded) -> Graded:
-        return Graded(self.weight * other.weight, self.count + other.count)
-
-    def __add__(self, other: Graded) -> Graded:
-        if self.count == other.count:
-            return Graded(self.weight + other.weight, self.count)
-        return min(self, other, key=lambda part: part.count if part else math.inf)
+def _is_array(field: Any) -> bool:
+    return type(field) is np.ndarray
 
 
-class Rationals(Weights):
-    """Exact weights."""
-
-    dtype = object
-    zero: ClassVar[Any] = mpq(0)
-    one: ClassVar[Any] = mpq(1)
-    times = staticmethod(operator.mul)
-    max_cells = 2**20
-
-    def function(self, weight: Term) -> Function:
-        exact = exact_function(weight)
-
-        def rational(world: World) -> mpq:
-            value = as_number(exact(world))
-            if not isinstance(value, mpq):
-                raise Unsuited("a weight is not rational")
-            return value
-
-        return rational
-
-    def plus(self, a: Any, b: Any) -> Any:
-        return a + b
-
-    def alive(self, weights: Any) -> Any:
-        return weights.astype(bool) if isinstance(weights, np.ndarray) else bool(weights)
-
-    def total(self, weights: Array, axis: int) -> Array:
-        return np.add.reduce(weights, axis, keepdims=True).squeeze(axis)
-
-    def collect(self, weights: Array, places: Integers, size: int) -> Array:
-        sums = np.full(size, self.zero, object)
-        np.add.at(sums, places, weights)
+def _sums(terms: Array, places: Integers, size: int) -> Array:
+    if terms.dtype == object:
+        exact = np.full(size, mpq(0), object)
+        np.add.at(exact, places, terms)
+        return exact
+    sums = np.bincount(places, terms, size).astype(float, copy=False)
+    if len(terms) <= _LONG_SUM * size:
         return sums
-
-
-class GradedRationals(Rationals):
-    """Exact weights that count density factors."""
-
-    zero = Graded(mpq(0))
-    one = Graded(mpq(1))
-    density = Graded(mpq(1), 1)
-
-    def function(self, weight: Term) -> Function:
-        rational = super().function(weight)
-        return lambda world: Graded(rational(world))
-
-    def leading(self, weights: Array) -> Array:
-        least = min((part.count for part in weights if part), default=0)
-        return np.array([part.weight * (part.count == least) for part in weights], object)
-
-
-LOGS, GRADED_LOGS = Logs(), GradedLogs()
-RATIONALS, GRADED_RATIONALS = Rationals(), GradedRationals()
-
-
-def log_sums(lowered: Array, places: Integers, size: int) -> Array:
-    """`collect` for logs of which the greatest at each place is about 0."""
-    plain = _exp(lowered)
-    if len(plain) < 8 * _FEW:
-        return log_of(np.bincount(places, plain, size))
-    # Multiples of 2 ** -24 add up exactly, and what is left of each is too small to matter.
-    coarse = (plain + 2.0**28) - 2.0**28
-    return log_of(np.bincount(places, coarse, size) + np.bincount(places, plain - coarse, size))
-
-
-def _exp(lowered: Array) -> Array:
-    """For summing beside a 1, or beside nothing but zeros. Underflow is slow, and makes no odds."""
-    if lowered.size < 1024:
-        return np.exp(lowered)
-    return np.exp(np.maximum(lowered, -100)) * (lowered > -100)
-
-
-@np.errstate(divide="ignore")
-def log_of(weights: Array) -> Array:
-    """The logarithm, with no warning about 0."""
-    return np.log(weights)
+    # The leading 32 bits of the terms add up exactly, and what is left of each is small.
+    large = sums.take(places) * 2.0**20
+    coarse = (terms + large) - large
+    return np.bincount(places, coarse, size) + np.bincount(places, terms - coarse, size)

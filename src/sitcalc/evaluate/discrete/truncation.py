@@ -10,23 +10,28 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from sitcalc.evaluate.block import Unsuited, diverges
 from sitcalc.evaluate.discrete.envelope import ALL_BLOCKS, UNBOUNDED, Envelope
-from sitcalc.evaluate.discrete.kernels import MAX_VALUES, Windowed, is_wide
-from sitcalc.evaluate.discrete.weights import LOGS
+from sitcalc.evaluate.discrete.outcomes import Truncated
 from sitcalc.memo import Memo
+from sitcalc.steps.distributions import Law
 from sitcalc.steps.operations import Draw
 from sitcalc.steps.step import START, Run, Step
 from sitcalc.terms.arrays import Floats
+from sitcalc.terms.values import is_rational
 
 Window = tuple[range, ...]
 # The earlier history and the latest run, so that adding one copies nothing.
 History: TypeAlias = "tuple[History, Run] | None"
 
+# Limit: the values of one window.
+MOST_VALUES = 2**17
+# Tuning: a law with a peak is mostly tails, long before it is too large to list.
+_MOST_PEAKED_VALUES = 2**12
 _SHORT_BLOCK = 4
 _SPLITS = 16
 # Floats cannot split a block that is this many times shorter than its distance from 0.
@@ -77,7 +82,7 @@ class Tails:
         """A bound on the log of the weight outside the windows and in `dropped` rows."""
         rows = math.log(dropped) - self.margin + self._ceiling if dropped else -math.inf
         bounds = np.concatenate([[rows], *(envelope.bounds for envelope in self.envelopes)])
-        return float(LOGS.total(bounds, 0))
+        return float(np.logaddexp.reduce(bounds))
 
     @property
     def _ceiling(self) -> float:
@@ -103,6 +108,20 @@ class Tails:
         return replace(self, envelopes=envelopes, scouts=scouts, history=(self.history, run))
 
 
+def is_wide(draw: Draw) -> bool:
+    """Whether it has too many values to list, so that it needs a window."""
+    for branch in draw.branches:
+        if isinstance(branch.source, Law) and not branch.is_continuous:
+            low, high = branch.source.support
+            if low is None or high is None:
+                return True
+            count: Any = (high - low).value
+            is_flat = branch.source.family.name == "discrete_uniform"
+            if is_rational(count) and count >= (MOST_VALUES if is_flat else _MOST_PEAKED_VALUES):
+                return True
+    return False
+
+
 def cut(run: Run, windows: Mapping[Draw, Window]) -> Run:
     return replace(run, steps=[_cut_step(step, windows) for step in run.steps])
 
@@ -113,7 +132,7 @@ def _cut_step(step: Step, windows: Mapping[Draw, Window]) -> Step:
         return step
     steps = step.compiled.setdefault(Tails, Memo(8))
     operations = (
-        Windowed(op.name, op.branches, window, axiom=op.axiom)
+        Truncated(op.name, op.branches, window, axiom=op.axiom)
         if window and isinstance(op, Draw)
         else op
         for op, window in zip(step.operations, own, strict=True)
@@ -147,7 +166,7 @@ def _window(
         is_kept = _that_matter(envelope.bounds, envelopes[-1].offences, margin)
         is_long = is_kept & (stops - starts > _SHORT_BLOCK)
         is_far = np.abs(starts) > _FINEST_SPLIT * (stops - starts)
-        if _SHORT_BLOCK * is_kept.sum() > MAX_VALUES or (is_kept & is_far).any():
+        if _SHORT_BLOCK * is_kept.sum() > MOST_VALUES or (is_kept & is_far).any():
             raise Unsuited("a draw has too many likely values for a table")
         if not is_long.any():
             return _joined(starts[is_kept], stops[is_kept]), [e.without(is_kept) for e in envelopes]

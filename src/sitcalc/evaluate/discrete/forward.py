@@ -1,0 +1,260 @@
+"""The forward algorithm of hidden Markov models (Rabiner, 1989): alpha' = (alpha T) * L.
+
+A state is a joint value of all the variables. T is the sparse transition matrix of a stage, and L
+the likelihood of a reading. Each step rounds each weight a few times, and nothing else is lost,
+unless the caller gives a `margin` below which states may be dropped.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sitcalc.evaluate.discrete.columns import Decimals, Frame, rearranged, taken
+from sitcalc.evaluate.discrete.likelihood import Arithmetic
+from sitcalc.evaluate.discrete.marginals import Marginal, marginal
+from sitcalc.evaluate.discrete.matrices import (
+    Diagonals,
+    Matrix,
+    Segment,
+    Vectors,
+    propagated,
+    unknown,
+)
+from sitcalc.evaluate.discrete.outcomes import MOST_OUTCOMES, faulty_cells, likelihood
+from sitcalc.evaluate.discrete.transitions import (
+    Letter,
+    Space,
+    Stage,
+    States,
+    Transition,
+    cause_of_stop,
+    stages,
+    too_many_states,
+)
+from sitcalc.evaluate.discrete.weights import Weights
+from sitcalc.steps.step import START, Run
+from sitcalc.terms import TRUE, Term
+from sitcalc.terms.arrays import Integers
+
+# Limit: the states that have weight at one time.
+MOST_STATES = 2**18
+
+# Tuning: the most stages in a segment, and the most weights in all their vectors.
+_SEGMENT_STAGES, _SEGMENT_CELLS = 2**12, 2**17
+# Tuning: likelihoods are computed in arrays that fit the processor's cache.
+_READING_CELLS = 2**14
+_OUTCOMES_PER_STATE = 64
+_FEW_STATES = 64
+
+# It is shown each segment that was done, and the vectors after its steps.
+Recorder = Callable[[Segment, list[Vectors]], None]
+
+
+class Word(NamedTuple):
+    """A run as stages: the `letters` at the places in `order`, from these `positions`."""
+
+    run: Run
+    letters: list[Letter]
+    order: Integers
+    positions: Integers
+
+    @staticmethod
+    def of(run: Run, is_exact: bool = False, is_split: bool = True) -> Word:
+        own = run.positions if len(run) > 1 else [run.order]
+        staged = [
+            stages(step, run.index[at[0]] == START, is_split)
+            for step, at in zip(run.steps, own, strict=False)
+        ]
+        counts = np.array(list(map(len, staged)), np.intp)[run.order]
+        starts, order = counts.cumsum() - counts, np.empty(counts.sum(), np.intp)
+        letters: list[Letter] = []
+        for its_stages, at in zip(staged, own, strict=False):
+            for place, stage in enumerate(its_stages):
+                rows, codes = _numbers(stage, run, at, is_exact)
+                order[starts[at] + place] = len(letters) + codes
+                letters += [Letter(stage, row) for row in rows]
+        return Word(run, letters, order, np.repeat(np.arange(len(run)), counts))
+
+
+@dataclass(frozen=True)
+class Forward:
+    """`alpha` has the weight of each of the first few `states`; the others have none.
+
+    States more than `margin` nats below the heaviest are dropped, and `dropped` counts them.
+    """
+
+    states: States
+    alpha: Weights
+    most_states: int = MOST_STATES
+    margin: float = math.inf
+    dropped: int = 0
+    amplification: float = 1.0
+
+    @staticmethod
+    def before(run: Run, is_exact: bool, most_states: int, margin: float = math.inf) -> Forward:
+        """With no variables yet, in the space that is kept on the first step of `run`."""
+        shelf = run.steps[run.order[0]].compiled if len(run) else {}
+        space = shelf.get((Space, is_exact))
+        if space is None or space.is_full:
+            space = shelf[Space, is_exact] = Space(is_exact)
+        states = space.states(())
+        if not states.count:
+            with space.lock:
+                states.numbered({}, 1, 1)
+        return Forward(states, Weights.ones((1,), is_exact), most_states, margin)
+
+    def after(self, run: Run) -> Forward:
+        return self.through(Word.of(run, self.states.space.is_exact))
+
+    def through(self, word: Word, record: Recorder | None = None, keeps: bool = False) -> Forward:
+        """If it `keeps` its space, states have the same numbers from start to end."""
+        now, done, length = self, 0, _SEGMENT_STAGES
+        while done < len(word.order):
+            now = now if keeps else now._with_room()
+            length = min(length, _SEGMENT_STAGES, _SEGMENT_CELLS // now.states.count + 1)
+            steps = slice(done, done + (length if now.margin == math.inf else 1))
+            now, count = now._advanced(word, steps, record)
+            done, length = done + count, 4 * length if count == length else count + 1
+        return now
+
+    def joint(self, terms: Sequence[Term], given: Term = TRUE) -> Marginal:
+        active = self.alpha.is_alive.nonzero()[0]
+        columns = [taken(self.states.values(term), active) for term in (given, *terms)]
+        return marginal(columns[0], columns[1:], self.alpha[active], self.amplification)
+
+    def _advanced(self, word: Word, steps: slice, record: Recorder | None) -> tuple[Forward, int]:
+        """After as many of these steps as have their matrices, and with those of the next."""
+        arithmetic = Arithmetic(False, self.amplification)
+        transitions, segment = _segment(self.states, word, steps, arithmetic)
+        count, vectors = 0, []
+        for block in propagated(self.alpha, segment):
+            count += block.rows.shape[0]
+            vectors = [*vectors[:0], block] if record is None else vectors + [block]
+        now = self
+        if count:
+            now = self._moved(transitions[segment.kinds[count - 1]].after, vectors[-1].last)
+            worst = max(arithmetic.amplification, *(t.amplification for t in transitions))
+            now = now if worst == now.amplification else replace(now, amplification=worst)
+            if record:
+                record(Segment(segment[0], segment.kinds[:count], segment.lines[:count]), vectors)
+        if count < len(segment.kinds):
+            kind, position = segment.kinds[count], int(word.positions[steps][count])
+            now._mend(transitions[kind], segment.matrices[kind], word.run, position, count == 0)
+        return now, count
+
+    def _mend(
+        self, transition: Transition, matrix: Matrix, run: Run, position: int, is_first: bool
+    ) -> None:
+        """Finds the rows that the next step lacks, or else raises what stops the run there."""
+        most = min(_OUTCOMES_PER_STATE * self.most_states, MOST_OUTCOMES)
+        if isinstance(matrix, Diagonals):
+            if not is_first:
+                # It may be another of these readings that has a fault in the state.
+                return
+        elif len(needed := unknown(self.alpha, matrix).nonzero()[0]):
+            transition.explore(needed, self.most_states, most)
+            if not unknown(self.alpha, transition.matrix).any():
+                return
+        active = self.alpha.is_alive.nonzero()[0]
+        raise cause_of_stop(transition.letter.stage, self.states, active, run, position, most)
+
+    def _moved(self, states: States, alpha: Weights) -> Forward:
+        dropped = self.dropped
+        if alpha.shape[0] > _FEW_STATES:
+            alpha = alpha.resized(min(alpha.shape[0], states.count))
+            count = np.count_nonzero(alpha.mantissa)
+            if count > self.most_states:
+                raise too_many_states(self.most_states)
+            if self.margin < math.inf and not alpha.is_graded:
+                logs = alpha.logs()
+                alpha = alpha.where(logs > logs.max() - self.margin)
+                dropped += int(count - np.count_nonzero(alpha.mantissa))
+        return Forward(states, alpha, self.most_states, self.margin, dropped, self.amplification)
+
+    def _with_room(self) -> Forward:
+        """In a new space, if this one is full or has mostly states that have been left behind."""
+        states = self.states
+        if states.count <= 2**13 and not states.space.is_full:
+            return self
+        active = self.alpha.is_alive.nonzero()[0]
+        if states.count <= 16 * len(active) and not states.space.is_full:
+            return self
+        fresh = Space(states.space.is_exact).states(states.names)
+        columns = {name: taken(column, active) for name, column in states.frame.columns.items()}
+        numbers = fresh.numbered(columns, len(active), len(active))
+        return replace(self, states=fresh, alpha=self.alpha[active].collected(numbers, fresh.count))
+
+
+def _numbers(
+    stage: Stage, run: Run, at: Integers, is_exact: bool
+) -> tuple[Sequence, Integers | int]:  # type: ignore[type-arg]
+    """The different numbers of a stage, and which each position has.
+
+    Readings that seldom recur are not worth a matrix each, and all get None.
+    """
+    if not stage.slots:
+        return [()], 0
+    if is_exact or not stage.is_reading:
+        return run.distinct(stage.slots, at)
+    items, offsets = run.numerals.items, [int(slot[1:]) for slot in stage.slots]
+    some = [float(items[first + k]) for first in run.first[at[:32]].tolist() for k in offsets]
+    if all(abs(x) < 256 and x % 0.5 == 0 for x in some) or 4 * len(set(some)) <= len(some):
+        rows, codes = run.distinct(stage.slots, at)
+        if len(rows) <= 64 + len(at) // 32:
+            return rows, codes
+    return [None], 0
+
+
+def _segment(
+    states: States, word: Word, steps: slice, arithmetic: Arithmetic
+) -> tuple[list[Transition], Segment]:
+    """The matrices of these steps as far as they are known, each with its transition."""
+    transitions: list[Transition] = []
+    links: dict[States, dict[int, tuple[int, dict]]] = {states: {}}  # type: ignore[type-arg]
+    here, order = links[states], []
+    for letter in word.order[steps].tolist():
+        link = here.get(letter)
+        if link is None:
+            before = transitions[order[-1]].after if order else states
+            transitions.append(transition := before.transition(word.letters[letter]))
+            link = here[letter] = len(transitions) - 1, links.setdefault(transition.after, {})
+        kind, here = link
+        order.append(kind)
+    kinds = np.array(order, np.intp)
+    matrices, lines = [transition.matrix for transition in transitions], np.zeros_like(kinds)
+    for kind, transition in enumerate(transitions):
+        if transition.letter.numbers is None and transition.before.count:
+            own = (kinds == kind).nonzero()[0]
+            lines[own] = np.arange(len(own))
+            matrices[kind] = _readings(transition, word.run, word.positions[steps][own], arithmetic)
+    return transitions, Segment(matrices, kinds, lines)
+
+
+def _readings(
+    transition: Transition, run: Run, positions: Integers, arithmetic: Arithmetic
+) -> Diagonals:
+    """The likelihoods at these positions. A state is not known if any of them has a fault there."""
+    stage, states = transition.letter.stage, transition.before.frame
+    (count,), items = states.shape, run.numerals.items
+    columns = {name: rearranged(c, np.atleast_2d) for name, c in states.columns.items()}
+    is_faulty, parts, size = np.zeros(count, bool), [], _READING_CELLS // count + 1
+    for start in range(0, len(positions), size):
+        firsts = run.first[positions[start : start + size]]
+        for slot in stage.slots:
+            numerals = np.array([[items[at]] for at in (firsts + int(slot[1:])).tolist()], object)
+            columns[slot] = Decimals(numerals.astype(float), numerals)
+        weights = None
+        for operation in stage.operations:
+            frame = Frame(columns, (len(firsts), count))
+            factors = likelihood(operation, frame, arithmetic)
+            if frame.faults:
+                is_reached = weights.is_alive if weights else True
+                is_faulty |= (faulty_cells(frame).reshape(frame.shape) & is_reached).any(0)
+            weights = weights * factors if weights else factors
+        parts.append(weights)
+    return Diagonals(transition.before, Weights.joined(parts), ~is_faulty)

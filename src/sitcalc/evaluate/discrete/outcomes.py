@@ -1,0 +1,239 @@
+"""What one operation does to each world of a frame: its likelihood, or the outcomes of its draw."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from gmpy2 import mpq
+
+from sitcalc.deadline import check_deadline
+from sitcalc.evaluate.block import Unsuited, faulty, forbidden
+from sitcalc.evaluate.discrete.columns import (
+    Column,
+    Frame,
+    Undefined,
+    applied,
+    column_of,
+    joined,
+    listed,
+    taken,
+)
+from sitcalc.evaluate.discrete.likelihood import Arithmetic
+from sitcalc.evaluate.discrete.weights import Array, Weights, spread
+from sitcalc.steps.distributions import Branch, Law, by_condition, weights_at
+from sitcalc.steps.operations import Assign, Draw, Forbid, Observe, Operation, Require, Weigh
+from sitcalc.steps.step import Run
+from sitcalc.terms import Term, apply, const, names_in, var
+from sitcalc.terms.arrays import Integers
+from sitcalc.terms.values import Fault
+
+# Limit: the outcomes of one draw, over all the worlds of a frame.
+MOST_OUTCOMES = 2**22
+
+_DRAWN = "_drawn"
+_FORBIDDEN = Undefined(Fault, ())
+
+
+@dataclass(frozen=True, eq=False)
+class Truncated(Draw):
+    """A draw whose laws give only the integers in `window`, each with its own full mass."""
+
+    window: tuple[range, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Abbreviate(Assign):
+    """Names for subterms. One that has no value is a fault only where its name is looked at."""
+
+
+class Outcomes(NamedTuple):
+    """Each comes from one of the `cells` of a frame. A cell may give a value more than once."""
+
+    cells: Integers
+    values: Column
+    weights: Weights
+
+
+def likelihood(operation: Operation, frame: Frame, arithmetic: Arithmetic) -> Weights:
+    """For an operation that sets no variable. It is 0 where a fault is noted."""
+    if isinstance(operation, Weigh):
+        return arithmetic.weights((operation.weight,), frame)
+    if isinstance(operation, Observe):
+        return _observed(operation, frame, arithmetic)
+    assert isinstance(operation, Require | Forbid)
+    is_kept = arithmetic.truths(operation.formula, frame)
+    if isinstance(operation, Forbid):
+        frame.note(is_kept.ravel().nonzero()[0], _FORBIDDEN)
+        is_kept = ~is_kept
+    return Weights.ones(frame.shape, arithmetic.is_exact).where(is_kept)
+
+
+def assigned(operation: Assign, frame: Frame) -> dict[str, Column]:
+    columns = {name: frame[term] for name, term in operation.values.items()}
+    if isinstance(operation, Abbreviate):
+        return columns
+    return {name: frame.defined(column, mpq(0), name) for name, column in columns.items()}
+
+
+def drawn(draw: Draw, frame: Frame, arithmetic: Arithmetic, most: int = MOST_OUTCOMES) -> Outcomes:
+    """Those with weight. Raises `Unsuited`, before listing them, if there are more than `most`."""
+    table = _table(draw, arithmetic)
+    where = [frame.truths(when).ravel().nonzero()[0] for when in table.conditions]
+    cells = np.concatenate(where)
+    rows = np.repeat(np.arange(len(where)), list(map(len, where)))
+    which, entries = _enumerated(table.counts[rows], most)
+    entries += table.starts[rows][which]
+    parts = [Outcomes(cells[which], taken(table.values, entries), table.chances[entries])]
+    for row, branch in table.others:
+        check_deadline()
+        if len(where[row]):
+            parts += _branch(draw, branch, frame, where[row], arithmetic, most)
+    parts = [part for part in parts if len(part.cells)] or parts[:1]
+    cells, values, weights = zip(*parts, strict=True)
+    return _alive(
+        np.concatenate(cells), joined(values, list(map(len, cells))), Weights.joined(weights)
+    )
+
+
+def faulty_cells(frame: Frame) -> Array:
+    """A flat mask of the worlds in which a fault has been noted."""
+    is_faulty = np.zeros(math.prod(frame.shape), bool)
+    for cells, _, _ in frame.faults:
+        is_faulty[cells] = True
+    return is_faulty
+
+
+def violation(
+    operation: Operation, frame: Frame, is_alive: Array, run: Run, position: int
+) -> Exception | None:
+    """The first fault that `operation` met in a world with weight."""
+    for cells, fault, name in frame.faults:
+        if len(cells := cells[is_alive[cells]]):
+            if fault.kind is not Fault:
+                return fault.error
+            if fault is not _FORBIDDEN or not isinstance(operation, Forbid):
+                return faulty(run, position, operation, fault.error, name)
+            columns = frame.at(cells[:1], operation.fault.names).columns
+            world = {name: listed(column, 1)[0] for name, column in columns.items()}
+            known = {name: value for name, value in world.items() if type(value) is not Undefined}
+            return forbidden(run, position, operation, known)
+    return None
+
+
+class _Table(NamedTuple):
+    """A draw's branches, in a row for each of their `conditions`.
+
+    Constant values with constant chances are in one line, where each row has `counts` of them from
+    its entry of `starts`. The `others` come with their rows.
+    """
+
+    conditions: list[Term]
+    starts: Integers
+    counts: Integers
+    values: Column
+    chances: Weights
+    others: list[tuple[int, Branch]]
+
+
+def _table(draw: Draw, arithmetic: Arithmetic) -> _Table:
+    key = _Table, arithmetic.is_exact
+    if key not in draw.compiled:
+        rows = by_condition(draw.branches)
+        constant = [list(filter(_is_constant, row)) for row in rows.values()]
+        entries: list[Any] = [branch for row in constant for branch in row]
+        counts = np.array(list(map(len, constant)), np.intp)
+        draw.compiled[key] = _Table(
+            list(rows),
+            counts.cumsum() - counts,
+            counts,
+            column_of([branch.source.value for branch in entries]),
+            arithmetic.of_numbers([branch.chance.value for branch in entries]),
+            [(n, b) for n, row in enumerate(rows.values()) for b in row if not _is_constant(b)],
+        )
+    return draw.compiled[key]
+
+
+def _is_constant(branch: Branch) -> bool:
+    is_point = isinstance(branch.source, Term) and branch.source.value is not None
+    return is_point and type(branch.chance.value) is mpq
+
+
+def _branch(
+    draw: Draw, branch: Branch, frame: Frame, cells: Integers, arithmetic: Arithmetic, most: int
+) -> list[Outcomes]:
+    """Its source need have a value only where its chance is not 0."""
+    chances = arithmetic.weights((branch.chance,), frame.at(cells, branch.chance.names))
+    cells, _, chances = _alive(cells, None, chances)
+    law = branch.source
+    if not len(cells):
+        return []
+    if not isinstance(law, Law):
+        part = frame.at(cells, law.names)
+        return [Outcomes(cells, part.defined(part[law], mpq(0)), chances)]
+    names = names_in(law.terms)
+    part, found = frame.at(cells, names), []
+    for first, last in _spans(law, draw.window if isinstance(draw, Truncated) else None):
+        count = apply("max", const(0), apply("min", last - first + 1, const(most + 1)))
+        counts = part.defined(part[apply("round", count)], mpq(0))
+        which, offsets = _enumerated(spread(counts, part.shape).astype(np.intp), most)
+        if len(which):
+            values = applied("+", taken(part.defined(part[first], mpq(0)), which), offsets)
+            outcome = part.at(which, names)
+            outcome.columns = {**outcome.columns, _DRAWN: values}
+            masses = arithmetic.weights((law.density(var(_DRAWN)),), outcome)
+            found.append(Outcomes(cells[which], values, chances[which] * masses))
+            most -= len(which)
+    return found
+
+
+def _spans(law: Law, window: Sequence[range] | None) -> list[tuple[Term, Term]]:
+    """The first and the last value of each run of integers that it gives."""
+    low, high = law.support
+    if window is None:
+        if low is None or high is None:
+            raise Unsuited(f"`{law.family.name}` has too many values to list")
+        return [(low, high)]
+    ends = [(const(span.start), const(span.stop - 1)) for span in window]
+    return [(apply("max", low or a, a), apply("min", high or b, b)) for a, b in ends]
+
+
+def _enumerated(counts: Integers, most: int) -> tuple[Integers, Integers]:
+    """Each place as often as its count, and beside it 0, 1, 2 and so on."""
+    if counts.sum() > most:
+        raise Unsuited(f"a draw has too many outcomes to list: more than {MOST_OUTCOMES:,}")
+    which = np.repeat(np.arange(len(counts)), counts)
+    return which, np.arange(len(which)) - (counts.cumsum() - counts)[which]
+
+
+def _alive(cells: Integers, values: Column, weights: Weights) -> Outcomes:
+    if (is_alive := weights.is_alive).all():
+        return Outcomes(cells, values, weights)
+    kept = is_alive.nonzero()[0]
+    return Outcomes(cells[kept], taken(values, kept), weights[kept])
+
+
+def _observed(reading: Observe, frame: Frame, arithmetic: Arithmetic) -> Weights:
+    """The mass of the value where it has one, and elsewhere its density."""
+    if Observe not in reading.compiled:
+        reading.compiled[Observe] = [
+            tuple(
+                weights_at((b for b in reading.branches if b.is_continuous == kind), reading.value)
+            )
+            for kind in (False, True)
+        ]
+    masses, densities = reading.compiled[Observe]
+    if not masses or not densities:
+        # A density factor that every world gets need not be counted.
+        return arithmetic.weights(masses or densities, frame)
+    mass = arithmetic.weights(masses, frame).map(np.ravel)
+    with_mass, without = mass.is_alive.nonzero()[0], (~mass.is_alive).nonzero()[0]
+    if not len(without):
+        return mass.map(lambda array: array.reshape(frame.shape))
+    density = arithmetic.weights(densities, frame.at(without, reading.mentions))
+    density.order = 1
+    places = np.argsort(np.concatenate([with_mass, without])).reshape(frame.shape)
+    return Weights.joined([mass[with_mass], density])[places]
