@@ -9,7 +9,8 @@ from scipy import special, stats
 from support import THEORIES, only, theory
 
 import sitcalc
-from sitcalc.evaluate.discrete import exact_probability
+from sitcalc.evaluate.block import Settings, Unsuited
+from sitcalc.evaluate.discrete import Discrete, exact_probability
 
 COUNT = "sum(I, lamp, if(lit(I), 1, 0))"
 CHAIN = np.array([[0.7, 0.3], [0.2, 0.8]])
@@ -184,5 +185,6 @@ def test_a_deterministic_theory_with_many_fluents():
 
 
 def test_what_is_too_wide_is_refused():
-    with pytest.raises(sitcalc.LimitExceeded, match="too many"):
-        sitcalc.loads(COINS).bel("lit(1)", ["stir"] * 40)
+    with pytest.raises(Unsuited, match="too many fluents depend on each other"):
+        question = sitcalc.loads(COINS).regressor.question(["stir"] * 40, ["lit(1)"])
+        Discrete.of(question.run, Settings()).probability(*question.terms)

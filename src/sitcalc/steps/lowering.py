@@ -41,7 +41,7 @@ def draw(name: str, axiom: Axiom) -> list[Operation]:
 def observe(value: Term, axiom: Axiom) -> list[Operation]:
     value_checks, value = checked(axiom._replace(term=value))
     checks, dist = checked(axiom)
-    choices = branches(dist)
+    choices = distributions.likelihood_branches(dist, value)
     if isinstance(value.value, str):
         choices = tuple(branch for branch in choices if not isinstance(branch.source, Law))
         if not choices:

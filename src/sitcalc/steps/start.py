@@ -110,8 +110,9 @@ class Start:
             message = (
                 f"`{fluent.name}` has no prior, so this weight needs a Domain to spread it over"
             )
+            domain = domains.suggested(fluent.name, [weight.term])
             raise TheoryError(
-                f"{message}: fluent({fluent.name}, real), say.", weight.path, weight.line
+                f"{message}: fluent({fluent.name}, {domain}), say.", weight.path, weight.line
             )
         if weight is None or fluent.domain is None:
             return None

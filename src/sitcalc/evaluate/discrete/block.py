@@ -22,6 +22,7 @@ from sitcalc.evaluate.block import (
     Block,
     Estimate,
     ImpossibleCondition,
+    Method,
     NoBelief,
     Settings,
     Unsuited,
@@ -91,22 +92,24 @@ class Discrete(Block):
             Estimate(v, e, "sum") for v, e in zip(values.tolist(), errors.tolist(), strict=True)
         ]
 
+    @classmethod
     def moments_along(
-        self, run: Run, terms: Sequence[Term], stops: Integers, smooth: bool
-    ) -> tuple[Floats, Floats, float]:
-        """The means and covariances after each of `stops` steps, and the error of the means."""
+        cls, run: Run, terms: Sequence[Term], stops: Integers, smooth: bool, settings: Settings
+    ) -> tuple[Floats, Floats, Floats, Method]:
+        """The means and covariances after each of `stops` steps, and the errors of the means."""
         means, reach = np.empty((2, len(stops), len(terms)))
         covariances = np.empty((len(stops), len(terms), len(terms)))
 
         def show(states: States, shares: Floats, at: Integers) -> None:
             means[at], covariances[at], reach[at] = smoothing.moments(states, shares, terms)
 
-        shift = _along(run, self.settings, np.asarray(stops), smooth, show)
+        shift = _along(run, settings, np.asarray(stops), smooth, show)
         errors = 2 * shift(0) * reach + 2 * EPSILON * np.abs(means)
-        return means, covariances, float(errors.max(initial=0))
+        return means, covariances, errors, "sum"
 
+    @classmethod
     def most_likely(
-        self, run: Run, terms: Sequence[Term], stops: Integers
+        cls, run: Run, terms: Sequence[Term], stops: Integers, settings: Settings
     ) -> list[tuple[Value, ...]]:
         """The values after each of `stops` steps, on the most likely sequence of states."""
         if draws_of(run).has_wide:

@@ -350,7 +350,7 @@ def _is_small_integer(value: Any) -> bool:
 
 def _plain(columns: Sequence[Column]) -> list[Any] | None:
     """As numpy's values, if they are all truth values or all integers."""
-    arrays = []
+    arrays: list[Any] = []
     for column in columns:
         if type(column) is np.ndarray:
             arrays.append(column)

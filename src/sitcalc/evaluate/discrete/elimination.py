@@ -96,9 +96,9 @@ def _with_evidence(
     fixed = {factor.scope[-1] for factor in factors if factor.codes is not None}.union(kept)
     masks: dict[int, Array] = {}
     for scope, weights, is_conditional, _ in factors:
-        if len(scope) == 1 and not is_conditional and scope[0] not in fixed:
-            if not weights.mantissa.all():
-                masks[scope[0]] = weights.is_alive & masks.get(scope[0], True)
+        is_evidence = len(scope) == 1 and not is_conditional and scope[0] not in fixed
+        if is_evidence and not weights.mantissa.all():
+            masks[scope[0]] = weights.is_alive & masks.get(scope[0], True)
     possible = {node: mask.nonzero()[0] for node, mask in masks.items() if mask.any()}
     if not possible:
         return factors, sizes

@@ -69,7 +69,7 @@ def require_room(cells: float, is_exact: bool = False) -> None:
     most = MOST_EXACT_CELLS if is_exact else MOST_CELLS
     if cells > most:
         raise Unsuited(
-            f"too many fluents depend on each other: an exact sum needs a table of over {most:,} cells"
+            f"too many fluents depend on each other: a table would have over {most:,} cells"
         )
 
 
@@ -165,6 +165,8 @@ def _through_functions(
     if bound.isdisjoint(rest):
         return _summed_out(Factor(free, total), rest, sizes)
     lengths = [sizes[node] for node in rest]
-    places = reduce(lambda flat, node: flat * sizes[node] + index[node], rest, 0)
+    places: Any = 0
+    for node in rest:
+        places = places * sizes[node] + index[node]
     sums = total.map(np.ravel).collected(spread(places, shape).ravel(), math.prod(lengths))
     return Factor(rest, sums.map(lambda array: array.reshape(lengths)))

@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -131,10 +131,11 @@ class Forward:
         """After as many of these steps as have their matrices, and with those of the next."""
         arithmetic = Arithmetic(False, self.amplification)
         transitions, segment = _segment(self.states, word, steps, arithmetic)
-        count, vectors = 0, []
+        count = 0
+        vectors: list[Vectors] = []
         for block in propagated(self.alpha, segment):
             count += block.rows.shape[0]
-            vectors = [*vectors[:0], block] if record is None else vectors + [block]
+            vectors.append(block)
         now = self
         if count:
             now = self._moved(transitions[segment.kinds[count - 1]].after, vectors[-1].last)
@@ -144,16 +145,17 @@ class Forward:
                 record(Segment(segment[0], segment.kinds[:count], segment.lines[:count]), vectors)
         if count < len(segment.kinds):
             kind, position = segment.kinds[count], int(word.positions[steps][count])
-            now._mend(transitions[kind], segment.matrices[kind], word.run, position, count == 0)
+            is_alone = len(segment.kinds) == 1
+            now._mend(transitions[kind], segment.matrices[kind], word.run, position, is_alone)
         return now, count
 
     def _mend(
-        self, transition: Transition, matrix: Matrix, run: Run, position: int, is_first: bool
+        self, transition: Transition, matrix: Matrix, run: Run, position: int, is_alone: bool
     ) -> None:
         """Finds the rows that the next step lacks, or else raises what stops the run there."""
         most = min(_OUTCOMES_PER_STATE * self.most_states, MOST_OUTCOMES)
         if isinstance(matrix, Diagonals):
-            if not is_first:
+            if not is_alone:
                 # It may be another of these readings that has a fault in the state.
                 return
         elif len(needed := unknown(self.alpha, matrix).nonzero()[0]):
@@ -192,7 +194,7 @@ class Forward:
 
 def _numbers(
     stage: Stage, run: Run, at: Integers, is_exact: bool
-) -> tuple[Sequence, Integers | int]:  # type: ignore[type-arg]
+) -> tuple[Sequence[Any], Integers | int]:
     """The different numbers of a stage, and which each position has.
 
     Readings that seldom recur are not worth a matrix each, and all get None.
@@ -215,8 +217,9 @@ def _segment(
 ) -> tuple[list[Transition], Segment]:
     """The matrices of these steps as far as they are known, each with its transition."""
     transitions: list[Transition] = []
-    links: dict[States, dict[int, tuple[int, dict]]] = {states: {}}  # type: ignore[type-arg]
-    here, order = links[states], []
+    links: dict[States, dict[int, tuple[int, Any]]] = {states: {}}
+    here = links[states]
+    order: list[int] = []
     for letter in word.order[steps].tolist():
         link = here.get(letter)
         if link is None:
@@ -242,7 +245,8 @@ def _readings(
     stage, states = transition.letter.stage, transition.before.frame
     (count,), items = states.shape, run.numerals.items
     columns = {name: rearranged(c, np.atleast_2d) for name, c in states.columns.items()}
-    is_faulty, parts, size = np.zeros(count, bool), [], _READING_CELLS // count + 1
+    is_faulty, size = np.zeros(count, bool), _READING_CELLS // count + 1
+    parts: list[Any] = []
     for start in range(0, len(positions), size):
         firsts = run.first[positions[start : start + size]]
         for slot in stage.slots:

@@ -182,6 +182,7 @@ class _Enclosures:
         return _Ball(value, radius + np.abs(value) * self._unit)
 
     def _choice(self, term: Term) -> _Ball:
+        options: Sequence[Term]
         if term.op == "if" and self._decimals & term.args[0].names:
             index, options = self._truth(term.args[0]), term.args[:0:-1]
         else:
@@ -236,7 +237,7 @@ _FOLDED: dict[str, Callable[[_Ball, _Ball], tuple[Any, Any]]] = {
     "logaddexp": partial(_extreme, np.logaddexp, 60),
 }
 # For each function, a bound on its slope over the balls of its arguments, given its value.
-_SLOPES: dict[str, Callable[..., Any]] = {
+_SLOPES: dict[str, Any] = {
     "sqrt": lambda root, x: 1 / root,
     "log": lambda _, x: 1 / np.maximum(x.value - 2 * x.radius, 0),
     "exp": lambda power, x: power * np.exp(x.radius),

@@ -9,6 +9,7 @@ stays within 2^±320, beside which what the clipping added is less than a roundi
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -34,8 +35,11 @@ Product = tuple[Callable[[Any, Any, Any], Any], Any]
 class Matrix:
     """A sparse matrix from the states `before` to those `after`, with `weights` in a line.
 
-    It is right only for the source states that are `known`. There are `size` target states.
+    It is right only for the source states that are `known`, unless it `is_complete`. There are
+    `size` target states.
     """
+
+    is_complete = False
 
     def __init__(
         self,
@@ -53,8 +57,12 @@ class Matrix:
 
     @remembered
     def transposed(self) -> Matrix:
-        ends, known = (self.after, self.before), np.ones(self.size, bool)
-        return Matrix(ends, self.targets, self.sources, self.weights, known, len(self.known))
+        """It leads back only to known states, which are all that a forward pass has met."""
+        back = copy.copy(self)
+        back.before, back.after, back.is_complete = self.after, self.before, True
+        back.sources, back.targets, back._plain = self.targets, self.sources, (0, [])
+        back.known, back.size = np.ones(self.size, bool), len(self.known)
+        return back
 
     @remembered
     def scales(self) -> Floats:
@@ -97,10 +105,6 @@ class Diagonals(Matrix):
     def __init__(self, states: Hashable, weights: Weights, known: Array) -> None:
         places = np.arange(len(known))
         super().__init__((states, states), places, places, weights, known, len(known))
-
-    @property
-    def transposed(self) -> Matrix:  # type: ignore[override]
-        return self
 
     def times(self, vector: Weights, line: int) -> Weights:
         return vector.resized(self.size) * self.weights[line]
@@ -161,7 +165,7 @@ def propagated(vector: Weights, segment: Segment, may_batch: bool = True) -> Ite
         check_deadline()
         matrix = matrices[kinds[done]]
         if singles or not may_batch or vector.is_graded or len(kinds) - done < _SHORTEST_BLOCK:
-            if unknown(vector, matrix).any():
+            if not matrix.is_complete and unknown(vector, matrix).any():
                 return
             vector = latest[matrix.after] = matrix.times(vector, lines[done])
             if not vector.is_alive.any():
@@ -191,7 +195,7 @@ def unknown(vector: Weights, matrix: Matrix) -> Array:
 
 
 def _block(latest: dict[Hashable, Weights], segment: Segment) -> Vectors:
-    """As many of the steps as plain floats can vouch for. `latest` has recent vectors, by states."""
+    """As many of the steps as plain floats can vouch for. `latest` has recent vectors."""
     matrices, kinds, lines = segment
     first = matrices[kinds[0]].before
     vector = latest[first].rescaled()
@@ -231,7 +235,8 @@ def _vouched_for(rows: Floats, matrices: Sequence[Matrix], kinds: Integers) -> i
     is_unknown = np.ones((len(matrices), rows.shape[1]), bool)
     for mask, matrix in zip(is_unknown, matrices, strict=True):
         np.logical_not(matrix.known, out=mask[: len(matrix.known)])
-    is_wrong |= is_alive[:-1] & is_unknown.take(kinds, 0)
+    if not matrices[0].is_complete:
+        is_wrong |= is_alive[:-1] & is_unknown.take(kinds, 0)
     first = int(is_wrong.argmax())
     count = first // rows.shape[1] if is_wrong.flat[first] else len(kinds)
     return count if is_alive[count].any() else int(is_alive.any(1).argmin()) - 1

@@ -44,7 +44,7 @@ _FACTORS_IN_A_RUN, _FACTORS_BETWEEN_RUNS = 2**11, 32
 class _Constraint(NamedTuple):
     """A factor with zeros, which may leave no world: how many there are with it, and its source."""
 
-    count: int
+    factors: int
     position: int
     operation: Operation
 
@@ -59,7 +59,7 @@ class Network:
         self.views: dict[str, View] = {}
         self.factors: list[Factor] = []
         self.sizes: dict[int, int] = {}
-        # Each reading of a long sum finds the same running totals; side by side they would multiply.
+        # Each reading of a long sum finds the same running totals, which must not multiply.
         self._subterms: dict[tuple[Any, ...], View] = {}
         self._constraints: list[_Constraint] = []
         self._nodes = self._settled = self._cells = 0
@@ -231,7 +231,7 @@ class Network:
         """Raises `NoBelief` at the first of them after which no world is left."""
 
         def is_empty(constraint: _Constraint) -> bool:
-            factors = self.factors[: constraint.count]
+            factors = self.factors[: constraint.factors]
             return not elimination.joint(factors, (), self.sizes, self.is_exact).is_alive
 
         constraints, self._constraints = self._constraints, []

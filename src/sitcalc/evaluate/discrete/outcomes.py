@@ -93,9 +93,9 @@ def drawn(draw: Draw, frame: Frame, arithmetic: Arithmetic, most: int = MOST_OUT
         if len(where[row]):
             parts += _branch(draw, branch, frame, where[row], arithmetic, most)
     parts = [part for part in parts if len(part.cells)] or parts[:1]
-    cells, values, weights = zip(*parts, strict=True)
+    lines, values, weights = zip(*parts, strict=True)
     return _alive(
-        np.concatenate(cells), joined(values, list(map(len, cells))), Weights.joined(weights)
+        np.concatenate(lines), joined(values, list(map(len, lines))), Weights.joined(weights)
     )
 
 

@@ -26,7 +26,7 @@ def schedule(step: Step, is_start: bool) -> Schedule:
     """The draws of the start are fluents, which stay."""
     whole = undropped(step)
     if Schedule not in whole.compiled:
-        operations = [op for op in whole.operations if not isinstance(op, Drop)]
+        operations: list[Operation] = [op for op in whole.operations if not isinstance(op, Drop)]
         dropped = [op.names for op in whole.operations if isinstance(op, Drop)]
         if not is_start and sum(isinstance(op, Draw) for op in operations) > 1:
             operations = list(_one_at_a_time(_draws_late(operations)))

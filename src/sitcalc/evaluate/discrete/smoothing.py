@@ -62,7 +62,7 @@ def along(start: Forward, run: Run, stops: Integers, smooth: bool, show: Observe
 
 def probabilities(states: States, shares: Floats, formula: Term) -> Floats:
     """For each row of `shares`."""
-    used = shares.any(0).nonzero()[0]
+    used = np.flatnonzero(shares.any(0))
     truths = np.zeros(shares.shape[1])
     truths[used] = _floats(taken(states.values(formula), used), len(used))
     yes, no = shares @ truths, shares @ (1 - truths)
@@ -71,7 +71,7 @@ def probabilities(states: States, shares: Floats, formula: Term) -> Floats:
 
 def moments(states: States, shares: Floats, terms: Sequence[Term]) -> tuple[Floats, Floats, Floats]:
     """For each row of `shares`, the means of the terms, their covariances, and their reach."""
-    used = shares.any(0).nonzero()[0]
+    used = np.flatnonzero(shares.any(0))
     shares = shares[:, used]
     values = np.array([_floats(taken(states.values(t), used), len(used)) for t in terms])
     # About the likeliest state, so that large values lose no digits.

@@ -164,7 +164,8 @@ class Transition:
             needed, everything = needed[is_new[needed]], is_new.nonzero()[0]
             if len(needed) and len(needed) < len(everything) <= 4 * len(needed) + 64:
                 with suppress(Unsuited):
-                    return self._add(everything, most_states, most_outcomes)
+                    self._add(everything, most_states, most_outcomes)
+                    return
             if len(needed):
                 self._add(needed, most_states, most_outcomes)
 

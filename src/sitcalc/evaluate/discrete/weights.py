@@ -126,7 +126,7 @@ class Weights:
             )
         )
 
-    def where(self, is_kept: Array) -> Weights:
+    def where(self, is_kept: Array | bool) -> Weights:
         """0 elsewhere."""
         return Weights(self.mantissa * is_kept, self.exponent, self.order, self.span)
 
@@ -150,8 +150,10 @@ class Weights:
             total = np.ascontiguousarray(np.moveaxis(terms, axis, -1)).sum(-1)
         else:
             total = terms.sum(axis, keepdims=True).squeeze(axis)
-        fields = (f.squeeze(axis) if _is_array(f) else f for f in (top.exponent, top.order))
-        return Weights(total, *fields, span=top._span_after(terms.shape[axis]))
+        exponent, order = (
+            f.squeeze(axis) if _is_array(f) else f for f in (top.exponent, top.order)
+        )
+        return Weights(total, exponent, order, top._span_after(terms.shape[axis]))
 
     def collected(self, places: Integers, size: int) -> Weights:
         """For each place below `size`, the sum of the weights that go there."""
