@@ -86,6 +86,9 @@ expression(Expression, Scope, Kind, Term) :-
     ->  true
     ;   meaning(Theory, Expression, Meaning)
     ->  look_up(Meaning, Expression, Scope, Kind, Term)
+    ;   atom(Expression),
+        \+ memberchk(Expression, [pi, undefined])
+    ->  Term = value(Expression)
     ;   construct(Expression, Scope, Kind, Term)
     ->  true
     ;   Expression =.. [Name|Arguments],

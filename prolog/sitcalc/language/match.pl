@@ -127,6 +127,9 @@ fill(Pattern-Term, Tests, Tests) :-
     var(Pattern),
     !,
     Pattern = '$term'(Term).
+fill(Constant-fluent(F), [apply(=, [fluent(F), value(Constant)])|Rest], Rest) :-
+    atomic(Constant),
+    !.
 fill(Pattern-Labelled, Tests, Rest) :-
     bare(Labelled, Term),
     required(Pattern, Term, Required),

@@ -2,7 +2,7 @@
           [ load_sources/4              % +Theory, +Sources, -Clauses, -Problems
           ]).
 :- use_module(library(apply), [include/3, maplist/3]).
-:- use_module(library(lists), [append/2, member/2]).
+:- use_module(library(lists), [append/2, list_to_set/2, member/2]).
 :- use_module('../theory/arithmetic', [use_exact_arithmetic/1]).
 :- use_module('../theory/problems', [refuse/1, at/2]).
 :- use_module('../theory/theory',
@@ -48,11 +48,16 @@ add_items(Theory, Items, Problems) :-
             ( member(Stage, [declare_item, add_item, initialize_item]),
               member(Item, Items),
               has_work(Stage, Item),
-              catch(( call(Stage, Item, Theory) -> fail ), sitcalc(Place, Cause), true),
+              catch(throws(Stage, Item, Theory), sitcalc(Place, Cause), true),
               Problem = sitcalc(Place, Cause)
             ),
             Problems),
     forall(names_of(Kind, Named, Head), declare_names(Theory, Kind, Named, Head)).
+
+throws(Stage, Item, Theory) :-
+    call(Stage, Item, Theory),
+    !,
+    fail.
 
 has_work(declare_item, clause(Head, _, _, _)) :- \+ axiom_head(Head).
 has_work(add_item, _).
@@ -145,12 +150,17 @@ names_of(action, A, action(A)).
 
 % In `fluent(F) :- member(F, [x, y])` only the body knows the names.
 declare_names(Theory, Kind, Named, Head) :-
-    forall(( axiom(Theory, Head, Body, _),
-             (   nonvar(Named)
-             ->  true
-             ;   catch(solutions(Theory, Named, Body, All), error(_, _), fail),
-                 member(Named, All)
-             ),
-             callable(Named)
-           ),
-           declare(Theory, Kind, Named)).
+    findall(Name/Arity,
+            ( axiom(Theory, Head, Body, _),
+              (   nonvar(Named)
+              ->  true
+              ;   catch(solutions(Theory, Named, Body, All), error(_, _), fail),
+                  member(Named, All)
+              ),
+              callable(Named),
+              functor(Named, Name, Arity)
+            ),
+            Found),
+    list_to_set(Found, Names),
+    forall(( member(Name/Arity, Names), functor(General, Name, Arity) ),
+           declare(Theory, Kind, General)).
