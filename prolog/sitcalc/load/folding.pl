@@ -1,5 +1,5 @@
 :- module(sitcalc_folding,
-          [ with_numbers/3              % +Theory, +Items, -Folded
+          [ folded_items/3              % +Theory, +Items, -Folded
           ]).
 :- use_module(library(apply), [foldl/4, include/3, maplist/2, maplist/3, maplist/4]).
 :- use_module(library(lists), [append/2, member/2]).
@@ -8,9 +8,10 @@
 :- use_module('../theory/irrationals', [note_irrational/5]).
 :- use_module('../theory/names', [name_in/2]).
 :- use_module('../theory/syntax', [exact/2]).
-:- use_module('../theory/theory', [axiom_head/1, map_goals/3, body_goal/2, control/1]).
-:- use_module('../language/functions', [function/3, derived_function/2, arithmetic_term/2]).
+:- use_module('../theory/theory', [axiom_head/1, map_goals/3, control/1]).
+:- use_module('../language/functions', [arithmetic_term/2]).
 :- use_module('../language/match', [subterm/3, approximate/2]).
+:- use_module(data, [has_data/1, is_constant/1, is_function/1, is_arithmetic/1]).
 
 /** <module> Arithmetic in plain data
 
@@ -23,44 +24,16 @@ of clauses, and each is a Prolog variable, so that joining two is unifying them.
 list with an open end, of the functions that are taken apart there.
 */
 
-%!  with_numbers(+Theory, +Items, -Folded) is det.
-with_numbers(Theory, Items, Folded) :-
-    include(has_data, Items, Clauses),
-    (   member(Clause, Clauses),
-        datum(Clause, Datum),
-        subterm(Datum, _, Part),
-        is_constant(Part)
-    ->  findall(Name/Arity-Kind, own_name(Items, Kind, Name, Arity), Found),
-        sort(Found, Own),
-        foldl(argument_nodes, Own, Pairs, []),
-        list_to_assoc(Pairs, Nodes),
-        Graph = graph(Nodes, Own),
-        maplist(marked(Graph), Items, Marked, Marks),
-        append(Marks, All),
-        maplist(taken_apart, All),
-        maplist(folded_item(Theory, Own), Marked, Folded)
-    ;   Folded = Items
-    ).
-
-has_data(clause(Head, Body, _, _)) :-
-    \+ ( Body == true, axiom_head(Head) ).
-
-datum(clause(Head, _, _, _), Datum) :- \+ axiom_head(Head), compound(Head), arg(_, Head, Datum).
-datum(clause(_, Body, _, _), Goal) :- body_goal(Body, Goal), \+ is_arithmetic(Goal).
-
-is_constant(Term) :-
-    callable(Term),
-    is_function(Term),
-    arithmetic_term(Term, _).
-
-is_function(Term) :-
-    functor(Term, Name, Arity),
-    once(( function(Name, Arity, _) ; derived_function(Name, Arity) )).
-
-is_arithmetic(Goal) :-
-    compound(Goal),
-    compound_name_arity(Goal, Name, 2),
-    memberchk(Name, [is, <, =<, >, >=, =:=, =\=]).
+%!  folded_items(+Theory, +Items, -Folded) is det.
+folded_items(Theory, Items, Folded) :-
+    findall(Name/Arity-Kind, own_name(Items, Kind, Name, Arity), Found),
+    sort(Found, Own),
+    foldl(argument_nodes, Own, Pairs, []),
+    list_to_assoc(Pairs, Nodes),
+    maplist(marked(graph(Nodes, Own)), Items, Marked, Marks),
+    append(Marks, All),
+    maplist(taken_apart, All),
+    maplist(folded_item(Theory, Own), Marked, Folded).
 
 % The theory's own names hide the functions.
 own_name(Items, Kind, Name, Arity) :-

@@ -11,8 +11,9 @@
               ]).
 :- use_module('../language/enumerate', [solutions/4]).
 :- use_module('../regress/actions', [with_constants/3]).
+:- use_module(data, [has_arithmetic/1]).
 :- use_module(reader, [read_source/3]).
-:- autoload(folding, [with_numbers/3]).
+:- autoload(folding, [folded_items/3]).
 
 /** <module> Making a theory of its clauses
 
@@ -31,7 +32,11 @@ load_sources(Theory, Sources, Clauses, Problems) :-
     ->  true
     ;   maplist(read_source(Theory), Sources, Lists),
         append(Lists, Read),
-        with_numbers(Theory, Read, Items)
+        (   member(Item, Read),
+            has_arithmetic(Item)
+        ->  folded_items(Theory, Read, Items)
+        ;   Items = Read
+        )
     ),
     add_items(Theory, Items, Problems),
     include(is_checked, Items, Clauses).

@@ -12,6 +12,7 @@
 :- use_module(library(lists), [append/3, member/2]).
 :- use_module(memo, [memoized/3]).
 :- use_module(problems, [refuse/1]).
+:- autoload(library(occurs), [contains_var/2]).
 
 /** <module> Reading and writing the theory language
 
@@ -147,7 +148,10 @@ quantifier(exists(X, _), X) :- var(X).
 quantifier(exists(X, _, _), X) :- var(X).
 quantifier(forall(X, _, _), X) :- var(X).
 quantifier(sum(X, _, _), X) :- var(X).
-quantifier(product(X, Domain, _), X) :- var(X), \+ number(Domain).
+quantifier(product(X, Domain, E), X) :-        % a theory may have a product/3 of its own
+    var(X),
+    \+ number(Domain),
+    once(( is_list(Domain) ; subsumes_term(between(_, _), Domain) ; contains_var(X, E) )).
 
 % A variable is marked while its scope is read. A quantifier that meets the mark takes a new one.
 quantifier_as_written(Text, X, Read, Layouts, Term) :-
