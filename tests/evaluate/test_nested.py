@@ -234,3 +234,41 @@ def test_the_error_tells_of_digits_lost_in_a_curved_sensor():
     """)
     belief = far.bel("x < 100000.0000013", ["see(100000.0000006)"])
     assert abs(belief - stats.norm.cdf(1)) <= belief.error + 1e-10 < 1e-4
+
+
+def test_a_line_with_unknown_noise():
+    """Given the variance, the slope is normal; so one integral over the variance is the truth."""
+    random = np.random.default_rng(0)
+    xs = np.arange(60.0)
+    zs = (3 - 0.4 * xs + random.normal(0, 1.2, 60)).round(3)
+    design = np.column_stack([xs, np.ones(60)])
+
+    def weight(variance, limit):
+        covariance = np.linalg.inv(np.eye(2) / 4 + design.T @ design / variance)
+        slope = stats.norm((covariance @ design.T @ zs)[0] / variance, covariance[0, 0] ** 0.5)
+        readings = stats.multivariate_normal(cov=4 * design @ design.T + variance * np.eye(60))
+        return math.exp(readings.logpdf(zs) - variance + 100) * slope.cdf(limit)
+
+    below, whole = (integrate.quad(weight, 0.1, 12, (x,), epsrel=1e-12)[0] for x in (-0.39, 9))
+    line = sitcalc.loads("""
+        fluent(a). fluent(b). fluent(v).
+        prior(a, normal(0, 2)). prior(b, normal(0, 2)). prior(v, exponential(1)).
+        action(see(_, _)). reading(see(X, Z), Z, normal(a * X + b, sqrt(v))).""")
+    belief = line.bel("a < -0.39", [("see", *row) for row in zip(xs, zs, strict=True)])
+    assert abs(belief - below / whole) <= belief.error + 1e-11 < 1e-9
+
+
+def test_a_change_point_between_two_rates():
+    """Each rate has a gamma posterior, given the year of the change."""
+    counts = np.random.default_rng(0).poisson([3] * 15 + [1] * 25)
+    years, early = np.arange(41), np.append(0, counts.cumsum())
+    logs = sum(
+        special.gammaln(total + 1) - (total + 1) * np.log(span + 1)
+        for total, span in ((early, years), (early[-1] - early, 40 - years))
+    )
+    disasters = sitcalc.loads("""
+        fluent(year). fluent(early). fluent(late). prior(year, discrete_uniform(0, 40)).
+        prior(early, exponential(1)). prior(late, exponential(1)).
+        action(count(_, _)). reading(count(T, Z), Z, poisson(if(T < year, early, late))).""")
+    belief = disasters.bel("year =< 14", [("count", *row) for row in enumerate(counts.tolist())])
+    assert abs(belief - special.softmax(logs)[:15].sum()) <= belief.error + 1e-13 < 1e-9

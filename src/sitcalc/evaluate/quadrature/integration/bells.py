@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,8 @@ FLAT: Bell = (0.0, 0.0, 0.0)
 
 # Where the logarithm has fallen this far, what is left of a concave one does not show in a float.
 _DEPTH = 40.0
+# Tuning: a bell that these many fits do not settle is left to the quadrature.
+_MOST_FITS = 4
 _NONE = np.empty(0)
 _POWERS = -np.stack([NODES, NODES**2 / 2])
 
@@ -92,6 +95,39 @@ def bell_mass(bell: Bell, span: Span, corners: Floats = _NONE, sharpness: Floats
     return Mass(log + math.log(area), error)
 
 
+def fitted_masses(
+    logs_at: Callable[[Floats], Floats], low: Floats, high: Floats, width: Floats
+) -> tuple[Floats, Floats] | None:
+    """The log of the integral of one bell in each row, and its relative error.
+
+    Each is fitted to three points, and again around its mode. None if one is not concave.
+    """
+    centre = np.where(width < math.inf, (low + high) / 2, np.clip(0, low, high))
+    step = np.where(width < math.inf, width / 2, 1 + abs(centre))
+    for _ in range(_MOST_FITS):
+        before, top, after = logs_at(centre[:, None] + step[:, None] * [-1, 0, 1]).T
+        rounding = 4 * EPSILON * (abs(before) + abs(top) + abs(after) + 1)
+        slope, bend = (after - before) / 2, 2 * top - before - after
+        if not (bend > -rounding).all():
+            return None
+        slope, curvature = slope / step, np.maximum(bend, rounding) / step**2
+        mode = np.clip(centre + slope / curvature, low, high)
+        scale = np.minimum(1 / (abs(slope - curvature * (mode - centre)) + curvature**0.5), width)
+        if ((abs(mode - centre) <= scale) & (step < 8 * scale) & (scale <= 2 * step)).all():
+            left = np.where(centre == high, width, centre - low)
+            right = np.where(centre == low, width, high - centre)
+            area = _sides(-slope, curvature, right) + _sides(slope, curvature, left)
+            return top + np.log(area), 8 * rounding + 2 * EPSILON * abs(centre) / scale
+        centre, step = mode, scale
+    return None
+
+
+def _sides(fall: Floats, curvature: Floats, width: Floats) -> Floats:
+    """`_side`, for many bells at once."""
+    rate = fall + np.sqrt(fall * fall + 2 * _DEPTH * curvature)
+    return _falling(fall, curvature, np.fmin(width, 2 * _DEPTH / rate))
+
+
 def _mode(bell: Bell, corners: Floats, sharpness: Floats) -> float:
     centre, slope, curvature = bell
     low, high = -math.inf, math.inf
@@ -137,7 +173,7 @@ def _cornered(
     return float(before) + math.exp(-drops[last]) * tail
 
 
-def _falling(fall: Any, curvature: float, width: Any) -> Any:
+def _falling(fall: Any, curvature: Any, width: Any) -> Any:
     """The Kronrod rule is exact to rounding on so short a fall."""
     return width * (
         np.exp(np.array([fall * width, curvature * width * width]).T @ _POWERS) @ WEIGHTS

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -30,6 +30,7 @@ from sitcalc.terms import (
     postorder,
     rebuild,
     replace,
+    substitute,
     var,
 )
 from sitcalc.terms.arrays import ArrayFunction, Floats
@@ -130,6 +131,11 @@ class Factor:
             and (part.op == "abs" or (part.op == "**" and part.args[1] is TWO))
         ]
 
+    @remembered
+    def bell_draws(self) -> frozenset[str]:
+        """The draws in which it is a polynomial of at most the second degree."""
+        return frozenset(draw for draw in VARYING if polynomial(self.term, draw, 2))
+
     def is_smooth_in(self, draw: str) -> bool:
         """And mentions no other."""
         return self.draws == {draw} and not self.switches
@@ -142,14 +148,22 @@ class Factor:
         if self is square(self.draws) and (table[:, 0] <= 0).all():
             triangle = np.linalg.qr(np.sqrt(-table[:, :1]) * table[:, 1:], mode="r")
             return self, np.column_stack([-np.ones(len(triangle)), triangle])
-        options = [table] + [_pooled(table, index) for index in (None, *self._quadratic_columns)]
+        options = [table] + [_pooled(table, loose) for loose in self._quadratic_columns]
         best = min(options, key=lambda rows: len(rows) + (rows is not table) * count / 4)
         return (self if best is table else factor(column(width) * self.term)), best
 
     @remembered
-    def _quadratic_columns(self) -> list[int]:
-        names = self.term.names - VARYING
-        return sorted(int(name[1:]) for name in names if polynomial(self.term, name, 2))
+    def _quadratic_columns(self) -> list[list[int]]:
+        """Sets of columns in which the term is jointly quadratic: none, each alone, and all."""
+
+        def is_quadratic(names: Sequence[str]) -> bool:
+            scaled = substitute(self.term, {name: var(name) * var("$t") for name in names})
+            return polynomial(scaled, "$t", 2) is not None
+
+        alone = [name for name in sorted(self.term.names - VARYING) if is_quadratic([name])]
+        sets = [[], *([name] for name in alone)]
+        sets += [alone] * (len(alone) > 1 and is_quadratic(alone))
+        return [[int(name[1:]) for name in names] for names in sets]
 
     @remembered
     def _nodes(self) -> list[Term]:
@@ -234,25 +248,32 @@ def at_points(points: Mapping[str, Floats]) -> dict[str, Any]:
     return {**points, **anchors, **{offset(draw): x for draw, x in points.items()}}
 
 
-def _pooled(table: Floats, loose: int | None) -> Floats:
+def _pooled(table: Floats, loose: list[int]) -> Floats:
     """Each different row once, with how often it counts as one more column.
 
-    Rows may differ in the column `loose`, in which the term is quadratic: two rows with the same
-    mean and variance there stand for all. So many readings of one distance cost as much as two.
+    Rows may differ in the k columns `loose`, in which the term is quadratic: their mean and
+    covariance are sufficient statistics, and 2k sigma points with the same ones stand for all.
     """
     rows = np.column_stack([table, np.zeros(len(table))])
-    if loose is not None:
-        rows[:, loose] = 0
+    rows[:, loose] = 0
     keys = rows.view(f"V{rows.strides[0]}").ravel()
     _, first, codes, counts = np.unique(keys, True, True, True)
     rows = np.column_stack([table[first], counts])
-    if loose is None:
+    if not loose:
         return rows
-    mean = np.bincount(codes, table[:, loose]) / counts
-    spread = np.sqrt(np.bincount(codes, (table[:, loose] - mean[codes]) ** 2) / counts)
-    rows = np.concatenate([rows, rows])
-    rows[:, loose], rows[:, -1] = np.append(mean - spread, mean + spread), rows[:, -1] / 2
-    return rows
+    points = np.repeat(rows[:, None], 2 * len(loose), axis=1)
+    points[:, :, -1] /= 2 * len(loose)
+    if points.shape[0] * points.shape[1] < len(table):
+        groups = np.split(table[codes.argsort()][:, loose], counts.cumsum()[:-1])
+        points[:, :, loose] = list(map(_sigma_points, groups))
+    return points.reshape(-1, rows.shape[1])
+
+
+def _sigma_points(rows: Floats) -> Floats:
+    count, width = rows.shape
+    mean, root = rows.mean(axis=0), np.zeros((width, width))
+    root[:count] = np.linalg.qr(rows - mean, mode="r") * math.sqrt(width / count)
+    return np.concatenate([mean - root, mean + root])
 
 
 def _gaps(node: Term) -> list[Term]:

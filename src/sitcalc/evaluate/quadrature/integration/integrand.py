@@ -94,6 +94,8 @@ class Integrand:
         self.ridges = ridges_of(self.tables, region)
         self._features = {kind: self._uncut(kind) for kind in self.tables}
         self.is_sum = bool(self._levels)
+        is_product = not self.is_sum and not self.curve
+        self.bell_draws = draws.intersection(*(k.bell_draws if is_product else () for k in found))
         self.has_cusps = any(kind.cusps for kind in self.tables)
         cusps = (cusp for kind in self.tables for cusp in kind.cusps)
         self.has_curved_cusps = not all(is_affine(linear(cusp, draws)) for cusp in cusps)

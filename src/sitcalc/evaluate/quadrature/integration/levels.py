@@ -7,7 +7,7 @@ leaves the box. Those places are the breaks of the next draw, as in a cylindrica
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -47,12 +47,17 @@ def levels_of(
     margins: Sequence[Term],
     low: Floats,
     high: Floats,
+    inner: Collection[str] = (),
 ) -> list[Level]:
-    """`switches` are smooth terms, at whose zeros in the boxes the integrand may break."""
-    if levels := _solved(tuple(draws), tuple(switches), tuple(margins)):
+    """`switches` are smooth terms, at whose zeros in the boxes the integrand may break.
+
+    Other things being equal, the draws `inner` come last.
+    """
+    order = tuple(sorted(draws, key=inner.__contains__))
+    if levels := _solved(order, tuple(switches), tuple(margins)):
         return levels
-    for order in (slice(None), slice(None, None, -1)) if len(draws) == 2 else ():
-        if levels := _searched(draws[order], switches, margins, low[order], high[order]):
+    for turn in (slice(None), slice(None, None, -1)) if len(draws) == 2 else ():
+        if levels := _searched(draws[turn], switches, margins, low[turn], high[turn]):
             return levels
     raise Unsuited("a break between several real values cannot be solved for one of them")
 

@@ -103,7 +103,9 @@ class Measure:
         cells, rest = survey(integrand, group, effort)
         low, high = boxes(cells) if len(cells.tile) else (cells.low.T, cells.high.T)
         switches = _switches(integrand, group, low, high)
-        levels = levels_of(integrand.draws, switches, group.margins, low, high)
+        levels = levels_of(
+            integrand.draws, switches, group.margins, low, high, integrand.bell_draws
+        )
         nest = Nest(integrand, levels, effort)
         count, (low, high) = low.shape[1], _cut(integrand, low, high)
         panels, sums = nest.panels(_faces(group, low, high))

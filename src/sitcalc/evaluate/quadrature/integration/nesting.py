@@ -11,6 +11,7 @@ import numpy as np
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.quadrature.integration import curves
+from sitcalc.evaluate.quadrature.integration.bells import fitted_masses
 from sitcalc.evaluate.quadrature.integration.factors import anchor, offset, residue
 from sitcalc.evaluate.quadrature.integration.integrand import Effort, Integrand
 from sitcalc.evaluate.quadrature.integration.levels import Level, face
@@ -50,10 +51,14 @@ class Nest:
         rows, low, high = _segments(level, variables)
         lost = [_residue(variables, level.draw, rows, *end) for end in enumerate([low, high])]
         width = np.maximum(high - low + lost[1] - lost[0], 0)
-        first = panels_over(rows, low, high, width, has_cusps, depth)
         function, count = self._function(variables, depth), len(variables[face(level.draw, "low")])
-        allowed = partial(self._allowed, depth, variables.get(_STAKE, np.zeros(count)))
-        panels, sums = refined(function, first, allowed, has_cusps)
+        is_bell = 0 < depth == len(self._levels) - 1 and level.draw in self._integrand.bell_draws
+        if is_bell and (closed := _bells(function, rows, low, high, width)):
+            panels, sums = closed
+        else:
+            first = panels_over(rows, low, high, width, has_cusps, depth)
+            allowed = partial(self._allowed, depth, variables.get(_STAKE, np.zeros(count)))
+            panels, sums = refined(function, first, allowed, has_cusps)
         if level.cuts and len(rows):
             # Breaks that are computed in floats may leave a narrow segment few digits.
             size = np.where(np.isfinite(width), abs(low) + abs(high), 0)
@@ -125,6 +130,25 @@ class Nest:
             panels, sums = self.panels(some, depth)
             size = min(_ROWS_AT_ONCE, count - start)
             yield np.stack([log_sums(panels.rows, logs, size) for logs in (sums.value, sums.error)])
+
+
+def _bells(
+    function: Function, rows: Integers, low: Floats, high: Floats, width: Floats
+) -> tuple[Panels, Sums] | None:
+    """The innermost integrals in closed form, with each segment as one panel."""
+    zero, errors = np.zeros(len(rows)), [np.full(len(rows), -math.inf)]
+    panels = Panels(rows, zero, zero + 1, zero, width)
+
+    def logs_at(points: Floats) -> Floats:
+        logs, absolute = function(panels, points, zero)
+        if absolute is not None:
+            errors.append((absolute - logs).max(axis=1))
+        return logs
+
+    if (masses := fitted_masses(logs_at, low, high, width)) is None:
+        return None
+    noise = masses[0] + np.logaddexp(np.log(masses[1]), errors[-1] + math.log(2))
+    return panels, Sums(masses[0], errors[0], noise)
 
 
 def _residue(variables: Variables, draw: str, rows: Integers, side: int, points: Floats) -> Floats:
