@@ -272,7 +272,7 @@ def _pooled(table: Floats, loose: list[int]) -> Floats:
 def _sigma_points(rows: Floats) -> Floats:
     count, width = rows.shape
     mean, root = rows.mean(axis=0), np.zeros((width, width))
-    root[:count] = np.linalg.qr(rows - mean, mode="r") * math.sqrt(width / count)
+    root[:count] = np.linalg.qr((rows - mean) * math.sqrt(width / count), mode="r")
     return np.concatenate([mean - root, mean + root])
 
 

@@ -7,16 +7,17 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from gmpy2 import mpq
 
+from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.breaks import rational
 from sitcalc.evaluate.quadrature.panels.density import Density, divided, uncovered
 from sitcalc.evaluate.quadrature.panels.mesh import Precision, fit
 from sitcalc.steps.distributions import Law
 from sitcalc.steps.families import ALL_REALS, FAMILIES
 from sitcalc.steps.logarithms import logarithm
-from sitcalc.terms import ONE, ZERO, Term, const, var
+from sitcalc.terms import ONE, ZERO, Term, const, number_of, var
 from sitcalc.terms.arrays import ArrayFunction, Floats
-from sitcalc.terms.values import Value
+from sitcalc.terms.values import Rational, Value
 
 # An even spread over all reals is held this far out. Weight that is left there is in doubt.
 _FARTHEST = 4.0**20
@@ -59,12 +60,20 @@ def standard_density(name: str, parameters: tuple[Value, ...], precision: Precis
         return logs if np.ndim(logs) else np.full(points.shape, logs)
 
     low, high = family.support(*given)
-    support = (mpq(low.value) if low else -math.inf, mpq(high.value) if high else math.inf)
+    support = (_end(low) if low else -math.inf, _end(high) if high else math.inf)
     mean, deviation = (float(f(*given).value or 0) for f in (family.mean, family.deviation))
     steps = [4.0**power for power in range(21)] if family is ALL_REALS else _STEPS
     cuts = [mean + side * deviation * step for step in steps for side in (-1, 1)]
+    if family is not ALL_REALS:
+        far = np.array([cut for cut in (min(cuts), max(cuts)) if support[0] < cut < support[1]])
+        if (formula(far) + np.log(np.abs(far - mean)) > -precision.depth - 4).any():
+            raise Unsuited("the tails of a distribution are too heavy for panels")
     intervals = divided(max(float(support[0]), min(cuts)), min(float(support[1]), max(cuts)), cuts)
     panels, light = fit(lambda at: (formula(at), np.zeros(at.shape)), intervals, precision)
     beyond = math.log(_FARTHEST) if family is ALL_REALS else -precision.depth - 4
     holes = uncovered(panels, support, [], light, beyond)
     return Density(panels, holes, support, {}, formula)
+
+
+def _end(term: Term) -> Rational:
+    return rational(number_of(term, {}))
