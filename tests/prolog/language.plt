@@ -1,6 +1,7 @@
 :- use_module(library(plunit)).
 :- use_module('../../prolog/sitcalc/language/enumerate').
 :- use_module('../../prolog/sitcalc/load/load').
+:- use_module('../../prolog/sitcalc/regress/regress').
 :- use_module('../../prolog/sitcalc/regress/simplify').
 :- use_module('../../prolog/sitcalc/language/symbols').
 :- use_module('../../prolog/sitcalc/theory/syntax').
@@ -102,3 +103,32 @@ test(each_is_the_fraction_that_its_digits_spell,
     text_term(sitcalc_operators, Row, Term, _).
 
 :- end_tests(decimals).
+
+:- begin_tests(operators).
+
+% An action that sets x to y * y, is possible where y is 1, and has the likelihood x.
+action(action([x-apply(*, [fluent(y), fluent(y)])], apply(=, [fluent(y), value(1)]), [Sensed])) :-
+    claim(factor(1), fluent(x), Sensed).
+
+test(definitions_2_and_3,
+     [ forall(member(After-Before,
+                     [ "pi"-"pi", "y"-"y", "x"-"y * y", "sin(x)"-"sin(y * y)",
+                       "x = 4"-"y * y = 4", "x < 4"-"y * y < 4",
+                       "not x in [1, 2]"-"not y * y in [1, 2]",
+                       "x = 4 or y = 1 and x = 9"-"y * y = 4 or y = 1 and y * y = 9",
+                       "if(x < 4, x, 0)"-"if(y * y < 4, y * y, 0)"
+                     ])),
+       Regressed == Expected
+     ]) :-
+    action(Action),
+    maplist(simplest, [After, Before], [Term, Expected]),
+    regress_term(Action, Term, Regressed).
+
+test(definition_7_adds_the_precondition_and_the_likelihood, Claims == Expected) :-
+    action(Action),
+    maplist(simplest, ["x < 4", "y * y < 4", "y = 1"], [After, Before, Possible]),
+    maplist(claim, [formula, possible], [After, value(true)], Later),
+    maplist(claim, [formula, possible, factor(1)], [Before, Possible, fluent(x)], Expected),
+    regress_weight(Action, Later, Claims).
+
+:- end_tests(operators).

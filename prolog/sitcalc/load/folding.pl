@@ -101,9 +101,26 @@ is_datum(datum(_, _)).
 joined(Graph, Joins, Name-Data, Marks, Rest) :-
     foldl(joined_datum(Graph, Joins, Name), Data, Marks, Rest).
 
-joined_datum(Graph, Joins, Goal, datum(Term, Node), Marks, Rest) :-
+% A built-in such as findall/3 or maplist/2 may call any predicate that it is given.
+joined_datum(graph(Nodes, Own), Joins, Goal, datum(Term, Node), Marks, Rest) :-
     term_variables(Term, Variables),
     maplist(node_of(Joins, Node), Variables),
+    (   memberchk(Goal/_-predicate, Own)
+    ->  Called = []
+    ;   findall(Name, ( Name = Goal ; name_in(Term, Name) ), Called)
+    ),
+    findall(Name/Arity, ( member(Name, Called), member(Name/Arity-predicate, Own) ), Predicates),
+    maplist(all_arguments(Nodes, Node), Predicates),
+    findall(Function,
+            (   pattern(Term, Function)
+            ;   member(Name, Called),
+                \+ memberchk(Name/_-_, Own),
+                takes_apart(Name, Function)
+            ),
+            Functions),
+    foldl(mark(Node), Functions, Marks, Rest).
+
+node_of(Joins, Node), Variables),
     findall(Name, ( Name = Goal ; name_in(Term, Name) ), Names),
     maplist(called(Graph, Goal, Node), Names),
     findall(Function, pattern(Names, Term, Function), Functions),
@@ -115,28 +132,17 @@ node_of(Joins, Node, Variable) :-
     !,
     Node = Node0.
 
-% A built-in such as findall/3 or maplist/2 may call a predicate that it is given.
-called(graph(Nodes, Own), Goal, Node, Name) :-
-    (   memberchk(Goal/_-predicate, Own)
-    ->  true
-    ;   findall(Name/Arity, member(Name/Arity-predicate, Own), Predicates),
-        maplist(all_arguments(Nodes, Node), Predicates)
-    ).
-
 all_arguments(Nodes, Node, Predicate) :-
     get_assoc(Predicate, Nodes, Arguments),
     maplist(=(Node), Arguments).
 
-pattern(_, Term, Name/Arity) :-
+pattern(Term, Name/Arity) :-
     data_part(Term, Part),
     compound(Part),
     \+ ground(Part),
     is_function(Part),
     \+ ( arg(_, Part, Operand), atom(Operand), Operand \== pi ),
     functor(Part, Name, Arity).
-pattern(Names, _, Function) :-
-    member(Name, Names),
-    takes_apart(Name, Function).
 
 data_part(Term, Term).
 data_part(Term, Part) :-
@@ -145,18 +151,19 @@ data_part(Term, Part) :-
     arg(_, Term, Argument),
     data_part(Argument, Part).
 
-takes_apart(Name, _) :- memberchk(Name, [=.., functor, arg, compound_name_arguments]).
+% The built-ins that look into any term, and the libraries of pairs.
+takes_apart(Name, all) :-
+    memberchk(Name, [ =.., functor, arg, compound_name_arguments, compare, @<, @>, @=<, @>=,
+                      term_to_atom, term_string
+                    ]).
 takes_apart(Name, (-)/2) :-
-    member(Word, [keysort, pairs, assoc, ugraph, rbtree, heap]),
-    sub_atom(Name, _, _, _, Word).
+    atomic_list_concat(Words, '_', Name),
+    member(Word, Words),
+    memberchk(Word, [keysort, pairs, assoc, ugraph, rbtree, heap]).
 
 mark(Node, Function, [Node-Function|Marks], Marks).
 
-taken_apart(Node-Function) :-
-    (   var(Function)
-    ->  memberchk(all, Node)
-    ;   memberchk(Function, Node)
-    ).
+taken_apart(Node-Function) :- memberchk(Function, Node).
 
 folded_item(Theory, Own, marked(Head0, Body0, Place, Names), clause(Head, Body, Place, Names)) :-
     !,

@@ -53,13 +53,14 @@ add_items(Theory, Items, Problems) :-
             ( member(Stage, [declare_item, add_item, initialize_item]),
               member(Item, Items),
               has_work(Stage, Item),
-              catch(throws(Stage, Item, Theory), sitcalc(Place, Cause), true),
+              catch(for_its_problem(Stage, Item, Theory), sitcalc(Place, Cause), true),
               Problem = sitcalc(Place, Cause)
             ),
             Problems),
     forall(names_of(Kind, Named, Head), declare_names(Theory, Kind, Named, Head)).
 
-throws(Stage, Item, Theory) :-
+% Does the work and fails, unless it throws.
+for_its_problem(Stage, Item, Theory) :-
     call(Stage, Item, Theory),
     !,
     fail.

@@ -51,8 +51,8 @@ each([Value|Values], [Dist|Dists], Name, Place) -->
     [outcome(Value, axiom(Dist, Name, Place))],
     each(Values, Dists, Name, Place).
 
-% Dists has the Dist of each of Values under Joint. All the items come from one part of a mixture, so
-% the choice of that part is one more hidden value. The state counts those, and lists them.
+% Dists has the Dist of each of Values under Joint. All the items come from one part of a mixture,
+% so the choice of that part is one more hidden value. The state counts those, and lists them.
 items(apply(multivariate_normal, [apply(list, Means), apply(list, Lists)]), Values, Dists, S, S) :-
     !,
     (   same_length(Means, Values)

@@ -50,7 +50,7 @@ t(call(Name, Terms), Action, call(Name, Regressed)) :-
     maplist(regress_term(Action), Terms, Regressed).
 t(fault(Problem, Terms), Action, fault(Problem, Regressed)) :-
     maplist(regress_term(Action), Terms, Regressed).
-% 3. A fluent gives way to the right side of its successor state axiom, whose last case is the frame.
+% 3. A fluent gives way to the right side of its successor state axiom, or else keeps its value.
 t(fluent(F), action(Effects, _, _), Value) :-
     memberchk(F-Value, Effects).
 t(fluent(F), _, fluent(F)).
