@@ -55,8 +55,8 @@ message(unreadable(Text, Kind, Context), Format, Arguments) :-
 message(stop_without_space, "a full stop must be followed by a space or a new line", []).
 message(reserved(Name), "the name ~w is reserved", [Name]).
 message(not_clause(Term), "`~w` cannot be the head of a clause. Is a full stop missing?", [Term]).
-message(pddl, "this is PDDL, which sitcalc does not read. A theory is Prolog: write each predicate \c
-        as a `fluent`, each precondition as a `poss`, and each effect as an `ssa`.", []).
+message(pddl, "this is PDDL, which sitcalc does not read. A theory is Prolog: write each \c
+        predicate as a `fluent`, each precondition as a `poss`, and each effect as an `ssa`.", []).
 message(directive_failed(Goal), "the directive `~w` failed", [Goal]).
 message(not_axiom(Written, Meant), "~w is no part of the language, and nothing calls it. \c
         Did you mean ~w?", [Written, Meant]).

@@ -120,12 +120,6 @@ joined_datum(graph(Nodes, Own), Joins, Goal, datum(Term, Node), Marks, Rest) :-
             Functions),
     foldl(mark(Node), Functions, Marks, Rest).
 
-node_of(Joins, Node), Variables),
-    findall(Name, ( Name = Goal ; name_in(Term, Name) ), Names),
-    maplist(called(Graph, Goal, Node), Names),
-    findall(Function, pattern(Names, Term, Function), Functions),
-    foldl(mark(Node), Functions, Marks, Rest).
-
 node_of(Joins, Node, Variable) :-
     member(Other-Node0, Joins),
     Other == Variable,
