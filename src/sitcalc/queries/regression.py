@@ -11,7 +11,6 @@ from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from sitcalc.engine.axioms import Axioms
-from sitcalc.engine.respell import query_text
 from sitcalc.engine.rules import Axiom
 from sitcalc.engine.wire import Claim
 from sitcalc.steps.distributions import is_distribution
@@ -223,9 +222,7 @@ def regress(
     conditions: Sequence[str] = (),
 ) -> Regression:
     """Regress `formula`, and its `conditions`, through ground `actions`, oldest first."""
-    texts = [query_text(text) for text in (formula, *conditions)]
-    decoder, rows = axioms.ask("regress", texts, list(actions), 0)
-    stages = [decoder.stage(row) for row in rows]
+    stages = axioms.regress(formula, actions, conditions=conditions)
     settled = [claim for stage in stages for claim in stage.settled]
     return Regression(settled + stages[-1].open, parameters)
 
