@@ -5,7 +5,8 @@ import random
 
 import numpy as np
 import pytest
-from scipy.optimize import linprog
+from scipy.optimize import brentq, linprog
+from scipy.stats import poisson
 from support import theory
 
 import sitcalc
@@ -124,3 +125,141 @@ def test_too_many_starts_are_refused():
     loaded = sitcalc.loads("fluent(on(I), bool) :- between(1, 40, I).")
     with pytest.raises(sitcalc.LimitExceeded, match="limit is 200,000"):
         loaded.bounds("forall(I, between(1, 40), on(I))")
+
+
+def normal(x, mean, deviation):
+    return np.exp(-(((x - mean) / deviation) ** 2) / 2) / (deviation * math.sqrt(math.tau))
+
+
+def encloses_closely(found, low, high, within=1e-9):
+    return -1e-13 <= low - found.low <= within and -1e-13 <= found.high - high <= within
+
+
+def faulty(domain="real", seen="x", deviation=1, chance=0.5):
+    return f"""fluent(x, {domain}). fluent(ok). prior(ok, bernoulli({chance:.40f})).
+        action(sonar(_)).
+        reading(sonar(Z), Z, if(ok, normal({seen}, {deviation:f}), uniform(0, 1.0e10))).
+    """
+
+
+@pytest.mark.parametrize(
+    ("domain", "seen", "deviation", "readings", "nearest"),
+    [
+        ("real", "x", 1, [3712], [3712]),
+        ("real", "x", 1e-6, [3712.123], [3712.123]),
+        ("real", "x", 30, [1_700_000_000, 1_700_000_010], [1_700_000_005] * 2),
+        ("real", "-x * x * x", 1, [5000], [5000]),
+        ("real", "exp(x / 7)", 1, [123456], [123456]),
+        ("real", "sqrt(4 + (x - 900) ** 2)", 0.1, [1.5], [2]),
+        ("integer", "x", 0.05, [3712.25], [3712]),
+        ("integer", "3 * x", 0.2, [10**9], [10**9 - 1]),
+    ],
+)
+def test_a_peak_anywhere_on_the_line_is_found(domain, seen, deviation, readings, nearest):
+    odds = np.prod(normal(np.array(readings), np.array(nearest), deviation) * 1e10)
+    # The odds are brought to 1, where an error shows most.
+    loaded = sitcalc.loads(faulty(domain, seen, deviation, chance=1 / (1 + odds)))
+    history = [("sonar", z) for z in readings]
+    assert encloses_closely(loaded.bounds("ok", history), 0, 0.5)
+    with pytest.raises(sitcalc.QueryError, match="anything from 0 to 0.5"):
+        loaded.bel("ok", history)
+
+
+def test_what_the_start_cannot_change_has_bounds_that_meet():
+    loaded = sitcalc.loads(f"""{faulty()}
+        fluent(lit). prior(lit, bernoulli(0.3)). action(peek(_)).
+        likelihood(peek(_), if(lit, 0.9, 0.2) * if(ok, 1, 0.5)).""")
+    belief = loaded.bel("lit", "sonar(5), peek(true), sonar(7)")
+    assert abs(belief - 0.27 / 0.41) <= belief.error < 1e-9
+
+
+@pytest.mark.parametrize(
+    ("law", "highest_odds"),
+    [("laplace({}, 2)", math.e**1.5), ("student_t(1, {}, 2)", 4)],
+)
+def test_tails_whose_odds_level_off_give_close_bounds(law, highest_odds):
+    loaded = sitcalc.loads(f"""fluent(x, real). fluent(far). prior(far, bernoulli(0.5)).
+        action(see(_)). reading(see(Z), Z, {law.format("x + if(far, 3, 0)")}).""")
+    high = highest_odds / (1 + highest_odds)
+    assert encloses_closely(loaded.bounds("far", "see(40)"), 1 - high, high)
+
+
+def test_a_mass_at_one_start_outweighs_the_densities_at_all_others():
+    loaded = sitcalc.loads("""fluent(x, real). constraint(0 =< x and x =< 9).
+        constraint(bel(x = 4) >= 0.1). fluent(ok). prior(ok, bernoulli(0.5)). action(see(_)).
+        reading(see(Z), Z,
+            if(x = 4, categorical([if(ok, 3, 1)::4, 1::5]), normal(x, if(ok, 1, 2)))).""")
+    assert encloses_closely(loaded.bounds("ok", "see(4)"), 0.6, 0.6)
+
+
+def test_the_points_at_which_a_discrete_reading_is_possible_are_found():
+    loaded = sitcalc.loads("""fluent(x, real). fluent(ok). prior(ok, bernoulli(0.5)).
+        action(see(_)).
+        likelihood(see(Z), if(ok, pdf(binomial(4, 0.5), Z - x), 0.125)).""")
+    assert loaded.bounds("ok", "see(700.5)") == pytest.approx((0, 0.75))
+
+
+def test_constraints_confine_the_search_for_breaks():
+    loaded = sitcalc.loads("fluent(x, real). constraint(0.1 =< x and x =< 3).")
+    assert loaded.bel("sin(x) > 0") == 1
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_bounds_on_a_switching_sensor_agree_with_a_fine_grid(seed):
+    rng = np.random.default_rng(seed)
+    cut, share, stay, wide = rng.uniform([-2, 0.1, 0.5, 1.5], [2, 0.9, 0.95, 4]).round(2)
+    readings = rng.normal(0, 2, rng.integers(1, 5)).round(2)
+    is_limited = seed % 3 > 0
+    loaded = sitcalc.loads(f"""
+        fluent(x, real). constraint(-5 =< x and x =< 5).
+        {f"constraint(bel(x < {cut}) = {share})." * is_limited}
+        fluent(ok). prior(ok, bernoulli(0.5 + x / 20)).
+        action(go). ssa(x, go, x + 0.5). ssa(ok, go, bernoulli(if(ok, {stay}, 0.3))).
+        action(see(_)). reading(see(Z), Z, if(ok, normal(x, 0.7), normal(sin(x), {wide}))).""")
+    found = loaded.bounds("ok", [action for z in readings for action in ("go", ("see", z))])
+
+    def weights(x):
+        ok, bad = 0.5 + x / 20, 0.5 - x / 20
+        for z in readings:
+            x, ok, bad = x + 0.5, ok * stay + bad * 0.3, ok * (1 - stay) + bad * 0.7
+            ok, bad = ok * normal(z, x, 0.7), bad * normal(z, np.sin(x), wide)
+        return ok, bad
+
+    sides = [weights(np.linspace(*ends, 100_001)) for ends in ((-5, cut), (cut, 5))]
+
+    def highest(sides):
+        def gain(level):
+            left, right = ((a - level * (a + b)).max() for a, b in sides)
+            return share * left + (1 - share) * right if is_limited else max(left, right)
+
+        return brentq(gain, 0, 1, xtol=1e-15)
+
+    assert encloses_closely(found, 1 - highest([s[::-1] for s in sides]), highest(sides), 1e-7)
+
+
+def test_a_search_that_is_cut_short_still_encloses(monkeypatch):
+    monkeypatch.setattr("sitcalc.queries.bounds.search.MAX_DIVISIONS", 1)
+    loaded = sitcalc.loads(faulty(deviation=1e9))
+    odds = normal(0, 0, 1e9) * 1e10
+    assert odds / (1 + odds) + 1e-6 < loaded.bounds("ok", "sonar(5.0e9)").high <= 1
+
+
+def test_a_missing_domain_is_guessed_from_the_query():
+    with pytest.raises(sitcalc.QueryError, match=r"fluent\(lit, bool\)"):
+        sitcalc.loads("fluent(lit).").bel("lit")
+
+
+@pytest.mark.parametrize(
+    ("likelihood", "peak"),
+    [
+        ("max(0, 1 - abs(x - Z))", 1),
+        ("max(0, exp(-abs(x - Z)))", 1),
+        ("min(2, if(abs(x - Z) < 1, (x - Z) ** 2, 0))", 1),
+        ("0.5 + 0.3 * sin(x)", 0.8),
+        ("pdf(poisson(abs(x)), 650)", poisson.pmf(650, 650)),
+    ],
+)
+def test_likelihoods_with_corners_zeros_and_waves(likelihood, peak):
+    loaded = sitcalc.loads(f"""fluent(x, real). fluent(ok). prior(ok, bernoulli(0.5)).
+        action(see(_)). likelihood(see(Z), if(ok, {likelihood}, 0.1)).""")
+    assert 0 <= loaded.bounds("ok", "see(4321.5)").high - peak / (peak + 0.1) < 1e-9

@@ -31,7 +31,7 @@
               ]).
 :- autoload('../golog/requests', [golog_request/4]).
 :- autoload('../regress/repertoire', [repertoire/3]).
-:- autoload('../regress/rewards', [deciding_data/4]).
+:- autoload(rewards, [deciding_data/4]).
 :- autoload(regression, [regression_data/5]).
 
 /** <module> The one entry for Python

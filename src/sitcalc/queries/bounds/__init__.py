@@ -7,29 +7,27 @@ are linear in q, so each end is a linear-fractional program.
 
 from __future__ import annotations
 
-from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from sitcalc.errors import LimitExceeded, QueryError, TheoryError
 from sitcalc.evaluate.block import AIM, Estimate, ImpossibleCondition, Settings
-from sitcalc.evaluate.parts import Parts, connected
+from sitcalc.evaluate.parts import connected
 from sitcalc.evaluate.probability import probability
 from sitcalc.evaluate.sweep import Sweep
 from sitcalc.history import Actions, read_history
 from sitcalc.queries.bounds.fractional import Point, Signature, greatest_ratio
 from sitcalc.queries.bounds.knowledge import Knowledge, World, constraint_of
-from sitcalc.queries.bounds.landmarks import between, landmarks, terms_along
+from sitcalc.queries.bounds.line import Line
+from sitcalc.queries.bounds.search import Search
+from sitcalc.queries.bounds.trellis import Ends
 from sitcalc.queries.bounds.weighing import weighed
 from sitcalc.queries.failures import explained
 from sitcalc.steps import NoPrior, Regressor
-from sitcalc.steps.domains import spread_over
 from sitcalc.steps.rulebook import Ruled
 from sitcalc.terms import TRUE, Term
 from sitcalc.terms.values import Rational
-
-_REFINEMENTS = 14
-_FINER = 6
 
 
 class Bounds(NamedTuple):
@@ -44,8 +42,9 @@ def bounds(regressor: Regressor, formula: str, history: Actions, given: str | No
         try:
             question = regressor.about(ruled, terms)
         except NoPrior as missing:
-            return _Search(regressor, ruled, terms, _knowledge(regressor, missing.fluents)).bounds()
-        _knowledge(regressor, ())
+            knowledge = _knowledge(regressor, missing.fluents, terms)
+            return _over_priors(regressor, ruled, terms, knowledge)
+        _knowledge(regressor, (), terms)
         value, error, method = probability(Sweep(question.run, Settings()), *question.terms)
     slack = error if method == "sampling" else 0.0
     return Bounds(max(value - slack, 0.0), min(value + slack, 1.0))
@@ -67,7 +66,7 @@ def where_bounds_meet(
     return Estimate((low + high) / 2, (high - low) / 2 + 1e-15, "sum")
 
 
-def _knowledge(regressor: Regressor, unknown: Sequence[str]) -> Knowledge:
+def _knowledge(regressor: Regressor, unknown: Sequence[str], terms: list[Term]) -> Knowledge:
     """What bears on the `unknown` fluents. The other constraints need only be consistent."""
     rulebook = regressor.rulebook
     axioms = rulebook.axioms.constraints
@@ -80,7 +79,7 @@ def _knowledge(regressor: Regressor, unknown: Sequence[str]) -> Knowledge:
     cluster = connected([frozenset(unknown), *(c.formula.names for c in constraints)])
     groups = {
         names: Knowledge(
-            rulebook.fluents(names), [c for c in constraints if c.formula.names <= names]
+            rulebook.fluents(names), [c for c in constraints if c.formula.names <= names], terms
         )
         for names in {*cluster.values(), frozenset[str]()}
     }
@@ -90,66 +89,41 @@ def _knowledge(regressor: Regressor, unknown: Sequence[str]) -> Knowledge:
     return own
 
 
-class _Search:
-    def __init__(
-        self, regressor: Regressor, ruled: Ruled, terms: list[Term], knowledge: Knowledge
-    ) -> None:
-        self.regressor, self.ruled, self.terms, self.knowledge = regressor, ruled, terms, knowledge
+def _over_priors(
+    regressor: Regressor, ruled: Ruled, terms: list[Term], knowledge: Knowledge
+) -> Bounds:
+    """Where weights are constant between breaks, a value from each range settles it exactly."""
+    if knowledge.open is None:
+        return _over_worlds(regressor, ruled, terms, knowledge, knowledge.worlds())
+    line = Line(regressor, ruled, terms, knowledge)
+    worlds = knowledge.worlds(line.marks)
+    low, high = _over_worlds(regressor, ruled, terms, knowledge, worlds)
+    if line.is_stepwise:
+        return Bounds(low, high)
+    stretches = list(line.stretches(set(worlds.values())))
+    opposed = [replace(one, ends=Ends(*reversed(one.ends))) for one in stretches]
+    against, high = (Search(side, knowledge.limits).highest() for side in (opposed, stretches))
+    return Bounds(min(1 - against, high), high)
 
-    def bounds(self) -> Bounds:
-        worlds = self.knowledge.worlds(self._breaks())
-        usable = set(worlds.values())
-        for _ in range(_REFINEMENTS):
-            found, decisive = self._extremes(worlds)
-            finer = self.knowledge.allowed(set(self._near(decisive, worlds)) - worlds.keys())
-            if found == (0, 1) or not finer:
-                break
-            worlds |= {world: kind for world, kind in finer.items() if kind in usable}
-        return found
 
-    def _extremes(self, worlds: dict[World, Signature]) -> tuple[Bounds, list[World]]:
-        """The bounds over these starts, and those on which the extreme priors put their weight."""
-        names, starts = self.knowledge.names, list(worlds)
-        weights = weighed(self.regressor, self.ruled, self.terms, names, starts)
-        if self.regressor.rulebook.axioms.weights:
-            # A constraint speaks of the initial belief, which a weight has already changed.
-            nothing = self.regressor.rulebook.ruled(read_history(()))
-            initial = weighed(self.regressor, nothing, [TRUE, TRUE], names, starts)
-            weights = {w: (n / initial[w][1], d / initial[w][1]) for w, (n, d) in weights.items()}
-        lost = Rational(0), Rational(0)
-        points = [Point(worlds[world], *weights.get(world, lost)) for world in starts]
-        if not any(point.denominator for point in points):
-            raise ImpossibleCondition
-        opposed = [p._replace(numerator=p.denominator - p.numerator) for p in points]
-        high, upper = greatest_ratio(points, self.knowledge.limits)
-        against, lower = greatest_ratio(opposed, self.knowledge.limits)
-        return Bounds(float(1 - against), float(high)), [starts[i] for i in upper + lower]
-
-    def _breaks(self) -> set[Rational]:
-        knowledge = self.knowledge
-        if knowledge.open is None:
-            return set()
-        name = knowledge.names[knowledge.open]
-        even = dict(zip(knowledge.names, map(spread_over, knowledge.domains), strict=True))
-        question = self.regressor.assuming(even).about(self.ruled, self.terms)
-        parts = Parts(question.run)
-        coupled = frozenset([name]).union(*(term.names for term in question.terms))
-        run = parts.run_of(coupled.union(*(parts.of_name.get(other, ()) for other in coupled)))
-        return landmarks(terms_along(run, question.terms, name), name)
-
-    def _near(self, decisive: list[World], worlds: dict[World, Signature]) -> Iterator[World]:
-        """More values of the open fluent, between each decisive one and its neighbours."""
-        place = self.knowledge.open
-        if place is None:
-            return
-        tried = sorted({world[place] for world in worlds})
-        is_whole = self.knowledge.domains[place] == "integer"
-        for world in decisive:
-            at = bisect_left(tried, world[place])
-            for neighbour in tried[max(at - 1, 0) : at + 2]:
-                for x in between(world[place], neighbour, _FINER):
-                    yield (
-                        *world[:place],
-                        Rational(round(x)) if is_whole else x,
-                        *world[place + 1 :],
-                    )
+def _over_worlds(
+    regressor: Regressor,
+    ruled: Ruled,
+    terms: list[Term],
+    knowledge: Knowledge,
+    worlds: dict[World, Signature],
+) -> Bounds:
+    names, starts = knowledge.names, list(worlds)
+    weights = weighed(regressor, ruled, terms, names, starts)
+    if regressor.rulebook.axioms.weights:
+        # A constraint speaks of the initial belief, which a weight has already changed.
+        nothing = regressor.rulebook.ruled(read_history(()))
+        initial = weighed(regressor, nothing, [TRUE, TRUE], names, starts)
+        weights = {w: (n / initial[w][1], d / initial[w][1]) for w, (n, d) in weights.items()}
+    lost = Rational(0), Rational(0)
+    points = [Point(worlds[world], *weights.get(world, lost)) for world in starts]
+    if not any(point.denominator for point in points):
+        raise ImpossibleCondition
+    opposed = [p._replace(numerator=p.denominator - p.numerator) for p in points]
+    against, high = (greatest_ratio(side, knowledge.limits) for side in (opposed, points))
+    return Bounds(float(1 - against), float(high))

@@ -45,9 +45,9 @@ def best_mixture(
     return {signatures[j]: share for j, share in solution.items() if j < len(signatures) and share}
 
 
-def greatest_ratio(points: Sequence[Point], limits: Sequence[Limit]) -> tuple[Rational, list[int]]:
-    """By Dinkelbach's method, with the points that reach it. Some denominator must be positive."""
-    ratio, used = Rational(-1), list[int]()
+def greatest_ratio(points: Sequence[Point], limits: Sequence[Limit]) -> Rational:
+    """By Dinkelbach's method. Some denominator must be positive."""
+    ratio = Rational(-1)
     while True:
         check_deadline()
         gains = [point.numerator - ratio * point.denominator for point in points]
@@ -57,8 +57,8 @@ def greatest_ratio(points: Sequence[Point], limits: Sequence[Limit]) -> tuple[Ra
         numerator = sum(point.numerator * share for point, share in chosen)
         denominator = sum(point.denominator * share for point, share in chosen)
         if numerator <= ratio * denominator:
-            return ratio, used
-        ratio, used = numerator / denominator, [best[signature] for signature in mixture]
+            return ratio
+        ratio = numerator / denominator
 
 
 def _simplex(rows: list[list[Rational]], gains: list[Rational]) -> dict[int, Rational] | None:

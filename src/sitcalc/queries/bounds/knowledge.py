@@ -10,8 +10,11 @@ from typing import NamedTuple
 from sitcalc.deadline import check_deadline
 from sitcalc.engine.rules import Axiom, Domain, Fluent
 from sitcalc.errors import LimitExceeded, QueryError, TheoryError
+from sitcalc.evaluate.breaks import End
+from sitcalc.memo import remembered
 from sitcalc.queries.bounds.fractional import Limit, Signature, best_mixture
 from sitcalc.queries.bounds.landmarks import around, landmarks
+from sitcalc.steps.domains import suggested
 from sitcalc.steps.lowering import checked
 from sitcalc.terms import Term, const, substitute, value_of
 from sitcalc.terms.values import Fault, Rational, Value, holds, is_rational
@@ -51,9 +54,13 @@ class Knowledge:
     That one is `open`, and is represented by some of its values.
     """
 
-    def __init__(self, fluents: Sequence[Fluent], constraints: Sequence[Constraint]) -> None:
+    def __init__(
+        self, fluents: Sequence[Fluent], constraints: Sequence[Constraint], uses: Sequence[Term]
+    ) -> None:
+        """`uses` are the query's formulas, by which a missing Domain is guessed for the message."""
+        uses = [*uses, *(constraint.formula for constraint in constraints)]
         self.names = [fluent.name for fluent in fluents]
-        self.domains = [_domain(fluent) for fluent in fluents]
+        self.domains = [_domain(fluent, uses) for fluent in fluents]
         self.constraints = constraints
         self.limits = [constraint.limit for constraint in constraints if constraint.limit]
         endless = [f.name for f in fluents if isinstance(f.domain, str)]
@@ -63,10 +70,11 @@ class Knowledge:
                 f" `{endless[0]}` and `{endless[1]}`"
             )
         self.open = self.names.index(endless[0]) if endless else None
+        self.is_whole = "integer" in self.domains
 
     def worlds(self, marks: Iterable[Rational] = ()) -> dict[World, Signature]:
         """The values that some allowed prior gives weight. `marks` are where more must be tried."""
-        candidates = self._candidates(marks)
+        candidates = self.with_open(around(sorted({*marks, *self.marks}), self.is_whole))
         allowed = self.allowed(candidates)
         signatures = set(allowed.values())
         if not self._is_consistent(self.constraints, candidates):
@@ -94,18 +102,28 @@ class Knowledge:
                 found[world] = tuple(_holds(constraint, values) for constraint in limited)
         return found
 
-    def _candidates(self, marks: Iterable[Rational]) -> list[World]:
-        columns: list[Sequence[Value]] = [() if isinstance(d, str) else d for d in self.domains]
-        if self.open is not None:
-            columns[self.open] = [Rational(0)]
-            formulas = {
-                substitute(constraint.formula, self._others(world))
-                for world in _product(columns)
-                for constraint in self.constraints
-            }
-            breaks = {*marks, *landmarks(formulas, self.names[self.open])}
-            columns[self.open] = around(sorted(breaks), self.domains[self.open] == "integer")
-        return _product(columns)
+    @remembered
+    def marks(self) -> list[Rational]:
+        """The values of the open fluent at which a constraint can change its verdict."""
+        if self.open is None:
+            return []
+        formulas = {
+            substitute(constraint.formula, self._others(world))
+            for world in self.with_open([Rational(0)])
+            for constraint in self.constraints
+        }
+        return sorted(landmarks(formulas, self.names[self.open], self.is_whole))
+
+    def span(self) -> tuple[End, End]:
+        """The marks between which the open fluent must start."""
+        assert self.open is not None
+        values = [world[self.open] for world in self.worlds()]
+        low = max((mark for mark in self.marks if mark <= min(values)), default=-math.inf)
+        return low, min((mark for mark in self.marks if mark >= max(values)), default=math.inf)
+
+    def with_open(self, values: Sequence[Rational]) -> list[World]:
+        """All worlds in which the open fluent has one of these values."""
+        return _product([values if isinstance(domain, str) else domain for domain in self.domains])
 
     def _others(self, world: World) -> dict[str, Term]:
         pairs = enumerate(zip(self.names, world, strict=True))
@@ -129,11 +147,13 @@ class Knowledge:
         return TheoryError(message, core[-1].axiom.path, core[-1].axiom.line)
 
 
-def _domain(fluent: Fluent) -> Domain:
+def _domain(fluent: Fluent, uses: Sequence[Term]) -> Domain:
     if fluent.domain is None:
+        domain = suggested(fluent.name, uses, are_formulas=True)
         raise QueryError(
             f"the answer depends on `{fluent.name}`, which has no prior. Give it a `prior` or an"
-            f" `initially`, or a Domain for bounds to range over: fluent({fluent.name}, real), say."
+            f" `initially`, or a Domain for bounds to range over:"
+            f" fluent({fluent.name}, {domain}), say."
         )
     return fluent.domain
 
