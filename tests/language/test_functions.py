@@ -91,6 +91,12 @@ def test_a_noisy_or_is_a_product():
         ("define(wrap(A), A mod 360).", "wrap(370) = 10", []),
         ("define(product(A, B, C), A * B * C).", "sum(I, [1, 2], product(I, 2, 3)) = 18", []),
         ("define(product(A, B, C), A * B * C).", "sum(I, [1, 2], product(I, 1 + 1, 3)) = 18", []),
+        ("fluent(f). action(d(_)). ssa(f, d(wrap(X)), X).", "f = 1", ["d(wrap(1))"]),
+        (
+            "fluent(f(wrap(_))). initially(f(_), true). fluent(c, [a]). initially(c, a).",
+            "f(wrap(c))",
+            [],
+        ),
         ("product(X, Y, Z) :- Z is X * Y.", "product(2, 3, 6)", []),
         ("fluent(f). initially(f, product(7)).", "f = product(7) and f \\= 7", []),
         ("fluent(f). initially(f, wrap(gift)).", "f = wrap(gift)", []),

@@ -156,7 +156,7 @@ application(Name, Arity, Arguments, Scope, Term) :-
     derived_function(Name, Arity),
     !,
     Scope = scope(Theory, _, _),
-    \+ declared_name(Theory, action, Name, Arity),
+    \+ names_symbols(Theory, Name, Arity),
     maplist(expand(Scope, value), Arguments, Terms),
     \+ ( member(Symbol, Terms), misfits(number, Symbol) ),     % `wrap(gift)` is a symbol
     function_term(Name, Terms, Term).
@@ -275,6 +275,11 @@ built_in(Name, Arity) :-
 common_word(product, 3).
 common_word(Name, Arity) :- derived_function(Name, Arity).
 
+names_symbols(Theory, Name, Arity) :-
+    declared_name(Theory, Kind, Name, Arity),
+    memberchk(Kind, [action, symbol]),
+    !.
+
 %!  argument(+Scope, +Expression, -Argument) is det.
 %   The argument of a fluent, table or predicate: a constant, with '$term'(T) where it is not known.
 %   Lists and compound symbols keep their shape, so that a head can take them apart.
@@ -302,7 +307,7 @@ is_structure(scope(Theory, _, _), Expression) :-
     functor(Expression, Name, Arity),
     \+ built_in(Name, _),
     (   common_word(Name, Arity)
-    ->  declares(Theory, action, Expression)
+    ->  names_symbols(Theory, Name, Arity)
     ;   true
     ).
 

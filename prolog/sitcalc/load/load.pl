@@ -10,6 +10,8 @@
                 declared_name/4
               ]).
 :- use_module('../language/enumerate', [solutions/4]).
+:- use_module('../language/functions', [derived_function/2]).
+:- use_module('../language/match', [subterm/3]).
 :- use_module('../regress/actions', [with_constants/3]).
 :- use_module(data, [has_arithmetic/1]).
 :- use_module(reader, [read_source/3]).
@@ -65,12 +67,26 @@ for_its_problem(Stage, Item, Theory) :-
     !,
     fail.
 
-has_work(declare_item, clause(Head, _, _, _)) :- \+ axiom_head(Head).
+has_work(declare_item, clause(Head, _, _, _)) :- \+ ( axiom_head(Head), ground(Head) ).
 has_work(add_item, _).
 has_work(initialize_item, directive(_, _)).
 
 declare_item(clause(Head, _, Place, _), Theory) :-
-    at(Place, declare_predicate(Theory, Head)).
+    (   axiom_head(Head)
+    ->  forall(taken_apart(Head, Pattern), declare(Theory, symbol, Pattern))
+    ;   at(Place, declare_predicate(Theory, Head))
+    ).
+
+% After `ssa(packed(X), do(wrap(X)), true)`, `wrap(1)` is a compound symbol and no angle.
+taken_apart(Head, Pattern) :-
+    (   matched_part(Head, Subject, _, _)
+    ;   Head =.. [fluent, Subject|_]
+    ),
+    subterm(Subject, [_|_], Pattern),
+    compound(Pattern),
+    \+ ground(Pattern),
+    functor(Pattern, Name, Arity),
+    derived_function(Name, Arity).
 
 declare_predicate(Theory, Head) :-
     \+ declares(Theory, predicate, Head),
