@@ -3,6 +3,8 @@
             bel/2,                      % +Formula, -Belief
             bel/3,                      % +Formula, +History, -Belief
             bel/4,                      % +Formula, +History, -Belief, +Options
+            trace/3,                    % +Formula, +History, -Beliefs
+            trace/4,                    % +Formula, +History, -Beliefs, +Options
             exact/3,                    % +Formula, +History, -Value
             regress/3,                  % +Formula, +History, -Regressed
             explain/2,                  % +Formula, +History
@@ -113,6 +115,18 @@ must_be_answer(Answer, Form) :-
     ;   format(string(Message), "a variable for the answer is missing. Write ~s.", [Form]),
         throw(sitcalc_error(query, Message))
     ).
+
+%!  trace(+Formula, +History, -Beliefs) is det.
+%!  trace(+Formula, +History, -Beliefs, +Options) is det.
+%   Beliefs has the belief at the start and after each action.
+%
+%       ?- load_theory('examples/wall.pl'), trace(h = 0, [fwd(3), fwd(1)], Beliefs).
+%       Beliefs = [0.0, 0.1, 0.2].
+trace(Formula, History, Beliefs) :-
+    trace(Formula, History, Beliefs, []).
+
+trace(Formula, History, Beliefs, Options) :-
+    ask(trace, [formula(Formula), history(History)], Options, Beliefs).
 
 %!  exact(+Formula, +History, -Value) is det.
 %   Value is the belief as a rational, or else as an arithmetic term.

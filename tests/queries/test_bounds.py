@@ -263,3 +263,10 @@ def test_likelihoods_with_corners_zeros_and_waves(likelihood, peak):
     loaded = sitcalc.loads(f"""fluent(x, real). fluent(ok). prior(ok, bernoulli(0.5)).
         action(see(_)). likelihood(see(Z), if(ok, {likelihood}, 0.1)).""")
     assert 0 <= loaded.bounds("ok", "see(4321.5)").high - peak / (peak + 0.1) < 1e-9
+
+
+def test_an_irrational_point_that_changes_nothing_is_no_obstacle():
+    loaded = sitcalc.loads("""fluent(x, real). fluent(ok). prior(ok, bernoulli(0.5)).
+        action(see(_)).
+        reading(see(Z), Z, if(ok, uniform(x * x - 1, x * x + 1), uniform(0, 8))).""")
+    assert loaded.bounds("ok", "see(2)") == pytest.approx((0, 0.8))

@@ -188,3 +188,11 @@ def test_any_text_gives_a_belief_or_an_error():
         except sitcalc.SitcalcError:
             continue
     assert answered > 50
+
+
+def test_a_history_is_the_same_across_batches(monkeypatch):
+    actions = [f"pour({n}.5)" if n % 3 else f"name('{n}')" for n in range(20)]
+    monkeypatch.setattr("sitcalc.history.numerals._BATCH", 3)
+    history = read_history(actions)
+    assert list(history) == actions
+    assert history.numerals.floats.tolist() == [n + 0.5 for n in range(20) if n % 3]

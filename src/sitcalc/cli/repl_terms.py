@@ -108,5 +108,6 @@ AS_TERM: dict[str, Callable[[Any], str]] = {
     "plans": string,
     "read_log": plain,
     "posterior": _posterior,
+    "trace": plain,
     "regress": lambda regression: f"({regression})",
 }

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
-from itertools import count
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import chain, count
 from typing import TypeVar
 
 import numpy as np
 from gmpy2 import mpq
 from numpy.typing import NDArray
 
+from sitcalc.deadline import check_deadline
 from sitcalc.memo import remembered
 from sitcalc.terms.values import Rational
 
 Key = TypeVar("Key", bound=Hashable)
+Item = TypeVar("Item")
+
+_BATCH = 100_000
 
 
 class Numerals:
@@ -25,7 +29,7 @@ class Numerals:
 
     @remembered
     def floats(self) -> NDArray[np.float64]:
-        return np.fromiter(map(float, self.items), np.float64, len(self.items))
+        return np.fromiter(map(float, _in_time(self.items)), np.float64, len(self.items))
 
     def exact(self, places: Iterable[int]) -> list[Rational]:
         return list(map(mpq, map(str, map(self.items.__getitem__, places))))
@@ -51,8 +55,19 @@ class Numerals:
         return [tuple(map(mpq, map(str, row))) for row in given], codes
 
 
+def batches(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
+    """A loop in C cannot be stopped, so the deadline is looked at between shorter ones."""
+    for start in range(0, len(items), _BATCH):
+        check_deadline()
+        yield items[start : start + _BATCH]
+
+
+def _in_time(items: Sequence[Item]) -> Iterable[Item]:
+    return items if len(items) <= _BATCH else chain.from_iterable(batches(items))
+
+
 def encode(items: Sequence[Key]) -> tuple[list[Key], NDArray[np.intp]]:
     """The different items in order of appearance, and the place of each item among them."""
     places: dict[Key, int] = defaultdict(count().__next__)
-    codes = np.fromiter(map(places.__getitem__, items), np.intp, len(items))
+    codes = np.fromiter(map(places.__getitem__, _in_time(items)), np.intp, len(items))
     return list(places), codes

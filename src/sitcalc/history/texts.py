@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from sitcalc.errors import LimitExceeded, QueryError
 from sitcalc.history.history import GAP, History
-from sitcalc.history.numerals import Numerals, encode
+from sitcalc.history.numerals import Numerals, batches, encode
 
 MAX_BRACKETS = 1_000
 MAX_LENGTH = 30_000
@@ -35,18 +35,21 @@ def from_texts(texts: Sequence[str]) -> History:
 
 
 def _shaped(texts: Sequence[str]) -> History:
-    """One search over all the different actions finds their numbers: a loop would be too slow."""
+    """One search over many actions finds their numbers: a loop would be too slow."""
     different, codes = encode(texts)
-    joined = _END.join(different)
-    if GAP in joined or _MASK in joined or joined.count(_END) != max(len(different) - 1, 0):
-        index = next(i for i, text in enumerate(texts) if {GAP, _MASK, _END} & set(text))
-        raise QueryError(f"action {index + 1} of {len(texts)} contains a control character")
-    if "'" in joined or '"' in joined:
-        joined = re.sub(_QUOTED, lambda quoted: _MASK.join(quoted[0]), joined)
-    pieces = NUMBER.split(joined)
-    numbers = pieces[2::3]
-    pieces[2::3] = [GAP] * len(numbers)
-    shapes, kinds = encode("".join(pieces).split(_END) if different else [])
+    gapped, numbers = list[str](), list[str]()
+    for batch in batches(different):
+        joined = _END.join(batch)
+        if GAP in joined or _MASK in joined or joined.count(_END) != len(batch) - 1:
+            index = next(i for i, text in enumerate(texts) if {GAP, _MASK, _END} & set(text))
+            raise QueryError(f"action {index + 1} of {len(texts)} contains a control character")
+        if "'" in joined or '"' in joined:
+            joined = re.sub(_QUOTED, lambda quoted: _MASK.join(quoted[0]), joined)
+        pieces = NUMBER.split(joined)
+        numbers += pieces[2::3]
+        pieces[2::3] = [GAP] * (len(pieces) // 3)
+        gapped += "".join(pieces).split(_END)
+    shapes, kinds = encode(gapped)
     if any(shape.count("(") > MAX_BRACKETS or len(shape) > MAX_LENGTH for shape in shapes):
         raise LimitExceeded(
             f"an action may have at most {MAX_BRACKETS:,} brackets, and {MAX_LENGTH:,} characters"

@@ -12,7 +12,7 @@ from sitcalc.evaluate.breaks import End, Piece, inside, split
 from sitcalc.evaluate.calculus import polynomial
 from sitcalc.steps.families import equal, less
 from sitcalc.steps.ranges import outcomes
-from sitcalc.terms import TRUE, Term, apply, const, postorder, rewrite, substitute
+from sitcalc.terms import TRUE, Term, apply, const, postorder, replace, rewrite, substitute
 from sitcalc.terms.values import Rational
 
 _LONGEST_DENOMINATOR = 10**15
@@ -36,7 +36,9 @@ def landmarks(
     for left, right in equations:
         for mark in breaks(less(left, right)):
             # Such a break stands in for an irrational one, but the equation does not hold at it.
-            if mark.denominator > _LONGEST_DENOMINATOR and _misses(left, right, {name: mark}):
+            if mark.denominator > _LONGEST_DENOMINATOR and _misses(
+                varying, equal(left, right), {name: const(mark)}
+            ):
                 raise LimitExceeded(
                     f"bounds try only rational values of `{name}`, and `{left} = {right}` holds"
                     f" at another, near {float(mark):.6g}"
@@ -73,9 +75,15 @@ def _operators(term: Term) -> set[str]:
     return {node.op for node in postorder([term])}
 
 
-def _misses(left: Term, right: Term, world: Mapping[str, Rational]) -> bool:
-    values = {name: const(value) for name, value in world.items()}
-    return substitute(equal(left, right), values) is not TRUE
+def _misses(terms: Sequence[Term], equation: Term, world: Mapping[str, Term]) -> bool:
+    """Whether the equation fails in a world where its holding could change one of `terms`."""
+    if substitute(equation, world) is TRUE:
+        return False
+    uses = (node for node in postorder(terms) if equation.args[1] in _equated(node))
+    return any(node is not equation and node.args[0] is equation.args[0] for node in uses) or any(
+        substitute(replace(term, {equation: TRUE}), world) is not substitute(term, world)
+        for term in terms
+    )
 
 
 def _equated(term: Term) -> list[Term]:
