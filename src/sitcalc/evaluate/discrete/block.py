@@ -81,8 +81,8 @@ class Discrete(Block):
     def trace(cls, run: Run, formula: Term, settings: Settings) -> list[Estimate]:
         values, errors = np.empty((2, len(run)))
 
-        def show(states: States, shares: Floats, stops: Integers) -> None:
-            values[stops] = smoothing.probabilities(states, shares, formula)
+        def show(states: States, rows: Floats, scale: Floats, stops: Integers) -> None:
+            values[stops] = smoothing.probabilities(states, rows, scale, formula)
 
         shift = _along(run, settings, np.arange(1, len(run) + 1), False, show)
         with np.errstate(divide="ignore"):
@@ -100,8 +100,8 @@ class Discrete(Block):
         means, reach = np.empty((2, len(stops), len(terms)))
         covariances = np.empty((len(stops), len(terms), len(terms)))
 
-        def show(states: States, shares: Floats, at: Integers) -> None:
-            means[at], covariances[at], reach[at] = smoothing.moments(states, shares, terms)
+        def show(states: States, rows: Floats, scale: Floats, at: Integers) -> None:
+            means[at], covariances[at], reach[at] = smoothing.moments(states, rows, scale, terms)
 
         shift = _along(run, settings, np.asarray(stops), smooth, show)
         errors = 2 * shift(0) * reach + 2 * EPSILON * np.abs(means)

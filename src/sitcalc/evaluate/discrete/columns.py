@@ -79,7 +79,7 @@ class Frame:
         self.columns, self.shape = columns, shape
         self.faults: list[tuple[Integers, Undefined, str]] = []
         self._known: dict[Term, Column] = {}
-        self._origin: tuple[Frame, Integers] | None = None
+        self._origin: tuple[Frame, Callable[[Integers], Integers]] | None = None
 
     def __getitem__(self, term: Term) -> Column:
         if term.value is not None:
@@ -94,8 +94,19 @@ class Frame:
         places = np.unravel_index(cells, self.shape) if len(self.shape) > 1 else (cells,)
         columns = {name: _at(self.columns[name], places) for name in names & self.columns.keys()}
         part = Frame(columns, (len(cells),))
-        part._origin = self, cells
+        part._origin = self, cells.take
         return part
+
+    def distinct(self, names: frozenset[str]) -> tuple[Frame, Integers]:
+        """The different values of these variables in a line of worlds, and which each world has."""
+        own = list(names & self.columns.keys())
+        columns, count, which = distinct([self.columns[name] for name in own])
+        part, which = (
+            Frame(dict(zip(own, columns, strict=True)), (count,)),
+            spread(which, self.shape),
+        )
+        part._origin = self, lambda cells: np.isin(which, cells).nonzero()[0]
+        return part, which
 
     def defined(self, column: Column, stand_in: Any, name: str = "") -> Column:
         """`column` with its faults noted, under `name`, and with `stand_in` in their place."""
@@ -116,7 +127,7 @@ class Frame:
 
     def note(self, cells: Integers, fault: Undefined, name: str = "") -> None:
         if self._origin:
-            self._origin[0].note(self._origin[1][cells], fault, name)
+            self._origin[0].note(self._origin[1](cells), fault, name)
         elif len(cells):
             self.faults.append((cells, fault, name))
 

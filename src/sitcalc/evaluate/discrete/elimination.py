@@ -1,19 +1,15 @@
 """Variable elimination (Zhang and Poole, 1994): sum a product of factors over one node at a time.
 
-The order is found on the graph alone, so what is too wide is refused before any arithmetic. Barren
-nodes are left out (Shachter, 1986), and evidence takes values out of the factors first. All terms
-are positive, so each sum and product adds one rounding to a weight's relative error.
+Barren nodes are left out (Shachter, 1986), and evidence takes values out of the factors first. All
+terms are positive, so each sum and product adds one rounding to a weight's relative error.
 """
 
 from __future__ import annotations
 
-import heapq
 import math
-from collections.abc import Callable, Collection, Iterable, Sequence
-from functools import partial
+from collections.abc import Collection, Iterable, Sequence
 
 from sitcalc.deadline import check_deadline
-from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.discrete.factors import (
     MOST_CELLS,
     MOST_EXACT_CELLS,
@@ -24,16 +20,8 @@ from sitcalc.evaluate.discrete.factors import (
     require_room,
     summed,
 )
+from sitcalc.evaluate.discrete.ordering import Plan, elimination_order, harmless_order
 from sitcalc.evaluate.discrete.weights import Array, Weights, spread
-
-# Each node to sum out, with the scope of the factor that this leaves.
-Plan = list[tuple[int, Scope]]
-Graph = dict[int, set[int]]
-
-# Limit: the cells of all the factors that one elimination makes, in factors of the greatest size.
-_MOST_WORK = 2**9
-# Limit: no node with more neighbours can be summed out.
-_MOST_NEIGHBOURS = 24
 
 
 def joint(factors: Sequence[Factor], scope: Scope, sizes: Sizes, is_exact: bool) -> Weights:
@@ -63,22 +51,8 @@ def eliminated(
     factors: Sequence[Factor], kept: Collection[int], sizes: Sizes, is_exact: bool
 ) -> list[Factor]:
     """Factors over `kept` alone, with the same product. Raises `Unsuited` if none can be found."""
-    graph, most = _graph(factors), MOST_EXACT_CELLS if is_exact else MOST_CELLS
-    obvious = _leaves_and_links(graph, kept, sizes)
-    count = len(graph.keys() - kept)
-    best: Plan = []
-    least = math.inf if count else 0
-    for order, price in _ORDERS:
-        if least > price * count:
-            plan = order({node: set(links) for node, links in graph.items()}, kept, sizes, most)
-            work = sum([_cells(rest, sizes) for _, rest in plan])
-            if len(plan) == count and work < least:
-                best, least = plan, work
-    if least == math.inf:
-        require_room(least, is_exact)
-    if least > _MOST_WORK * most:
-        raise Unsuited(f"too many fluents depend on each other: an exact sum has {least:.0e} terms")
-    return _carried_out(obvious + best, factors, sizes, is_exact)
+    plan = elimination_order(factors, kept, sizes, MOST_EXACT_CELLS if is_exact else MOST_CELLS)
+    return _carried_out(plan, factors, sizes, is_exact)
 
 
 def tidied(
@@ -86,7 +60,7 @@ def tidied(
 ) -> list[Factor]:
     """Like `eliminated`, but it leaves the nodes whose removal would make a larger factor."""
     largest = max([8, *(factor.cells for factor in factors)])
-    return _carried_out(_greedy(_graph(factors), kept, sizes, largest), factors, sizes, is_exact)
+    return _carried_out(harmless_order(factors, kept, sizes, largest), factors, sizes, is_exact)
 
 
 def _with_evidence(
@@ -119,103 +93,6 @@ def _with_evidence(
     nodes = possible.keys()
     smaller = {**sizes, **{node: len(values) for node, values in possible.items()}}
     return [f if nodes.isdisjoint(f.scope) else cut(f) for f in factors], smaller
-
-
-def _graph(factors: Iterable[Factor]) -> Graph:
-    graph: Graph = {}
-    for factor in factors:
-        for node in factor.scope:
-            if node in graph:
-                graph[node].update(factor.scope)
-            else:
-                graph[node] = set(factor.scope)
-    for node, neighbours in graph.items():
-        neighbours.discard(node)
-    return graph
-
-
-def _cells(nodes: Collection[int], sizes: Sizes) -> float:
-    return math.inf if len(nodes) > _MOST_NEIGHBOURS else math.prod(map(sizes.__getitem__, nodes))
-
-
-def _size(graph: Graph, node: int, sizes: Sizes) -> float:
-    return _cells(graph[node], sizes)
-
-
-def _fill(graph: Graph, node: int, sizes: Sizes) -> float:
-    """The links that removing the node would add, each weighted by the sizes of its ends."""
-    neighbours = graph[node]
-    if len(neighbours) > _MOST_NEIGHBOURS:
-        return math.inf
-    size = sizes.__getitem__
-    return sum([size(n) * (sum(map(size, neighbours - graph[n])) - size(n)) for n in neighbours])
-
-
-def _leaves_and_links(graph: Graph, kept: Collection[int], sizes: Sizes) -> Plan:
-    """Removes, in time order, the nodes with up to two small neighbours: no order does better."""
-    plan: Plan = []
-    for node in sorted(graph.keys() - kept):
-        neighbours = graph[node]
-        if len(neighbours) < 2 or (len(neighbours) == 2 and _cells(neighbours, sizes) <= 16):
-            plan.append((node, _removed(graph, node)))
-    return plan
-
-
-def _greedy(
-    graph: Graph,
-    kept: Collection[int],
-    sizes: Sizes,
-    most: int,
-    cost: Callable[[Graph, int, Sizes], float] = _size,
-) -> Plan:
-    """Removes the cheapest node again and again, until a factor would have over `most` cells."""
-    costs = {node: cost(graph, node, sizes) for node in graph if node not in kept}
-    queue = [(price, node) for node, price in costs.items()]
-    heapq.heapify(queue)
-    plan: Plan = []
-    while queue:
-        price, node = heapq.heappop(queue)
-        if costs.get(node) != price:
-            continue
-        if (price if cost is _size else _size(graph, node, sizes)) > most:
-            break
-        del costs[node]
-        plan.append((node, rest := _removed(graph, node)))
-        for other in rest:
-            if other in costs and (price := cost(graph, other, sizes)) != costs[other]:
-                costs[other] = price
-                heapq.heappush(queue, (price, other))
-        if len(rest) > 4:
-            check_deadline()
-    return plan
-
-
-def _in_time_order(graph: Graph, kept: Collection[int], sizes: Sizes, most: int) -> Plan:
-    plan: Plan = []
-    for node in sorted(graph.keys() - set(kept)):
-        if _size(graph, node, sizes) > most:
-            break
-        plan.append((node, _removed(graph, node)))
-    return plan
-
-
-# Tuning: an order is tried only if the best so far has more cells for each node than it costs.
-_ORDERS: list[tuple[Callable[[Graph, Collection[int], Sizes, int], Plan], int]] = [
-    (_greedy, 0),
-    (_in_time_order, 2**10),
-    (partial(_greedy, cost=_fill), 2**12),
-]
-
-
-def _removed(graph: Graph, node: int) -> Scope:
-    """Takes a node out and links its neighbours, which it returns."""
-    neighbours = graph.pop(node)
-    for other in neighbours:
-        links = graph[other]
-        links |= neighbours
-        links.discard(other)
-        links.discard(node)
-    return tuple(neighbours)
 
 
 def _carried_out(

@@ -68,9 +68,13 @@ def summed(factors: Sequence[Factor], rest: Scope, sizes: Sizes, is_exact: bool)
 def require_room(cells: float, is_exact: bool = False) -> None:
     most = MOST_EXACT_CELLS if is_exact else MOST_CELLS
     if cells > most:
-        raise Unsuited(
-            f"too many fluents depend on each other: a table would have over {most:,} cells"
-        )
+        raise too_wide(most)
+
+
+def too_wide(most: int) -> Unsuited:
+    return Unsuited(
+        f"too many fluents depend on each other, for a table of {most:,} cells"
+    )
 
 
 def _in_pairs(factors: Sequence[Factor], rest: Scope, sizes: Sizes) -> Factor:

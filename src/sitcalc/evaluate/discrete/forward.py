@@ -45,7 +45,7 @@ from sitcalc.terms.arrays import Integers
 MOST_STATES = 2**18
 
 # Tuning: the most stages in a segment, and the most weights in all their vectors.
-_SEGMENT_STAGES, _SEGMENT_CELLS = 2**12, 2**17
+_SEGMENT_STAGES, _SEGMENT_CELLS = 2**12, 2**19
 # Tuning: likelihoods are computed in arrays that fit the processor's cache.
 _READING_CELLS = 2**14
 _OUTCOMES_PER_STATE = 64
@@ -116,7 +116,7 @@ class Forward:
         now, done, length = self, 0, _SEGMENT_STAGES
         while done < len(word.order):
             now = now if keeps else now._with_room()
-            length = min(length, _SEGMENT_STAGES, _SEGMENT_CELLS // now.states.count + 1)
+            length = min(length, _SEGMENT_STAGES, _SEGMENT_CELLS // now.states.space.widest + 1)
             steps = slice(done, done + (length if now.margin == math.inf else 1))
             now, count = now._advanced(word, steps, record)
             done, length = done + count, 4 * length if count == length else count + 1
@@ -135,6 +135,7 @@ class Forward:
         vectors: list[Vectors] = []
         for block in propagated(self.alpha, segment):
             count += block.rows.shape[0]
+            vectors = vectors if record else []
             vectors.append(block)
         now = self
         if count:

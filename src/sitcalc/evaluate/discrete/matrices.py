@@ -10,7 +10,8 @@ stays within 2^±320, beside which what the clipping added is less than a roundi
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,9 +25,14 @@ from sitcalc.terms.arrays import Floats, Integers
 _CLIPPED, _RANGE = 700.0, 320
 # Tuning: steps are taken singly at first and after a block has failed, at least this many.
 _SINGLE_STEPS = 4
-_SHORTEST_BLOCK, _FIRST_BLOCK = 8, 512
+_SHORTEST_BLOCK = 8
+# Tuning: a block is checked in pieces that fit the processor's cache, and of at most so many steps.
+_PIECE_CELLS, _PIECE_STEPS = 2**15, 512
 # Tuning: a matrix is dense if it has no more cells than this many for each entry, and a few more.
-_DENSE_RATIO, _DENSE_CELLS = 12, 4096
+_DENSE_RATIO, _DENSE_CELLS, _NARROW = 12, 4096, 48
+# Tuning: the most entries for one target that are laid out in a column.
+_MOST_DEPTH = 32
+_ONES = np.ones(_MOST_DEPTH)
 
 # A function that takes a vector, an operand and the array for the result; and that operand.
 Product = tuple[Callable[[Any, Any, Any], Any], Any]
@@ -61,6 +67,7 @@ class Matrix:
         back = copy.copy(self)
         back.before, back.after, back.is_complete = self.after, self.before, True
         back.sources, back.targets, back._plain = self.targets, self.sources, (0, [])
+        vars(back).pop("_by_target", None)
         back.known, back.size = np.ones(self.size, bool), len(self.known)
         return back
 
@@ -72,8 +79,24 @@ class Matrix:
         return np.atleast_1d(np.rint(np.nan_to_num(bits.max(-1, initial=-np.inf), neginf=0)))
 
     def times(self, vector: Weights, line: int) -> Weights:
-        shares = vector.resized(len(self.known))[self.sources] * self.weights
-        return shares.collected(self.targets, self.size)
+        vector = vector.resized(len(self.known))
+        if self._by_target is None:
+            return (vector[self.sources] * self.weights).collected(self.targets, self.size)
+        sources, weights = self._by_target
+        return (vector.map(lambda array: array.take(sources)) * weights).sum(0)
+
+    @remembered
+    def _by_target(self) -> tuple[Integers, Weights] | None:
+        """A column of sources and weights for each target, unless most would be padding."""
+        counts = np.bincount(self.targets, minlength=self.size)
+        depth = int(counts.max(initial=0))
+        if not 0 < depth <= _MOST_DEPTH or depth * self.size > 2 * len(self.targets):
+            return None
+        ranks = np.arange(depth)[:, None]
+        entries = np.argsort(self.targets, kind="stable").take(
+            counts.cumsum() - counts + ranks, mode="clip"
+        )
+        return self.sources[entries], self.weights[entries].where(ranks < counts)
 
     def plain(self, width: int, levels: dict[Hashable, Floats]) -> list[Product]:
         """For each line, its product on vectors of floats that are over these exponents."""
@@ -86,17 +109,22 @@ class Matrix:
 
     def _products(self, width: int, before: Floats, after: Floats) -> list[Product]:
         sources, targets = self.sources, self.targets
+        is_diagonal = width > _NARROW and np.array_equal(sources, targets)
+        is_dense = not is_diagonal and width**2 <= _DENSE_RATIO * len(sources) + _DENSE_CELLS
+        if self._by_target is not None and not (is_dense or is_diagonal):
+            columns, weights = (
+                _padded(self._by_target[0], width),
+                self._by_target[1].resized(width),
+            )
+            entries = _clipped(weights, before[columns] - after - self.scales)
+            return [(partial(_gathered, columns), entries)]
         entries = _clipped(self.weights, before[sources] - after[targets] - self.scales)
-        if np.array_equal(sources, targets):
+        if is_diagonal:
             return [(np.multiply, np.bincount(sources, entries, width))]
-        if width**2 <= _DENSE_RATIO * len(entries) + _DENSE_CELLS:
+        if is_dense:
             cells = np.bincount(sources * width + targets, entries, width**2)
             return [(np.ndarray.dot, cells.reshape(width, width))]
-
-        def sparse(vector: Floats, entries: Floats, result: Floats) -> None:
-            result[:] = np.bincount(targets, vector.take(sources) * entries, width)
-
-        return [(sparse, entries)]
+        return [(partial(_scattered, sources, targets), entries)]
 
 
 class Diagonals(Matrix):
@@ -132,24 +160,26 @@ class Segment(NamedTuple):
 class Vectors(NamedTuple):
     """The vector after each of some steps: a row of `rows`, times 2 to the `scales` of the step.
 
-    Where there are `levels`, each entry has a further exponent, in the row at its place in `kinds`.
+    With `levels`, each entry has the further exponent that its states have there.
     """
 
     rows: Weights
+    states: Sequence[Hashable]
     scales: Floats | None = None
-    levels: tuple[Floats, Integers] | None = None
+    levels: Mapping[Hashable, Floats] | None = None
 
-    def at(self, steps: Any) -> Weights:
-        """Each only up to a factor of its own."""
+    def at(self, steps: Any, states: Hashable) -> Weights:
+        """After some steps that all lead to these states, each up to a factor of its own."""
         rows = self.rows[steps]
         if self.levels:
-            rows.exponent = self.levels[0][self.levels[1][steps]]
+            rows.exponent = np.broadcast_to(self.levels[states], rows.shape)
         return rows
 
     @property
     def last(self) -> Weights:
-        vector = self.at(-1).map(np.array) if self.scales is not None else self.rows[-1]
+        vector = self.at(-1, self.states[-1])
         if self.scales is not None:
+            vector = vector.map(np.array)
             vector.exponent = vector.exponent + float(self.scales[-1])
         return vector
 
@@ -157,9 +187,10 @@ class Vectors(NamedTuple):
 def propagated(vector: Weights, segment: Segment, may_batch: bool = True) -> Iterator[Vectors]:
     """The vectors after the steps, until one would leave no weight or meets an unknown state."""
     matrices, kinds, lines = segment
-    may_batch &= not vector.is_exact and not any(m.weights.is_graded for m in matrices)
+    may_batch &= len(kinds) >= _SHORTEST_BLOCK and not vector.is_exact
+    may_batch = may_batch and not any(matrix.weights.is_graded for matrix in matrices)
     latest: dict[Hashable, Weights] = {}
-    done, length, pause = 0, _FIRST_BLOCK, _SINGLE_STEPS
+    done, pause = 0, _SINGLE_STEPS
     singles = 0 if vector.is_plain else pause
     while done < len(kinds):
         check_deadline()
@@ -168,23 +199,17 @@ def propagated(vector: Weights, segment: Segment, may_batch: bool = True) -> Ite
             if not matrix.is_complete and unknown(vector, matrix).any():
                 return
             vector = latest[matrix.after] = matrix.times(vector, lines[done])
-            if not vector.is_alive.any():
+            if not vector.mantissa.any():
                 return
-            yield Vectors(vector[None])
+            yield Vectors(vector[None], [matrix.after])
             done, singles = done + 1, max(singles - 1, 0)
             continue
-        latest[matrix.before] = vector
-        steps = slice(done, done + length)
-        block = _block(latest, Segment(matrices, kinds[steps], lines[steps]))
-        if count := block.rows.shape[0]:
-            vector, done = block.last, done + count
-            latest = {matrices[kinds[done - 1]].after: vector} if not block.levels else latest
-            yield block
-        if count < length:
-            pause = _SINGLE_STEPS if count >= _SHORTEST_BLOCK else 2 * pause
-            singles, length = pause, max(count, _SHORTEST_BLOCK)
-        else:
-            length *= 2
+        latest[matrix.before], start = vector, done
+        for piece in _block(latest, Segment(matrices, kinds[done:], lines[done:])):
+            done += piece.rows.shape[0]
+            yield piece
+        vector = piece.last if done > start else vector
+        singles = pause = _SINGLE_STEPS if done - start >= _SHORTEST_BLOCK else 4 * pause
 
 
 def unknown(vector: Weights, matrix: Matrix) -> Array:
@@ -194,52 +219,72 @@ def unknown(vector: Weights, matrix: Matrix) -> Array:
     return is_unknown
 
 
-def _block(latest: dict[Hashable, Weights], segment: Segment) -> Vectors:
+def _block(latest: dict[Hashable, Weights], segment: Segment) -> Iterator[Vectors]:
     """As many of the steps as plain floats can vouch for. `latest` has recent vectors."""
     matrices, kinds, lines = segment
-    first = matrices[kinds[0]].before
-    vector = latest[first].rescaled()
-    width = max(vector.shape[0], *(max(m.size, len(m.known)) for m in matrices))
+    vector = latest[matrices[kinds[0]].before].rescaled()
+    width = max(vector.shape[0], *[max(matrix.size, len(matrix.known)) for matrix in matrices])
     # Rounded up, so that the plain matrices outlast some growth.
     width += -width % max(8, 2 ** (width.bit_length() - 5))
     vector, levels = vector.resized(width), {}
-    start, scale = vector.mantissa, vector.exponent
+    last, scale = vector.mantissa, vector.exponent
     if not vector.is_plain or vector.span > _RANGE / 2:
         ends = {end for matrix in matrices for end in (matrix.before, matrix.after)}
         levels = {end: _exponents(latest.get(end), width)[0] for end in ends}
-        start, scale = np.frexp(start)[0], _exponents(vector, width)[1]
-    products = [product for matrix in matrices for product in matrix.plain(width, levels)]
-    scales = np.concatenate([matrix.scales for matrix in matrices])
+        last, scale = np.frexp(last)[0], _exponents(vector, width)[1]
+    functions, operands = zip(*[p for m in matrices for p in m.plain(width, levels)], strict=True)
     places = np.cumsum([0] + [len(matrix.scales) for matrix in matrices])[kinds] + lines
-    rows = np.empty((len(kinds) + 1, width))
-    rows[0] = before = start
-    with np.errstate(all="ignore"):
-        for (multiply, operand), row in zip(
-            map(products.__getitem__, places.tolist()), rows[1:], strict=True
-        ):
-            multiply(before, operand, row)
-            before = row
-    count = _vouched_for(rows, matrices, kinds)
-    return Vectors(
-        Weights(rows[1 : count + 1], order=0, span=_RANGE),
-        scale + scales[places[:count]].cumsum(),
-        (np.array([levels[m.after] for m in matrices]), kinds[:count]) if levels else None,
-    )
+    scales = scale + np.concatenate([matrix.scales for matrix in matrices])[places].cumsum()
+    is_unknown = np.full((len(matrices), width), not matrices[0].is_complete)
+    for mask, matrix in zip(is_unknown, matrices, strict=True):
+        mask[: len(matrix.known)] &= ~matrix.known
+    ends_of = np.array([matrix.after for matrix in matrices], object)
+    length = min(_PIECE_CELLS // width + 1, _PIECE_STEPS)
+    for start in range(0, len(kinds), length):
+        check_deadline()
+        piece = slice(start, start + length)
+        rows = np.empty((len(places[piece]) + 1, width))
+        rows[0] = last
+        with np.errstate(all="ignore"):
+            for place, row in zip(places[piece].tolist(), rows[1:], strict=True):
+                functions[place](last, operands[place], row)
+                last = row
+        count = _vouched_for(rows, is_unknown.take(kinds[piece], 0))
+        if count:
+            weights, states = (
+                Weights(rows[1 : count + 1], span=_RANGE),
+                ends_of[kinds[piece][:count]],
+            )
+            yield Vectors(weights, states, scales[piece][:count], levels)
+        if count < len(rows) - 1:
+            return
 
 
-def _vouched_for(rows: Floats, matrices: Sequence[Matrix], kinds: Integers) -> int:
-    """How many steps come before the first that goes wrong."""
+def _vouched_for(rows: Floats, is_unknown: Array) -> int:
+    """How many of the steps from each row to the next come before the first that goes wrong."""
     is_alive = rows != 0
     is_wrong = (rows[1:] < 2.0**-_RANGE) == is_alive[1:]
     is_wrong |= rows[1:] > 2.0**_RANGE
-    is_unknown = np.ones((len(matrices), rows.shape[1]), bool)
-    for mask, matrix in zip(is_unknown, matrices, strict=True):
-        np.logical_not(matrix.known, out=mask[: len(matrix.known)])
-    if not matrices[0].is_complete:
-        is_wrong |= is_alive[:-1] & is_unknown.take(kinds, 0)
+    is_wrong |= is_alive[:-1] & is_unknown
     first = int(is_wrong.argmax())
-    count = first // rows.shape[1] if is_wrong.flat[first] else len(kinds)
+    count = first // rows.shape[1] if is_wrong.flat[first] else len(is_wrong)
     return count if is_alive[count].any() else int(is_alive.any(1).argmin()) - 1
+
+
+def _gathered(sources: Integers, vector: Floats, entries: Floats, result: Floats) -> None:
+    terms = vector.take(sources, mode="wrap")
+    terms *= entries
+    _ONES[: len(terms)].dot(terms, result)
+
+
+def _scattered(
+    sources: Integers, targets: Integers, vector: Floats, entries: Floats, result: Floats
+) -> None:
+    result[:] = np.bincount(targets, vector.take(sources) * entries, len(result))
+
+
+def _padded(columns: Integers, width: int) -> Integers:
+    return np.pad(columns, [(0, 0), (0, width - columns.shape[1])])
 
 
 def _exponents(vector: Weights | None, width: int) -> tuple[Floats, float]:

@@ -231,7 +231,8 @@ class Network:
         """Raises `NoBelief` at the first of them after which no world is left."""
 
         def is_empty(constraint: _Constraint) -> bool:
-            factors = self.factors[: constraint.factors]
+            earlier = self.factors[: constraint.factors]
+            factors = [f for f in earlier if f.codes is not None or not f.weights.mantissa.all()]
             return not elimination.joint(factors, (), self.sizes, self.is_exact).is_alive
 
         constraints, self._constraints = self._constraints, []

@@ -7,16 +7,16 @@ Each pass rounds as `forward` does.
 
 from __future__ import annotations
 
+import bisect
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import groupby
 from typing import Any
 
 import numpy as np
 
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.discrete.columns import Column, Frame, as_coded, listed, taken
+from sitcalc.evaluate.discrete.columns import Frame, as_coded, listed, mapped, taken
 from sitcalc.evaluate.discrete.forward import Forward, Word
 from sitcalc.evaluate.discrete.marginals import raise_faults
 from sitcalc.evaluate.discrete.matrices import Diagonals, Matrix, Segment, Vectors, propagated
@@ -29,9 +29,14 @@ from sitcalc.terms.values import Value, not_a_number, to_float
 
 # Limit: the weights that a backward pass may keep.
 _MOST_CELLS = 2**26
+# Tuning: the weights that are looked at in one piece, which should fit the processor's cache.
+_PIECE_CELLS = 2**15
+# In bits: a block's weights are raised this far, so that only shares below all floats underflow.
+_HEADROOM = 660
 
-# It is given the states, and a row of their probabilities for each of some of the stops.
-Observer = Callable[[States, Floats, Integers], None]
+# It is given the states, and for some of the stops a row of floats. Times the further array, they
+# are in proportion to the probabilities of the states.
+Observer = Callable[[States, Floats, Floats, Integers], None]
 
 
 def along(start: Forward, run: Run, stops: Integers, smooth: bool, show: Observer) -> Forward:
@@ -47,40 +52,41 @@ def along(start: Forward, run: Run, stops: Integers, smooth: bool, show: Observe
             passed.append((segment, alphas, done))
             cells = _counted(cells + sum(block.rows.mantissa.size for block in alphas))
         else:
-            _show_stops(segment, lasts - done, [alphas], show)
+            _show_stops(lasts - done, alphas, None, show)
         done += len(segment.kinds)
 
     end = start.through(word, record, keeps=smooth)
     beta = Weights.ones(end.alpha.shape, False)
     while passed:
         segment, alphas, done = passed.pop()
-        betas = [Vectors(beta[None]), *propagated(beta, segment.backwards)]
+        betas = [Vectors(beta[None], [alphas[-1].states[-1]]), *propagated(beta, segment.backwards)]
         beta = betas[-1].last
-        _show_stops(segment, lasts - done, [alphas, betas], show)
+        _show_stops(lasts - done, alphas, betas, show)
     return end
 
 
-def probabilities(states: States, shares: Floats, formula: Term) -> Floats:
-    """For each row of `shares`."""
-    used = np.flatnonzero(shares.any(0))
-    truths = np.zeros(shares.shape[1])
-    truths[used] = _floats(taken(states.values(formula), used), len(used))
-    yes, no = shares @ truths, shares @ (1 - truths)
+def probabilities(states: States, rows: Floats, scale: Floats, formula: Term) -> Floats:
+    """For each of the rows that an `Observer` is given."""
+    truths = _floats(states, formula, rows)
+    yes, no = (scale * [truths, 1 - truths]) @ rows.T
     return yes / (yes + no)
 
 
-def moments(states: States, shares: Floats, terms: Sequence[Term]) -> tuple[Floats, Floats, Floats]:
-    """For each row of `shares`, the means of the terms, their covariances, and their reach."""
-    used = np.flatnonzero(shares.any(0))
-    shares = shares[:, used]
-    values = np.array([_floats(taken(states.values(t), used), len(used)) for t in terms])
+def moments(
+    states: States, rows: Floats, scale: Floats, terms: Sequence[Term]
+) -> tuple[Floats, Floats, Floats]:
+    """For each row, the means of the terms, their covariances, and their mean absolute offsets."""
+    shares = rows * scale
+    shares /= shares.sum(1, keepdims=True)
+    values = np.array([_floats(states, term, rows) for term in terms])
     # About the likeliest state, so that large values lose no digits.
     centres = values[:, shares.argmax(1)].T
     offsets = values - centres[:, :, None]
     weighted = offsets * shares[:, None]
     shifts = weighted.sum(2)
-    products = weighted @ offsets.swapaxes(1, 2) - shifts[:, :, None] * shifts[:, None]
-    return centres + shifts, products, np.abs(weighted).sum(2)
+    products = weighted @ offsets.swapaxes(1, 2)
+    reach = np.sqrt(products.diagonal(0, 1, 2))
+    return centres + shifts, products - shifts[:, :, None] * shifts[:, None], reach
 
 
 def most_likely(
@@ -143,52 +149,74 @@ def _scores(weights: Weights, is_graded: bool) -> Array:
 
 
 def _show_stops(
-    segment: Segment, lasts: Integers, passes: Sequence[list[Vectors]], show: Observer
+    lasts: Integers, alphas: list[Vectors], betas: list[Vectors] | None, show: Observer
 ) -> None:
-    """`lasts` has the last step before each stop. A second of the `passes` went backwards."""
-    count = len(segment.kinds)
-    own = np.arange(*np.searchsorted(lasts, [0, count]))
-    ends: list[Any] = [matrix.after for matrix in segment.matrices]
-    kinds = segment.kinds[lasts[own]].tolist()
-    for states, group in groupby(zip(own.tolist(), kinds, strict=True), lambda p: ends[p[1]]):
-        check_deadline()
-        stops = np.array([stop for stop, _ in group])
-        weights = _rows(passes[0], lasts[stops], states.count)
-        if len(passes) > 1:
-            weights *= _rows(passes[1], count - 1 - lasts[stops][::-1], states.count)[::-1]
-        show(states, weights.shares(), stops)
+    """`lasts` has the last step before each stop. The `betas` go backwards from the last step."""
+    ends: Any = np.concatenate([np.array(block.states, object) for block in alphas])
+    own = np.arange(*np.searchsorted(lasts, [0, len(ends)]))
+    for states in set(ends[lasts[own]]):
+        stops = own[ends[lasts[own]] == states]
+        forwards = _rows(alphas, lasts[stops], states)
+        if betas is not None:
+            alpha = Weights.joined([rows for rows, _ in forwards])
+            backwards = _rows(betas, len(ends) - 1 - lasts[stops][::-1], states)
+            beta = Weights.joined([rows for rows, _ in backwards])[::-1]
+            size = _PIECE_CELLS // states.count + 1
+            pieces = (slice(start, start + size) for start in range(0, len(stops), size))
+            forwards = ((alpha[piece] * beta[piece], None) for piece in pieces)
+        done = 0
+        for rows, levels in forwards:
+            check_deadline()
+            at, done = stops[done : done + rows.shape[0]], done + rows.shape[0]
+            if levels is None:
+                show(states, rows.shares(), np.ones(states.count), at)
+            else:
+                show(states, rows.mantissa, np.exp2(levels + _HEADROOM), at)
 
 
-def _rows(blocks: Iterable[Vectors], steps: Integers, width: int) -> Weights:
-    """The vectors after these sorted steps."""
+def _rows(
+    blocks: Iterable[Vectors], steps: Integers, states: States
+) -> Iterator[tuple[Weights, Floats | None]]:
+    """The vectors after these sorted steps, some at a time, with the exponents that all share."""
+    singles: list[Weights] = []
+    start, first, wanted = 0, 0, steps.tolist()
+    for block in blocks:
+        end = start + len(block.states)
+        last = bisect.bisect_left(wanted, end, first)
+        if last > first:
+            own = steps[first:last] - start
+            is_all = end - start == len(own) and (len(own) == 1 or np.diff(own).all())
+            rows = block.at(slice(None) if is_all else own, states).resized(states.count)
+            if singles and (block.scales is not None or len(singles) * states.count > _PIECE_CELLS):
+                yield Weights.joined(singles), None
+                singles = []
+            if block.scales is None:
+                singles.append(rows)
+            else:
+                yield rows, rows.exponent[0] if block.levels else np.zeros(states.count)
+        start, first = end, last
+    if singles:
+        yield Weights.joined(singles), None
 
-    def parts() -> Iterator[Weights]:
-        start, first, wanted = 0, 0, steps.tolist()
-        for block in blocks:
-            end = start + block.rows.shape[0]
-            if first < len(wanted) and wanted[first] < end:
-                last = int(steps.searchsorted(end))
-                yield block.at(steps[first:last] - start).resized(width)
-                first = last
-            start = end
 
-    return Weights.joined(list(parts()))
-
-
-def _floats(column: Column, count: int) -> Floats:
-    """With true as 1."""
+def _floats(states: States, term: Term, rows: Floats) -> Floats:
+    """Its value in each state, with true as 1. It need have one only where `rows` has weight."""
+    column, count = states.values(term), rows.shape[1]
     if type(column) is np.ndarray:
-        return column.astype(float)
-    frame = Frame({}, (count,))
-    coded = as_coded(frame.defined(column, "false"))
+        return column[:count].astype(float)
+    used = np.flatnonzero(rows.any(0))
+    frame = Frame({}, used.shape)
+    coded = as_coded(frame.defined(mapped(_as_number, [taken(column, used)]), 0.0))
     raise_faults(frame)
-    floats = np.zeros(len(coded.values))
-    for code in np.unique(coded.codes).tolist():
-        value = coded.values[code]
-        if isinstance(value, str) and value not in ("true", "false"):
-            raise not_a_number(value)
-        floats[code] = value == "true" if isinstance(value, str) else to_float(value)
-    return np.broadcast_to(floats.take(coded.codes), count)
+    floats = np.zeros(count)
+    floats[used] = np.array(coded.values, float).take(coded.codes)
+    return floats
+
+
+def _as_number(value: Value) -> float:
+    if isinstance(value, str) and value not in ("true", "false"):
+        raise not_a_number(value)
+    return float(value == "true") if isinstance(value, str) else to_float(value)
 
 
 def _counted(cells: int) -> int:

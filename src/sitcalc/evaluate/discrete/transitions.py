@@ -87,7 +87,7 @@ class Space:
     """The states and matrices of one theory. They only grow, under the `lock`."""
 
     def __init__(self, is_exact: bool) -> None:
-        self.is_exact, self.entries = is_exact, 0
+        self.is_exact, self.entries, self.widest = is_exact, 0, 1
         self.lock = threading.Lock()
         self._states: dict[tuple[str, ...], States] = {}
 
@@ -140,6 +140,7 @@ class States:
             }
             self.frame = Frame(grown, (old + len(new),))
             numbers.update((rows[place], number) for number, place in enumerate(new, old))
+            self.space.widest = max(self.space.widest, self.count)
             self.space.entries += len(new) * 8 * len(self.names)
         return spread(np.array([numbers[row] for row in rows]).take(which), (worlds,))
 
@@ -226,7 +227,8 @@ class Ways:
             self._keep(cells, chances)
             self.columns[operation.name] = values
         else:
-            factors = likelihood(operation, frame, self._arithmetic)
+            part, which = frame.distinct(operation.mentions)
+            factors = likelihood(operation, part, self._arithmetic)[which]
             cells = factors.is_alive.nonzero()[0]
             self._keep(cells, factors[cells])
         if frame.faults:

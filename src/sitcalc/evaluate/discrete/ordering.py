@@ -1,0 +1,158 @@
+"""Orders of elimination, by the greedy rules of Kjaerulff (1990).
+
+An order is found on the graph alone, so what is too wide is refused before any arithmetic.
+"""
+
+from __future__ import annotations
+
+import copy
+import heapq
+import math
+from collections.abc import Callable, Collection, Sequence
+
+from sitcalc.deadline import check_deadline
+from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.discrete.factors import Factor, Scope, Sizes, too_wide
+
+# Each node to sum out, with the scope of the factor that this leaves.
+Plan = list[tuple[int, Scope]]
+
+# Limit: the terms of all the sums of one elimination, in factors of the greatest size.
+_MOST_WORK = 2**11
+# Limit: no node with more neighbours can be summed out.
+_MOST_NEIGHBOURS = 24
+# Tuning: a node whose neighbours have this few joint values is summed out without a search.
+_SMALL = 16
+
+
+def elimination_order(
+    factors: Sequence[Factor], kept: Collection[int], sizes: Sizes, most: int
+) -> Plan:
+    """For all nodes but those `kept`, with no factor of over `most` cells. Or raises `Unsuited`."""
+    graph = _Graph(factors, kept, sizes, most)
+    graph.remove_leaves_and_links()
+    best, count = graph, len(graph.left)
+    least = math.inf if count else 0
+    for order, price in _ORDERS:
+        if least > price * count:
+            order(trial := graph.copy())
+            if not trial.left and trial.work < least:
+                best, least = trial, trial.work
+    if least == math.inf:
+        raise too_wide(most)
+    if least > _MOST_WORK * most:
+        raise Unsuited(f"too many fluents depend on each other: a sum would have {least:.0e} terms")
+    return best.plan
+
+
+def harmless_order(
+    factors: Sequence[Factor], kept: Collection[int], sizes: Sizes, most: int
+) -> Plan:
+    """For as many nodes as can go with no factor of over `most` cells."""
+    graph = _Graph(factors, kept, sizes, most)
+    graph.remove_greedily(_Graph.cells)
+    return graph.plan
+
+
+class _Graph:
+    """Nodes are linked if they share a factor. Those `left` are still to be added to the `plan`."""
+
+    def __init__(
+        self, factors: Sequence[Factor], kept: Collection[int], sizes: Sizes, most: int
+    ) -> None:
+        self._size, self._most = sizes.__getitem__, most
+        self._links: dict[int, set[int]] = {}
+        self._in_functions = {n for f in factors if f.codes is not None for n in f.scope}
+        links = self._links
+        for factor in factors:
+            for node in factor.scope:
+                if node in links:
+                    links[node].update(factor.scope)
+                else:
+                    links[node] = set(factor.scope)
+        for node, neighbours in links.items():
+            neighbours.remove(node)
+        self.left = links.keys() - kept
+        self.plan: Plan = []
+        self.work = 0.0
+
+    def copy(self) -> _Graph:
+        twin = copy.copy(self)
+        twin._links = {node: set(neighbours) for node, neighbours in self._links.items()}
+        twin.left, twin.plan = set(self.left), list(self.plan)
+        return twin
+
+    def cells(self, node: int) -> float:
+        """Of the factor that summing it out leaves."""
+        neighbours = self._links[node]
+        is_few = len(neighbours) <= _MOST_NEIGHBOURS
+        return math.prod(map(self._size, neighbours)) if is_few else math.inf
+
+    def terms(self, node: int) -> float:
+        """Of the sum over it. In a function, the other nodes leave it hardly any choice."""
+        return self.cells(node) * (1 if node in self._in_functions else self._size(node))
+
+    def fill(self, node: int) -> float:
+        """The links that removing it would add, each weighted by the sizes of its ends."""
+        links, size, own = self._links, self._size, self._links[node]
+        if self.cells(node) > self._most:
+            return math.inf
+        return sum([size(n) * (sum(map(size, own - links[n])) - size(n)) for n in own])
+
+    def remove_leaves_and_links(self) -> None:
+        """In time order, the nodes with up to two small neighbours: no order does better."""
+        for node in sorted(self.left):
+            count = len(self._links[node])
+            if count < 2 or (count == 2 and self.cells(node) <= _SMALL):
+                self._remove(node)
+
+    def remove_in_time_order(self) -> None:
+        for node in sorted(self.left):
+            if not self._removed_if_fit(node):
+                return
+
+    def remove_greedily(self, cost: Callable[[_Graph, int], float]) -> None:
+        """The cheapest node again and again, until a factor would be too large."""
+        costs = {node: cost(self, node) for node in self.left}
+        queue = [(price, node) for node, price in costs.items()]
+        heapq.heapify(queue)
+        while queue:
+            price, node = heapq.heappop(queue)
+            if costs.get(node) != price:
+                continue
+            if not self._removed_if_fit(node):
+                return
+            del costs[node]
+            for other in self.plan[-1][1]:
+                if other in costs and (price := cost(self, other)) != costs[other]:
+                    costs[other] = price
+                    heapq.heappush(queue, (price, other))
+
+    def _removed_if_fit(self, node: int) -> bool:
+        cells = self.cells(node)
+        if cells > self._most:
+            return False
+        if cells > _SMALL**2:
+            check_deadline()
+        self.work += cells * (1 if node in self._in_functions else self._size(node))
+        self._remove(node)
+        return True
+
+    def _remove(self, node: int) -> None:
+        """Takes a node out, and links its neighbours."""
+        neighbours = self._links.pop(node)
+        for other in neighbours:
+            links = self._links[other]
+            links |= neighbours
+            links.discard(other)
+            links.discard(node)
+        self.left.remove(node)
+        self.plan.append((node, tuple(neighbours)))
+
+
+# Tuning: an order is tried only if the best so far has more terms for each node than it costs.
+_ORDERS: list[tuple[Callable[[_Graph], None], int]] = [
+    (lambda graph: graph.remove_greedily(_Graph.terms), 0),
+    (_Graph.remove_in_time_order, 2**12),
+    (lambda graph: graph.remove_greedily(_Graph.fill), 2**13),
+]
