@@ -45,7 +45,14 @@ def rows():
     workload = f"a ring of {MACHINES} machines, 40 steps"
     ours = partial(ring.bel, "up(1)")
     yield race(
-        workload, "a filter in numpy", ring_history, ours, ring_by_numpy, goal=1, within=1e-9, rounds=1
+        workload,
+        "a filter in numpy",
+        ring_history,
+        ours,
+        ring_by_numpy,
+        goal=1,
+        within=1e-9,
+        rounds=1,
     )
 
 

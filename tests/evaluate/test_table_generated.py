@@ -16,8 +16,8 @@ from sitcalc.evaluate.discrete.forward import Forward
 from sitcalc.evaluate.discrete.network import Network
 
 METHODS = {
-    "forward": lambda run, is_exact=False: Forward.before(run, is_exact, 10**5).after(run),
-    "network": lambda run, is_exact=False: Network.of(run, is_exact),
+    "forward": lambda run, options: Forward.before(run, options, 10**5).after(run),
+    "network": lambda run, options: Network.of(run, options.is_exact),
 }
 
 

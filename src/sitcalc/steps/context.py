@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from weakref import WeakKeyDictionary
 
 from sitcalc.engine.rules import Axiom, Domain, Fluent, Rule
@@ -11,7 +12,8 @@ from sitcalc.memo import remembered
 from sitcalc.steps import domains
 from sitcalc.steps.operations import Operation
 from sitcalc.steps.rulebook import Rulebook
-from sitcalc.terms import Term, substitute
+from sitcalc.terms import Term, apply, substitute
+from sitcalc.terms.values import Value
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,28 @@ class Context:
     def may_leave(self, fluent: Fluent, term: Term) -> bool:
         domain = self._kept_domain(fluent)
         return domain is not None and not domains.is_evident(term, domain, self._domain_of)
+
+    def without_gaps(self, axiom: Axiom) -> Axiom:
+        """A table needs no check for missing rows if it has one for all that the Domains allow."""
+        return axiom._replace(term=self._covered(axiom.term, {}))
+
+    def _covered(self, term: Term, left: dict[Term, frozenset[Value]]) -> Term:
+        """`left` has the values that the rows above leave to some fluents."""
+        if term.op == "case":
+            key, matches, rows = term.args[0], term.args[1:-1:2], (*term.args[2::2], term.args[-1])
+        elif term.op == "if" and term.args[0].op == "=" and term.args[0].args[1].op == "const":
+            key, matches, rows = term.args[0].args[0], term.args[0].args[1:], term.args[1:]
+        else:
+            return term
+        domain = left.get(key, key.op == "var" and self._domain_of(key.label))
+        if not isinstance(domain, tuple | frozenset):
+            return term
+        others = frozenset(domain).difference(match.value for match in matches)
+        inner = [self._covered(row, left) for row in rows[:-1]]
+        default = self._covered(rows[-1], left | {key: others}) if others else inner.pop()
+        if term.op == "if":
+            return apply("if", term.args[0], *inner, default) if inner else default
+        return apply("case", key, *chain.from_iterable(zip(matches, inner, strict=False)), default)
 
     def _kept_domain(self, fluent: Fluent) -> Domain | None:
         """The Domain of a fluent with no distribution says only where it may start."""

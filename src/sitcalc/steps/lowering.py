@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from functools import lru_cache
 from itertools import product
+from typing import Any
 
 from sitcalc.engine.rules import Axiom
 from sitcalc.steps import distributions
@@ -26,7 +27,7 @@ from sitcalc.terms import (
     rewrite,
     value_of,
 )
-from sitcalc.terms.values import Fault
+from sitcalc.terms.values import Fault, is_rational
 
 Faults = dict[Term, Term]
 
@@ -120,6 +121,9 @@ def _is_harmless(term: Term) -> bool:
 
 def _is_always_valid(term: Term) -> bool:
     """Of a Dist whose parameters are among a few constants, as in `bernoulli(if(C, 0.9, 0.2))`."""
+    if term.op == "categorical":
+        chances: list[Any] = [arg.value for arg in term.args[::2]]
+        return all(is_rational(c) and c >= 0 for c in chances) and any(chances)
     if term.op not in FAMILIES and term.op != "bernoulli":
         return False
     options = [outcomes(arg) for arg in term.args]

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 from sitcalc.engine.rules import Axiom
 from sitcalc.memo import remembered
-from sitcalc.steps.distributions import Branch, density_at, mass_at, possible, weights_at
+from sitcalc.steps.distributions import Branch, Law, density_at, mass_at, possible, weights_at
 from sitcalc.steps.logarithms import logarithm
 from sitcalc.terms import ZERO, Term, apply, names_in
 
@@ -63,6 +63,11 @@ class Draw(_Operation):
     @property
     def writes(self) -> Iterable[str]:
         return (self.name,)
+
+    @remembered
+    def laws(self) -> tuple[Law, ...]:
+        """Its sources that are not points. A table has thousands of branches, and none of these."""
+        return tuple(b.source for b in self.branches if isinstance(b.source, Law))
 
     def map(self, change: Change) -> Draw:
         return replace(self, branches=possible(b.map(change) for b in self.branches))

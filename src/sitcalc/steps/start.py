@@ -96,7 +96,7 @@ class Start:
         axiom = self._context.bound(fluent.start) if fluent.start else self._default(fluent)
         if axiom is None:
             return None
-        operations = lowering.draw(fluent.name, axiom)
+        operations = lowering.draw(fluent.name, self._context.without_gaps(axiom))
         if fluent.start and self._context.may_leave(fluent, axiom.term):
             operations += domains.check(fluent, var(fluent.name), axiom)
         piece = _Piece(operations, self._context.fluents_in(axiom.term.names))

@@ -28,9 +28,16 @@ from sitcalc.evaluate.block import (
     Unsuited,
 )
 from sitcalc.evaluate.discrete import smoothing
-from sitcalc.evaluate.discrete.forward import Forward
+from sitcalc.evaluate.discrete.forward import Forward, Options
 from sitcalc.evaluate.discrete.marginals import Marginal, log_error, probability_error
-from sitcalc.evaluate.discrete.methods import Joint, draws_of, joint_after, last_resort, most_states
+from sitcalc.evaluate.discrete.methods import (
+    Joint,
+    draws_of,
+    for_more_steps,
+    joint_after,
+    last_resort,
+    most_states,
+)
 from sitcalc.evaluate.discrete.network import Network
 from sitcalc.evaluate.discrete.transitions import States
 from sitcalc.evaluate.discrete.truncation import Tails, cut
@@ -68,7 +75,7 @@ class Discrete(Block):
         draws = draws_of(run)
         steps = len(draws.variables) + len(run)
         if not draws.has_wide:
-            return Discrete(joint_after(run), settings, steps, run=run)
+            return Discrete(joint_after(run, _options(settings)), settings, steps, run=run)
         try:
             return _truncated(run, settings)
         except Unsuited as refusal:
@@ -114,7 +121,7 @@ class Discrete(Block):
         """The values after each of `stops` steps, on the most likely sequence of states."""
         if draws_of(run).has_wide:
             raise Unsuited("a draw has too many values for the most likely path to be found")
-        start = Forward.before(run, False, most_states(run))
+        start = Forward.before(run, _options(settings), most_states(run))
         return smoothing.most_likely(start, run, terms, np.asarray(stops))
 
     def after(self, run: Run) -> Discrete:
@@ -122,12 +129,15 @@ class Discrete(Block):
             raise Unsuited("a draw has too many values to list")
         if isinstance(self.joint, Forward) and len(run) and run.index[0] == START:
             raise Unsuited("with more fluents, listing the states may no longer be best")
-        steps = self.steps + len(run)
+        joint, steps = self.joint, self.steps + len(run)
+        is_action = len(run) and run.index[0] != START
+        if is_action and self.run and len(self.run) == 1 and isinstance(joint, Network):
+            joint = for_more_steps(joint, self.run, _options(self.settings))
         if not self.tails:
-            return Discrete(self.joint.after(run), self.settings, steps)
+            return Discrete(joint.after(run), self.settings, steps)
         tails = self.tails.after(run)
         try:
-            joint = self.joint.after(cut(run, tails.windows))
+            joint = joint.after(cut(run, tails.windows))
         except NoBelief:
             raise Unsuited("the worlds that are left may lie outside the windows") from None
         return Discrete(joint, self.settings, steps, tails)._vouched_for()
@@ -178,7 +188,7 @@ class Discrete(Block):
         except Unsuited as refusal:
             if self.run is None or isinstance(self.joint, Forward):
                 raise
-            return last_resort(self.run, False, math.inf, refusal).joint(terms, given)
+            return last_resort(self.run, _options(self.settings), refusal).joint(terms, given)
 
     @remembered
     def _total(self) -> Marginal:
@@ -249,8 +259,12 @@ class Discrete(Block):
 
 def exact_probability(run: Run, formula: Term) -> mpq:
     """Raises `Unsuited` if a weight is irrational, or if the values are too many to list."""
-    rows, weights, _ = joint_after(run, is_exact=True).joint([formula])
+    rows, weights, _ = joint_after(run, Options(is_exact=True)).joint([formula])
     return sum(weights.shares()[[holds(value) for (value,) in rows]], mpq(0))
+
+
+def _options(settings: Settings) -> Options:
+    return Options(batching=getattr(settings, "batching", True))
 
 
 def _along(
@@ -264,7 +278,7 @@ def _along(
         block = _truncated(run, settings)
         assert block.tails
         run, lost = cut(run, block.tails.windows), math.exp(block._lost)
-    start = Forward.before(run, False, most_states(run))
+    start = Forward.before(run, _options(settings), most_states(run))
     end = smoothing.along(start, run, stops, smooth, show)
     level = abs(float(end.joint([]).weights.logs()[0]))
     steps = (len(draws.variables) + len(run)) * (1 + smooth)
@@ -285,7 +299,7 @@ def _within_windows(runs: Sequence[Run], settings: Settings, margin: float) -> D
         tails = Tails.of(runs, margin)
         first, *later = (cut(run, tails.windows) for run in runs)
         try:
-            joint = joint_after(first, margin=tails.row_margin)
+            joint = joint_after(first, _options(settings)._replace(margin=tails.row_margin))
             for run in later:
                 joint = joint.after(run)
         except NoBelief:

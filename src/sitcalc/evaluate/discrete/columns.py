@@ -319,6 +319,10 @@ def applied(op: str, *args: Column) -> Column:
                 return _ON_INTEGERS[op](*arrays)
         elif op != "not" and op in _ON_INTEGERS and _stays_small(op, arrays):
             return _ON_INTEGERS[op](*arrays)
+    if op in ("=", "in") and type(args[0]) is Coded and all(type(arg) is str for arg in args[1:]):
+        values = args[0].values
+        if not any(type(value) is Undefined for value in values):
+            return np.array([value in args[1:] for value in values]).take(args[0].codes)
     return mapped(OPERATORS[op].exact, args)  # type: ignore[arg-type]
 
 

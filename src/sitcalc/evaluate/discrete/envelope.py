@@ -16,12 +16,15 @@ import numpy as np
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.discrete.outcomes import Truncated
+from sitcalc.evaluate.discrete.schedule import summands
 from sitcalc.evaluate.intervals import Interval, IntervalFunction
+from sitcalc.memo import Memo
 from sitcalc.steps.distributions import Branch, Law
+from sitcalc.steps.domains import is_evident
 from sitcalc.steps.families import ALL_INTEGERS
 from sitcalc.steps.operations import Assign, Draw, Drop, Forbid, Observe, Operation, Require, Weigh
 from sitcalc.steps.step import START, Run, Step
-from sitcalc.terms import ZERO, Term, apply, const, var
+from sitcalc.terms import TRUE, ZERO, Term, apply, const, rewrite, substitute, var
 from sitcalc.terms.arrays import Floats
 
 UNBOUNDED = 1e300
@@ -49,6 +52,7 @@ class Envelope:
         self._is_scout, self._time = is_scout, 0
         self._target, self._blocks = target, (starts[:, None], stops[:, None])
         self._box: dict[str, Interval] = {}
+        self._whole = frozenset[str]()
         self._chance: Any = np.full((len(starts), 1), -math.inf)
         self._least: Any = 0.0
         self._most: Any = 0.0
@@ -91,8 +95,10 @@ class Envelope:
             for slot in step.slots:
                 number = run.numerals.floats[run.first[position] + int(slot[1:])]
                 box[slot] = number, number
-            for operation, function in _functions(step):
-                with np.errstate(all="ignore"):
+            whole = [slot for slot in step.slots if box[slot][0] % 1 == 0]
+            functions, later._whole = _functions(step, later._whole.union(whole))
+            with np.errstate(all="ignore"):
+                for operation, function in functions:
                     later._do(operation, function(box), run.index[position] == START)
         return later
 
@@ -187,11 +193,59 @@ def _log_mass(draw: Draw) -> IntervalFunction:
     return draw.compiled[Envelope]
 
 
-def _functions(step: Step) -> list[tuple[Operation, IntervalFunction]]:
-    if Envelope not in step.compiled:
-        operations = [op for op in step.operations if not isinstance(op, Drop)]
-        step.compiled[Envelope] = [(op, IntervalFunction(_terms(op))) for op in operations]
-    return step.compiled[Envelope]
+def _functions(
+    step: Step, whole: frozenset[str]
+) -> tuple[list[tuple[Operation, IntervalFunction]], frozenset[str]]:
+    """Given the variables and slots that are integers; and with the variables that are so after."""
+    known = step.compiled.setdefault(Envelope, Memo(16))
+    if found := known.get(whole):
+        return found
+    facts, functions = _Facts(set(whole)), []
+    for operation in step.operations:
+        if not isinstance(operation, Drop):
+            terms = [rewrite(term, facts.sharpened) for term in _terms(operation)]
+            functions.append((operation, IntervalFunction(terms)))
+        facts.take_in(operation)
+    return known.keep(whole, (functions, frozenset(facts.whole.difference(step.slots))))
+
+
+class _Facts:
+    """What intervals cannot hold: which variables are integers, and the `limits` of draws."""
+
+    def __init__(self, whole: set[str]) -> None:
+        self.whole = whole
+        self._limits: dict[Term, Term] = {}
+
+    def take_in(self, operation: Operation) -> None:
+        verdicts = {}
+        if isinstance(operation, Assign):
+            verdicts = {name: self._is_whole(term) for name, term in operation.values.items()}
+            self._limits = {d: n for d, n in self._limits.items() if n.names.isdisjoint(verdicts)}
+        elif isinstance(operation, Draw):
+            sources = [branch.source for branch in operation.branches]
+            verdicts[operation.name] = all(isinstance(s, Law) or self._is_whole(s) for s in sources)
+            highs = set(_ends(operation)[1::2])
+            if len(highs) == 1 and (high := highs.pop()):
+                self._limits[var(operation.name)] = high
+        self.whole.difference_update(verdicts)
+        self.whole.update(name for name, is_whole in verdicts.items() if is_whole)
+
+    def sharpened(self, term: Term) -> Term:
+        """So that `n - D` is not negative where D is `binomial(n, P)`, for one."""
+        if term.op == "integer" and self._is_whole(term.args[0]):
+            return TRUE
+        parts = summands(term)
+        for drawn, high in self._limits.items():
+            if high in parts and -drawn in parts:
+                parts.remove(high)
+                parts.remove(-drawn)
+                return apply("+", apply("max", ZERO, high - drawn), *parts)
+        return term
+
+    def _is_whole(self, term: Term) -> bool:
+        # To `is_evident` any slot is a real, so the integers go by other names.
+        term = substitute(term, {name: var(f"whole {name}") for name in self.whole & term.names})
+        return is_evident(term, "integer", lambda name: "integer" if name[:6] == "whole " else None)
 
 
 def _terms(operation: Operation) -> list[Term]:

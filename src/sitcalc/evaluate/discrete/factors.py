@@ -72,9 +72,7 @@ def require_room(cells: float, is_exact: bool = False) -> None:
 
 
 def too_wide(most: int) -> Unsuited:
-    return Unsuited(
-        f"too many fluents depend on each other, for a table of {most:,} cells"
-    )
+    return Unsuited(f"too many fluents depend on each other, for a table of {most:,} cells")
 
 
 def _in_pairs(factors: Sequence[Factor], rest: Scope, sizes: Sizes) -> Factor:

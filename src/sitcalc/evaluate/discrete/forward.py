@@ -22,6 +22,7 @@ from sitcalc.evaluate.discrete.matrices import (
     Matrix,
     Segment,
     Vectors,
+    heavy,
     propagated,
     unknown,
 )
@@ -50,9 +51,19 @@ _SEGMENT_STAGES, _SEGMENT_CELLS = 2**12, 2**19
 _READING_CELLS = 2**14
 _OUTCOMES_PER_STATE = 64
 _FEW_STATES = 64
+# Tuning: rows are found for states this many margins down, so that they are seldom missed.
+_BEYOND = 1.25
 
 # It is shown each segment that was done, and the vectors after its steps.
 Recorder = Callable[[Segment, list[Vectors]], None]
+
+
+class Options(NamedTuple):
+    """Whether weights are rationals, whether steps are taken in blocks, and a `Forward.margin`."""
+
+    is_exact: bool = False
+    batching: bool = True
+    margin: float = math.inf
 
 
 class Word(NamedTuple):
@@ -85,19 +96,21 @@ class Word(NamedTuple):
 class Forward:
     """`alpha` has the weight of each of the first few `states`; the others have none.
 
-    States more than `margin` nats below the heaviest are dropped, and `dropped` counts them.
+    States more than `margin` nats below the heaviest may be dropped, `dropped` of them at most.
     """
 
     states: States
     alpha: Weights
-    most_states: int = MOST_STATES
+    most_states: int
+    batching: bool
     margin: float = math.inf
     dropped: int = 0
     amplification: float = 1.0
 
     @staticmethod
-    def before(run: Run, is_exact: bool, most_states: int, margin: float = math.inf) -> Forward:
+    def before(run: Run, options: Options, most_states: int) -> Forward:
         """With no variables yet, in the space that is kept on the first step of `run`."""
+        is_exact, batching, margin = options
         shelf = run.steps[run.order[0]].compiled if len(run) else {}
         space = shelf.get((Space, is_exact))
         if space is None or space.is_full:
@@ -106,7 +119,7 @@ class Forward:
         if not states.count:
             with space.lock:
                 states.numbered({}, 1, 1)
-        return Forward(states, Weights.ones((1,), is_exact), most_states, margin)
+        return Forward(states, Weights.ones((1,), is_exact), most_states, batching, margin)
 
     def after(self, run: Run) -> Forward:
         return self.through(Word.of(run, self.states.space.is_exact))
@@ -117,8 +130,7 @@ class Forward:
         while done < len(word.order):
             now = now if keeps else now._with_room()
             length = min(length, _SEGMENT_STAGES, _SEGMENT_CELLS // now.states.space.widest + 1)
-            steps = slice(done, done + (length if now.margin == math.inf else 1))
-            now, count = now._advanced(word, steps, record)
+            now, count = now._advanced(word, slice(done, done + length), record)
             done, length = done + count, 4 * length if count == length else count + 1
         return now
 
@@ -133,13 +145,13 @@ class Forward:
         transitions, segment = _segment(self.states, word, steps, arithmetic)
         count = 0
         vectors: list[Vectors] = []
-        for block in propagated(self.alpha, segment):
+        for block in propagated(self.alpha, segment, self.batching, self.margin):
             count += block.rows.shape[0]
             vectors = vectors if record else []
             vectors.append(block)
         now = self
         if count:
-            now = self._moved(transitions[segment.kinds[count - 1]].after, vectors[-1].last)
+            now = self._moved(transitions[segment.kinds[count - 1]].after, vectors[-1].last, count)
             worst = max(arithmetic.amplification, *(t.amplification for t in transitions))
             now = now if worst == now.amplification else replace(now, amplification=worst)
             if record:
@@ -159,25 +171,24 @@ class Forward:
             if not is_alone:
                 # It may be another of these readings that has a fault in the state.
                 return
-        elif len(needed := unknown(self.alpha, matrix).nonzero()[0]):
-            transition.explore(needed, self.most_states, most)
-            if not unknown(self.alpha, transition.matrix).any():
+        elif unknown(self.alpha, matrix, self.margin).any():
+            needed = unknown(self.alpha, matrix, _BEYOND * self.margin).nonzero()[0]
+            transition.explore(needed, self.most_states, most, self.margin == math.inf)
+            if not unknown(self.alpha, transition.matrix, self.margin).any():
                 return
-        active = self.alpha.is_alive.nonzero()[0]
+        active = heavy(self.alpha, self.margin).nonzero()[0]
         raise cause_of_stop(transition.letter.stage, self.states, active, run, position, most)
 
-    def _moved(self, states: States, alpha: Weights) -> Forward:
-        dropped = self.dropped
+    def _moved(self, states: States, alpha: Weights, steps: int) -> Forward:
+        dropped = self.dropped + (steps + 1) * states.space.widest * (self.margin < math.inf)
         if alpha.shape[0] > _FEW_STATES:
             alpha = alpha.resized(min(alpha.shape[0], states.count))
-            count = np.count_nonzero(alpha.mantissa)
-            if count > self.most_states:
+            if self.margin < math.inf:
+                alpha = alpha.where(heavy(alpha, _BEYOND * self.margin))
+            if np.count_nonzero(alpha.mantissa) > self.most_states:
                 raise too_many_states(self.most_states)
-            if self.margin < math.inf and not alpha.is_graded:
-                logs = alpha.logs()
-                alpha = alpha.where(logs > logs.max() - self.margin)
-                dropped += int(count - np.count_nonzero(alpha.mantissa))
-        return Forward(states, alpha, self.most_states, self.margin, dropped, self.amplification)
+        limits = self.most_states, self.batching, self.margin
+        return Forward(states, alpha, *limits, dropped, self.amplification)
 
     def _with_room(self) -> Forward:
         """In a new space, if this one is full or has mostly states that have been left behind."""

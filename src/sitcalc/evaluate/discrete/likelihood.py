@@ -42,6 +42,8 @@ from sitcalc.terms.values import Fault, not_a_number, to_float
 _PRECISIONS = (np.float64, 2.0**8), (np.longdouble, 2.0**12)
 # Tuning: up to this many cells, exact rationals cost no more than floats with their bounds.
 _FEW_CELLS = 256
+# Tuning: a long line of cells is done in pieces that fit the processor's cache.
+_PIECE_CELLS = 2**15
 
 _FINE = gmpy2.context(precision=100)
 _IN_100_BITS: dict[str, Callable[..., Any]] = {
@@ -104,6 +106,10 @@ class Arithmetic:
 
     def floats(self, term: Term, frame: Frame, stand_in: float) -> Floats:
         """A term's value to nearly all digits, with `stand_in` where a fault is noted."""
+        if len(frame.shape) == 1 and frame.shape[0] > 2 * _PIECE_CELLS:
+            pieces = np.array_split(np.arange(frame.shape[0]), frame.shape[0] // _PIECE_CELLS)
+            parts = (self.floats(term, frame.at(cells, term.names), stand_in) for cells in pieces)
+            return np.concatenate(list(parts))
         result = np.empty(frame.shape)
         cells: Any = None
         for dtype, tolerance in _PRECISIONS:

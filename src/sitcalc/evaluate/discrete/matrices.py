@@ -10,6 +10,7 @@ stays within 2^±320, beside which what the clipping added is less than a roundi
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sitcalc.deadline import check_deadline
-from sitcalc.evaluate.discrete.weights import Array, Weights, spread
+from sitcalc.evaluate.discrete.weights import LN2, Array, Weights, spread
 from sitcalc.memo import remembered
 from sitcalc.terms.arrays import Floats, Integers
 
@@ -184,8 +185,13 @@ class Vectors(NamedTuple):
         return vector
 
 
-def propagated(vector: Weights, segment: Segment, may_batch: bool = True) -> Iterator[Vectors]:
-    """The vectors after the steps, until one would leave no weight or meets an unknown state."""
+def propagated(
+    vector: Weights, segment: Segment, may_batch: bool, margin: float = math.inf
+) -> Iterator[Vectors]:
+    """The vectors after the steps, until one would leave no weight or meets an unknown state.
+
+    An unknown state that is more than `margin` nats below the heaviest is dropped instead.
+    """
     matrices, kinds, lines = segment
     may_batch &= len(kinds) >= _SHORTEST_BLOCK and not vector.is_exact
     may_batch = may_batch and not any(matrix.weights.is_graded for matrix in matrices)
@@ -196,7 +202,7 @@ def propagated(vector: Weights, segment: Segment, may_batch: bool = True) -> Ite
         check_deadline()
         matrix = matrices[kinds[done]]
         if singles or not may_batch or vector.is_graded or len(kinds) - done < _SHORTEST_BLOCK:
-            if not matrix.is_complete and unknown(vector, matrix).any():
+            if not matrix.is_complete and unknown(vector, matrix, margin).any():
                 return
             vector = latest[matrix.after] = matrix.times(vector, lines[done])
             if not vector.mantissa.any():
@@ -205,21 +211,29 @@ def propagated(vector: Weights, segment: Segment, may_batch: bool = True) -> Ite
             done, singles = done + 1, max(singles - 1, 0)
             continue
         latest[matrix.before], start = vector, done
-        for piece in _block(latest, Segment(matrices, kinds[done:], lines[done:])):
+        for piece in _block(latest, Segment(matrices, kinds[done:], lines[done:]), margin):
             done += piece.rows.shape[0]
             yield piece
         vector = piece.last if done > start else vector
         singles = pause = _SINGLE_STEPS if done - start >= _SHORTEST_BLOCK else 4 * pause
 
 
-def unknown(vector: Weights, matrix: Matrix) -> Array:
-    """The states that have weight, and for which the matrix is not known."""
-    is_unknown = vector.is_alive
+def heavy(vector: Weights, margin: float) -> Array:
+    """The states with a weight that is within `margin` nats of the heaviest."""
+    if margin == math.inf or vector.is_graded:
+        return vector.is_alive
+    logs = vector.logs()
+    return logs > logs.max() - margin
+
+
+def unknown(vector: Weights, matrix: Matrix, margin: float) -> Array:
+    """The heavy states for which the matrix is not known."""
+    is_unknown = heavy(vector, margin)
     is_unknown[: len(matrix.known)] &= ~matrix.known[: len(is_unknown)]
     return is_unknown
 
 
-def _block(latest: dict[Hashable, Weights], segment: Segment) -> Iterator[Vectors]:
+def _block(latest: dict[Hashable, Weights], segment: Segment, margin: float) -> Iterator[Vectors]:
     """As many of the steps as plain floats can vouch for. `latest` has recent vectors."""
     matrices, kinds, lines = segment
     vector = latest[matrices[kinds[0]].before].rescaled()
@@ -249,7 +263,13 @@ def _block(latest: dict[Hashable, Weights], segment: Segment) -> Iterator[Vector
             for place, row in zip(places[piece].tolist(), rows[1:], strict=True):
                 functions[place](last, operands[place], row)
                 last = row
-        count = _vouched_for(rows, is_unknown.take(kinds[piece], 0))
+            stops = is_unknown.take(kinds[piece], 0)
+            if margin < math.inf:
+                logs = np.log(rows[:-1])
+                if levels:
+                    logs += LN2 * np.array([levels[matrices[k].before] for k in kinds[piece]])
+                stops &= logs > logs.max(1, keepdims=True) - margin
+        count = _vouched_for(rows, stops)
         if count:
             weights, states = (
                 Weights(rows[1 : count + 1], span=_RANGE),

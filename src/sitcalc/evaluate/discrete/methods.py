@@ -7,17 +7,15 @@ of a table before they fill it, so the one that does not fit gives way at once.
 
 from __future__ import annotations
 
-import math
 from contextlib import suppress
-from typing import NamedTuple, TypeAlias, TypeGuard
+from typing import NamedTuple, TypeAlias
 
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.discrete.forward import MOST_STATES, Forward
+from sitcalc.evaluate.discrete.forward import MOST_STATES, Forward, Options
 from sitcalc.evaluate.discrete.network import Network
 from sitcalc.evaluate.discrete.truncation import is_wide
-from sitcalc.steps.distributions import Law
-from sitcalc.steps.operations import Draw, Operation
-from sitcalc.steps.step import Run, Step, undropped
+from sitcalc.steps.operations import Draw
+from sitcalc.steps.step import START, Run, Step, undropped
 
 Joint: TypeAlias = Forward | Network
 
@@ -48,24 +46,32 @@ def draws_of(run: Run) -> Draws:
     return Draws(frozenset[str]().union(*variables), any(has_any), any(has_wide))
 
 
-def joint_after(run: Run, is_exact: bool = False, margin: float = math.inf) -> Joint:
-    """The forward algorithm may drop states that are `margin` nats below its heaviest."""
+def joint_after(run: Run, options: Options) -> Joint:
     most = _states_worth(run, draws_of(run))
     if most:
         with suppress(Unsuited):
-            return Forward.before(run, is_exact, most, margin).after(run)
+            return Forward.before(run, options, most).after(run)
     try:
-        return Network.of(run, is_exact)
+        return Network.of(run, options.is_exact)
     except Unsuited as refusal:
         if most == MOST_STATES:
             raise
-        return last_resort(run, is_exact, margin, refusal)
+        return last_resort(run, options, refusal)
 
 
-def last_resort(run: Run, is_exact: bool, margin: float, refusal: Unsuited) -> Forward:
+def for_more_steps(network: Network, start: Run, options: Options) -> Joint:
+    """The priors alone were not worth listing as states, but a history may be."""
+    draws = draws_of(start)
+    if draws.has_any and len(draws.variables) < _LEAST_STATES.bit_length():
+        with suppress(Unsuited):
+            return Forward.before(start, options, _LEAST_STATES).after(start)
+    return network
+
+
+def last_resort(run: Run, options: Options, refusal: Unsuited) -> Forward:
     """Dense factors know nothing of hard constraints, which may leave few states."""
     try:
-        return Forward.before(run, is_exact, most_states(run), margin).after(run)
+        return Forward.before(run, options, most_states(run)).after(run)
     except Unsuited:
         raise refusal from None
 
@@ -77,11 +83,13 @@ def most_states(run: Run) -> int:
 
 
 def _states_worth(run: Run, draws: Draws) -> int:
-    """0 if two values for each variable would be too many already."""
+    """0 if no matrix would be used again, or if two values for each variable are too many."""
     if not draws.has_any:
         return 0
     if len(draws.variables) <= 1:
         return MOST_STATES
+    if len(run) == 1 and run.index[0] == START:
+        return 0
     most = min(_LEAST_STATES + _STATES_PER_STEP * len(run), MOST_STATES)
     return most if len(draws.variables) < most.bit_length() else 0
 
@@ -89,8 +97,8 @@ def _states_worth(run: Run, draws: Draws) -> int:
 def _draws(step: Step) -> Draws:
     if Draws not in step.compiled:
         operations = step.operations
-        with_laws = list(filter(_has_laws, operations))
-        reals = [op for op in with_laws if any(branch.is_continuous for branch in op.branches)]
+        with_laws = [op for op in operations if isinstance(op, Draw) and op.laws]
+        reals = [op for op in with_laws if not all(law.family.is_discrete for law in op.laws)]
         step.compiled[Draws] = Draws(
             frozenset([name for op in operations for name in op.writes if name[0] != "_"]),
             any(isinstance(operation, Draw) for operation in operations),
@@ -98,13 +106,6 @@ def _draws(step: Step) -> Draws:
             _described(reals[0].name) if reals else None,
         )
     return step.compiled[Draws]
-
-
-def _has_laws(operation: Operation) -> TypeGuard[Draw]:
-    if Law not in operation.compiled:
-        branches = operation.branches if isinstance(operation, Draw) else ()
-        operation.compiled[Law] = any(isinstance(branch.source, Law) for branch in branches)
-    return operation.compiled[Law]
 
 
 def _described(name: str) -> str:

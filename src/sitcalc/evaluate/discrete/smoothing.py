@@ -59,7 +59,10 @@ def along(start: Forward, run: Run, stops: Integers, smooth: bool, show: Observe
     beta = Weights.ones(end.alpha.shape, False)
     while passed:
         segment, alphas, done = passed.pop()
-        betas = [Vectors(beta[None], [alphas[-1].states[-1]]), *propagated(beta, segment.backwards)]
+        betas = [
+            Vectors(beta[None], [alphas[-1].states[-1]]),
+            *propagated(beta, segment.backwards, start.batching),
+        ]
         beta = betas[-1].last
         _show_stops(lasts - done, alphas, betas, show)
     return end

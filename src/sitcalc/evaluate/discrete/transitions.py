@@ -157,13 +157,15 @@ class Transition:
         self.matrix = Matrix((before, self.after), none, none, weights, self._explored, 0)
         before.space.entries += _ENTRIES_PER_MATRIX
 
-    def explore(self, needed: Integers, most_states: int, most_outcomes: int) -> None:
-        """Finds the rows of these states, and of all the others too if they are not many more."""
+    def explore(
+        self, needed: Integers, most_states: int, most_outcomes: int, is_eager: bool
+    ) -> None:
+        """Finds the rows of these states; if it `is_eager`, of all, unless they are many more."""
         with self.before.space.lock:
             is_new = np.ones(self.before.count, bool)
             is_new[: len(self._explored)] = ~self._explored
             needed, everything = needed[is_new[needed]], is_new.nonzero()[0]
-            if len(needed) and len(needed) < len(everything) <= 4 * len(needed) + 64:
+            if is_eager and 0 < len(needed) < len(everything) <= 4 * len(needed) + 64:
                 with suppress(Unsuited):
                     self._add(everything, most_states, most_outcomes)
                     return
