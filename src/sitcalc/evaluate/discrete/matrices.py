@@ -165,7 +165,7 @@ class Vectors(NamedTuple):
     """
 
     rows: Weights
-    states: Sequence[Hashable]
+    states: Sequence[Hashable] | Array
     scales: Floats | None = None
     levels: Mapping[Hashable, Floats] | None = None
 
