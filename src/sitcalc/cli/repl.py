@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 MAX_OPEN_SEARCHES = 100
 
 # The options whose values are formulas or actions.
-_TERMS = ("given", "goal", "actions")
+_TERMS = ("given", "goal", "program", "actions")
 _ATTRIBUTES: dict[str, Callable[[Any], str]] = {"error": plain, "method": ascii_atom, "why": string}
 
 _KINDS = {
@@ -115,6 +115,8 @@ def _result(
             raise QueryError("this search for plans was given up. Ask again.")
         return list(islice(searches[arguments[0]], 1))
     call = getattr(theory, query)
+    if query == "policy":
+        return call(history=arguments[0], **_keywords(call, settings, "program"))
     result = call(*arguments, **_keywords(call, settings))
     if query != "plans":
         return result
@@ -133,9 +135,9 @@ def _actions_in_log(theory: Theory, path: str, row: str | None = None) -> list[s
     return ground_actions(theory.regressor.rulebook.ruled(read_log(path, row)))
 
 
-def _keywords(call: Callable[..., Any], settings: list[list[str]]) -> dict[str, Any]:
+def _keywords(call: Callable[..., Any], settings: list[list[str]], *also: str) -> dict[str, Any]:
     parameters = inspect.signature(call).parameters.values()
-    known = [one.name for one in parameters if one.kind is one.KEYWORD_ONLY]
+    known = [*also, *(one.name for one in parameters if one.kind is one.KEYWORD_ONLY)]
     keywords = {}
     for name, text in settings:
         if name not in known:

@@ -43,6 +43,9 @@ def plain(data: Any) -> str:
 def _summary(data: dict[str, Any]) -> str:
     if "marginals" in data:
         data = {**data, "marginals": list(map(_summary, data["marginals"]))}
+    if "why" in data:
+        error = math.inf if data["error"] is None else data["error"]
+        data = {**data, "error": error, "why": string(data["why"])}
     if "method" in data:
         data = {**data, "method": f"'{data['method']}'"}
     return f"[{', '.join(f'{name}({plain(value)})' for name, value in data.items())}]"
@@ -96,6 +99,8 @@ _CONSTANTS = {
     "booleanfalse": "false",
 }
 
+_MOMENTS = ("mean", "deviation", "covariance")
+
 AS_TERM: dict[str, Callable[[Any], str]] = {
     "bel": _float,
     "chance": _float,
@@ -109,5 +114,8 @@ AS_TERM: dict[str, Callable[[Any], str]] = {
     "read_log": plain,
     "posterior": _posterior,
     "trace": plain,
+    "trajectory": lambda path: _summary({name: getattr(path, name) for name in _MOMENTS}),
+    "most_likely": plain,
+    "policy": lambda policy: plain([policy.action() or "stop", policy.low, policy.high]),
     "regress": lambda regression: f"({regression})",
 }
