@@ -7,7 +7,7 @@
 :- use_module(library(apply), [maplist/2]).
 :- use_module(library(lists), [member/2]).
 :- use_module('../theory/memo', [memoized/3]).
-:- use_module('../theory/names', [theory_names/2, name_in/2]).
+:- use_module('../theory/names', [name_in/2, is_written/2]).
 :- use_module('../theory/problems', [refuse/1]).
 :- use_module('../theory/syntax', [quantifier/2]).
 :- use_module('../theory/theory', [axiom_head/1, axiom/4, declares/3, declared_name/4]).
@@ -207,8 +207,7 @@ lint(predicate, Theory, _, clause(Head, _, _, _)) :-
 lint(predicate, Theory, _, clause(Head, _, Place, _)) :-
     functor(Head, Name, Arity),
     foreign_axiom(Name, Ours),
-    theory_names(Theory, Used),
-    \+ memberchk(Name, Used),
+    \+ is_written(Theory, Name),
     Arity > 0,
     memoized(first(Theory, Name/Arity), =(Place), Place),
     refuse(warning(foreign_axiom(Name/Arity, Ours))).
@@ -369,8 +368,7 @@ meant_axiom(Theory, Name, Meant) :-
         functor(Head, Word, Arity),
         atom_chars(Word, Letters),
         one_slip(Written, Letters),
-        theory_names(Theory, Used),
-        \+ memberchk(Name, Used)
+        \+ is_written(Theory, Name)
     ->  Meant = [Word/Arity]
     ;   Meant = []
     ).

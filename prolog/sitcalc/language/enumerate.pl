@@ -8,7 +8,7 @@
           ]).
 :- use_module(library(lists), [list_to_set/2, member/2]).
 :- use_module('../theory/memo', [remembered/4]).
-:- use_module('../theory/names', [theory_names/2, name_in/2, own_head/2]).
+:- use_module('../theory/names', [name_in/2, own_head/2, is_written/2]).
 :- use_module('../theory/syntax', [exact/2]).
 :- use_module('../theory/theory', [axiom_head/1, declares/3, declared_name/4]).
 
@@ -129,11 +129,11 @@ logical(format(atom(_), Format, Arguments)) :- ground(Format-Arguments).
 %!  mentioned(+Theory, +Name) is semidet.
 %   Name is in a clause of the theory, or a body makes it, as atom_concat/3 can.
 mentioned(Theory, Name) :-
-    (   theory_names(Theory, Names)
-    ;   remembered(Theory, made_names, made_names(Theory), Names)
-    ),
-    memberchk(Name, Names),
-    !.
+    (   is_written(Theory, Name)
+    ->  true
+    ;   remembered(Theory, made_names, made_names(Theory), Names),
+        memberchk(Name, Names)
+    ).
 
 made_names(Theory, Names) :-
     findall(Name, ( made(Theory, Instances), name_in(Instances, Name) ), Found),

@@ -6,7 +6,7 @@
 :- use_module(library(apply), [foldl/5, maplist/2, maplist/3]).
 :- use_module(library(lists), [member/2, select/3]).
 :- use_module(library(pairs), [group_pairs_by_key/2]).
-:- use_module('../theory/names', [theory_names/2]).
+:- use_module('../theory/names', [is_written/2]).
 :- use_module('../theory/problems', [refuse/1, at/2]).
 :- use_module('../theory/theory', [axiom/4]).
 :- use_module('../language/domains', [possible_values/3]).
@@ -101,8 +101,7 @@ with_lists(Theory, Written) :-
     (   compound(Written),
         \+ ground(Written),
         draws(Theory, Written, _),
-        theory_names(Theory, Names),
-        memberchk(multivariate_normal, Names),
+        is_written(Theory, multivariate_normal),
         unlisted(Theory, Written, Path, Count)
     ->  once(subterm(Written, Path, Blank)),
         length(Blank, Count),

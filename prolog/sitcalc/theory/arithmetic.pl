@@ -2,7 +2,7 @@
           [ use_exact_arithmetic/1      % +Theory
           ]).
 :- use_module(irrationals, [snapped/3]).
-:- use_module(names, [theory_names/2]).
+:- use_module(names, [is_written/2]).
 :- use_module(syntax, [exact/2]).
 
 /** <module> Arithmetic in the bodies of a theory
@@ -65,7 +65,7 @@ must_be_steady(Expression, Theory) :-
         ( number(B) -> true ; must_be_steady(B, Theory) )
     ;   callable(Expression),
         unsteady(Expression, Name),
-        \+ ( theory_names(Theory, Names), memberchk(Name, Names) )
+        \+ is_written(Theory, Name)
     ->  throw(sitcalc(query, unsteady(Expression)))
     ;   compound(Expression),
         arg(1, Expression, A)

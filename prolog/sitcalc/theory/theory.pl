@@ -66,7 +66,7 @@ new_theory(Theory) :-
     forall(( stored(_, _, Head) ; axiom_head(Head) ),
            ( functor(Head, Name, Arity), dynamic(Theory:Name/Arity) )),
     dynamic([ Theory:'$name'/3, Theory:'$remembered'/2, Theory:'$noted'/1,
-              Theory:'$irrational'/4
+              Theory:'$irrational'/4, Theory:'$written'/1, Theory:'$indexed'/1
             ]),
     forall(shadowed(Theory, Head, Body),
            ( redefine_system_predicate(Theory:Head), assertz(Theory:(Head :- Body)) )).

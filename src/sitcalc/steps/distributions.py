@@ -245,33 +245,43 @@ def objections(dist: Term) -> dict[Term, Term]:
     return {}
 
 
-def _branches(dist: Term) -> list[Branch]:
+def _branches(dist: Term, when: Term = TRUE, chance: Term = ONE) -> list[Branch]:
+    """The branches of `dist`, which is itself reached with this `chance` where `when` holds."""
     op, args = dist.op, dist.args
     if not is_distribution(dist):
-        return [Branch(TRUE, ONE, dist)]
+        return [Branch(when, chance, dist)]
     if op == "if":
-        return _only(args[0], ONE, args[1]) + _only(~args[0], ONE, args[2])
+        then = _branches(args[1], when & args[0], chance)
+        return then + _branches(args[2], when & ~args[0], chance)
     if op == "case":
         key, matches = args[0], args[1:-1:2]
         rows = zip(matches, args[2::2], strict=False)
-        listed = [b for match, row in rows for b in _only(equal(key, match), ONE, row)]
-        return listed + _only(~apply("in", key, *matches), ONE, args[-1])
+        listed = [
+            b for match, row in rows for b in _branches(row, when & equal(key, match), chance)
+        ]
+        return listed + _branches(args[-1], when & ~apply("in", key, *matches), chance)
+    if op in ("categorical", "mixture"):
+        total = apply("+", *args[::2])
+        shares = args[::2] if total is ONE else [weight / total for weight in args[::2]]
+        parts = zip(shares, args[1::2], strict=True)
+        return [b for share, part in parts for b in _branches(part, when, _times(chance, share))]
+    return [Branch(when & b.when, _times(chance, b.chance), b.source) for b in _own_branches(dist)]
+
+
+def _own_branches(dist: Term) -> list[Branch]:
+    op, args = dist.op, dist.args
     if op == "bernoulli":
         return [Branch(TRUE, args[0], TRUE), Branch(TRUE, 1 - args[0], FALSE)]
     if op == "truncated":
         return _renormalised(_cut(*args))
-    if op in ("categorical", "mixture"):
-        total = apply("+", *args[::2])
-        parts = zip(args[::2], args[1::2], strict=True)
-        return [b for weight, part in parts for b in _only(TRUE, weight / total, part)]
     family = FAMILIES[op]
     collapsed = decided(family.collapsed(*args))
     spread = Branch(~collapsed, ONE, Law(family, args))
     return [spread] if collapsed is FALSE else [Branch(collapsed, ONE, family.mean(*args)), spread]
 
 
-def _only(when: Term, chance: Term, dist: Term) -> list[Branch]:
-    return [Branch(when & b.when, chance * b.chance, b.source) for b in _branches(dist)]
+def _times(chance: Term, share: Term) -> Term:
+    return share if chance is ONE else chance * share
 
 
 def _cut(dist: Term, low_end: Term, high_end: Term) -> list[Branch]:
