@@ -1,0 +1,239 @@
+"""The forward pass: a sum of Gaussians, each with the exact values of its mode.
+
+    p'(x', mode') = sum over components and cases of  weight * evidence * N(x'; mean', covariance')
+
+This is the Gaussian sum filter (Alspach and Sorenson, 1972). It is exact, but for rounding, while
+every case is linear and no component has been merged or dropped.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sitcalc import progress
+from sitcalc.evaluate.block import Unsuited, faulty, forbidden, no_world
+from sitcalc.evaluate.cases import Cases, Leaf
+from sitcalc.evaluate.kalman.lattice import Edge, Lattice, Mode
+from sitcalc.evaluate.kalman.model import Known, Model, Place, State, Stepped
+from sitcalc.evaluate.kalman.peaks import places
+from sitcalc.evaluate.kalman.reduction import clusters, merged
+from sitcalc.evaluate.straight_line import NO_VALUE
+from sitcalc.memo import Memo
+from sitcalc.steps.operations import Forbid
+from sitcalc.steps.step import Run, Step
+from sitcalc.terms import value_of
+from sitcalc.terms.values import Fault, Value
+
+# Tunings: the most components; the most while a few readings have yet to settle a curved belief;
+# and how many steps may pass before components that have drawn together are merged.
+MOST_COMPONENTS, _MOST_UNSETTLED, _TIDYING = 12, 96, 8
+# Tuning, in nats: a surprising reading is looked into if its case is within this of the best.
+_CONTENDER = 25.0
+_STRETCH = 4096
+
+
+class Mixture(NamedTuple):
+    """It `is_exact` as the module says, and `is_whole` if no mode can have been lost.
+
+    `cancelled` is the worst factor of a variance that an update has cancelled, if that was large.
+    """
+
+    modes: Sequence[Mode] = (Mode((), (), 0),)
+    states: Sequence[State] = ((0.0,),)
+    is_exact: bool = True
+    is_whole: bool = True
+    cancelled: float = 0.0
+    untidied: int = 0
+
+
+class _Child(NamedTuple):
+    mode: Mode
+    stepped: Stepped
+    parent: int
+    model: Model
+    known: Known
+    place: Place | None = None
+
+
+def steady(step: Step, mode: Mode) -> Model | None:
+    """The step's model, if it has only one, which has code and leaves the mode as it is."""
+    shelf = step.compiled.get(steady) or step.compiled.setdefault(steady, Memo(64))
+    if mode not in shelf:
+        root, model = Cases.of(step, mode.reals), None
+        if root.test is None and len(root.leaf.cases) == 1:
+            model = Model.of(root.leaf.cases[0], mode.reals, width(step))
+            is_steady = model.reals_after == mode.reals and not model.needs_world
+            if not (
+                is_steady and model.is_compiled and model.dropped.isdisjoint(dict(mode.values))
+            ):
+                model = None
+        return shelf.keep(mode, model)
+    return shelf.get(mode)
+
+
+def width(step: Step) -> int:
+    """How many of an action's numbers its step needs, counted from the first."""
+    return max((int(slot[1:]) + 1 for slot in step.slots), default=0)
+
+
+def advanced(mixture: Mixture, run: Run, lattice: Lattice | None = None) -> Mixture:
+    """The mixture after `run`. `lattice` records the way there."""
+    numbers, kinds = run.numerals.floats.tolist(), run.order.tolist()
+    ends = run.first + np.array(list(map(width, run.steps)), np.intp)[run.order]
+    knowns = list(map(numbers.__getitem__, map(slice, run.first.tolist(), ends.tolist())))
+    position = 0
+    with np.errstate(all="ignore"):
+        while position < len(run):
+            progress.advance(position, len(run))
+            if len(mixture.states) == 1:
+                start = position
+                mixture, position = _stretch(mixture, run, kinds, knowns, position, lattice)
+                if position > start:
+                    continue
+            mixture = _step(mixture, run, position, knowns[position], lattice)
+            position += 1
+    return mixture
+
+
+def _stretch(
+    mixture: Mixture,
+    run: Run,
+    kinds: list[int],
+    knowns: list[Known],
+    start: int,
+    lattice: Lattice | None,
+) -> tuple[Mixture, int]:
+    """Take one component as far as its steps are `steady`, and raise no alarm."""
+    (mode,), (state,) = mixture.modes, mixture.states
+    models: dict[int, Any] = {}
+    codes: dict[int, Callable[..., Any]] = {}
+    states: list[State] = []
+    try:
+        for position in range(start, min(start + _STRETCH, len(kinds))):
+            code = codes.get(kind := kinds[position])
+            if code is None:
+                if (model := steady(run.steps[kind], mode)) is None:
+                    break
+                models[kind], code = model, codes.setdefault(kind, model.code)
+            if (state := code(state, knowns[position])) is None:
+                break
+            states.append(state)
+    except (*NO_VALUE, Fault):
+        pass
+    if not states:
+        return mixture, start
+    end = start + len(states)
+    if not math.isfinite(sum(states[-1])):
+        raise Unsuited("a value is out of the range of floats")
+    if lattice:
+        lattice.add_chain(
+            states, list(map(models.__getitem__, kinds[start:end])), knowns[start:end]
+        )
+    is_exact = mixture.is_exact and all(model.is_linear for model in models.values())
+    return mixture._replace(states=states[-1:], is_exact=is_exact), end
+
+
+def _step(
+    mixture: Mixture, run: Run, position: int, numbers: Known, lattice: Lattice | None
+) -> Mixture:
+    step = run.steps[run.order[position]]
+    leaves: list[Leaf] = []
+    ways = {
+        mode: list(_ways(mode, step, run, position, numbers, leaves))
+        for mode in dict.fromkeys(mixture.modes)
+    }
+    children = [
+        _Child(after, model.forward(state, known), parent, model, known)
+        for parent, (mode, state) in enumerate(zip(mixture.modes, mixture.states, strict=True))
+        for after, model, known in ways[mode]
+    ]
+    count = len(children)
+    children = [child for child in children if math.isfinite(child.stepped.state[0])]
+    if not children:
+        if not count and mixture.is_whole and leaves[0].last:
+            raise no_world(run, position, leaves[0].last)
+        raise Unsuited("no Gaussian that was kept allows what happened")
+    is_forked = any(len(own) > 1 for own in ways.values())
+    children = _looked_into(children, mixture.states, is_forked)
+    groups = [[place] for place in range(len(children))]
+    is_due = len(children) > len(mixture.states) or mixture.untidied >= _TIDYING
+    if len(children) > 1 and is_due:
+        sizes = [len(child.mode.reals) for child in children]
+        states = [child.stepped.state for child in children]
+        most = MOST_COMPONENTS if is_forked else _MOST_UNSETTLED
+        groups = clusters([child.mode for child in children], sizes, states, most)
+    least = min(children[members[0]].mode.order for members in groups)
+    modes = [children[members[0]].mode for members in groups]
+    modes = [mode._replace(order=mode.order - least) for mode in modes] if least else modes
+    states = [
+        merged([children[member].stepped.state for member in members], len(mode.reals))
+        for members, mode in zip(groups, modes, strict=True)
+    ]
+    if lattice:
+        kept = ((node, children[m]) for node, members in enumerate(groups) for m in members)
+        edges = [Edge(c.parent, node, c.model, c.known, c.place) for node, c in kept]
+        lattice.add_layer(modes, states, edges)
+    models = [model for own in ways.values() for _, model, _ in own]
+    return Mixture(
+        modes,
+        states,
+        mixture.is_exact and len(groups) == count and all(model.is_linear for model in models),
+        mixture.is_whole and sum(map(len, groups)) >= count and all(m.is_plain for m in models),
+        max(mixture.cancelled, *(child.stepped.cancelled for child in children)),
+        0 if is_due else mixture.untidied + 1,
+    )
+
+
+def _ways(
+    mode: Mode, step: Step, run: Run, position: int, numbers: Known, leaves: list[Leaf]
+) -> Iterator[tuple[Mode, Model, Known]]:
+    """For each case: the mode after it, its model, and what that must know."""
+    world = _World(mode.values)
+    world.slots = lambda: run.slots_at(position)
+    try:
+        leaves.append(leaf := Cases.of(step, mode.reals).at(world))
+        if isinstance(leaf.last, Forbid):
+            at = {name: value_of(term, world) for name, term in leaf.at.items()}
+            raise forbidden(run, position, leaf.last, dict(mode.values) | at)
+        for case in leaf.cases:
+            model = Model.of(case, mode.reals, width(step))
+            values = mode.values
+            if values or model.updates:
+                gone = model.dropped.union(model.reals_after)
+                kept = {name: value for name, value in values if name not in gone}
+                values = tuple(sorted((kept | model.values_after(world)).items()))
+            after = Mode(model.reals_after, values, mode.order + model.order)
+            yield after, model, model.known(numbers, world)
+    except Fault as fault:
+        raise faulty(run, position, step.operations[0], fault) from None
+
+
+class _World(dict[str, Value]):
+    """The action's numbers are made exact only if they are looked at."""
+
+    slots: Callable[[], Mapping[str, Value]]
+
+    def __missing__(self, name: str) -> Value:
+        self.update(slots := self.slots())
+        return slots[name]
+
+
+def _looked_into(children: list[_Child], states: Sequence[State], is_forked: bool) -> list[_Child]:
+    """Linearise anew where a reading raised the alarm. Most cases of a fork are simply wrong."""
+    floor = max(child.stepped.state[0] for child in children) - _CONTENDER
+    is_crowded = is_forked or len(children) > MOST_COMPONENTS
+    found = []
+    for child in children:
+        state, (_, stepped, _, model, known, _) = states[child.parent], child
+        if stepped.alarm <= 1 or (is_crowded and stepped.state[0] < floor):
+            found.append(child)
+            continue
+        for place in places(model, state, known):
+            again = model.forward(state, known, place) if place else stepped
+            if math.isfinite(again.state[0]):
+                found.append(child._replace(stepped=again, place=place))
+    return found or children

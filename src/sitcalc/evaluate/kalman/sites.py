@@ -1,0 +1,67 @@
+"""Updates by a test or by any likelihood of one value u, by matching moments.
+
+If u ~ N(m, v) is weighed by f(u), the new Gaussian is given the mean and the variance of that
+product (assumed density filtering: Maybeck, Stochastic Models, Estimation and Control, chapter 12).
+The error is that the product is not normal.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from sitcalc.evaluate.gaussian.tails import log_tail
+from sitcalc.evaluate.kalman.equations import Update
+from sitcalc.terms.arrays import Floats
+
+IMPOSSIBLE = Update(-math.inf, 0.0, 0.0)
+
+# Tuning: the grid, in deviations of u; and how often it may close in on a narrow product.
+_GRID = np.sinh(np.linspace(-3.1, 3.1, 193)) * 3.4
+_NEAR = np.sinh(np.linspace(-14, 14, 57)) * 1e-6
+_ZOOMS = 4
+_RESOLVED = 12
+# Limit: beyond this many deviations a side of a test has no weight in floats.
+_FARTHEST = 37.0
+
+
+def negative(mean: float, variance: float) -> Update:
+    """The update by u < 0."""
+    deviation = math.sqrt(variance)
+    if abs(mean) >= _FARTHEST * deviation:
+        return Update(0.0, 0.0, 0.0) if mean <= 0 else IMPOSSIBLE
+    distance = mean / deviation
+    log = log_tail(distance)
+    hazard = math.exp(-distance * distance / 2 - log) / math.sqrt(math.tau)
+    return Update(log, -hazard / deviation, hazard * (hazard - distance) / variance)
+
+
+def weighed(
+    log_likelihood: Callable[[Floats], Floats], seen: float | None, mean: float, variance: float
+) -> Update:
+    """The update by any likelihood. If it is narrow, it is taken to be near `seen`."""
+    deviation = math.sqrt(variance)
+    if deviation <= 1e-14 * abs(mean):
+        log = float(np.ravel(log_likelihood(np.array([mean])))[0])
+        return Update(log, 0.0, 0.0) if log > -math.inf else IMPOSSIBLE
+    nodes = _GRID if seen is None else np.union1d(_GRID, (seen - mean) / deviation + _NEAR)
+    for _ in range(_ZOOMS):
+        logs = np.nan_to_num(log_likelihood(mean + deviation * nodes), nan=-np.inf, neginf=-np.inf)
+        logs = logs - nodes * nodes / 2
+        if (top := logs.max()) == -math.inf:
+            return IMPOSSIBLE
+        masses = np.exp(logs - top) * np.gradient(nodes)
+        total = masses.sum()
+        if total * total > _RESOLVED * (masses @ masses):
+            break
+        heavy = np.flatnonzero(masses > 1e-6 * total)
+        ends = nodes[max(heavy[0] - 1, 0)], nodes[min(heavy[-1] + 1, len(nodes) - 1)]
+        coarse, nodes = nodes, np.union1d(nodes, np.linspace(*ends, len(_GRID)))
+    else:
+        nodes = coarse
+    shift = masses @ nodes / total
+    spread = masses @ (nodes - shift) ** 2 / total
+    log = top + math.log(total / math.sqrt(math.tau))
+    return Update(float(log), float(shift / deviation), float((1 - spread) / variance))
