@@ -20,6 +20,7 @@ _HOME = {
     "POPA": "sitcalc.systems",
     "compare": "sitcalc.comparison",
     "from_networkx": "sitcalc.formats",
+    "read_log": "sitcalc.history.logs",
     "read_system": "sitcalc.formats",
 }
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +22,7 @@ from sitcalc.cli.theories import (
 from sitcalc.errors import SitcalcError, TheoryError
 
 if TYPE_CHECKING:
+    from sitcalc.history import LogFile
     from sitcalc.plot import Drawable
     from sitcalc.queries.belief import Belief
     from sitcalc.queries.tracker import Tracker
@@ -98,13 +98,18 @@ def _exact(value: Any, latex: bool) -> None:
 
 
 def _each(
-    tracker: Tracker, formula: str, history: str | Path, given: str | None, plot: str | None
+    tracker: Tracker,
+    formula: str,
+    history: str | Path | LogFile,
+    given: str | None,
+    plot: str | None,
 ) -> None:
+    from sitcalc.history import arriving
     from sitcalc.queries.belief import Trace
 
     clear_status()
     trace = Trace([tracker.bel(formula, given=given)] if plot else [], formula)
-    for index, action in enumerate(_arriving(history)):
+    for index, action in enumerate(arriving(history)):
         belief = tracker.do(action).bel(formula, given=given)
         _belief(belief, index=index, action=action)
         if plot:
@@ -117,17 +122,6 @@ def _draw(drawable: Drawable, path: str) -> None:
     from sitcalc.plot import save_plot
 
     save_plot(drawable, path)
-
-
-def _arriving(history: str | Path) -> Iterator[str]:
-    from sitcalc.files import read_lines
-    from sitcalc.history.texts import split
-
-    if isinstance(history, str):
-        yield from split(history)[0]
-    else:
-        for number, line in enumerate(read_lines(history), 1):
-            yield from split(line, str(history), number)[0]
 
 
 @command
