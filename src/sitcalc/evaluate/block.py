@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,13 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sitcalc.engine.rules import Axiom
+from sitcalc.steps.families import at_most
 from sitcalc.steps.operations import Assign, Forbid, Operation
 from sitcalc.steps.step import Run
 from sitcalc.terms import TRUE, Term, const, fault_message, substitute
-from sitcalc.terms.arrays import Floats
+from sitcalc.terms.arrays import Floats, Integers
 from sitcalc.terms.values import Value, spell
 
-Method = Literal["sum", "closed-form", "quadrature", "sampling"]
+Method = Literal["sum", "closed-form", "quadrature", "sampling", "linearized"]
 
 _METHODS = get_args(Method)
 
@@ -27,10 +29,18 @@ SAMPLING_AIM = 2e-3
 
 @dataclass(frozen=True)
 class Settings:
-    """With no `tolerance`, aim for `AIM`, or `SAMPLING_AIM` when sampling."""
+    """With no `tolerance`, aim for `AIM`, or `SAMPLING_AIM` when sampling.
+
+    A tracker `is_live`, and spends less on each answer. Without `batching`, no block takes many
+    steps at once.
+    """
 
     tolerance: float | None = None
     seed: int = 0
+    method: str | None = None
+    samples: int | None = None
+    is_live: bool = False
+    batching: bool = True
 
 
 class Estimate(NamedTuple):
@@ -41,12 +51,35 @@ class Estimate(NamedTuple):
     method: Method
 
 
+class Component(NamedTuple):
+    """One Gaussian of a mixture, over `reals`, with the exact `values` of its mode."""
+
+    reals: tuple[str, ...]
+    values: Mapping[str, Value]
+    log_weight: float
+    mean: Floats
+    covariance: Floats
+
+
+class Moments(NamedTuple):
+    """Of some terms at many times. `error` bounds that of the means: one for all, or for each."""
+
+    means: Floats
+    covariances: Floats
+    error: Floats | float
+    method: Method
+
+
 def worst(methods: Iterable[Method]) -> Method:
     return max(methods, key=_METHODS.index)
 
 
 class Unsuited(Exception):
     """This kind of block cannot do the job, for the reason given. The next kind is tried."""
+
+
+class NeedsHistory(Unsuited):
+    """A block that came from `after` cannot answer, but one made by `of` from the whole run may."""
 
 
 class Stopped(Exception):
@@ -89,6 +122,23 @@ class Block(ABC):
         """
         raise Unsuited("this block goes one step at a time")
 
+    @classmethod
+    def moments_along(
+        cls, run: Run, terms: Sequence[Term], stops: Integers, smooth: bool, settings: Settings
+    ) -> tuple[Floats, Floats, Floats | float, Method]:
+        """The `Moments` after each of `stops`, which are rising counts of steps.
+
+        They are given the steps so far or, if `smooth`, the whole run. True counts as 1.
+        """
+        raise Unsuited("this method gives no trajectory")
+
+    @classmethod
+    def most_likely(
+        cls, run: Run, terms: Sequence[Term], stops: Integers, settings: Settings
+    ) -> list[tuple[Value, ...]]:
+        """The values of `terms` at `stops`, along the most likely sequence of states."""
+        raise Unsuited("its fluents do not have finitely many values")
+
     @abstractmethod
     def after(self, run: Run) -> Block:
         """The block after more steps, at a cost that does not grow with those before.
@@ -107,6 +157,12 @@ class Block(ABC):
     @abstractmethod
     def expectation(self, term: Term) -> float:
         """The mean of a numeric term."""
+
+    def error_of_mean(self, term: Term, mean: float, deviation: float) -> Estimate:
+        """As if the weight that may be on the wrong side of the mean lay far out."""
+        side = self.probability(at_most(term, const(mean)))
+        rounding = 8 * sys.float_info.epsilon * (abs(mean) + deviation)
+        return Estimate(mean, 40 * deviation * side.error + rounding, side.method)
 
     @abstractmethod
     def atoms(self, terms: Sequence[Term]) -> dict[tuple[Value, ...], float]:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from typing import NamedTuple, TypeVar
 
 from sitcalc.deadline import check_deadline
 from sitcalc.errors import LimitExceeded
-from sitcalc.evaluate.block import Block, Estimate, Settings, Stopped, Unsuited, Violation, worst
+from sitcalc.evaluate.block import Block, Estimate, NeedsHistory, Settings, Stopped, Unsuited, Violation, worst
 from sitcalc.evaluate.parts import Part, Parts, restricted
 from sitcalc.memo import remembered
 from sitcalc.steps.operations import Weigh
@@ -21,13 +21,22 @@ Result = TypeVar("Result")
 # From the most exact to the most general. Each is imported only if a run gets that far.
 LADDER = ["Discrete", "Gaussian", "Piecewise", "Panels", "Nested", "Particles"]
 
+_LADDER_OF = {"sampling": ["Particles"], "linearized": ["Discrete", "Gaussian", "Linearized"]}
+_HOME = {
+    "Linearized": "kalman.block",
+    **{name: f"quadrature.{name.lower()}" for name in ("Piecewise", "Panels", "Nested")},
+}
+
 # Parts that were joined for a question are carried on too, but only the latest few.
 _JOINED_KEPT = 8
 
 
 class _Held(NamedTuple):
+    """`refusals` are those of the rungs before."""
+
     block: Block
     rung: int
+    refusals: tuple[str, ...] = ()
 
 
 class Sweep:
@@ -41,6 +50,8 @@ class Sweep:
         self._whole = parts = Parts(run)
         self._part_of = parts.of_name
         self._held: dict[Part, _Held] = {}
+        # For a part whose own block could not answer a question, the block that could.
+        self._further: dict[Part, _Held] = {}
         self._start = run.part(slice(1))
         # A part is weighed, or infinite, if any of its variables is among these.
         self._weighed = self._infinite = frozenset[str]()
@@ -55,7 +66,7 @@ class Sweep:
         later = Sweep.__new__(Sweep)
         vars(later).update(vars(self))
         vars(later).pop("_whole", None)
-        later._replay, later._held = replay, dict(self._held)
+        later._replay, later._held, later._further = replay, dict(self._held), {}
         begun = []
         for names in set(onward.of_name.values()):
             old = {self._part_of[name] for name in names if name in self._part_of}
@@ -80,10 +91,33 @@ class Sweep:
 
     def ask(self, names: Iterable[str], question: Callable[[Block], Result]) -> Result:
         """Put `question` to a block that holds `names`, or to a more general one if it must be."""
-        parts = set(map(self.part_of, names))
-        joined = parts.pop() if len(parts) == 1 else frozenset[str]().union(*parts)
+        joined = self._joined(names)
         held = self._held.get(joined) or self._hold(joined)
-        return _answer(question, held, lambda: self._whole.run_of(joined), self.settings)
+        try:
+            try:
+                return question(held.block)
+            except NeedsHistory:
+                held = self._held[joined] = self._anew(joined, held.rung, held.refusals)
+                return question(held.block)
+        except Unsuited as refusal:
+            if joined not in self._further:
+                refusals = (*held.refusals, str(refusal))
+                self._further[joined] = self._anew(joined, held.rung + 1, refusals)
+        whole = partial(self._whole.run_of, joined)
+        answer, self._further[joined] = _answer(question, self._further[joined], whole, self.settings)
+        return answer
+
+    def why(self, names: Iterable[str] | None = None) -> str:
+        """What has kept these variables, or any, from the more exact blocks."""
+        asked = None if names is None else self._joined(names)
+        held = {**self._held, **self._further}.items()
+        own = [block for part, block in held if asked is None or not asked.isdisjoint(part)]
+        return reason(max((block.refusals for block in own), key=len, default=()), self.settings)
+
+    def is_approximate(self, names: Iterable[str]) -> bool:
+        """Whether only the last rung holds these variables."""
+        joined = self._joined(names)
+        return (self._held.get(joined) or self._hold(joined)).rung == len(ladder(self.settings)) - 1
 
     def log_weight(self) -> Estimate:
         """Under the normalised prior."""
@@ -99,6 +133,13 @@ class Sweep:
         return Parts(self._replay())
 
     _replay: Callable[[], Run]
+
+    def _joined(self, names: Iterable[str]) -> Part:
+        parts = set(map(self.part_of, names))
+        return parts.pop() if len(parts) == 1 else frozenset[str]().union(*parts)
+
+    def _anew(self, names: Part, rung: int, refusals: tuple[str, ...]) -> _Held:
+        return _solved(self._whole.run_of(names), self.settings, rung, refusals)
 
     def _take_in(self, parts: Parts) -> set[Part]:
         """Note what these steps do to each part, and give those that might stop."""
@@ -152,39 +193,55 @@ class Sweep:
         if settings != self.settings:
             start = replace(self._start, steps=[step])
             held = _solved(start, self.settings)
-            known = _answer(_log_weight, held, lambda: start, self.settings)
+            known, _ = _answer(_log_weight, held, lambda: start, self.settings)
             step.compiled[Sweep] = self.settings, known
         return known
 
 
 def _answer(
     question: Callable[[Block], Result], held: _Held, run: Callable[[], Run], settings: Settings
-) -> Result:
+) -> tuple[Result, _Held]:
     while True:
         try:
-            return question(held.block)
-        except Unsuited:
-            held = _solved(run(), settings, held.rung + 1)
+            return question(held.block), held
+        except Unsuited as refusal:
+            held = _solved(run(), settings, held.rung + 1, (*held.refusals, str(refusal)))
 
 
 def _log_weight(block: Block) -> Estimate:
     return block.log_weight()
 
 
-def _solved(run: Run, settings: Settings, rung: int = 0) -> _Held:
-    reason = "no method applies"
-    for place in range(rung, len(LADDER)):
+def _solved(run: Run, settings: Settings, rung: int = 0, refusals: tuple[str, ...] = ()) -> _Held:
+    names = ladder(settings)
+    for place in range(rung, len(names)):
         check_deadline()
         try:
-            return _Held(block_named(LADDER[place]).of(run, settings), place)
-        except Unsuited as unsuited:
-            reason = str(unsuited)
-    raise LimitExceeded(f"this cannot be evaluated: {reason}")
+            return _Held(block_named(names[place]).of(run, settings), place, refusals)
+        except Unsuited as refusal:
+            refusals = (*refusals, str(refusal))
+    raise unevaluable(refusals)
+
+
+def ladder(settings: Settings) -> list[str]:
+    return _LADDER_OF.get(settings.method or "", LADDER)
+
+
+def reason(refusals: Sequence[str], settings: Settings) -> str:
+    """The refusals of the more exact blocks, as one sentence."""
+    if settings.method == "sampling":
+        return "Sampling was asked for."
+    listed = "; ".join(dict.fromkeys(refusals))
+    return f"No more exact method applies: {listed}." if listed else ""
+
+
+def unevaluable(refusals: Sequence[str]) -> LimitExceeded:
+    return LimitExceeded(f"this cannot be evaluated: {refusals[-1]}")
 
 
 @cache
 def block_named(name: str) -> type[Block]:
-    return getattr(import_module(f"sitcalc.evaluate.{name.lower()}"), name)
+    return getattr(import_module(f"sitcalc.evaluate.{_HOME.get(name, name.lower())}"), name)
 
 
 def _first_stop(work: Callable[[Part], None], parts: Iterable[Part]) -> None:

@@ -277,7 +277,7 @@ def _wilson(hits: int, count: int) -> tuple[float, float]:
 
 def _standard(count: int, settings: Settings) -> Block:
     name = "Piecewise" if count == 1 else "Nested"
-    kind = getattr(import_module(f"sitcalc.evaluate.{name.lower()}"), name)
+    kind = getattr(import_module(f"sitcalc.evaluate.quadrature.{name.lower()}"), name)
     return kind.of(Run.of(*(Draw(f"u{i}", _STANDARD) for i in range(count))), settings)
 
 

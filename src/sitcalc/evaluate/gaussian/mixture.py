@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import reduce, wraps
+from functools import partial, reduce, wraps
 from itertools import repeat
 from typing import Any, ParamSpec, TypeVar
 
@@ -18,14 +18,18 @@ from sitcalc.evaluate.block import (
     AIM,
     SAMPLING_AIM,
     Block,
+    Component,
     Estimate,
     ImpossibleCondition,
+    Moments,
     Settings,
     Unsuited,
     worst,
 )
 from sitcalc.evaluate.gaussian.factors import EPSILON
 from sitcalc.evaluate.gaussian.marginal import Answer, Marginal
+from sitcalc.evaluate.gaussian.moves import Layout
+from sitcalc.evaluate.gaussian.normal import Evidence, Normal
 from sitcalc.evaluate.gaussian.passages import Pace
 from sitcalc.evaluate.gaussian.plans import NORMAL
 from sitcalc.evaluate.gaussian.rows import advanced, check_cut, fewest_densities
@@ -38,7 +42,7 @@ from sitcalc.steps.families import ALL_REALS
 from sitcalc.steps.operations import Draw
 from sitcalc.steps.step import Run, Step
 from sitcalc.terms import TRUE, Term
-from sitcalc.terms.arrays import Floats
+from sitcalc.terms.arrays import Floats, Integers
 from sitcalc.terms.operators import OPERATORS
 from sitcalc.terms.values import Fault, Value
 
@@ -85,6 +89,28 @@ class Gaussian(Block):
                 block = block.after(run.part(slice(position, position + 1)))
                 estimates.append(block.probability(formula))
         return estimates
+
+    @classmethod
+    def moments_along(
+        cls, run: Run, terms: Sequence[Term], stops: Integers, smooth: bool, settings: Settings
+    ) -> Moments:
+        from sitcalc.evaluate.kalman.along import moments_along
+
+        cls._blank(run, settings)
+        return moments_along(run, terms, stops, smooth, partial(cls.of_moments, settings=settings))
+
+    @classmethod
+    def of_moments(cls, components: Iterable[Component], settings: Settings) -> Gaussian:
+        """The block of a mixture that was worked out elsewhere."""
+        rows = []
+        for reals, values, log_weight, mean, covariance in components:
+            # A direction that does not vary is given a trace of spread, since its flat is not known.
+            scales = np.sqrt(abs(covariance.diagonal())) + 1e-14 * abs(mean) + 1e-100
+            variances, axes = np.linalg.eigh(covariance / np.outer(scales, scales))
+            factor = scales[:, None] * axes * np.sqrt(variances.clip(min=1e-16))
+            normal = Normal(mean, factor, np.zeros_like(covariance))
+            rows.append(Row(Layout(reals), values, normal, weight=Evidence(log_weight, 0.0)))
+        return cls(rows, settings)
 
     @classmethod
     def _blank(cls, run: Run, settings: Settings) -> Gaussian:

@@ -58,7 +58,7 @@ class Affine(NamedTuple):
     offset: Array
     jacobian: Array
     residuals: Array
-    sensors: Sequence[Sensor]
+    sensors: Sequence[Any]
     log_weight: Any
 
 

@@ -9,16 +9,16 @@ every case is linear and no component has been merged or dropped.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sitcalc import progress
-from sitcalc.evaluate.block import Unsuited, faulty, forbidden, no_world
+from sitcalc.evaluate.block import Component, Unsuited, faulty, forbidden, no_world
 from sitcalc.evaluate.cases import Cases, Leaf
 from sitcalc.evaluate.kalman.lattice import Edge, Lattice, Mode
-from sitcalc.evaluate.kalman.model import Known, Model, Place, State, Stepped
+from sitcalc.evaluate.kalman.model import Known, Model, Place, State, Stepped, unpacked
 from sitcalc.evaluate.kalman.peaks import places
 from sitcalc.evaluate.kalman.reduction import clusters, merged
 from sitcalc.evaluate.straight_line import NO_VALUE
@@ -48,6 +48,22 @@ class Mixture(NamedTuple):
     is_whole: bool = True
     cancelled: float = 0.0
     untidied: int = 0
+
+    def components(self) -> list[Component]:
+        """Those with the fewest density factors, which take all the belief."""
+        found = []
+        for (reals, values, order), state in zip(self.modes, self.states, strict=True):
+            if not order:
+                log, mean, covariance = unpacked(state, len(reals))
+                found.append(Component(reals, dict(values), float(log), mean, covariance))
+        return found
+
+    def without(self, places: Container[int]) -> Mixture:
+        kept = [place for place in range(len(self.modes)) if place not in places]
+        if len(kept) == len(self.modes) or all(self.modes[place].order for place in kept):
+            return self
+        modes, states = [self.modes[k] for k in kept], [self.states[k] for k in kept]
+        return Mixture(modes, states, False, False, self.cancelled)
 
 
 class _Child(NamedTuple):
@@ -80,7 +96,9 @@ def width(step: Step) -> int:
     return max((int(slot[1:]) + 1 for slot in step.slots), default=0)
 
 
-def advanced(mixture: Mixture, run: Run, lattice: Lattice | None = None) -> Mixture:
+def advanced(
+    mixture: Mixture, run: Run, lattice: Lattice | None = None, *, exactly: bool = False
+) -> Mixture:
     """The mixture after `run`. `lattice` records the way there."""
     numbers, kinds = run.numerals.floats.tolist(), run.order.tolist()
     ends = run.first + np.array(list(map(width, run.steps)), np.intp)[run.order]
@@ -89,13 +107,14 @@ def advanced(mixture: Mixture, run: Run, lattice: Lattice | None = None) -> Mixt
     with np.errstate(all="ignore"):
         while position < len(run):
             progress.advance(position, len(run))
+            start = position
             if len(mixture.states) == 1:
-                start = position
                 mixture, position = _stretch(mixture, run, kinds, knowns, position, lattice)
-                if position > start:
-                    continue
-            mixture = _step(mixture, run, position, knowns[position], lattice)
-            position += 1
+            if position == start:
+                mixture = _step(mixture, run, position, knowns[position], lattice)
+                position += 1
+            if exactly and not mixture.is_exact:
+                raise Unsuited("the theory is not linear and Gaussian, or has too many modes")
     return mixture
 
 
@@ -113,7 +132,7 @@ def _stretch(
     codes: dict[int, Callable[..., Any]] = {}
     states: list[State] = []
     try:
-        for position in range(start, min(start + _STRETCH, len(kinds))):
+        for position in range(start, min(2 * start + 16, start + _STRETCH, len(kinds))):
             code = codes.get(kind := kinds[position])
             if code is None:
                 if (model := steady(run.steps[kind], mode)) is None:

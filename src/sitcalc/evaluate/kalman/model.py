@@ -107,7 +107,7 @@ class Model:
         self._varying, self._width = frozenset(self._names), width
         standard: dict[str, Term] = {}
         for name, law in case.noises:
-            mean, deviation = (substitute(term, standard) for term in _moments(law))
+            mean, deviation = (substitute(term, standard) for term in moments(law))
             standard[name] = mean + deviation * var(name)
         weighings = [_weighing(factor, self._varying) for factor in case.likelihoods]
         self._weighings = [weighing for weighing in weighings if weighing]
@@ -327,7 +327,7 @@ class Model:
         origin = np.array([*mean, *[ZERO] * (self.size - len(mean))], object)
         point = np.array([var(f"point {i}") for i in range(self.size)], object)
         point = point if is_placed else origin
-        at = np.frompyfunc(
+        at: Any = np.frompyfunc(
             partial(substitute, bindings=dict(zip(self._names, point, strict=True))), 1, 1
         )
         jacobian, values = at(self._jacobian), at(np.array(self._rows, object))
@@ -402,7 +402,7 @@ def _nudged(point: Floats, covariance: Floats) -> Iterator[Floats]:
         yield point + share * deviations * np.cos(np.arange(len(point)) / 3)
 
 
-def _moments(law: Law) -> tuple[Term, Term]:
+def moments(law: Law) -> tuple[Term, Term]:
     if law.family in (ALL_REALS, ALL_INTEGERS):
         return ZERO, _VAGUE
     return law.family.mean(*law.parameters), law.family.deviation(*law.parameters)

@@ -92,7 +92,7 @@ def places(model: Model, state: State, known: Known) -> list[Place | None]:
     for whitened, windows in found:
         point, rows = origin.copy(), np.zeros((len(windows), model.size))
         point[read], rows[:, read] = problem.centre + root @ whitened, windows @ inverse
-        result.append(Place(point.tolist(), tuple(Window(row, row @ point) for row in rows)))
+        result.append(Place(point.tolist(), tuple(Window(row, float(row @ point)) for row in rows)))
     return result or [None]
 
 
@@ -111,7 +111,8 @@ def _covering(problem: _Problem, points: Floats) -> list[tuple[Floats, Floats]]:
     is_curved = bends > 1
     # A window halves at least, and misfit grows as the square of the distance.
     widths = deviations * np.where(is_curved, 1 / np.sqrt(np.clip(bends, 1, 1e3)), 3)
-    found, is_open = [], np.ones(len(points), bool)
+    found: list[tuple[Floats, Floats]] = []
+    is_open = np.ones(len(points), bool)
     while is_open.any() and len(found) < _MOST:
         best = int(is_open.argmax())
         rows = axes[best] / widths[best][:, None]

@@ -45,11 +45,11 @@ class Messages(NamedTuple):
     of_edge: dict[int, tuple[State, State]]
 
 
-def smoothed(states: Sequence[State], messages: Sequence[State], size: int) -> Moments:
+def smoothed(states: Sequence[State] | Floats, messages: Sequence[State], size: int) -> Moments:
     logs, means, covariances = unpacked(states, size)
     constants, gradients, information = unpacked(messages, size)
     spread = np.eye(size) + covariances @ information
-    covariances = np.linalg.solve(spread, covariances)
+    covariances = np.asarray(np.linalg.solve(spread, covariances), float)
     shifts = np.einsum("kij,kj->ki", covariances, gradients)
     gains = np.einsum("ki,ki->k", gradients, shifts) - np.linalg.slogdet(spread)[1]
     return Moments(logs + constants + gains / 2, means + shifts, (covariances + covariances.mT) / 2)
@@ -68,7 +68,8 @@ def iterated(
     last = math.inf
     with np.errstate(all="ignore"):
         for done in range(rounds):
-            results, move, moved = [], 0.0, {}
+            moved: dict[int, Place] = {}
+            results, move = [], 0.0
             for messages in _backwards(lattice):
                 results.append(gather(messages))
                 if not is_linear:
@@ -140,7 +141,7 @@ def _layer(
                 states[parent], states[child], of_node[child], known, place
             )
     if len({edges[number][0] for number in found}) < len(found):
-        logs = {}
+        logs: dict[int, float] = {}
         for size, own in grouped((len(edges[n][2].reals) for n in found), found).items():
             parents, messages = [states[edges[n][0]] for n in own], [found[n][0] for n in own]
             logs.update(zip(own, smoothed(parents, messages, size).logs.tolist(), strict=True))

@@ -1,102 +1,190 @@
-"""Independent populations through one run, small enough for the processor's cache if they may."""
+"""How many samples go through a run, and when.
+
+A short run gets independent batches that fit the processor's cache. A long one gets a single
+population that is small at first and doubles towards the end, since most of what happened long ago
+has been forgotten by then. Whatever has not shows in the error, through the samples' ancestry.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from sitcalc import progress
 from sitcalc.errors import LimitExceeded
+from sitcalc.evaluate.block import SAMPLING_AIM, Settings, Stopped, Unsuited
+from sitcalc.evaluate.kalman.mixture import Mixture
 from sitcalc.evaluate.particles import budget
 from sitcalc.evaluate.particles.columns import floats
 from sitcalc.evaluate.particles.drawing import stream
-from sitcalc.evaluate.particles.filter import Filter, Scarce
+from sitcalc.evaluate.particles.filter import Extinct, Filter, Plan
+from sitcalc.evaluate.particles.guide import Guide
 from sitcalc.evaluate.particles.population import Population, inner, pooled
 from sitcalc.evaluate.particles.proposals import Proposal, first_proposals
 from sitcalc.evaluate.particles.schedule import delayed, in_order
-from sitcalc.steps.operations import Drop
-from sitcalc.steps.step import START, Run
+from sitcalc.evaluate.particles.smooth import SMOOTH
+from sitcalc.steps.operations import Draw, Drop, Observe
+from sitcalc.steps.step import START, Run, Step
+from sitcalc.terms import Term, postorder
+from sitcalc.terms.values import Fault
 
-_USUAL_SIZE = 2**15
-_LEAST_SIZE = 2**12
-_LARGEST_SIZE = 2**20
-_GROWTH = 8
-# A population that has been down to fewer effective samples is made larger, if the budget allows.
-_COMFORTABLE = 300
+# Tunings: the samples of a batch, at the start of a long run, and at its end.
+BATCH, _LEAST, _AT_THE_END = 2**15, 2**9, 2**17
+_LARGEST = 2**20
+# Tuning: the number of samples falls as this power of the work that is still to come.
+_TAPER = 1.3
+# Tunings: a population that has been down to fewer effective samples is made so much larger.
+_COMFORTABLE, _GROWTH = 300, 8
 _FITTING_ROUNDS = 12
 
 
+def guide_of(start: Mixture | None, run: Run) -> Guide | None:
+    """None if the theory has no useful Gaussian. Its faults are for the samples to report."""
+    if start is not None:
+        with suppress(Unsuited, Stopped, Fault, RecursionError, np.linalg.LinAlgError):
+            return Guide(start, run)
+    return None
+
+
+def planned(
+    run: Run,
+    guide: Guide | None,
+    settings: Settings,
+    work: int,
+    proposals: Mapping[str, Proposal] = {},
+    at_least: int = 0,
+) -> Plan:
+    """For about this much `work`, unless the least population takes more.
+
+    A short run keeps `at_least` the samples that a tracker brings to it.
+    """
+    if proposals or (guide and guide.has_exact_readings):
+        guide = None
+    is_lazy = guide is None and run.index[0] == START
+    tasks = list(delayed(run)) if is_lazy else in_order(run)
+    if settings.samples:
+        return Plan(run, tasks, [settings.samples] * len(run), guide, proposals)
+    costs = np.array(list(map(cost_of, run.steps)))[run.order] * (guide.cost if guide else 1.0)
+    to_come = np.cumsum(costs[::-1])[::-1] + 1
+    enough = max(int(12 / (settings.tolerance or SAMPLING_AIM) ** 2), 4 * _LEAST)
+    if work >= min(BATCH, enough) * to_come[0]:
+        size = max(min(BATCH, enough), min(at_least, int(work / to_come[0])))
+        return Plan(run, tasks, [size] * len(run), guide, proposals)
+    most = min(_AT_THE_END if not settings.is_live else BATCH, enough)
+    least = min(max(work / to_come[0], _LEAST if guide else 8 * _LEAST), most)
+    # The last stretch has the most samples. With the taper before it, it takes twice `work`.
+    stretch = 2 * work / most * (1 - 1 / _TAPER)
+    doublings = np.floor(_TAPER * np.log2(np.minimum(stretch / to_come, 1)))
+    sizes = np.maximum(most * 2**doublings, least).astype(int)
+    return Plan(run, tasks, sizes.tolist(), guide, proposals)
+
+
+def cost_of(step: Step) -> int:
+    """Of one sample, in the units of `budget`."""
+    if cost_of not in step.compiled:
+        terms: list[Term] = []
+        for operation in step.operations:
+            if isinstance(operation, Observe):
+                terms += [operation.log_density, operation.log_mass]
+            else:
+                terms += operation.terms
+        nodes = [node for node in postorder(terms) if node.args and node.names]
+        draws = sum(isinstance(operation, Draw) for operation in step.operations)
+        step.compiled[cost_of] = sum(SMOOTH.get(node.op, 3) for node in nodes) + 16 * draws + 2
+    return step.compiled[cost_of]
+
+
 class Batches:
-    """Finds a `size` at which a population gets through the run. `first` is one that did."""
+    """`first` is a population that has gone through the run, or None if all that were tried died.
 
-    def __init__(self, run: Run, seed: int) -> None:
-        # Once glibc has freed a block this large, it keeps smaller ones for reuse. Until then it
-        # gets fresh pages for nearly every array, which takes longer than the arithmetic.
-        np.empty(30_000_000, np.uint8)
-        self.run, self.seed = run, seed
-        self.tasks = list(delayed(run))
-        least_work = 5 * len(self.tasks)
-        if least_work * _LEAST_SIZE > budget.MOST_WORK:
-            raise budget.too_long()
-        self.proposals = _fitted_proposals(run, seed)
-        size = min(_USUAL_SIZE, max(_LEAST_SIZE, budget.USUAL_WORK // (least_work + 1)))
-        self.first = self._sized(size)
-        self.size, self.cost = self.first.size, self.first.meter.spent + 10 * self.first.size
+    Then `failure` says where.
+    """
 
-    def pooled(self, count: int, series: int) -> Population:
-        """As many samples as `count` batches have. Each `series` is independent of the others."""
-        parts = [] if series else [self.first.population]
-        size = self.size
+    def __init__(self, run: Run, settings: Settings) -> None:
+        self._seed, self._is_fixed = settings.seed, bool(settings.samples)
+        is_brief = settings.is_live and settings.tolerance is None
+        self.work = budget.LIVE_WORK if is_brief else budget.USUAL_WORK
+        proposals = fitted_proposals(run, settings.seed)
+        self.guide = guide_of(Mixture(), run)
+        self.plan = planned(run, self.guide, settings, self.work, proposals)
+        self.first: Filter | None = None
+        self.failure = ""
+        best = -1.0
+        for plan in self._attempts(self.plan, settings):
+            if (trial := self._tried(plan)) and (merit := _merit(trial, self.first)) > best:
+                self.plan, self.first, best = plan, trial, merit
+            if self._is_fixed or best >= _COMFORTABLE:
+                break
+
+    def count(self, aim: float) -> int:
+        """Enough batches for the hardest question, whose answer is one half."""
+        assert self.first
+        population = self.first.population
+        needed = math.ceil(1.05 * (2 / max(aim, 1e-9)) ** 2 / population.independent)
+        by_memory = min(budget.MOST_SAMPLES, budget.MOST_VALUES // (len(population.variables) + 4))
+        affordable = min(by_memory // len(population), self.work // self.cost)
+        return 1 if self._is_fixed else max(min(needed, affordable), 1)
+
+    @property
+    def cost(self) -> int:
+        assert self.first
+        return self.first.meter.spent + 10 * len(self.first.logs)
+
+    def pooled(self, count: int, series: int) -> tuple[Population, bool]:
+        """`count` batches, and whether they can tell their error. Each `series` is independent."""
+        assert self.first
+        parts = [] if series else [self.first]
         while len(parts) < count:
-            try:
-                parts.append(self.filter(size, len(parts), count, series).population)
-            except Scarce:
-                # The first batch was lucky. Leaving out the unlucky ones would bias the answer.
-                if count == 1:
-                    raise
-                fewer = max(count // _GROWTH, 1)
-                parts, size, count = [], size * count // fewer, fewer
-        return pooled(parts)
+            if (part := self._tried(self.plan, len(parts), count, series)) is None:
+                # Leaving out the unlucky ones would bias the answer, so take one large population.
+                part = self._tried(_scaled(self.plan, count), 0, 1, series) or self.first
+                return part.population, part.is_vouched and part is not self.first
+            parts.append(part)
+        return pooled([part.population for part in parts]), all(p.is_vouched for p in parts)
 
-    def filter(self, size: int, number: int = 0, total: int = 1, series: int = 0) -> Filter:
-        fresh = Filter(size, self.proposals)
-        self._carry(fresh, number, total, series)
-        return fresh
+    def _attempts(self, plan: Plan, settings: Settings) -> Iterator[Plan]:
+        """`plan`, then without its guide, and then the better of the two with ever more samples."""
+        yield plan
+        costs = np.array(list(map(cost_of, plan.run.steps)))[plan.run.order]
+        if plan.guide and costs.sum() * 8 * _LEAST <= self.work:
+            yield planned(plan.run, None, settings, self.work)
+        plan = self.plan
+        limit = 2 * budget.USUAL_WORK if settings.tolerance is None else budget.MOST_WORK // 2
+        if self.first is None and self.guide is None:
+            limit = budget.MOST_WORK // 2
+        while (factor := min(_GROWTH, limit // (costs @ plan.sizes), _LARGEST // plan.sizes[-1])) > 1:
+            yield (plan := _scaled(plan, int(factor)))
 
-    def affordable(self, work: int) -> int:
-        """How many samples can be made with this much work, and held."""
-        by_memory = budget.MOST_VALUES // (len(self.first.population.variables) + 4)
-        return min(budget.MOST_SAMPLES, by_memory, self.size * work // self.cost)
-
-    def _carry(self, fresh: Filter, number: int = 0, total: int = 1, series: int = 0) -> None:
+    def _tried(self, plan: Plan, number: int = 0, total: int = 1, series: int = 0) -> Filter | None:
         def report(done: int, tasks: int) -> None:
             progress.advance(number + done / tasks, total)
 
-        fresh.carry_out(self.run, self.tasks, stream(self.seed, number, fresh.size, series), report)
-        fresh.vouch()
-
-    def _sized(self, size: int) -> Filter:
-        while True:
-            trial = Filter(size, self.proposals)
-            try:
-                self._carry(trial)
-            except Scarce:
-                if (size := self._larger(trial, budget.MOST_WORK // 2)) == trial.size:
-                    raise
-                continue
-            is_roomy = min(trial.narrowest, trial.population.independent) >= _COMFORTABLE
-            if is_roomy or (size := self._larger(trial, budget.USUAL_WORK * 2)) == trial.size:
-                return trial
-
-    def _larger(self, trial: Filter, work: int) -> int:
-        whole_run = trial.meter.spent * len(self.tasks) / max(trial.tasks_done, 1)
-        by_memory = budget.MOST_VALUES // (trial.widest + 4)
-        limit = min(_LARGEST_SIZE, by_memory, int(trial.size * work / (whole_run + 1)))
-        return min(_GROWTH * trial.size, limit) if limit >= 2 * trial.size else trial.size
+        samples = Filter(Population.of(plan.sizes[0]))
+        try:
+            samples.carry_out(plan, stream(self._seed, number, plan.sizes[0], series), report)
+        except Extinct as extinct:
+            self.failure = str(extinct)
+            return None
+        return samples
 
 
-def _fitted_proposals(run: Run, seed: int) -> Mapping[str, Proposal]:
+def _merit(trial: Filter, rival: Filter | None) -> float:
+    """Samples that found far less weight than others did have missed the best worlds."""
+    population = trial.population
+    if rival and population.log_total < rival.population.log_total - 1:
+        return -1.0
+    return min(trial.narrowest, population.independent)
+
+
+def _scaled(plan: Plan, factor: int) -> Plan:
+    return replace(plan, sizes=[factor * size for size in plan.sizes])
+
+
+def fitted_proposals(run: Run, seed: int) -> Mapping[str, Proposal]:
     """Sample the prior a few times, each time from nearer to where its weight was found."""
     priors = run.part(np.flatnonzero(run.index == START))
     tasks = [task for task in in_order(priors) if not isinstance(task.operation, Drop)]
@@ -105,8 +193,11 @@ def _fitted_proposals(run: Run, seed: int) -> Mapping[str, Proposal]:
         return proposals
     fits = 0
     for attempt in range(_FITTING_ROUNDS):
-        trial = Filter(_USUAL_SIZE, proposals)
-        trial.carry_out(priors, tasks, stream(seed, attempt), progress.advance)
+        trial, plan = Filter(Population.of(BATCH)), Plan(priors, tasks, [BATCH] * len(priors))
+        try:
+            trial.carry_out(replace(plan, proposals=proposals), stream(seed, attempt), progress.advance)
+        except Extinct:
+            break
         population = trial.population
         values = {name: floats(population.variables[name]) for name in proposals}
         fits += population.effective > _COMFORTABLE

@@ -1,126 +1,253 @@
-"""The block of weighted samples: how many to draw, and what to answer from them."""
+"""The block of weighted samples: what it answers from, and how far that is vouched for."""
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sitcalc import progress
 from sitcalc.errors import LimitExceeded
-from sitcalc.evaluate.block import SAMPLING_AIM, Block, Estimate, Settings
+from sitcalc.evaluate.block import (
+    SAMPLING_AIM,
+    Block,
+    Estimate,
+    Moments,
+    NeedsHistory,
+    Settings,
+    Unsuited,
+)
+from sitcalc.evaluate.kalman.block import Linearized
+from sitcalc.evaluate.kalman.mixture import Mixture
 from sitcalc.evaluate.particles import budget
-from sitcalc.evaluate.particles.batches import Batches
+from sitcalc.evaluate.particles.along import moments_along
+from sitcalc.evaluate.particles.batches import Batches, guide_of, planned
+from sitcalc.evaluate.particles.coverage import uncovered
 from sitcalc.evaluate.particles.drawing import stream
 from sitcalc.evaluate.particles.estimates import Measure, averaged, log_total
-from sitcalc.evaluate.particles.filter import Filter
-from sitcalc.evaluate.particles.schedule import in_order
-from sitcalc.evaluate.particles.survey import Survey, TooRare
+from sitcalc.evaluate.particles.filter import Extinct, Filter
+from sitcalc.evaluate.particles.questions import Questions, TooRare
 from sitcalc.memo import remembered
-from sitcalc.steps.step import Run
+from sitcalc.steps.operations import Forbid, Observe, Require, Weigh
+from sitcalc.steps.ranges import ranges
+from sitcalc.steps.step import Run, Step
 from sitcalc.terms import TRUE, Term
-from sitcalc.terms.arrays import Floats
+from sitcalc.terms.arrays import Floats, Integers
 from sitcalc.terms.values import Value
 
-# A tracker cannot go back for more samples, and has to keep up with its actions.
-_TRACKED = 2**18
+Result = TypeVar("Result")
+
+# Tolerance: a tracker's samples may leave out this share of the Gaussian mixture.
+_MISSED = 1e-3
+# Tuning: a tracker whose samples have failed goes through its history again once that has grown by
+# this share since the last time, or while it is short.
+_REPLAY_SHARE, _SHORT = 0.125, 200
+
+
+class _Found(NamedTuple):
+    """The samples that a tracker would go on with, and the linearised belief beside them."""
+
+    samples: Filter | None
+    mixture: Mixture | None
+    failure: str = ""
 
 
 class Particles(Block):
     """Takes any run. The samples are drawn at the first question, and serve for all the others.
 
-    Its source is the `Batches` of a whole run, or the one `Filter` that a tracker carries on.
+    Where they cannot tell their error, it answers from the Gaussian mixture that guided them, and
+    vouches for nothing. `age` counts the steps so far, and `start` those that came with `of`.
     """
 
-    def __init__(self, source: Batches | Filter, settings: Settings, age: int = 0) -> None:
-        self._source, self._settings, self._age = source, settings, age
+    def __init__(self, source: Run | _Found, settings: Settings, age: int, start: int) -> None:
+        self._source, self._settings, self._age, self._start = source, settings, age, start
 
     @classmethod
     def of(cls, run: Run, settings: Settings) -> Particles:
-        return cls(Batches(run, settings.seed), settings)
+        block = cls(run, settings, len(run), len(run))
+        if any(map(_may_stop, run.steps)):
+            block._check_alive()
+        return block
+
+    @classmethod
+    def moments_along(
+        cls, run: Run, terms: Sequence[Term], stops: Integers, smooth: bool, settings: Settings
+    ) -> Moments:
+        return moments_along(run, terms, stops, smooth, settings)
 
     def after(self, run: Run) -> Particles:
-        later = copy.copy(self._tracked)
-        later.carry_out(
-            run, in_order(run), stream(self._settings.seed, self._age, 1), progress.advance
-        )
-        later.vouch()
-        return Particles(later, self._settings, self._age + 1)
+        if "_found" not in vars(self) and isinstance(self._source, Run):
+            raise Unsuited("no samples have been drawn yet")
+        (samples, mixture, failure), settings = self._found, self._settings
+        guide = guide_of(mixture, run)
+        if samples is not None:
+            samples, work = samples.copy(), budget.LIVE_WORK
+            if settings.tolerance is not None:
+                work = budget.USUAL_WORK
+            plan = planned(run, guide, settings, work, at_least=len(samples.logs))
+            try:
+                samples.carry_out(plan, stream(settings.seed, self._age, 1), progress.advance)
+            except Extinct as extinct:
+                samples, failure = None, str(extinct)
+        if samples is None and (guide is None or any(map(_may_stop, run.steps))):
+            if self._may_replay or guide is None:
+                raise NeedsHistory(failure)
+        found = _Found(samples, guide.mixture if guide else None, failure)
+        return Particles(found, settings, self._age + len(run), self._start)
 
     def log_weight(self) -> Estimate:
-        return self._refined(lambda survey: log_total(survey.population))
+        return self._estimate(
+            lambda questions: log_total(questions.population), Linearized.log_weight, math.inf
+        )
 
     def probability(self, formula: Term, given: Term = TRUE) -> Estimate:
-        return self._refined(lambda survey: survey.probability(formula, given))
+        value, error, method = self._estimate(
+            lambda questions: questions.probability(formula, given),
+            lambda block: block.probability(formula, given),
+            1.0,
+        )
+        return Estimate(value, min(error, 1.0), method)
 
     def expectation(self, term: Term) -> float:
-        return self._survey.expectation(term)
+        return self._best.expectation(term)
+
+    def error_of_mean(self, term: Term, mean: float, deviation: float) -> Estimate:
+        best = self._best
+        if not isinstance(best, Questions) or not self._is_vouched:
+            return Estimate(mean, math.inf, "sampling")
+        measure = best.mean(term)
+        error = measure.error_of_mean(deviation) + abs(measure.value - mean)
+        return Estimate(mean, error, "sampling")
 
     def atoms(self, terms: Sequence[Term]) -> dict[tuple[Value, ...], float]:
-        return self._survey.atoms(terms)
+        return self._best.atoms(terms)
 
     def density(self, term: Term, points: Floats) -> Floats:
-        return self._survey.density(term, points)
+        return self._best.density(term, points)
 
     def sample(
         self, terms: Sequence[Term], count: int, random: np.random.Generator
     ) -> list[NDArray[Any]]:
-        return self._survey.sample(terms, count, random)
+        return self._best.sample(terms, count, random)
 
     @remembered
-    def _survey(self) -> Survey:
-        source = self._source
-        if isinstance(source, Filter):
-            return Survey(source.population)
-        return Survey(source.pooled(self._count(source), 0))
-
-    def _count(self, batches: Batches) -> int:
-        """Enough batches for the hardest question, whose answer is one half."""
-        aim = self._settings.tolerance or SAMPLING_AIM
-        needed = 1.05 * (2 / max(aim, 1e-9)) ** 2 / batches.first.population.independent
-        affordable = batches.affordable(budget.USUAL_WORK) // batches.size
-        return max(min(math.ceil(needed), affordable), 1)
+    def _batches(self) -> Batches | None:
+        return Batches(self._source, self._settings) if isinstance(self._source, Run) else None
 
     @remembered
-    def _tracked(self) -> Filter:
-        source, tolerance = self._source, self._settings.tolerance
-        if isinstance(source, Filter):
-            return source
-        size = max(_TRACKED, int(32 / max(tolerance, 1e-9) ** 2)) if tolerance else _TRACKED
-        size = min(size, source.affordable(budget.MOST_WORK if tolerance else budget.USUAL_WORK))
-        return source.filter(size) if size > source.size else source.first
+    def _found(self) -> _Found:
+        if (batches := self._batches) is None:
+            assert isinstance(self._source, _Found)
+            return self._source
+        samples, mixture = batches.first, batches.guide.mixture if batches.guide else None
+        if samples and mixture and batches.plan.guide:
+            # The samples were led to each component, so one that has none has been refuted.
+            mixture = mixture.without(uncovered(mixture, samples.population))
+        return _Found(samples, mixture, batches.failure)
 
-    def _refined(self, question: Callable[[Survey], Measure]) -> Estimate:
-        """A tolerance may take more samples than can be held, so those are asked and let go."""
-        source, tolerance = self._source, self._settings.tolerance
-        if tolerance is not None and isinstance(source, Batches):
-            _refuse_if_hopeless(question, source, tolerance)
-        measures = [question(self._survey)]
+    @remembered
+    def _pooled(self) -> tuple[Questions, bool] | None:
+        """All samples, and whether they can tell their error."""
+        samples, mixture, _ = self._found
+        if samples is None:
+            return None
+        if batches := self._batches:
+            count = batches.count(self._settings.tolerance or SAMPLING_AIM)
+            population, is_vouched = batches.pooled(count, 0)
+            return Questions(population), is_vouched
+        missed = sum(uncovered(mixture, samples.population).values()) if mixture else 0.0
+        return Questions(samples.population), samples.is_vouched and missed < _MISSED
+
+    @property
+    def _is_vouched(self) -> bool:
+        return bool(self._pooled and self._pooled[1])
+
+    @property
+    def _may_replay(self) -> bool:
+        is_due = self._age < _SHORT or self._age > self._start * (1 + _REPLAY_SHARE)
+        return is_due or self._settings.tolerance is not None
+
+    @property
+    def _best(self) -> Questions | Linearized:
+        if not self._is_vouched and self._batches is None and self._may_replay:
+            raise NeedsHistory(self._found.failure)
+        self._check_alive()
+        if (mixture := self._found.mixture) and not self._is_vouched:
+            return Linearized(mixture, self._settings)
+        assert self._pooled
+        return self._pooled[0]
+
+    def _check_alive(self) -> None:
+        samples, mixture, failure = self._found
+        if samples is None and mixture is None:
+            raise LimitExceeded(f"this needs sampling, and {failure}")
+
+    def _estimate(
+        self,
+        question: Callable[[Questions], Measure],
+        fallback: Callable[[Linearized], Estimate],
+        worst: float,
+    ) -> Estimate:
+        """`worst` is the error of an answer that nothing vouches for."""
+        batches, tolerance = self._batches, self._settings.tolerance
+        if tolerance is not None and batches and batches.first:
+            _refuse_if_hopeless(question, batches, tolerance)
+        best = self._best
+        try:
+            if isinstance(best, Linearized):
+                return Estimate(fallback(best).value, worst, "sampling")
+            measures = [question(best)]
+        except TooRare:
+            if (mixture := self._found.mixture) is None:
+                raise
+            return Estimate(fallback(Linearized(mixture, self._settings)).value, worst, "sampling")
+        if not self._is_vouched:
+            return Estimate(measures[0].value, worst, "sampling")
+        # A tolerance may take more samples than can be held, so those are asked and let go.
         while tolerance is not None and (so_far := averaged(measures)).error() > tolerance:
-            if isinstance(source, Filter):
+            if batches is None:
+                raise NeedsHistory("too few samples are carried for this tolerance")
+            count = batches.count(tolerance)
+            repeats = max(budget.MOST_WORK // (batches.cost * count * len(measures)), 1)
+            if self._settings.samples or so_far.error(repeats) > tolerance:
+                raise _out_of_reach(tolerance, so_far.error(1 if self._settings.samples else repeats))
+            population, is_vouched = batches.pooled(count, len(measures))
+            if not is_vouched:
                 raise _out_of_reach(tolerance, so_far.error())
-            count = self._count(source)
-            repeats = max(budget.MOST_WORK // (source.cost * count * len(measures)), 1)
-            if so_far.error(repeats) > tolerance:
-                raise _out_of_reach(tolerance, so_far.error(repeats))
-            measures.append(question(Survey(source.pooled(count, len(measures)))))
+            measures.append(question(Questions(population)))
         return averaged(measures).estimate()
 
 
+def _may_stop(step: Step) -> bool:
+    """Whether it can meet a fault, or leave no world, which must be found before any question."""
+    for operation in step.operations:
+        if isinstance(operation, Forbid | Require):
+            return True
+        if isinstance(operation, Observe | Weigh):
+            weight = operation.weight if isinstance(operation, Weigh) else operation.density
+            if not _is_positive(weight):
+                return True
+    return False
+
+
+def _is_positive(weight: Term) -> bool:
+    if weight.op in ("*", "/", "+"):
+        return (any if weight.op == "+" else all)(map(_is_positive, weight.args))
+    return weight.op == "exp" or ranges(weight)[weight][0] > 0
+
+
 def _refuse_if_hopeless(
-    question: Callable[[Survey], Measure], batches: Batches, tolerance: float
+    question: Callable[[Questions], Measure], batches: Batches, tolerance: float
 ) -> None:
     """The first batch foretells the error closely enough to spare the others."""
+    assert batches.first
     with suppress(TooRare):
-        best = question(Survey(batches.first.population)).error(
-            budget.MOST_WORK // batches.cost + 1
-        )
-        if best > 1.5 * tolerance:
+        measure = question(Questions(batches.first.population))
+        if (best := measure.error(budget.MOST_WORK // batches.cost + 1)) > 1.5 * tolerance:
             raise _out_of_reach(tolerance, best)
 
 

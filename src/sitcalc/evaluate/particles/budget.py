@@ -8,14 +8,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from sitcalc.errors import LimitExceeded
-
 # What things cost: a call of numpy however short its arrays, and one operation in Python.
 CALL = 2_000
 EXACT_VALUE = 1_500
 
-# What is spent to reach the default aim, and at most to get any answer or a given tolerance.
+# What is spent to reach the default aim, on one answer of a tracker, and at most for a tolerance.
 USUAL_WORK = 1_500_000_000
+LIVE_WORK = 100_000_000
 MOST_WORK = 20_000_000_000
 
 # The most samples that are held at once, and the most values in all of them together.
@@ -29,9 +28,3 @@ class Meter:
 
     def charge(self, units: int) -> None:
         self.spent += units + CALL
-        if self.spent > 2 * MOST_WORK:
-            raise too_long()
-
-
-def too_long() -> LimitExceeded:
-    return LimitExceeded("this needs sampling, and is too long for even a few thousand samples")

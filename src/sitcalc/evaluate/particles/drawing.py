@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import SFC64, Generator
@@ -35,27 +35,45 @@ def stream(seed: int, *purpose: int) -> Generator:
     return _Mirrored(SFC64([abs(seed), int(seed < 0), *purpose]))
 
 
-def drawn(branches: Sequence[Branch], now: Evaluator, random: Generator) -> tuple[Column, Any]:
+class Drawn(NamedTuple):
     """The values, and what to add to the log weights, or None."""
+
+    column: Column
+    logs: Any = None
+
+
+def drawn(branches: Sequence[Branch], now: Evaluator, random: Generator) -> Drawn:
     chances = [chance_of(branch, now) for branch in branches]
     possible = [place for place, chance in enumerate(chances) if chance.ndim or chance > 0]
     sources = [branches[place].source for place in possible]
     if len(sources) == 1:
-        return _from_source(sources[0], now, random), None
+        return Drawn(_from_source(sources[0], now, random))
     chances = [chances[place] for place in possible]
-    least = min(_LEAST_CHANCE, 0.05 / len(chances))
-    is_even = not any(np.any((chance > 0) & (chance < least)) for chance in chances)
-    raised = chances if is_even else [np.maximum(c, least * (c > 0)) for c in chances]
+    raised = raised_chances(chances)
     now.meter.charge(now.count * min(4 + 2 * len(chances), 30))
     index = pick(raised, now.count, random)
+    column = from_sources(sources, index, now, random)
+    if raised is chances:
+        return Drawn(column)
+    odds = columns.chosen(index, chances) / columns.chosen(index, raised)
+    return Drawn(column, np.log(odds * sum(raised)))
+
+
+def raised_chances(chances: list[Any]) -> list[Any]:
+    least = min(_LEAST_CHANCE, 0.05 / len(chances))
+    is_even = not any(np.any((chance > 0) & (chance < least)) for chance in chances)
+    return chances if is_even else [np.maximum(c, least * (c > 0)) for c in chances]
+
+
+def from_sources(
+    sources: Sequence[Law | Term], index: Any, now: Evaluator, random: Generator
+) -> Column:
+    """Each sample's value from the source that its `index` names."""
+    if len(sources) == 1:
+        return _from_source(sources[0], now, random)
     options = [_option(source, index, place, now, random) for place, source in enumerate(sources)]
     filler = next(option for option in options if option is not None)
-    column = columns.select(index, [filler if option is None else option for option in options])
-    if is_even:
-        return column, None
-    return column, np.log(
-        columns.chosen(index, chances) / columns.chosen(index, raised) * sum(raised)
-    )
+    return columns.select(index, [filler if option is None else option for option in options])
 
 
 def chance_of(branch: Branch, now: Evaluator) -> Any:

@@ -15,7 +15,6 @@ from sitcalc.terms.arrays import Floats
 _ERRORS = 4
 # Whole families are put together in clans, whose sums are independent and quick to take.
 _CLANS = 1024
-_STRETCH = 2**14
 
 
 class Measure(NamedTuple):
@@ -30,6 +29,10 @@ class Measure(NamedTuple):
         unseen = _ERRORS**2 / 2 / (self.independent * repeats)
         skew = min(abs(1 - 2 * self.value), 1)
         return math.sqrt(_ERRORS**2 * self.variance / repeats + unseen**2) + skew * unseen
+
+    def error_of_mean(self, deviation: float) -> float:
+        """What is too rare to have shown is taken to lie within four deviations."""
+        return _ERRORS * (math.sqrt(self.variance) + 2 * _ERRORS * deviation / self.independent)
 
     def estimate(self) -> Estimate:
         return Estimate(self.value, self.error(), "sampling")
@@ -49,7 +52,7 @@ def log_total(population: Population) -> Measure:
 
 
 class Clans:
-    """Takes the share of the weight that some of the samples have."""
+    """Takes means over the samples, whose variance is that of the sums over whole families."""
 
     def __init__(self, population: Population, independent: float) -> None:
         founders = population.founders
@@ -58,11 +61,9 @@ class Clans:
         self.weights, self.independent = population.weights, independent
         self.totals = np.add.reduceat(self.weights, self.starts)
 
-    def share(self, holds: Any) -> Measure:
-        return self.measure(np.add.reduceat(self.weights * holds, self.starts))
-
-    def measure(self, hits: Floats) -> Measure:
-        """From the weight that counts in each clan."""
+    def mean(self, numbers: Any) -> Measure:
+        """Of any numbers, or of truth values."""
+        hits = np.add.reduceat(self.weights * numbers, self.starts)
         value = float(hits.sum() / self.totals.sum())
         squares = (hits - value * self.totals) ** 2
         variance = float(squares.sum())
@@ -70,39 +71,7 @@ class Clans:
             # A variance that rests on a few clans is uncertain itself, as in Student's t.
             freedom = variance**2 / inner(squares, squares)
             variance *= (1 + min(2 / freedom, 0.5)) ** 2
-        return Measure(min(value, 1.0), variance, self.independent)
-
-
-class Ranking:
-    """The samples in the order of a number, which makes each further threshold cheap."""
-
-    def __init__(self, numbers: Floats, clans: Clans) -> None:
-        order = np.argsort(numbers)
-        self.numbers, self._clans = numbers.take(order), clans
-        sizes = np.diff(clans.starts, append=len(order))
-        self._members = np.repeat(np.arange(len(sizes), dtype=np.int16), sizes).take(order)
-        self._weights = clans.weights.take(order)
-        sums = [self._sums(start, start + _STRETCH) for start in range(0, len(order), _STRETCH)]
-        self._before = np.cumsum([np.zeros(len(sizes)), *sums], axis=0)
-        self._after = np.cumsum([np.zeros(len(sizes)), *sums[::-1]], axis=0)[::-1]
-
-    def beside(self, threshold: float, is_above: bool) -> Measure | None:
-        """The share above the threshold, or up to it. None if it may be an atom."""
-        margin = 1e-10 * (abs(threshold) + abs(self.numbers[len(self.numbers) // 2]))
-        ends = [threshold - margin - 5e-324, threshold, threshold + margin]
-        first, cut, last = self.numbers.searchsorted(ends, side="right").tolist()
-        if last - first > 100:
-            return None
-        stretch = min(cut, len(self.numbers) - 1) // _STRETCH
-        if is_above:
-            hits = self._after[stretch + 1] + self._sums(cut, (stretch + 1) * _STRETCH)
-        else:
-            hits = self._before[stretch] + self._sums(stretch * _STRETCH, cut)
-        return self._clans.measure(hits)
-
-    def _sums(self, start: int, end: int) -> Any:
-        members, weights = self._members[start:end], self._weights[start:end]
-        return np.bincount(members, weights, len(self._clans.starts))
+        return Measure(value, variance, self.independent)
 
 
 def histogram(numbers: Floats, weights: Floats, independent: float, points: Floats) -> Floats:

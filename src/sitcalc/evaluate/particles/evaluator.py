@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from gmpy2 import mpq
 
 from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate.particles import columns
 from sitcalc.evaluate.particles.arithmetic import COMPARISONS, ROUNDINGS, applied
 from sitcalc.evaluate.particles.budget import Meter
 from sitcalc.evaluate.particles.columns import Column, Mask, is_constant, loose_floats
-from sitcalc.evaluate.particles.waves import LARGEST_ANGLE, sine_and_cosine
+from sitcalc.evaluate.particles.smooth import SMOOTH, Smooth
 from sitcalc.terms import FORMULAS, Term, apply, names_in
 from sitcalc.terms.operators import OPERATORS
 from sitcalc.terms.values import Fault, truth
@@ -22,15 +23,23 @@ _ABRUPT = FORMULAS | ROUNDINGS | {"mod", "atan2"}
 
 # Two floats that are this near, for their size, may differ by rounding alone.
 _ROUNDING = 2.0**-43
-_VARIED = 2.0**-23
+_VARIED = 2.0**-36
 _PROBES = 512
 
 
 class Evaluator:
     """Computes each subterm once. A `Fault` counts only in samples that need that subterm."""
 
-    def __init__(self, variables: Mapping[str, Column], count: int, meter: Meter) -> None:
+    def __init__(
+        self,
+        variables: Mapping[str, Column],
+        count: int,
+        meter: Meter,
+        waves: dict[Term, Any] | None = None,
+    ) -> None:
+        """`waves` has sines and cosines that earlier evaluators of these variables have found."""
         self.variables, self.count, self.meter = variables, count, meter
+        self._waves = {} if waves is None else waves
         self._columns: dict[Term, Column] = {}
         self._floats: dict[Term, Any] = {}
 
@@ -75,22 +84,45 @@ class Evaluator:
             return self.column(~args[0] | args[1])
         if op == "not" and not is_constant(self.column(args[0])):
             return ~self.truths(args[0])
-        if op in ("sin", "cos") and self._has_waves(args[0]):
-            return self._columns[term]
-        result = applied(term, [self.column(arg) for arg in args], self.meter)
+        if op in SMOOTH and op != "mod" and (found := self._at_once(term, True)) is not None:
+            return found
+        values = [self.column(arg) for arg in args]
+        if op in ROUNDINGS or op == "mod":
+            values[0] = self._at_stairs(term, values)
+        result = applied(term, values, self.meter)
         return self._with_ties(term, result) if op in COMPARISONS else result
 
-    def _has_waves(self, angle: Term) -> bool:
-        """Computes the sine and the cosine of an angle that varies: they mostly come as a pair."""
-        angles = self.column(angle)
-        if not columns.is_continuous(angles) or not abs(angles).max() < LARGEST_ANGLE:
-            return False
-        pair = apply("sin", angle), apply("cos", angle)
-        self._columns.update(zip(pair, sine_and_cosine(angles), strict=True))
-        return True
+    def _at_once(self, term: Term, is_value: bool) -> Any:
+        """A smooth term of reals by straight-line code. None if an exact 0 might make it exact."""
+        variables = self.variables
+        reals = frozenset([name for name in term.names if columns.is_continuous(variables[name])])
+        if not reals:
+            return None
+        smooth = Smooth.of(term, reals, is_value)
+        inputs = []
+        for part in smooth.parts:
+            if part.op == "var" and part.label in reals:
+                inputs.append(variables[part.label])
+            elif part in smooth.waves:
+                if part not in self._waves:
+                    self.meter.charge(8 * self.count)
+                    self._waves[part] = OPERATORS[part.op].numpy(variables[part.args[0].label])
+                inputs.append(self._waves[part])
+            elif not is_value:
+                inputs.append(self.floats(part))
+            elif columns.is_continuous(column := self.column(part)):
+                inputs.append(column)
+            elif is_constant(column) and column != 0:
+                inputs.append(columns.floats(column))
+            else:
+                return None
+        self.meter.charge(self.count * smooth.cost)
+        return smooth.code(inputs)[0]
 
     def _rounded(self, term: Term) -> Any:
         op, args = term.op, term.args
+        if op in SMOOTH and (found := self._at_once(term, False)) is not None:
+            return found
         if term.value is not None or op not in OPERATORS or op in _ABRUPT:
             return columns.floats(self.column(term))
         self.meter.charge(self.count)
@@ -152,30 +184,58 @@ class Evaluator:
         return result if result.ndim else truth(result)
 
     def _with_ties(self, comparison: Term, result: Column) -> Column:
-        """Two reals that stem from one draw can be equal, as in `x - after(0, x) = 0.3`.
-
-        Samples that pile up within rounding of a tie, with none just beyond, show such an atom.
-        But if nothing in the comparison varies by more than that, it may be a very narrow peak.
-        """
         sides = [self.column(side) for side in comparison.args]
         is_inexact = columns.varying(sides[0]) | columns.varying(sides[1])
         if is_constant(result) or not is_inexact.any():
             return result
-        summands = [arg for side in comparison.args if side.op in ("+", "-") for arg in side.args]
-        numbers = [loose_floats(column) for column in (*sides, *map(self.column, summands))]
+        is_tie = self._ties(comparison, *map(loose_floats, sides))
+        if is_tie is None:
+            return result
+        return np.where(is_tie & is_inexact, comparison.op in ("=", "=<", ">="), result)
+
+    def _at_stairs(self, rounding: Term, values: list[Column]) -> Column:
+        """What is rounded, but exactly on a stair where it ties with one."""
+        if not columns.varying(values[0]).any() or not all(map(is_constant, values[1:])):
+            return values[0]
+        numbers = loose_floats(values[0])
+        unit = values[1] if values[1:] else mpq(1, 2 if rounding.op == "round" else 1)
+        stairs = np.rint(numbers / columns.floats(unit)) * (rounding.op != "sign")
+        is_tie = self._ties(rounding, numbers, stairs * columns.floats(unit))
+        if is_tie is None:
+            return values[0]
+        exact = applied(apply("*", *rounding.args[:1] * 2), [stairs.astype(np.int64), unit], self.meter)
+        return columns.select(is_tie & columns.varying(values[0]), [values[0], exact])
+
+    def _ties(self, test: Term, left: Any, right: Any) -> Any:
+        """Where two reals that stem from one draw are equal, as in `x - after(0, x) = 0.3`.
+
+        A law with a density leaves no pile of samples within rounding of a tie and none just
+        beyond, so such a pile is an atom. None if there is none. But if nothing in `test` varies by
+        more than rounding, the pile may be a very narrow peak.
+        """
+        sizes = [left, right, *(loose_floats(self.column(part)) for part in _summands(test.args))]
         stride = self.count // _PROBES + 1
-        gaps = _relative_gaps([array[::stride] if array.ndim else array for array in numbers])
+        gaps = _relative_gaps([array[::stride] if np.ndim(array) else array for array in sizes])
         near = np.count_nonzero((gaps > 0) & (gaps < _ROUNDING))
         if near <= 10 * np.count_nonzero((gaps >= _ROUNDING) & (gaps < 1024 * _ROUNDING)):
-            return result
-        is_tie = is_inexact & (_relative_gaps(numbers) < _ROUNDING)
-        tied = [array[is_tie] for array in numbers if array.ndim]
+            return None
+        is_tie = _relative_gaps(sizes) < _ROUNDING
+        tied = [array[is_tie] for array in sizes if np.ndim(array)]
         if not any(np.ptp(array) > _VARIED * np.abs(array).max() for array in tied):
             raise LimitExceeded(
-                f"this needs sampling, in floats, and they cannot decide `{comparison}`:"
-                " its sides differ by no more than rounding"
+                f"this needs sampling, in floats, and they cannot decide `{test}`:"
+                " it turns on less than rounding"
             )
-        return np.where(is_tie, comparison.op in ("=", "=<", ">="), result)
+        return is_tie
+
+
+def _summands(terms: Sequence[Term]) -> Iterator[Term]:
+    """What has been added up to make these, and may have cancelled."""
+    for term in terms:
+        if term.op in ("+", "-"):
+            yield from term.args
+        if term.op in ("+", "-", "neg", "abs", "*", "/"):
+            yield from _summands(term.args)
 
 
 def spread(column: Column, mask: Mask) -> Column:

@@ -1,10 +1,17 @@
-"""Carries one population through operations."""
+"""Sequential Monte Carlo: carries one population through operations.
+
+Each draw is sampled, each reading multiplies the weights, and the samples are resampled when the
+effective number falls under half (Chopin and Papaspiliopoulos, An Introduction to Sequential Monte
+Carlo, chapter 10). `population` has the error.
+"""
 
 from __future__ import annotations
 
+import math
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.random import Generator
@@ -16,126 +23,168 @@ from sitcalc.evaluate.particles.budget import Meter
 from sitcalc.evaluate.particles.columns import Column
 from sitcalc.evaluate.particles.drawing import drawn
 from sitcalc.evaluate.particles.evaluator import Evaluator
-from sitcalc.evaluate.particles.population import Population
+from sitcalc.evaluate.particles.guide import Guide, GuidedDraws
+from sitcalc.evaluate.particles.population import FEWEST, Population
 from sitcalc.evaluate.particles.proposals import Proposal
 from sitcalc.evaluate.particles.resampling import resampled
 from sitcalc.evaluate.particles.schedule import Task
 from sitcalc.evaluate.particles.solving import Record
 from sitcalc.steps.operations import Assign, Draw, Drop, Forbid, Observe, Operation, Require
 from sitcalc.steps.step import START, Run
-from sitcalc.terms.arrays import Integers
+from sitcalc.terms import Term
+from sitcalc.terms.arrays import Floats, Integers
 from sitcalc.terms.values import Fault, exact
 
-# With fewer effective samples or ancestors, the estimate of the error is itself a guess.
-FEWEST = 40
 _TAPE_LENGTH = 24
+# Tuning: under a single hint the weights change slowly, and are looked at once in so many draws.
+_PATIENCE = 6
 
 
-class Scarce(LimitExceeded):
-    """The samples cannot carry the belief. More of them might."""
+class Extinct(Exception):
+    """No sample is left, or too few to be worth going on with. The message says where."""
+
+
+class Recorder(Protocol):
+    def before(self, position: int, samples: Filter) -> None:
+        """Told before each position, and after the last."""
+
+    def descend(self, parents: Integers, before: Population) -> None:
+        """Told when samples are resampled or die. `before` has the weights that decided it."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to go through a run. `sizes` has the number of samples wanted at each position.
+
+    With a guide, a population that can no longer tell its error is given up as `Extinct`.
+    """
+
+    run: Run
+    tasks: Sequence[Task]
+    sizes: Sequence[int]
+    guide: Guide | None = None
+    proposals: Mapping[str, Proposal] = field(default_factory=dict)
 
 
 class Filter:
-    """`narrowest` is the least effective number of samples that the population has come through."""
+    """`narrowest` is the least effective number of samples or ancestors that it has come through.
 
-    def __init__(self, size: int, proposals: Mapping[str, Proposal]) -> None:
-        self.size, self.proposals = size, proposals
-        self.population = Population.of(size)
-        self.tape: deque[Record | Integers] = deque(maxlen=_TAPE_LENGTH)
-        self.narrowest = float(size)
-        self.widest = 0
-        self.tasks_done = 0
-        self._weighed_at = self._scarce_since = START
-        self._is_even = True
+    It is 0 if a reading may be explained by worlds that were never sampled.
+    """
+
+    def __init__(self, population: Population, narrowest: float = math.inf) -> None:
+        self._lineage, self.narrowest = population, narrowest
+        self.variables, self.logs = population.variables, population.logs
+        self._factors = population.factors
+        self._tape: deque[Record | Integers] = deque(maxlen=_TAPE_LENGTH)
+        self._waves: dict[Term, Any] = {}
+        self._slots: Mapping[str, Any] = {}
+        self.meter = Meter()
+
+    @property
+    def population(self) -> Population:
+        lineage = self._lineage
+        if lineage.logs is not self.logs or lineage.variables is not self.variables:
+            changes = {"variables": self.variables, "logs": self.logs, "factors": self._factors}
+            self._lineage = replace(lineage, known={}, **changes)
+        return self._lineage
+
+    @property
+    def is_vouched(self) -> bool:
+        return self.narrowest >= FEWEST
+
+    def copy(self) -> Filter:
+        twin = Filter(self.population, self.narrowest)
+        twin._tape = self._tape.copy()
+        return twin
 
     def carry_out(
         self,
-        run: Run,
-        tasks: Sequence[Task],
+        plan: Plan,
         random: Generator,
         report: Callable[[int, int], None],
+        recorder: Recorder | None = None,
     ) -> None:
-        """Afterwards `meter` has what it cost."""
-        self._run, self._random, self.meter = run, random, Meter()
-        self.tape, self._position = self.tape.copy(), -1
+        self._plan, self._random, self._recorder = plan, random, recorder
+        self._position, self._patience = -1, 0
         with np.errstate(all="ignore"):
-            for self.tasks_done, (position, operation) in enumerate(tasks, 1):
+            for done, (position, operation) in enumerate(plan.tasks):
                 if position != self._position:
-                    self._position, self._slots = position, run.slots_at(position)
-                    report(self.tasks_done, len(tasks))
+                    report(done, len(plan.tasks))
+                    self._begin(position)
                 try:
                     self._do(operation)
                 except Fault as fault:
-                    raise faulty(run, position, operation, fault) from None
+                    raise faulty(plan.run, position, operation, fault) from None
+            self._take_stock(self.population)
+            if recorder:
+                recorder.before(len(plan.run), self)
+        del self._plan, self._recorder
 
-    def vouch(self) -> None:
-        """Raise `Scarce` unless enough samples and ancestors are left to tell the error."""
-        population = self.population
-        self.narrowest = min(self.narrowest, population.effective)
-        if population.effective < FEWEST:
-            raise self._scarce(
-                "nearly all the weight falls on a few of them. A reading may be an outlier, or"
-                " too sharp",
-                self._scarce_since,
-            )
-        if population.ancestors < FEWEST:
-            raise self._scarce(
-                "they descend from too few ancestors to tell the error. The theory does not forget"
-                " its past, as with a fixed bias, or the readings are far from what it expects",
-                self._weighed_at,
-            )
+    def evaluator(self) -> Evaluator:
+        return Evaluator({**self.variables, **self._slots}, len(self.logs), self.meter, self._waves)
+
+    def _begin(self, position: int) -> None:
+        self._position, self._slots = position, self._plan.run.slots_at(position)
+        self._guided: GuidedDraws | None = None
+        if self._recorder:
+            self._recorder.before(position, self)
+        guide = self._plan.guide
+        if guide and (hints := guide.hints.get(position)):
+            self._guided = guided = GuidedDraws(hints, guide.blind, self.evaluator())
+            self._patience -= 1
+            is_due = self._patience < 0 or not guided.is_sure or self._is_resized()
+            if is_due:
+                self._renew(guided.twist())
 
     def _do(self, operation: Operation) -> None:
         if isinstance(operation, Drop):
-            held = self.population.variables.items()
-            self._hold({name: column for name, column in held if name not in operation.names})
-            return
-        # Only a draw can set apart the copies that resampling makes. The weights of proposed
-        # values mean nothing until the whole prior has weighed them.
-        may_resample = isinstance(operation, Draw) and not (self.proposals and self._index == START)
-        if may_resample and self._has_fewer_than(self.size / 2):
-            self._resample()
-        now = self._evaluator()
-        if isinstance(operation, Forbid):
-            self._forbid(operation, now)
-        elif isinstance(operation, Assign):
-            self._assign(operation, now)
+            held = self.variables.items()
+            self.variables = {name: column for name, column in held if name not in operation.names}
         elif isinstance(operation, Draw):
-            self._draw(operation, now)
+            self._draw(operation)
+        elif isinstance(operation, Assign):
+            self._assign(operation, self.evaluator())
         elif isinstance(operation, Observe):
-            self._observe(operation, now)
+            self._observe(operation, self.evaluator())
+        elif isinstance(operation, Forbid):
+            self._forbid(operation, self.evaluator())
         else:
-            self._record(operation, now)
+            self._record(operation, now := self.evaluator())
             if isinstance(operation, Require):
                 self._weigh(operation, np.where(now.truths(operation.formula), 0.0, -np.inf))
             else:
                 self._weigh(operation, now.floats(operation.log_weight))
 
-    def _evaluator(self) -> Evaluator:
-        variables = {**self.population.variables, **self._slots}
-        return Evaluator(variables, len(self.population), self.meter)
-
     def _forbid(self, operation: Forbid, now: Evaluator) -> None:
         offends = now.truths(operation.formula)
         if offends.any():
             world, first = {}, np.atleast_1d(offends.argmax())
-            for name in operation.fault.names & self.population.variables.keys():
+            for name in operation.fault.names & self.variables.keys():
                 _, (value,), reals = columns.coded(columns.take(now.variables[name], first))
                 world[name] = exact(reals[0]) if value is None and reals is not None else value
-            raise forbidden(self._run, self._position, operation, world)
+            raise forbidden(self._plan.run, self._position, operation, world)
 
     def _assign(self, operation: Assign, now: Evaluator) -> None:
-        variables = dict(self.population.variables)
+        values = {}
         for name, term in operation.values.items():
             try:
-                variables[name] = now.column(term)
+                values[name] = now.column(term)
             except Fault as fault:
-                raise faulty(self._run, self._position, operation, fault, name) from None
+                raise faulty(self._plan.run, self._position, operation, fault, name) from None
         self._record(operation, now)
-        self._hold(variables)
+        self._set(values)
 
-    def _draw(self, operation: Draw, now: Evaluator) -> None:
-        if proposal := self.proposals.get(operation.name):
+    def _draw(self, operation: Draw) -> None:
+        # Only a draw can set apart the copies that resampling makes. The weights of proposed
+        # values mean nothing until the whole prior has weighed them.
+        proposals = self._plan.proposals
+        if not self._guided and not (proposals and self._index == START):
+            self._renew()
+        now = self.evaluator()
+        if self._guided:
+            column, logs = self._guided.draw(operation, now, self._random)
+        elif proposal := proposals.get(operation.name):
             self.meter.charge(now.count * proposal.cost)
             column, log_density = proposal.draw(now.count, self._random)
             logs = -log_density
@@ -143,89 +192,103 @@ class Filter:
         else:
             column, logs = drawn(operation.branches, now, self._random)
             self._record(operation, now, column)
-        self._hold({**self.population.variables, operation.name: column})
+        self._set({operation.name: column})
         if logs is not None:
             self._weigh(operation, logs)
 
     def _observe(self, operation: Observe, now: Evaluator) -> None:
+        tape = None if self._plan.guide else self._tape
         try:
-            seen = readings.observe(operation, now, self.population, self.tape, self._random)
-        except readings.Missed as reason:
-            raise self._scarce(str(reason), self._index) from None
+            seen = readings.observe(operation, now, self.logs, tape, self._random)
         except readings.Unsolved as reason:
-            raise LimitExceeded(f"sampling fails at {_place(self._index)}: {reason}") from None
+            raise LimitExceeded(f"sampling fails at {self._place}: {reason}") from None
+        if seen.is_blind:
+            self.narrowest = 0
         if seen.past is not None:
-            self.tape = deque(seen.past, _TAPE_LENGTH)
-            self._hold({name: seen.now.variables[name] for name in self.population.variables})
+            self._tape = deque(seen.past, _TAPE_LENGTH)
+            self._set({name: seen.now.variables[name] for name in self.variables})
         self._record(operation, seen.now)
         self._weigh(operation, seen.logs, seen.factors)
 
     def _weigh(self, operation: Operation, logs: Any, factors: Any = 0) -> None:
-        before = self.population
-        was_enough, self._is_even = not self._has_fewer_than(FEWEST), False
         if not np.ndim(logs) and logs == -np.inf and self._is_certain(operation):
-            raise no_world(self._run, self._position, operation)
-        self.meter.charge(8 * len(before))
-        logs, factors = before.logs + logs, before.factors + factors
-        self.population = before.weighed(logs, factors)
-        if not logs.max() < np.inf:
+            raise no_world(self._plan.run, self._position, operation)
+        self.meter.charge(2 * len(self.logs))
+        self.logs, self._factors = self.logs + logs, self._factors + factors
+        if math.isfinite(np.add.reduce(self.logs)):
+            return
+        if not self.logs.max() < np.inf:
             raise LimitExceeded(
-                f"sampling fails at {_place(self._index)}: a weight is beyond the range of floats"
+                f"sampling fails at {self._place}: a weight is beyond the range of floats"
             )
-        if logs.min() == -np.inf:
-            alive = np.flatnonzero(logs > -np.inf)
-            if not len(alive):
-                reason = "all of them died out. What happened is very unlikely, or impossible"
-                raise self._scarce(reason, self._index)
-            self._take(alive)
-        self._weighed_at = max(self._weighed_at, self._index)
-        if was_enough:
-            self._scarce_since = self._weighed_at
+        alive = np.flatnonzero(self.logs > -np.inf)
+        if not len(alive):
+            raise Extinct(
+                f"all samples died out at {self._place}. What happened is very unlikely, or"
+                " impossible"
+            )
+        self._take(self.population, alive)
 
     def _is_certain(self, operation: Operation) -> bool:
         """A float may be 0 by underflow, so ask for the exact weight."""
         if isinstance(operation, Require):
             return True
-        now = self._evaluator()
-        terms = (
-            (operation.mass, operation.density)
-            if isinstance(operation, Observe)
-            else operation.terms
-        )
-        return all(columns.is_constant(c) and c == 0 for c in map(now.column, terms))
+        terms = operation.terms
+        if isinstance(operation, Observe):
+            terms = operation.mass, operation.density
+        return all(columns.is_constant(c) and c == 0 for c in map(self.evaluator().column, terms))
 
-    def _resample(self) -> None:
-        self.vouch()
-        self.population = self.population.renewed()
-        self.meter.charge(self.size * (15 + 4 * len(self.population.variables)))
-        parents, logs = resampled(self.population, self.size, self._random)
-        self._take(parents)
-        self.population = self.population.weighed(logs, self.population.factors)
-        self._is_even = True
+    def _is_resized(self) -> bool:
+        return not 0.5 < self._plan.sizes[self._position] / len(self.logs) < 2
 
-    def _has_fewer_than(self, effective: float) -> bool:
-        return not self._is_even and self.population.effective < effective
+    def _renew(self, twist: Floats | None = None) -> None:
+        """Resample if the weights times `twist` call for it, or the plan wants another size."""
+        population, size = self.population, self._plan.sizes[self._position]
+        if twist is not None:
+            population = population.weighed(self.logs + twist, self._factors)
+        self.meter.charge(6 * len(population))
+        share = population.effective / len(population)
+        self._patience = _PATIENCE if share > 0.6 else 0
+        if share >= 0.5 and not self._is_resized():
+            return
+        self._take_stock(population)
+        population = population.renewed()
+        self.meter.charge(size * (15 + 4 * len(self.variables)))
+        parents, logs = resampled(population, size, self._random)
+        self._take(population, parents)
+        self.logs = logs if twist is None else logs - twist.take(parents)
 
-    def _take(self, places: Integers) -> None:
-        self.meter.charge(len(places) * (3 + len(self.population.variables)))
-        self.population = self.population.take(places)
-        self.tape.append(places)
+    def _take_stock(self, population: Population) -> None:
+        self.narrowest = min(self.narrowest, population.effective, population.ancestors)
+        if self._plan.guide and not self.is_vouched:
+            raise Extinct(f"too few samples or ancestors are left at {self._place}")
 
-    def _hold(self, variables: Mapping[str, Column]) -> None:
-        self.population = self.population.holding(variables)
-        self.widest = max(self.widest, len(variables))
+    def _take(self, population: Population, places: Integers) -> None:
+        if self._recorder:
+            self._recorder.descend(places, population)
+        self.meter.charge(len(places) * (3 + len(self.variables)))
+        self._lineage = taken = population.take(places)
+        self.variables, self.logs, self._factors = taken.variables, taken.logs, taken.factors
+        self._waves = {}
+        self._tape.append(places)
+        if self._guided:
+            self._guided.take(places)
+
+    def _set(self, values: Mapping[str, Column]) -> None:
+        self._waves = {t: wave for t, wave in self._waves.items() if t.names.isdisjoint(values)}
+        self.variables = {**self.variables, **values}
 
     def _record(self, operation: Operation, now: Evaluator, column: Column = None) -> None:
-        inputs = {name: now.variables[name] for name in operation.mentions}
-        self.tape.append(Record(operation, inputs, column))
+        if self._plan.guide:
+            self._tape.clear()
+        else:
+            inputs = {name: now.variables[name] for name in operation.mentions}
+            self._tape.append(Record(operation, inputs, column))
 
     @property
     def _index(self) -> int:
-        return int(self._run.index[self._position])
+        return int(self._plan.run.index[self._position])
 
-    def _scarce(self, reason: str, index: int) -> Scarce:
-        return Scarce(f"{self.size:,} samples are not enough at {_place(index)}: {reason}")
-
-
-def _place(index: int) -> str:
-    return "the prior" if index == START else f"action {index + 1}"
+    @property
+    def _place(self) -> str:
+        return "the prior" if self._index == START else f"action {self._index + 1}"

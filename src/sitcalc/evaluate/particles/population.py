@@ -19,7 +19,9 @@ from sitcalc.evaluate.particles.columns import Column
 from sitcalc.memo import remembered
 from sitcalc.terms.arrays import Floats, Integers
 
-# The founders are replaced by their heirs when only so many of those are left,
+# Tolerance: with fewer effective samples or ancestors, the estimate of the error is itself a guess.
+FEWEST = 40
+# Tolerances: the founders are replaced by their heirs when only so many of those are left,
 _FEW_HEIRS = 300
 # provided that ancestry explains at most this share of the variance of any variable.
 _FORGOTTEN = 0.2
@@ -103,7 +105,7 @@ class Population:
             is_early = self.ancestors > _FEW_HEIRS
             return self if is_early else replace(self, heirs=_pairs(len(self)))
         heirs = effective(np.bincount(self.heirs, self.weights))
-        if heirs > _FEW_HEIRS or self._memory(self.heirs) > _FORGOTTEN:
+        if not FEWEST <= heirs <= _FEW_HEIRS or self._memory(self.heirs) > _FORGOTTEN:
             return self
         past = self.past_variance + max(1 / self.ancestors - 1 / heirs, 1e-12)
         return replace(self, founders=self.heirs, heirs=_pairs(len(self)), past_variance=past)

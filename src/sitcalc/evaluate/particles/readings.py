@@ -12,7 +12,6 @@ from numpy.random import Generator
 from sitcalc.evaluate.particles import columns
 from sitcalc.evaluate.particles.drawing import chance_of
 from sitcalc.evaluate.particles.evaluator import Evaluator
-from sitcalc.evaluate.particles.population import Population
 from sitcalc.evaluate.particles.solving import Record, Tape, records, revise, solve
 from sitcalc.evaluate.sampling import draw_law, pick
 from sitcalc.steps.distributions import Branch, Law
@@ -29,22 +28,23 @@ class Unsolved(Exception):
     """An exact reading of a real value for which no draw can be solved."""
 
 
-class Missed(Exception):
-    """The worlds that explain a reading best may be among those that were not sampled."""
-
-
 class Seen(NamedTuple):
-    """What to add to log weights and density factors. If draws changed, `past` is the new tape."""
+    """What to add to log weights and density factors. If draws changed, `past` is the new tape.
+
+    It `is_blind` if the worlds that explain the reading best may be among those never sampled.
+    """
 
     logs: Any
     factors: Any
     now: Evaluator
     past: list[Record] | None = None
+    is_blind: bool = False
 
 
-def observe(
-    reading: Observe, now: Evaluator, population: Population, tape: Tape, random: Generator
-) -> Seen:
+def observe(reading: Observe, now: Evaluator, logs: Any, tape: Tape | None, random: Generator) -> Seen:
+    """`logs` are the weights so far. Guided samples have no `tape`, and need no steering."""
+    if tape is None and reading.mass is ZERO:
+        return Seen(now.floats(reading.log_density), 1, now)
     masses = now.floats(reading.log_mass)
     has_mass = masses > -np.inf
     if has_mass.all():
@@ -52,16 +52,16 @@ def observe(
     exact = [branch for branch in reading.branches if _is_exact_reading(branch, now, has_mass)]
     if not exact and reading.density is ZERO:
         return Seen(masses, 0, now)
-    if not has_mass.any():
-        _check_for_unseen_atom(reading, now)
     if exact:
-        seen = _solved(reading, exact, now, ~has_mass, records(tape), random)
+        seen = _solved(reading, exact, now, ~has_mass, records(tape or ()), random)
     else:
-        seen = _steered(reading, now, tape, random) or Seen(now.floats(reading.log_density), 1, now)
-        if len(reading.branches) > 1:
-            _check_for_unseen_peak(reading, now, population, seen.logs)
+        seen = _steered(reading, now, tape or (), random) or Seen(
+            now.floats(reading.log_density), 1, now
+        )
+        if tape is not None and len(reading.branches) > 1:
+            seen = seen._replace(is_blind=_may_miss_a_peak(reading, now, logs, seen.logs))
     if not has_mass.any():
-        return seen
+        return seen._replace(is_blind=seen.is_blind or _may_miss_an_atom(reading, now))
     return seen._replace(logs=np.where(has_mass, masses, seen.logs), factors=1 - has_mass)
 
 
@@ -147,7 +147,7 @@ def _effective(logs: Any) -> float:
     return float(np.nan_to_num(weights.sum() ** 2 / (weights**2).sum()))
 
 
-def _check_for_unseen_atom(reading: Observe, now: Evaluator) -> None:
+def _may_miss_an_atom(reading: Observe, now: Evaluator) -> bool:
     """However rare the worlds in which a reading has mass, they would take all the belief."""
     for branch in reading.branches:
         if branch.is_continuous or not _reads_a_real(branch.when & branch.chance, now):
@@ -159,16 +159,15 @@ def _check_for_unseen_atom(reading: Observe, now: Evaluator) -> None:
         except Fault:
             continue
         if could_match.any():
-            raise Missed("the reading may have mass in rare worlds, which would outweigh the rest")
+            return True
+    return False
 
 
 def _reads_a_real(term: Term, now: Evaluator) -> bool:
     return any(columns.varying(now.variables[name]).any() for name in term.names)
 
 
-def _check_for_unseen_peak(
-    reading: Observe, now: Evaluator, population: Population, logs: Any
-) -> None:
+def _may_miss_a_peak(reading: Observe, now: Evaluator, before: Any, logs: Any) -> bool:
     """Beside a broad branch, a narrow one that falls between the samples would go unnoticed."""
     value = now.floats(reading.value)
     for branch in reading.branches:
@@ -179,12 +178,12 @@ def _check_for_unseen_peak(
         if not _reads_a_real(law.family.mean(*law.parameters), now):
             continue
         centres = now.floats(centre)
-        if not centres.min() < value < centres.max():
-            continue
         widths = now.floats(apply("if", branch.when, law.family.deviation(*law.parameters), ZERO))
         chance = chance_of(branch, now)
         peak = np.max(np.where(chance > 0, chance / widths, 0))
         hits = np.count_nonzero(abs(centres - value) < 3 * widths)
-        mean_density = (population.weights * np.exp(logs)).sum()
-        if hits < 20 and peak > mean_density * population.effective / 20:
-            raise Missed("the sensor is so sharp that hardly any of them fits the reading")
+        weights = np.exp(before - before.max())
+        mean_density = np.average(np.broadcast_to(np.exp(logs), now.count), weights=weights)
+        if hits < 20 and peak > mean_density * _effective(before) / 20:
+            return True
+    return False

@@ -13,47 +13,48 @@ from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate.block import ImpossibleCondition
 from sitcalc.evaluate.particles import columns
 from sitcalc.evaluate.particles.budget import Meter
-from sitcalc.evaluate.particles.estimates import Clans, Measure, Ranking, histogram
+from sitcalc.evaluate.particles.estimates import Clans, Measure, histogram
 from sitcalc.evaluate.particles.evaluator import Evaluator
-from sitcalc.evaluate.particles.filter import FEWEST
-from sitcalc.evaluate.particles.population import Population, inner
+from sitcalc.evaluate.particles.population import FEWEST, Population, inner
 from sitcalc.memo import remembered
 from sitcalc.terms import TRUE, Term
 from sitcalc.terms.arrays import Floats
 from sitcalc.terms.values import Value, to_float
 
-# Sorting the samples costs as much as so many thresholds do without it.
-_THRESHOLDS_BEFORE_SORTING = 4
-
 
 class TooRare(LimitExceeded):
-    """Too few samples satisfy a condition."""
+    """No sample satisfies a condition."""
 
 
-class Survey:
+class Questions:
     """Only the samples with the fewest density factors take part."""
 
     def __init__(self, population: Population) -> None:
         if np.ndim(factors := population.factors):
             population = population.take(np.flatnonzero(factors == factors.min()))
         self.population = population
-        self._latest: tuple[Term | None, int, Ranking | None] = None, 0, None
 
     def probability(self, formula: Term, given: Term) -> Measure:
         with self._evaluator() as now:
             if given is TRUE:
-                return self._by_rank(formula, now) or self._clans.share(now.truths(formula))
+                return self._clans.mean(now.truths(formula))
             holds = now.truths(given)
             if not holds.ndim and not holds:
                 raise ImpossibleCondition
             whole, holds = self.population, np.broadcast_to(holds, now.count)
             part = whole.holding({}).take(np.flatnonzero(holds))
-            if not len(part) or min(part.effective, part.ancestors) < FEWEST:
+            if not len(part):
                 raise TooRare(
-                    f"of {now.count:,} samples, too few satisfy the condition to answer from"
+                    f"of {now.count:,} samples, none satisfies the condition"
                 )
             independent = max(whole.independent * part.effective / whole.effective, part.ancestors)
-            return Clans(part, independent).share(now.within(holds, formula).truths(formula))
+            found = Clans(part, independent).mean(now.within(holds, formula).truths(formula))
+            is_enough = min(part.effective, part.ancestors) >= FEWEST
+            return found if is_enough else found._replace(variance=1.0)
+
+    def mean(self, term: Term) -> Measure:
+        with self._evaluator() as now:
+            return self._clans.mean(now.floats(term))
 
     def expectation(self, term: Term) -> float:
         with self._evaluator() as now:
@@ -93,19 +94,3 @@ class Survey:
     @remembered
     def _clans(self) -> Clans:
         return Clans(self.population, self.population.independent)
-
-    def _by_rank(self, formula: Term, now: Evaluator) -> Measure | None:
-        """A cdf or a quantile puts many thresholds to one term, as `term =< c` or `c < term`."""
-        if formula.op not in ("=<", "<"):
-            return None
-        is_above = formula.op == "<"
-        term, threshold = formula.args[::-1] if is_above else formula.args
-        if threshold.value is None or isinstance(threshold.value, str):
-            return None
-        latest, times, ranking = self._latest
-        if latest is not term:
-            times, ranking = 0, None
-        if times == _THRESHOLDS_BEFORE_SORTING and columns.varying(now.column(term)).any():
-            ranking = Ranking(columns.floats(now.column(term)), self._clans)
-        self._latest = term, times + 1, ranking
-        return ranking.beside(to_float(threshold.value), is_above) if ranking else None

@@ -1,0 +1,182 @@
+"""Means and covariances at every point of a history, from one population.
+
+Filtered, they are those of the weighted samples at that point. Smoothed, each sample has the weight
+of its descendants at the end (Kitagawa, 1996). Where too few ancestors reach that far, the
+descendants of an earlier time serve, whose weights foresee the rest through the guide. The error is
+four standard errors, by families. Where the samples cannot tell it, the Kalman smoother's moments
+stand in, and the error is infinite.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from sitcalc import progress
+from sitcalc.errors import LimitExceeded
+from sitcalc.evaluate.block import SAMPLING_AIM, Moments, Settings
+from sitcalc.evaluate.kalman import along as linearized
+from sitcalc.evaluate.kalman.mixture import Mixture
+from sitcalc.evaluate.particles import budget, columns
+from sitcalc.evaluate.particles.batches import cost_of, fitted_proposals, guide_of, planned
+from sitcalc.evaluate.particles.drawing import stream
+from sitcalc.evaluate.particles.filter import Extinct, Filter
+from sitcalc.evaluate.particles.population import FEWEST, Population, effective
+from sitcalc.evaluate.particles.schedule import in_order
+from sitcalc.steps.step import Run
+from sitcalc.terms import Term, names_in
+from sitcalc.terms.arrays import Floats, Integers
+
+# Limits: the numbers that are kept for smoothing, and the samples.
+_MOST_KEPT, _MOST_SAMPLES = 40_000_000, 2**20
+_LEAST = 2**9
+# Tolerance: the effective number of ancestors that smoothing weights must reach.
+_ANCESTORS = 64
+_HORIZONS = 6
+
+
+def moments_along(
+    run: Run, terms: Sequence[Term], stops: Integers, smooth: bool, settings: Settings
+) -> Moments:
+    guide = guide_of(Mixture(), run)
+    if guide and not smooth:
+        # Half the samples must stay where the readings so far put the belief.
+        guide.blind = 1.0
+    size = settings.samples or _size(run, terms, stops, smooth, settings, guide.cost if guide else 1)
+    proposals = fitted_proposals(run, settings.seed)
+    plan = planned(run, guide, replace(settings, samples=size), 0, proposals)
+    times, rows = np.unique(stops, return_inverse=True)
+    recorder = (_Paths if smooth else _Recorder)(terms, times)
+    samples = Filter(Population.of(size))
+    try:
+        plan = replace(plan, tasks=in_order(run))
+        samples.carry_out(plan, stream(settings.seed, size), progress.advance, recorder)
+        recorder.finish(samples)
+    except Extinct as extinct:
+        if guide is None:
+            raise LimitExceeded(f"this needs sampling, and {extinct}") from None
+    means, covariances, errors = recorder.means, recorder.covariances, recorder.errors
+    if guide and (is_open := np.isinf(errors).any(axis=1)).any():
+        stand_in = linearized.moments_along(run, terms, times[is_open], smooth)
+        means[is_open], covariances[is_open] = stand_in.means, stand_in.covariances
+    return Moments(means[rows], covariances[rows], errors[rows], "sampling")
+
+
+def _size(
+    run: Run, terms: Sequence[Term], stops: Integers, smooth: bool, settings: Settings, factor: float
+) -> int:
+    work = budget.USUAL_WORK if settings.tolerance is None else budget.MOST_WORK // 2
+    cost = np.array(list(map(cost_of, run.steps)))[run.order].sum() * factor
+    size = min(work / (cost + 12 * len(stops) * len(terms)), _MOST_SAMPLES)
+    size = min(size, 32 / (settings.tolerance or SAMPLING_AIM) ** 2)
+    if smooth:
+        size = min(size, _MOST_KEPT / (len(stops) * len(terms)))
+    return int(max(size, _LEAST))
+
+
+class _Recorder:
+    """Takes the moments at each of `times` as the samples pass it."""
+
+    def __init__(self, terms: Sequence[Term], times: Integers) -> None:
+        self._terms, self._names = terms, sorted(names_in(terms))
+        self._times, self._done = [*times.tolist(), math.inf], 0
+        self._seen: tuple[list[object], Floats, Floats] | None = None
+        self.means = np.zeros((len(times), len(terms)))
+        self.covariances = np.zeros((len(times), len(terms), len(terms)))
+        self.errors = np.full((len(times), len(terms)), math.inf)
+
+    def before(self, position: int, samples: Filter) -> None:
+        while self._times[self._done] <= position:
+            self._note(self._done, samples, *self._values(samples))
+            self._done += 1
+
+    def descend(self, parents: Integers, before: Population) -> None:
+        pass
+
+    def finish(self, samples: Filter) -> None:
+        pass
+
+    def _note(self, row: int, samples: Filter, origin: Floats, values: Floats) -> None:
+        population = samples.population
+        self._measure(row, origin, values, population.weights, population.founders)
+        if not samples.is_vouched:
+            self.errors[row] = math.inf
+
+    def _values(self, samples: Filter) -> tuple[Floats, Floats]:
+        """The first sample's values, and a row for each term of how far the others are from it."""
+        held = [samples.variables[name] for name in self._names]
+        if not self._seen or any(a is not b for a, b in zip(held, self._seen[0], strict=True)):
+            now = samples.evaluator()
+            table = np.empty((len(self._terms), now.count))
+            for row, term in zip(table, self._terms, strict=True):
+                row[:] = columns.numbers(now.column(term))
+            self._seen = held, table[:, 0].copy(), (table - table[:, :1]).astype(np.float32)
+        return self._seen[1:]
+
+    def _measure(
+        self, row: int, origin: Floats, values: Floats, weights: Floats, founders: Integers
+    ) -> None:
+        mean = values @ weights
+        gaps = values - mean[:, None]
+        weighted = gaps * weights
+        self.means[row], self.covariances[row] = origin + mean, weighted @ gaps.T
+        starts = np.flatnonzero(np.diff(founders, prepend=-1))
+        independent = effective(np.add.reduceat(weights, starts))
+        if independent >= FEWEST:
+            sums = np.add.reduceat(weighted, starts, axis=1)
+            spread = np.sqrt(self.covariances[row].diagonal())
+            # An indicator that no sample shows may still hold in a share of about 8 / n.
+            unseen = 8 * np.maximum(4 * spread, spread == 0) / effective(weights)
+            self.errors[row] = 4.5 * np.sqrt(np.vecdot(sums, sums)) + unseen
+
+
+class _Epoch(NamedTuple):
+    """The samples between two resamplings: their values at some rows, and how they ended."""
+
+    rows: list[tuple[int, Floats, Floats]]
+    weights: Floats
+    founders: Integers
+    children: Integers
+
+
+class _Paths(_Recorder):
+    """Keeps the values, and takes the moments once the samples have reached the end."""
+
+    def __init__(self, terms: Sequence[Term], times: Integers) -> None:
+        super().__init__(terms, times)
+        self._epochs: list[_Epoch] = []
+        self._rows: list[tuple[int, Floats, Floats]] = []
+
+    def descend(self, parents: Integers, before: Population) -> None:
+        self._epochs.append(_Epoch(self._rows, before.weights, before.founders, parents))
+        self._rows, self._seen = [], None
+
+    def finish(self, samples: Filter) -> None:
+        self.descend(np.arange(len(samples.logs)), samples.population)
+        for epoch, weights in self._smoothing_weights():
+            last: tuple[int, Floats | None] = 0, None
+            for row, origin, values in epoch.rows:
+                if values is last[1]:
+                    for table in (self.means, self.covariances, self.errors):
+                        table[row] = table[last[0]]
+                else:
+                    self._measure(row, origin, values, weights, epoch.founders)
+                    last = row, values
+        if not samples.is_vouched:
+            self.errors[:] = math.inf
+
+    def _note(self, row: int, samples: Filter, origin: Floats, values: Floats) -> None:
+        self._rows.append((row, origin, values))
+
+    def _smoothing_weights(self) -> Iterator[tuple[_Epoch, Floats]]:
+        """From the latest horizon that leaves enough ancestors."""
+        horizons: list[Floats] = []
+        for epoch in reversed(self._epochs):
+            horizons = [np.bincount(epoch.children, w, len(epoch.weights)) for w in horizons]
+            horizons = [w for w in horizons if effective(np.bincount(epoch.founders, w)) > _ANCESTORS]
+            horizons = [*horizons[: _HORIZONS - 1], epoch.weights]
+            yield epoch, horizons[0]

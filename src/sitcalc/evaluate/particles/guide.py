@@ -1,0 +1,281 @@
+"""Where the samples should go, given the later readings too: a twisted particle filter.
+
+The Kalman smoother's message psi(x) approximates the likelihood of all later readings. Each noise
+is drawn from its law times that message, and weighed by its true density over the one it was drawn
+from (Durbin and Koopman, 1997). Samples are resampled by their weight times psi (Whiteley and Lee,
+2014). With several hypotheses there is a message for each, and one constant message stands for all
+that the smoother may have missed (Hesterberg, 1995).
+
+The weights are right for any message. A poor one costs samples, and that shows in the error.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from sitcalc.evaluate.cases import NORMAL, Outcome
+from sitcalc.evaluate.kalman.lattice import Lattice, Mode
+from sitcalc.evaluate.kalman.mixture import Mixture, advanced
+from sitcalc.evaluate.kalman.model import Model, State, moments, unpacked
+from sitcalc.evaluate.kalman.smoother import Messages, grouped, iterated, smoothed
+from sitcalc.evaluate.particles import columns
+from sitcalc.evaluate.particles.drawing import Drawn, chance_of, from_sources, raised_chances
+from sitcalc.evaluate.particles.evaluator import Evaluator
+from sitcalc.evaluate.sampling import pick
+from sitcalc.steps.distributions import Branch, Law
+from sitcalc.steps.families import equal
+from sitcalc.steps.logarithms import logarithm
+from sitcalc.steps.operations import Draw
+from sitcalc.steps.step import Run
+from sitcalc.terms import ONE, TRUE, ZERO, const, var
+from sitcalc.terms.arrays import Floats, Integers
+
+# Tunings: the path is settled to this many deviations, in at most this many rounds.
+_PRECISION, _ROUNDS = 1.0, 4
+# Tunings: the most hypotheses at one step, and the least share of the samples that each gets.
+_MOST_HINTS, _LEAST_SHARE = 8, 0.01
+# Tunings: the constant message is at most this, and adds up to about `_BLIND_TOTAL` over a run.
+_BLIND, _BLIND_TOTAL = 0.2, 10.0
+# Tuning: a single hypothesis goes without it through more draws than this.
+_LONG = 500
+
+_VALUE = var("?value")
+
+
+class Hint(NamedTuple):
+    """One hypothesis about a step: its message about `mean`, and the rows of its noises."""
+
+    mode: Mode
+    model: Model
+    mean: Floats
+    message: Floats
+    rows: State
+
+
+class Guide:
+    """`hints` are for the positions that draw, with messages whose mean under the filter is 1."""
+
+    def __init__(self, start: Mixture, run: Run) -> None:
+        self._lattice = lattice = Lattice(start.modes, start.states)
+        self.mixture = advanced(start, run, lattice)
+        blocks = iterated(lattice, self._hints, _PRECISION, _ROUNDS)
+        self.hints = {position: own for block in blocks for position, own in block.items()}
+        del self._lattice
+        models = {edge[2] for edge in lattice.edges}
+        self.has_exact_readings = any(ZERO in model.noises for model in models)
+        is_single = len(self.hints) > _LONG and len(lattice.edges) == lattice.length
+        self.blind = 0.0 if is_single else min(_BLIND, _BLIND_TOTAL / max(len(self.hints), 1))
+
+    @property
+    def cost(self) -> float:
+        """About how many times the work of blind samples guided ones take."""
+        if not self.blind or not self.hints:
+            return 1.3
+        return 1.2 + sum(map(len, self.hints.values())) / len(self.hints)
+
+    def _hints(self, messages: Messages) -> dict[int, list[Hint]]:
+        lattice, of_edge, found = self._lattice, messages.of_edge, {}
+        for time in messages.block:
+            numbers = range(lattice.exits[time], lattice.exits[time + 1])
+            if not lattice.edges[numbers[0]][2].outcomes:
+                continue
+            logs = [lattice.states[node][0] for node in lattice.layer(time)]
+            total = np.logaddexp.reduce(logs) if logs[1:] else logs[0]
+            found[time] = []
+            for number in self._distinct([n for n in numbers if n in of_edge], of_edge):
+                (parent, _, model, *_), (message, rows) = lattice.edges[number], of_edge[number]
+                mean = np.array(lattice.states[parent][1 : 1 + len(model.reals)])
+                message = np.array(message)
+                message[0] += total
+                found[time].append(Hint(lattice.modes[parent], model, mean, message, rows))
+        return found
+
+    def _distinct(self, numbers: list[int], of_edge: Mapping[int, Any]) -> list[int]:
+        """The heaviest edges, but for those that lead where a heavier one of their case does."""
+        if len(numbers) == 1:
+            return numbers
+        edges, states, modes = self._lattice.edges, self._lattice.states, self._lattice.modes
+        ranked: list[tuple[float, int]] = []
+        keys = ((edges[number][2], modes[edges[number][0]]) for number in numbers)
+        for (model, _), own in grouped(keys, numbers).items():
+            parents, messages = [states[edges[n][0]] for n in own], [of_edge[n][0] for n in own]
+            logs, means, covariances = smoothed(parents, messages, len(model.reals))
+            variances = covariances.diagonal(0, 1, 2) + 1e-300
+            gaps = ((means[:, None] - means) ** 2 / variances).sum(axis=2).tolist()
+            kept: list[int] = []
+            for place in np.argsort(-logs).tolist():
+                if not model.reals or all(gaps[place][k] > 9 for k in kept):
+                    kept.append(place)
+            ranked += [(logs[place], own[place]) for place in kept]
+        return [number for _, number in sorted(ranked, reverse=True)[:_MOST_HINTS]]
+
+
+class GuidedDraws:
+    """The draws of one step, for samples that start it as in `now`."""
+
+    def __init__(self, hints: list[Hint], blind: float, now: Evaluator) -> None:
+        self._hints, self._blind, self._start = hints, blind, now
+        self._gaps = [self._gaps_from(hint, now) for hint in hints]
+        # Each sample's belief in each hint, and last in none.
+        self._shares: Any = None
+        self.is_sure = not blind and len(hints) == 1
+
+    def twist(self) -> Floats:
+        """The log of psi. The hints overlap, so it is their largest, and not their sum."""
+        now = self._start
+        logs = np.full((len(self._hints) + 1, now.count), math.log(self._blind or 1e-300))
+        for row, hint, gaps in zip(logs, self._hints, self._gaps, strict=False):
+            size = len(hint.mean)
+            log, gradient, information = unpacked(hint.message, size)
+            slopes = (information * -0.5) @ gaps[:size]
+            slopes += gradient[:, None]
+            np.add(np.einsum("in,in->n", slopes, gaps[:size]), log, out=row)
+            for name, value in hint.mode.values:
+                np.copyto(row, -np.inf, where=~now.truths(equal(var(name), const(value))))
+            now.meter.charge(now.count * (8 + size * (2 + size // 8)))
+        if self.is_sure:
+            return logs[0]
+        top = np.fmax.reduce(logs)
+        shares = np.exp(logs - top)
+        shares += _LEAST_SHARE * (logs > -np.inf)
+        self._shares = shares / shares.sum(axis=0)
+        return top
+
+    def take(self, places: Integers) -> None:
+        self._gaps = [gaps.take(places, axis=1) for gaps in self._gaps]
+        if self._shares is not None:
+            self._shares = self._shares.take(places, axis=1)
+
+    def draw(self, operation: Draw, now: Evaluator, random: Generator) -> Drawn:
+        outcomes = [hint.model.outcomes[operation.name] for hint in self._hints]
+        law = operation.branches[0].source
+        if len(operation.branches) == 1 and isinstance(law, Law) and _is_normal(law):
+            return self._normal(law, outcomes, now, random)
+        return self._mixed(operation.branches, outcomes, now, random)
+
+    def _normal(self, law: Law, outcomes: list[Outcome], now: Evaluator, random: Generator) -> Drawn:
+        laws = [self._conditional(place, outcome) for place, outcome in enumerate(outcomes)]
+        fresh = random.standard_normal(now.count)
+        if self.is_sure:
+            ((centre, width),) = laws
+            noise = fresh * width + centre
+            logs = (fresh - noise) * (fresh + noise) * 0.5 + math.log(width)
+        else:
+            centres, widths = zip(*laws, (0.0, 1.0), strict=True)
+            followed = pick(list(self._shares), now.count, random)
+            noise = fresh * np.take(widths, followed) + columns.chosen(followed, centres)
+            logs = self._weighed([*(_normal_odds(noise, *law) for law in laws), 1.0])
+        for gaps, hint, outcome in zip(self._gaps, self._hints, outcomes, strict=True):
+            gaps[len(hint.mean) + (outcome.place or 0)] = noise
+            now.meter.charge(now.count * (len(gaps) + (12 if self.is_sure else 24)))
+        mean, deviation = map(now.floats, law.parameters)
+        return Drawn(mean + deviation * noise, logs)
+
+    def _weighed(self, odds: list[Any]) -> Floats:
+        """The log weights, from how much likelier than the true law each hint was to draw this."""
+        shares = self._shares
+        for share, own in zip(shares, odds, strict=True):
+            share *= own
+        total = shares.sum(axis=0)
+        shares /= total
+        return -np.log(total)
+
+    def _mixed(
+        self, branches: tuple[Branch, ...], outcomes: list[Outcome], now: Evaluator, random: Generator
+    ) -> Drawn:
+        """Each sample follows one hint or none, and is weighed by how all of them would draw."""
+        if self._shares is None:
+            self._shares = np.repeat([[1 - _LEAST_SHARE], [_LEAST_SHARE]], now.count, axis=1)
+            self.is_sure = False
+        shares = self._shares
+        chances = [chance_of(branch, now) for branch in branches]
+        raised = raised_chances(chances)
+        followed = pick(list(shares), now.count, random)
+        blind = pick(raised, now.count, random)
+        index = np.array([outcome.branch for outcome in outcomes] + [-1]).take(followed)
+        index = np.where(index < 0, blind, index)
+        # A hint may name a branch that a sample cannot take. That sample is lost.
+        chance = columns.chosen(index, chances) if len(branches) > 1 else chances[0]
+        index = np.where(chance > 0, index, blind)
+        column = from_sources([branch.source for branch in branches], index, now, random)
+        steered = {}
+        for place, outcome in enumerate(outcomes):
+            source, here = branches[outcome.branch].source, (followed == place) & (chance > 0)
+            if outcome.value is not None:
+                column = columns.select(here, [column, now.column(outcome.value)])
+            elif outcome.place is not None and isinstance(source, Law):
+                mean, deviation = map(now.floats, moments(source))
+                centre, width = self._conditional(place, outcome)
+                is_telling = _is_normal(source) or width < 0.7 or abs(centre).mean() > 1
+                if is_telling and not source.family.is_discrete:
+                    noise = centre + width * random.standard_normal(now.count)
+                    column = columns.select(here, [column, mean + deviation * noise])
+                    steered[place] = centre, width
+        seen = Evaluator({**now.variables, _VALUE.label: column}, now.count, now.meter)
+        odds = []
+        for place, outcome in enumerate(outcomes):
+            own = self._odds(place, branches[outcome.branch].source, outcome, steered, seen)
+            odds.append(np.where(index == outcome.branch, own / chance, 0.0))
+        unguided = columns.chosen(index, raised) / sum(raised) / chance if branches[1:] else 1.0
+        now.meter.charge(now.count * 20 * len(shares))
+        return Drawn(column, np.where(chance > 0, self._weighed([*odds, unguided]), -np.inf))
+
+    def _odds(
+        self, place: int, source: Any, outcome: Outcome, steered: dict[int, Any], seen: Evaluator
+    ) -> Any:
+        """How much likelier a hint is to draw each value than the law of its branch is."""
+        if outcome.value is not None:
+            mass = seen.floats(Branch(TRUE, ONE, source).weight_at(outcome.value))
+            return seen.truths(equal(_VALUE, outcome.value)) / mass
+        if outcome.place is None:
+            return 1.0
+        values = np.nan_to_num(columns.loose_floats(seen.variables[_VALUE.label]))
+        mean, deviation = map(seen.floats, moments(source))
+        noise = self._gaps[place][len(self._hints[place].mean) + outcome.place]
+        noise[:] = np.nan_to_num((values - mean) / deviation)
+        if place not in steered:
+            return 1.0
+        centre, width = steered[place]
+        if _is_normal(source):
+            return _normal_odds(noise, centre, width)
+        fresh = (noise - centre) / width
+        plain = Evaluator({**seen.variables, _VALUE.label: values}, seen.count, seen.meter)
+        log = plain.floats(logarithm(Branch(TRUE, ONE, source).weight_at(_VALUE)))
+        return np.exp(-fresh * fresh / 2 - log) / (width * deviation * math.sqrt(math.tau))
+
+    def _conditional(self, place: int, outcome: Outcome) -> tuple[Floats, float]:
+        """The mean and the deviation of a standard noise, under one hint."""
+        hint, earlier = self._hints[place], outcome.place or 0
+        count = len(hint.mean) + earlier
+        start = earlier * (len(hint.mean) + 2) + earlier * (earlier - 1) // 2
+        own, curvature, *coupling = hint.rows[start : start + count + 2]
+        precision = 1 + max(curvature, 0.0)
+        centre = np.multiply(coupling, -1 / precision) @ self._gaps[place][:count]
+        centre += own / precision
+        return centre, precision**-0.5
+
+    @staticmethod
+    def _gaps_from(hint: Hint, now: Evaluator) -> Floats:
+        """A row for each real less its mean, and room for the noises."""
+        gaps = np.empty((hint.model.size, now.count))
+        for row, name, mean in zip(gaps, hint.mode.reals, hint.mean.tolist(), strict=False):
+            column = now.variables[name]
+            if not columns.is_continuous(column):
+                column = np.nan_to_num(columns.loose_floats(column), nan=mean)
+            np.subtract(column, mean, out=row)
+        return gaps
+
+
+def _normal_odds(noise: Floats, centre: Floats, width: float) -> Floats:
+    """A normal density over the standard one."""
+    fresh = (noise - centre) * (1 / width)
+    return np.exp(np.minimum((noise - fresh) * (noise + fresh), 1400) * 0.5 - math.log(width))
+
+
+def _is_normal(source: Any) -> bool:
+    return isinstance(source, Law) and source.family is NORMAL and not source.is_cut
