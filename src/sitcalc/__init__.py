@@ -3,7 +3,14 @@
 from importlib import import_module
 from typing import Any
 
-from sitcalc.errors import LimitExceeded, QueryError, SitcalcError, TheoryError, UndefinedBelief
+from sitcalc.errors import (
+    LimitExceeded,
+    PoorEstimate,
+    QueryError,
+    SitcalcError,
+    TheoryError,
+    UndefinedBelief,
+)
 
 # Each name is imported on first use: start-up time is most of a short command's time.
 _HOME = {
@@ -11,6 +18,8 @@ _HOME = {
     "Belief": "sitcalc.queries.belief",
     "JointPosterior": "sitcalc.queries.posterior",
     "Posterior": "sitcalc.queries.posterior",
+    "Policy": "sitcalc.policies.policy",
+    "Trajectory": "sitcalc.queries.trajectory",
     "Theory": "sitcalc.theory",
     "Tracker": "sitcalc.queries.tracker",
     "load": "sitcalc.theory",
@@ -24,7 +33,14 @@ _HOME = {
     "read_system": "sitcalc.formats",
 }
 
-__all__ = ["LimitExceeded", "QueryError", "SitcalcError", "TheoryError", "UndefinedBelief"]
+__all__ = [
+    "LimitExceeded",
+    "PoorEstimate",
+    "QueryError",
+    "SitcalcError",
+    "TheoryError",
+    "UndefinedBelief",
+]
 __all__ += list(_HOME)
 
 

@@ -47,6 +47,10 @@ class LimitExceeded(SitcalcError):
     exit_status = 4
 
 
+class PoorEstimate(UserWarning):
+    """A belief came with an error of over 0.05."""
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence to end a message with, naming the closest known name; empty if none is close."""
     closest = get_close_matches(name, list(known), n=1)

@@ -1,4 +1,4 @@
-"""Pictures of posteriors and traces. They need matplotlib, which the `plot` extra installs."""
+"""Pictures of posteriors, traces and trajectories, by the matplotlib of the `plot` extra."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     from sitcalc.queries.belief import Belief
     from sitcalc.queries.posterior import JointPosterior, Posterior
+    from sitcalc.queries.trajectory import Trajectory
 
 FORMATS = ("png", "svg", "pdf")
 
@@ -26,6 +27,7 @@ _POINTS = 601
 _MAP_SAMPLES = 400_000
 _MAP_CELLS = 80
 _MOST_TICKS = 40
+_ELLIPSES = 40
 
 
 class Drawable(Protocol):
@@ -102,6 +104,38 @@ def plot_trace(beliefs: Sequence[Belief], formula: str, ax: Axes | None, **style
     ax.set(xlabel="actions done", ylabel="belief", ylim=(-0.03, 1.03))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.legend(frameon=False)
+    return ax
+
+
+def plot_bands(trajectory: Trajectory, ax: Axes | None, **style: Any) -> Axes:
+    """Each mean against the actions done, with two deviations on either side."""
+    ax, steps = ax or _current_axes(), np.arange(len(trajectory))
+    columns = zip(trajectory.names, trajectory.mean.T, 2 * trajectory.deviation.T, strict=True)
+    for name, mean, reach in columns:
+        (line,) = ax.plot(steps, mean, **{"label": _spelt(name), **style})
+        colour = line.get_color()
+        ax.fill_between(steps, mean - reach, mean + reach, color=colour, alpha=0.2, linewidth=0)
+    ax.set_xlabel("actions done")
+    ax.legend(frameon=False)
+    return ax
+
+
+def plot_path(trajectory: Trajectory, ax: Axes | None, **style: Any) -> Axes:
+    """The first two means against each other, with some ellipses of two deviations."""
+    if len(trajectory.names) < 2:
+        raise QueryError("a path in the plane needs two expressions")
+    ax, means = ax or _current_axes(), trajectory.mean[:, :2]
+    (line,) = ax.plot(*means.T, **style)
+    rows = np.unique(np.linspace(0, len(means) - 1, _ELLIPSES).astype(int))
+    variances, axes = np.linalg.eigh(trajectory.covariance[rows, :2, :2])
+    angles = np.linspace(0, 2 * np.pi, 49)
+    circle = 2 * np.array([np.cos(angles), np.sin(angles)])
+    for outline in means[rows, :, None] + axes * np.sqrt(variances.clip(min=0))[:, None] @ circle:
+        ax.fill(*outline, color=line.get_color(), alpha=0.2, linewidth=0)
+    ax.set(xlabel=_spelt(trajectory.names[0]), ylabel=_spelt(trajectory.names[1]))
+    extents = np.ptp(means, axis=0)
+    if extents.max() < 10 * extents.min():
+        ax.set_aspect("equal", adjustable="datalim")
     return ax
 
 

@@ -27,11 +27,13 @@ if TYPE_CHECKING:
     from sitcalc.convert.alphabet import Observed
     from sitcalc.convert.dual import Dual
     from sitcalc.golog import Simulation
+    from sitcalc.policies.policy import Policy
     from sitcalc.queries.bounds import Bounds
     from sitcalc.queries.derivation import Derivation
     from sitcalc.queries.posterior import JointPosterior, Posterior
     from sitcalc.queries.regression import Regression
     from sitcalc.queries.tracker import Tracker
+    from sitcalc.queries.trajectory import Trajectory
     from sitcalc.systems import System
 
 Seconds = float | None
@@ -66,6 +68,8 @@ class Theory:
         history: Actions = (),
         *,
         given: str | None = None,
+        method: str | None = None,
+        samples: int | None = None,
         tolerance: float | None = None,
         seed: int = 0,
         timeout: Seconds = None,
@@ -78,7 +82,7 @@ class Theory:
         0.2
         """
         with deadline(timeout):
-            settings = settings_of(tolerance, seed)
+            settings = settings_of(tolerance, seed, method, samples)
             return belief.belief(self.regressor, formula, history, given, settings)
 
     def bel_many(
@@ -86,6 +90,8 @@ class Theory:
         queries: Iterable[tuple[str, Actions]],
         executor: Executor | None = None,
         *,
+        method: str | None = None,
+        samples: int | None = None,
         tolerance: float | None = None,
         seed: int = 0,
         timeout: Seconds = None,
@@ -94,38 +100,95 @@ class Theory:
         from sitcalc.queries.many import beliefs
 
         with deadline(timeout):
-            return beliefs(self.regressor, queries, executor, settings_of(tolerance, seed))
+            return beliefs(
+                self.regressor, queries, executor, settings_of(tolerance, seed, method, samples)
+            )
 
     def trace(
         self,
         formula: str,
         history: Actions,
         *,
+        smooth: bool = False,
+        method: str | None = None,
+        samples: int | None = None,
         tolerance: float | None = None,
         seed: int = 0,
         timeout: Seconds = None,
     ) -> Trace:
-        """The belief before the history and after each action, in one pass."""
+        """The belief before the history and after each action; given all of it if `smooth`.
+
+        >>> wall = sitcalc.load("examples/wall_discrete.pl")
+        >>> [round(belief, 9) for belief in wall.trace("h = 0", ["fwd(4)"])]
+        [0.0, 0.3]
+        """
         with deadline(timeout):
-            return belief.trace(self.regressor, formula, history, settings_of(tolerance, seed))
+            return belief.trace(
+                self.regressor,
+                formula,
+                history,
+                smooth,
+                settings_of(tolerance, seed, method, samples),
+            )
+
+    def trajectory(
+        self,
+        exprs: str | Sequence[str],
+        history: Actions = (),
+        *,
+        smooth: bool = True,
+        method: str | None = None,
+        samples: int | None = None,
+        tolerance: float | None = None,
+        seed: int = 0,
+        timeout: Seconds = None,
+    ) -> Trajectory:
+        """The means and covariances of `exprs` before the history and after each action.
+
+        Each row is given the whole history if `smooth`, and else the history so far.
+
+        >>> cart = sitcalc.load("examples/cart.pl")
+        >>> cart.trajectory("x", "tick(_), gps(1.1)", smooth=False).mean.round(2).tolist()
+        [[0.0], [1.0], [1.1]]
+        """
+        from sitcalc.queries.trajectory import trajectory
+
+        with deadline(timeout):
+            settings = settings_of(tolerance, seed, method, samples)
+            return trajectory(self.regressor, exprs, history, smooth, settings)
+
+    def most_likely(
+        self, exprs: str | Sequence[str], history: Actions = (), *, timeout: Seconds = None
+    ) -> list[tuple[Any, ...]]:
+        """The values of `exprs` along the most likely sequence of states of a finite theory."""
+        from sitcalc.queries.trajectory import most_likely
+
+        with deadline(timeout):
+            return most_likely(self.regressor, exprs, history)
 
     def log_evidence(
         self,
         history: Actions = (),
         *,
+        method: str | None = None,
+        samples: int | None = None,
         tolerance: float | None = None,
         seed: int = 0,
         timeout: Seconds = None,
     ) -> Approximation:
         """The log of the history's total weight, under the normalised prior."""
         with deadline(timeout):
-            return belief.log_evidence(self.regressor, history, settings_of(tolerance, seed))
+            return belief.log_evidence(
+                self.regressor, history, settings_of(tolerance, seed, method, samples)
+            )
 
     def posterior(
         self,
         expr: str | Sequence[str],
         history: Actions = (),
         *,
+        method: str | None = None,
+        samples: int | None = None,
         tolerance: float | None = None,
         seed: int = 0,
         timeout: Seconds = None,
@@ -134,16 +197,28 @@ class Theory:
         from sitcalc.queries.posterior import posterior
 
         with deadline(timeout):
-            return posterior(self.regressor, expr, history, settings_of(tolerance, seed), timeout)
+            return posterior(
+                self.regressor,
+                expr,
+                history,
+                settings_of(tolerance, seed, method, samples),
+                timeout,
+            )
 
     def track(
-        self, *, tolerance: float | None = None, seed: int = 0, timeout: Seconds = None
+        self,
+        *,
+        method: str | None = None,
+        samples: int | None = None,
+        tolerance: float | None = None,
+        seed: int = 0,
+        timeout: Seconds = None,
     ) -> Tracker:
         """A tracker at the start, to be told of each action as it happens."""
         from sitcalc.queries.tracker import Tracker
 
         with deadline(timeout):
-            return Tracker(self.regressor, settings_of(tolerance, seed))
+            return Tracker(self.regressor, settings_of(tolerance, seed, method, samples))
 
     def regress(
         self, formula: str, history: Actions = (), *, timeout: Seconds = None
@@ -215,6 +290,39 @@ class Theory:
 
         with deadline(timeout):
             return simulate(self.regressor, program, settings_of(None, seed))
+
+    def policy(
+        self,
+        program: str | None = None,
+        history: Actions = (),
+        *,
+        actions: Actions | None = None,
+        goal: str | None = None,
+        horizon: int | None = None,
+        discount: float | None = None,
+        gap: float = 1e-3,
+        seconds: float = 10,
+        timeout: Seconds = None,
+    ) -> Policy:
+        """What to do after `history` to earn the most, or to make `goal` most likely.
+
+        >>> load("examples/tiger.pl").policy(horizon=3)
+        <Policy: value 2.72>
+        """
+        from sitcalc.policies.theories import policy
+
+        with deadline(timeout):
+            return policy(
+                self.regressor,
+                program,
+                history,
+                actions=actions,
+                goal=goal,
+                horizon=horizon,
+                discount=discount,
+                gap=gap,
+                seconds=seconds,
+            )
 
     def as_system(
         self, actions: Actions | None = None, observe: Observed = (), *, timeout: Seconds = None

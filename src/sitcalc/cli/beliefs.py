@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import csv
+import io
+import math
 import sys
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,6 +30,7 @@ if TYPE_CHECKING:
     from sitcalc.plot import Drawable
     from sitcalc.queries.belief import Belief
     from sitcalc.queries.tracker import Tracker
+    from sitcalc.queries.trajectory import Trajectory
 
 
 @command
@@ -37,6 +42,7 @@ if TYPE_CHECKING:
 @click.option("--latex", is_flag=True, help="With --exact, write it in LaTeX.")
 @click.option("--bounds", is_flag=True, help="Give the lowest and highest belief over all priors.")
 @click.option("--each", is_flag=True, help="Give the belief after each action, as it arrives.")
+@click.option("--smooth", is_flag=True, help="With --each or --plot, use the later readings too.")
 @click.option("--plot", metavar="FILE", help="Draw the belief along the history too.")
 @accuracy_options
 @theory_options
@@ -50,6 +56,7 @@ def bel(
     latex: bool,
     bounds: bool,
     each: bool,
+    smooth: bool,
     plot: str | None,
     also: Texts,
     values: Texts,
@@ -60,11 +67,15 @@ def bel(
     \b
     sitcalc bel examples/wall.pl "h =< 5" --after "fwd(-2), sonar(8)"
     """
+    from sitcalc.history import read_history
+
     exact = exact or latex
     if exact + bounds + each > 1:
         raise click.UsageError("--exact, --bounds and --each exclude each other")
     if plot and (exact or bounds or (given and not each)):
         raise click.UsageError("--plot draws a trace: it goes with a plain belief or with --each")
+    if smooth and (given or not (each or plot)):
+        raise click.UsageError("--smooth goes with --each or --plot, and not with --given")
     history = history_of(after, history_file)
     loaded = load_theory(theory, also, values)
     if exact:
@@ -72,20 +83,36 @@ def bel(
     elif bounds:
         low, high = loaded.bounds(formula, history, given=given)
         answer(f"{low} {high}", {"low": low, "high": high})
-    elif each:
+    elif each and not smooth:
         _each(loaded.track(**accuracy), formula, history, given, plot)
-    elif plot:
-        trace = loaded.trace(formula, history, **accuracy)
-        _draw(trace, plot)
-        _belief(trace[-1])
+    elif plot or smooth:
+        actions = read_history(history)
+        trace = loaded.trace(formula, actions, smooth=smooth, **accuracy)
+        if plot:
+            _draw(trace, plot)
+        for index, action in enumerate(actions) if each else ():
+            _belief(trace[index + 1], index=index, action=action)
+        if not each:
+            _belief(trace[-1])
     else:
         _belief(loaded.bel(formula, history, given=given, **accuracy))
 
 
 def _belief(belief: Belief, **more: Any) -> None:
-    answer(belief, {"belief": belief, "error": belief.error, "method": belief.method, **more})
-    if not more and belief.error > 1e-8:
-        remark(f"error at most {belief.error:.2g}, by {belief.method}")
+    data = {"belief": belief, "error": belief.error, "method": belief.method}
+    is_estimated = belief.method in ("sampling", "linearized")
+    answer(belief, data | ({"why": belief.why} if is_estimated else {}) | more)
+    if not more:
+        _remark_on(belief)
+
+
+def _remark_on(found: Belief | Trajectory) -> None:
+    if found.method == "linearized":
+        remark("by linearizing, for which nothing vouches")
+    elif found.error > 1e-8:
+        remark(f"error at most {found.error:.2g}, by {found.method}")
+    if found.method == "sampling":
+        remark(found.why)
 
 
 def _exact(value: Any, latex: bool) -> None:
@@ -211,6 +238,70 @@ def posterior(
 
 @command
 @click.argument("theory")
+@click.argument("expressions", metavar="EXPRS")
+@history_options
+@click.option("--smooth/--no-smooth", default=True, help="Use the later readings too, or not.")
+@click.option("--most-likely", is_flag=True, help="Give the most likely sequence of values.")
+@click.option("--plot", metavar="FILE", help="Draw it too, as .png, .svg or .pdf.")
+@accuracy_options
+@theory_options
+def trajectory(
+    theory: str,
+    expressions: str,
+    after: str | None,
+    history_file: str | None,
+    smooth: bool,
+    most_likely: bool,
+    plot: str | None,
+    also: Texts,
+    values: Texts,
+    **accuracy: Any,
+) -> None:
+    """Give EXPRS at the start and after each action, as CSV.
+
+    Each has a column for its mean and one for its deviation.
+
+    \b
+    sitcalc trajectory examples/cart.pl "x, v" --after "tick(_), gps(1.1)"
+    """
+    from sitcalc.queries.trajectory import expressions_in
+    from sitcalc.terms.values import spell_python
+
+    if most_likely and (plot or not smooth):
+        raise click.UsageError("--most-likely goes with neither --plot nor --no-smooth")
+    history, loaded = history_of(after, history_file), load_theory(theory, also, values)
+    if most_likely:
+        names, rows = expressions_in(expressions), loaded.most_likely(expressions, history)
+        spelt = (map(spell_python, row) for row in rows)
+        answer(_csv(names, spelt), {"expressions": names, "values": rows})
+        return
+    found = loaded.trajectory(expressions, history, smooth=smooth, **accuracy)
+    if plot:
+        _draw(found, plot)
+    table = found.table.tolist()
+    data = {
+        "expressions": found.names,
+        "mean": found.mean.tolist(),
+        "covariance": found.covariance.tolist(),
+        "error": found.error if found.error < math.inf else None,
+        "method": found.method,
+        "why": found.why,
+    }
+    answer(_csv(found.headings, table), data)
+    _remark_on(found)
+
+
+def _csv(headings: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
+    """A spreadsheet would take a heading such as `-x` for a formula."""
+    safe = [f"({text})" if text[:1] in "=+-@" else text for text in headings]
+    writer = csv.writer(content := io.StringIO(), lineterminator="\n")
+    writer.writerow(["step", *safe])
+    writer.writerows([step, *row] for step, row in enumerate(rows))
+    return content.getvalue().removesuffix("\n")
+
+
+@command
+@click.argument("theory")
 @also_option
 def check(theory: str, also: Texts) -> int:
     """Report every fault of a theory, each with its line."""
@@ -244,4 +335,4 @@ def repl(theory: str | None, also: Texts) -> None:
         sys.exit(error.exit_status)
 
 
-COMMANDS = [bel, regress, explain, posterior, check, repl]
+COMMANDS = [bel, regress, explain, posterior, trajectory, check, repl]

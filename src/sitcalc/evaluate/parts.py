@@ -18,9 +18,12 @@ from sitcalc.steps.operations import (
     Forbid,
     Observe,
     Operation,
+    Require,
+    Weigh,
 )
+from sitcalc.steps.ranges import ranges
 from sitcalc.steps.step import Dropping, Run, Step
-from sitcalc.terms import TRUE
+from sitcalc.terms import TRUE, Term
 
 Item = TypeVar("Item", bound=Hashable)
 
@@ -102,6 +105,29 @@ class Parts:
         if len(parts) == len(self._kinds):
             return run
         return replace(run, steps=[restricted(step, names) for step in run.steps])
+
+
+def may_stop(step: Step) -> bool:
+    """Whether it can meet a fault, or leave no world, which must be found before any question."""
+    for operation in step.operations:
+        if isinstance(operation, Forbid | Require):
+            return True
+        if isinstance(operation, Observe | Weigh):
+            weight = operation.weight if isinstance(operation, Weigh) else operation.density
+            if not _is_positive(weight):
+                return True
+    return False
+
+
+def _is_positive(weight: Term) -> bool:
+    if weight.op in ("*", "/", "+"):
+        return (any if weight.op == "+" else all)(map(_is_positive, weight.args))
+    return weight.op == "exp" or ranges(weight)[weight][0] > 0
+
+
+def draws_reals(step: Step) -> bool:
+    draws = (operation for operation in step.operations if isinstance(operation, Draw))
+    return any(branch.is_continuous for draw in draws for branch in draw.branches)
 
 
 def _split(

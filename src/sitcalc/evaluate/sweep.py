@@ -10,7 +10,16 @@ from typing import NamedTuple, TypeVar
 
 from sitcalc.deadline import check_deadline
 from sitcalc.errors import LimitExceeded
-from sitcalc.evaluate.block import Block, Estimate, NeedsHistory, Settings, Stopped, Unsuited, Violation, worst
+from sitcalc.evaluate.block import (
+    Block,
+    Estimate,
+    NeedsHistory,
+    Settings,
+    Stopped,
+    Unsuited,
+    Violation,
+    worst,
+)
 from sitcalc.evaluate.parts import Part, Parts, restricted
 from sitcalc.memo import remembered
 from sitcalc.steps.operations import Weigh
@@ -104,7 +113,9 @@ class Sweep:
                 refusals = (*held.refusals, str(refusal))
                 self._further[joined] = self._anew(joined, held.rung + 1, refusals)
         whole = partial(self._whole.run_of, joined)
-        answer, self._further[joined] = _answer(question, self._further[joined], whole, self.settings)
+        answer, self._further[joined] = _answer(
+            question, self._further[joined], whole, self.settings
+        )
         return answer
 
     def why(self, names: Iterable[str] | None = None) -> str:
@@ -113,6 +124,16 @@ class Sweep:
         held = {**self._held, **self._further}.items()
         own = [block for part, block in held if asked is None or not asked.isdisjoint(part)]
         return reason(max((block.refusals for block in own), key=len, default=()), self.settings)
+
+    @property
+    def has_reals(self) -> bool:
+        """Whether some draw has infinitely many values."""
+        return bool(self._infinite)
+
+    @property
+    def holds_approximation(self) -> bool:
+        """Whether some part that has been worked out is on the last rung."""
+        return any(held.rung == len(ladder(self.settings)) - 1 for held in self._held.values())
 
     def is_approximate(self, names: Iterable[str]) -> bool:
         """Whether only the last rung holds these variables."""

@@ -33,6 +33,8 @@ def explained(place: Callable[[int], str]) -> Iterator[None]:
         raise UndefinedBelief("belief is undefined: what is given holds in no world") from None
     except Fault as fault:
         raise QueryError(f"in the query: {fault}") from None
+    except MemoryError:
+        raise LimitExceeded("this needs more memory than there is") from None
     except RecursionError:
         raise LimitExceeded("an expression is nested too deeply to evaluate") from None
 

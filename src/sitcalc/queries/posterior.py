@@ -5,20 +5,22 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from numbers import Real
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sitcalc.deadline import deadline
 from sitcalc.errors import QueryError
-from sitcalc.evaluate.block import Block, Method, Settings
+from sitcalc.evaluate.block import Block, Estimate, Method, Settings, worst
 from sitcalc.evaluate.parts import connected
 from sitcalc.evaluate.probability import probability, total
 from sitcalc.evaluate.sweep import Sweep
 from sitcalc.history import Actions
 from sitcalc.memo import remembered
+from sitcalc.queries.belief import stepwise
 from sitcalc.queries.failures import explained
 from sitcalc.steps import Regressor
 from sitcalc.steps.families import at_most, less
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 Origin = Callable[[], tuple[Regressor, Actions]]
+Moments = tuple[Any, Any]
 
 MAX_SAMPLES = 100_000_000
 
@@ -39,27 +42,64 @@ class NoMoment(QueryError):
     """A mean or a variance was asked of a distribution whose tails are too heavy to have one."""
 
 
-class _Marginal(ABC):
-    """Some terms of a sweep. Each question put to it later gets `timeout` anew.
+class Source(NamedTuple):
+    """The terms of a posterior in their sweep. Each question put to it gets `timeout` anew."""
 
-    It pickles as the call that `origin` gives, and is worked out again where it arrives.
-    """
+    sweep: Sweep
+    terms: list[Term]
+    place: Callable[[int], str]
+    timeout: float | None
+    origin: Origin
 
-    def __init__(
-        self,
+    @staticmethod
+    def of(
         sweep: Sweep,
         terms: Sequence[Term],
         place: Callable[[int], str],
         timeout: float | None,
         origin: Origin,
-    ) -> None:
-        self._sweep, self._place, self._timeout, self._origin = sweep, place, timeout, origin
-        self._terms = [self._guarded(total, sweep, term) for term in terms]
-        self._random = np.random.default_rng(sweep.settings.seed)
+    ) -> Source:
+        with explained(place):
+            return Source(sweep, [total(sweep, term) for term in terms], place, timeout, origin)
+
+
+class _Marginal(ABC):
+    """Some terms of a sweep, which may be worked out only when it is first needed.
+
+    It pickles as the call that its origin gives, and is worked out again where it arrives.
+    """
+
+    _given: Source | Callable[[], Source]
+
+    @property
+    def why(self) -> str:
+        """What kept it from a more exact method."""
+        return self._sweep.why(names_in(self._terms)) if self.method else ""
+
+    @property
+    @abstractmethod
+    def method(self) -> Method: ...
+
+    @remembered
+    def _source(self) -> Source:
+        return self._given if isinstance(self._given, Source) else self._given()
+
+    @property
+    def _sweep(self) -> Sweep:
+        return self._source.sweep
+
+    @property
+    def _terms(self) -> list[Term]:
+        return self._source.terms
+
+    @remembered
+    def _random(self) -> np.random.Generator:
+        return np.random.default_rng(self._sweep.settings.seed)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        regressor, history = self._origin()
-        return posterior, (regressor, self._asked, history, self._sweep.settings, self._timeout)
+        regressor, history = self._source.origin()
+        settings, timeout = self._sweep.settings, self._source.timeout
+        return posterior, (regressor, self._asked, history, settings, timeout)
 
     @property
     @abstractmethod
@@ -78,7 +118,7 @@ class _Marginal(ABC):
             return None
 
     def _guarded(self, work: Callable[..., Result], *arguments: Any) -> Result:
-        with deadline(self._timeout), explained(self._place):
+        with deadline(self._source.timeout), explained(self._source.place):
             return work(*arguments)
 
     def _ask(self, terms: Sequence[Term], question: Callable[[Block], Result]) -> Result:
@@ -112,19 +152,26 @@ class _Marginal(ABC):
         columns: dict[int, NDArray[Any]] = {}
         for places in self._groups():
             columns.update(zip(places, drawn([self._terms[i] for i in places]), strict=True))
-        return [np.broadcast_to(columns[place], (count,)).copy() for place in sorted(columns)]
+        with explained(self._source.place):
+            return [np.broadcast_to(columns[place], (count,)).copy() for place in sorted(columns)]
 
 
 class Posterior(_Marginal):
     """The distribution of one expression: `atoms` that have mass, and a density for the rest.
 
     In `mean`, `variance`, `cdf` and `quantile`, true counts as 1 and false as 0.
+
+    >>> h = sitcalc.load("examples/wall.pl").posterior("h", ["fwd(4)"])
+    >>> round(h.mean, 9), round(h.cdf(4), 9), h.error < 1e-9
+    (3.2, 0.6, True)
     """
 
-    def __init__(self, name: str, *marginal: Any) -> None:
-        super().__init__(*marginal)
-        self.name = name
-        (self._term,) = self._terms
+    def __init__(
+        self, name: str, source: Source | Callable[[], Source], moments: Moments | None = None
+    ) -> None:
+        self.name, self._given = name, source
+        if moments:
+            vars(self).update(mean=moments[0].item(), variance=moments[1].item())
 
     def __repr__(self) -> str:
         atoms = sorted(self.atoms.items(), key=lambda atom: -atom[1])
@@ -155,13 +202,32 @@ class Posterior(_Marginal):
         except NoMoment:
             return False
 
+    @remembered
+    def error(self) -> float:
+        """A bound on the error of `mean`; of any of the atoms, if there is no mean."""
+        if not (self.has_moments or set(self.atoms) <= {True, False}):
+            return self._at_the_middle.error
+        number, mean, deviation = self._number, self.mean, math.sqrt(self.variance)
+        if not number.names:
+            return 0.0
+
+        def question(block: Block) -> float:
+            own = block.expectation(number)
+            return abs(mean - own) + block.error_of_mean(number, own, deviation).error
+
+        return self._ask([number], question)
+
     @property
     def method(self) -> Method:
         """How its probabilities are computed, as for a belief."""
+        return self._at_the_middle.method
+
+    @remembered
+    def _at_the_middle(self) -> Estimate:
         middle = self._extent[0] if self.is_numeric else next(iter(self._atoms))
         test = at_most(self._number, const(middle)) if self.is_numeric else None
         formula = test or apply("=", self._term, const(middle))
-        return self._guarded(probability, self._sweep, formula).method
+        return self._guarded(probability, self._sweep, formula)
 
     @remembered
     def mean(self) -> float:
@@ -201,6 +267,10 @@ class Posterior(_Marginal):
     @property
     def _asked(self) -> str:
         return self.name
+
+    @property
+    def _term(self) -> Term:
+        return self._terms[0]
 
     @remembered
     def _atoms(self) -> dict[Value, float]:
@@ -257,15 +327,41 @@ class Posterior(_Marginal):
 
 
 class JointPosterior(_Marginal):
-    """The joint distribution of several expressions."""
+    """The joint distribution of several expressions.
 
-    def __init__(self, names: Sequence[str], *marginal: Any) -> None:
-        super().__init__(*marginal)
-        self.names = tuple(names)
-        self.marginals = tuple(
-            Posterior(name, self._sweep, [term], self._place, self._timeout, self._origin)
-            for name, term in zip(names, self._terms, strict=True)
-        )
+    >>> joint = sitcalc.load("examples/cart.pl").posterior(["x", "v"], ["tick(_)"])
+    >>> joint.mean.round(9), joint.covariance.shape
+    (array([1., 1.]), (2, 2))
+    """
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        source: Source | Callable[[], Source],
+        moments: Moments | None = None,
+    ) -> None:
+        self.names, self._given, self._moments = tuple(names), source, moments
+        if moments:
+            self.__dict__["mean"], self.__dict__["covariance"] = moments
+
+    @remembered
+    def marginals(self) -> tuple[Posterior, ...]:
+        def source(place: int) -> Source:
+            return self._source._replace(terms=[self._terms[place]])
+
+        def own(place: int) -> Moments | None:
+            return self._moments and (self._moments[0][place], self._moments[1][place, place])
+
+        return tuple(Posterior(n, partial(source, p), own(p)) for p, n in enumerate(self.names))
+
+    @property
+    def error(self) -> float:
+        """A bound on the error of each of `mean`."""
+        return max(marginal.error for marginal in self.marginals)
+
+    @property
+    def method(self) -> Method:
+        return worst(marginal.method for marginal in self.marginals)
 
     def __repr__(self) -> str:
         return "\n".join(map(repr, self.marginals))
@@ -296,7 +392,8 @@ class JointPosterior(_Marginal):
         """A row for each draw, and a column for each expression."""
         columns = self._columns(n, seed)
         is_numeric = all(column.dtype.kind in "fib" for column in columns)
-        return np.column_stack(columns if is_numeric else [c.astype(object) for c in columns])
+        with explained(self._source.place):
+            return np.column_stack(columns if is_numeric else [c.astype(object) for c in columns])
 
     def plot(self, ax: Axes | None = None, **style: Any) -> Axes:
         """Draw two expressions as a map."""
@@ -318,10 +415,15 @@ def listed(expressions: str | Sequence[str]) -> list[str]:
     return texts  # type: ignore[return-value]
 
 
-def marginal(expressions: str | Sequence[str], *arguments: Any) -> Posterior | JointPosterior:
+def marginal(
+    expressions: str | Sequence[str],
+    source: Source | Callable[[], Source],
+    moments: Moments | None = None,
+) -> Posterior | JointPosterior:
+    """`moments` are the means and the covariances, if a tracker's Kalman filter has them."""
     if isinstance(expressions, str):
-        return Posterior(expressions, *arguments)
-    return JointPosterior(expressions, *arguments)
+        return Posterior(expressions, source, moments)
+    return JointPosterior(expressions, source, moments)
 
 
 def posterior(
@@ -333,9 +435,10 @@ def posterior(
 ) -> Posterior | JointPosterior:
     question = regressor.question(history, expressions=listed(expressions))
     with explained(question.history.place):
-        sweep = Sweep(question.run, settings)
+        sweep = Sweep(question.run, stepwise(settings))
     place, read = question.history.place, question.history
-    return marginal(expressions, sweep, question.terms, place, timeout, lambda: (regressor, read))
+    source = Source.of(sweep, question.terms, place, timeout, lambda: (regressor, read))
+    return marginal(expressions, source)
 
 
 def _sort_key(value: Value) -> tuple[float, str]:

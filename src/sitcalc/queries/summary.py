@@ -20,6 +20,10 @@ def summary(posterior: Posterior | JointPosterior) -> dict[str, Any]:
             data |= {"mean": posterior.mean.tolist(), "covariance": posterior.covariance.tolist()}
         return data
     data = {"expression": posterior.name, "method": posterior.method}
+    data |= {
+        "error": posterior.error if math.isfinite(posterior.error) else None,
+        "why": posterior.why,
+    }
     if posterior.has_moments:
         data |= {"mean": posterior.mean, "variance": posterior.variance}
     if posterior.is_numeric:

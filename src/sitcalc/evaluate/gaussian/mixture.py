@@ -104,7 +104,7 @@ class Gaussian(Block):
         """The block of a mixture that was worked out elsewhere."""
         rows = []
         for reals, values, log_weight, mean, covariance in components:
-            # A direction that does not vary is given a trace of spread, since its flat is not known.
+            # A direction that does not vary is given a trace of spread: its flat is not known.
             scales = np.sqrt(abs(covariance.diagonal())) + 1e-14 * abs(mean) + 1e-100
             variances, axes = np.linalg.eigh(covariance / np.outer(scales, scales))
             factor = scales[:, None] * axes * np.sqrt(variances.clip(min=1e-16))

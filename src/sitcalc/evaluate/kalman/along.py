@@ -21,7 +21,8 @@ from sitcalc.evaluate.block import Block, Component, Moments, Unsuited
 from sitcalc.evaluate.forms import is_affine, linear
 from sitcalc.evaluate.kalman.lattice import Lattice
 from sitcalc.evaluate.kalman.mixture import Mixture, advanced
-from sitcalc.evaluate.kalman.model import TAME, unpacked
+from sitcalc.evaluate.kalman.model import TAME, packed, unpacked
+from sitcalc.evaluate.kalman.reduction import merged
 from sitcalc.evaluate.kalman.smoother import Messages, iterated, smoothed
 from sitcalc.memo import remembered
 from sitcalc.steps.step import Run
@@ -134,7 +135,7 @@ class _Sums:
     def _alike(self, nodes: range, messages: dict[int, Any] | None) -> dict[Any, list[int]]:
         """The nodes that have weight, by their reals and by the exact values that are asked of."""
         groups: dict[Any, list[int]] = {}
-        last, own = None, []  # type: ignore[var-annotated]
+        last, own = None, list[int]()
         for node, mode in zip(nodes, self._lattice.modes[nodes.start : nodes.stop], strict=True):
             if mode is not last:
                 values = tuple(item for item in mode.values if item[0] in self._names)
@@ -191,7 +192,9 @@ class Marginal:
         """For a stack of Gaussians."""
         if not self.is_closed:
             chunks = range(0, len(means), _CHUNK)
-            parts = (self._by_points(means[i : i + _CHUNK], covariances[i : i + _CHUNK]) for i in chunks)
+            parts = (
+                self._by_points(means[i : i + _CHUNK], covariances[i : i + _CHUNK]) for i in chunks
+            )
             own, joint = map(np.concatenate, zip(*parts, strict=True))
             return own, joint
         own = means @ self._rows.T + self._offsets
@@ -232,6 +235,17 @@ class Marginal:
         return ArrayFunction(self.terms)
 
 
+def mixed(marginals: Sequence[Marginal], mixture: Mixture) -> tuple[Floats, Floats]:
+    """The mean and the covariance in a mixture, from the marginal of each component."""
+    states = []
+    for marginal, mode, state in zip(marginals, mixture.modes, mixture.states, strict=True):
+        if not mode.order:
+            log, *gaussian = unpacked([state], len(mode.reals))
+            mean, covariance = marginal.moments(*gaussian)
+            states.append(packed(log[0], mean[0], covariance[0]))
+    return unpacked(merged(states, count := len(marginals[0].terms)), count)[1:]
+
+
 @lru_cache(maxsize=256)
 def marginal_of(
     terms: tuple[Term, ...], reals: tuple[str, ...], values: tuple[tuple[str, Value], ...]
@@ -246,5 +260,5 @@ def _normal_points(size: int) -> Floats:
     half = np.random.default_rng(size).standard_normal((size, _POINTS // 2))
     if size >= _POINTS // 2:
         return np.hstack([half, -half])
-    half = np.linalg.solve(np.linalg.cholesky(half @ half.T / half.shape[1]), half)
-    return np.hstack([half, -half])
+    white = np.linalg.solve(np.linalg.cholesky(half @ half.T / half.shape[1]), half)
+    return np.hstack([white, -white], dtype=float)

@@ -126,7 +126,8 @@ class Model:
         groups = [[replace(term, inputs) for term in group] for group in groups]
         self._outputs, self.residuals, self._others, self.noises, logs, self._seen = groups
         self._log_weight, self._tests = logs[0], len(case.tests)
-        self._is_still = self._outputs == list(map(var, self._names))
+        self._is_still = not case.noises and self._outputs == list(map(var, self._names))
+        self.is_partial = case.partial
         self.is_plain = not self._others and ZERO not in self.noises
         self.is_linear = (
             self.is_plain

@@ -12,7 +12,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,7 +46,9 @@ def moments_along(
     if guide and not smooth:
         # Half the samples must stay where the readings so far put the belief.
         guide.blind = 1.0
-    size = settings.samples or _size(run, terms, stops, smooth, settings, guide.cost if guide else 1)
+    size = settings.samples or _size(
+        run, terms, stops, smooth, settings, guide.cost if guide else 1
+    )
     proposals = fitted_proposals(run, settings.seed)
     plan = planned(run, guide, replace(settings, samples=size), 0, proposals)
     times, rows = np.unique(stops, return_inverse=True)
@@ -67,7 +69,12 @@ def moments_along(
 
 
 def _size(
-    run: Run, terms: Sequence[Term], stops: Integers, smooth: bool, settings: Settings, factor: float
+    run: Run,
+    terms: Sequence[Term],
+    stops: Integers,
+    smooth: bool,
+    settings: Settings,
+    factor: float,
 ) -> int:
     work = budget.USUAL_WORK if settings.tolerance is None else budget.MOST_WORK // 2
     cost = np.array(list(map(cost_of, run.steps)))[run.order].sum() * factor
@@ -174,9 +181,11 @@ class _Paths(_Recorder):
 
     def _smoothing_weights(self) -> Iterator[tuple[_Epoch, Floats]]:
         """From the latest horizon that leaves enough ancestors."""
-        horizons: list[Floats] = []
+        horizons: list[Any] = []
         for epoch in reversed(self._epochs):
             horizons = [np.bincount(epoch.children, w, len(epoch.weights)) for w in horizons]
-            horizons = [w for w in horizons if effective(np.bincount(epoch.founders, w)) > _ANCESTORS]
+            horizons = [
+                w for w in horizons if effective(np.bincount(epoch.founders, w)) > _ANCESTORS
+            ]
             horizons = [*horizons[: _HORIZONS - 1], epoch.weights]
             yield epoch, horizons[0]

@@ -156,7 +156,9 @@ class Batches:
         limit = 2 * budget.USUAL_WORK if settings.tolerance is None else budget.MOST_WORK // 2
         if self.first is None and self.guide is None:
             limit = budget.MOST_WORK // 2
-        while (factor := min(_GROWTH, limit // (costs @ plan.sizes), _LARGEST // plan.sizes[-1])) > 1:
+        while (
+            factor := min(_GROWTH, limit // (costs @ plan.sizes), _LARGEST // plan.sizes[-1])
+        ) > 1:
             yield (plan := _scaled(plan, int(factor)))
 
     def _tried(self, plan: Plan, number: int = 0, total: int = 1, series: int = 0) -> Filter | None:
@@ -195,7 +197,9 @@ def fitted_proposals(run: Run, seed: int) -> Mapping[str, Proposal]:
     for attempt in range(_FITTING_ROUNDS):
         trial, plan = Filter(Population.of(BATCH)), Plan(priors, tasks, [BATCH] * len(priors))
         try:
-            trial.carry_out(replace(plan, proposals=proposals), stream(seed, attempt), progress.advance)
+            trial.carry_out(
+                replace(plan, proposals=proposals), stream(seed, attempt), progress.advance
+            )
         except Extinct:
             break
         population = trial.population

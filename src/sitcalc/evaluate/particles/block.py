@@ -19,7 +19,6 @@ from sitcalc.evaluate.block import (
     Moments,
     NeedsHistory,
     Settings,
-    Unsuited,
 )
 from sitcalc.evaluate.kalman.block import Linearized
 from sitcalc.evaluate.kalman.mixture import Mixture
@@ -31,10 +30,9 @@ from sitcalc.evaluate.particles.drawing import stream
 from sitcalc.evaluate.particles.estimates import Measure, averaged, log_total
 from sitcalc.evaluate.particles.filter import Extinct, Filter
 from sitcalc.evaluate.particles.questions import Questions, TooRare
+from sitcalc.evaluate.parts import may_stop
 from sitcalc.memo import remembered
-from sitcalc.steps.operations import Forbid, Observe, Require, Weigh
-from sitcalc.steps.ranges import ranges
-from sitcalc.steps.step import Run, Step
+from sitcalc.steps.step import Run
 from sitcalc.terms import TRUE, Term
 from sitcalc.terms.arrays import Floats, Integers
 from sitcalc.terms.values import Value
@@ -69,7 +67,7 @@ class Particles(Block):
     @classmethod
     def of(cls, run: Run, settings: Settings) -> Particles:
         block = cls(run, settings, len(run), len(run))
-        if any(map(_may_stop, run.steps)):
+        if any(map(may_stop, run.steps)):
             block._check_alive()
         return block
 
@@ -80,8 +78,8 @@ class Particles(Block):
         return moments_along(run, terms, stops, smooth, settings)
 
     def after(self, run: Run) -> Particles:
-        if "_found" not in vars(self) and isinstance(self._source, Run):
-            raise Unsuited("no samples have been drawn yet")
+        if "_batches" not in vars(self) and len(run) > self._age:
+            raise NeedsHistory("it is quicker to start afresh")
         (samples, mixture, failure), settings = self._found, self._settings
         guide = guide_of(mixture, run)
         if samples is not None:
@@ -93,9 +91,9 @@ class Particles(Block):
                 samples.carry_out(plan, stream(settings.seed, self._age, 1), progress.advance)
             except Extinct as extinct:
                 samples, failure = None, str(extinct)
-        if samples is None and (guide is None or any(map(_may_stop, run.steps))):
-            if self._may_replay or guide is None:
-                raise NeedsHistory(failure)
+        is_unchecked = self._may_replay and any(map(may_stop, run.steps))
+        if samples is None and (guide is None or is_unchecked):
+            raise NeedsHistory(failure)
         found = _Found(samples, guide.mixture if guide else None, failure)
         return Particles(found, settings, self._age + len(run), self._start)
 
@@ -214,30 +212,14 @@ class Particles(Block):
             count = batches.count(tolerance)
             repeats = max(budget.MOST_WORK // (batches.cost * count * len(measures)), 1)
             if self._settings.samples or so_far.error(repeats) > tolerance:
-                raise _out_of_reach(tolerance, so_far.error(1 if self._settings.samples else repeats))
+                raise _out_of_reach(
+                    tolerance, so_far.error(1 if self._settings.samples else repeats)
+                )
             population, is_vouched = batches.pooled(count, len(measures))
             if not is_vouched:
                 raise _out_of_reach(tolerance, so_far.error())
             measures.append(question(Questions(population)))
         return averaged(measures).estimate()
-
-
-def _may_stop(step: Step) -> bool:
-    """Whether it can meet a fault, or leave no world, which must be found before any question."""
-    for operation in step.operations:
-        if isinstance(operation, Forbid | Require):
-            return True
-        if isinstance(operation, Observe | Weigh):
-            weight = operation.weight if isinstance(operation, Weigh) else operation.density
-            if not _is_positive(weight):
-                return True
-    return False
-
-
-def _is_positive(weight: Term) -> bool:
-    if weight.op in ("*", "/", "+"):
-        return (any if weight.op == "+" else all)(map(_is_positive, weight.args))
-    return weight.op == "exp" or ranges(weight)[weight][0] > 0
 
 
 def _refuse_if_hopeless(

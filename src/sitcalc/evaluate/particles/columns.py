@@ -112,7 +112,9 @@ def floats(column: Column) -> Any:
 
 def numbers(column: Column) -> Any:
     """As `floats`, but true counts as 1 and false as 0."""
-    is_formula = is_truth(column) or (isinstance(column, Coded) and all(map(is_truth, column.table)))
+    is_formula = is_truth(column) or (
+        isinstance(column, Coded) and all(map(is_truth, column.table))
+    )
     return truths(column) * 1.0 if is_formula else floats(column)
 
 

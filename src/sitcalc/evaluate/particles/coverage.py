@@ -1,22 +1,97 @@
-"""Which components of a Gaussian mixture a population has next to no weight on."""
+"""Holds samples against a Gaussian mixture: which components they miss, and where they differ."""
 
 from __future__ import annotations
 
-import numpy as np
+from collections.abc import Container
+from dataclasses import replace
 
+import numpy as np
+from numpy.random import Generator
+
+from sitcalc import progress
+from sitcalc.deadline import check_deadline
+from sitcalc.errors import LimitExceeded
+from sitcalc.evaluate.block import Settings, Stopped
+from sitcalc.evaluate.kalman.along import marginal_of, mixed
 from sitcalc.evaluate.kalman.mixture import Mixture
 from sitcalc.evaluate.kalman.model import unpacked
 from sitcalc.evaluate.particles import columns
+from sitcalc.evaluate.particles.batches import guide_of, planned
 from sitcalc.evaluate.particles.budget import Meter
+from sitcalc.evaluate.particles.columns import Column
+from sitcalc.evaluate.particles.drawing import stream
 from sitcalc.evaluate.particles.evaluator import Evaluator
+from sitcalc.evaluate.particles.filter import Extinct, Filter
 from sitcalc.evaluate.particles.population import Population, inner
+from sitcalc.evaluate.particles.questions import Questions
+from sitcalc.evaluate.sampling import pick
 from sitcalc.steps.families import equal
+from sitcalc.steps.step import Run
 from sitcalc.terms import const, var
+from sitcalc.terms.values import Fault
 
 # Tolerances: a component is covered if, within this many deviations of its mean, the samples have
 # this share of its weight.
 _REACH, _SHARE = 3.0, 0.2
 _NEGLIGIBLE = 1e-4
+# Tunings: the samples of a check, and the share of a deviation by which they may differ.
+_CHECKING, _ALIKE = 2048, 0.05
+
+
+def disagreement(
+    start: Mixture, run: Run, end: Mixture, settings: Settings
+) -> tuple[frozenset[str], Container[int]]:
+    """Take a few samples from `start` through `run`, to where the Kalman filter has `end`.
+
+    Gives the variables whose moments they show to be wrong, and the components that they refute.
+    Samples that fail show nothing.
+    """
+    random = stream(settings.seed, len(run), 2)
+    if not len(run):
+        return frozenset(), ()
+    plan = planned(run, guide_of(start, run), replace(settings, samples=_CHECKING), 0)
+    samples = Filter(_drawn_from(start, random))
+    try:
+        samples.carry_out(plan, random, progress.advance)
+    except (Extinct, Stopped, LimitExceeded):
+        check_deadline()
+        return frozenset(), ()
+    population = samples.population
+    refuted = uncovered(end, population) if samples.is_vouched else {}
+    end, questions, doubted = end.without(refuted), Questions(population), set()
+    for name in population.variables if samples.is_vouched else ():
+        try:
+            marginals = [marginal_of((var(name),), *mode[:2]) for mode in end.modes]
+            (mean,), ((variance,),) = mixed(marginals, end)
+            first, second = (
+                questions.mean(var(name)),
+                questions.mean((var(name) - const(float(mean))) ** 2),
+            )
+        except Fault:
+            continue
+        for measure, own, scale in ((first, mean, variance**0.5), (second, variance, 2 * variance)):
+            if abs(measure.value - own) > 4 * measure.variance**0.5 + _ALIKE * scale + 1e-12 * abs(
+                own
+            ):
+                doubted.add(name)
+    return frozenset(doubted), refuted
+
+
+def _drawn_from(mixture: Mixture, random: Generator) -> Population:
+    components = mixture.components()
+    logs = np.array([component.log_weight for component in components])
+    index = pick(list(np.exp(logs - logs.max())), _CHECKING, random)
+    options: dict[str, list[Column]] = {}
+    for reals, values, _, mean, covariance in components:
+        variances, axes = np.linalg.eigh(covariance)
+        noise = random.standard_normal((len(reals), _CHECKING))
+        draws = mean[:, None] + axes * np.sqrt(variances.clip(min=0)) @ noise
+        for name, column in (*zip(reals, draws, strict=True), *values.items()):
+            options.setdefault(name, []).append(column)
+    held = {
+        name: columns.select(index, own) if own[1:] else own[0] for name, own in options.items()
+    }
+    return Population.of(_CHECKING).holding(held)
 
 
 def uncovered(mixture: Mixture, population: Population) -> dict[int, float]:

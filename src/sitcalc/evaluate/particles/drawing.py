@@ -23,7 +23,9 @@ _LEAST_CHANCE = 1 / 512
 class _Mirrored(Generator):
     """Neighbours get opposite normal noise. That halves its cost, and errors tend to cancel."""
 
-    def standard_normal(self, size: int) -> Floats:  # type: ignore[override]
+    def standard_normal(self, size: Any) -> Floats:  # type: ignore[override]
+        if not isinstance(size, int):
+            return super().standard_normal(size)
         half = super().standard_normal((size + 1) // 2)
         both = np.empty(2 * len(half))
         both[::2] = half

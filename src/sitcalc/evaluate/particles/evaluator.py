@@ -203,7 +203,9 @@ class Evaluator:
         is_tie = self._ties(rounding, numbers, stairs * columns.floats(unit))
         if is_tie is None:
             return values[0]
-        exact = applied(apply("*", *rounding.args[:1] * 2), [stairs.astype(np.int64), unit], self.meter)
+        exact = applied(
+            apply("*", *rounding.args[:1] * 2), [stairs.astype(np.int64), unit], self.meter
+        )
         return columns.select(is_tie & columns.varying(values[0]), [values[0], exact])
 
     def _ties(self, test: Term, left: Any, right: Any) -> Any:

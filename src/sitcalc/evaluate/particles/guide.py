@@ -79,7 +79,8 @@ class Guide:
         return 1.2 + sum(map(len, self.hints.values())) / len(self.hints)
 
     def _hints(self, messages: Messages) -> dict[int, list[Hint]]:
-        lattice, of_edge, found = self._lattice, messages.of_edge, {}
+        lattice, of_edge = self._lattice, messages.of_edge
+        found: dict[int, list[Hint]] = {}
         for time in messages.block:
             numbers = range(lattice.exits[time], lattice.exits[time + 1])
             if not lattice.edges[numbers[0]][2].outcomes:
@@ -90,9 +91,9 @@ class Guide:
             for number in self._distinct([n for n in numbers if n in of_edge], of_edge):
                 (parent, _, model, *_), (message, rows) = lattice.edges[number], of_edge[number]
                 mean = np.array(lattice.states[parent][1 : 1 + len(model.reals)])
-                message = np.array(message)
-                message[0] += total
-                found[time].append(Hint(lattice.modes[parent], model, mean, message, rows))
+                scaled = np.array(message)
+                scaled[0] += total
+                found[time].append(Hint(lattice.modes[parent], model, mean, scaled, rows))
         return found
 
     def _distinct(self, numbers: list[int], of_edge: Mapping[int, Any]) -> list[int]:
@@ -158,7 +159,9 @@ class GuidedDraws:
             return self._normal(law, outcomes, now, random)
         return self._mixed(operation.branches, outcomes, now, random)
 
-    def _normal(self, law: Law, outcomes: list[Outcome], now: Evaluator, random: Generator) -> Drawn:
+    def _normal(
+        self, law: Law, outcomes: list[Outcome], now: Evaluator, random: Generator
+    ) -> Drawn:
         laws = [self._conditional(place, outcome) for place, outcome in enumerate(outcomes)]
         fresh = random.standard_normal(now.count)
         if self.is_sure:
@@ -186,7 +189,11 @@ class GuidedDraws:
         return -np.log(total)
 
     def _mixed(
-        self, branches: tuple[Branch, ...], outcomes: list[Outcome], now: Evaluator, random: Generator
+        self,
+        branches: tuple[Branch, ...],
+        outcomes: list[Outcome],
+        now: Evaluator,
+        random: Generator,
     ) -> Drawn:
         """Each sample follows one hint or none, and is weighed by how all of them would draw."""
         if self._shares is None:

@@ -19,7 +19,7 @@ from sitcalc.evaluate.particles.population import FEWEST, Population, inner
 from sitcalc.memo import remembered
 from sitcalc.terms import TRUE, Term
 from sitcalc.terms.arrays import Floats
-from sitcalc.terms.values import Value, to_float
+from sitcalc.terms.values import Value
 
 
 class TooRare(LimitExceeded):
@@ -44,9 +44,7 @@ class Questions:
             whole, holds = self.population, np.broadcast_to(holds, now.count)
             part = whole.holding({}).take(np.flatnonzero(holds))
             if not len(part):
-                raise TooRare(
-                    f"of {now.count:,} samples, none satisfies the condition"
-                )
+                raise TooRare(f"of {now.count:,} samples, none satisfies the condition")
             independent = max(whole.independent * part.effective / whole.effective, part.ancestors)
             found = Clans(part, independent).mean(now.within(holds, formula).truths(formula))
             is_enough = min(part.effective, part.ancestors) >= FEWEST
@@ -54,7 +52,7 @@ class Questions:
 
     def mean(self, term: Term) -> Measure:
         with self._evaluator() as now:
-            return self._clans.mean(now.floats(term))
+            return self._clans.mean(columns.numbers(now.column(term)))
 
     def expectation(self, term: Term) -> float:
         with self._evaluator() as now:

@@ -41,7 +41,9 @@ class Seen(NamedTuple):
     is_blind: bool = False
 
 
-def observe(reading: Observe, now: Evaluator, logs: Any, tape: Tape | None, random: Generator) -> Seen:
+def observe(
+    reading: Observe, now: Evaluator, logs: Any, tape: Tape | None, random: Generator
+) -> Seen:
     """`logs` are the weights so far. Guided samples have no `tape`, and need no steering."""
     if tape is None and reading.mass is ZERO:
         return Seen(now.floats(reading.log_density), 1, now)

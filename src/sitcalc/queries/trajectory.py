@@ -1,0 +1,145 @@
+"""Some expressions at every point of a history: their moments, or their most likely values."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sitcalc.errors import LimitExceeded, QueryError
+from sitcalc.evaluate.along import Along
+from sitcalc.evaluate.block import Estimate, Method, Settings, Unsuited
+from sitcalc.history import Actions, History, read_history
+from sitcalc.queries.belief import stepwise, vouched
+from sitcalc.queries.failures import explained
+from sitcalc.queries.posterior import listed
+from sitcalc.steps import Regressor
+from sitcalc.terms.arrays import Floats
+from sitcalc.terms.values import to_python
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pandas import DataFrame
+
+_BRACKETS_AND_COMMAS = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[][(),]""")
+
+
+@dataclass(frozen=True, eq=False)
+class Trajectory:
+    """The `mean` and `covariance` of `names`, in a row for the start and one after each action.
+
+    `error` bounds that of every mean.
+
+    >>> cart = sitcalc.load("examples/cart.pl")
+    >>> path = cart.trajectory(["x", "v"], "tick(_), gps(1.1), tick(_), gps(2.7)")
+    >>> path.mean.shape, path.covariance.shape
+    ((5, 2), (5, 2, 2))
+    """
+
+    names: tuple[str, ...]
+    mean: Floats
+    covariance: Floats
+    error: float
+    method: Method
+    why: str
+
+    def __repr__(self) -> str:
+        return (
+            f"<Trajectory of {', '.join(self.names)} over {len(self) - 1:,} actions,"
+            f" by {self.method}, error {self.error:.1g}>"
+        )
+
+    def __len__(self) -> int:
+        return len(self.mean)
+
+    @property
+    def deviation(self) -> Floats:
+        return np.sqrt(self.covariance.diagonal(0, 1, 2).clip(min=0))
+
+    @property
+    def headings(self) -> list[str]:
+        return [*self.names, *(f"deviation({name})" for name in self.names)]
+
+    @property
+    def table(self) -> Floats:
+        """The means beside the deviations."""
+        return np.hstack([self.mean, self.deviation])
+
+    def to_frame(self) -> DataFrame:
+        """Its `table` as a data frame, whose index counts the actions done."""
+        import pandas
+
+        return pandas.DataFrame(self.table, columns=self.headings).rename_axis("step")
+
+    def plot(self, ax: Axes | None = None, *, plane: bool | None = None, **style: Any) -> Axes:
+        """Draw each mean with a band of two deviations, or the first two as a path in the `plane`.
+
+        The latter is the default for exactly two expressions.
+        """
+        from sitcalc.plot import plot_bands, plot_path
+
+        is_plane = len(self.names) == 2 if plane is None else plane
+        return (plot_path if is_plane else plot_bands)(self, ax, **style)
+
+    def _repr_png_(self) -> bytes | None:
+        from sitcalc.plot import can_plot, picture
+
+        return picture(self, "png") if can_plot() else None
+
+
+def trajectory(
+    regressor: Regressor,
+    expressions: str | Sequence[str],
+    history: Actions,
+    smooth: bool,
+    settings: Settings,
+) -> Trajectory:
+    names, read = expressions_in(expressions), read_history(history)
+    with explained(read.place):
+        along = _along(regressor, names, read, settings)
+        means, covariances, errors, method = along.moments(smooth)
+    error = vouched(
+        Estimate(float(abs(means).max()), float(np.max(errors)), method), settings
+    ).error
+    return Trajectory(tuple(names), means, covariances, error, method, along.why)
+
+
+def most_likely(
+    regressor: Regressor, expressions: str | Sequence[str], history: Actions
+) -> list[tuple[Any, ...]]:
+    read = read_history(history)
+    try:
+        with explained(read.place):
+            rows = _along(regressor, expressions_in(expressions), read, Settings()).most_likely()
+    except Unsuited as reason:
+        raise LimitExceeded(
+            f"the most likely sequence is for finite theories, and here {reason}."
+            " For real values, ask for the trajectory."
+        ) from None
+    return [tuple(map(to_python, row)) for row in rows]
+
+
+def _along(regressor: Regressor, texts: list[str], history: History, settings: Settings) -> Along:
+    ruled = regressor.rulebook.ruled(history)
+    terms = [regressor.term(text, False, ruled.symbols) for text in texts]
+    question = regressor.about(ruled, terms, throughout=True)
+    return Along(question.run, question.terms, len(history), stepwise(settings))
+
+
+def expressions_in(expressions: str | Sequence[str]) -> list[str]:
+    """One string may list several expressions, as "x, y" does."""
+    if not isinstance(expressions, str):
+        return listed(expressions)
+    texts, depth, start = [], 0, 0
+    for mark in _BRACKETS_AND_COMMAS.finditer(expressions):
+        depth += (mark[0] in ("(", "[")) - (mark[0] in (")", "]"))
+        if mark[0] == "," and not depth:
+            texts.append(expressions[start : mark.start()].strip())
+            start = mark.end()
+    texts.append(expressions[start:].strip())
+    if not all(texts):
+        raise QueryError(f"an expression is missing in {expressions!r}")
+    return [text for own in texts for text in listed(own)]
