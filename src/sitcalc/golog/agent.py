@@ -146,8 +146,7 @@ class Agent(Tracker):
         return list(atoms)
 
     def hold(self, *terms: Term) -> None:
-        if not (asked := self._regressor.fluents_in(terms)) <= self._state.kept:
-            self._state = self._after((), asked)
+        self._carry(self._regressor.fluents_in(terms))
 
 
 def _drawn(column: ArrayLike) -> Value:

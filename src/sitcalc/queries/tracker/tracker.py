@@ -117,7 +117,7 @@ class Tracker:
     ) -> Belief:
         with deadline(timeout):
             terms = self._terms([formula] if given is None else [formula, given], is_formula=True)
-            settled = self._caught_up(self._now)
+            settled = self._state
             with explained(settled.log.place):
                 estimate = vouched(probability(settled.sweep, *terms), self._settings)
         belief = Belief(*estimate, settled.sweep.why(self._regressor.fluents_in(terms)))
@@ -148,14 +148,9 @@ class Tracker:
 
     @property
     def log_evidence(self) -> Approximation:
-        settled = self._caught_up(self._now)
+        settled = self._state
         with explained(settled.log.place):
             return Approximation(*settled.sweep.log_weight(), settled.sweep.why())
-
-    def hold(self, fluents: frozenset[str]) -> Sweep:
-        """The belief as the evaluator has it, with these fluents among those carried."""
-        self._carry(fluents)
-        return self._caught_up(self._now).sweep
 
     def copy(self) -> Tracker:
         """A tracker that goes its own way from here."""
@@ -164,6 +159,11 @@ class Tracker:
         return twin
 
     __copy__ = copy
+
+    @property
+    def _state(self) -> _Settled:
+        """With the sweep at the end of the log."""
+        return self._caught_up(self._now)
 
     def _keep(self, settled: _Settled) -> None:
         states = settled.follower.mixture.states if settled.follower else ()
