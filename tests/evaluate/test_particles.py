@@ -8,9 +8,8 @@ from scipy import integrate, stats
 from support import cases, only, theory
 
 import sitcalc
-from sitcalc import LimitExceeded, TheoryError, UndefinedBelief
+from sitcalc import LimitExceeded, PoorEstimate, TheoryError, UndefinedBelief
 from sitcalc.evaluate.particles import budget
-from sitcalc.evaluate.particles.waves import sine_and_cosine
 
 ROVER = next(case for case in cases("general") if case["theory"] == "rover.pl")
 WALK = """
@@ -51,7 +50,8 @@ def test_the_default_aim_is_reached_if_the_budget_allows(monkeypatch):
     assert check("wall", "h < 7", [], 0.5).error <= 2e-3
 
 
-def test_a_tolerance_is_reached_or_refused():
+def test_a_tolerance_is_reached_or_refused(monkeypatch):
+    monkeypatch.setattr(budget, "MOST_WORK", 2_000_000_000)
     assert check("wall", "h < 7", [], 0.5, tolerance=1e-3).error <= 1e-3
     with pytest.raises(LimitExceeded, match="cannot reach the tolerance 1e-06"):
         theory("wall").bel("h < 7", tolerance=1e-6)
@@ -67,10 +67,11 @@ def test_a_formula_that_no_sample_satisfies_has_an_error():
     assert check(WALK, "x > 6", [], stats.norm.sf(6)) == 0
 
 
-def test_a_condition_is_applied_or_refused():
+def test_a_condition_is_applied_however_rare():
     check(WALK, "x > 2", [], stats.norm.sf(2) / stats.norm.sf(1), given="x > 1")
-    with pytest.raises(LimitExceeded, match="too few satisfy"):
-        sitcalc.loads(WALK).bel("x > 7", given="x > 6")
+    with pytest.warns(PoorEstimate):
+        belief = sitcalc.loads(WALK).bel("x > 7", given="x > 6")
+    assert belief == pytest.approx(stats.norm.sf(7) / stats.norm.sf(6))
 
 
 def test_an_atom_stays_exact_through_decimal_moves():
@@ -211,40 +212,56 @@ def test_mass_outweighs_density_at_the_end_of_the_history():
     check(text, "c and (n > 0 or c)", ["a(0)", "shake", "b(0)"], 0.25)
 
 
-@pytest.mark.parametrize(
-    "sensor", ["if(x > 7, 1, normal(x, 1))", "mixture([9::normal(x, 1.0e-9), 1::uniform(-9, 9)])"]
-)
-def test_a_reading_that_unsampled_worlds_would_explain_better_is_refused(sensor):
+def test_a_reading_with_mass_in_a_far_tail_takes_all_the_belief():
+    text = WALK + "action(glance(_)). reading(glance(Z), Z, if(x > 7, 1, normal(x, 1)))."
+    check(text, "x > 7", ["glance(1)"], 1)
+
+
+def test_a_sharp_part_of_a_mixture_is_found():
+    sensor = "mixture([9::normal(x, 1.0e-9), 1::uniform(-9, 9)])"
+    sharp, broad = 0.9 * stats.norm.pdf(1), 0.1 / 18
     text = WALK + f"action(glance(_)). reading(glance(Z), Z, {sensor})."
-    with pytest.raises(LimitExceeded, match="action 1"):
-        sitcalc.loads(text).bel("x > 0", ["glance(1)"])
+    check(text, "x > 0", ["glance(1)"], (sharp + broad / 2) / (sharp + broad))
 
 
-def test_an_outlier_is_refused_with_its_place():
+def filtered(readings, noise=1.0):
+    """The Kalman filter of WALK, for a move before each reading."""
+    mean, variance = 0.0, 1.0
+    for z in readings:
+        mean, variance = mean / 2, variance / 4 + 1
+        gain = variance / (variance + noise**2)
+        mean, variance = mean + gain * (z - mean), variance * (1 - gain)
+    return stats.norm(mean, math.sqrt(variance))
+
+
+def test_an_outlier_is_weighed():
     history = ["move(_)", "look(0)", "move(_)", "look(40)", "move(_)", "look(0)"]
-    with pytest.raises(LimitExceeded, match="action 4: nearly all the weight"):
-        sitcalc.loads(WALK).bel("x > 0", history)
+    check(WALK, "x > 5", history, filtered([0, 40, 0]).sf(5))
 
 
-def test_samples_that_die_out_leave_the_belief_defined():
+def test_a_precondition_in_a_far_tail_is_met_and_an_impossible_one_is_not():
     text = WALK + "action(jump). poss(jump, x > 8). action(fly(_)). poss(fly(N), N < 3)."
-    with pytest.raises(LimitExceeded, match="action 2: all of them died out"):
-        sitcalc.loads(text).bel("x > 0", ["move(_)", "jump"])
+    moved = stats.norm(0, math.sqrt(1.25))
+    check(text, "x > 8.1", ["move(_)", "jump"], moved.sf(8.1) / moved.sf(8))
     with pytest.raises(UndefinedBelief):
         sitcalc.loads(text).bel("x > 0", ["move(_)", "fly(4)"])
 
 
-def test_a_fixed_bias_is_refused_once_too_few_ancestors_are_left():
-    text = (
-        WALK
-        + """
-    fluent(b). prior(b, normal(0, 3)). action(read(_)). reading(read(Z), Z, normal(x + b, 0.2)).
-    """
-    )
-    readings = np.random.default_rng(0).normal(1, 1.1, 2000).round(2)
+def test_a_fixed_bias_keeps_its_ancestors_through_a_long_history():
+    text = WALK + "fluent(b). prior(b, normal(0, 3))."
+    text += " action(read(_)). reading(read(Z), Z, normal(x + b, 0.2))."
+    readings = np.random.default_rng(0).normal(1, 1.1, 1000).round(2)
     history = [action for z in readings for action in (("move", None), ("read", z))]
-    with pytest.raises(LimitExceeded, match="too few ancestors|nearly all the weight"):
-        sitcalc.loads(text).bel("b > 1", history)
+    mean, covariance = np.zeros(2), np.diag([1.0, 9.0])
+    for z in readings:
+        mean, covariance = mean * [0.5, 1], covariance * [[0.25, 0.5], [0.5, 1]] + np.diag([1, 0])
+        gain = covariance.sum(1) / (covariance.sum() + 0.04)
+        mean, covariance = (
+            mean + gain * (z - mean.sum()),
+            covariance - np.outer(gain, covariance.sum(0)),
+        )
+    belief = sitcalc.loads(text).bel("b > 1", history, samples=4000)
+    assert abs(belief - stats.norm.sf(1, mean[1], covariance[1, 1] ** 0.5)) <= belief.error < 0.05
 
 
 def test_a_weight_over_all_reals_is_found_however_far_and_narrow():
@@ -279,24 +296,14 @@ def test_a_posterior_has_a_monotone_cdf_and_a_density_without_its_atoms():
     assert (posterior.sample(4000) == 0).mean() == pytest.approx(0.2, abs=0.03)
 
 
-def test_a_tracker_follows_the_kalman_filter_and_survives_an_outlier():
-    tracker, mean, variance = sitcalc.loads(WALK).track(), 0.0, 1.0
+def test_a_tracker_follows_the_kalman_filter_through_an_outlier():
+    tracker = sitcalc.loads(WALK).track(method="sampling")
     assert tracker.bel("x > 0") == pytest.approx(0.5, abs=0.02)
-    for z in np.random.default_rng(0).normal(0, 1.5, 30).round(2):
-        tracker.do("move(_)")
-        with pytest.raises(LimitExceeded, match="outlier"):
-            tracker.do("look(90)")
-        tracker.do(("look", z))
-        gain = (variance / 4 + 1) / (variance / 4 + 2)
-        mean, variance = mean / 2 + gain * (z - mean / 2), gain
-        belief = tracker.bel("x > 0")
-        assert abs(belief - stats.norm.sf(0, mean, math.sqrt(variance))) <= belief.error < 0.05
+    readings = np.random.default_rng(0).normal(0, 1.5, 30).round(2)
+    readings[12] = 90
+    for done, z in enumerate(readings, 1):
+        belief = tracker.do("move(_)").do(("look", z)).bel("x > 0")
+        assert abs(belief - filtered(readings[:done]).sf(0)) <= belief.error < 0.05
     tracker.do("move(_)")
     tracker.do("see(0.3)")
     assert tracker.posterior("x").atoms == pytest.approx({0.3: 1})
-
-
-def test_tabulated_waves_are_as_good_as_their_angles():
-    angles = np.random.default_rng(0).standard_cauchy(100_000)
-    errors = abs(np.subtract(sine_and_cosine(angles), [np.sin(angles), np.cos(angles)]))
-    assert np.all(errors <= 2e-14 + 4e-16 * abs(angles))

@@ -13,7 +13,7 @@ import pytest
 from support import cases, theory
 
 import sitcalc
-from sitcalc.queries import tracker as tracking
+from sitcalc.queries.tracker import reach as tracking
 
 CASES = [
     case
@@ -67,7 +67,7 @@ def test_a_tracker_refuses_the_past():
 def test_a_tracker_does_not_go_back_over_its_history(name, formula, actions):
     tracker = theory(name).track().do_all(actions * 3)
     tracker.bel(formula)
-    with patch.object(tracking, "_replay", side_effect=AssertionError):
+    with patch.object(tracking.Reach, "replay", side_effect=AssertionError):
         for action in actions * 50:
             belief = tracker.do(action).bel(formula)
     assert belief == pytest.approx(theory(name).bel(formula, actions * 53), abs=1e-9)
@@ -104,14 +104,14 @@ def test_many_beliefs_come_back_in_order(pool):
 
 def test_a_common_prefix_is_gone_through_once():
     prefix, counted = ["fwd(1)", "fwd(-1)"] * 50, []
-    original = tracking.Tracker.do_all
+    original = sitcalc.Tracker.do_all
 
     def counting(self, actions):
         counted.extend(actions)
         return original(self, actions)
 
     queries = [("h = 0", [*prefix, f"fwd({z})"]) for z in range(2, 12)]
-    with patch.object(tracking.Tracker, "do_all", counting):
+    with patch.object(sitcalc.Tracker, "do_all", counting):
         found = theory("wall").bel_many(queries)
     assert found == pytest.approx([z / 10 for z in range(10)])
     assert len(counted) == 110
@@ -158,7 +158,7 @@ def test_a_tracker_takes_in_untouched_fluents_without_going_back():
     """)
     tracker = switches.track()
     tracker.bel("n = 0")
-    with patch.object(tracking, "_replay", side_effect=AssertionError):
+    with patch.object(tracking.Reach, "replay", side_effect=AssertionError):
         beliefs = [tracker.do(("count", i)).bel("n = 0") for i in range(1, 41)]
     assert tracker.bel("on(50) and n > 0") == pytest.approx(0.25 * (1 - 0.75**40), abs=1e-12)
     assert beliefs == pytest.approx([0.75**i for i in range(1, 41)])

@@ -17,6 +17,10 @@ from sitcalc.queries.belief import stepwise, vouched
 from sitcalc.queries.failures import explained
 from sitcalc.queries.posterior import listed
 from sitcalc.steps import Regressor
+from sitcalc.steps.past import mentions_past
+from sitcalc.steps.rulebook import Ruled
+from sitcalc.steps.step import Run
+from sitcalc.terms import var
 from sitcalc.terms.arrays import Floats
 from sitcalc.terms.values import to_python
 
@@ -113,13 +117,31 @@ def most_likely(
     read = read_history(history)
     try:
         with explained(read.place):
-            rows = _along(regressor, expressions_in(expressions), read, Settings()).most_likely()
+            ruled = regressor.rulebook.ruled(read)
+            terms = [regressor.term(e, False, ruled.symbols) for e in expressions_in(expressions)]
+            if any(map(mentions_past, terms)):
+                raise QueryError("the most likely sequence has every time in it: leave out `after`")
+            run = _coupled(regressor, ruled, regressor.fluents_in(terms))
+            rows = Along(run, terms, len(read), Settings()).most_likely()
     except Unsuited as reason:
         raise LimitExceeded(
             f"the most likely sequence is for finite theories, and here {reason}."
             " For real values, ask for the trajectory."
         ) from None
     return [tuple(map(to_python, row)) for row in rows]
+
+
+def _coupled(regressor: Regressor, ruled: Ruled, kept: frozenset[str]) -> Run:
+    """The run that keeps `kept`, all that they depend on, and all that depends on them."""
+    effects = {item for rule in ruled.rules for item in rule.effects.items()}
+    while True:
+        kept = regressor.closure(ruled.rules, kept)
+        run = regressor.keeping(ruled, kept)
+        drawn = (name for op in run.steps[run.order[0]].operations for name in op.writes)
+        driven = (name for name, effect in effects if not kept.isdisjoint(effect.term.names))
+        if (wider := kept | regressor.fluents_in(map(var, [*drawn, *driven]))) == kept:
+            return run
+        kept = wider
 
 
 def _along(regressor: Regressor, texts: list[str], history: History, settings: Settings) -> Along:

@@ -12,6 +12,7 @@ import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -49,6 +50,8 @@ Exact = Callable[[list[Component]], Block]
 _PRECISION, _ROUNDS = 0.02, 10
 # Tunings: the points for a term that is not affine, and the components taken at once.
 _POINTS, _CHUNK = 256, 2048
+# Tuning: the numbers of the states that are taken at once.
+_NUMBERS = 2**17
 # Tolerance: the weight of the modes that smoothing leaves out.
 _LEFT_OUT = 1e-5
 
@@ -104,27 +107,33 @@ class _Sums:
 
     def _of_block(self, block: range, messages: dict[int, Any] | None) -> tuple[Floats, Floats]:
         """The moments after each step of a block."""
-        lattice, count = self._lattice, len(self._terms)
+        lattice = self._lattice
         firsts = np.array(lattice.nodes[block.start + 1 : block.stop + 2])
-        first, end = int(firsts[0]), int(firsts[-1])
-        logs = np.full(end - first, -np.inf)
-        means, covariances = np.zeros((len(logs), count)), np.zeros((len(logs), count, count))
-        for (reals, values), nodes in self._alike(range(first, end), messages).items():
-            marginal = marginal_of(self._terms, reals, values)
-            for start in range(0, len(nodes), step := max(_CHUNK * 64 // (len(reals) + 1) ** 2, 1)):
+        parts = []
+        for (reals, values), nodes in self._alike(range(firsts[0], firsts[-1]), messages).items():
+            marginal, step = (
+                marginal_of(self._terms, reals, values),
+                _NUMBERS // (len(reals) + 1) ** 2,
+            )
+            for some in (
+                nodes[start : start + step + 1] for start in range(0, len(nodes), step + 1)
+            ):
                 check_deadline()
-                some = nodes[start : start + step]
+                own = list(chain.from_iterable(map(messages.__getitem__, some))) if messages else []
+                if messages and len(own) > len(some):
+                    some = [node for node in some for _ in messages[node]]
                 states = list(map(lattice.states.__getitem__, some))
-                if messages is None:
-                    gaussians = unpacked(states, len(reals))
-                else:
-                    gaussians = smoothed(states, list(map(messages.__getitem__, some)), len(reals))
-                places = np.array(some) - first
-                logs[places] = gaussians[0]
-                means[places], covariances[places] = self._of_terms(marginal, *gaussians[1:])
+                logs, *gaussians = (
+                    smoothed(states, own, len(reals)) if own else unpacked(states, len(reals))
+                )
+                parts.append((np.array(some), logs, *self._of_terms(marginal, *gaussians)))
+        places, logs, means, covariances = map(np.concatenate, zip(*parts, strict=True))
+        order = np.argsort(places, kind="stable")
+        logs, means, covariances = logs[order], means[order], covariances[order]
         if len(logs) == len(block):
             return means, covariances
-        starts, sizes = firsts[:-1] - first, np.diff(firsts)
+        bounds = np.searchsorted(places[order], firsts)
+        starts, sizes = bounds[:-1], np.diff(bounds)
         shares = np.exp(logs - np.repeat(np.maximum.reduceat(logs, starts), sizes))
         shares /= np.repeat(np.add.reduceat(shares, starts), sizes)
         mixed = np.add.reduceat(shares[:, None] * means, starts)

@@ -177,4 +177,4 @@ def _symmetric(matrix: Array) -> Array:
 
 
 def _log(number: Any) -> Any:
-    return apply("log", number) if isinstance(number, Term) else math.log(number)
+    return apply("log", number) if isinstance(number, Term) else math.log(abs(number))

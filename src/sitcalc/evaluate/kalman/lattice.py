@@ -80,7 +80,9 @@ class Lattice:
     def blocks(self) -> list[range]:
         """The steps of each block. It has the layers before and after each of them."""
         ends = [*self._starts[1:], self.length]
-        return [range(start, end) for start, end in zip(self._starts, ends, strict=True)]
+        return [
+            range(start, end) for start, end in zip(self._starts, ends, strict=True) if start < end
+        ]
 
     def recall(self, block: range) -> None:
         """Make sure that the states of a block are there."""

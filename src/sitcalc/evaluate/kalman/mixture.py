@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sitcalc import progress
-from sitcalc.evaluate.block import Component, Unsuited, faulty, forbidden, no_world
+from sitcalc.evaluate.block import Component, Stopped, Unsuited, faulty, forbidden, no_world
 from sitcalc.evaluate.cases import Cases, Leaf
 from sitcalc.evaluate.kalman.lattice import Edge, Lattice, Mode
 from sitcalc.evaluate.kalman.model import Known, Model, Place, State, Stepped, unpacked
@@ -34,6 +34,10 @@ MOST_COMPONENTS, _MOST_UNSETTLED, _TIDYING = 12, 96, 8
 # Tuning, in nats: a surprising reading is looked into if its case is within this of the best.
 _CONTENDER = 25.0
 _STRETCH = 4096
+
+
+# All that a caller may meet who only tries whether a Gaussian will do.
+FAILURES = (Unsuited, Stopped, Fault, RecursionError, *NO_VALUE)
 
 
 class Mixture(NamedTuple):

@@ -127,12 +127,13 @@ class Model:
         self._outputs, self.residuals, self._others, self.noises, logs, self._seen = groups
         self._log_weight, self._tests = logs[0], len(case.tests)
         self._is_still = not case.noises and self._outputs == list(map(var, self._names))
+        self.has_normal_noises = all(law.family is NORMAL for _, law in case.noises)
         self.is_partial = case.partial
         self.is_plain = not self._others and ZERO not in self.noises
         self.is_linear = (
             self.is_plain
             and not case.partial
-            and all(law.family is NORMAL for _, law in case.noises)
+            and self.has_normal_noises
             and all(map(self._is_affine, (*self._outputs, *self.residuals)))
             and not any(varies(term, self._varying) for term in (*self.noises, *logs))
         )
@@ -194,6 +195,16 @@ class Model:
         centre, message = np.asarray(after[1 : 1 + count]), Message(*unpacked(later, count))
         message, rows = equations.backward(message, centre, case, found, len(mean))
         return packed(*message), np.concatenate([[], *rows]).tolist()
+
+    def noises_given(self, gaps: Floats, rows: Sequence[State]) -> tuple[Floats, Floats]:
+        """For each row of `gaps` from the mean, the means of the noises and their own variances."""
+        table, start, size = np.asarray(rows, float), 0, len(self.reals)
+        variances = np.zeros((len(gaps), self.size - size, self.size - size))
+        for place, count in enumerate(range(size, self.size)):
+            own, start = table[:, start : start + count + 2], start + count + 2
+            variances[:, place, place] = variance = 1 / (1 + own[:, 1])
+            gaps = np.column_stack([gaps, (own[:, 0] - np.vecdot(own[:, 2:], gaps)) * variance])
+        return gaps[:, size:], variances
 
     @remembered
     def code(self) -> Callable[[State, Known], State | None]:

@@ -13,9 +13,10 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from sitcalc.evaluate.kalman.model import State, packed, unpacked
+from sitcalc.terms.arrays import Floats
 
 # Tunings, in nats: components this close are merged; one is dropped if heavier ones outweigh it by
-# `_COVERED` at its own mean, or if it is `_LOST` below the heaviest of all.
+# `_COVERED` at its own mean, or if it is `_LOST` below the heaviest of its mode.
 _CLOSE, _COVERED, _LOST = 0.02, 14.0, 700.0
 # A component's distance from the others counts for at most this share of its want of weight.
 _CREDIT = 0.97
@@ -31,11 +32,11 @@ def clusters(
     heaviest = max(state[0] for state in states)
     ranked: list[tuple[float, list[int]]] = []
     for places in by_mode.values():
-        places = [place for place in places if states[place][0] > heaviest - _LOST]
+        places = [place for place in places if states[place][0] > states[places[0]][0] - _LOST]
         if len(places) > 1:
             own = _within_a_mode([states[place] for place in places], sizes[places[0]])
         else:
-            own = [(0.0, [0])] * len(places)
+            own = [(0.0, [0])]
         for merit, members in own:
             lack = states[places[0]][0] - heaviest
             ranked.append((merit + (1 - _CREDIT) * lack, [places[member] for member in members]))
@@ -57,14 +58,23 @@ def merged(states: Sequence[State], size: int) -> State:
     return packed(logs.max() + np.log(total), mean, within + (gaps.T * shares) @ gaps)
 
 
+def divergences(means: Floats, covariances: Floats) -> tuple[Floats, Floats]:
+    """In nats, taking the coordinates one by one, for each pair of Gaussians.
+
+    First from the mean of a row's to that of a column's, in the deviations of the latter. Then how
+    far the two are apart, in their widths too.
+    """
+    variances = abs(covariances.diagonal(0, 1, 2)) + 1e-300
+    ratios = np.log(variances)[:, None] - np.log(variances)
+    distances = ((means[:, None] - means) ** 2 / variances).sum(axis=2) / 2
+    return distances, np.maximum(distances, distances.T) + (ratios * ratios).sum(axis=2) / 4
+
+
 def _within_a_mode(states: list[State], size: int) -> list[tuple[float, list[int]]]:
     """`states` come heaviest first. Each cluster has its merit, of at most 0."""
     logs, means, covariances = unpacked(states, size)
-    variances = covariances.diagonal(0, 1, 2) + 1e-300
-    ratios = np.log(variances)[:, None] - np.log(variances)
-    # From the component of each row to that of each column, in the deviations of the latter.
-    distances = ((means[:, None] - means) ** 2 / variances).sum(axis=2) / 2
-    apart = (np.maximum(distances, distances.T) + (ratios * ratios).sum(axis=2) / 4).tolist()
+    distances, symmetric = divergences(means, covariances)
+    apart = symmetric.tolist()
     lacks = logs[:, None] - logs
     merits = (lacks + np.minimum(distances, -_CREDIT * lacks)).tolist()
     found: dict[int, tuple[float, list[int]]] = {0: (0.0, [0])}

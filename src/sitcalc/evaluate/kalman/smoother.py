@@ -2,10 +2,11 @@
 
     smoothed(x) = filtered(x) * message(x)
 
-This is the two-filter smoother (Fraser and Potter, 1969). Where several edges leave a node, their
-messages are replaced by one that gives the same smoothed moments (Kim, 1994). Linearising every
-case again at its smoothed mean is Gauss-Newton on the whole path, and ends at the most likely one
-(Bell, 1994). The errors are those of the linearisation and of that replacement.
+This is the two-filter smoother (Fraser and Potter, 1969). Where several edges leave a node, it has
+a sum of messages, and those that say much the same are replaced by one with the same smoothed
+moments (Kim, 1994). Linearising every case again at its smoothed mean is Gauss-Newton on the whole
+path, and ends at the most likely one (Bell, 1994). The errors are those of the linearisation and of
+that replacement.
 """
 
 from __future__ import annotations
@@ -19,7 +20,8 @@ import numpy as np
 from sitcalc import progress
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.kalman.lattice import Lattice
-from sitcalc.evaluate.kalman.model import Model, Place, State, packed, unpacked
+from sitcalc.evaluate.kalman.model import Place, State, packed, unpacked
+from sitcalc.evaluate.kalman.reduction import divergences
 from sitcalc.terms.arrays import Floats
 
 Result = TypeVar("Result")
@@ -27,6 +29,10 @@ Key = TypeVar("Key")
 
 # Tuning, in nats: an edge with less of the smoothed weight is not followed further back.
 _NEGLIGIBLE = 14.0
+# Tunings: messages whose smoothed Gaussians are within this many nats are one; the most at a node.
+_ALIKE, _MOST = 2.0, 4
+# Tuning, in nats: a message so much lighter than one like it adds only its weight.
+_SLIGHT = 5.0
 
 
 class Moments(NamedTuple):
@@ -36,13 +42,19 @@ class Moments(NamedTuple):
     means: Floats
     covariances: Floats
 
+    def take(self, rows: list[int]) -> Moments:
+        return Moments(self.logs[rows], self.means[rows], self.covariances[rows])
+
 
 class Messages(NamedTuple):
-    """Those of one block, for the nodes and edges that matter. An edge's has its noises' rows."""
+    """Those of one block, for the nodes and edges that matter, the heaviest first.
+
+    Each of an edge's comes with the rows of its noises.
+    """
 
     block: range
-    of_node: dict[int, State]
-    of_edge: dict[int, tuple[State, State]]
+    of_node: dict[int, list[State]]
+    of_edge: dict[int, list[tuple[State, State]]]
 
 
 def smoothed(states: Sequence[State] | Floats, messages: Sequence[State], size: int) -> Moments:
@@ -108,20 +120,17 @@ def _backwards(lattice: Lattice) -> Iterable[Messages]:
     last = [node for node in lattice.layer(lattice.length) if not lattice.modes[node].order]
     total = float(np.logaddexp.reduce([states[node][0] for node in last]))
     # Divided by the evidence, a message times a state's weight is its share of the smoothed whole.
-    of_node: dict[int, Any] = {node: [-total] + [0.0] * (len(states[node]) - 1) for node in last}
+    of_node: dict[int, Any] = {n: [[-total] + [0.0] * (len(states[n]) - 1)] for n in last}
     for block in reversed(lattice.blocks()):
         lattice.recall(block)
-        of_edge: dict[int, tuple[State, State]] = {}
+        of_edge: dict[int, Any] = {}
         for time in reversed(block):
             if not time % 256:
                 progress.advance(lattice.length - time, lattice.length)
-            number = exits[time]
-            if exits[time + 1] == number + 1:
-                parent, child, model, known, place = edges[number]
-                of_edge[number] = found = model.backward(
-                    states[parent], states[child], of_node[child], known, place
-                )
-                of_node[parent] = found[0]
+            parent, child, model, known, place = edges[number := exits[time]]
+            if exits[time + 1] == number + 1 and len(later := of_node[child]) == 1:
+                found = model.backward(states[parent], states[child], later[0], known, place)
+                of_edge[number], of_node[parent] = (found,), found[:1]
             else:
                 _layer(lattice, range(number, exits[time + 1]), of_node, of_edge)
         yield Messages(block, of_node, of_edge)
@@ -133,33 +142,63 @@ def _layer(
     lattice: Lattice, numbers: range, of_node: dict[int, Any], of_edge: dict[int, Any]
 ) -> None:
     states, edges = lattice.states, lattice.edges
-    found = {}
+    found: list[Any] = []
     for number in numbers:
         parent, child, model, known, place = edges[number]
-        if child in of_node:
-            found[number] = model.backward(
-                states[parent], states[child], of_node[child], known, place
+        for later in of_node.get(child, ()):
+            found.append(
+                (
+                    number,
+                    parent,
+                    *model.backward(states[parent], states[child], later, known, place),
+                )
             )
-    if len({edges[number][0] for number in found}) < len(found):
-        logs: dict[int, float] = {}
-        for size, own in grouped((len(edges[n][2].reals) for n in found), found).items():
-            parents, messages = [states[edges[n][0]] for n in own], [found[n][0] for n in own]
-            logs.update(zip(own, smoothed(parents, messages, size).logs.tolist(), strict=True))
-        floor = np.nanmax(list(logs.values())) - _NEGLIGIBLE
-        found = {number: found[number] for number, log in logs.items() if log > floor}
-    if not found:
+    if len({parent for _, parent, *_ in found}) == len(found) > 0:
+        for number, parent, message, rows in found:
+            of_edge[number], of_node[parent] = [(message, rows)], [message]
+        return
+    sizes = [len(lattice.modes[parent].reals) for _, parent, *_ in found]
+    tables = [
+        (own, smoothed([states[found[k][1]] for k in own], [found[k][2] for k in own], size))
+        for size, own in grouped(sizes, range(len(found))).items()
+    ]
+    floor = max((np.fmax.reduce(table.logs) for _, table in tables), default=math.nan) - _NEGLIGIBLE
+    if not math.isfinite(floor):
         raise Unsuited("the backward pass has left the range of floats")
-    of_edge.update(found)
-    for parent, own in grouped((edges[number][0] for number in found), found).items():
-        size, messages = len(lattice.modes[parent].reals), [found[number][0] for number in own]
-        of_node[parent] = _sum(states[parent], messages, size) if own[1:] else messages[0]
+    for own, table in tables:
+        heavy = np.argsort(-table.logs)[: np.count_nonzero(table.logs > floor)].tolist()
+        for number, _, message, rows in (found[own[row]] for row in heavy):
+            of_edge.setdefault(number, []).append((message, rows))
+        for parent, members in grouped((found[own[row]][1] for row in heavy), heavy).items():
+            of_node[parent] = [
+                _sum(states[parent], [found[own[row]][2] for row in alike], table.take(alike))
+                for alike in _alike(members, table)
+            ]
 
 
-def _sum(state: State, messages: list[State], size: int) -> State:
+def _alike(rows: list[int], table: Moments) -> list[list[int]]:
+    """These rows of the table, which come heaviest first, in a few groups."""
+    if len(rows) == 1:
+        return [rows]
+    apart = divergences(*table.take(rows)[1:])[1].tolist()
+    groups: dict[int, list[int]] = {0: [rows[0]]}
+    for place, row in enumerate(rows[1:], 1):
+        nearest = min(groups, key=apart[place].__getitem__)
+        if apart[place][nearest] < _ALIKE or len(groups) == _MOST:
+            groups[nearest].append(row)
+        else:
+            groups[place] = [row]
+    return list(groups.values())
+
+
+def _sum(state: State, messages: list[State], smooth: Moments) -> State:
     """By the slope and curvature of the log evidence in the mean, which need no inverse."""
+    logs, means, covariances = smooth
+    size = means.shape[1]
+    if logs[0] - logs[1:].max(initial=-np.inf) > _SLIGHT:
+        return [messages[0][0] + np.logaddexp.reduce(logs) - logs[0], *messages[0][1:]]
     _, mean, covariance = unpacked(state, size)
     _, gradients, information = unpacked(messages, size)
-    logs, means, covariances = smoothed([state] * len(messages), messages, size)
     total = np.logaddexp.reduce(logs)
     shares = np.exp(logs - total)
     slopes = gradients - np.einsum("kij,kj->ki", information, means - mean)
@@ -187,10 +226,12 @@ def _relinearised(lattice: Lattice, messages: Messages, moved: dict[int, Place])
         size, states = len(model.reals), [lattice.states[edges[number][0]] for number in numbers]
         table = np.asarray(states, float)
         _, means, covariances = unpacked(table, size)
-        logs, points, _ = smoothed(table, [of_edge[number][0] for number in numbers], size)
-        gaps = with_noises(model, points - means, [of_edge[number][1] for number in numbers])
+        logs, points, _ = smoothed(table, [of_edge[number][0][0] for number in numbers], size)
+        noises, _ = model.noises_given(
+            points - means, [of_edge[number][0][1] for number in numbers]
+        )
         origins = np.pad(means, [(0, 0), (0, model.size - size)])
-        points, places = origins + gaps, [edges[number][4] for number in numbers]
+        points, places = np.hstack([points, noises]), [edges[number][4] for number in numbers]
         before = [p.point if p else own for p, own in zip(places, origins.tolist(), strict=True)]
         scales = np.sqrt(abs(covariances.diagonal(0, 1, 2))) + 1e-12 * abs(means) + 1e-300
         moves = abs(points - before)[:, :size] / scales * np.exp(logs.clip(max=0))[:, None]
@@ -198,13 +239,3 @@ def _relinearised(lattice: Lattice, messages: Messages, moved: dict[int, Place])
         for number, point, place in zip(numbers, points.tolist(), places, strict=True):
             moved[number] = Place(point, place.windows if place else ())
     return furthest
-
-
-def with_noises(model: Model, gaps: Floats, rows: Sequence[State]) -> Floats:
-    """`gaps` from the mean, each with the smoothed mean of the noises that follow from it."""
-    table, start = np.asarray(rows, float), 0
-    for count in range(len(model.reals), model.size):
-        own, start = table[:, start : start + count + 2], start + count + 2
-        noise = (own[:, 0] - np.einsum("ki,ki->k", own[:, 2:], gaps)) / (1 + own[:, 1])
-        gaps = np.column_stack([gaps, noise])
-    return gaps

@@ -16,8 +16,8 @@ import numpy as np
 
 from sitcalc import progress
 from sitcalc.errors import LimitExceeded
-from sitcalc.evaluate.block import SAMPLING_AIM, Settings, Stopped, Unsuited
-from sitcalc.evaluate.kalman.mixture import Mixture
+from sitcalc.evaluate.block import SAMPLING_AIM, Settings
+from sitcalc.evaluate.kalman.mixture import FAILURES, Mixture
 from sitcalc.evaluate.particles import budget
 from sitcalc.evaluate.particles.columns import floats
 from sitcalc.evaluate.particles.drawing import stream
@@ -30,7 +30,6 @@ from sitcalc.evaluate.particles.smooth import SMOOTH
 from sitcalc.steps.operations import Draw, Drop, Observe
 from sitcalc.steps.step import START, Run, Step
 from sitcalc.terms import Term, postorder
-from sitcalc.terms.values import Fault
 
 # Tunings: the samples of a batch, at the start of a long run, and at its end.
 BATCH, _LEAST, _AT_THE_END = 2**15, 2**9, 2**17
@@ -45,7 +44,7 @@ _FITTING_ROUNDS = 12
 def guide_of(start: Mixture | None, run: Run) -> Guide | None:
     """None if the theory has no useful Gaussian. Its faults are for the samples to report."""
     if start is not None:
-        with suppress(Unsuited, Stopped, Fault, RecursionError, np.linalg.LinAlgError):
+        with suppress(*FAILURES):
             return Guide(start, run)
     return None
 
@@ -75,7 +74,9 @@ def planned(
         size = max(min(BATCH, enough), min(at_least, int(work / to_come[0])))
         return Plan(run, tasks, [size] * len(run), guide, proposals)
     most = min(_AT_THE_END if not settings.is_live else BATCH, enough)
-    least = min(max(work / to_come[0], _LEAST if guide else 8 * _LEAST), most)
+    least = min(
+        max(work / to_come[0], _LEAST if guide and not guide.blind > 0.02 else 8 * _LEAST), most
+    )
     # The last stretch has the most samples. With the taper before it, it takes twice `work`.
     stretch = 2 * work / most * (1 - 1 / _TAPER)
     doublings = np.floor(_TAPER * np.log2(np.minimum(stretch / to_come, 1)))
@@ -109,7 +110,7 @@ class Batches:
         is_brief = settings.is_live and settings.tolerance is None
         self.work = budget.LIVE_WORK if is_brief else budget.USUAL_WORK
         proposals = fitted_proposals(run, settings.seed)
-        self.guide = guide_of(Mixture(), run)
+        self.guide = None if proposals else guide_of(Mixture(), run)
         self.plan = planned(run, self.guide, settings, self.work, proposals)
         self.first: Filter | None = None
         self.failure = ""

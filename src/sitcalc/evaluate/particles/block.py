@@ -115,7 +115,7 @@ class Particles(Block):
 
     def error_of_mean(self, term: Term, mean: float, deviation: float) -> Estimate:
         best = self._best
-        if not isinstance(best, Questions) or not self._is_vouched:
+        if not isinstance(best, Questions) or not self._is_vouched or self._missed > _MISSED:
             return Estimate(mean, math.inf, "sampling")
         measure = best.mean(term)
         error = measure.error_of_mean(deviation) + abs(measure.value - mean)
@@ -142,23 +142,27 @@ class Particles(Block):
             assert isinstance(self._source, _Found)
             return self._source
         samples, mixture = batches.first, batches.guide.mixture if batches.guide else None
-        if samples and mixture and batches.plan.guide:
-            # The samples were led to each component, so one that has none has been refuted.
+        if samples and mixture and (guide := batches.plan.guide) and guide.has_other_laws:
+            # A Gaussian may reach where the law that it stands for does not, and no sample can go.
             mixture = mixture.without(uncovered(mixture, samples.population))
         return _Found(samples, mixture, batches.failure)
 
     @remembered
     def _pooled(self) -> tuple[Questions, bool] | None:
         """All samples, and whether they can tell their error."""
-        samples, mixture, _ = self._found
-        if samples is None:
+        if (samples := self._found.samples) is None:
             return None
         if batches := self._batches:
             count = batches.count(self._settings.tolerance or SAMPLING_AIM)
             population, is_vouched = batches.pooled(count, 0)
             return Questions(population), is_vouched
-        missed = sum(uncovered(mixture, samples.population).values()) if mixture else 0.0
-        return Questions(samples.population), samples.is_vouched and missed < _MISSED
+        return Questions(samples.population), samples.is_vouched and self._missed < _MISSED
+
+    @remembered
+    def _missed(self) -> float:
+        """The share of the Gaussian mixture where the samples are not."""
+        samples, mixture, _ = self._found
+        return sum(uncovered(mixture, samples.population).values()) if samples and mixture else 0.0
 
     @property
     def _is_vouched(self) -> bool:
@@ -219,7 +223,9 @@ class Particles(Block):
             if not is_vouched:
                 raise _out_of_reach(tolerance, so_far.error())
             measures.append(question(Questions(population)))
-        return averaged(measures).estimate()
+        found = averaged(measures)
+        missed = self._missed if worst < math.inf else -math.log1p(-min(self._missed, 1 - 1e-16))
+        return Estimate(found.value, found.error() + missed, "sampling")
 
 
 def _refuse_if_hopeless(

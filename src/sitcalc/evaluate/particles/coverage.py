@@ -99,6 +99,7 @@ def uncovered(mixture: Mixture, population: Population) -> dict[int, float]:
     if len(mixture.states) == 1:
         return {}
     logs = np.array([state[0] for state in mixture.states])
+    logs[[mode.order > 0 for mode in mixture.modes]] = -np.inf
     shares = np.exp(logs - np.logaddexp.reduce(logs)).tolist()
     now, found = Evaluator(population.variables, len(population), Meter()), {}
     for place, (mode, state) in enumerate(zip(mixture.modes, mixture.states, strict=True)):

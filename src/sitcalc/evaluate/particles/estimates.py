@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.block import Estimate
 from sitcalc.evaluate.particles.population import Population, inner
 from sitcalc.terms.arrays import Floats
 
@@ -33,9 +32,6 @@ class Measure(NamedTuple):
     def error_of_mean(self, deviation: float) -> float:
         """What is too rare to have shown is taken to lie within four deviations."""
         return _ERRORS * (math.sqrt(self.variance) + 2 * _ERRORS * deviation / self.independent)
-
-    def estimate(self) -> Estimate:
-        return Estimate(self.value, self.error(), "sampling")
 
 
 def averaged(measures: Sequence[Measure]) -> Measure:

@@ -246,4 +246,4 @@ def spread(column: Column, mask: Mask) -> Column:
 
 
 def _relative_gaps(numbers: Sequence[Any]) -> Any:
-    return abs(numbers[0] - numbers[1]) / sum(map(abs, numbers))
+    return abs(numbers[0] - numbers[1]) / (sum(map(abs, numbers)) + 1e-300)

@@ -184,6 +184,7 @@ class Filter:
         now = self.evaluator()
         if self._guided:
             column, logs = self._guided.draw(operation, now, self._random)
+            self._record(operation, now, column)
         elif proposal := proposals.get(operation.name):
             self.meter.charge(now.count * proposal.cost)
             column, log_density = proposal.draw(now.count, self._random)
@@ -279,7 +280,8 @@ class Filter:
         self.variables = {**self.variables, **values}
 
     def _record(self, operation: Operation, now: Evaluator, column: Column = None) -> None:
-        if self._plan.guide:
+        """A guided run has no exact reading, but a tracker may meet one just after it."""
+        if self._plan.guide and self._position < len(self._plan.sizes) - _TAPE_LENGTH:
             self._tape.clear()
         else:
             inputs = {name: now.variables[name] for name in operation.mentions}

@@ -12,7 +12,6 @@ The weights are right for any message. A poor one costs samples, and that shows 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +21,7 @@ from sitcalc.evaluate.cases import NORMAL, Outcome
 from sitcalc.evaluate.kalman.lattice import Lattice, Mode
 from sitcalc.evaluate.kalman.mixture import Mixture, advanced
 from sitcalc.evaluate.kalman.model import Model, State, moments, unpacked
+from sitcalc.evaluate.kalman.reduction import divergences
 from sitcalc.evaluate.kalman.smoother import Messages, grouped, iterated, smoothed
 from sitcalc.evaluate.particles import columns
 from sitcalc.evaluate.particles.drawing import Drawn, chance_of, from_sources, raised_chances
@@ -44,6 +44,9 @@ _BLIND, _BLIND_TOTAL = 0.2, 10.0
 # Tuning: a single hypothesis goes without it through more draws than this.
 _LONG = 500
 
+# Tuning, in nats: hypotheses this close are one.
+_ALIKE = 2.0
+
 _VALUE = var("?value")
 
 
@@ -63,11 +66,15 @@ class Guide:
     def __init__(self, start: Mixture, run: Run) -> None:
         self._lattice = lattice = Lattice(start.modes, start.states)
         self.mixture = advanced(start, run, lattice)
-        blocks = iterated(lattice, self._hints, _PRECISION, _ROUNDS)
+        models = {edge[2] for edge in lattice.edges}
+        # An exact reading is met by changing a draw, which would undo that draw's guidance.
+        self.has_exact_readings = any(ZERO in model.noises for model in models)
+        blocks = (
+            [] if self.has_exact_readings else iterated(lattice, self._hints, _PRECISION, _ROUNDS)
+        )
+        self.has_other_laws = not all(model.has_normal_noises for model in models)
         self.hints = {position: own for block in blocks for position, own in block.items()}
         del self._lattice
-        models = {edge[2] for edge in lattice.edges}
-        self.has_exact_readings = any(ZERO in model.noises for model in models)
         is_single = len(self.hints) > _LONG and len(lattice.edges) == lattice.length
         self.blind = 0.0 if is_single else min(_BLIND, _BLIND_TOTAL / max(len(self.hints), 1))
 
@@ -88,32 +95,36 @@ class Guide:
             logs = [lattice.states[node][0] for node in lattice.layer(time)]
             total = np.logaddexp.reduce(logs) if logs[1:] else logs[0]
             found[time] = []
-            for number in self._distinct([n for n in numbers if n in of_edge], of_edge):
-                (parent, _, model, *_), (message, rows) = lattice.edges[number], of_edge[number]
+            ways = [(number, *own) for number in numbers for own in of_edge.get(number, ())]
+            for number, message, rows in self._distinct(ways):
+                parent, _, model, *_ = lattice.edges[number]
                 mean = np.array(lattice.states[parent][1 : 1 + len(model.reals)])
                 scaled = np.array(message)
                 scaled[0] += total
                 found[time].append(Hint(lattice.modes[parent], model, mean, scaled, rows))
         return found
 
-    def _distinct(self, numbers: list[int], of_edge: Mapping[int, Any]) -> list[int]:
-        """The heaviest edges, but for those that lead where a heavier one of their case does."""
-        if len(numbers) == 1:
-            return numbers
+    def _distinct(self, ways: list[tuple[int, State, State]]) -> list[tuple[int, State, State]]:
+        """The heaviest messages, but for those that lead where a heavier one of their case does."""
+        if len(ways) == 1:
+            return ways
         edges, states, modes = self._lattice.edges, self._lattice.states, self._lattice.modes
         ranked: list[tuple[float, int]] = []
-        keys = ((edges[number][2], modes[edges[number][0]]) for number in numbers)
-        for (model, _), own in grouped(keys, numbers).items():
-            parents, messages = [states[edges[n][0]] for n in own], [of_edge[n][0] for n in own]
-            logs, means, covariances = smoothed(parents, messages, len(model.reals))
-            variances = covariances.diagonal(0, 1, 2) + 1e-300
-            gaps = ((means[:, None] - means) ** 2 / variances).sum(axis=2).tolist()
+        keys = ((edges[number][2], modes[edges[number][0]]) for number, *_ in ways)
+        for (model, _), own in grouped(keys, range(len(ways))).items():
+            parents = [states[edges[ways[place][0]][0]] for place in own]
+            logs, *before = smoothed(parents, [ways[place][1] for place in own], len(model.reals))
+            after = model.noises_given(
+                before[0] - unpacked(parents, len(model.reals))[1],
+                [ways[place][2] for place in own],
+            )
+            apart = (divergences(*before)[1] + divergences(*after)[1]).tolist()
             kept: list[int] = []
             for place in np.argsort(-logs).tolist():
-                if not model.reals or all(gaps[place][k] > 9 for k in kept):
+                if all(apart[place][other] > _ALIKE for other in kept):
                     kept.append(place)
             ranked += [(logs[place], own[place]) for place in kept]
-        return [number for _, number in sorted(ranked, reverse=True)[:_MOST_HINTS]]
+        return [ways[place] for _, place in sorted(ranked, reverse=True)[:_MOST_HINTS]]
 
 
 class GuidedDraws:
@@ -172,7 +183,7 @@ class GuidedDraws:
             centres, widths = zip(*laws, (0.0, 1.0), strict=True)
             followed = pick(list(self._shares), now.count, random)
             noise = fresh * np.take(widths, followed) + columns.chosen(followed, centres)
-            logs = self._weighed([*(_normal_odds(noise, *law) for law in laws), 1.0])
+            logs = self._weighed([*(_normal_odds(noise, *law) for law in laws), 0.0])
         for gaps, hint, outcome in zip(self._gaps, self._hints, outcomes, strict=True):
             gaps[len(hint.mean) + (outcome.place or 0)] = noise
             now.meter.charge(now.count * (len(gaps) + (12 if self.is_sure else 24)))
@@ -180,13 +191,16 @@ class GuidedDraws:
         return Drawn(mean + deviation * noise, logs)
 
     def _weighed(self, odds: list[Any]) -> Floats:
-        """The log weights, from how much likelier than the true law each hint was to draw this."""
-        shares = self._shares
-        for share, own in zip(shares, odds, strict=True):
-            share *= own
+        """The log weights, from the logs of how much likelier each hint was to draw this."""
+        logs = np.log(self._shares)
+        for row, own in zip(logs, odds, strict=True):
+            row += own
+        top = logs.max(axis=0)
+        logs -= top
+        shares = np.exp(logs, out=logs)
         total = shares.sum(axis=0)
-        shares /= total
-        return -np.log(total)
+        self._shares = np.divide(shares, total, out=shares)
+        return -np.log(total) - top
 
     def _mixed(
         self,
@@ -227,33 +241,34 @@ class GuidedDraws:
         odds = []
         for place, outcome in enumerate(outcomes):
             own = self._odds(place, branches[outcome.branch].source, outcome, steered, seen)
-            odds.append(np.where(index == outcome.branch, own / chance, 0.0))
+            odds.append(np.where(index == outcome.branch, own - np.log(chance), -np.inf))
         unguided = columns.chosen(index, raised) / sum(raised) / chance if branches[1:] else 1.0
         now.meter.charge(now.count * 20 * len(shares))
-        return Drawn(column, np.where(chance > 0, self._weighed([*odds, unguided]), -np.inf))
+        logs = self._weighed([*odds, np.log(unguided)])
+        return Drawn(column, np.where((chance > 0) & (logs < np.inf), logs, -np.inf))
 
     def _odds(
         self, place: int, source: Any, outcome: Outcome, steered: dict[int, Any], seen: Evaluator
     ) -> Any:
-        """How much likelier a hint is to draw each value than the law of its branch is."""
+        """The log of how much likelier a hint is to draw each value than its branch's law is."""
         if outcome.value is not None:
             mass = seen.floats(Branch(TRUE, ONE, source).weight_at(outcome.value))
-            return seen.truths(equal(_VALUE, outcome.value)) / mass
+            return np.log(seen.truths(equal(_VALUE, outcome.value)) / mass)
         if outcome.place is None:
-            return 1.0
+            return 0.0
         values = np.nan_to_num(columns.loose_floats(seen.variables[_VALUE.label]))
         mean, deviation = map(seen.floats, moments(source))
         noise = self._gaps[place][len(self._hints[place].mean) + outcome.place]
         noise[:] = np.nan_to_num((values - mean) / deviation)
         if place not in steered:
-            return 1.0
+            return 0.0
         centre, width = steered[place]
         if _is_normal(source):
             return _normal_odds(noise, centre, width)
         fresh = (noise - centre) / width
         plain = Evaluator({**seen.variables, _VALUE.label: values}, seen.count, seen.meter)
         log = plain.floats(logarithm(Branch(TRUE, ONE, source).weight_at(_VALUE)))
-        return np.exp(-fresh * fresh / 2 - log) / (width * deviation * math.sqrt(math.tau))
+        return -fresh * fresh / 2 - log - np.log(width * deviation * math.sqrt(math.tau))
 
     def _conditional(self, place: int, outcome: Outcome) -> tuple[Floats, float]:
         """The mean and the deviation of a standard noise, under one hint."""
@@ -279,9 +294,9 @@ class GuidedDraws:
 
 
 def _normal_odds(noise: Floats, centre: Floats, width: float) -> Floats:
-    """A normal density over the standard one."""
+    """The log of a normal density over the standard one."""
     fresh = (noise - centre) * (1 / width)
-    return np.exp(np.minimum((noise - fresh) * (noise + fresh), 1400) * 0.5 - math.log(width))
+    return (noise - fresh) * (noise + fresh) * 0.5 - math.log(width)
 
 
 def _is_normal(source: Any) -> bool:

@@ -13,8 +13,8 @@ import numpy as np
 
 from sitcalc.deadline import deadline
 from sitcalc.errors import QueryError
-from sitcalc.evaluate.block import Settings, Stopped, Unsuited
-from sitcalc.evaluate.kalman.mixture import Mixture, advanced
+from sitcalc.evaluate.block import Settings
+from sitcalc.evaluate.kalman.mixture import FAILURES, Mixture, advanced
 from sitcalc.evaluate.parts import draws_reals, may_stop
 from sitcalc.evaluate.probability import probability
 from sitcalc.evaluate.straight_line import NO_VALUE
@@ -31,7 +31,6 @@ from sitcalc.steps.past import mentions_past
 from sitcalc.steps.rulebook import Ruled, ground_actions
 from sitcalc.steps.step import Run
 from sitcalc.terms import Term
-from sitcalc.terms.values import Fault
 
 _NOTHING: frozenset[str] = frozenset()
 
@@ -40,6 +39,7 @@ class _Settled(NamedTuple):
     """The `sweep` has gone as far as `reach`, and the `follower` to the end of the `log`.
 
     Without a follower the sweep is at the end, and another is tried after `retry` actions.
+    It `is_linear` until an exact one has failed.
     """
 
     log: Log
@@ -48,6 +48,7 @@ class _Settled(NamedTuple):
     sweep: Sweep
     follower: Follower | None = None
     retry: int = 0
+    is_linear: bool = True
 
 
 # What is settled; how many actions have gone by their routes since, those, and the state they left.
@@ -248,15 +249,16 @@ class Tracker:
         is_linearized = settings.method == "linearized"
         if not is_linearized and (settings.method or settings.samples or settings.tolerance):
             return settled
-        if length < settled.retry or not sweep.has_reals:
-            return settled
         is_approximate = is_linearized or sweep.holds_approximation
+        if length < settled.retry or not (
+            sweep.has_reals and (is_approximate or settled.is_linear)
+        ):
+            return settled
         run = settled.reach.replay(self._regressor, settled.log)
-        mixture = None
-        if any(map(draws_reals, run.steps)):
-            mixture = _followed(Mixture(), run, exactly=not is_approximate)
-        if mixture is None:
-            return settled._replace(retry=length + 1 + length // (1 if is_approximate else 4))
+        if not any(map(draws_reals, run.steps)):
+            return settled._replace(retry=2 * length + 1)
+        if (mixture := _followed(Mixture(), run, exactly=not is_approximate)) is None:
+            return settled._replace(retry=(2 * length + 1) * is_approximate, is_linear=False)
         first = Follower(settled.reach, mixture, {}, {})
         return settled._replace(follower=first.moved(settled.reach, mixture))
 
@@ -269,12 +271,12 @@ def _settled(now: _Now) -> _Settled:
     reach, mixture = settled.follower[:2]
     reach = Reach(reach.length + count, *reach[1:])
     follower = settled.follower.moved(reach, Mixture(mixture.modes, (state,), *mixture[2:]))
-    return _Settled(settled.log.linked(links), *settled[1:4], follower, settled.retry)
+    return _Settled(settled.log.linked(links), *settled[1:4], follower, *settled[5:])
 
 
 def _followed(mixture: Mixture, run: Run, exactly: bool) -> Mixture | None:
     """What stops the filter is for the sweep to confirm and explain."""
-    with suppress(Unsuited, Stopped, Fault, RecursionError, np.linalg.LinAlgError):
+    with suppress(*FAILURES):
         return advanced(mixture, run, exactly=exactly)
     return None
 
