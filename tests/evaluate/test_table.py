@@ -175,7 +175,7 @@ def test_a_walk_with_readings_and_a_domain_that_it_just_keeps():
 def test_a_whole_trace_is_the_belief_after_each_action(size, deviation):
     ring = sitcalc.loads(RING.format(last=size - 1, deviation=deviation))
     history, _ = ring_case(size, deviation, size)
-    with patch("sitcalc.evaluate.trace._step_by_step", side_effect=AssertionError):
+    with patch("sitcalc.evaluate.along.Along._step_by_step", side_effect=AssertionError):
         trace = ring.trace("pos mod 3 = 0", history)
     for length in range(0, len(history), 37):
         belief = ring.bel("pos mod 3 = 0", history[:length])

@@ -8,7 +8,7 @@ has been forgotten by then. Whatever has not shows in the error, through the sam
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -21,6 +21,7 @@ from sitcalc.evaluate.kalman.mixture import FAILURES, Mixture
 from sitcalc.evaluate.particles import budget
 from sitcalc.evaluate.particles.columns import floats
 from sitcalc.evaluate.particles.drawing import stream
+from sitcalc.evaluate.particles.estimates import log_total
 from sitcalc.evaluate.particles.filter import Extinct, Filter, Plan
 from sitcalc.evaluate.particles.guide import Guide
 from sitcalc.evaluate.particles.population import Population, inner, pooled
@@ -114,12 +115,21 @@ class Batches:
         self.plan = planned(run, self.guide, settings, self.work, proposals)
         self.first: Filter | None = None
         self.failure = ""
-        best = -1.0
-        for plan in self._attempts(self.plan, settings):
-            if (trial := self._tried(plan)) and (merit := _merit(trial, self.first)) > best:
-                self.plan, self.first, best = plan, trial, merit
-            if self._is_fixed or best >= _COMFORTABLE:
+        self._consider(self.plan)
+        if self._is_fixed:
+            return
+        costs = np.array(list(map(cost_of, run.steps)))[run.order]
+        # Blind samples are cheaper, and do as well where the readings say little.
+        is_contested = (guide := self.plan.guide) and (guide.is_single or not self._is_comfortable)
+        if is_contested and costs.sum() * 8 * _LEAST * (1 + 7 * self._is_comfortable) <= self.work:
+            self._consider(planned(run, None, settings, self.work))
+        is_needed = settings.tolerance is not None or not (self.first or self.guide)
+        plan, limit = self.plan, budget.MOST_WORK // 2 if is_needed else 2 * budget.USUAL_WORK
+        while not self._is_comfortable:
+            factor = min(_GROWTH, limit // (costs @ plan.sizes), _LARGEST // plan.sizes[-1])
+            if factor < 2:
                 break
+            self._consider(plan := _scaled(plan, int(factor)))
 
     def count(self, aim: float) -> int:
         """Enough batches for the hardest question, whose answer is one half."""
@@ -147,20 +157,14 @@ class Batches:
             parts.append(part)
         return pooled([part.population for part in parts]), all(p.is_vouched for p in parts)
 
-    def _attempts(self, plan: Plan, settings: Settings) -> Iterator[Plan]:
-        """`plan`, then without its guide, and then the better of the two with ever more samples."""
-        yield plan
-        costs = np.array(list(map(cost_of, plan.run.steps)))[plan.run.order]
-        if plan.guide and costs.sum() * 8 * _LEAST <= self.work:
-            yield planned(plan.run, None, settings, self.work)
-        plan = self.plan
-        limit = 2 * budget.USUAL_WORK if settings.tolerance is None else budget.MOST_WORK // 2
-        if self.first is None and self.guide is None:
-            limit = budget.MOST_WORK // 2
-        while (
-            factor := min(_GROWTH, limit // (costs @ plan.sizes), _LARGEST // plan.sizes[-1])
-        ) > 1:
-            yield (plan := _scaled(plan, int(factor)))
+    @property
+    def _is_comfortable(self) -> bool:
+        return self.first is not None and _health(self.first) >= _COMFORTABLE
+
+    def _consider(self, plan: Plan) -> None:
+        trial = self._tried(plan)
+        if trial and (self.first is None or _is_better(trial, self.first)):
+            self.plan, self.first = plan, trial
 
     def _tried(self, plan: Plan, number: int = 0, total: int = 1, series: int = 0) -> Filter | None:
         def report(done: int, tasks: int) -> None:
@@ -175,12 +179,18 @@ class Batches:
         return samples
 
 
-def _merit(trial: Filter, rival: Filter | None) -> float:
-    """Samples that found far less weight than others did have missed the best worlds."""
-    population = trial.population
-    if rival and population.log_total < rival.population.log_total - 1:
-        return -1.0
-    return min(trial.narrowest, population.independent)
+def _health(samples: Filter) -> float:
+    return min(samples.narrowest, samples.population.independent)
+
+
+def _is_better(trial: Filter, rival: Filter) -> bool:
+    """Samples that found less weight than others did have missed some of the best worlds."""
+    own, other = log_total(trial.population), log_total(rival.population)
+    if abs(own.value - other.value) > min(own.error() + other.error(), 3.0):
+        return own.value > other.value
+    if min(_health(trial), _health(rival)) < _COMFORTABLE:
+        return _health(trial) > _health(rival)
+    return own.independent / trial.meter.spent > other.independent / rival.meter.spent
 
 
 def _scaled(plan: Plan, factor: int) -> Plan:

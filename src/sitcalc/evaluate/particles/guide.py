@@ -61,7 +61,10 @@ class Hint(NamedTuple):
 
 
 class Guide:
-    """`hints` are for the positions that draw, with messages whose mean under the filter is 1."""
+    """`hints` are for the positions that draw, with messages whose mean under the filter is 1.
+
+    It `is_single` if it has only one hypothesis throughout.
+    """
 
     def __init__(self, start: Mixture, run: Run) -> None:
         self._lattice = lattice = Lattice(start.modes, start.states)
@@ -75,8 +78,9 @@ class Guide:
         self.has_other_laws = not all(model.has_normal_noises for model in models)
         self.hints = {position: own for block in blocks for position, own in block.items()}
         del self._lattice
-        is_single = len(self.hints) > _LONG and len(lattice.edges) == lattice.length
-        self.blind = 0.0 if is_single else min(_BLIND, _BLIND_TOTAL / max(len(self.hints), 1))
+        self.is_single = len(lattice.edges) == lattice.length
+        is_sure = self.is_single and len(self.hints) > _LONG
+        self.blind = 0.0 if is_sure else min(_BLIND, _BLIND_TOTAL / max(len(self.hints), 1))
 
     @property
     def cost(self) -> float:
