@@ -5,6 +5,9 @@
             bel/4,                      % +Formula, +History, -Belief, +Options
             trace/3,                    % +Formula, +History, -Beliefs
             trace/4,                    % +Formula, +History, -Beliefs, +Options
+            trajectory/3,               % +Expressions, +History, -Summary
+            trajectory/4,               % +Expressions, +History, -Summary, +Options
+            most_likely/3,              % +Expressions, +History, -Path
             exact/3,                    % +Formula, +History, -Value
             regress/3,                  % +Formula, +History, -Regressed
             explain/2,                  % +Formula, +History
@@ -16,6 +19,8 @@
             plan/3,                     % +Program, +History, -Actions
             chance/3,                   % +Formula, +Program, -Probability
             chance/4,                   % +Formula, +Program, +History, -Probability
+            policy/3,                   % +Options, -Action, -Bounds
+            policy/4,                   % +Options, +History, -Action, -Bounds
             read_log/2,                 % +File, -History
             read_log/3,                 % +File, +Row, -History
             bind_parameter/2,           % +Name, +Value
@@ -47,8 +52,8 @@ A History is a list of actions, oldest first, or a situation such as `do(C, do([
 formula or a history may also be given as a string. Errors are thrown as sitcalc_error(Kind, Message),
 where Kind is `theory`, `query`, `undefined`, `limit` or `setup`.
 
-Options are Python's keyword arguments: given(Formula), tolerance(T), seed(N) and timeout(Seconds).
-One whose value is unbound is bound to that fact about the answer: error(E) or method(M).
+Options are Python's keyword arguments, such as given(Formula), method(linearized), samples(N) and
+timeout(Seconds). One that is left unbound tells of the answer: error(E), method(M) or why(Text).
 
 Prolog regresses, and a Python child process does the numerics. The child is the Python named by the
 environment variable SITCALC_PYTHON, or else the first one found that has the package `sitcalc`.
@@ -97,6 +102,10 @@ read_log(File, Row, History) :-
 %       ?- bel(h < 3, [], B, [given(h < 4), method(M)]).
 %       B = 0.5,
 %       M = quadrature.
+%
+%       ?- bel(h < 3, [], B, [method(sampling), samples(1000), error(E)]).
+%       B = 0...,
+%       E = 0.0...
 bel(Formula, Belief) :-
     must_be_answer(Belief, "bel(Formula, History, B)"),
     bel(Formula, [], Belief).
@@ -118,15 +127,40 @@ must_be_answer(Answer, Form) :-
 
 %!  trace(+Formula, +History, -Beliefs) is det.
 %!  trace(+Formula, +History, -Beliefs, +Options) is det.
-%   Beliefs has the belief at the start and after each action.
+%   Beliefs has the belief at the start and after each action. With smooth(true), each is given the
+%   whole History.
 %
 %       ?- load_theory('examples/wall.pl'), trace(h = 0, [fwd(3), fwd(1)], Beliefs).
 %       Beliefs = [0.0, 0.1, 0.2].
+%
+%       ?- load_theory('examples/tiger.pl'), trace(tiger = left, [listen(left)], Bs, [smooth(true)]).
+%       Bs = [0.85, 0.85].
 trace(Formula, History, Beliefs) :-
     trace(Formula, History, Beliefs, []).
 
 trace(Formula, History, Beliefs, Options) :-
     ask(trace, [formula(Formula), history(History)], Options, Beliefs).
+
+%!  trajectory(+Expressions, +History, -Summary) is det.
+%!  trajectory(+Expressions, +History, -Summary, +Options) is det.
+%   Summary has mean(Rows), deviation(Rows) and covariance(Matrices), with a row for the start and
+%   one after each action. Each is given the whole History, or with smooth(false) its own past.
+%
+%       ?- load_theory('examples/cart.pl'), trajectory([x, v], [tick(_)], [Mean|_]).
+%       Mean = mean([[0.0, 1.0], [1.0, 1.0]]).
+trajectory(Expressions, History, Summary) :-
+    trajectory(Expressions, History, Summary, []).
+
+trajectory(Expressions, History, Summary, Options) :-
+    ask(trajectory, [formulas(Expressions), history(History)], Options, Summary).
+
+%!  most_likely(+Expressions, +History, -Path) is det.
+%   Path lists the values of Expressions along the most likely sequence of states.
+%
+%       ?- load_theory('examples/tiger.pl'), most_likely([tiger, tiger = left], [listen(right)], P).
+%       P = [[right, false], [right, false]].
+most_likely(Expressions, History, Path) :-
+    ask(most_likely, [formulas(Expressions), history(History)], Path).
 
 %!  exact(+Formula, +History, -Value) is det.
 %   Value is the belief as a rational, or else as an arithmetic term.
@@ -159,7 +193,7 @@ explain(Formula, History) :-
 %   For a list of expressions it has marginals(Summaries), mean(List) and covariance(Rows).
 %
 %       ?- load_theory('examples/wall.pl'), posterior(h, [fwd(4)], S).
-%       S = [expression(h), method(quadrature), mean(3.2...), ..., atoms([0-0.2...])].
+%       S = [expression(h), method(quadrature), ...mean(3.2...), ..., atoms([0-0.2...])].
 posterior(Expression, History, Summary) :-
     posterior(Expression, History, Summary, []).
 
@@ -207,3 +241,21 @@ chance(Formula, Program, Probability) :-
 
 chance(Formula, Program, History, Probability) :-
     ask(chance, [formula(Formula), term(Program), history(History)], Probability).
+
+%!  policy(+Options, -Action, -Bounds) is det.
+%!  policy(+Options, +History, -Action, -Bounds) is det.
+%   Action is the best one after History, or `stop`, and the best value is within Bounds, Low-High.
+%   Options are horizon(N), discount(D), goal(Formula), program(P), actions(List), gap(G) and
+%   seconds(S).
+%
+%       ?- load_theory('examples/tiger.pl'), policy([horizon(1)], Action, Low-_).
+%       Action = listen(_),
+%       Low = -1.0.
+%
+%       ?- policy([horizon(1)], [listen(left), listen(left)], Action, _).
+%       Action = open(right).
+policy(Options, Action, Bounds) :-
+    policy(Options, [], Action, Bounds).
+
+policy(Options, History, Action, Low-High) :-
+    ask(policy, [history(History)], Options, [Action, Low, High]).

@@ -12,10 +12,12 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 import pytest
-from support import theory
+from click.testing import CliRunner
+from support import THEORIES, theory
 
 import sitcalc
 from sitcalc import LimitExceeded, QueryError
+from sitcalc.cli import main
 from sitcalc.history import LogFile, logs
 from sitcalc.history.logs import read_log
 
@@ -305,3 +307,24 @@ def test_any_text_gives_a_history_or_a_clear_error(saved):
 
 def test_the_docstring_holds():
     assert doctest.testmod(logs) == (0, 2)
+
+
+def test_every_command_with_a_history_takes_a_log(saved):
+    log = ["--history", str(saved("Run 1\nMove;Range\n-2,000;\n;8\n"))]
+    row, wall = ["--row", "fwd(move), sonar(range)"], str(THEORIES / "wall.pl")
+    for command, *query in [
+        ("bel", "h =< 5"),
+        ("bel", "h =< 5", "--each"),
+        ("regress", "h =< 5"),
+        ("explain", "h =< 5"),
+        ("posterior", "h"),
+        ("run", "?(bel(h > 5) > 0.9) : fwd(1)"),
+    ]:
+        listed, logged = (
+            CliRunner().invoke(main, [command, wall, *query, *history])
+            for history in (["--after", "fwd(-2), sonar(8)"], log + row)
+        )
+        assert (logged.exit_code, logged.output) == (0, listed.output)
+    assert "--history FILE" in CliRunner().invoke(main, ["bel", wall, "true", *row]).output
+    thousands = CliRunner().invoke(main, ["regress", wall, "h > 0", *log, *row, "--decimal", "."])
+    assert "h > -2000" in thousands.output
