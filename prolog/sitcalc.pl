@@ -49,7 +49,7 @@
     B = 0.04514506678360421.
 
 A History is a list of actions, oldest first, or a situation such as `do(C, do([A, B], s0))`. A
-formula or a history may also be given as a string. Errors are thrown as sitcalc_error(Kind, Message),
+formula or a history may also be given as a string. An error is thrown as sitcalc_error(Kind, Text),
 where Kind is `theory`, `query`, `undefined`, `limit` or `setup`.
 
 Options are Python's keyword arguments, such as given(Formula), method(linearized), samples(N) and
@@ -133,7 +133,8 @@ must_be_answer(Answer, Form) :-
 %       ?- load_theory('examples/wall.pl'), trace(h = 0, [fwd(3), fwd(1)], Beliefs).
 %       Beliefs = [0.0, 0.1, 0.2].
 %
-%       ?- load_theory('examples/tiger.pl'), trace(tiger = left, [listen(left)], Bs, [smooth(true)]).
+%       ?- load_theory('examples/tiger.pl'),
+%          trace(tiger = left, [listen(left)], Bs, [smooth(true)]).
 %       Bs = [0.85, 0.85].
 trace(Formula, History, Beliefs) :-
     trace(Formula, History, Beliefs, []).

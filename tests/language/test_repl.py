@@ -193,14 +193,16 @@ def test_a_time_limit_around_a_query_is_the_users_to_catch(tmp_path):
 
 
 def test_the_pack_installs(tmp_path, monkeypatch):
-    source, packs = tmp_path / "sitcalc", tmp_path / "packs"
+    source, packs = tmp_path / "sitcalc", tmp_path / "swi-prolog" / "pack"
     for folder in "prolog", "examples", "scripts":
         shutil.copytree(ROOT / folder, source / folder)
     for name in "pack.pl", "Makefile":
         shutil.copy(ROOT / name, source)
-    packs.mkdir()
+    packs.mkdir(parents=True)
+    # Versions differ in the option that names the folder, so the default one is moved.
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
     monkeypatch.setenv("SITCALC_PYTHON", sys.executable)
-    options = f"[interactive(false), inquiry(false), package_directory('{packs}'), link(false)]"
+    options = "[interactive(false), inquiry(false), global(false), link(false)]"
     queries = [
         f"pack_install('{source.as_uri()}', {options}).",
         "use_module(library(sitcalc)).",
@@ -208,3 +210,4 @@ def test_the_pack_installs(tmp_path, monkeypatch):
     ]
     done = session(queries, command=(swipl(), "-q", "-f", "none"))
     assert (answers(done), "ERROR" in done.stderr) == (["true.", "true.", "B = 1.0."], False)
+    assert (packs / "sitcalc" / "pack.pl").exists()

@@ -78,7 +78,7 @@ current_session([Folder, Paths, Version, Bindings]) :-
 
 %!  ask(+Query, +Arguments, -Answer) is semidet.
 %!  ask(+Query, +Arguments, +Options, -Answer) is semidet.
-%   Each of Arguments is formula(F), formulas(List), term(T), history(H), file(Name) or text(String).
+%   An argument is formula(F), formulas(List), term(T), history(H), file(Name) or text(String).
 %   An option with a value is a keyword argument in Python, and one without asks for that attribute.
 ask(Query, Arguments, Answer) :-
     ask(Query, Arguments, [], Answer).
