@@ -1,5 +1,10 @@
-"""Golog theories against their own evaluation in Prolog, which goes back through the situation."""
+"""Golog theories against their own evaluation in Prolog, which goes back through the situation.
 
+The rows for programs need SITCALC_DATA to name a folder with a checkout of ssardina-agts/indigolog,
+as `indigolog`.
+"""
+
+import os
 import random
 import subprocess
 import tempfile
@@ -49,6 +54,12 @@ value([A|H], F, Value) :- ( law(A, F, Value, P), holds(P, H) -> true ; value(H, 
 law(A, F, Value, P) :- causes_val(A, F, Value, P).
 law(A, F, true, P) :- causes_true(A, F, P).
 law(A, F, false, P) :- causes_false(A, F, P).
+"""
+
+PROGRAM = """
+multifile(holds/2), dynamic(interrupts_running/0), assert(warn(_)), consult({files}), {start},
+get_time(Start), findpath(control(smart), [], Path), get_time(End), Seconds is End - Start,
+last(Path, History), reverse(History, Actions), forall(member(X, [Seconds|Actions]), writeln(X))
 """
 
 Draw = Callable[[int, int], list[str]]
@@ -108,9 +119,37 @@ def raced(name: str, text: str, peer: str, formula: str, draw: Draw) -> Iterator
     yield Row(f"{name}, 10,000 actions", "", long, None, "12x the time at most", long <= 12 * short)
 
 
+def elevator_row(folder: Path, name: str, loads: list[str], start: str) -> Row:
+    """Each round has a newly loaded theory, so nothing is remembered from the last."""
+    path = folder / "examples" / name
+    files = [str(folder / file) for file in ["lib/common.pl", *loads]] + [str(path)]
+    goal = PROGRAM.format(files=files, start=start)
+    ours, theirs = [], []
+    for _ in range(7):
+        our_time, found = timed(sitcalc.load(path).simulate, "control(smart)")
+        command = ["swipl", "-q", "-g", goal, "-t", "halt"]
+        output = subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL)
+        seconds, *actions = output.split()
+        if found.history != actions:
+            raise AssertionError(f"{name}: {found.history}, but IndiGolog does {actions}")
+        ours.append(our_time)
+        theirs.append(float(seconds))
+    short, peers = median(ours), median(theirs)
+    return Row(f"`control(smart)` of {path.name}", "IndiGolog", short, peers, "1x", peers >= short)
+
+
+def program_rows(folder: Path) -> Iterator[Row]:
+    plain = ["interpreters/indigolog_plain.pl"]
+    yield elevator_row(folder, "elevator_simple/elevator_01.pl", plain, "true")
+    current = ["interpreters/transfinal.pl", "eval/eval_bat.pl"]
+    yield elevator_row(folder, "elevator_sim/elevator.pl", current, "initialize(evaluator)")
+
+
 def rows() -> Iterator[Row]:
     reiter = (EXAMPLES / "elevator_reiter.pl").read_text()
     indigolog = (EXAMPLES / "elevator_indigolog.pl").read_text()
     yield from raced("elevator in Reiter's dialect", reiter, REITER, "called(2)", rides)
     yield from raced("ten crates in Reiter's dialect", CRATES, REITER, "free(3)", stackings)
     yield from raced("elevator in IndiGolog's", indigolog, INDIGOLOG, "called(2)", rides)
+    if (folder := Path(os.environ.get("SITCALC_DATA", ""), "indigolog")).is_dir():
+        yield from program_rows(folder)

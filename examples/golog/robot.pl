@@ -13,3 +13,7 @@ reading(sonar(Z), Z, normal(h, 0.5)).
 proc(approach,
      while(bel(h < 2) < 0.9,
            if(bel(h > 1.2) > 0.99, [step(0.5, _), sonar(_)], sonar(_)))).
+
+proc(park,
+     while(abs(mean(h) - 5) > 0.2,
+           [while(bel(abs(h - mean(h)) < 0.5) < 0.9, sonar(_)), step(mean(h) - 5, _)])).

@@ -99,8 +99,8 @@ def differences(theory, program, run, plans, prefix=""):
 def interpreted(style, programs, indigolog, golog):
     loads = {
         "reiter": [golog / "book-kia-web/gologinterpreter"],
-        "plain": [indigolog / "lib/common.pl", indigolog / "interpreters/indigolog_plain.pl"],
-        "current": [indigolog / name for name in ("lib/common.pl", "interpreters/transfinal.pl")]
+        "plain": [indigolog / "lib/utils.pl", indigolog / "interpreters/indigolog_plain.pl"],
+        "current": [indigolog / name for name in ("lib/utils.pl", "interpreters/transfinal.pl")]
         + [indigolog / "eval/eval_bat.pl"],
     }[style]
     files = ", ".join(
@@ -115,7 +115,9 @@ def interpreted(style, programs, indigolog, golog):
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "main.pl").write_text(text)
         command = ["swipl", "-q", "-g", f"main({style})", "-t", "halt", f"{folder}/main.pl"]
-        lines = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()
+        lines = subprocess.run(
+            command, capture_output=True, text=True, check=True
+        ).stdout.splitlines()
     for program, line in zip(programs, lines, strict=True):
         run, plans = json.loads(line)
         yield program, run, None if style == "current" and "interrupt" in program else plans

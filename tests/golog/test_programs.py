@@ -1,5 +1,6 @@
 """Golog programs: their executions, chances and simulations."""
 
+import doctest
 import json
 from itertools import islice
 from math import comb
@@ -12,6 +13,9 @@ from click.testing import CliRunner
 import sitcalc
 from sitcalc import LimitExceeded, QueryError
 from sitcalc.cli import main
+from sitcalc.evaluate.block import Estimate
+from sitcalc.golog import search, simulation
+from sitcalc.golog.agent import Agent
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "golog"
 INTERPRETERS = Path(__file__).with_name("interpreters")
@@ -227,3 +231,100 @@ def test_a_native_theory_may_borrow_golog_s_names():
         fluent(s0). initially(s0, 0). poss(add(X), X > s0). ssa(s0, add(X), s0 + X).
     """)
     assert list(theory.plans("add(1 / 3) : (add(s0) # add(s0 + 1))")) == [["add(1/3)", "add(4/3)"]]
+
+
+def test_a_plan_is_possible_in_every_world(dice):
+    ice = sitcalc.loads("""
+        fluent(ice). prior(ice, bernoulli(0.01)). action(walk). poss(walk, ice). action(bridge).
+    """)
+    assert list(ice.plans("walk # bridge")) == list(ice.plans("walk >> bridge # bridge"))
+    assert list(ice.plans("walk # bridge")) == [["bridge"]]
+    assert list(ice.plans("walk # bridge", ["walk"])) == [["walk"], ["bridge"]]
+    assert list(dice.plans("dodge(_) # shoot(_)")) == [["shoot(_)"]]
+
+
+def test_a_plan_does_not_branch_on_a_reading(dice):
+    with pytest.raises(QueryError, match=r"what `peek\(_\)` will show.*`policy`"):
+        next(dice.plans("peek(_) : roll : if(bel(coin) > 0.5, call(true), call(false))"))
+    assert list(dice.plans("peek(_) : if(bel(coin) > 0.1, roll)")) == [["peek(_)", "roll"]]
+    with pytest.raises(QueryError, match="`policy`"):
+        next(sitcalc.load(EXAMPLES / "robot.pl").plans("approach"))
+
+
+@pytest.mark.parametrize(
+    "program", ["pconc(search({}), [])", "prioritized_interrupts([interrupt(at = 3, search({}))])"]
+)
+def test_a_search_looks_ahead_under_a_priority(elevator, program):
+    run = elevator.simulate(program.format("[ndet(up, down), serve(2)]"))
+    assert run.finished
+    assert [action for action in run.history if "interrupts" not in action] == ["down", "serve(2)"]
+
+
+def test_no_execution_says_how_far_it_got(elevator):
+    plans = elevator.plans("[up # [down, down], ?(called(3)) # down]")
+    assert next(plans) == ["up", "down"]
+    assert list(plans) == []
+    assert plans.why == (
+        "after 2 actions, [down, down], the test `called(3)` does not pass,"
+        " and the precondition of `down` does not hold"
+    )
+
+
+def test_all_plans_come_when_there_are_many_or_the_last_never_ends(elevator):
+    assert len(list(elevator.plans(" : ".join(["(up : down # down : up)"] * 6)))) == 64
+    plans = elevator.plans("up # down # while(true, ?(true))")
+    assert [next(plans), next(plans)] == [["up"], ["down"]]
+    with pytest.raises(LimitExceeded):
+        next(plans)
+
+
+def test_a_robot_moves_by_what_it_expects():
+    robot = sitcalc.load(EXAMPLES / "robot.pl")
+    assert list(robot.plans("?(mean(h) > 6.5) : step(mean(h) - 5, _)")) == [["step(2,_)"]]
+    run = robot.simulate("park", seed=2)
+    assert run.finished
+    assert abs(robot.posterior("h", run.history).mean - 5) <= 0.2
+    assert abs(run.world["h"] - 5) < 1.5
+
+
+def test_a_mean_within_a_belief(dice):
+    # The faces 3 and 4 lie within 1 of the mean.
+    program = "roll : if(abs(bel(abs(face - mean(face)) < 1) - 1 / 3) < 0.001, call(true))"
+    assert dice.chance("bet = true", program) == pytest.approx(1)
+
+
+def test_a_loop_over_a_few_beliefs_is_solved_however_slowly_it_ends():
+    # The belief is a random walk that stops at odds of 1.02 ** 100 either way: gambler's ruin.
+    theory = sitcalc.loads("""
+        fluent(coin). prior(coin, bernoulli(0.5)). fluent(bet). initially(bet, none).
+        action(peek(_)). reading(peek(Z), Z, bernoulli(if(coin, 102 / 202, 100 / 202))).
+        action(call(_)). ssa(bet, call(B), B).
+    """)
+    sure, nearly = (1.02**n / (1 + 1.02**n) for n in (100, 99.5))
+    program = f"while({1 - nearly} < bel(coin) < {nearly}, peek(_)) : call(bel(coin) > 0.5)"
+    found = theory.chance("bet = coin", program)
+    assert abs(found - sure) <= found.error < 1e-9
+
+
+def test_a_rough_belief_decides_only_a_test_that_is_clear_of_its_error(dice, monkeypatch):
+    monkeypatch.setattr(Agent, "estimate", lambda agent, formula: Estimate(0.5, 0.2, "sampling"))
+    assert list(dice.plans("if(bel(coin) > 0.25, roll)")) == [["roll"]]
+    with pytest.raises(QueryError, match="too rough"):
+        list(dice.plans("if(bel(coin) > 0.35, roll)"))
+
+
+def test_a_simulation_records_a_list_of_readings():
+    theory = sitcalc.loads("""
+        fluent(x). initially(x, 0).
+        action(gps(_)). reading(gps(Z), Z, multivariate_normal([x, 100], [[1, 0], [0, 1]])).
+    """)
+    (seen,) = theory.simulate("gps(_)").history
+    assert json.loads(seen[4:-1]) == pytest.approx([0, 100], abs=6)
+
+
+@pytest.mark.parametrize("module", [search, simulation])
+def test_docstrings(module, monkeypatch):
+    monkeypatch.chdir(EXAMPLES.parents[1])
+    failed, attempted = doctest.testmod(module)
+    assert attempted > 0
+    assert failed == 0

@@ -296,3 +296,39 @@ def test_a_long_history_whose_states_never_recur():
         total(0, s0).
     """)
     assert holds(counter, "total(600)", ["add(1)", "add(2)"] * 200)
+
+
+def test_check_takes_a_derived_fluent_without_arguments():
+    text = """primitive_action(a). poss(a, _). f(do(A, S)) :- f(S) ; A = a.
+              g(S) :- f(S). restoreSitArg(g, S, g(S))."""
+    assert check([Source(text)]) == ([], [])
+
+
+def test_only_a_missing_interpreter_is_passed_over(tmp_path):
+    (tmp_path / "lift.pl").write_text(ELEVATOR)
+    (tmp_path / "good.pl").write_text(":- ['../lib/golog_swi', lift].")
+    assert holds(sitcalc.load(tmp_path / "good.pl"), "at(3)")
+    (tmp_path / "bad.pl").write_text(":- [lift].\n:- [golog_floors].")
+    with pytest.raises(TheoryError, match="golog_floors") as caught:
+        sitcalc.load(tmp_path / "bad.pl")
+    assert caught.value.line == 2
+
+
+def test_events_beside_a_program_are_refused_but_histories_work():
+    theory = sitcalc.loads(ELEVATOR + "natural(press(_)).")
+    assert holds(theory, "at(4)", ["up"])
+    with pytest.raises(TheoryError, match="`natural/1` is an axiom that is not supported"):
+        theory.plans("control")
+
+
+def test_setof_may_range_over_a_situation():
+    theory = sitcalc.loads(ELEVATOR + "calls(L, S) :- setof(N, called(N, S), L).")
+    assert holds(theory, "calls([1, 2, 5])", ["press(1)"])
+    assert list(theory.plans("press(1) : ?(calls([1, 2, 5]))")) == [["press(1)"]]
+
+
+def test_an_explanation_is_in_the_theory_s_own_words(elevator):
+    text = str(elevator.explain("at(3)", ["up", "down"]))
+    assert "at(3) := (at(3) after down)" in text
+    assert "extension" not in text
+    assert "holds(" not in text

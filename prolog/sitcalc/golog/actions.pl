@@ -3,8 +3,10 @@
           ]).
 :- use_module(library(lists), [member/2]).
 :- use_module(library(terms), [mapargs/3]).
-:- use_module('../language/expand', [function/3]).
-:- use_module('../regress/actions', [action_form/3, declared/3, subterm/3]).
+:- use_module('../language/functions', [function/3]).
+:- use_module('../regress/actions', [action_form/3, declared/3]).
+:- use_module('../language/match', [subterm/3]).
+:- use_module('../regress/outcomes', [with_lists/2]).
 :- use_module('../theory/problems', [refuse/1]).
 :- use_module('../theory/theory', [declares/3]).
 :- use_module(conditions, [possibly/2, known_value/3, listed_action/2]).
@@ -24,17 +26,14 @@ neither, but for `_` in the place of what nature chooses.
 %   Action is one that the theory declares. Whether it is possible is not always looked at.
 chosen(Context, Written, Action) :-
     Context = context(Theory, _),
-    (   ground(Written)
-    ->  with_values(Context, Written, Action),
-        is_declared(Theory, Action)
-    ;   is_dialects(Theory, Written)
-    ->  possibly(Context, and('$primitive'(Written), poss(Written))),
-        (   ground(Written)
-        ->  Action = Written
-        ;   refuse(open_action(Written))
-        )
-    ;   with_values(Context, Written, Action),
-        listed_action(Theory, Action)
+    with_values(Context, Written, Action),
+    (   ground(Action)
+    ->  is_declared(Theory, Action)
+    ;   is_dialects(Theory, Action)
+    ->  possibly(Context, and('$primitive'(Action), poss(Action))),
+        ( ground(Action) -> true ; refuse(open_action(Action)) )
+    ;   listed_action(Theory, Action),
+        with_lists(Theory, Action)
     ).
 
 is_dialects(Theory, Action) :-

@@ -11,9 +11,11 @@
 :- use_module('../bridge/wire', [term_tokens/2]).
 :- use_module('../language/enumerate', [logical/1]).
 :- use_module('../language/expand', [expand/4]).
-:- use_module('../language/lookup', [fluent_instances/3]).
-:- use_module('../language/symbols', [name_in/2, must_be_known/3]).
-:- use_module('../regress/actions', [with_constants/3, subterm/3]).
+:- use_module('../language/fluents', [fluent_instances/3]).
+:- use_module('../theory/names', [name_in/2]).
+:- use_module('../language/symbols', [must_be_known/3]).
+:- use_module('../regress/actions', [with_constants/3]).
+:- use_module('../language/match', [is_open/1, subterm/3]).
 :- use_module('../regress/repertoire', [repertoire/3]).
 :- use_module('../theory/problems', [refuse/1]).
 :- use_module('../theory/syntax', [text_term/4, exact/2]).
@@ -263,7 +265,8 @@ listed_action(Theory, Action) :-
     (   Listed == "listed"
     ->  member(Text, Found),
         text_term(Theory, Text, Instance, _),
-        with_constants(Theory, Instance, Action)
+        with_constants(Theory, Instance, Folded),
+        ( is_open(Folded) -> Action = Instance ; Action = Folded )
     ;   refuse(open_action(Action))
     ).
 

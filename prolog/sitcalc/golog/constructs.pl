@@ -1,5 +1,6 @@
 :- module(sitcalc_constructs,
           [ construct/3,                % +Theory, ?Written, -Construct
+            prepare_constructs/1,       % +Theory
             unsupported_in/3            % +Theory, +Program, -Problem
           ]).
 :- use_module('../theory/problems', [refuse/1]).
@@ -13,17 +14,22 @@ Every spelling is accepted in every dialect. A theory's own actions and procedur
 */
 
 %!  construct(+Theory, ?Written, -Construct) is det.
-%   Construct has a clause in transitions.pl. It is call(Written) for an action or a procedure.
+%   Construct has a clause in transitions.pl. IndiGolog has no `no_op`, and its theories may rely on
+%   that: there it blocks.
 construct(Theory, Written, Construct) :-
     (   var(Written)
     ->  Construct = action(Written)
     ;   ( Written = [_|_] ; Written == [] )
     ->  Construct = Written
-    ;   is_procedure(Theory, Written)
-    ->  Construct = call(Written)
-    ;   declares(Theory, action, Written)
-    ->  Construct = action(Written)
-    ;   spelling(Written, Same)
+    ;   ( Theory:'$kind'(Written, Kind) -> true ; new_kind(Theory, Written, Kind) ),
+        of_kind(Kind, Theory, Written, Construct)
+    ).
+
+of_kind(procedure, _, Written, call(Written)).
+of_kind(action, _, Written, action(Written)).
+of_kind(undefined, _, Written, undefined(Written)).
+of_kind(construct, Theory, Written, Construct) :-
+    (   spelling(Written, Same)
     ->  Construct = Same
     ;   Written = pickBest(Name, Range, Program)
     ->  range(Theory, Range, Values),
@@ -33,11 +39,25 @@ construct(Theory, Written, Construct) :-
     ;   refuse(not_program(Written, Theory))
     ).
 
-is_procedure(Theory, Written) :-
-    declares(Theory, predicate, proc(_, _)),
+new_kind(Theory, Written, Kind) :-
     functor(Written, Name, Arity),
     functor(General, Name, Arity),
-    \+ \+ clause(Theory:proc(General, _), _).
+    (   declares(Theory, predicate, proc(_, _)),
+        \+ \+ clause(Theory:proc(General, _), _)
+    ->  Kind = procedure
+    ;   declares(Theory, action, Written)
+    ->  Kind = action
+    ;   Written == no_op,
+        noted(Theory, dialect(indigolog))
+    ->  Kind = undefined
+    ;   Kind = construct
+    ),
+    assertz(Theory:'$kind'(General, Kind)).
+
+%!  prepare_constructs(+Theory) is det.
+%   To be called before construct/3, which keeps the kind of each name in the theory.
+prepare_constructs(Theory) :-
+    dynamic(Theory:'$kind'/2).
 
 range(Theory, Range, Values) :-
     (   \+ is_list(Range),
@@ -59,7 +79,7 @@ spelling(#(A, B), ndet(A, B)).
 spelling(A / B, ndet(A, B)).
 spelling(wndet(A, B), wndet(A, B)).
 spelling(pi(Names, E), Pick) :- pick(Names, E, Pick).
-spelling(pi(Name, Domain, E), pi(Name, Domain, E)).
+spelling(pi(Name, Domain, E), pi(Name, Domain, E)) :- \+ subsumes_term(r(_), Name).
 spelling(for(Name, Domain, E), for(Name, Domain, E)).
 spelling(star(E), star(E)).
 spelling(star(E, N), star(E, N)).
@@ -98,8 +118,9 @@ is_unsupported(Written, unsupported_construct(Name/Arity, Reason)) :-
     unsupported(Name/Arity, Reason).
 
 %!  unsupported_in(+Theory, +Program, -Problem) is nondet.
-%   Problem is what a run of Program would raise for a construct, if it got there.
+%   Problem is with a construct of Program that a run would be refused or blocked at.
 unsupported_in(Theory, Program, Problem) :-
+    prepare_constructs(Theory),
     catch(construct(Theory, Program, Construct), sitcalc(_, Refused), true),
     (   nonvar(Refused)
     ->  Refused = unsupported_construct(_, _),
@@ -107,6 +128,8 @@ unsupported_in(Theory, Program, Problem) :-
     ;   Construct == ?(wait_exog_action),
         noted(Theory, dialect(indigolog))
     ->  Problem = unsupported_construct(wait_exog_action/0, environment)
+    ;   Construct = undefined(Name)
+    ->  Problem = blocks(Name)
     ;   part(Construct, Part),
         unsupported_in(Theory, Part, Problem)
     ).

@@ -11,10 +11,13 @@ A glance at the text comes first, so that loading a native theory loads nothing 
 
 sitcalc_load:translate(Theory, Sources, Items) :-
     once(( member(source(_, Text), Sources),
-           member(Sign, ["do(", "result(", "s0", "proc(", "_action(", "_fluent(", "prob0(",
-                         "Action("
-                       ]),
+           sign(Sign),
            sub_atom_icasechk(Text, _, Sign),       % much faster than sub_string/5
            sub_string(Text, _, _, _, Sign)
          )),
     translated(Theory, Sources, Items).
+
+sign(Sign) :- member(Sign, ["do(", "result(", "s0", "proc(", "_action(", "_fluent(", "prob0("]).
+sign("agentAction(").
+% The theory may be in the files that this one reads.
+sign(Sign) :- member(Sign, [":- [", ":-[", "consult(", "include(", "ensure_loaded("]).

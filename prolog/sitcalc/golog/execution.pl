@@ -3,9 +3,12 @@
           ]).
 :- use_module(library(apply), [foldl/4, maplist/3]).
 :- use_module(library(lists), [member/2, reverse/2]).
+:- use_module(library(ordsets), [ord_memberchk/2]).
+:- use_module('../theory/names', [theory_names/2]).
 :- use_module('../theory/problems', [refuse/1, at/2]).
 :- use_module('../theory/syntax', [exact/2]).
-:- use_module('../theory/theory', [declared_name/4, remembered/4]).
+:- use_module('../theory/theory', [declared_name/4]).
+:- use_module('../theory/memo', [remembered/4]).
 :- use_module(syntax, [action_text/2, obstacle_data/2, stored_term/2, asks_agent/2]).
 :- use_module(transitions, [situation/5, in_world/3, with_world/3, move/4, obstacles/3]).
 :- use_module('dialects/conditions', [holds/3]).
@@ -17,8 +20,10 @@
 /** <module> Whole runs of a program, in a theory that has only one world
 
 There is nothing to weigh then, so this solver for transitions.pl never goes back to Python. A
-world is world(Budget, Actions, State), with the last action first, and a state of states.pl.
-Budget is budget(Spent, Limit, DeadEnd), which counts steps and calls, and survives backtracking.
+world is world(Budget, Actions, State, Known), with the last action first, and a state of states.pl.
+A search comes back to the same worlds, so Known has the tests and actions that were tried there.
+Budget is budget(Spent, Limit, DeadEnd, Kept), which counts steps and calls, and survives
+backtracking.
 */
 
 :- set_prolog_flag(optimise, true).
@@ -26,6 +31,9 @@ Budget is budget(Spent, Limit, DeadEnd), which counts steps and calls, and survi
 % The steps and calls from one plan to the next, and the steps of one run.
 limit(search, 1 000 000).
 limit(run, 20 000).
+
+% The steps and calls after which worlds are no longer kept, to bound the memory.
+kept_for(200 000).
 
 %!  run_data(+Request, +Theory, +Arguments, -Data) is det.
 %   Data is [] if the program or the history needs more than one world can tell, or has a fault that
@@ -40,7 +48,9 @@ run_data(Request, Theory, [Text, History|Arguments], Data) :-
     (   has_one_world(Theory, Program),
         catch(state_after(Theory, History, State), sitcalc(_, _), fail)
     ->  limit(search, Limit),
-        situation(Theory, sitcalc_execution, Running, world(budget(0, Limit, none), [], State), S),
+        ( can_keep(State, Theory) -> kept_for(Kept) ; Kept = 0 ),
+        World = world(budget(0, Limit, none, Kept), [], State, []),
+        situation(Theory, sitcalc_execution, Running, World, S),
         catch(at(query, run(Request, Program, S, Arguments, Data)), limit(Which), Data = [Which])
     ;   Data = []
     ).
@@ -60,6 +70,16 @@ is_in_dialect(Theory, Program) :-
     \+ asks_agent(Theory, Program),
     \+ mentions_native(Theory, Program).
 
+% Backtracking would take the attribute from a state of Reiter's.
+can_keep(State, Theory) :- \+ attvar(State), \+ has_side_effects(Theory).
+
+has_side_effects(Theory) :-
+    theory_names(Theory, Names),
+    member(Name, [assert, asserta, assertz, retract, retractall, flag, nb_setval, random, maybe,
+                  random_between, random_member, random_permutation, random_float]),
+    ord_memberchk(Name, Names),
+    !.
+
 state_after(Theory, Texts, State) :-
     first_state(Theory, First),
     at(query, foldl(happened(Theory), Texts, First, State)).
@@ -71,7 +91,7 @@ run("plans", Program, S, [Known], [Plans, Ending]) :-
               Exception,
               put_off(Exception, Found))
     ->  Ending = ["more"]
-    ;   budget(S, budget(_, _, dead_end(_, Actions, Obstacles)))
+    ;   budget(S, budget(_, _, dead_end(_, Actions, Obstacles), _))
     ->  ending(Actions, Obstacles, Ending)
     ;   ending([], [], Ending)
     ),
@@ -80,7 +100,7 @@ run("plans", Program, S, [Known], [Plans, Ending]) :-
 run("simulate", Program, S, [Seed, Fluents], [Ending, IsFinished, Values]) :-
     in_world(S, Theory, _),
     in_environment(Theory, Seed, online(Program, S, 0, End, IsFinished, Obstacles)),
-    in_world(End, _, world(_, Actions, State)),
+    in_world(End, _, world(_, Actions, State, _)),
     ending(Actions, Obstacles, Ending),
     maplist(value_token_in(Theory, State), Fluents, Values).
 
@@ -102,7 +122,7 @@ texts(Latest, Texts) :-
 
 % The next request starts afresh, so each may take as long again as it took to reach its first plan.
 is_enough(End, Seen, Known, Found) :-
-    in_world(End, _, world(Budget, Actions, _)),
+    in_world(End, _, world(Budget, Actions, _, _)),
     trie_insert(Seen, Actions),
     Found = found(Earlier, Plans),
     Count is Earlier + 1,
@@ -146,7 +166,7 @@ stepped(S, Steps, More) :-
     ( More > Limit -> throw(limit("run")) ; true ).
 
 dead_end(Program, S) :-
-    in_world(S, _, world(Budget, Actions, _)),
+    in_world(S, _, world(Budget, Actions, _, _)),
     length(Actions, Length),
     \+ ( arg(3, Budget, dead_end(Longest, _, _)), Longest >= Length ),
     obstacles(move(offline, Program, S, _), S, Obstacles),
@@ -155,7 +175,7 @@ dead_end(Program, S) :-
 
 online(Program, S, Steps, End, IsFinished, Obstacles) :-
     stepped(S, Steps, More),
-    in_world(S, Theory, world(Budget, Actions, _)),
+    in_world(S, Theory, world(Budget, Actions, _, _)),
     renew(Budget),
     (   event(Theory, Event)
     ->  with_action(Event, S, Later),
@@ -171,7 +191,7 @@ online(Program, S, Steps, End, IsFinished, Obstacles) :-
     ).
 
 with_results(Earlier, S, Later) :-
-    in_world(S, Theory, world(_, Actions, State)),
+    in_world(S, Theory, world(_, Actions, State, _)),
     (   same_term(Actions, Earlier)
     ->  Later = S
     ;   Actions = [Action|_],
@@ -183,31 +203,63 @@ with_action(Action, S, Later) :-
     world_after(Action, S, World),
     with_world(S, World, Later).
 
-world_after(Action, S, world(Budget, [Action|Actions], After)) :-
-    in_world(S, Theory, world(Budget, Actions, Before)),
-    later_state(Theory, Action, Before, After).
+world_after(Action, S, World) :-
+    in_world(S, Theory, world(Budget, Actions, Before, _)),
+    later_state(Theory, Action, Before, After),
+    World = world(Budget, [Action|Actions], After, []).
 
-budget(S, Budget) :- in_world(S, _, world(Budget, _, _)).
+budget(S, Budget) :- in_world(S, _, world(Budget, _, _, _)).
 
 :- public holds/2, is_decided/2, action/4, is_possible/1, path/3, called/1.
 
 holds(Condition, S) :-
-    in_world(S, Theory, world(_, _, State)),
+    in_world(S, Theory, World),
+    World = world(_, _, State, Known),
     (   var(Condition)
     ->  refuse(open_test(Condition))
-    ;   each_once(Condition, holds(Theory, Condition, State))
+    ;   \+ ground(Condition)
+    ->  each_once(Condition, holds(Theory, Condition, State))
+    ;   memberchk(test(Condition, Truth), Known)
+    ->  Truth == true
+    ;   ( holds(Theory, Condition, State) -> Truth = true ; Truth = false ),
+        duplicate_term(test(Condition, Truth), Fact),
+        keep(World, Fact),
+        Truth == true
     ).
 
 is_decided(_, _).
 
-action(Written, S, Action, World) :-
-    in_world(S, Theory, world(_, _, State)),
-    each_once(Written, performed(Theory, Written, State, Found)),
+action(Written, S, Action, Later) :-
+    in_world(S, _, World),
+    arg(4, World, Known),
+    (   \+ ground(Written)
+    ->  each_once(Written, tried(Written, S, Later))
+    ;   memberchk(action(Written, Found), Known)
+    ->  Later = Found
+    ;   duplicate_term(Written, Kept),
+        ( tried(Kept, S, Found) -> true ; Found = impossible ),
+        keep(World, action(Kept, Found)),
+        Later = Found
+    ),
+    Later = world(_, [Action|_], _, _).
+
+tried(Written, S, Later) :-
+    in_world(S, Theory, world(_, _, State, _)),
+    performed(Theory, Written, State, Found),
     (   ground(Found)
-    ->  exact(Found, Action)
+    ->  exact(Found, Exact),
+        duplicate_term(Exact, Action)
     ;   refuse(open_action(Found))
     ),
-    world_after(Action, S, World).
+    world_after(Action, S, Later).
+
+% Fact is linked and not copied, so it may hold no binding that backtracking would undo.
+keep(World, Fact) :-
+    World = world(budget(Spent, _, _, Kept), _, _, Known),
+    (   Spent < Kept
+    ->  nb_linkarg(4, World, [Fact|Known])
+    ;   true
+    ).
 
 is_possible(_).
 
@@ -215,7 +267,7 @@ path(Program, S, Path) :- execution(Program, S, 0, Path, _).
 
 called(S) :-
     budget(S, Budget),
-    Budget = budget(Spent, Limit, _),
+    Budget = budget(Spent, Limit, _, _),
     (   Spent < Limit
     ->  More is Spent + 1,
         nb_setarg(1, Budget, More)

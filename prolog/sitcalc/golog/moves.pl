@@ -9,7 +9,8 @@
 :- use_module('../theory/syntax', [spelt/2]).
 :- use_module(actions, [chosen/3]).
 :- use_module(conditions, [surely/2, possibly/2, confirmed/2]).
-:- use_module(syntax, [read_program/3, action_text/2, obstacle_data/2, stored_text/2, stored_term/2]).
+:- use_module(syntax,
+              [read_program/3, action_text/2, obstacle_data/2, stored_text/2, stored_term/2]).
 :- use_module(transitions, [situation/5, in_world/3, running/2, move/4, obstacles/3]).
 :- use_module('dialects/notes', [noted/2]).
 

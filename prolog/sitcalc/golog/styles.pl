@@ -50,7 +50,7 @@ differences(pi_final,  r(each,     each,     each,     each,     one)).
 differences(pconc,     r(may_stop, may_stop, may_stop, may_stop, goes_on)).
 % search/2 is search/1, or takes one path and needs one step.
 differences(message,   r(ignored,  ignored,  ignored,  ignored,  commits)).
-% Interrupts run within their construct, or between the actions start_interrupts and stop_interrupts.
+% Interrupts run within their construct, or between start_interrupts and stop_interrupts.
 differences(interrupt, r(scoped,   scoped,   scoped,   switched, counted)).
 
 %!  unsupported(?Construct, ?Reason) is nondet.
@@ -59,7 +59,8 @@ unsupported(Construct, Reason) :-
     constructs(Reason, Constructs),
     member(Construct, Constructs).
 
-constructs(random, [rndet/2, rconc/1, rconc/2, rpi/2, rpi/3]).
+% That is pi/3 as pi(r(X), Domain, Program).
+constructs(random, [rndet/2, rconc/1, rconc/2, rpi/2, rpi/3, pi/3]).
 constructs(branches, [branch_on/1, branch/1, searchc/1, searchc/2, wscp/2, wscp/3, wscp/4, case/2]).
 constructs(environment, [wait/0, wait_exog/0, sim/1, exogint/2, time/2, ttime/2]).
 constructs(control, [commit/0, abort/0, abort/1, atomic/1, sync/1, achieve/1, (??)/1]).

@@ -3,10 +3,10 @@
           ]).
 :- use_module(library(apply), [maplist/3]).
 :- use_module(library(lists), [list_to_set/2, member/2]).
-:- use_module('../regress/actions', [subterm/3]).
+:- use_module('../language/match', [subterm/3]).
 :- use_module(syntax, [action_text/2, stored_text/2, stored_term/2]).
 :- use_module('../regress/initial', [start/3, initial_axiom/3]).
-:- use_module('../language/lookup', [fluent_declaration/4, fluent_instances/3]).
+:- use_module('../language/fluents', [fluent_declaration/4, fluent_instances/3]).
 :- use_module('../regress/repertoire', [repertoire/3]).
 :- use_module('../theory/syntax', [text_term/4, term_text/2]).
 :- use_module('../theory/theory',

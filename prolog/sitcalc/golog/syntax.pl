@@ -108,8 +108,8 @@ connected(Translate, Condition, Goal) :-
     connective(Condition, Plain),
     plain_goal(Plain, Translate, Goal).
 
-plain_goal(and(P, Q), Translate, (A, B)) :- call(Translate, holds(P), A), call(Translate, holds(Q), B).
-plain_goal(or(P, Q), Translate, (A ; B)) :- call(Translate, holds(P), A), call(Translate, holds(Q), B).
+plain_goal(and(P, Q), Translate, (A, B)) :- maplist(Translate, [holds(P), holds(Q)], [A, B]).
+plain_goal(or(P, Q), Translate, (A ; B)) :- maplist(Translate, [holds(P), holds(Q)], [A, B]).
 plain_goal(not(P), Translate, Goal) :- call(Translate, fails(P), Goal).
 plain_goal(some(Names, P), Translate, Goal) :-
     bound(Names, P, _, Instance),

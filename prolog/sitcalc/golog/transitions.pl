@@ -9,7 +9,7 @@
 :- use_module(library(apply), [foldl/4]).
 :- use_module(library(lists), [append/3, member/2, reverse/2, select/3]).
 :- use_module('../theory/theory', [declares/3]).
-:- use_module(constructs, [construct/3]).
+:- use_module(constructs, [construct/3, prepare_constructs/1]).
 :- use_module(styles, [style/2, convention/3]).
 :- use_module(syntax, [bound/4, free_variables_of/2]).
 :- autoload('dialects/conditions', [among/3]).
@@ -38,6 +38,7 @@ Only the solver, a module, knows what a World is. It defines:
 
 %!  situation(+Theory, +Solver, ?Running, +World, -S) is det.
 situation(Theory, Solver, Running, World, s(Context, Running, World)) :-
+    prepare_constructs(Theory),
     style(Theory, Style),
     Context = context(Theory, Style, Solver, unheeded),
     (   convention(Style, interrupt, scoped)
@@ -118,6 +119,7 @@ trans(action(Written), S, next([], Later)) :-
     *-> true
     ;   blocked(S, action(Written))
     ).
+trans(undefined(Name), S, _) :- blocked(S, action(Name)).
 trans(call(Name), S, Move) :-
     (   body(Name, S, E),
         moves(E, S, Move)
@@ -132,7 +134,9 @@ trans(ndet(A, B), S, Move) :- ( moves(A, S, Move) ; moves(B, S, Move) ).
 trans(wndet(A, B), S, next(Rest, Later)) :-
     ( possible_step(A, S, Rest, Later) -> true ; step(B, S, Rest, Later) ).
 trans(pi(Names, E), S, Move) :- bound(Names, E, _, Instance), moves(Instance, S, Move).
-trans(pi(Name, Domain, E), S, Move) :- picked(Name, Domain, E, S, Instance), moves(Instance, S, Move).
+trans(pi(Name, Domain, E), S, Move) :-
+    picked(Name, Domain, E, S, Instance),
+    moves(Instance, S, Move).
 trans(for(Name, Domain, E), S, Move) :-
     in_world(S, Theory, _),
     findall(Value, among(Theory, Value, Domain), [First|Others]),
@@ -237,7 +241,7 @@ sequence(First, Others, Rest) :-
     ;   Rest = [First|Others]
     ).
 
-% In Reiter's `while` a round that does nothing is a step, so that such a loop is seen to be endless.
+% In Reiter's `while` a round that does nothing is a step, so that the loop is seen to be endless.
 loop(over, _, _, done).
 loop(round, while(P, E), S, Move) :-
     (   custom(S, loop, may_stop)

@@ -1,16 +1,19 @@
 """The probability that a formula holds when a program stops: stGolog's `probF`.
 
 All runs are carried on together, a step at a time, and those that reach the same program and the
-same world are merged. So a sequence costs its length, and not the number of its runs.
+same world are merged. So a sequence costs its length, and not the number of its runs. A loop that
+keeps to a few such runs is an absorbing Markov chain, and is solved as one: x = Q x + r.
 """
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
+
+import numpy as np
 
 from sitcalc.deadline import check_deadline
 from sitcalc.errors import QueryError
@@ -32,6 +35,12 @@ from sitcalc.terms.values import holds
 
 # The weight of the runs that may be left unfinished: all of it counts as error.
 _NEGLIGIBLE, _TOLERATED = 1e-14, 1e-9
+
+# Beliefs multiply without end on unlikely runs, so a run with less weight is left unfinished too.
+_FAINT = 1e-16
+
+# Tuning: the step at which a chain is first looked for, and the most runs that it may have.
+_FIRST_SOLVE, _MAX_CHAIN = 64, 1_000
 
 
 class _Run(NamedTuple):
@@ -78,33 +87,77 @@ class _Runs:
 
     def chance(self, goal: Term, runs: dict[_Run, float]) -> Belief:
         reached: list[float] = []
-        steps, left = 0, 1.0
+        steps, left, dropped = 0, 1.0, 0.0
         while left > _NEGLIGIBLE and (steps := steps + 1) <= MAX_STEPS:
             later: dict[_Run, float] = defaultdict(float)
             for run, weight in runs.items():
                 check_deadline()
-                for way, p in self._ways.get(run) or self._ways.keep(run, self._step(run)):
+                for way, p in self._ways_of(run):
                     later[way] += weight * p
                 if len(later) > MAX_WORLDS:
                     raise too_many(MAX_WORLDS)
-            runs = {run: weight for run, weight in later.items() if run.program is not None}
-            stopped = later.keys() - runs.keys()
-            reached += [
-                later[run] for run in stopped if holds(self._dynamics.value(goal, run.world))
-            ]
+            runs, faint = {}, _FAINT * (dropped < _TOLERATED / 2)
+            for run, weight in later.items():
+                if run.program is None:
+                    reached.append(weight * holds(self._dynamics.value(goal, run.world)))
+                elif run.agent and weight < faint:
+                    dropped += weight
+                else:
+                    runs[run] = weight
             left = math.fsum(runs.values())
+            if steps >= _FIRST_SOLVE and steps.bit_count() == 1 and (chain := self._closed(runs)):
+                chance, left = self._absorbed(goal, runs, chain)
+                reached.append(chance)
+                break
         if left > _TOLERATED:
             raise too_long()
-        return Belief(min(math.fsum(reached), 1.0), left + 1e-15 * (steps + 1), "sum")
+        return Belief(min(math.fsum(reached), 1.0), left + dropped + 1e-15 * (steps + 1), "sum")
+
+    def _closed(self, runs: Iterable[_Run]) -> dict[_Run, int]:
+        """A number for each run that these may come to. Empty if they are too many."""
+        found = list(runs)
+        numbers = {run: number for number, run in enumerate(found)}
+        for run in found:
+            if len(found) > _MAX_CHAIN:
+                return {}
+            for way, _ in self._ways_of(run):
+                if way.program is not None and way not in numbers:
+                    numbers[way] = len(found)
+                    found.append(way)
+        return numbers
+
+    def _absorbed(
+        self, goal: Term, runs: dict[_Run, float], chain: dict[_Run, int]
+    ) -> tuple[float, float]:
+        """The weight that stops in the goal, and its error. That includes what never stops."""
+        moves, stops = np.zeros((len(chain), len(chain))), np.zeros((len(chain), 3))
+        for run, row in chain.items():
+            for way, p in self._ways_of(run):
+                if way.program is None:
+                    stops[row, :2] += p * holds(self._dynamics.value(goal, way.world)), p
+                else:
+                    moves[row, chain[way]] += p
+        can_stop = stops[:, 1] > 0
+        while (wider := can_stop | (moves @ can_stop > 0)).sum() > can_stop.sum():
+            can_stop = wider
+        weights = np.zeros(len(chain))
+        weights[: len(runs)] = list(runs.values())
+        trapped = weights[~can_stop].sum()
+        # The last two columns give the chance of being trapped later, and the mean number of steps.
+        stops[:, 1], stops[:, 2] = moves @ ~can_stop, 1
+        inner = moves[np.ix_(can_stop, can_stop)]
+        solved = np.linalg.solve(np.eye(len(inner)) - inner, stops[can_stop])
+        chance, caught, length = (weights[can_stop] @ solved).tolist()
+        return chance, float(trapped) + caught + 1e-15 * length
+
+    def _ways_of(self, run: _Run) -> _Ways:
+        return self._ways.get(run) or self._ways.keep(run, self._step(run))
 
     def _step(self, run: _Run) -> _Ways:
-        assert run.program is not None
-        dynamics, stop = self._dynamics, _Run(None, run.world, None)
-        outlook, ways = partial(self._outlook, run), partial(dynamics.ways, run.world)
-        knowledge = InWorld(dynamics.stage, dynamics.world(run.world), outlook, ways)
+        stop = _Run(None, run.world, None)
         options = (
             ([(stop, 1.0)] if move is None else list(self._outcomes(run, move)), move)
-            for move in self._planner.interpreter.moves(run.program, knowledge)
+            for move in self._moves(run)
         )
         possible = (option for option in options if option[0])
         first, second = next(possible, None), next(possible, None)
@@ -114,6 +167,13 @@ class _Runs:
                 f" but this one may {_in_words(first[1])} or {_in_words(second[1])}"
             )
         return first[0] if first else [(stop, 1.0)]
+
+    def _moves(self, run: _Run) -> Iterator[Move | None]:
+        assert run.program is not None
+        dynamics = self._dynamics
+        outlook, ways = partial(self._outlook, run), partial(dynamics.ways, run.world)
+        knowledge = InWorld(dynamics.stage, dynamics.world(run.world), outlook, ways)
+        return self._planner.interpreter.moves(run.program, knowledge)
 
     def _outcomes(self, run: _Run, move: Move) -> Iterator[tuple[_Run, float]]:
         if not move.action:

@@ -49,10 +49,10 @@ class Dynamics:
         return ways
 
     def agent(self, weights: Mapping[Row, float]) -> ListedAgent:
-        """Agents that believe the same, to 12 digits, are one, whatever they have seen."""
+        """Agents that believe the same, to 12 places, are one, whatever they have seen."""
         total = math.fsum(weights.values())
         chances = {row: weight / total for row, weight in weights.items()}
-        key = frozenset((row, f"{chance:.11e}") for row, chance in chances.items())
+        key = frozenset((row, f"{chance:.12f}") for row, chance in chances.items())
         return self._agents.get(key) or self._agents.keep(key, ListedAgent(self, chances))
 
 

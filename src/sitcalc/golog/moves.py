@@ -14,6 +14,7 @@ from sitcalc.errors import LimitExceeded, QueryError, SitcalcError
 from sitcalc.evaluate.block import Estimate
 from sitcalc.golog.obstacles import Obstacle
 from sitcalc.memo import Memo
+from sitcalc.queries.belief import POOR
 from sitcalc.steps import Regressor
 from sitcalc.terms import Term
 from sitcalc.terms.values import Value, exact, is_rational, spell, truth
@@ -22,9 +23,6 @@ from sitcalc.terms.values import Value, exact, is_rational, spell, truth
 MAX_STEPS = 20_000
 
 _FIRST_BATCH = 32
-
-# A belief with a larger error decides a test only if the threshold lies outside it.
-_ROUGH = 0.05
 
 # Prolog would read the `:?` of `a:?(p)` as one operator.
 _JOINED = re.compile(r"""('(?:[^'\\]|\\.)*')|(?<=[:#&])(?=[?-][\w(])""")
@@ -151,7 +149,7 @@ def _answer(kind: str, is_believed: bool, term: Term, knowledge: Knowledge) -> S
         return [_rounded(knowledge.agent(term).mean(term))]
     if kind == "belief":
         value, error, _ = knowledge.agent(term).estimate(term)
-        bounds = [max(value - error, 0), min(value + error, 1)] * (error > _ROUGH)
+        bounds = [max(value - error, 0), min(value + error, 1)] * (error > POOR)
         return [_rounded(number) for number in (value, *bounds)]
     source = knowledge.agent(term) if is_believed else knowledge
     return (source.truths if kind == "truth" else source.values)(term)

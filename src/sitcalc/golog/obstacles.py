@@ -27,7 +27,8 @@ def dead_end(actions: Sequence[str], obstacles: Sequence[Obstacle]) -> str:
     shown = ["..."] * (len(actions) > _MOST_ACTIONS) + list(actions[-_MOST_ACTIONS:])
     count = f"{len(actions)} action{'s' * (len(actions) > 1)}"
     place = f"after {count}, [{', '.join(shown)}]," if actions else "at the start"
-    causes = [str(obstacle) for obstacle in dict.fromkeys(obstacles)]
+    in_order = sorted(dict.fromkeys(obstacles), key=lambda obstacle: obstacle.kind != "test")
+    causes = [str(obstacle) for obstacle in in_order]
     if (hidden := len(causes) - _MOST_OBSTACLES) > 0:
         causes[_MOST_OBSTACLES:] = [f"{hidden} more fail"]
     return f"{place} {', and '.join(causes) or 'the program can neither take a step nor stop'}"

@@ -14,7 +14,7 @@ main(Style) :-
 
 bounded(Goal, Result) :-
     retractall(interrupts_running),
-    (   catch(call_with_inference_limit(call(Goal, Found), 60 000, Outcome), error(_, _), fail),
+    (   call_with_inference_limit(call(Goal, Found), 60 000, Outcome),
         Outcome \== inference_limit_exceeded
     ->  Result = Found
     ;   Result = @(null)
@@ -52,9 +52,11 @@ plan(_, Program, Text) :- findpath(Program, [], Path), last(Path, History), acti
 history(s0, []).
 history(do(Action, S), [Action|History]) :- history(S, History).
 
+is_mark(Action) :- memberchk(Action, [e(_, _), start_interrupts, stop_interrupts, trans(_)]).
+
 actions(History, Text) :-
     reverse(History, All),
-    exclude([A]>>memberchk(A, [e(_, _), start_interrupts, stop_interrupts, trans(_)]), All, Actions),
+    exclude(is_mark, All, Actions),
     maplist(term_to_atom, Actions, Names),
     atomic_list_concat(Names, ' ', Atom),
     atom_string(Atom, Text).

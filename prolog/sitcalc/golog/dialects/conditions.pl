@@ -18,8 +18,11 @@
 :- use_module('../../language/match', [holes/3, is_open/1, bare/2]).
 :- use_module('../../theory/problems', [refuse/1]).
 :- use_module('../../theory/syntax', [exact/2, spelt/2]).
-:- use_module('../../language/terms', [build/3, decide/3]).
-:- use_module('../../theory/theory', [declares/3, declared_name/4, remembered/4]).
+:- use_module('../../language/terms', [build/3]).
+:- use_module('../../language/decisions', [decide/3]).
+:- use_module('../../theory/theory', [declares/3, declared_name/4]).
+:- use_module('../../theory/memo', [remembered/4]).
+:- use_module(memory, [memory/2, trim_memory/1, recalled/4]).
 :- use_module(notes, [noted/2]).
 
 /** <module> The conditions of a dialect, as terms of the internal form
@@ -75,10 +78,20 @@ fixed_goal(false, _, false).
 fixed_goal('$among'(Member, Domain), Theory, sitcalc_conditions:among(Theory, Member, Domain)).
 
 %!  holds(+Theory, +Condition, +State) is nondet.
+%   Each condition is translated once.
 holds(Theory, Condition, State) :-
-    must_be(nonvar, Condition),
-    condition_goal(Theory, Condition, State, Goal),
+    memory(Theory, Memory),
+    (   term_attvars(Condition, [_|_])
+    ->  condition_goal(Theory, Condition, State, Goal)
+    ;   recalled(Memory, goal(Condition), translated(Theory, Condition), Condition-State-Goal)
+    ),
     Theory:Goal.
+
+translated(Theory, Written, Condition-State-Goal) :-
+    trim_memory(Theory),
+    must_be(nonvar, Written),
+    copy_term(Written, Condition),
+    condition_goal(Theory, Condition, State, Goal).
 
 %!  among(+Theory, ?Member, +Domain) is nondet.
 %   Domain is one of the theory language, or as in IndiGolog a predicate that gives a list.

@@ -67,7 +67,7 @@ reward_term(Theory, Term) :-
     at(Place, question(Theory, first(Value, reward(Value), no_value), Term)).
 
 %!  outcome(+Theory, +Action, -Outcome, -Chance, -Condition) is nondet.
-%   Chance is a term, which is 0 where Outcome is impossible. Condition tells Outcome from the others.
+%   Chance is a term, which is 0 where Outcome is impossible. Condition is its senseCondition.
 outcome(Theory, Action, Outcome, Chance, Condition) :-
     noted(Theory, interpreter(dtgolog)),
     \+ \+ Theory:choice(Action, _),

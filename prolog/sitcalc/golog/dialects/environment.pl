@@ -4,9 +4,12 @@
             sensed/4                    % +Theory, +Action, +State, -Results
           ]).
 :- use_module(library(lists), [member/2]).
+:- use_module(library(ordsets), [ord_intersect/2]).
+:- use_module('../../theory/names', [theory_names/2]).
 :- use_module('../../theory/problems', [refuse/1]).
 :- use_module('../../theory/syntax', [exact/2]).
-:- use_module('../../theory/theory', [declares/3, declared_name/4, remembered/4]).
+:- use_module('../../theory/theory', [declared_name/4]).
+:- use_module('../../theory/memo', [remembered/4]).
 :- use_module(calls, [called/2, reachable/3]).
 :- use_module(notes, [noted/2]).
 :- autoload(indigolog_values, [shown_value/4]).
@@ -24,13 +27,15 @@ agent does it, and a sensor shows the value that its fluent has.
 %   Whatever a script asserts or retracts is undone after Run.
 in_environment(Theory, Seed, Run) :-
     (   is_script(Theory, _)
-    ->  findall(Head-Clauses, predicate(Theory, Head, Clauses), Saved),
+    ->  findall(Head-Clauses, changeable(Theory, Head, Clauses), Saved),
         set_random(seed(Seed)),
         call_cleanup(once(Run), forall(member(Head-Clauses, Saved), restore(Theory, Head, Clauses)))
     ;   once(Run)
     ).
 
-predicate(Theory, Head, Clauses) :-
+changeable(Theory, Head, Clauses) :-
+    theory_names(Theory, Names),
+    ord_intersect([assert, asserta, assertz, retract, retractall], Names),
     declared_name(Theory, predicate, Name, Arity),
     functor(Head, Name, Arity),
     findall((Head :- Body), clause(Theory:Head, Body), Clauses).
@@ -44,10 +49,9 @@ restore(Theory, Head, Clauses) :-
     ).
 
 is_script(Theory, Head) :-
-    noted(Theory, interpreter(plain)),
-    member(Head, [exog_occurs(_), execute(_, _)]),
-    declares(Theory, predicate, Head),
+    noted(Theory, environment(Name/Arity, _)),
     functor(Head, Name, Arity),
+    declared_name(Theory, option, one_world, 0),
     remembered(Theory, script(Name), reaches_outside(Theory, Name/Arity), false).
 
 reaches_outside(Theory, Root, Truth) :-
@@ -73,10 +77,17 @@ callee(Theory, Name/Arity, Predicate) :-
 is_contained(format/Arity) :- Arity < 3.
 is_contained(Name/_) :-
     memberchk(Name, [ true, fail, false, !, =, \=, ==, \==, is, <, =<, >, >=, =:=, =\=, =.., var,
-                      nonvar, atom, number, integer, ground, member, memberchk, append, length, nth0,
-                      nth1, select, between, succ, assert, asserta, assertz, retract, retractall,
-                      random, random_between, random_member, maybe, write, writeln, print, nl
+                      nonvar, atom, number, integer, ground, member, memberchk, append, length,
+                      nth0, nth1, select, between, succ, assert, asserta, assertz, retract,
+                      retractall, random, random_between, random_member, maybe, write, writeln, nl
                     ]).
+
+:- multifile sitcalc_check:finding/3.
+
+sitcalc_check:finding(Theory, "thorough", warning(Place, no_script(Name/Arity))) :-
+    noted(Theory, environment(Name/Arity, Place)),
+    functor(Head, Name, Arity),
+    \+ is_script(Theory, Head).
 
 quietly(Goal) :- with_output_to(string(_), Goal).
 

@@ -4,8 +4,9 @@
             mentions_native/2           % +Theory, +Condition
           ]).
 :- use_module(library(lists), [member/2]).
-:- use_module('../../regress/actions', [subterm/3]).
-:- use_module('../../language/expand', [expand/4, function/3, built_in/2]).
+:- use_module('../../language/match', [subterm/3]).
+:- use_module('../../language/expand', [expand/4, built_in/2]).
+:- use_module('../../language/functions', [function/3]).
 :- use_module('../syntax', [connective/2, bound/4, with_neg/3, with_variables/2]).
 :- use_module('../../theory/theory', [declares/3]).
 :- use_module(conditions, [truth/3]).

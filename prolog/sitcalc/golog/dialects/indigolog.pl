@@ -5,11 +5,12 @@
 :- use_module(library(lists), [append/2, member/2, nth1/3]).
 :- use_module(library(occurs), [sub_term/2]).
 :- use_module('../../language/match', [applies/4, holes/3, inspect/1, is_open/1, bare/2]).
-:- use_module('../../language/terms', [decide/3]).
+:- use_module('../../language/decisions', [decide/3]).
 :- use_module('../../theory/problems', [refuse/1, at/2]).
 :- use_module('../../theory/theory', [axiom/4, declare/3, declares/3]).
 :- use_module('../syntax', [connective/2]).
 :- use_module(conditions, [question/3, job/3, truth/3]).
+:- use_module(environment, []).
 :- use_module(formulas, [mentions_native/2]).
 :- use_module(indigolog_conditions, [initial_value/3, has_two_values/2]).
 :- use_module(indigolog_values, [is_about_history/2]).
@@ -43,8 +44,8 @@ indigolog_items(Theory, Own, Items) :-
             Native),
     forall(( member(clause(fluent(F), _, _, _), Native), nonvar(F) ), note(Theory, fluent(F))),
     ( noted(Theory, native(_, _)) -> true ; declare(Theory, option, one_world) ),
-    Optional = [ prim_action/1, exog_action/1, rel_fluent/1, senses/2, senses/5, forget/2,
-                 'own poss'/2, 'own initially'/2, '$law'/4
+    Optional = [ prim_action/1, exog_action/1, rel_fluent/1, fun_fluent/1, senses/2, senses/5,
+                 forget/2, 'own poss'/2, 'own initially'/2, '$law'/4
                ],
     append([[directive(dynamic(Optional), none)], Kept, Native], Items).
 
@@ -56,7 +57,12 @@ note_interpreter(Theory, Items) :-
                      ]),
         memberchk(clause(Head, _, _, _), Items)
     ->  note(Theory, interpreter(current))
-    ;   note(Theory, interpreter(plain))
+    ;   note(Theory, interpreter(plain)),
+        forall(( member(Hook, [exog_occurs(_), execute(_, _)]),
+                 memberchk(clause(Hook, _, Place, _), Items),
+                 functor(Hook, Name, Arity)
+               ),
+               note(Theory, environment(Name/Arity, Place)))
     ).
 
 built_in_action(Items, Action) :-
@@ -105,11 +111,14 @@ added(Theory, _, Head, Body) :-
 added(Theory, _, Head, true) :-
     \+ noted(Theory, native(_, _)),
     member(Head, [fluent('$history'), ssa('$history', A, '$recorded'(A))]).
-added(_, Items, Head, Body) :-
+added(Theory, Items, Head, Body) :-
     member(Head-Body, [ ask_exog_occurs(_)-fail, ask_execute(_, _)-true,
+                        domain(X, D)-(sitcalc_conditions:among(Theory, X, D)),
                         read(_)-(sitcalc_problems:refuse(reads_terminal))
                       ]),
     \+ memberchk(clause(Head, _, _, _), Items).
+added(_, Items, prim_fluent(F), ( rel_fluent(F) ; fun_fluent(F) )) :-
+    \+ memberchk(clause(prim_fluent(_), _, _, _), Items).
 
 brought(Action, poss(Action, true), true).
 brought(Action, action(Action), true) :- atom(Action).
@@ -119,15 +128,12 @@ brought(Action, Head, Body) :-
                         ssa(F, Action, Value)-true,
                         '$law'(Action, F, Value, true)-true
                       ]).
-brought(e(F, Value), Head, Body) :-
-    Reading = if(Sensed = '$literal'(Value), 1, 0),
-    member(Head-Body,
-           [ action(e(F, Value))-(nonvar(F), once(( fluent(F) ; senses(F, _) ; senses(F, _, _, _, _) ))),
-             ssa(F, e(F, Value), '$literal'(Value))-(\+ prior(F, _)),
-             '$law'(e(F, Value), F, Value, true)-true,
-             likelihood(e(F, Value), Reading)-once(( ( Sensed = F ; senses(F, Sensed) ),
-                                                     prior(Sensed, _) ))
-           ]).
+brought(e(F, _), action(e(F, _)), (nonvar(F), once(Source))) :-
+    Source = ( fluent(F) ; senses(F, _) ; senses(F, _, _, _, _) ).
+brought(e(F, Value), ssa(F, e(F, Value), '$literal'(Value)), \+ prior(F, _)).
+brought(e(F, Value), '$law'(e(F, Value), F, Value, true), true).
+brought(e(F, Value), likelihood(e(F, Value), if(Sensed = '$literal'(Value), 1, 0)), once(Body)) :-
+    Body = ( ( Sensed = F ; senses(F, Sensed) ), prior(Sensed, _) ).
 
 :- multifile sitcalc_expand:extension/4, sitcalc_initial:start_hook/3, sitcalc_check:finding/3.
 

@@ -5,11 +5,11 @@
 :- use_module(library(apply), [maplist/3]).
 :- use_module(library(lists), [append/2, append/3, list_to_set/2, member/2, reverse/2]).
 :- use_module(library(pairs), [pairs_values/2]).
-:- use_module('../../language/expand', [function/3]).
-:- use_module('../../language/lookup', [fluent_instances/3]).
+:- use_module('../../language/functions', [function/3]).
+:- use_module('../../language/fluents', [fluent_instances/3]).
 :- use_module('../../language/match', [holes/3, inspect/1, is_open/1, bare/2]).
 :- use_module('../../language/terms', [build/3]).
-:- use_module('../../regress/actions', [subterm/3]).
+:- use_module('../../language/match', [subterm/3]).
 :- use_module('../../theory/problems', [refuse/1]).
 :- use_module('../../theory/syntax', [exact/2]).
 :- use_module('../../theory/theory', [declares/3, declared_name/4, body_goal/2]).

@@ -12,8 +12,9 @@
           ]).
 :- use_module(library(apply), [foldl/4]).
 :- use_module(library(lists), [list_to_set/2, member/2, reverse/2]).
-:- use_module('../../language/lookup', [fluent_instances/3]).
+:- use_module('../../language/fluents', [fluent_instances/3]).
 :- use_module('../../language/match', [is_open/1]).
+:- use_module('../../theory/memo', [remembered/4]).
 :- use_module('../../theory/problems', [refuse/1]).
 :- use_module('../../theory/syntax', [exact/2]).
 :- use_module('../../theory/theory', [declares/3, body_goal/2]).
@@ -37,9 +38,33 @@ The goal fails if one has no value. A state is one of:
 
 sitcalc_conditions:leaf_goal(indigolog, whole(Condition), Theory, State, Goal) :-
     is_prolog_goal(Theory, Condition),
-    Goal = sitcalc_indigolog_values:goal_holds(Theory, Condition, State).
+    valued_goal(Theory, Condition, State, Goal).
 sitcalc_conditions:leaf_goal(indigolog, atom(Atom), Theory, State, Goal) :-
-    Goal = sitcalc_indigolog_values:atom_holds(Theory, Atom, State).
+    (   ( is_defined(Theory, Atom) ; is_about_history(Theory, Atom) )
+    ->  Goal = sitcalc_indigolog_values:atom_holds(Theory, Atom, State)
+    ;   valued_goal(Theory, Atom, State, Goal)
+    ).
+
+% Goal does what with_values/4 and a call would, with all looked up that needs no state.
+valued_goal(Theory, Written, State, Goal) :-
+    valued(Theory, State, Written, Term, Goal, Term).
+
+valued(Theory, State, Written, Term, Goal, Rest) :-
+    (   var(Written)
+    ->  Goal = (sitcalc_indigolog_values:with_values(Theory, State, Written, Term), Rest)
+    ;   \+ callable(Written)
+    ->  Term-Goal = Written-Rest
+    ;   Written =.. [Name|Parts],
+        foldl(valued(Theory, State), Parts, Arguments, Goal, Last),
+        F =.. [Name|Arguments],
+        (   \+ declares(Theory, fluent, F)
+        ->  Term-Last = F-Rest
+        ;   ground(F),
+            instance(values([]), Theory, F)
+        ->  Last = (sitcalc_indigolog_values:value(State, Theory, F, Term), Rest)
+        ;   Last = (sitcalc_indigolog_values:value_or_itself(Theory, State, F, Term), Rest)
+        )
+    ).
 
 %!  is_prolog_goal(+Theory, +Condition) is semidet.
 %   Prolog's own connectives are none of IndiGolog's, so all their fluents must have values.
@@ -58,22 +83,19 @@ leaf(Condition, Leaf) :-
     body_goal(Condition, Goal),
     ( Goal = not(Inner) -> leaf(Inner, Leaf) ; Leaf = Goal ).
 
-is_defined(_, poss(_)).
-is_defined(Theory, Atom) :- clause(Theory:proc(Atom, _), _).
+is_defined(_, Atom) :- memberchk(Atom, [poss(_), '$primitive'(_), '$unread'(_), wait_exog_action]).
+is_defined(Theory, Atom) :- \+ \+ clause(Theory:proc(Atom, _), _).
 
-:- public atom_holds/3, goal_holds/3.
+:- public atom_holds/3, value/4, value_or_itself/4.
 
 atom_holds(Theory, Atom, State) :-
     (   abbreviates(Theory, Atom, Condition)
     *-> holds(Theory, Condition, State)
     ;   is_about_history(Theory, Atom)
     ->  in_history(Atom, Theory, State)
-    ;   goal_holds(Theory, Atom, State)
+    ;   with_values(Theory, State, Atom, Goal),
+        Theory:Goal
     ).
-
-goal_holds(Theory, Written, State) :-
-    with_values(Theory, State, Written, Goal),
-    Theory:Goal.
 
 %!  abbreviates(+Theory, +Atom, -Condition) is nondet.
 abbreviates(Theory, '$primitive'(Action), true) :- !, Theory:prim_action(Action).
@@ -161,7 +183,7 @@ value(history(Actions, Before, Known), Theory, F, Value) :-
     State = history(Actions, Before, Known),
     (   ground(F)
     ->  values(Theory, F, State, Values),
-        member(Value, Values)
+        ( Values = [Only] -> Value = Only ; member(Value, Values) )
     ;   open_value(Theory, F, State, Value)
     ).
 
@@ -171,47 +193,64 @@ history_state(Latest, State) :-
     reverse(Latest, Actions),
     foldl(state_after, Actions, history([], none, known([])), State).
 
-state_after(Action, Before, history([Action|Actions], Before, known([]))) :-
-    arg(1, Before, Actions).
+state_after(Action, Before, After) :-
+    arg(1, Before, Actions),
+    After = history([Action|Actions], Before, known([])).
 
 %!  values(+Theory, +Fluent, +State, -Values) is det.
 %   None, or one. The plain interpreter also finds a second `initially`, until something is set.
 values(Theory, F, State, Values) :-
-    arg(3, State, Known),
-    (   is_known(Known, F, Found)
+    State = history(Actions, Before, Known),
+    Known = known(Pairs),
+    (   memberchk(F-Found, Pairs)
     ->  Values = Found
-    ;   looked_up(State, Theory, F, Found),
+    ;   looked_up(Actions, Before, Theory, F, Found),
         duplicate_term(F-Found, Pair),
         arg(1, Known, Earlier),
         nb_linkarg(1, Known, [Pair|Earlier]),
         Values = Found
     ).
 
-is_known(known(Pairs), F, Values) :- memberchk(F-Values, Pairs).
-
-looked_up(history([], _, _), Theory, F, Values) :-
-    findall(Value, Theory:'own initially'(F, Value), Written),
+looked_up([], _, Theory, F, Values) :-
+    (   noted(Theory, interpreter(plain))
+    ->  findall(Value, Theory:'own initially'(F, Value), Written)
+    ;   Theory:rel_fluent(F),
+        currently(Theory, F, true)
+    ->  Written = [true]
+    ;   findall(Value, once(currently(Theory, F, Value)), Written)
+    ),
     must_be(ground, Written),
     exact(Written, Exact),
-    list_to_set(Exact, All),
-    (   noted(Theory, interpreter(plain))
-    ->  Values = All
-    ;   memberchk(true, All),
-        Theory:rel_fluent(F)
-    ->  Values = [true]
-    ;   All = [First|_]
-    ->  Values = [First]
-    ;   Values = []
-    ).
-looked_up(history([Action|_], Before, _), Theory, F, Values) :-
+    list_to_set(Exact, Values).
+looked_up([Action|Actions], Before, Theory, F, Values) :-
     (   sets(Theory, Action, F, Before, Written)
-    ->  must_be(ground, Written),
-        exact(Written, Value),
+    ->  ( integer(Written) -> Value = Written ; must_be(ground, Written), exact(Written, Value) ),
         ( Value == no_value -> Values = [] ; Values = [Value] )
-    ;   arg(3, Before, Known),
-        is_known(Known, F, Found)
-    ->  Values = Found
-    ;   looked_up(Before, Theory, F, Values)
+    ;   Before = history(_, Earlier, known(Pairs)),
+        (   Pairs \== [],
+            memberchk(F-Found, Pairs)
+        ->  Values = Found
+        ;   looked_up(Actions, Earlier, Theory, F, Values)
+        )
+    ).
+
+% The current interpreter lists all initial facts at once, so `initially(p(X), true) :- X \= a`
+% gives none. Where it could not, each is asked for by itself.
+currently(Theory, F, Value) :-
+    remembered(Theory, currently, listed_at_once(Theory), IsListed),
+    (   IsListed == true
+    ->  Theory:'$currently'(F, Value)
+    ;   Theory:'own initially'(F, Value)
+    ).
+
+listed_at_once(Theory, IsListed) :-
+    Listing = findall('$currently'(F, Value), Theory:'own initially'(F, Value), Facts),
+    (   catch(call_with_inference_limit(Listing, 5 000 000, Result), error(_, _), fail),
+        Result \== inference_limit_exceeded
+    ->  retractall(Theory:'$currently'(_, _)),
+        forall(member(Fact, Facts), assertz(Theory:Fact)),
+        IsListed = true
+    ;   IsListed = false
     ).
 
 sets(Theory, Action, F, Before, Value) :-
@@ -220,7 +259,10 @@ sets(Theory, Action, F, Before, Value) :-
 
 % The instances that were set last come first.
 open_value(Theory, F, history([], _, _), Value) :-
-    Theory:'own initially'(F, Value).
+    (   noted(Theory, interpreter(plain))
+    ->  Theory:'own initially'(F, Value)
+    ;   currently(Theory, F, Value)
+    ).
 open_value(Theory, F, history([Action|Actions], Before, Known), Value) :-
     (   sets(Theory, Action, F, Before, Set),
         (   ground(F)
@@ -259,7 +301,7 @@ performed_in(Theory, Written, State, Action) :-
     ->  Theory:action(Action)
     ;   ( ground(Action) -> once(Theory:prim_action(Action)) ; Theory:prim_action(Action) ),
         Theory:'own poss'(Action, Condition),
-        holds(Theory, Condition, State)
+        ( Condition == true -> true ; holds(Theory, Condition, State) )
     ).
 
 %!  is_named_in(+Theory, +Action) is semidet.

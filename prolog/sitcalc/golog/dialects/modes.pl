@@ -3,7 +3,7 @@
             lists_itself/2              % +Theory, +Goal
           ]).
 :- use_module(library(apply), [maplist/2]).
-:- use_module('../../language/enumerate', [listed/4, shares/2]).
+:- use_module('../../language/enumerate', [shares/2]).
 :- use_module('../../theory/theory', [declares/3]).
 :- use_module(notes, [noted/2]).
 

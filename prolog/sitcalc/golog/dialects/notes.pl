@@ -18,6 +18,7 @@ Facts are noted while a theory loads, and never change afterwards.
 | passed_over(Item) | A directive that is not run, or an interpreter that is not there. |
 | unread(Name/Arity, Queries, Place) | An axiom that we give no meaning, and what it could change. |
 | built_in_action(Action) | IndiGolog's interpreter would declare Action. |
+| environment(Name/Arity, Place) | The plain interpreter would call this predicate. |
 | after(Action, Before, Later) | Reiter's: Later is do(Action, Before), or result/2. |
 | initial(S) | Reiter's: the constant S is an initial situation. |
 | start(at(S)), start(init) | Reiter's: histories start from S, or from those of init/1. |

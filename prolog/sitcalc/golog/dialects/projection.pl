@@ -1,15 +1,17 @@
 :- module(sitcalc_projection,
           [ projection_data/5           % +Theory, +Actions, +Order, +Fluents, -Data
           ]).
-:- use_module(library(apply), [foldl/4, maplist/3, maplist/4]).
-:- use_module(library(lists), [append/2]).
-:- use_module('../../language/lookup', [fluent_instances/3]).
+:- use_module(library(apply), [exclude/3, foldl/4, maplist/3, maplist/4]).
+:- use_module(library(lists), [append/2, member/2]).
+:- use_module('../../language/fluents', [fluent_instances/3]).
 :- use_module('../../theory/syntax', [text_term/4]).
 :- use_module('../../bridge/wire', [value_token/2]).
 :- use_module(conditions, [condition_goal/4, packed/2]).
+:- use_module(memory, [memory/2, trim_memory/1, recalled/4]).
 :- use_module(notes, [noted/2]).
 :- use_module(states, [first_state/2, happened/4, value_token_in/4]).
-:- autoload(relations, [state_of/2, extensions_at/4, general_atom/2, relations_read/3]).
+:- autoload(relations,
+            [state_of/2, extensions_at/4, general_atom/2, relations_read/3, is_unchanged/3]).
 
 /** <module> A whole history at once, for a theory that has only one world
 
@@ -23,8 +25,9 @@ is named by its hash, and a trie remembers each one and each move between two.
 %   Order has a place in Actions, from 0, for each action of the history. Data is [Values] with the
 %   last values of Fluents, or [] if anything goes wrong: the usual way will then say what.
 projection_data(Theory, Texts, Order, Names, Data) :-
+    trim_memory(Theory),
     (   noted(Theory, dialect(Dialect)),
-        catch(projected(Dialect, Theory, Texts, Order, Names, Tokens), Exception, give_up(Exception))
+        catch(projected(Dialect, Theory, Texts, Order, Names, Tokens), Error, give_up(Error))
     ->  Data = [Tokens]
     ;   Data = []
     ).
@@ -48,8 +51,15 @@ projected(reiter, Theory, Texts, Order, Names, Tokens) :-
     append(Lists, All),
     sort(All, Needed),
     recalled(Memory, start(Needed), started(Theory, Memory, Needed), First),
-    Table =.. [actions|Actions],
-    through(Order, walk(Theory, Memory, Table, Needed), 100, First, Pairs),
+    length(Order, Length),
+    length(Actions, Count),
+    (   Length >= 5 * Count,
+        Needed = [_, _|_]
+    ->  maplist(with_changed(Theory, Memory, Needed), Actions, Steps)
+    ;   findall(Action-Needed, member(Action, Actions), Steps)
+    ),
+    Table =.. [steps|Steps],
+    through(Order, walk(Theory, Memory, Table), 100, First, Pairs),
     maplist(value(Theory, Pairs), Fluents, Values),
     maplist(value_token, Values, Tokens).
 
@@ -57,26 +67,6 @@ happened_at(Theory, Table, Place, Before, After) :-
     N is Place + 1,
     arg(N, Table, Text),
     happened(Theory, Text, Before, After).
-
-memory(Theory, Memory) :-
-    (   Theory:'$memory'(Memory),
-        trie_property(Memory, node_count(Count)),
-        Count < 200 000
-    ->  true
-    ;   retractall(Theory:'$memory'(_)),
-        trie_new(Memory),
-        assertz(Theory:'$memory'(Memory))
-    ).
-
-:- meta_predicate recalled(+, +, 1, -).
-
-recalled(Memory, Key, Compute, Value) :-
-    (   trie_lookup(Memory, Key, Known)
-    ->  true
-    ;   once(call(Compute, Known)),
-        trie_insert(Memory, Key, Known)
-    ),
-    Value = Known.
 
 action(Theory, Memory, Text, Action, Needs) :-
     recalled(Memory, action(Text), read_action(Theory, Text), Action-Needs).
@@ -86,6 +76,14 @@ read_action(Theory, Text, Action-Needs) :-
     ground(Action),
     Theory:action(Action),
     relations_read(Theory, 'own poss'(Action, _), Needs).
+
+% Finding the relations that an action leaves alone pays only if it is done several times.
+with_changed(Theory, Memory, Needed, Action, Action-Changed) :-
+    recalled(Memory, changed(Action, Needed), exclude(is_left(Theory, Action), Needed), Changed).
+
+is_left(Theory, Action, Fluent) :-
+    general_atom(Fluent, Atom),
+    is_unchanged(Theory, Atom, Action).
 
 fluent(Theory, Memory, Name, Fluent, Needs) :-
     recalled(Memory, fluent(Name), read_fluent(Theory, Name), Fluent-Needs).
@@ -109,14 +107,14 @@ named(Memory, Pairs, Name) :-
     trie_update(Memory, Name, Pairs).
 
 % Where states seldom recur, remembering them costs more than it saves. Then the Credit runs out.
-through([], walk(_, Memory, _, _), _, Name, Pairs) :-
+through([], walk(_, Memory, _), _, Name, Pairs) :-
     trie_lookup(Memory, Name, Pairs).
 through([Place|Order], Walk, Credit, Before, Last) :-
-    Walk = walk(_, Memory, Table, _),
+    Walk = walk(_, Memory, Table),
     N is Place + 1,
-    arg(N, Table, Action),
+    arg(N, Table, Action-_),
     (   trie_lookup(Memory, Before-Action, After)
-    ->  More is Credit + 4,
+    ->  More is Credit + 1,
         through(Order, Walk, More, After, Last)
     ;   trie_lookup(Memory, Before, Pairs),
         (   Credit > 0
@@ -129,12 +127,22 @@ through([Place|Order], Walk, Credit, Before, Last) :-
         )
     ).
 
-moved(walk(Theory, _, Table, Fluents), Place, Pairs, Later) :-
+moved(walk(Theory, _, Table), Place, Pairs, Later) :-
     N is Place + 1,
-    arg(N, Table, Action),
+    arg(N, Table, Action-Changed),
     \+ \+ ( state_of(Pairs, State), Theory:'own poss'(Action, State) ),
-    extensions_at(Theory, Fluents, after(Action, Pairs), Later),
-    !.
+    extensions_at(Theory, Changed, after(Action, Pairs), New),
+    !,
+    updated(New, Pairs, Later).
+
+updated([], Pairs, Pairs).
+updated([Fluent-New|Others], [Pair|Pairs], [Updated|Later]) :-
+    (   Pair = Fluent-_
+    ->  Updated = Fluent-New,
+        updated(Others, Pairs, Later)
+    ;   Updated = Pair,
+        updated([Fluent-New|Others], Pairs, Later)
+    ).
 
 value(Theory, Pairs, Fluent, Value) :-
     (   memberchk(Fluent-Extension, Pairs)

@@ -3,7 +3,7 @@
           ]).
 :- use_module(library(apply), [convlist/3, maplist/3]).
 :- use_module(library(lists), [append/2, append/3, member/2, nth1/4]).
-:- use_module('../../regress/actions', [subterm/3]).
+:- use_module('../../language/match', [subterm/3]).
 :- use_module('../syntax', [connective/2]).
 :- use_module('../../theory/theory', [declare/3]).
 :- use_module(calls, [map_calls/3, called/2]).
@@ -48,9 +48,7 @@ reiter_items(Theory, Written, Items) :-
     ),
     findall(clause(Head, Body, Place, unchecked), added(Theory, Clauses, Head, Body, Place), Added),
     findall(Problem, problem(Theory, Problem), Problems),
-    Optional = [ 'own poss'/2, choice/2, restoreSitArg/3, '$listed'/4, '$situation'/2, '$answers'/2,
-                 '$memory'/1
-               ],
+    Optional = ['own poss'/2, choice/2, restoreSitArg/3, '$listed'/4, '$situation'/2, '$answers'/2],
     append([[directive(dynamic(Optional), none)|Added], Clauses, Problems], Items).
 
 % Prolog compiles `\+ A = B` in line, but calls `A \= B`, and frame axioms are full of it.

@@ -5,7 +5,8 @@
 :- use_module(library(lists), [append/3, member/2]).
 :- use_module(library(pairs), [pairs_keys/2, pairs_values/2]).
 :- use_module('../../language/enumerate', [some_solutions/5]).
-:- use_module('../../language/expand', [expand/4, argument/3, function/3, built_in/2]).
+:- use_module('../../language/expand', [expand/4, argument/3, built_in/2]).
+:- use_module('../../language/functions', [function/3]).
 :- use_module('../syntax', [connective/2]).
 :- use_module('../../language/match', [holes/3, inspect/1, is_open/1, bare/2]).
 :- use_module('../../theory/problems', [refuse/1, at/2]).

@@ -3,7 +3,8 @@
 :- use_module(library(lists), [append/3, list_to_set/2, member/2]).
 :- use_module('../../language/enumerate', [listed/4]).
 :- use_module('../../theory/problems', [refuse/1, at/2]).
-:- use_module('../../language/terms', [build/3, decide/3]).
+:- use_module('../../language/terms', [build/3]).
+:- use_module('../../language/decisions', [decide/3]).
 :- use_module('../../theory/theory', [axiom/4, axiom/5]).
 :- use_module(conditions, [condition_goal/4, job/3, packed/2, unpacked/2]).
 :- use_module(notes, [noted/2]).

@@ -14,7 +14,8 @@
 :- use_module('../../language/enumerate', [shares/2, logical/1]).
 :- use_module('../../theory/problems', [refuse/1, at/2]).
 :- use_module('../../language/terms', [build/3]).
-:- use_module('../../theory/theory', [declares/3, remembered/4]).
+:- use_module('../../theory/theory', [declares/3]).
+:- use_module('../../theory/memo', [remembered/4]).
 :- use_module(conditions, [condition_goal/4, packed/2]).
 :- use_module(modes, [listed_by_prolog/4]).
 :- use_module(calls, [called/2, reachable/3]).
@@ -34,6 +35,8 @@ answers are remembered, so that the cost stays polynomial.
 A state is an attributed variable, so that a clause cannot take it apart unnoticed. In the symbolic
 state, which is for unfolding, each ground atom holds under a guard.
 */
+
+:- set_prolog_flag(optimise, true).
 
 :- public attr_unify_hook/2, is_stored/4.
 
@@ -64,7 +67,10 @@ general_atom(extension(Name, Arity), Atom) :-
 %!  extension_in(+State, +Fluent, -Extension) is det.
 extension_in(State, Fluent, Extension) :-
     get_attr(State, sitcalc_relations, Extensions),
-    (   Extensions == symbolic
+    (   Extensions = [_|_],
+        memberchk(Fluent-Listed, Extensions)
+    ->  Extension = Listed
+    ;   Extensions == symbolic
     ->  Extension = symbolic
     ;   Extensions = on_demand(Theory, _, Situation, Known)
     ->  (   memberchk(Fluent-Found, Known)
@@ -73,8 +79,6 @@ extension_in(State, Fluent, Extension) :-
             nb_setarg(4, Extensions, [Fluent-Found|Known])
         ),
         Extension = Found
-    ;   memberchk(Fluent-Found, Extensions)
-    ->  Extension = Found
     ;   existence_error(relation, Fluent)
     ).
 
@@ -93,7 +97,10 @@ read_by(Theory, Fluent, Needed) :-
 pair_in(State, Fluent, Fluent-Extension) :- extension_in(State, Fluent, Extension).
 
 is_stored(Theory, Fluent, Atom, State) :-
-    extension_in(State, Fluent, Extension),
+    (   get_attr(State, sitcalc_relations, [Fluent-First|_])
+    ->  Extension = First
+    ;   extension_in(State, Fluent, Extension)
+    ),
     in_extension(Extension, Theory, Atom).
 
 in_extension([First|Others], _, Atom) :-

@@ -7,7 +7,8 @@
 :- use_module(library(lists), [append/3, list_to_set/2, member/2]).
 :- use_module('../../language/match', [is_open/1]).
 :- use_module('../../theory/problems', [refuse/1, at/2]).
-:- use_module('../../language/terms', [build/3, decide/3]).
+:- use_module('../../language/terms', [build/3]).
+:- use_module('../../language/decisions', [decide/3]).
 :- use_module(conditions, [question/3]).
 :- use_module(notes, [noted/2]).
 

@@ -5,7 +5,7 @@
 :- use_module(library(lists), [append/2, member/2]).
 :- use_module(library(modules), [in_temporary_module/3]).
 :- use_module('../syntax', [declare_golog_operators/1]).
-:- use_module('../../theory/load', [read_source/3]).
+:- use_module('../../load/reader', [read_source/3]).
 :- use_module('../../theory/syntax', [declare_operators/1]).
 :- use_module('../../theory/theory', [axiom_head/1, declare/3]).
 :- use_module(calls, [map_calls/3, called/2, reachable/3]).
@@ -108,7 +108,7 @@ dialect_items(refused(Place, Problem), _, _, _, [sitcalc(Place, Problem)]) :-
 dialect_items(Dialect, Theory, Sources, Read, Items) :-
     declare(Theory, option, extended),
     note(Theory, dialect(Dialect)),
-    dynamic(Theory:proc/2),
+    dynamic([Theory:proc/2, Theory:'$memory'/1]),
     without_interpreters(Dialect, Sources, Read, Wanted),
     partition(is_passed_over(Wanted), Wanted, Passed, Kept),
     forall(member(Item, Passed), note(Theory, passed_over(Item))),
@@ -145,6 +145,7 @@ is_interpreter(Dialect, Paths, Item) :-
     from(Paths, Item),
     ( Dialect == indigolog ; Item \= clause(_, _, _, _) ).
 
+interprets(Head) :- subsumes_term(dir(indigolog, _), Head).
 interprets(Head) :-
     functor(Head, Name, Arity),
     memberchk(Name/Arity, [ do/3, doR/4, stDo/4, trans/4, indigolog/1, indigo/2, probF/3,
@@ -198,7 +199,7 @@ unread(Dialect, Items, unread(Name/Arity, Queries, Place)) :-
          predicate_called(Calls, Name/Arity)
        ).
 
-unread_axioms(reiter, programs, [natural/1, exoProb/3]).
+unread_axioms(reiter, programs, [natural/1, exoProb/3, exoTransition/2]).
 unread_axioms(indigolog, effects, [causes/4, causes_tt/3, causes_ff/3, settles/5, rejects/5]).
 
 is_session(Head) :- interprets(Head).

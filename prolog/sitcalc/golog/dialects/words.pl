@@ -43,13 +43,17 @@ words(open_test(Test), "the values of the variables in the test `~w` cannot be l
 words(uncertain(Test), "the program needs `~w`, which is not known for certain here. \c
       Test a belief, as in bel(Formula) > 0.9, or ask `policy` for a plan that branches.", [Test]).
 words(rough_belief(Test), "the belief in `~w` is too rough an estimate to decide the test", [Test]).
-words(unread_axiom(Axiom, effects), "`~w` is an axiom that is not supported, so nothing can be said \c
-      of a fluent after an action that it speaks of", [Axiom]).
-words(unread_axiom(Axiom, programs), "`~w` is an axiom that is not supported. It lets things happen \c
-      beside a program, so programs cannot be run. Histories work.", [Axiom]).
+words(unread_axiom(Axiom, effects), "`~w` is an axiom that is not supported, so nothing can be \c
+      said of a fluent after an action that it speaks of", [Axiom]).
+words(unread_axiom(Axiom, programs), "`~w` is an axiom that is not supported. It lets things \c
+      happen beside a program, so programs cannot be run. Histories work.", [Axiom]).
 words(unsupported_construct(Construct, Reason), "the construct `~w` is not supported: ~w",
       [Construct, Words]) :-
     reason(Reason, Words).
+words(blocks(Name), "`~w` is not defined in IndiGolog, so the program is blocked there. \c
+      The empty program is `[]`.", [Name]).
+words(no_script(Predicate), "`~w` is not run in a simulation, since it needs a terminal or a \c
+      device, or the theory has native clauses", [Predicate]).
 words(needs_one_world(Condition), "`~w` is supported only in a theory that is wholly IndiGolog's. \c
       Test a belief, as in bel(Formula) = 1.", [Condition]).
 words(nothing_to_sense(Action, F), "`~w` senses `~w`, which has no value in the simulated world. \c
