@@ -62,8 +62,15 @@ def test_a_term_that_is_taken_apart_stays_and_others_are_still_numbers(text):
     assert theory.bel("link(1, 2) and not link(2, 3) and goal(7) and goal(0.5)") == 1
 
 
-def test_a_listed_action_keeps_its_exact_constant():
-    theory = sitcalc.loads("""fluent(th). initially(th, 0). angle(pi / 2).
-        action(rot(A)) :- angle(A).  ssa(th, rot(A), th + A).""")
-    _, listed = theory.regressor.rulebook.axioms.ask("repertoire", "_")
-    assert listed == ["listed", ["rot(pi/2)"]]
+@pytest.mark.parametrize(
+    "declaration",
+    [
+        "action(rot(A)) :- angle(A). angle(pi / 2).",
+        "action(rot(pi / 2)).",
+        "action(rot(-pi / 4 + 1 + asin(sqrt(2) / 2) - 1 + pi / 2)).",
+    ],
+)
+def test_a_listed_action_keeps_its_exact_constant(declaration):
+    theory = sitcalc.loads(f"fluent(th). initially(th, 0). ssa(th, rot(A), th + A). {declaration}")
+    _, (_, actions) = theory.regressor.rulebook.axioms.ask("repertoire", "_")
+    assert theory.bel("th = pi / 2", actions) == 1

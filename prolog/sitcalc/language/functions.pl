@@ -2,11 +2,12 @@
           [ function/3,                 % ?Name, ?Arity, ?Operator
             derived_function/2,         % ?Name, ?Arity
             function_term/3,            % +Name, +Arguments, -Term
-            arithmetic_term/2           % +Expression, -Term
+            arithmetic_term/2,          % +Expression, -Term
+            term_arithmetic/2           % +Term, -Expression
           ]).
-:- use_module(library(apply), [maplist/3]).
+:- use_module(library(apply), [foldl/4, maplist/3]).
 :- use_module(library(lists), [member/2]).
-:- use_module(terms, [build/3, share/2]).
+:- use_module(terms, [build/3, share/2, part/2]).
 
 /** <module> The functions from numbers to a number
 
@@ -81,3 +82,22 @@ arithmetic_term(Expression, Term) :-
         maplist(arithmetic_term, Arguments, Terms),
         function_term(Name, Terms, Term)
     ).
+
+%!  term_arithmetic(+Term, -Expression) is det.
+%   The converse, for a constant: Expression reads back as the same number.
+term_arithmetic(value(Number), Number).
+term_arithmetic(part(Id), Expression) :-
+    part(Id, Term),
+    term_arithmetic(Term, Expression).
+term_arithmetic(apply(Operator, Terms), Expression) :-
+    (   Operator-Terms = if-[_, fault(_, _), Guarded]
+    ->  term_arithmetic(Guarded, Expression)
+    ;   maplist(term_arithmetic, Terms, Operands),
+        written_application(Operator, Operands, Expression)
+    ).
+
+written_application(neg, [X], -X) :- !.
+written_application(+, [First|Others], Sum) :- !, foldl(plus_addend, Others, First, Sum).
+written_application(Name, Operands, Expression) :- Expression =.. [Name|Operands].
+
+plus_addend(Addend, Sum, Sum + Addend).

@@ -7,6 +7,7 @@
 :- use_module('../theory/syntax', [text_term/4, spelt/2]).
 :- use_module('../theory/theory', [axiom/4]).
 :- use_module('../language/enumerate', [solutions/4]).
+:- use_module('../language/functions', [term_arithmetic/2]).
 :- use_module('../language/match', [subterm/3]).
 :- use_module(outcomes, [drawn_part/2]).
 :- autoload(library(terms), [mapsubterms/3]).
@@ -43,6 +44,10 @@ as_done(Theory, Instance, Action) :-
     ground(Blanked),
     mapsubterms(as_written(Theory), Blanked, Action).
 
+as_written(_, Open, Written) :-
+    subsumes_term('$term'(_), Open),
+    arg(1, Open, Term),
+    term_arithmetic(Term, Written).
 as_written(Theory, Decimal, Written) :-
     rational(Decimal),
     irrational(Theory, Decimal, Written, _).
