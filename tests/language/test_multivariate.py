@@ -1,5 +1,7 @@
 """`multivariate_normal`, against Gaussian conditioning in numpy."""
 
+import re
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -141,3 +143,9 @@ def test_what_is_no_multivariate_normal_is_refused(dist, action, words):
 def test_it_is_no_prior():
     with pytest.raises(sitcalc.TheoryError, match="only be a `reading` or `noise`"):
         sitcalc.loads("fluent(p). prior(p, multivariate_normal([0], [[1]])).")
+
+
+def test_a_simulation_records_every_item():
+    theory = sitcalc.loads(f"{PLANE} action(gps(_)). reading(gps(Z), Z, {GPS}).")
+    (action,) = theory.simulate("gps(_)").history
+    assert re.fullmatch(r"gps\(\[-?[\d.]+, ?-?[\d.]+\]\)", action)

@@ -36,6 +36,12 @@ def test_an_equation_in_place_of_a_new_value_is_a_fault_of_its_line(text, advice
     assert advice in str(fault)
 
 
+@pytest.mark.parametrize("text", ["fluent(open).", "fluent(open). weight(if(open, 1, 2))."])
+def test_a_boolean_without_a_prior_is_told_of_bool(text):
+    with pytest.raises(sitcalc.SitcalcError, match=r"fluent\(open, bool\)"):
+        sitcalc.loads(text).bel("open")
+
+
 def test_a_boolean_may_be_compared_with_itself():
     text = "fluent(on). initially(on, false). action(flip). ssa(on, flip, on = false)."
     assert sitcalc.loads(text).bel("on", ["flip"]) == 1

@@ -1,4 +1,5 @@
 :- use_module(library(plunit)).
+:- use_module('../../prolog/sitcalc/language/decisions').
 :- use_module('../../prolog/sitcalc/language/enumerate').
 :- use_module('../../prolog/sitcalc/load/load').
 :- use_module('../../prolog/sitcalc/regress/regress').

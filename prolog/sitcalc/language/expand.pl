@@ -14,10 +14,9 @@
 :- use_module('../theory/theory', [declares/3, declared_name/4]).
 :- use_module(distributions, [distribution/2]).
 :- use_module(enumerate, [mentioned/2]).
-:- use_module(functions, [derived_function/2, function_term/3]).
+:- use_module(functions, [function/3, derived_function/2, function_term/3]).
 :- use_module(match, [bare/2, constant_term/3, number_argument/3]).
 :- use_module(terms, [build/3, share/2]).
-:- reexport(functions, [function/3]).
 
 /** <module> From the theory language to the internal form
 

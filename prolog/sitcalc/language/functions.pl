@@ -90,8 +90,9 @@ term_arithmetic(part(Id), Expression) :-
     part(Id, Term),
     term_arithmetic(Term, Expression).
 term_arithmetic(apply(Operator, Terms), Expression) :-
-    (   Operator-Terms = if-[_, fault(_, _), Guarded]
-    ->  term_arithmetic(Guarded, Expression)
+    (   Operator-Terms = if-[_, fault(outside_unit_range(Name), [X]), _]
+    ->  term_arithmetic(X, Operand),
+        Expression =.. [Name, Operand]
     ;   maplist(term_arithmetic, Terms, Operands),
         written_application(Operator, Operands, Expression)
     ).

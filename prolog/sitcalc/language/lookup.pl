@@ -13,13 +13,13 @@
 :- use_module(domains, [possible_values/3]).
 :- use_module(enumerate, [listed/4]).
 :- use_module(expand, [expand/4, argument_structure/3, built_in/2]).
+:- use_module(fluents, [fluent_declaration/4, fluent_instances/3]).
 :- use_module(match,
               [ applies/4, holes/3, equations/3, is_open/1, bare/2, call_known/2,
                 inspect_holes/1
               ]).
 :- use_module(terms, [build/3, leaves/2, share/2]).
 :- autoload(unfold, [unfolded/3]).
-:- reexport(fluents, [fluent_declaration/4, fluent_instances/3]).
 
 /** <module> What the names of a theory mean
 

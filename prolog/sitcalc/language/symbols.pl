@@ -5,14 +5,13 @@
           ]).
 :- use_module(library(apply), [maplist/2]).
 :- use_module(library(lists), [member/2]).
-:- use_module('../theory/names', [names_in/3]).
+:- use_module('../theory/names', [name_in/2, names_in/3]).
 :- use_module('../theory/problems', [refuse/1]).
 :- use_module('../theory/syntax', [text_term/4]).
 :- use_module('../theory/theory', [declared_name/4]).
 :- use_module(enumerate, [mentioned/2]).
 :- use_module(expand, [expand/4, built_in/2, common_word/2]).
 :- autoload(library(occurs), [sub_term/2]).
-:- reexport('../theory/names', [name_in/2, theory_names/2]).
 :- use_module(language, []).
 
 /** <module> Queries, and the names that they may use

@@ -12,7 +12,6 @@
 :- use_module('../theory/memo', [memoized/3, forget_memos/0]).
 :- use_module(distributions, [is_distribution/1]).
 :- use_module(values, [computed/3]).
-:- reexport(decisions, [decide/3]).
 
 /** <module> The internal form
 

@@ -8,9 +8,8 @@
 :- use_module('../theory/theory', [axiom/4, declares/3, declared_name/4, conjuncts/2]).
 :- use_module('../language/expand', [argument/3]).
 :- use_module('../language/functions', [function/3, derived_function/2]).
-:- use_module('../language/match', [holes/3, call_known/2, number_argument/3]).
+:- use_module('../language/match', [holes/3, call_known/2, subterm/3, number_argument/3]).
 :- use_module('../language/terms', [leaves/2]).
-:- reexport('../language/match', [subterm/3]).
 
 /** <module> The actions of a history, and whether the theory has them
 */

@@ -1,14 +1,12 @@
 :- module(sitcalc_regress,
           [ regress_weight/3,           % +Action, +Claims, -Before
             regress_term/3,             % +Action, +Term, -Before
-            claim/3,                    % +Role, +Term, -Claim
-            regression_data/5
+            claim/3                     % +Role, +Term, -Claim
           ]).
 :- use_module(library(apply), [maplist/3]).
 :- use_module(library(lists), [append/3, member/2]).
 :- use_module('../language/terms', [leaves/2]).
 :- use_module(simplify, [simplified/3]).
-:- reexport('../bridge/regression', [regression_data/5]).
 
 /** <module> The regression operators T and R
 

@@ -18,7 +18,6 @@
 :- use_module(library(apply), [maplist/3]).
 :- use_module(problems, [is_interrupt/1]).
 :- use_module(syntax, [declare_operators/1]).
-:- reexport(memo, [remembered/4]).
 
 /** <module> The store of one theory
 

@@ -1,3 +1,0 @@
-:- module(sitcalc_moved_load, []).
-:- reexport('../load/load').
-:- reexport('../load/reader').
