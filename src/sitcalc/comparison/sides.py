@@ -80,16 +80,16 @@ class Regressed:
         solved = {action.partition("(")[0] for action in found}
         for pattern in [*patterns, *found]:
             # A `_` may stand for what nature chooses, which only the theory language allows.
-            if not self.survey.dialect or self.survey.is_mixed:
+            if not self.survey.summary.dialect or self.survey.summary.is_mixed:
                 yield pattern
             is_solved = pattern.partition("(")[0] in solved and pattern not in found
             for pool in [numbers] if is_solved else [numbers, constants + numbers] * _GUESSES:
                 yield _guess(pattern, pool, chooser)
 
     def formulas(self) -> Iterator[str]:
-        for name in self.survey.fluents:
+        for name in self.survey.summary.fluents:
             atoms = self.agent.atoms(var(name))
-            if name in self.survey.relations:
+            if name in self.survey.summary.relations:
                 members = (atom for value in atoms for atom in self.survey.members(value))
                 yield from (atom for atom in members if blanks_filled(atom, str) == atom)
                 continue
@@ -129,7 +129,7 @@ class Direct:
 
     @staticmethod
     def start(side: Regressed) -> Direct:
-        if not side.survey.dialect or side.survey.is_mixed:
+        if not side.survey.summary.dialect or side.survey.summary.is_mixed:
             raise QueryError(
                 "only a theory written wholly in a Golog dialect can be run by Prolog itself."
                 " Give a second theory to compare it with."

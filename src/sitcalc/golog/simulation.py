@@ -65,8 +65,8 @@ def simulate(regressor: Regressor, program: str, settings: Settings) -> Simulati
         return Execution(life.history, life.world, why)
 
     with explained(lambda _: "an action of the program"):
-        found = run_in_prolog(regressor, start, settings.seed, survey.fluents)
-        history, world, why = found or widening(survey.fluents, run)
+        found = run_in_prolog(regressor, start, settings.seed, survey.summary.fluents)
+        history, world, why = found or widening(survey.summary.fluents, run)
     shown = {name: to_python(value) for name, value in survey.shown(world).items()}
     return Simulation(history, shown, not why, why)
 

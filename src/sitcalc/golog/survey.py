@@ -24,23 +24,34 @@ class Outcome(NamedTuple):
     condition: str
 
 
-class Survey:
+class Summary(NamedTuple):
     """`dialect` is "", "reiter", "dtgolog", or IndiGolog's interpreter: "plain" or "current".
 
-    `relations` are those of `fluents` that hold a whole relation of Reiter's, as a list.
+    `relations` are those of `fluents` that hold a whole relation of Reiter's, as a list. A theory
+    `is_mixed` if it has native clauses beside those of its dialect.
     """
 
+    dialect: str
+    fluents: list[str]
+    relations: list[str]
+    is_mixed: bool
+
+
+class Survey:
     def __init__(self, regressor: Regressor) -> None:
         self.regressor = regressor
-        self.dialect, self.fluents, self.relations, self.is_mixed = self._ask("fluents")
         self.members = cache(self._members)
         self.senses = cache(self._senses)
+
+    @remembered
+    def summary(self) -> Summary:
+        return Summary(*self._ask("fluents"))
 
     def shown(self, world: Mapping[str, Value]) -> dict[str, Value]:
         """The world as its user would write it: a relation is its true atoms."""
         shown: dict[str, Value] = {}
-        for name in dict.fromkeys([*self.fluents, *sorted(world)]):
-            if name in self.relations:
+        for name in dict.fromkeys([*self.summary.fluents, *sorted(world)]):
+            if name in self.summary.relations:
                 shown |= dict.fromkeys(self.members(world[name]), "true")
             else:
                 shown[name] = world[name]
@@ -81,7 +92,7 @@ class Survey:
         return self._ask("direct", list(history), list(formulas))
 
     def _senses(self, action: str) -> list[str]:
-        return self._ask("senses", action) if self.dialect in ("plain", "current") else []
+        return list(self._ask("senses", action))
 
     def _members(self, listed: Value) -> list[str]:
         return list(self._ask("members", listed))
