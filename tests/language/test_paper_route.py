@@ -5,7 +5,7 @@ import pytest
 from support import cases, theory
 
 import sitcalc
-from sitcalc.queries.regressed import belief_by_regression
+from sitcalc.queries.belief import Belief, belief
 
 KINDS = {
     "finite": ({}, 40),
@@ -15,8 +15,8 @@ KINDS = {
 }
 
 
-def by_regression(loaded, *question):
-    return belief_by_regression(loaded.regressor, *question)
+def by_regression(loaded, formula, history, given=None):
+    return loaded.bel(formula, history, given=given, method="regression")
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,8 @@ def test_a_precondition_guards_the_later_terms():
 
 
 def test_explain_ends_in_the_value_of_its_own_integral(monkeypatch):
-    monkeypatch.setattr(
-        "sitcalc.queries.explain.belief", lambda *_: sitcalc.queries.belief.Belief(0.5, 0.5)
-    )
+    def with_a_poor_default(*question):
+        return belief(*question) if question[-1].method == "regression" else Belief(0.5, 0.5)
+
+    monkeypatch.setattr("sitcalc.queries.explain.belief", with_a_poor_default)
     assert "\n= 0.1\n" in str(theory("wall").explain("h =< 5", ["fwd(-2)"]))

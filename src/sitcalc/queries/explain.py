@@ -18,7 +18,6 @@ from sitcalc.history import Actions, read_history
 from sitcalc.queries.belief import Belief, belief
 from sitcalc.queries.derivation import BREAK, Bracketed, Derivation, Part, Row, Sign, elided
 from sitcalc.queries.exact import exact, open_question
-from sitcalc.queries.regressed import belief_by_regression
 from sitcalc.queries.regression import Regression, Step, derive
 from sitcalc.steps import Regressor
 from sitcalc.steps.distributions import branches, is_distribution
@@ -255,7 +254,7 @@ def _number(regressor: Regressor, formula: str, actions: Sequence[str]) -> Belie
     """
     usual = belief(regressor, formula, actions, None, Settings())
     with suppress(SitcalcError), deadline(_PATIENCE):
-        derived = belief_by_regression(regressor, formula, actions)
+        derived = belief(regressor, formula, actions, None, Settings(method="regression"))
         if derived.error <= max(usual.error, _NEGLIGIBLE):
             return derived
     check_deadline()

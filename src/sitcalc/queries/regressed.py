@@ -13,12 +13,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from sitcalc.engine.rules import Axiom
-from sitcalc.evaluate.block import Settings
-from sitcalc.evaluate.probability import probability
-from sitcalc.evaluate.sweep import Sweep
 from sitcalc.history import Actions, read_history
-from sitcalc.queries.belief import Belief
-from sitcalc.queries.failures import explained
 from sitcalc.queries.regression import Regression, action_of, regress
 from sitcalc.steps import lowering
 from sitcalc.steps.operations import Assign, Operation
@@ -28,24 +23,15 @@ from sitcalc.steps.step import Run, Step, dropping
 from sitcalc.terms import names_in, substitute, var
 
 
-def belief_by_regression(
-    regressor: Regressor, formula: str, history: Actions, given: str | None = None
-) -> Belief:
-    """The value of the regressed belief.
+def regressed_question(regressor: Regressor, history: Actions, formulas: Sequence[str]) -> Question:
+    """The question about S0 that has the answer of `formulas`: a query, and perhaps a condition.
 
     >>> import sitcalc
     >>> wall = sitcalc.loads("fluent(h). prior(h, uniform(2, 12)). action(fwd(_)). "
     ...                      "ssa(h, fwd(Z), max(0, h - Z)).")
-    >>> round(belief_by_regression(wall.regressor, "h =< 5", ["fwd(-2)"]), 9)
-    0.1
+    >>> regressed_question(wall.regressor, ["fwd(-2)"], ["h =< 5"]).terms
+    [h =< 3]
     """
-    question = regressed_question(regressor, history, [formula, *filter(None, [given])])
-    with explained(question.history.place):
-        return Belief(*probability(Sweep(question.run, Settings()), *question.terms))
-
-
-def regressed_question(regressor: Regressor, history: Actions, formulas: Sequence[str]) -> Question:
-    """The question about S0 that has the answer of `formulas`: a query, and perhaps a condition."""
     rulebook, (formula, *conditions) = regressor.rulebook, formulas
     ruled = rulebook.ruled(read_history(history))
     actions = ground_actions(ruled)
