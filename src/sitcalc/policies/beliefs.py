@@ -22,6 +22,7 @@ class Points:
         self.beliefs: Sparse = vstack([eye_array(model.states, format="csr"), uniform], "csr")
         self.rewards: Floats = self.beliefs @ model.rewards
         self.branches = model.successors(self.beliefs)
+        self.branch_bounds = offsets(self.branches.choice, self.rewards.size)
         self._places: dict[bytes, int] = {}
 
     def __len__(self) -> int:
@@ -51,7 +52,7 @@ class Points:
         An observation that the point rules out is followed as the uniform belief follows it.
         """
         actions, seen = self.model.actions, self.branches.observation
-        bounds = offsets(self.branches.choice, self.rewards.size)
+        bounds = self.branch_bounds
         owner, row = gather(bounds, self.uniform * actions + np.arange(actions))
         usual = np.full((actions, self.model.observations), plan[row[0]])
         usual[owner, seen[row]] = plan[row]
@@ -85,6 +86,7 @@ class Points:
         )
         self.beliefs = vstack([self.beliefs, beliefs], "csr")
         self.rewards = np.vstack([self.rewards, beliefs @ self.model.rewards])
+        self.branch_bounds = offsets(self.branches.choice, self.rewards.size)
 
 
 def _normalised(beliefs: Sparse) -> Sparse:

@@ -13,6 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import vstack
@@ -20,7 +21,7 @@ from scipy.sparse import vstack
 from sitcalc.policies import lower, upper
 from sitcalc.policies.beliefs import Points
 from sitcalc.policies.interpolation import interpolated, on_corners, on_points
-from sitcalc.policies.linear import heaviest
+from sitcalc.policies.linear import best_columns, heaviest
 from sitcalc.policies.lower import Plans, Ranking, Vectors
 from sitcalc.policies.model import Model, Sparse
 from sitcalc.systems.storage.arrays import Floats, Ints
@@ -29,6 +30,7 @@ from sitcalc.systems.storage.arrays import Floats, Ints
 # the points may grow.
 REWEIGHED, EXPANDED, GROWTH = 0.95, 0.8, 0.25
 MOST_LISTED, MOST_LISTED_CELLS = 8_000, 500_000  # tuning: of the plans of an exact stage
+BATCHES = 12  # tuning: of one sweep
 MOST_NEW_CELLS = 4_000_000  # tuning: of the vectors that one backup makes
 
 
@@ -76,6 +78,9 @@ class Branches:
         """Take away most of the slack, unless its total is `negligible`."""
         target, rows = self.target, np.flatnonzero(flow > 0)
         lookahead, own = target.lookahead(), self.lower().value[rows]
+        # What a backup would gain at a point that is there already is no reason to add one.
+        added = slice(target.points.uniform, None)
+        lookahead[added] = np.minimum(lookahead[added], target.lower().value[added, None])
 
         def slack() -> Floats:
             weights = self.weights[rows]
@@ -122,6 +127,10 @@ class Stage:
         self._ranking.update(self.points.beliefs, self.vectors)
         return self._ranking
 
+    def looseness(self) -> float:
+        """The sum of the gaps at all points and actions, which changes whenever a bound does."""
+        return 0 if self.is_exact else float((self.upper - self.lower().value[:, None]).sum())
+
     def add(self, beliefs: Sparse) -> Ints:
         places = self.points.add(beliefs)
         if len(self.points) > (known := len(self.upper)):
@@ -130,22 +139,49 @@ class Stage:
         return places
 
     def improve(self, tolerance: float) -> bool:
-        """Back the lower bound up at the points where it gains more than `tolerance`, if any."""
-        values, model = self.lookahead(), self.problem.model
-        gain = values.max(axis=1) - self.lower().value - tolerance
-        gain[: self.points.uniform] = 0
-        point = heaviest(gain, 1, 1 + MOST_NEW_CELLS // max(model.states, model.observations))
-        if len(point):
-            self.add_plans(point, values[point].argmax(axis=1))
-        return bool(len(point))
+        """Back the lower bound up at the points where it gains more than `tolerance`, if any.
 
-    def add_plans(self, point: Ints, action: Ints) -> None:
-        problem, ahead = self.problem, self.branches.target.vectors
-        then = self.points.continuations(point, action, self.branches.lower().plan)
-        new = lower.backed_up(
-            problem.model, problem.discount, problem.plans, *lower.distinct(action, then), ahead
+        Newer points lie deeper. Where a stage follows itself they go first, a batch at a time, and
+        each batch may go on with the plans of those before it (Gauss-Seidel).
+        """
+        problem, points, branches = self.problem, self.points, self.branches
+        model, ahead = problem.model, branches.target.vectors
+        plan, value = branches.lower().plan.copy(), branches.lower().value.copy()
+        needed, made = self.lower().value + tolerance, self.vectors.only(plan[:0])
+        count = min(BATCHES, 1 + points.added // 16) if branches.target is self else 1
+        most = 1 + MOST_NEW_CELLS // max(model.states, model.observations) // count
+        bounds = np.linspace(points.uniform, len(points), count + 1).astype(int).tolist()
+        for low, high in reversed(list(pairwise(bounds))):
+            rows = slice(*points.branch_bounds[[low * model.actions, high * model.actions]])
+            if len(made.plans):
+                column, better = best_columns(branches.beliefs[rows], made.values)
+                plan[rows] = np.where(better > value[rows], made.plans[column], plan[rows])
+                value[rows] = np.maximum(better, value[rows])
+            values = self.backup(value)[low:high]
+            point = heaviest(values.max(axis=1) - needed[low:high], 1, most)
+            if len(point):
+                action = values[point].argmax(axis=1)
+                action, then = lower.distinct(
+                    action, points.continuations(low + point, action, plan)
+                )
+                used = np.unique(then)
+                is_old = used <= ahead.plans[-1]
+                following = ahead.only(used[is_old]).joined(made.only(used[~is_old]))
+                made = made.joined(
+                    lower.backed_up(model, problem.discount, problem.plans, action, then, following)
+                )
+        if len(made.plans):
+            self.vectors = self.vectors.joined(made)
+        return bool(len(made.plans))
+
+    def add_first_plans(self) -> None:
+        """One for each action, at the uniform belief."""
+        problem, each = self.problem, np.arange(self.problem.model.actions)
+        uniform = np.full(len(each), self.points.uniform)
+        then = self.points.continuations(uniform, each, self.branches.lower().plan)
+        self.vectors = lower.backed_up(
+            problem.model, problem.discount, problem.plans, each, then, self.branches.target.vectors
         )
-        self.vectors = self.vectors.joined(new)
 
     def add_all_plans(self) -> bool:
         """Become exact, if the next stage is and there are few enough plans."""
