@@ -104,3 +104,15 @@ def test_the_double_dual_never_conditions_and_its_probabilities_do_not_multiply(
     assert double.probability(twice, start=either) == pytest.approx((0.85**2 + 0.15**2) / 2)
     assert double.belief(twice, start=either).tolist() == [0, 0, 1]
     assert double.belief(twice[:1]) == pytest.approx([0.85, 0.15, 0])
+
+
+def test_the_graph_of_definition_5_has_an_edge_from_each_test_to_the_longer_one():
+    login = example("login.dot")
+    graph, dual = login.dual_graph(), login.dual()
+    for shorter, longer, letters in graph.edges(data="letters"):
+        for action in (login.actions[letter] for letter in letters):
+            test = [(action, None), *dual.states[shorter]]
+            passing = [login.probability(test, state) for state in login.states]
+            assert graph.nodes[longer]["vector"].tolist() == passing
+        assert shorter in graph.pred[longer]
+    assert sum(len(letters) for *_, letters in graph.edges(data="letters")) == dual.successor.size

@@ -19,7 +19,7 @@ from sitcalc.convert.diagrams import MAX_NODES, Diagrams
 from sitcalc.engine.rules import Axiom, slot_name
 from sitcalc.errors import LimitExceeded, QueryError, TheoryError
 from sitcalc.files import PathLike
-from sitcalc.formats.graph import Graph
+from sitcalc.formats.graph import MOST_NODES_SHOWN, Graph
 from sitcalc.history import Actions
 from sitcalc.steps import Regressor
 from sitcalc.steps.distributions import is_distribution
@@ -34,8 +34,6 @@ if TYPE_CHECKING:
 
 MAX_TESTS = 20_000
 MAX_DOMAIN = 4_096
-
-_MOST_SHOWN = 40
 
 
 class NoDualByRegression(QueryError):
@@ -106,10 +104,7 @@ class Dual:
         self._graph().write(path)
 
     def _repr_svg_(self) -> str | None:
-        try:
-            return self._graph().svg() if len(self.states) <= _MOST_SHOWN else None
-        except QueryError:
-            return None
+        return self._graph().svg_if_legible() if len(self.states) <= MOST_NODES_SHOWN else None
 
     def _edges(self) -> list[tuple[str, str, str]]:
         return [(s, action, t) for s, row in self.moves.items() for action, t in row.items()]

@@ -13,11 +13,12 @@ from sitcalc.convert.rewards import Rewards, rewards_of
 from sitcalc.convert.worlds import State, Worlds
 from sitcalc.errors import QueryError, TheoryError
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.formats.listing import ONE, Listing, Move, system_of
+from sitcalc.formats.building import system_of
 from sitcalc.history import Actions, read_history
 from sitcalc.steps import NoPrior, Regressor
 from sitcalc.steps.domains import spread_over
 from sitcalc.systems import System
+from sitcalc.systems.listing import ONE, Listing, Move
 from sitcalc.systems.rewards import Payoff
 from sitcalc.terms import value_of
 from sitcalc.terms.values import Value, spell

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from sitcalc.deadline import deadline
 from sitcalc.errors import QueryError, TheoryError
-from sitcalc.files import PathLike, read_text, write_whole
-from sitcalc.formats.graph import DOT_SUFFIXES, GRAPH_SUFFIXES
-from sitcalc.systems.system import System
+from sitcalc.files import PathLike, read_text
+from sitcalc.formats.graph import DOT_SUFFIXES
 
 if TYPE_CHECKING:
     import networkx
+
+    from sitcalc.systems.system import System
 
 OPENS_A_GRAPH = re.compile(r"^\s*(strict\s+)?(di)?graph\b", re.IGNORECASE | re.MULTILINE)
 
@@ -41,24 +42,11 @@ def read_system(path: PathLike, kind: str | None = None, *, timeout: float | Non
         raise type(error)(error.message, name, error.line) from None
 
 
-def write_system(system: System, path: PathLike) -> None:
-    from sitcalc.formats.dot.writer import dot_graph, picture
-    from sitcalc.formats.pomdp.writer import pomdp_text
-
-    suffix = Path(path).suffix.lower()
-    if suffix == ".pomdp":
-        write_whole(path, pomdp_text(system))
-    elif suffix in GRAPH_SUFFIXES:
-        (dot_graph if suffix in DOT_SUFFIXES else picture)(system).write(path)
-    else:
-        raise QueryError(f"{os.fspath(path)}: the suffix must be .dot, .pomdp, .svg or .png")
-
-
 def from_networkx(
     graph: networkx.DiGraph[Any], kind: str | None = None, *, timeout: float | None = None
 ) -> System:
     """The system of a graph with the attributes of `to_networkx`, or with labels as in DOT."""
-    from sitcalc.formats import networks
+    from sitcalc.formats.networks import reader
 
     with deadline(timeout):
-        return networks.from_networkx(graph, kind)
+        return reader.from_networkx(graph, kind)

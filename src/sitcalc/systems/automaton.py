@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,10 +12,11 @@ import numpy as np
 from sitcalc.deadline import check_deadline, deadline
 from sitcalc.errors import LimitExceeded, QueryError, TheoryError
 from sitcalc.systems.deterministic import Deterministic, check_rows, tabulate
+from sitcalc.systems.duals.limits import MOST_CELLS, MOST_STATES
 from sitcalc.systems.experiments import Alphabet, Step
 from sitcalc.systems.linear.kernel import Kernel
+from sitcalc.systems.listing import ONE, Listing, certain_moves, listed
 from sitcalc.systems.names import Name, Names, text, unknown
-from sitcalc.systems.search import MOST_CELLS, MOST_STATES
 from sitcalc.systems.storage.arrays import Flags, Ints, frozen
 from sitcalc.systems.storage.tables import Table
 
@@ -150,7 +152,7 @@ class Automaton(Deterministic):
         self.require_complete()
         if not self.has_one_start:
             raise QueryError("an acceptor has one start state, and this automaton has several")
-        start, found = self.starting().column[0], self._passing_sets(None)
+        start, found = self.starting().column[0], self.dual_graph()
         return self.of_parts(
             state_names=Names("state", np.arange(len(found.vectors))),
             alphabet=self.alphabet,
@@ -170,6 +172,14 @@ class Automaton(Deterministic):
         moves = Table.certain(self.successor.T.ravel(), len(self.successor))
         return Kernel.in_states(moves, self.label, self._shows)
 
+    def listing(self) -> Listing:
+        shown = [{self.observations[light]: ONE for light in lights} for lights in self.lights]
+        shows = dict(zip(self.states, map(shown.__getitem__, self.label.tolist()), strict=True))
+        return replace(listed(self, "moore", certain_moves(self, self.successor)), shows=shows)
+
+    def _dual(self, depth: int | None) -> Automaton:
+        return dual_automaton(self, depth)
+
     def _shortest_tests(self) -> list[Step]:
         return [(self.alphabet.stay, seen) for seen in range(self.alphabet.unseen)]
 
@@ -186,6 +196,21 @@ class Automaton(Deterministic):
 
     def _own_parts(self, states: Ints) -> dict[str, Any]:
         return {"lights": self.lights}
+
+
+def dual_automaton(machine: Deterministic, depth: int | None) -> Automaton:
+    """With one shortest test, as in an acceptor, the dual starts there."""
+    dual, alphabet = machine.dual_graph(depth), machine.alphabet
+    is_single = alphabet.unseen * (1 if alphabet.in_states else alphabet.stay) == 1
+    return Automaton.of_parts(
+        state_names=Names("state", machine.test_names(dual)),
+        alphabet=Alphabet(alphabet.actions, machine.state_names.in_role("observation"), True),
+        start_table=Table.certain(np.zeros(1, np.intp), len(dual)) if is_single else None,
+        complete=dual.complete,
+        successor=frozen(dual.successor),
+        label=np.arange(len(dual)),
+        lights=[tuple(row.nonzero()[0].tolist()) for row in dual.vectors],
+    )
 
 
 def _check_observations(observations: Any) -> None:

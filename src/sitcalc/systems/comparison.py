@@ -8,7 +8,7 @@ from sitcalc.deadline import deadline
 from sitcalc.errors import QueryError
 from sitcalc.systems.automaton import Automaton
 from sitcalc.systems.deterministic import Deterministic
-from sitcalc.systems.experiments import Alphabet, Difference, Step
+from sitcalc.systems.experiments import NOTHING, Alphabet, Difference, Step
 from sitcalc.systems.linear.kernel import side_by_side
 from sitcalc.systems.linear.probes import shortest_difference
 from sitcalc.systems.mealy import Mealy
@@ -17,9 +17,6 @@ from sitcalc.systems.refinement import shortest_word
 from sitcalc.systems.storage import modular
 from sitcalc.systems.storage.arrays import Ints, ranks
 from sitcalc.systems.system import System
-
-NOTHING = "nothing"
-"""What a POMDP shows in place of a state that shows no observation."""
 
 
 def compare(a: System, b: System, *, timeout: float | None = None) -> Difference | None:

@@ -11,17 +11,17 @@ import numpy as np
 
 from sitcalc.deadline import check_deadline, deadline
 from sitcalc.errors import TheoryError
-from sitcalc.systems.experiments import Alphabet, Step, Test
+from sitcalc.systems.duals.limits import DualTooLarge, check_size
+from sitcalc.systems.experiments import Step, Test
 from sitcalc.systems.linear.filtering import Outcome, cut_off
 from sitcalc.systems.names import Name, Names, fresh, text, unknown
 from sitcalc.systems.refinement import coarsest, shortest_word
-from sitcalc.systems.search import CUT, DualTooLarge, Found, Space, check_size, search
-from sitcalc.systems.storage.arrays import Flags, Ints, Partition, frozen
+from sitcalc.systems.storage.arrays import CUT, Flags, Ints, Partition, frozen
 from sitcalc.systems.storage.tables import Table
 from sitcalc.systems.system import Self, System
 
 if TYPE_CHECKING:
-    from sitcalc.systems.automaton import Automaton
+    from sitcalc.systems.duals.graph import DualGraph
 
 MOST_MOVES = 50_000_000
 
@@ -114,86 +114,57 @@ class Deterministic(System):
             **self._own_parts(classes.firsts),
         )
 
-    def _passing_sets(self, depth: int | None) -> Found:
-        """The sets ⟦t⟧ of the states that pass a test, with moves from ⟦t⟧ to ⟦a·t⟧."""
-        tests, size = self._shortest_tests(), len(self.successor)
-        if not tests:
+    def dual_graph(self, depth: int | None = None) -> DualGraph:
+        """Definition 5. Its `seeds` are places among the shortest tests."""
+        from sitcalc.systems.duals.definitions import automaton_dual
+
+        if not (tests := self._shortest_tests()):
             raise TheoryError("this system has no observations, so its dual has no states")
-        seeds: dict[bytes, Flags] = {}
-        keys = []
-        for test in tests:
+        firsts: dict[bytes, tuple[int, Flags]] = {}
+        for at, test in enumerate(tests):
             passing = self._meaning([test])
-            keys += _set_keys(passing[None])
-            seeds.setdefault(keys[-1], passing)
-            check_size(len(seeds), size, depth)
-        level = 0 if self.alphabet.in_states else 1
-        space = preimages(self.successor)
-        found = search(space, np.array(list(seeds.values())), list(seeds), depth, level)
-        first_use = {key: at for at, key in reversed(list(enumerate(keys)))}
-        used = np.array([first_use[key] for key in seeds])
-        return Found(found.vectors, used, found.origins, found.successor)
+            firsts.setdefault(np.packbits(passing).tobytes(), (at, passing))
+            check_size(len(firsts), len(passing), depth)
+        places, seeds = map(np.array, zip(*firsts.values(), strict=True))
+        dual = automaton_dual(self.successor, seeds, depth, 0 if self.alphabet.in_states else 1)
+        dual.seeds = places
+        return dual
 
-    def _test_names(self, found: Found) -> list[Test]:
+    def test_names(self, dual: DualGraph) -> list[Test]:
         seeds = self.alphabet.experiment(self._shortest_tests())
-        return found.tests(seeds, [(action, None) for action in self.actions])
-
-    def _dual(self, depth: int | None) -> Automaton:
-        """Definition 5. With one shortest test, as in an acceptor, the dual starts there."""
-        from sitcalc.systems.automaton import Automaton
-
-        found = self._passing_sets(depth)
-        count, single = len(found.vectors), len(self._shortest_tests()) == 1
-        return Automaton.of_parts(
-            state_names=Names("state", self._test_names(found)),
-            alphabet=Alphabet(self.alphabet.actions, self.state_names.in_role("observation"), True),
-            start_table=Table.certain(np.zeros(1, np.intp), count) if single else None,
-            complete=found.complete,
-            successor=frozen(found.successor),
-            label=np.arange(count),
-            lights=[tuple(row.nonzero()[0].tolist()) for row in found.vectors],
-        )
+        return dual.tests(seeds, [(action, None) for action in self.actions])
 
     @cached_property
     def _satisfaction(self) -> tuple[list[Test], Flags]:
+        from sitcalc.systems.duals.definitions import sat
+
         self.require_complete()
-        found = self._passing_sets(None)
-        return self._test_names(found), found.vectors
+        dual = self.dual_graph()
+        return self.test_names(dual), sat(dual)
 
     def sat(self, state: Name, *, timeout: float | None = None) -> frozenset[Test]:
-        """Sat of Definition 6: the states of the dual that `state` passes."""
+        """Sat of Definition 6: the states of the dual that `state` passes.
+
+        >>> from sitcalc import read_system
+        >>> list(map(str, read_system("examples/systems/lights.dot").sat("s1")))
+        ['G']
+        """
         position = self.state_names.index(state)
         with deadline(timeout):
-            tests, passing = self._satisfaction
-        return frozenset(tests[test] for test in np.flatnonzero(passing[:, position]).tolist())
+            tests, sats = self._satisfaction
+        return frozenset(tests[test] for test in np.flatnonzero(sats[position]).tolist())
 
     def _double_dual(self, depth: int | None) -> System:
-        """Definition 11. Every state is some Sat(s) (Lemma 8), so `depth` cuts nothing off."""
+        """Every state is some Sat(s) (Lemma 8), so `depth` cuts nothing off."""
+        from sitcalc.systems.duals.definitions import automaton_double_dual
+
         if not self._shortest_tests():
             return self.minimize(rewards=False)
         try:
-            dual = self._passing_sets(None)
+            double, classes = automaton_double_dual(self.dual_graph())
         except DualTooLarge:
             return self.minimize(rewards=False)  # the same machine, by Theorem 12
-        sats = np.ascontiguousarray(dual.vectors.T)
-        keys = _set_keys(sats)
-        first_with = {key: state for state, key in reversed(list(enumerate(keys)))}
-        classes = Partition(np.array([first_with[key] for key in keys]))
-        return self._quotient(classes, search(preimages(dual.successor), sats, keys, 0).successor)
-
-
-def _set_keys(sets: Flags) -> list[bytes]:
-    packed = np.ascontiguousarray(np.packbits(sets, axis=1))
-    return packed.view(f"V{packed.shape[1]}").ravel().tolist()
-
-
-def preimages(successor: Ints) -> Space:
-    """Sets of states, which an action takes to the states from which it leads into them."""
-    size, actions = successor.shape
-    return Space(
-        actions,
-        lambda sets: _set_keys(sets.take(successor.T.ravel(), axis=1).reshape(-1, size)),
-        lambda sets, letters: np.take_along_axis(sets, successor.T[letters], axis=1),
-    )
+        return self._quotient(classes, double.successor)
 
 
 def check_rows(transitions: Any) -> None:

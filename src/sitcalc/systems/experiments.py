@@ -12,6 +12,9 @@ Pair = tuple[Name, Name]
 Experiment = Iterable[Pair]
 Step = tuple[int, int]
 
+NOTHING = "nothing"
+"""What a POMDP shows in place of a state that shows no observation."""
+
 
 def spell(experiment: Experiment) -> str:
     """An experiment as text: `N E/red` is N, then E, after which red is seen."""

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from sitcalc.errors import TheoryError
+from sitcalc.systems.automaton import Automaton, dual_automaton
 from sitcalc.systems.deterministic import Deterministic, check_rows, tabulate
 from sitcalc.systems.experiments import Alphabet, Step
 from sitcalc.systems.linear.kernel import Kernel
+from sitcalc.systems.listing import Listing, certain_moves, listed
 from sitcalc.systems.names import Name, Names, fresh, text
 from sitcalc.systems.storage.arrays import Flags, Ints, frozen, ranks
 from sitcalc.systems.storage.tables import Table
@@ -71,6 +73,12 @@ class Mealy(Deterministic):
         return Kernel.on_moves(
             Table.certain(arrival, len(target)), arrival // size, target, shows, size
         )
+
+    def listing(self) -> Listing:
+        return listed(self, "mealy", certain_moves(self, self.successor, self.output))
+
+    def _dual(self, depth: int | None) -> Automaton:
+        return dual_automaton(self, depth)
 
     def _shortest_tests(self) -> list[Step]:
         return [(a, o) for a in range(self.alphabet.stay) for o in range(self.alphabet.unseen)]

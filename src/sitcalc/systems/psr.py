@@ -6,6 +6,7 @@ import io
 import json
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.linalg import qr, solve_triangular
@@ -17,7 +18,9 @@ from sitcalc.systems.experiments import Experiment, Pair, as_text, spell
 from sitcalc.systems.linear.basis import core_tests
 from sitcalc.systems.linear.threads import one_thread
 from sitcalc.systems.storage.arrays import Floats, Ints
-from sitcalc.systems.system import Start, System
+
+if TYPE_CHECKING:
+    from sitcalc.systems.system import Start, System
 
 MOST_CLASSES = 5_000
 MOST_CELLS = 30_000_000

@@ -6,22 +6,28 @@ Each row of probabilities is divided by its sum, which may miss 1 by at most 1e-
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from sitcalc.deadline import check_deadline
 from sitcalc.errors import TheoryError
-from sitcalc.systems.experiments import Alphabet, Step
+from sitcalc.systems.experiments import Alphabet, Step, Test
 from sitcalc.systems.linear import filtering, probes
 from sitcalc.systems.linear.kernel import Kernel, by_arrival
+from sitcalc.systems.listing import Listing, certain_moves, listed, named, random_moves
 from sitcalc.systems.names import Name, Names, text
 from sitcalc.systems.rewards import Payoff
 from sitcalc.systems.storage import modular
-from sitcalc.systems.storage.arrays import Array, Floats, Ints, Partition, frozen
-from sitcalc.systems.storage.tables import ROUNDING, Table
+from sitcalc.systems.storage.arrays import CUT, Array, Floats, Ints, Partition, frozen
+from sitcalc.systems.storage.tables import ROUNDING, Row, Table, summed
 from sitcalc.systems.system import Start, System, distribution
+
+if TYPE_CHECKING:
+    from sitcalc.systems.duals.graph import DualGraph
 
 
 class Stochastic(System):
@@ -56,14 +62,61 @@ class Stochastic(System):
         }
 
     def _dual(self, depth: int | None) -> System:
-        from sitcalc.systems.duals import dual
+        """A POPA's tests look once, at the end. A POMDP's experiments may look after any action."""
+        from sitcalc.systems.duals.definitions import stochastic_dual
 
-        return dual(self, depth)
+        kernel, alphabet = self.kernel, self.alphabet
+        tests, letters = kernel.letters, np.append(kernel.blind_letters, kernel.letters)
+        if alphabet.in_states:
+            tests = kernel.letter((alphabet.stay, 0)) + np.arange(kernel.unseen)
+            letters = kernel.blind_letters
+        if not len(tests):
+            raise TheoryError("this system has no observations, so its dual has no states")
+        dual, shows = stochastic_dual(kernel, tests, letters, depth, 0 if alphabet.in_states else 1)
+        pairs = (alphabet.experiment(map(kernel.step, part.tolist())) for part in (tests, letters))
+        names = Names("state", dual.tests(*pairs))
+        return daso(
+            dual.successor[:, : alphabet.stay],
+            shows,
+            state_names=names,
+            alphabet=Alphabet(alphabet.actions, self.state_names.in_role("observation"), True),
+            start_table=starting_table(names, None),
+            complete=dual.complete,
+        )
 
-    def _double_dual(self, depth: int | None) -> System:
-        from sitcalc.systems.duals import double_dual
+    def _double_dual_parts(
+        self, depth: int | None
+    ) -> tuple[DualGraph, Partition, Floats, dict[str, Any]]:
+        """The graph, the class of each state, the mixtures, and what every system needs."""
+        from sitcalc.systems.duals.definitions import stochastic_double_dual
 
-        return double_dual(self, depth)
+        in_states, start = self.alphabet.in_states, self.start_table
+        double, classes, mixtures = stochastic_double_dual(
+            self.kernel, len(self.partition), in_states, depth
+        )
+        names = [Reached(self.states[first], ()) for first in classes.firsts.tolist()]
+        for parent, action in double.origins:
+            names.append(
+                Reached(names[parent].state, (*names[parent].actions, self.actions[action]))
+            )
+        parts = {
+            "state_names": self.state_names.merged(classes, names[len(classes) :]),
+            "alphabet": self.alphabet,
+            "start_table": start.with_columns(classes.block[start.column], len(double)),
+            "complete": double.complete,
+        }
+        return double, classes, mixtures, parts
+
+
+@dataclass(frozen=True)
+class Reached:
+    """Names a state of a double dual: where some actions lead from a state, with nothing seen."""
+
+    state: Name
+    actions: tuple[Name, ...]
+
+    def __str__(self) -> str:
+        return f"{text(self.state)} after {' '.join(map(text, self.actions))}"
 
 
 class POPA(Stochastic):
@@ -110,6 +163,15 @@ class POPA(Stochastic):
         row = self.shows.take(np.array([self.state_names.index(state)]))
         seen = (self.observations[column] for column in row.column.tolist())
         return dict(zip(seen, row.floats.tolist(), strict=True))
+
+    def listing(self) -> Listing:
+        rows = (named(row, self.observations) for row in self.shows.fractions())
+        shows = dict(zip(self.states, rows, strict=True))
+        return replace(listed(self, "popa", random_moves(self)), shows=shows)
+
+    def _double_dual(self, depth: int | None) -> POPA:
+        double, _, mixtures, parts = self._double_dual_parts(depth)
+        return daso(double.successor, mixtures @ self.shows.dense(), **parts)
 
     def _quotient(self, classes: Partition) -> POPA:
         rows = np.arange(0, len(self.moves), len(self.shows))[:, None] + classes.firsts
@@ -181,11 +243,97 @@ class POMDP(Stochastic):
     def discount(self) -> float | None:
         return self.payoff.discount
 
+    def listing(self) -> Listing:
+        listing, payoff = listed(self, "pomdp", random_moves(self)), self.payoff
+        if self.rewards is not None:
+            rows = (dict(zip(self.actions, row, strict=True)) for row in self.rewards.T.tolist())
+            listing.rewards = dict(zip(self.states, rows, strict=True))
+        return replace(
+            listing,
+            discount=self.discount,
+            costs=payoff.costs,
+            fully_observed=payoff.fully_observed,
+        )
+
+    def _double_dual(self, depth: int | None) -> DoubleDual:
+        """It has rewards only if the states that it merges earn the same."""
+        double, classes, mixtures, parts = self._double_dual_parts(depth)
+        merges_alike = len(self.partition_with_rewards) == len(classes)
+        rewards = self.rewards if merges_alike and not self.payoff.fully_observed else None
+        return DoubleDual.of_parts(
+            payoff=self.payoff.of_states(None if rewards is None else rewards @ mixtures.T),
+            primal=self,
+            depth=depth,
+            successor=frozen(double.successor),
+            mixtures=frozen(mixtures),
+            _origins=double.origins,
+            _seeds=classes,
+            **parts,
+        )
+
     def _quotient(self, classes: Partition) -> POMDP:
         return POMDP.of_parts(
             joint=self.kernel.quotient(classes),
             **self._merged_parts(classes),
         )
+
+
+class DoubleDual(POMDP):
+    """The double dual of a POMDP: certain moves, between states that are bundles of predictions.
+
+    `probability(e, start)` is γ″(start, [e]) of Theorem 25, which is not a product over steps.
+    The moves never depend on what is seen, and so neither do `belief` and `end`.
+    """
+
+    primal: Stochastic
+    depth: int | None
+    successor: Ints
+    mixtures: Floats
+    """For each state, a distribution over the states of `primal` that predicts the same."""
+    _origins: list[tuple[int, int]]
+    _seeds: Partition
+
+    def _run(self, start: Table, steps: Sequence[Step]) -> filtering.Outcome:
+        states, weights = start.column, start.floats
+        outcome = filtering.run(self.primal.kernel, weights @ self.mixtures[states], steps)
+        if outcome.impossible_at is not None:
+            return outcome
+        if len(states) > 1:
+            chances = [filtering.run(self.primal.kernel, self.mixtures[s], steps) for s in states]
+            logs = np.log(weights) + [chance.log_probability for chance in chances]
+            weights = np.exp(logs - logs.max())
+        for action, _ in steps:
+            states = np.where(states == CUT, CUT, self.successor[states, action])
+        return filtering.Outcome(outcome.probability, states, weights / weights.sum())
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        """A POMDP on these states that predicts the same: each acts as its mixture does."""
+        primal, size = self.primal.kernel, self.primal.kernel.size
+        moves, target = primal.moves.fractions(), primal.target.tolist()
+        mixtures = [{first: Fraction(1)} for first in self._seeds.firsts.tolist()]
+
+        def arrivals(mixture: Row, action: int) -> Row:
+            check_deadline()
+            rows = ((moves[action * size + state], share) for state, share in mixture.items())
+            return summed((to, share * chance) for row, share in rows for to, chance in row.items())
+
+        for parent, action in self._origins:
+            reached = arrivals(mixtures[parent], action)
+            mixtures.append(summed((target[to], chance) for to, chance in reached.items()))
+        rows = [arrivals(mixture, a) for a in range(len(self.actions)) for mixture in mixtures]
+        table, entered = Table.of_rows(rows, len(target)), self._seeds.block[primal.target]
+        return Kernel.on_moves(table, primal.action, entered, primal.shows, len(mixtures))
+
+    def listing(self) -> Listing:
+        """Its observations are all experiments. A graph shows the core tests, which fix all."""
+        tests = tuple(map(Test, self.primal.psr().core_tests))
+        vectors = [self.primal.kernel.real.of_experiment(self.alphabet.steps(t)) for t in tests]
+        chances = np.minimum(self.mixtures @ np.array(vectors).T, 1)
+        rows = Table.of_matrix(chances, "predictions", scaled=False).fractions()
+        shows = {state: named(row, tests) for state, row in zip(self.states, rows, strict=True)}
+        listing = listed(self, "popa", certain_moves(self, self.successor))
+        return replace(listing, shows=shows, observations=list(tests), double_dual=self)
 
 
 def daso(successor: Ints, shows: Floats, **parts: Any) -> POPA:

@@ -16,6 +16,7 @@ from sitcalc.systems.experiments import Alphabet, Experiment, Pair, Step, spell
 from sitcalc.systems.linear.filtering import Outcome
 from sitcalc.systems.linear.kernel import Kernel
 from sitcalc.systems.linear.probes import equivalent_states
+from sitcalc.systems.listing import Listing
 from sitcalc.systems.names import Name, Names
 from sitcalc.systems.rewards import Payoff
 from sitcalc.systems.storage.arrays import Array, Partition
@@ -73,6 +74,9 @@ class System(ABC):
     @property
     @abstractmethod
     def kernel(self) -> Kernel: ...
+
+    @abstractmethod
+    def listing(self) -> Listing: ...
 
     @abstractmethod
     def _run(self, start: Table, steps: Sequence[Step]) -> Outcome: ...
@@ -255,14 +259,14 @@ class System(ABC):
 
     def to_networkx(self, *, timeout: float | None = None) -> networkx.MultiDiGraph[Any]:
         """A graph with an edge for each move, which `from_networkx` turns back."""
-        from sitcalc.formats.networks import to_networkx
+        from sitcalc.formats.networks.writer import to_networkx
 
         with deadline(timeout):
             return to_networkx(self)
 
     def write(self, path: PathLike, *, timeout: float | None = None) -> None:
         """Write a `.dot`, `.pomdp`, `.svg` or `.png` file, whole or not at all."""
-        from sitcalc.formats import write_system
+        from sitcalc.formats.writing import write_system
 
         with deadline(timeout):
             write_system(self, path)

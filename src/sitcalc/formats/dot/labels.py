@@ -9,6 +9,7 @@ from sitcalc.formats.dot.syntax import Markup
 from sitcalc.formats.graph import Attributes
 from sitcalc.formats.numbers import NUMBER
 
+ACCEPT = "accept"
 SILENT = {"ε", "ϵ"}
 
 

@@ -12,18 +12,19 @@ from typing import Any, NoReturn
 
 from sitcalc.deadline import check_deadline
 from sitcalc.errors import QueryError, TheoryError
+from sitcalc.formats.building import system_of
 from sitcalc.formats.dot import labels
+from sitcalc.formats.dot.labels import ACCEPT
 from sitcalc.formats.dot.syntax import DotFile
 from sitcalc.formats.errors import excerpt
 from sitcalc.formats.graph import Attributes, Edge, Graph
-from sitcalc.formats.listing import ONE, Listing, Move, system_of
 from sitcalc.formats.numbers import NUMBER
-from sitcalc.systems.duals import DoubleDual
+from sitcalc.systems.listing import ONE, Listing, Move
 from sitcalc.systems.names import Name
+from sitcalc.systems.stochastic import DoubleDual
 from sitcalc.systems.system import System
 
 KINDS = ("dfa", "nfa", "moore", "mealy", "popa", "pomdp")
-ACCEPT = "accept"
 START_MARKER = re.compile(r"__start\d*|fake\d*")
 START_WORD = re.compile(r"_*(start|init|initial|qi|)_*\d*", re.IGNORECASE)
 

@@ -10,14 +10,17 @@ from fractions import Fraction
 from functools import lru_cache
 from itertools import accumulate, groupby
 from math import lcm
+from typing import TYPE_CHECKING
 
 from sitcalc.deadline import check_deadline
-from sitcalc.formats.dot.reader import ACCEPT
+from sitcalc.formats.dot.labels import ACCEPT
 from sitcalc.formats.graph import MARKER, Attributes, Edge, Graph
-from sitcalc.formats.listing import Listing, Move, listing_of
 from sitcalc.formats.numbers import decimals
+from sitcalc.systems.listing import Listing, Move
 from sitcalc.systems.names import Name, Names, fresh, text
-from sitcalc.systems.system import System
+
+if TYPE_CHECKING:
+    from sitcalc.systems.system import System
 
 PLAIN = re.compile(r"(?![εϵ])[\w.+()-]+( [\w.+()-]+)*")
 """Names that a label gives back unchanged. Others are repeated in attributes of their own."""
@@ -119,7 +122,7 @@ def _ratio(number: Fraction) -> str:
 
 
 def dot_graph(system: System) -> Graph:
-    return _Writer(listing_of(system)).graph()
+    return _Writer(system.listing()).graph()
 
 
 def _chance(number: Fraction) -> str:
@@ -141,7 +144,7 @@ def move_label(move: Move) -> str:
 
 def picture(system: System) -> Graph:
     """Rounded numbers, one edge between two states, and dashes round a state with moves cut off."""
-    listing = listing_of(system)
+    listing = system.listing()
     graph = Graph.labelled(
         {state: _node_label(listing, state) for state in listing.states},
         ((move.source, move_label(move), move.target) for move in listing.moves),

@@ -10,17 +10,20 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
+from typing import TYPE_CHECKING
 
 from sitcalc.deadline import check_deadline
 from sitcalc.errors import QueryError
 from sitcalc.formats.numbers import decimals
 from sitcalc.formats.pomdp.syntax import RESERVED
-from sitcalc.systems.comparison import NOTHING
+from sitcalc.systems.experiments import NOTHING
 from sitcalc.systems.names import fresh
 from sitcalc.systems.rewards import Payoff
 from sitcalc.systems.storage.tables import ROUNDING, Row, normalised, summed
 from sitcalc.systems.storage.wildcards import ANY
-from sitcalc.systems.system import System
+
+if TYPE_CHECKING:
+    from sitcalc.systems.system import System
 
 Sights = tuple[tuple[int, Fraction], ...]
 

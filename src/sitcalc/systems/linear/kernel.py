@@ -70,6 +70,11 @@ class Kernel:
         """The steps that experiments may use, each as one number."""
         return np.flatnonzero(np.outer(self.acts, self.sees))
 
+    @property
+    def blind_letters(self) -> Ints:
+        """Each action, with nobody looking."""
+        return np.arange(len(self.acts) - 1) * len(self.sees) + self.unseen
+
     def letter(self, step: Step) -> int:
         return step[0] * len(self.sees) + step[1]
 

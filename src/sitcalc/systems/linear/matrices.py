@@ -7,17 +7,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from sitcalc.deadline import check_deadline
 from sitcalc.systems.experiments import Step
-from sitcalc.systems.linear.kernel import Kernel
 from sitcalc.systems.storage import modular
 from sitcalc.systems.storage.arrays import Array, Ints, offsets
 from sitcalc.systems.storage.tables import Table
+
+if TYPE_CHECKING:
+    from sitcalc.systems.linear.kernel import Kernel
 
 
 class Pattern:
@@ -134,6 +136,10 @@ class Operators:
             entered = self.field.times(seen[:, which], vectors[:, chosen][kernel.target[arrivals]])
             result[:, chosen] = self._backward_by_action[action] @ entered
         return result
+
+    def of_letters(self, letters: Ints) -> Array:
+        """⟨·|e⟩ for experiments of one step, each in a row."""
+        return self.before(letters, self.ones().repeat(len(letters), axis=1)).T
 
     def of_experiment(self, steps: Sequence[Step]) -> Array:
         """⟨s|e⟩ for every s."""

@@ -12,6 +12,8 @@ Floats = NDArray[np.floating[Any]]
 Flags = NDArray[np.bool_]
 Array = NDArray[Any]
 
+CUT = -1  # in a table of moves: one that `depth` cut off
+
 
 def frozen(array: Array) -> Array:
     array.setflags(write=False)

@@ -1,142 +1,27 @@
-"""A system as a list of moves by name: the form that graphs and graph files have in common."""
+"""From a listing, which a file, a graph or a theory gave, to its system."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from sitcalc.deadline import check_deadline
-from sitcalc.errors import LimitExceeded, TheoryError
+from sitcalc.errors import TheoryError
 from sitcalc.systems.automaton import Automaton
 from sitcalc.systems.deterministic import Deterministic
-from sitcalc.systems.duals import DoubleDual
-from sitcalc.systems.experiments import Alphabet, Test
+from sitcalc.systems.experiments import Alphabet
 from sitcalc.systems.linear.kernel import Kernel
+from sitcalc.systems.listing import ONE, Listing, Move, certain_moves, check_count
 from sitcalc.systems.mealy import Mealy
 from sitcalc.systems.names import Name, Names, text
 from sitcalc.systems.rewards import Payoff
-from sitcalc.systems.search import CUT
 from sitcalc.systems.stochastic import POMDP, POPA, row_fault, starting_table
+from sitcalc.systems.storage.arrays import CUT
 from sitcalc.systems.storage.tables import Row, Table, normalised, summed
 from sitcalc.systems.system import System
-
-MOST_MOVES = 5_000_000
-ONE = Fraction(1)
-
-
-class Move(NamedTuple):
-    source: Name
-    action: Name
-    target: Name
-    observation: Name = None
-    probability: Fraction = ONE
-    line: int | None = None
-
-
-@dataclass
-class Listing:
-    """`kind` is moore, nfa, mealy, popa or pomdp. Moves may add actions and observations."""
-
-    kind: str
-    states: list[Name]
-    moves: list[Move]
-    shows: dict[Name, dict[Name, Fraction]] = field(default_factory=dict)
-    start: dict[Name, Fraction] = field(default_factory=dict)
-    actions: list[Name] = field(default_factory=list)
-    observations: list[Name] = field(default_factory=list)
-    complete: bool = True
-    rewards: dict[Name, dict[Name, float]] = field(default_factory=dict)
-    discount: float | None = None
-    costs: bool = False
-    fully_observed: bool = False
-    double_dual: DoubleDual | None = None
-    """What this lists, if a double dual: its moves alone do not hold its predictions."""
-
-
-def listing_of(system: System) -> Listing:
-    states, seen = system.states, system.observations
-    listing = Listing("", list(states), [], complete=system.complete)
-    listing.actions, listing.observations = list(system.actions), list(seen)
-    if system.start_table is not None:
-        listing.start = _named(system.start_table.fractions()[0], states)
-    if isinstance(system, Deterministic | DoubleDual):
-        listing.moves = _certain_moves(system)
-    else:
-        listing.moves = _random_moves(system)
-    if isinstance(system, Automaton):
-        shown = [{seen[light]: ONE for light in lights} for lights in system.lights]
-        labels = map(shown.__getitem__, system.label.tolist())
-        return replace(listing, kind="moore", shows=dict(zip(states, labels, strict=True)))
-    if isinstance(system, POPA):
-        rows = (_named(row, seen) for row in system.shows.fractions())
-        return replace(listing, kind="popa", shows=dict(zip(states, rows, strict=True)))
-    if isinstance(system, DoubleDual):
-        return _with_core_tests(listing, system)
-    if isinstance(system, POMDP):
-        if system.rewards is not None:
-            rewards = (dict(zip(system.actions, r, strict=True)) for r in system.rewards.T.tolist())
-            listing.rewards = dict(zip(states, rewards, strict=True))
-        listing.fully_observed = system.payoff.fully_observed
-        return replace(listing, kind="pomdp", discount=system.discount, costs=system.payoff.costs)
-    return replace(listing, kind="mealy")
-
-
-def _named(row: Row, names: tuple[Name, ...]) -> dict[Name, Fraction]:
-    return {names[at]: number for at, number in row.items()}
-
-
-def _check_count(moves: int) -> None:
-    if moves > MOST_MOVES:
-        raise LimitExceeded(f"a graph is limited to {MOST_MOVES:,} moves; this has {moves:,}")
-
-
-def _certain_moves(system: Deterministic | DoubleDual) -> list[Move]:
-    _check_count(system.successor.size)
-    states, moves = system.states, []
-    for at, row in enumerate(system.successor.tolist()):
-        check_deadline()
-        outputs: list[Name] = [None] * len(row)
-        if isinstance(system, Mealy):
-            outputs = [system.observations[output] for output in system.output[at].tolist()]
-        for action, target, output in zip(system.actions, row, outputs, strict=True):
-            if target != CUT:
-                moves.append(Move(states[at], action, states[target], output))
-    return moves
-
-
-def _random_moves(system: System) -> list[Move]:
-    kernel, states = system.kernel, system.states
-    seen: list[dict[Name, Fraction]] = [{None: ONE}] * len(kernel.shows)
-    if not system.alphabet.in_states:
-        _check_count(int(np.diff(kernel.shows.bounds)[kernel.view[kernel.moves.column]].sum()))
-        seen = [_named(row, system.observations) for row in kernel.shows.fractions()]
-    rows, target, view = kernel.moves.fractions(), kernel.target.tolist(), kernel.view.tolist()
-    moves = []
-    for at, state in enumerate(states):
-        check_deadline()
-        for action, row in zip(system.actions, rows[at :: len(states)], strict=False):
-            joint = summed(
-                ((states[target[arrival]], observation), chance * sight)
-                for arrival, chance in row.items()
-                for observation, sight in seen[view[arrival]].items()
-            )
-            moves += [Move(state, action, to, o, chance) for (to, o), chance in joint.items()]
-    return moves
-
-
-def _with_core_tests(listing: Listing, system: DoubleDual) -> Listing:
-    """Its observations are all experiments. A graph shows the core tests, which fix the others."""
-    tests = [Test(test) for test in system.primal.psr().core_tests]
-    vectors = [system.primal.kernel.real.of_experiment(system.alphabet.steps(t)) for t in tests]
-    chances = np.minimum(system.mixtures @ np.array(vectors).T, 1)
-    rows = Table.of_matrix(chances, "predictions", scaled=False).fractions()
-    shows = {
-        state: _named(row, tuple(tests)) for state, row in zip(system.states, rows, strict=True)
-    }
-    return replace(listing, kind="popa", shows=shows, observations=list(tests), double_dual=system)
 
 
 def system_of(listing: Listing) -> System:
@@ -144,7 +29,9 @@ def system_of(listing: Listing) -> System:
     if not listing.states:
         raise TheoryError("a system needs at least one state")
     if listing.double_dual is not None:
-        if _edges(listing.moves) != _edges(_certain_moves(listing.double_dual)):
+        if _edges(listing.moves) != _edges(
+            certain_moves(listing.double_dual, listing.double_dual.successor)
+        ):
             raise TheoryError("these are not the moves of the double dual that the graph names")
         return listing.double_dual
     if listing.kind == "nfa":
@@ -167,7 +54,7 @@ def _determinized(listing: Listing) -> Automaton:
     for move in listing.moves:
         moves[move.source].setdefault(move.action, set()).add(move.target)
     shows = {state: set(shown) for state, shown in listing.shows.items()}
-    subsets = listing_of(Automaton.determinize(moves, shows, set(listing.start)))
+    subsets = Automaton.determinize(moves, shows, set(listing.start)).listing()
     name = dict(zip(subsets.states, Names("state", subsets.states).texts, strict=True))
     return Automaton(
         _rows(subsets, lambda move: name[move.target], name.__getitem__),
@@ -220,7 +107,7 @@ class _Stochastic:
         actions = dict.fromkeys([*listing.actions, *(move.action for move in moves)])
         if not actions:
             raise TheoryError("a stochastic system needs at least one move")
-        _check_count(len(actions) * len(listing.states))
+        check_count(len(actions) * len(listing.states))
         self.states = Names("state", listing.states)
         self.actions = Names.given("action", actions, len(actions))
         self.seen = Names("observation", list(dict.fromkeys(seen)))

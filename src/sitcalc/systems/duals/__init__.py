@@ -1,0 +1,1 @@
+"""Duals and double duals, as networkx graphs. `definitions` follows the paper."""
