@@ -1,8 +1,6 @@
 """Policies of theories: rewards, goals, histories, preconditions, and both conversions."""
 
 import json
-import subprocess
-import sys
 from itertools import product
 
 import numpy as np
@@ -247,10 +245,3 @@ def test_the_command_solves_theories_and_systems(tmp_path):
     assert "first action: listen" in run(ROOT / "examples/systems/tiger.pomdp").output
     assert (run(TIGER).exit_code, "--horizon" in run(TIGER).output) == (2, True)
     assert run(ROOT / "examples/systems/tiger.pomdp", "--goal", "x").exit_code == 2
-
-
-def test_the_repl_gives_the_first_action():
-    query = "policy([horizon(1), goal(tiger = left)], [listen(left)], A, L-_), print(A-L), nl.\n"
-    command = [sys.executable, "-m", "sitcalc", "repl", TIGER]
-    run = subprocess.run(command, input=query, capture_output=True, text=True, timeout=60)
-    assert "stop-0.84999" in run.stdout

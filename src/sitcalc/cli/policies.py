@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -10,16 +9,7 @@ import click
 from sitcalc.cli.common import answer, command, remark
 from sitcalc.cli.systems import is_theory, output_option
 from sitcalc.cli.theories import Texts, history_of, history_options, load_theory, theory_options
-from sitcalc.errors import QueryError, suggestion
-
-_OPTION_TYPES = {
-    "horizon": int,
-    "discount": float,
-    "gap": float,
-    "seconds": float,
-    "goal": str,
-    "actions": str,
-}
+from sitcalc.formats import read_system
 
 
 @command
@@ -53,16 +43,13 @@ def solve(
 
     history = history_of(after, history_file)
     if is_theory(model):
-        theory: Any = load_theory(model, also, values)
-        choices = "\n".join(actions) or None
+        theory, choices = load_theory(model, also, values), "\n".join(actions) or None
         policy = theory.policy(program, history, actions=choices, goal=goal, **settings)
     elif any([program, goal, actions, history, also, values]):
         raise click.UsageError(
             "a program, a history, --goal, --actions, --also and --set are only for a theory"
         )
     else:
-        from sitcalc.formats import read_system
-
         policy = read_system(model).policy(**settings)
     if output is not None:
         policy.write(output)
@@ -74,20 +61,6 @@ def solve(
     answer(f"{policy.value_text()}\nfirst action: {said or 'none'}", data)
     if policy.high - policy.low > max(settings["gap"], 1e-6 * abs(policy.high)):
         remark("the bounds are wider than --gap; more --seconds may narrow them")
-
-
-def first_step(theory: Any, names: Sequence[str], values: Sequence[str], history: str) -> list[Any]:
-    """For the REPL, whose options come as text: the first action, and the two bounds."""
-    options: dict[str, Any] = {}
-    for name, value in zip(names, values, strict=True):
-        if name not in _OPTION_TYPES:
-            raise QueryError(f"a policy has no option `{name}`.{suggestion(name, _OPTION_TYPES)}")
-        try:
-            options[name] = _OPTION_TYPES[name](value)
-        except ValueError:
-            raise QueryError(f"`{value}` is no number that `{name}` can be") from None
-    policy = theory.policy(None, history, **options)
-    return [policy.action() or "stop", policy.low, policy.high]
 
 
 COMMANDS: list[click.Command] = [solve]

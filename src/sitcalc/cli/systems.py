@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import textwrap
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +12,14 @@ import click
 from sitcalc.cli.common import answer, command, remark
 from sitcalc.cli.theories import Texts, all_of, load_theory, seed_option, theory_options
 from sitcalc.files import read_text, write_whole
+from sitcalc.formats import read_system
+from sitcalc.formats.kinds import (
+    DECLARES_STATES,
+    DOT_SUFFIXES,
+    KINDS,
+    OPENS_A_GRAPH,
+    POMDP_SUFFIXES,
+)
 
 if TYPE_CHECKING:
     from sitcalc.systems import System
@@ -20,16 +27,14 @@ if TYPE_CHECKING:
 
 MOST_LISTED = 50
 
-_KINDS = ("dfa", "nfa", "moore", "mealy", "popa", "pomdp")
-_OPENS_A_SYSTEM = re.compile(r"^\s*((strict\s+)?(di)?graph\b.*\s*\{|states\s*:(?!-))", re.I | re.M)
-
 
 def is_theory(path: str) -> bool:
     """Golog theories often have no suffix, and then it is a system only if it opens like one."""
     suffix = Path(path).suffix.lower()
-    if suffix == ".pl" or suffix in (".pomdp", ".mdp", ".dot", ".gv") or path == "-":
+    if suffix == ".pl" or suffix in (*POMDP_SUFFIXES, *DOT_SUFFIXES) or path == "-":
         return suffix == ".pl"
-    return not _OPENS_A_SYSTEM.search(read_text(path))
+    source = read_text(path)
+    return not (OPENS_A_GRAPH.search(source) or DECLARES_STATES.search(source))
 
 
 def load_system(path: str, *, kind: str | None, **options: Any) -> System:
@@ -37,8 +42,6 @@ def load_system(path: str, *, kind: str | None, **options: Any) -> System:
     if is_theory(path):
         theory, actions, observe = _with_alphabet(path, **options)
         return theory.as_system(actions, observe)
-    from sitcalc.formats import read_system
-
     return read_system(path, kind)
 
 
@@ -51,9 +54,9 @@ def _with_alphabet(
 system_options = all_of(
     click.option(
         "--kind",
-        type=click.Choice(_KINDS),
+        type=click.Choice(KINDS),
         metavar="KIND",
-        help=f"What a DOT file holds, where its labels do not tell: {', '.join(_KINDS)}.",
+        help=f"What a DOT file holds, where its labels do not tell: {', '.join(KINDS)}.",
     ),
     click.option(
         "--actions",

@@ -80,7 +80,13 @@ class Dual:
         return len(self.states)
 
     def test(self, state: str) -> Test:
-        """A shortest test that succeeds just where the formula `state` holds."""
+        """A shortest test that succeeds just where the formula `state` holds.
+
+        >>> from sitcalc import load
+        >>> dual = load("examples/register.pl").dual(["left", "right", "flip"], ["bit(0)"])
+        >>> print(dual.test("bit(1)"))
+        left, bit(0)?
+        """
         actions, (action, rest) = [], self.origins[state]
         while action is not None:
             actions.append(action)
@@ -92,6 +98,13 @@ class Dual:
         return {state: self.test(state) for state in self.states}
 
     def to_networkx(self) -> networkx.MultiDiGraph[Any]:
+        """Each node has its `test`, and each edge its `action`.
+
+        >>> from sitcalc import load
+        >>> dual = load("examples/register.pl").dual(["left", "right", "flip"], ["bit(0)"])
+        >>> len(dual.to_networkx())
+        128
+        """
         import networkx
 
         graph: networkx.MultiDiGraph[Any] = networkx.MultiDiGraph()
@@ -100,7 +113,12 @@ class Dual:
         return graph
 
     def write(self, path: PathLike) -> None:
-        """As `.dot`, `.svg` or `.png`."""
+        """As `.dot`, `.svg` or `.png`.
+
+        >>> from sitcalc import load
+        >>> dual = load("examples/register.pl").dual(["left", "right", "flip"], ["bit(0)"])
+        >>> dual.write("register.dot")
+        """
         self._graph().write(path)
 
     def _repr_svg_(self) -> str | None:

@@ -3,33 +3,35 @@
 from __future__ import annotations
 
 import os
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sitcalc.deadline import deadline
 from sitcalc.errors import QueryError, TheoryError
 from sitcalc.files import PathLike, read_text
-from sitcalc.formats.graph import DOT_SUFFIXES
+from sitcalc.formats.kinds import DOT_SUFFIXES, OPENS_A_GRAPH, POMDP_SUFFIXES
 
 if TYPE_CHECKING:
     import networkx
 
     from sitcalc.systems.system import System
 
-OPENS_A_GRAPH = re.compile(r"^\s*(strict\s+)?(di)?graph\b", re.IGNORECASE | re.MULTILINE)
-
 
 def read_system(path: PathLike, kind: str | None = None, *, timeout: float | None = None) -> System:
     """Read a `.pomdp` or a DOT file. Under any other suffix, or as `-`, the text tells which.
 
     `kind` says what a DOT file holds, if its labels do not: dfa, nfa, moore, mealy, popa or pomdp.
+
+    >>> read_system("examples/systems/tiger.pomdp")
+    <POMDP: 2 states, 3 actions, 2 observations>
     """
     name, suffix = os.fspath(path), Path(path).suffix.lower()
     source = read_text(path)
     try:
         with deadline(timeout):
-            if suffix in DOT_SUFFIXES or (suffix != ".pomdp" and OPENS_A_GRAPH.search(source)):
+            if suffix in DOT_SUFFIXES or (
+                suffix not in POMDP_SUFFIXES and OPENS_A_GRAPH.search(source)
+            ):
                 from sitcalc.formats.dot.reader import read_dot
 
                 return read_dot(source, kind)
@@ -45,7 +47,11 @@ def read_system(path: PathLike, kind: str | None = None, *, timeout: float | Non
 def from_networkx(
     graph: networkx.DiGraph[Any], kind: str | None = None, *, timeout: float | None = None
 ) -> System:
-    """The system of a graph with the attributes of `to_networkx`, or with labels as in DOT."""
+    """The system of a graph with the attributes of `to_networkx`, or with labels as in DOT.
+
+    >>> from_networkx(read_system("examples/systems/lights.dot").to_networkx())
+    <Automaton: 6 states, 2 actions, 3 observations>
+    """
     from sitcalc.formats.networks import reader
 
     with deadline(timeout):

@@ -14,8 +14,8 @@ from typing import NamedTuple
 from sitcalc.deadline import check_deadline, seconds_left, timed_out
 from sitcalc.errors import LimitExceeded, QueryError
 from sitcalc.files import PathLike, write_whole
+from sitcalc.formats.kinds import DOT_SUFFIXES
 
-DOT_SUFFIXES = (".dot", ".gv")
 GRAPH_SUFFIXES = (*DOT_SUFFIXES, ".svg", ".png")
 MOST_DRAWN_EDGES = 1500
 MOST_NODES_SHOWN, MOST_EDGES_SHOWN = 40, 300

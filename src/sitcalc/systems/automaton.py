@@ -76,6 +76,9 @@ class Automaton(Deterministic):
         """From integer arrays, states by actions and states. Each label is an observation.
 
         It starts in the first state unless `start` names another.
+
+        >>> Automaton.from_arrays([[1], [2], [1]], [0, 7, 7]).minimize().states
+        (0, 1)
         """
         moves, shown = _integers(successor, "successor", 2), _integers(label, "label", 1)
         if not 0 < len(moves) == len(shown):
@@ -112,6 +115,10 @@ class Automaton(Deterministic):
         """The subset construction. Moves, and `start`, are sets of states or single states.
 
         A set shows all that its members show. The action None is a move that needs no action.
+
+        >>> guess = Automaton.determinize({"p": {"a": {"p", "q"}}}, {"q": {"accept"}}, "p")
+        >>> list(map(sorted, guess.states))
+        [['p'], ['p', 'q']]
         """
         check_rows(transitions)
         _check_observations(observations)
@@ -133,7 +140,11 @@ class Automaton(Deterministic):
         return cls(subsets, joint, next(iter(subsets)), observation_names=names)
 
     def shown(self, state: Name) -> frozenset[Name]:
-        """γ: the observations of a state."""
+        """γ: the observations of a state.
+
+        >>> Automaton({"on": {}}, {"on": {"lit"}}).shown("on")
+        frozenset({'lit'})
+        """
         lights = self.lights[self.label[self.state_names.index(state)]]
         return frozenset(self.observations[light] for light in lights)
 
@@ -141,6 +152,10 @@ class Automaton(Deterministic):
         """The smallest acceptor of the same words, by taking the dual twice.
 
         Unlike `minimize`, this drops unreachable states, and it may take exponential time.
+
+        >>> ring = Automaton({n: {"a": (n + 1) % 4} for n in range(4)}, {0: "even", 2: "even"}, 0)
+        >>> len(ring.brzozowski().states)
+        2
         """
         if len(self.observations) != 1:
             raise QueryError("Brzozowski's method needs an automaton with exactly one observation")

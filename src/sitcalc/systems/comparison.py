@@ -24,6 +24,9 @@ def compare(a: System, b: System, *, timeout: float | None = None) -> Difference
 
     They must have the same actions. An observation that one lacks has probability 0 in it. If only
     one is observed in its states, the experiments never look without acting.
+
+    >>> compare(Mealy({0: {"coin": (0, "tea")}}, 0), Mealy({0: {"coin": (0, "soup")}}, 0))
+    [('coin', 'tea')]
     """
     for which, system in (("first", a), ("second", b)):
         if not isinstance(system, System):

@@ -82,36 +82,74 @@ class PSR:
         return (weights.T / self._lengths).T
 
     def predictions(self, start: Start = None) -> Floats:
-        """The probability of each core test."""
+        """The probability of each core test.
+
+        >>> from sitcalc import read_system
+        >>> psr = read_system("examples/systems/tiger.pomdp").psr()
+        >>> len(psr.predictions()) == psr.rank
+        True
+        """
         return self._unit_predictions(start) * self._lengths
 
     def weights(self, experiment: Experiment, *, timeout: float | None = None) -> Floats:
+        """The factor of each core test's probability in that of an experiment.
+
+        >>> from sitcalc import read_system
+        >>> psr = read_system("examples/systems/tiger.pomdp").psr()
+        >>> round(float(psr.predictions() @ psr.weights([("listen", "hear-left")])), 9)
+        0.5
+        """
         with deadline(timeout):
             return self._per_prediction(self._in_core_terms(self._vector(experiment)))
 
     def probability(
         self, experiment: Experiment, start: Start = None, *, timeout: float | None = None
     ) -> float:
-        """⟨start|e⟩, as a weighted sum of the core tests' probabilities."""
+        """⟨start|e⟩, as a weighted sum of the core tests' probabilities.
+
+        >>> from sitcalc import read_system
+        >>> psr = read_system("examples/systems/tiger.pomdp").psr()
+        >>> round(psr.probability([("listen", "hear-left")] * 2), 9)
+        0.3725
+        """
         with deadline(timeout):
             weights = self._in_core_terms(self._vector(experiment))
         return float(np.clip(self._unit_predictions(start) @ weights, 0, 1))
 
     def matrix(self, pair: Pair) -> Floats:
-        """Its columns are the weights of the core tests with `pair` put in front."""
+        """Its columns are the weights of the core tests with `pair` put in front.
+
+        >>> from sitcalc import read_system
+        >>> psr = read_system("examples/systems/tiger.pomdp").psr()
+        >>> step = psr.matrix(("listen", "hear-left"))
+        >>> round(float(psr.predictions() @ step @ step @ psr.weights([])), 9)
+        0.3725
+        """
         letter = self._kernel.letter(*self._system.alphabet.steps([pair]))
         extended = self._kernel.real.before(np.full(self.rank, letter), self._vectors)
         return self._per_prediction(self._in_core_terms(extended)) * self._lengths
 
     def update(self, predictions: Floats, pair: Pair) -> Floats:
-        """The predictions after one more action and observation."""
+        """The predictions after one more action and observation.
+
+        >>> from sitcalc import read_system
+        >>> psr = read_system("examples/systems/tiger.pomdp").psr()
+        >>> heard = ("listen", "hear-left")
+        >>> round(float(psr.update(psr.predictions(), heard) @ psr.weights([heard])), 9)
+        0.745
+        """
         chance = predictions @ self.weights([pair])
         if chance < 1e-13:
             raise UndefinedBelief(f"the predictions give {spell([pair])} no probability", 0)
         return predictions @ self.matrix(pair) / chance
 
     def write(self, path: PathLike, *, timeout: float | None = None) -> None:
-        """Write `.json` or `.npz`. P(e) is `predictions` times each step's matrix times `stop`."""
+        """Write `.json` or `.npz`. P(e) is `predictions` times each step's matrix times `stop`.
+
+        >>> from sitcalc import read_system
+        >>> psr = read_system("examples/systems/tiger.pomdp").psr()
+        >>> psr.write("tiger.json")
+        """
         suffix = Path(path).suffix.lower()
         if suffix not in (".json", ".npz"):
             raise QueryError(f"{path}: a PSR is written as .json or .npz")

@@ -123,6 +123,9 @@ class POPA(Stochastic):
     """Random moves, and states that each show each observation with some probability.
 
     The rows of `observations` need not sum to 1. With certain moves this is a DASO.
+
+    >>> POPA([[[0.5, 0.5], [0, 1]]], [[0], [0.5]], start=0).probability([(0, 0)])
+    0.25
     """
 
     moves: Table
@@ -159,7 +162,11 @@ class POPA(Stochastic):
         return Kernel.in_states(self.moves, np.arange(len(self.shows)), self.shows)
 
     def shown(self, state: Name) -> dict[Name, float]:
-        """γ: the probability of each observation that a state can show."""
+        """γ: the probability of each observation that a state can show.
+
+        >>> POPA([[[1]]], [[0.5]], observation_names=["red"]).shown(0)
+        {'red': 0.5}
+        """
         row = self.shows.take(np.array([self.state_names.index(state)]))
         seen = (self.observations[column] for column in row.column.tolist())
         return dict(zip(seen, row.floats.tolist(), strict=True))

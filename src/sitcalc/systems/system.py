@@ -134,7 +134,13 @@ class System(ABC):
         *,
         timeout: float | None = None,
     ) -> float:
-        """⟨s|e⟩ of Definition 19, or with `end` ⟨s|e|q⟩ of Definition 18."""
+        """⟨s|e⟩ of Definition 19, or with `end` ⟨s|e|q⟩ of Definition 18.
+
+        >>> from sitcalc import read_system
+        >>> tiger = read_system("examples/systems/tiger.pomdp")
+        >>> tiger.probability([("listen", "hear-left")], start="left")
+        0.85
+        """
         if self.alphabet.is_foreign(experiment):
             return 0.0
         with deadline(timeout):
@@ -147,7 +153,13 @@ class System(ABC):
     def belief(
         self, experiment: Experiment, start: Start = None, *, timeout: float | None = None
     ) -> Array:
-        """The distribution over `states` after an experiment, however unlikely that was."""
+        """The distribution over `states` after an experiment, however unlikely that was.
+
+        >>> from sitcalc import read_system
+        >>> tiger = read_system("examples/systems/tiger.pomdp")
+        >>> tiger.belief([("listen", "hear-left")]).round(9).tolist()
+        [0.85, 0.15]
+        """
         with deadline(timeout):
             steps = self.alphabet.steps(experiment)
             outcome = self._run(self.starting(start), steps)
@@ -160,14 +172,26 @@ class System(ABC):
         return np.bincount(outcome.ends(), outcome.weights, len(self.state_names))
 
     def equivalent(self, e1: Experiment, e2: Experiment, *, timeout: float | None = None) -> bool:
-        """Whether two experiments have the same probability from every state (Definition 20)."""
+        """Whether two experiments have the same probability from every state (Definition 20).
+
+        >>> from sitcalc import read_system
+        >>> lights = read_system("examples/systems/lights.dot")
+        >>> lights.equivalent([(None, "G")], [("0", None), ("0", "G")])
+        True
+        """
         self.require_complete()
         with deadline(timeout):
             first, second = (self._meaning(self.alphabet.steps(e)) for e in (e1, e2))
         return np.array_equal(first, second)
 
     def equivalence_classes(self, *, timeout: float | None = None) -> list[frozenset[Name]]:
-        """The sets of states that no experiment tells apart, in the order of `states`."""
+        """The sets of states that no experiment tells apart, in the order of `states`.
+
+        >>> from sitcalc import read_system
+        >>> lights = read_system("examples/systems/lights.dot")
+        >>> list(map(sorted, lights.equivalence_classes()))
+        [['s1', 's4'], ['s2', 's5'], ['s3', 's6']]
+        """
         with deadline(timeout):
             members: list[list[Name]] = [[] for _ in range(len(self.partition))]
         for state, block in zip(self.states, self.partition.block.tolist(), strict=True):
@@ -175,7 +199,13 @@ class System(ABC):
         return list(map(frozenset, members))
 
     def distinguish(self, s: Name, t: Name, *, timeout: float | None = None) -> list[Pair] | None:
-        """A shortest experiment whose probability differs between two states, or None."""
+        """A shortest experiment whose probability differs between two states, or None.
+
+        >>> from sitcalc import read_system
+        >>> lights = read_system("examples/systems/lights.dot")
+        >>> lights.distinguish("s1", "s2"), lights.distinguish("s1", "s4")
+        ([(None, 'G')], None)
+        """
         self.require_complete()
         with deadline(timeout):
             steps = self._difference(self.state_names.index(s), self.state_names.index(t))
@@ -209,6 +239,11 @@ class System(ABC):
         """The system whose states are classes of tests, and whose observations are these states.
 
         Each state is named by a shortest test of its class, of at most `depth` actions.
+
+        >>> from sitcalc import read_system
+        >>> lights = read_system("examples/systems/lights.dot")
+        >>> list(map(str, lights.dual().states))
+        ['G', 'R', 'Y']
         """
         self._check_depth(depth, 0 if self.alphabet.in_states else 1)
         with deadline(timeout):
@@ -218,6 +253,11 @@ class System(ABC):
         """The dual of the dual, read with the observations of this system.
 
         Its states are these states after at most `depth` actions whose results nobody saw.
+
+        >>> from sitcalc import read_system
+        >>> lights = read_system("examples/systems/lights.dot")
+        >>> lights.double_dual().states
+        ('s1', 's2', 's3')
         """
         self._check_depth(depth, 0)
         with deadline(timeout):
@@ -229,7 +269,13 @@ class System(ABC):
             raise QueryError(f"depth must be a whole number, {least} or more, not {depth!r}")
 
     def psr(self, *, timeout: float | None = None) -> PSR:
-        """The predictive state representation: a basis of the span of all experiments."""
+        """The predictive state representation: a basis of the span of all experiments.
+
+        >>> from sitcalc import read_system
+        >>> tiger = read_system("examples/systems/tiger.pomdp")
+        >>> tiger.psr()
+        <PSR of rank 2>
+        """
         from sitcalc.systems.psr import PSR
 
         with deadline(timeout):
@@ -258,14 +304,25 @@ class System(ABC):
             return policy(self, horizon, discount, gap, seconds)
 
     def to_networkx(self, *, timeout: float | None = None) -> networkx.MultiDiGraph[Any]:
-        """A graph with an edge for each move, which `from_networkx` turns back."""
+        """A graph with an edge for each move, which `from_networkx` turns back.
+
+        >>> from sitcalc import read_system
+        >>> lights = read_system("examples/systems/lights.dot")
+        >>> lights.to_networkx().number_of_edges()
+        12
+        """
         from sitcalc.formats.networks.writer import to_networkx
 
         with deadline(timeout):
             return to_networkx(self)
 
     def write(self, path: PathLike, *, timeout: float | None = None) -> None:
-        """Write a `.dot`, `.pomdp`, `.svg` or `.png` file, whole or not at all."""
+        """Write a `.dot`, `.pomdp`, `.svg` or `.png` file, whole or not at all.
+
+        >>> from sitcalc import read_system
+        >>> lights = read_system("examples/systems/lights.dot")
+        >>> lights.write("lights.pomdp")
+        """
         from sitcalc.formats.writing import write_system
 
         with deadline(timeout):

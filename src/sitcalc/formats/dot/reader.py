@@ -18,13 +18,13 @@ from sitcalc.formats.dot.labels import ACCEPT
 from sitcalc.formats.dot.syntax import DotFile
 from sitcalc.formats.errors import excerpt
 from sitcalc.formats.graph import Attributes, Edge, Graph
+from sitcalc.formats.kinds import KINDS
 from sitcalc.formats.numbers import NUMBER
 from sitcalc.systems.listing import ONE, Listing, Move
 from sitcalc.systems.names import Name
 from sitcalc.systems.stochastic import DoubleDual
 from sitcalc.systems.system import System
 
-KINDS = ("dfa", "nfa", "moore", "mealy", "popa", "pomdp")
 START_MARKER = re.compile(r"__start\d*|fake\d*")
 START_WORD = re.compile(r"_*(start|init|initial|qi|)_*\d*", re.IGNORECASE)
 

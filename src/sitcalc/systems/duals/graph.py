@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -34,8 +35,7 @@ class DualGraph(networkx.DiGraph):
     def __init__(self, letters: int) -> None:
         super().__init__()
         self.origins: list[tuple[int, int]] = []  # of each later class: a class and a letter
-        self._targets: list[int] = []
-        targets = self._targets
+        self._targets = targets = array("q")
         self._node = _ByNode(self, lambda node: {"vector": self.vectors[node]})
         self._adj = _ByNode(self, lambda at: _Edges(targets[at * letters : (at + 1) * letters]))
         self._pred = _ByNode(self, lambda node: self._incoming[node])
@@ -64,7 +64,7 @@ class DualGraph(networkx.DiGraph):
                     reached = [
                         numbers.setdefault(k, len(numbers)) for k in space.keys_after(vectors)
                     ]
-                moves.append(np.array(reached, np.intp).reshape(len(vectors), space.letters))
+                moves.append(np.array(reached, np.int64).reshape(len(vectors), space.letters))
                 parent, letter = np.divmod(_firsts(moves[-1], len(graph)), space.letters)
                 check_size(len(numbers), width, depth, steps := steps + len(parent) * length)
                 is_endless = (
@@ -72,7 +72,7 @@ class DualGraph(networkx.DiGraph):
                 )
                 if depth is None and is_endless:
                     raise too_large(len(numbers), depth)
-                graph._targets += reached
+                graph._targets.frombytes(moves[-1].tobytes())
                 graph.origins += zip((first + at + parent).tolist(), letter.tolist(), strict=True)
                 later.append(space.apply(vectors[parent], letter))
             layers.append(np.concatenate(later))
