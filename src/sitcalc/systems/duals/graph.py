@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from array import array
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import count, repeat
 from typing import Any
 
 import networkx
@@ -49,28 +51,24 @@ class DualGraph(networkx.DiGraph):
 
         The search is breadth first, so each class is first reached by a shortest test.
         """
-        graph, numbers, width = cls(space.letters), dict[Hashable, int](), seeds.shape[1]
-        graph.seeds = _firsts([numbers.setdefault(k, len(numbers)) for k in space.keys(seeds)], 0)
+        graph, letters, width = cls(space.letters), space.letters, seeds.shape[1]
+        numbers: dict[Hashable, int] = defaultdict(count().__next__)
+        graph.seeds = _firsts(_numbered(space.keys(seeds), numbers, True), 0)
         layers, moves, steps = [seeds[graph.seeds]], [], 0
-        size = max(1, BATCH_CELLS // max(1, space.letters * max(width, 32)))
+        size = max(1, BATCH_CELLS // max(1, letters * max(width, 32)))
         for length, layer in enumerate(networkx.bfs_layers(graph, list(graph)), level):
             later, first = [], len(graph) - len(layer)
             for at in range(0, len(layer), size):
                 check_deadline()
                 vectors = layers[-1][at : at + size]
-                if length == depth:
-                    reached = [numbers.get(key, CUT) for key in space.keys_after(vectors)]
-                else:
-                    reached = [
-                        numbers.setdefault(k, len(numbers)) for k in space.keys_after(vectors)
-                    ]
-                moves.append(np.array(reached, np.int64).reshape(len(vectors), space.letters))
-                parent, letter = np.divmod(_firsts(moves[-1], len(graph)), space.letters)
-                check_size(len(numbers), width, depth, steps := steps + len(parent) * length)
-                is_endless = (
-                    length > space.longest or (first + at) * space.letters > MOST_CANDIDATES
+                keys = space.keys_after(vectors)
+                moves.append(
+                    _numbered(keys, numbers, length != depth).reshape(len(vectors), letters)
                 )
-                if depth is None and is_endless:
+                parent, letter = np.divmod(_firsts(moves[-1], len(graph)), letters)
+                check_size(len(numbers), width, depth, steps := steps + len(parent) * length)
+                tried = (first + at) * letters
+                if depth is None and (length > space.longest or tried > MOST_CANDIDATES):
                     raise too_large(len(numbers), depth)
                 graph._targets.frombytes(moves[-1].tobytes())
                 graph.origins += zip((first + at + parent).tolist(), letter.tolist(), strict=True)
@@ -113,9 +111,14 @@ class DualGraph(networkx.DiGraph):
         return vectors
 
 
-def _firsts(reached: Ints | list[int], count: int) -> Ints:
-    """Where each number from `count` up first occurs; new numbers are given out in order."""
-    return np.flatnonzero(np.diff(np.maximum.accumulate(np.append(count - 1, reached))))
+def _numbered(keys: Sequence[Hashable], numbers: dict[Hashable, int], may_add: bool) -> Ints:
+    found = map(numbers.__getitem__, keys) if may_add else map(numbers.get, keys, repeat(CUT))
+    return np.fromiter(found, np.int64)
+
+
+def _firsts(reached: Ints, first: int) -> Ints:
+    """Where each number from `first` up first occurs; new numbers are given out in order."""
+    return np.flatnonzero(np.diff(np.maximum.accumulate(np.append(first - 1, reached))))
 
 
 class _ByNode(Mapping[int, Any]):
