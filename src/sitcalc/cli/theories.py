@@ -36,7 +36,14 @@ history_options = all_of(*histories.HISTORY_OPTIONS)
 history_of: Callable[[str | None, str | None], Any] = histories.history_of
 seed_option = click.option("--seed", type=int, default=0, help="The seed, for what is sampled.")
 accuracy_options = all_of(
-    click.option("--tolerance", type=float, help="The largest error to accept."), seed_option
+    click.option(
+        "--method",
+        type=click.Choice(["linearized", "sampling", "regression"]),
+        help="How to compute it; by default, as exactly as possible.",
+    ),
+    click.option("--samples", type=int, help="How many samples to draw, where it samples."),
+    click.option("--tolerance", type=float, help="The largest error to accept."),
+    seed_option,
 )
 
 
