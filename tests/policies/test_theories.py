@@ -1,6 +1,7 @@
 """Policies of theories: rewards, goals, histories, preconditions, and both conversions."""
 
 import json
+import pickle
 from itertools import product
 
 import numpy as np
@@ -54,7 +55,7 @@ def test_the_tiger_for_a_horizon(tiger, horizon, value):
 
 
 def test_the_tiger_for_ever(tiger):
-    policy = tiger.policy(discount=0.95)
+    policy = pickle.loads(pickle.dumps(tiger.policy(discount=0.95)))
     assert (policy.low, policy.high) == pytest.approx((19.3714, 19.3714), abs=1e-3)
     assert policy.action("listen(right), listen('right')") == "open(left)"
     assert policy.action([("listen", "right")] * 2 + ["open(left)"]) == "listen(_)"

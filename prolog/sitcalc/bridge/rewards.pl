@@ -53,6 +53,10 @@ action(Theory, Text, Action) :-
 given_data(Value, []) :- is_open(Value), !.
 given_data(Value, [Token]) :- value_token(Value, Token).
 
+reward_data(Theory, _, []) :-
+    \+ has_reward_clauses(Theory),
+    \+ is_converted(Theory),
+    !.
 reward_data(Theory, Text, Data) :-
     action(Theory, Text, Form),
     outcomes(Theory, Form, _, Action),

@@ -30,7 +30,7 @@ NOTHING = "none"
 def as_system(regressor: Regressor, actions: Actions | None, observe: Observed) -> System:
     letters = alphabet(regressor, actions, observe)
     rewards = _rewards(regressor, letters)
-    worlds = Worlds(regressor, letters, rewards, _fluents(regressor, letters))
+    worlds = Worlds(regressor, letters, rewards, *_fluents(regressor, letters))
     try:
         worlds.explore(_with_priors(regressor, worlds.fluents), read_history(()))
     except Unsuited as reason:
@@ -51,12 +51,12 @@ def _rewards(regressor: Regressor, letters: Alphabet) -> Rewards:
         return Rewards.none(len(letters.actions))
 
 
-def _fluents(regressor: Regressor, letters: Alphabet) -> list[str]:
+def _fluents(regressor: Regressor, letters: Alphabet) -> tuple[list[str], frozenset[str]]:
     """All of them, or where they cannot be listed, those that the actions and observations use."""
     listed = regressor.rulebook.axioms.fluent_names() or []
     changed = (rule.effects for rule in letters.ruled.rules)
     used = regressor.fluents_in(letters.observed.values()).union(*changed)
-    return [*listed, *sorted(used.difference(listed))]
+    return listed, used
 
 
 def _with_priors(regressor: Regressor, fluents: list[str]) -> Regressor:

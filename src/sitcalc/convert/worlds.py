@@ -42,18 +42,23 @@ class Worlds:
     """`moves[state][action]` has the probability of each move, and `rewards` what it earns.
 
     What a precondition, a likelihood or a given outcome takes away goes to the sink. The `fluents`
-    are those asked for, and then all that they, the readings and the rewards depend on.
+    are those `listed`, then those `used` and all that they, the readings and the rewards depend on.
     """
 
     def __init__(
-        self, regressor: Regressor, letters: Alphabet, rewards: Rewards, fluents: list[str]
+        self,
+        regressor: Regressor,
+        letters: Alphabet,
+        rewards: Rewards,
+        listed: list[str],
+        used: frozenset[str],
     ) -> None:
         self._actions, ruled = letters.actions, letters.ruled
         own = (ruled.rules[kind] for kind in ruled.order)
         self.rules = list(map(_keeping_outputs, own, rewards.summands))
         outputs = frozenset(name for rule in self.rules for name in _outputs(rule, "@"))
-        kept = regressor.closure(self.rules, outputs.union(fluents))
-        self.fluents = [*fluents, *sorted(kept.difference(outputs, fluents))]
+        kept = regressor.closure(self.rules, outputs.union(listed, used))
+        self.fluents = [*listed, *sorted(kept.difference(outputs, listed))]
         each = replace(ruled, rules=self.rules, order=np.arange(len(self.rules)))
         self._run = regressor.onward(each, kept, 0)
         self._readings = [_outputs(rule, READING) for rule in self.rules]

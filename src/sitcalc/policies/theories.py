@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -14,6 +13,7 @@ from sitcalc.convert.system import NOTHING
 from sitcalc.convert.worlds import Worlds
 from sitcalc.engine import wire
 from sitcalc.engine.respell import respell
+from sitcalc.engine.rules import Rule
 from sitcalc.errors import QueryError, UndefinedBelief
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.history import Actions, History, read_history
@@ -109,9 +109,7 @@ def _worlds(
     horizon: int | None,
 ) -> Worlds:
     """Only the fluents that matter, and only as far as the horizon."""
-    worlds = Worlds(
-        regressor, letters, rewards, sorted(regressor.fluents_in([goal] if goal else []))
-    )
+    worlds = Worlds(regressor, letters, rewards, [], regressor.fluents_in([goal] if goal else []))
     try:
         worlds.explore(regressor, past, horizon)
     except Unsuited as reason:
@@ -185,13 +183,11 @@ class _Histories:
     def __init__(
         self, regressor: Regressor, past: History, decisions: Decisions, controller: Controller
     ) -> None:
-        self._rulebook, self._decisions, self._controller = (
-            regressor.rulebook,
-            decisions,
-            controller,
-        )
-        self._past = self._texts(past)
-        self._step = lru_cache(maxsize=10_000)(self._read)
+        self._rulebook, self._controller = regressor.rulebook, controller
+        self._past, self._readings = self._texts(past), decisions.readings
+        self._names = [respell(name) for name in decisions.actions if name is not None]
+        self._blanks = list(map(_reading_blanks, decisions.worlds.rules))
+        self._steps: dict[str, Step] = {}
 
     def nodes(self) -> list[Node]:
         return self._controller.nodes()
@@ -200,31 +196,34 @@ class _Histories:
         texts, known = self._texts(read_history(history)), len(self._past)
         if texts and list(map(_plain, texts[:known])) != list(map(_plain, self._past)):
             raise QueryError(
-                f"give the whole history: it must begin with the {known} that the policy starts"
-                " from"
+                "give the whole history, which begins with the one that this policy was asked for"
             )
-        return self._controller.action(list(map(self._step, texts[known:])))
+        for text in texts[known:]:
+            if text not in self._steps:
+                self._steps[text] = self._step(text)
+        return self._controller.action([self._steps[text] for text in texts[known:]])
 
     def _texts(self, history: History) -> list[str]:
         return ground_actions(self._rulebook.ruled(history))
 
-    def _read(self, text: str) -> Step:
+    def _step(self, text: str) -> Step:
         """The agent never sees a `noise` argument, so a value for one is passed over."""
-        decisions = self._decisions
-        names = [respell(name) for name in decisions.actions if name is not None]
-        _, found = self._rulebook.axioms.ask("deciding", "done", names, respell(text))
+        _, found = self._rulebook.axioms.ask("deciding", "done", self._names, respell(text))
         if not found:
             raise QueryError(f"`{text}` is not among the actions of this policy")
         place, given = found
-        outcomes = decisions.worlds.rules[place].outcomes
-        blanks = (o.value.label for o in outcomes if o.distribution.kind == "reading")
-        tokens = [given[int(blank[1:]) - 1] for blank in blanks]
+        tokens = [given[blank] for blank in self._blanks[place]]
         if not all(tokens):
             raise QueryError(f"a policy chooses by what was seen, so give the reading of `{text}`")
         readings = tuple(spell(wire.value(token)) for (token,) in tokens)
-        if readings not in decisions.readings:
+        if readings not in self._readings:
             raise UndefinedBelief(f"belief is undefined: no world gives the reading of `{text}`")
-        return place + len(decisions.actions) - len(names), decisions.readings[readings]
+        return place + len(self._controller.actions) - len(self._names), self._readings[readings]
+
+
+def _reading_blanks(rule: Rule) -> list[int]:
+    """Which of an action's `_` are its readings. Prolog names them `_1`, `_2` and so on."""
+    return [int(o.value.label[1:]) - 1 for o in rule.outcomes if o.distribution.kind == "reading"]
 
 
 def _plain(action: str) -> str:

@@ -115,7 +115,13 @@ class Deterministic(System):
         )
 
     def dual_graph(self, depth: int | None = None) -> DualGraph:
-        """Definition 5. Its `seeds` are places among the shortest tests."""
+        """Definition 5. Its `seeds` are places among the shortest tests.
+
+        >>> from sitcalc import read_system
+        >>> graph = read_system("examples/systems/lights.dot").dual_graph()
+        >>> len(graph), graph.nodes[0]["vector"].nonzero()[0].tolist()
+        (3, [0, 3])
+        """
         from sitcalc.systems.duals.definitions import automaton_dual
 
         if not (tests := self._shortest_tests()):
