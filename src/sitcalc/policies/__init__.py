@@ -1,5 +1,7 @@
 """Deciding what to do: policies for systems and theories, with bounds on the best value.
 
-A system or a theory becomes a `Model`. `solver.solve` closes in on its value from both sides, and
-leaves a `Controller`, which a `Policy` presents by name.
+systems, theories, knowledge    make a `Model`: a POMDP as matrices
+solver, search, stages          close in on its value, on the beliefs of `beliefs` and `walks`
+lower; upper, interpolation     the two bounds
+controller, policy              run the plans that were found, and draw them
 """

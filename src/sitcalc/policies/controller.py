@@ -12,9 +12,9 @@ from scipy.sparse import csr_array
 from sitcalc.deadline import check_deadline
 from sitcalc.errors import LimitExceeded, QueryError, UndefinedBelief
 from sitcalc.policies.knowledge import Situations
-from sitcalc.policies.lower import END
 from sitcalc.policies.model import Sparse
 from sitcalc.policies.policy import Node, merged
+from sitcalc.policies.problem import END
 from sitcalc.policies.solver import Solution
 from sitcalc.systems.storage.arrays import Floats, Ints
 

@@ -7,39 +7,14 @@ dropped, while their plans stay for the others that lead to them.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from sitcalc.policies.linear import best_columns, fixed_point
 from sitcalc.policies.model import Model, Sparse
+from sitcalc.policies.problem import Problem
 from sitcalc.systems.storage.arrays import Floats, Ints
-
-END = -1
-
-
-class Plans:
-    """All the plans made so far, by number. At the horizon the action is `END`."""
-
-    def __init__(self, observations: int) -> None:
-        self.count = 0
-        self._rows = np.zeros((64, 1 + observations), np.int32)
-
-    @property
-    def action(self) -> Ints:
-        return self._rows[: self.count, 0]
-
-    @property
-    def then(self) -> Ints:
-        return self._rows[: self.count, 1:]
-
-    def add(self, action: Ints, then: Ints) -> Ints:
-        first, self.count = self.count, self.count + len(action)
-        if self.count > len(self._rows):
-            self._rows = np.pad(self._rows, ((0, self.count), (0, 0)))
-        self.action[first:], self.then[first:] = action, then
-        return np.arange(first, self.count)
 
 
 class Vectors(NamedTuple):
@@ -104,36 +79,33 @@ def all_plans(model: Model, ahead: Vectors, most: int) -> tuple[Ints, Ints] | No
     return action, ahead.plans[then]
 
 
-def backed_up(
-    model: Model, discount: float, plans: Plans, action: Ints, then: Ints, ahead: Vectors
-) -> Vectors:
+def backed_up(problem: Problem, action: Ints, then: Ints, ahead: Vectors) -> Vectors:
     """New plans, sorted by action, that go on with those of `ahead`."""
+    model = problem.model
     expectation = model.expectation(action, np.searchsorted(ahead.plans, then), len(ahead.plans))
-    values = model.rewards[:, action] + discount * expectation(ahead.values)
-    return Vectors(plans.add(action, then), values)
+    values = model.rewards[:, action] + problem.discount * expectation(ahead.values)
+    return Vectors(problem.plans.add(action, then), values)
 
 
 def looped(
-    model: Model,
-    discount: float,
-    plans: Plans,
+    problem: Problem,
     action: Ints,
     then: Ints,
     guess: Floats,
     tolerance: float,
-    is_over: Callable[[], bool],
 ) -> Vectors:
     """New plans, sorted by action, that go on with each other for ever: `then` counts among them.
 
     Their values solve a linear system. If a backup lowers no value of the rough solution by more
     than e, the true one is at most e / (1 - γ) below it.
     """
+    model, discount, plans = problem.model, problem.discount, problem.plans
     expectation, rewards = model.expectation(action, then, len(action)), model.rewards[:, action]
 
     def step(values: Floats) -> Floats:
         return discount * expectation(values)
 
-    rough = fixed_point(step, rewards, guess, tolerance * (1 - discount), is_over)
+    rough = fixed_point(step, rewards, guess, tolerance * (1 - discount), problem.is_over)
     values = rewards + step(rough)
     values += (values - rough).min() * discount / (1 - discount)
     return Vectors(plans.add(action, plans.count + then), values)

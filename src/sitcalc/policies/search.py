@@ -18,18 +18,19 @@ from sitcalc.errors import LimitExceeded
 from sitcalc.policies import lower, upper
 from sitcalc.policies.beliefs import Points
 from sitcalc.policies.linear import best_columns, fixed_point
-from sitcalc.policies.lower import END, Vectors
-from sitcalc.policies.stages import Branches, Problem, Stage
+from sitcalc.policies.lower import Vectors
+from sitcalc.policies.problem import END, Problem
+from sitcalc.policies.stages import Branches, Stage
 from sitcalc.policies.walks import walk
 from sitcalc.systems.storage.arrays import Floats, Ints
 
 MOST_BRANCHES = 30_000_000  # limit on the horizon times the branches of the corners
-MOST_CELLS = 40_000_000  # limit on the numbers in beliefs and vectors, past which no point is added
+MOST_CELLS = 25_000_000  # limit on the numbers in beliefs and vectors, past which no point is added
 WALKED = 0.1  # tuning: the points that simulated runs add in a round, as a share of all
 SWEEPS = 2  # tuning: backups of the lower bound in a round
-# Tuning: the plans times outcomes that are solved for in a round, on average. There is no bound
-# while solving gains more than the sweeps do, as it does where the best plans go round and round.
-LOOPED_WORK = 40_000
+# Tuning: the plans times outcomes that are solved for in a round, on average, and at most.
+# The most is spent while solving gains more than the sweeps do, as where the best plans are loops.
+LOOPED_WORK, MOST_LOOPED_WORK = 40_000, 5_000_000
 
 
 class Search(ABC):
@@ -126,7 +127,8 @@ class Endless(Search):
         self.stage = stage = Stage(problem, points, None)
         super().__init__(problem, [stage])
         model = problem.model
-        self._credit, self._steps_owed, self._rng = 0.0, -10.0, np.random.default_rng(0)
+        self._credit, self._rng = 0.0, np.random.default_rng(0)
+        self._steps_owed = -10.0  # an easy model is solved before the first run
         self._flow: Floats = np.zeros(0)
         stage.upper[:] = model.rewards.max() / (1 - problem.discount)
         self._solve_upper(gap / 4)
@@ -143,17 +145,7 @@ class Endless(Search):
         stage.upper = upper.solved(stage.points, weights, stage.upper, discount, tolerance, is_over)
 
     def _add_looped(self, action: Ints, then: Ints, guess: Floats, tolerance: float) -> None:
-        problem = self.problem
-        new = lower.looped(
-            problem.model,
-            problem.discount,
-            problem.plans,
-            action,
-            then,
-            guess,
-            tolerance,
-            problem.is_over,
-        )
+        new = lower.looped(self.problem, action, then, guess, tolerance)
         self.stage.vectors = self.stage.vectors.joined(new)
 
     def back_up(self, tolerance: float) -> None:
@@ -162,7 +154,8 @@ class Endless(Search):
         for _ in range(SWEEPS):
             if is_over() or not stage.improve(tolerance * (1 - self.problem.discount)):
                 break
-        swept, self._credit = stage.lower().value.sum(), self._credit + LOOPED_WORK
+        swept = stage.lower().value.sum()
+        self._credit = min(self._credit + LOOPED_WORK, MOST_LOOPED_WORK)
         work = min(stage.points.added, len(stage.vectors.plans)) * len(model.action) / model.actions
         if work <= self._credit and not is_over():
             self._loop_plans(tolerance)

@@ -13,10 +13,10 @@ from typing import NamedTuple
 from sitcalc.deadline import check_deadline
 from sitcalc.errors import LimitExceeded, QueryError
 from sitcalc.policies.beliefs import Points
-from sitcalc.policies.lower import Plans, Vectors
+from sitcalc.policies.lower import Vectors
 from sitcalc.policies.model import Model
+from sitcalc.policies.problem import Plans, Problem
 from sitcalc.policies.search import Endless, Finite
-from sitcalc.policies.stages import Problem
 from sitcalc.systems.linear.threads import one_thread
 from sitcalc.systems.storage.arrays import Ints
 

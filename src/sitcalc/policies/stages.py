@@ -11,8 +11,6 @@ point at which L is backed up. So the branches with the most flow times slack be
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -22,8 +20,9 @@ from sitcalc.policies import lower, upper
 from sitcalc.policies.beliefs import Points
 from sitcalc.policies.interpolation import interpolated, on_corners, on_points
 from sitcalc.policies.linear import best_columns, heaviest
-from sitcalc.policies.lower import Plans, Ranking, Vectors
-from sitcalc.policies.model import Model, Sparse
+from sitcalc.policies.lower import Ranking, Vectors
+from sitcalc.policies.model import Sparse
+from sitcalc.policies.problem import Problem
 from sitcalc.systems.storage.arrays import Floats, Ints
 
 # Tuning: the shares of the slack that are interpolated anew and that become points, and how fast
@@ -32,14 +31,6 @@ REWEIGHED, EXPANDED, GROWTH = 0.95, 0.8, 0.25
 MOST_LISTED, MOST_LISTED_CELLS = 8_000, 500_000  # tuning: of the plans of an exact stage
 BATCHES = 12  # tuning: of one sweep
 MOST_NEW_CELLS = 4_000_000  # tuning: of the vectors that one backup makes
-
-
-@dataclass(frozen=True)
-class Problem:
-    model: Model
-    discount: float
-    plans: Plans
-    is_over: Callable[[], bool]
 
 
 class Branches:
@@ -167,9 +158,7 @@ class Stage:
                 used = np.unique(then)
                 is_old = used <= ahead.plans[-1]
                 following = ahead.only(used[is_old]).joined(made.only(used[~is_old]))
-                made = made.joined(
-                    lower.backed_up(model, problem.discount, problem.plans, action, then, following)
-                )
+                made = made.joined(lower.backed_up(problem, action, then, following))
         if len(made.plans):
             self.vectors = self.vectors.joined(made)
         return bool(len(made.plans))
@@ -179,9 +168,7 @@ class Stage:
         problem, each = self.problem, np.arange(self.problem.model.actions)
         uniform = np.full(len(each), self.points.uniform)
         then = self.points.continuations(uniform, each, self.branches.lower().plan)
-        self.vectors = lower.backed_up(
-            problem.model, problem.discount, problem.plans, each, then, self.branches.target.vectors
-        )
+        self.vectors = lower.backed_up(problem, each, then, self.branches.target.vectors)
 
     def add_all_plans(self) -> bool:
         """Become exact, if the next stage is and there are few enough plans."""
@@ -190,9 +177,7 @@ class Stage:
         if following.is_exact and (
             listed := lower.all_plans(problem.model, following.vectors, most)
         ):
-            every = lower.backed_up(
-                problem.model, problem.discount, problem.plans, *listed, following.vectors
-            )
+            every = lower.backed_up(problem, *listed, following.vectors)
             self.vectors, self.is_exact = every.without_repeats(), True
         return self.is_exact
 
