@@ -127,7 +127,7 @@ def _is_positive(weight: Term) -> bool:
 
 def draws_reals(step: Step) -> bool:
     draws = (operation for operation in step.operations if isinstance(operation, Draw))
-    return any(branch.is_continuous for draw in draws for branch in draw.branches)
+    return any(not law.family.is_discrete for draw in draws for law in draw.laws)
 
 
 def _split(
@@ -182,7 +182,7 @@ def _strand(variables: frozenset[str], operations: list[Operation]) -> Strand:
     weighs, may_stop, is_finite = False, False, True
     for operation in operations:
         if isinstance(operation, Draw):
-            is_finite = is_finite and all(map(_is_finite, operation.branches))
+            is_finite = is_finite and all(map(_is_finite, operation.laws))
         elif not isinstance(operation, Assign):
             weighs = weighs or not isinstance(operation, Forbid)
             may_stop = may_stop or not _lets_all_through(operation)
@@ -214,6 +214,5 @@ def _covers_everything(branch: Branch) -> bool:
     return is_sure and isinstance(law, Law) and law.support == (None, None)
 
 
-def _is_finite(branch: Branch) -> bool:
-    law = branch.source
-    return not isinstance(law, Law) or (law.family.is_discrete and None not in law.support)
+def _is_finite(law: Law) -> bool:
+    return law.family.is_discrete and None not in law.support

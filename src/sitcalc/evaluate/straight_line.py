@@ -30,7 +30,7 @@ _ON_FLOATS: dict[str, Callable[..., Any]] = {
     "min": min,
     **{op: getattr(math, op) for op in ("sqrt", "exp", "log", "sin", "cos", "atan2", "floor")},
 }
-_TWO = const(2)
+_TWO, _MINUS_ONE = const(2), const(-1)
 
 
 def compiled(
@@ -100,6 +100,8 @@ class _Source:
 
     def _expression(self, node: Term) -> str:
         op, args = node.op, [self.text[arg] for arg in node.args]
+        if op == "*" and len(args) == 2 and _MINUS_ONE in node.args:
+            return f"(-{args[node.args[0] is _MINUS_ONE]})"
         if op in _INFIX:
             return "(" + f" {op} ".join(args) + ")"
         if op == "neg":

@@ -12,7 +12,7 @@ import math
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any
 
 import numpy as np
@@ -64,7 +64,7 @@ def moments_along(
     lattice = Lattice(start.modes, start.states)
     mixture = advanced(start, run, lattice, exactly=exact is not None)
     widths = np.diff(lattice.nodes)
-    is_forked = smooth and len(lattice.edges) > lattice.length
+    is_forked = smooth and not lattice.is_chain
     if exact and smooth and (np.diff(widths[1:]) > 0).any():
         raise Unsuited("discrete modes switch along the way")
     sums = _Sums(lattice, tuple(terms), exact)
@@ -144,14 +144,13 @@ class _Sums:
     def _alike(self, nodes: range, messages: dict[int, Any] | None) -> dict[Any, list[int]]:
         """The nodes that have weight, by their reals and by the exact values that are asked of."""
         groups: dict[Any, list[int]] = {}
-        last, own = None, list[int]()
-        for node, mode in zip(nodes, self._lattice.modes[nodes.start : nodes.stop], strict=True):
-            if mode is not last:
-                values = tuple(item for item in mode.values if item[0] in self._names)
-                is_live = messages is not None or not mode.order
-                last, own = mode, groups.setdefault((mode.reals, values), []) if is_live else []
-            if messages is None or node in messages:
-                own.append(node)
+        start = nodes.start
+        for mode, same in groupby(self._lattice.modes[start : nodes.stop]):
+            own = range(start, start := start + len(list(same)))
+            values = tuple(item for item in mode.values if item[0] in self._names)
+            if messages is not None or not mode.order:
+                live = own if messages is None else filter(messages.__contains__, own)
+                groups.setdefault((mode.reals, values), []).extend(live)
         return groups
 
     def _of_terms(self, marginal: Marginal, means: Floats, covariances: Floats) -> Any:

@@ -7,13 +7,14 @@ them, and a block is replayed when it is needed.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from itertools import repeat
+from collections.abc import Iterable, Sequence
+from itertools import chain, count, repeat
 from typing import Any, NamedTuple
 
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.kalman.model import Known, Model, Place, State
 from sitcalc.evaluate.kalman.reduction import merged
+from sitcalc.terms.arrays import Floats
 from sitcalc.terms.values import Value
 
 # Limit: the numbers in the states of one block.
@@ -45,7 +46,8 @@ class Lattice:
     def __init__(self, modes: Sequence[Mode], states: Sequence[State]) -> None:
         self.modes = list(modes)
         self.states: list[Any] = list(states)
-        self.edges: list[Any] = []
+        self._edges: list[Any] = []
+        self._unlisted: list[Iterable[Any]] = []
         self.nodes, self.exits = [0, len(states)], [0]
         self._starts, self._held = [0], 0
 
@@ -54,23 +56,35 @@ class Lattice:
         """The number of steps."""
         return len(self.exits) - 1
 
+    @property
+    def edges(self) -> list[Any]:
+        """They are listed when first needed, since a filter that keeps its states needs none."""
+        if self._unlisted:
+            self._edges += chain.from_iterable(self._unlisted)
+            self._unlisted.clear()
+        return self._edges
+
+    @property
+    def is_chain(self) -> bool:
+        return self.exits[-1] == self.length
+
     def layer(self, time: int) -> range:
         return range(self.nodes[time], self.nodes[time + 1])
 
     def add_layer(self, modes: list[Mode], states: list[State], edges: list[Edge]) -> None:
         """The edges count their nodes within the two layers."""
         before, after = self.nodes[-2:]
-        self.edges += [(before + parent, after + child, *rest) for parent, child, *rest in edges]
+        self._unlisted.append([(before + p, after + c, *rest) for p, c, *rest in edges])
         self.modes += modes
         self.states += states
         self.nodes.append(len(self.states))
-        self.exits.append(len(self.edges))
+        self.exits.append(self.exits[-1] + len(edges))
         self._hold(sum(map(len, states)))
 
     def add_chain(self, states: list[State], models: list[Model], knowns: list[Known]) -> None:
         """Layers of one node each, in the mode of the last."""
-        first, end, edges = len(self.states), len(self.states) + len(states), len(self.edges)
-        self.edges += zip(range(first - 1, end), range(first, end), models, knowns, repeat(None))
+        first, end, edges = len(self.states), len(self.states) + len(states), self.exits[-1]
+        self._unlisted.append(zip(count(first - 1), count(first), models, knowns, repeat(None)))
         self.modes += [self.modes[-1]] * len(states)
         self.states += states
         self.nodes += range(first + 1, end + 1)
@@ -84,6 +98,13 @@ class Lattice:
             range(start, end) for start, end in zip(self._starts, ends, strict=True) if start < end
         ]
 
+    def move(self, numbers: list[int], points: Floats) -> None:
+        """Have these edges linearised at other points."""
+        edges = self.edges
+        for number, point in zip(numbers, map(tuple, points.tolist()), strict=True):
+            *rest, place = edges[number]
+            edges[number] = (*rest, Place(point, place.windows if place else ()))
+
     def recall(self, block: range) -> None:
         """Make sure that the states of a block are there."""
         if len(block) > 1 and self.states[self.nodes[block.start + 1]] is None:
@@ -96,14 +117,14 @@ class Lattice:
 
     def replay(self, block: range) -> None:
         """Work the states out again, at the places that the edges now have."""
-        states, exits = self.states, self.exits
+        states, exits, edges = self.states, self.exits, self.edges
         for time in block:
             if exits[time + 1] - exits[time] == 1:
-                parent, child, model, known, place = self.edges[exits[time]]
+                parent, child, model, known, place = edges[exits[time]]
                 states[child] = model.forward(states[parent], known, place).state
             else:
                 arriving: dict[int, list[State]] = {}
-                for parent, child, model, known, place in self.edges[exits[time] : exits[time + 1]]:
+                for parent, child, model, known, place in edges[exits[time] : exits[time + 1]]:
                     after = model.forward(states[parent], known, place).state
                     arriving.setdefault(child, []).append(after)
                 for child, parts in arriving.items():

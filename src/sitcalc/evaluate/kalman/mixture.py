@@ -104,7 +104,8 @@ def advanced(
     mixture: Mixture, run: Run, lattice: Lattice | None = None, *, exactly: bool = False
 ) -> Mixture:
     """The mixture after `run`. `lattice` records the way there."""
-    numbers, kinds = run.numerals.floats.tolist(), run.order.tolist()
+    # Tuples of floats cost the garbage collector nothing, where lists would double the time.
+    numbers, kinds = tuple(run.numerals.floats.tolist()), run.order.tolist()
     ends = run.first + np.array(list(map(width, run.steps)), np.intp)[run.order]
     knowns = list(map(numbers.__getitem__, map(slice, run.first.tolist(), ends.tolist())))
     position = 0

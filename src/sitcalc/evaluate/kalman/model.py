@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -194,7 +195,7 @@ class Model:
         count = len(self.reals_after)
         centre, message = np.asarray(after[1 : 1 + count]), Message(*unpacked(later, count))
         message, rows = equations.backward(message, centre, case, found, len(mean))
-        return packed(*message), np.concatenate([[], *rows]).tolist()
+        return packed(*message), tuple(np.concatenate([[], *rows]).tolist())
 
     def noises_given(self, gaps: Floats, rows: Sequence[State]) -> tuple[Floats, Floats]:
         """For each row of `gaps` from the mean, the means of the noises and their own variances."""
@@ -382,12 +383,15 @@ class Model:
 
 def packed(log: Any, vector: Array, matrix: Array) -> State:
     flat: Any = np.concatenate([[log], vector, matrix.ravel()]).astype(float, copy=False)
-    return flat.tolist() if len(vector) <= _SMALL else flat
+    return tuple(flat.tolist()) if len(vector) <= _SMALL else flat
 
 
 def unpacked(states: Any, count: int) -> tuple[Any, Floats, Floats]:
     """The parts of a state or a message over `count` reals, or of a list of them."""
-    table = np.asarray(states, float)
+    if type(states) is list and type(states[0]) is tuple:
+        table = np.fromiter(chain.from_iterable(states), float).reshape(len(states), -1)
+    else:
+        table = np.asarray(states, float)
     matrices = table[..., 1 + count :].reshape(*table.shape[:-1], count, count)
     return table[..., 0], table[..., 1 : 1 + count], matrices
 

@@ -20,7 +20,7 @@ import numpy as np
 from sitcalc import progress
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.kalman.lattice import Lattice
-from sitcalc.evaluate.kalman.model import Place, State, packed, unpacked
+from sitcalc.evaluate.kalman.model import State, packed, unpacked
 from sitcalc.evaluate.kalman.reduction import divergences
 from sitcalc.terms.arrays import Floats
 
@@ -57,9 +57,13 @@ class Messages(NamedTuple):
     of_edge: dict[int, list[tuple[State, State]]]
 
 
-def smoothed(states: Sequence[State] | Floats, messages: Sequence[State], size: int) -> Moments:
-    logs, means, covariances = unpacked(states, size)
-    constants, gradients, information = unpacked(messages, size)
+def smoothed(states: Sequence[State], messages: Sequence[State], size: int) -> Moments:
+    return _product(unpacked(states, size), unpacked(messages, size))
+
+
+def _product(filtered: tuple[Floats, ...], messages: tuple[Floats, ...]) -> Moments:
+    (logs, means, covariances), (constants, gradients, information) = filtered, messages
+    size = means.shape[1]
     spread = np.eye(size) + covariances @ information
     covariances = np.asarray(np.linalg.solve(spread, covariances), float)
     shifts = np.einsum("kij,kj->ki", covariances, gradients)
@@ -80,7 +84,7 @@ def iterated(
     last = math.inf
     with np.errstate(all="ignore"):
         for done in range(rounds):
-            moved: dict[int, Place] = {}
+            moved: list[tuple[list[int], Floats]] = []
             results, move = [], 0.0
             for messages in _backwards(lattice):
                 results.append(gather(messages))
@@ -91,8 +95,8 @@ def iterated(
             best, last = results[::-1], move
             if move < precision or done == rounds - 1:
                 break
-            for number, place in moved.items():
-                lattice.edges[number] = (*lattice.edges[number][:4], place)
+            for numbers, points in moved:
+                lattice.move(numbers, points)
             if not _replayed(lattice):
                 break
     return best
@@ -217,25 +221,28 @@ def _sum(state: State, messages: list[State], smooth: Moments) -> State:
     return packed(total - state[0] - gain / 2, gradient, (joined + joined.T) / 2)
 
 
-def _relinearised(lattice: Lattice, messages: Messages, moved: dict[int, Place]) -> float:
+def _relinearised(
+    lattice: Lattice, messages: Messages, moved: list[tuple[list[int], Floats]]
+) -> float:
     """Note the smoothed mean of each edge in `moved`, and give the furthest move that matters."""
     edges, of_edge, furthest = lattice.edges, messages.of_edge, 0.0
     for model, numbers in grouped((edges[number][2] for number in of_edge), of_edge).items():
         if model.is_linear:
             continue
         size, states = len(model.reals), [lattice.states[edges[number][0]] for number in numbers]
-        table = np.asarray(states, float)
-        _, means, covariances = unpacked(table, size)
-        logs, points, _ = smoothed(table, [of_edge[number][0][0] for number in numbers], size)
+        _, means, covariances = filtered = unpacked(states, size)
+        later = unpacked([of_edge[number][0][0] for number in numbers], size)
+        logs, points, _ = _product(filtered, later)
         noises, _ = model.noises_given(
             points - means, [of_edge[number][0][1] for number in numbers]
         )
         origins = np.pad(means, [(0, 0), (0, model.size - size)])
         points, places = np.hstack([points, noises]), [edges[number][4] for number in numbers]
-        before = [p.point if p else own for p, own in zip(places, origins.tolist(), strict=True)]
+        before = origins
+        if any(places):
+            before = np.array([p.point if p else o for p, o in zip(places, origins, strict=True)])
         scales = np.sqrt(abs(covariances.diagonal(0, 1, 2))) + 1e-12 * abs(means) + 1e-300
         moves = abs(points - before)[:, :size] / scales * np.exp(logs.clip(max=0))[:, None]
         furthest = max(furthest, float(np.nan_to_num(moves, nan=np.inf).max(initial=0.0)))
-        for number, point, place in zip(numbers, points.tolist(), places, strict=True):
-            moved[number] = Place(point, place.windows if place else ())
+        moved.append((numbers, points))
     return furthest

@@ -78,7 +78,7 @@ class Guide:
         self.has_other_laws = not all(model.has_normal_noises for model in models)
         self.hints = {position: own for block in blocks for position, own in block.items()}
         del self._lattice
-        self.is_single = len(lattice.edges) == lattice.length
+        self.is_single = lattice.is_chain
         is_sure = self.is_single and len(self.hints) > _LONG
         self.blind = 0.0 if is_sure else min(_BLIND, _BLIND_TOTAL / max(len(self.hints), 1))
 
