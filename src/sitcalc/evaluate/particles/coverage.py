@@ -21,7 +21,7 @@ from sitcalc.evaluate.particles.budget import Meter
 from sitcalc.evaluate.particles.columns import Column
 from sitcalc.evaluate.particles.drawing import stream
 from sitcalc.evaluate.particles.evaluator import Evaluator
-from sitcalc.evaluate.particles.filter import Extinct, Filter
+from sitcalc.evaluate.particles.filter import Extinct, Filter, Plan
 from sitcalc.evaluate.particles.population import Population, inner
 from sitcalc.evaluate.particles.questions import Questions
 from sitcalc.evaluate.sampling import pick
@@ -34,8 +34,9 @@ from sitcalc.terms.values import Fault
 # this share of its weight.
 _REACH, _SHARE = 3.0, 0.2
 _NEGLIGIBLE = 1e-4
-# Tunings: the samples of a check, and the share of a deviation by which they may differ.
-_CHECKING, _ALIKE = 2048, 0.05
+# Tunings: the samples of a check and of its second opinion, and the
+# share of a deviation by which they may differ.
+_CHECKING, _ALIKE = (1024, 8192), 0.05
 
 
 def disagreement(
@@ -46,11 +47,20 @@ def disagreement(
     Gives the variables whose moments they show to be wrong, and the components that they refute.
     Samples that fail show nothing.
     """
-    random = stream(settings.seed, len(run), 2)
-    if not len(run):
-        return frozenset(), ()
-    plan = planned(run, guide_of(start, run), replace(settings, samples=_CHECKING), 0)
-    samples = Filter(_drawn_from(start, random))
+    found: tuple[frozenset[str], Container[int]] = frozenset(), ()
+    guide = guide_of(start, run)
+    for size in _CHECKING if len(run) else ():
+        plan = planned(run, guide, replace(settings, samples=size), 0)
+        if not (found := _checked(start, plan, end, settings.seed))[0]:
+            break
+    return found
+
+
+def _checked(
+    start: Mixture, plan: Plan, end: Mixture, seed: int
+) -> tuple[frozenset[str], Container[int]]:
+    random = stream(seed, len(plan.run), plan.sizes[0], 2)
+    samples = Filter(_drawn_from(start, plan.sizes[0], random))
     try:
         samples.carry_out(plan, random, progress.advance)
     except (Extinct, Stopped, LimitExceeded):
@@ -77,21 +87,21 @@ def disagreement(
     return frozenset(doubted), refuted
 
 
-def _drawn_from(mixture: Mixture, random: Generator) -> Population:
+def _drawn_from(mixture: Mixture, size: int, random: Generator) -> Population:
     components = mixture.components()
     logs = np.array([component.log_weight for component in components])
-    index = pick(list(np.exp(logs - logs.max())), _CHECKING, random)
+    index = pick(list(np.exp(logs - logs.max())), size, random)
     options: dict[str, list[Column]] = {}
     for reals, values, _, mean, covariance in components:
         variances, axes = np.linalg.eigh(covariance)
-        noise = random.standard_normal((len(reals), _CHECKING))
+        noise = random.standard_normal((len(reals), size))
         draws = mean[:, None] + axes * np.sqrt(variances.clip(min=0)) @ noise
         for name, column in (*zip(reals, draws, strict=True), *values.items()):
             options.setdefault(name, []).append(column)
     held = {
         name: columns.select(index, own) if own[1:] else own[0] for name, own in options.items()
     }
-    return Population.of(_CHECKING).holding(held)
+    return Population.of(size).holding(held)
 
 
 def uncovered(mixture: Mixture, population: Population) -> dict[int, float]:

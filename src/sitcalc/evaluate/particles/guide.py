@@ -37,8 +37,9 @@ from sitcalc.terms.arrays import Floats, Integers
 
 # Tunings: the path is settled to this many deviations, in at most this many rounds.
 _PRECISION, _ROUNDS = 1.0, 4
-# Tunings: the most hypotheses at one step, and the least share of the samples that each gets.
-_MOST_HINTS, _LEAST_SHARE = 8, 0.01
+# Tunings: the most hypotheses at one step, and the least share of the samples that each gets,
+# unless it is this implausible for them.
+_MOST_HINTS, _LEAST_SHARE, _IMPLAUSIBLE = 8, 0.01, 1e-9
 # Tunings: the constant message is at most this, and adds up to about `_BLIND_TOTAL` over a run.
 _BLIND, _BLIND_TOTAL = 0.2, 10.0
 # Tuning: a single hypothesis goes without it through more draws than this.
@@ -158,7 +159,9 @@ class GuidedDraws:
             return logs[0]
         top = np.fmax.reduce(logs)
         shares = np.exp(logs - top)
-        shares += _LEAST_SHARE * (logs > -np.inf)
+        is_plausible = shares > _IMPLAUSIBLE
+        is_plausible[-1] = True
+        shares += _LEAST_SHARE * is_plausible
         self._shares = shares / shares.sum(axis=0)
         return top
 

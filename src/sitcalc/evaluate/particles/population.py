@@ -105,7 +105,11 @@ class Population:
             is_early = self.ancestors > _FEW_HEIRS
             return self if is_early else replace(self, heirs=_pairs(len(self)))
         heirs = effective(np.bincount(self.heirs, self.weights))
-        if not FEWEST <= heirs <= _FEW_HEIRS or self._memory(self.heirs) > _FORGOTTEN:
+        if not FEWEST <= heirs <= min(_FEW_HEIRS, self.effective / 2):
+            return self
+        # Even samples that have forgotten everything show this much, by chance.
+        chance = heirs / self.effective
+        if self._memory(self.heirs) > chance + _FORGOTTEN * (1 - chance):
             return self
         past = self.past_variance + max(1 / self.ancestors - 1 / heirs, 1e-12)
         return replace(self, founders=self.heirs, heirs=_pairs(len(self)), past_variance=past)
