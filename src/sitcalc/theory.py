@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from sitcalc.deadline import deadline
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
     from sitcalc.convert.alphabet import Observed
     from sitcalc.convert.dual import Dual
-    from sitcalc.golog import Simulation
+    from sitcalc.golog import Plans, Simulation
     from sitcalc.policies.policy import Policy
     from sitcalc.queries.bounds import Bounds
     from sitcalc.queries.derivation import Derivation
@@ -267,9 +267,7 @@ class Theory:
         with deadline(timeout):
             return bounds(self.regressor, formula, history, given)
 
-    def plans(
-        self, program: str, history: Actions = (), *, timeout: Seconds = None
-    ) -> Iterator[list[str]]:
+    def plans(self, program: str, history: Actions = (), *, timeout: Seconds = None) -> Plans:
         """The executions of a Golog program, as they are found. Each gets `timeout` anew."""
         from sitcalc.golog import plans
 

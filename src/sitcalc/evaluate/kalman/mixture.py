@@ -44,6 +44,7 @@ class Mixture(NamedTuple):
     """It `is_exact` as the module says, and `is_whole` if no mode can have been lost.
 
     `cancelled` is the worst factor of a variance that an update has cancelled, if that was large.
+    Until it `has_forked` into cases, its components are only the peaks of sharp readings.
     """
 
     modes: Sequence[Mode] = (Mode((), (), 0),)
@@ -52,6 +53,7 @@ class Mixture(NamedTuple):
     is_whole: bool = True
     cancelled: float = 0.0
     untidied: int = 0
+    has_forked: bool = False
 
     def components(self) -> list[Component]:
         """Those with the fewest density factors, which take all the belief."""
@@ -67,7 +69,7 @@ class Mixture(NamedTuple):
         if len(kept) == len(self.modes) or all(self.modes[place].order for place in kept):
             return self
         modes, states = [self.modes[k] for k in kept], [self.states[k] for k in kept]
-        return Mixture(modes, states, False, False, self.cancelled)
+        return Mixture(modes, states, False, False, *self[4:])
 
 
 class _Child(NamedTuple):
@@ -127,7 +129,7 @@ def _stretch(
     mixture: Mixture,
     run: Run,
     kinds: list[int],
-    knowns: list[Known],
+    knowns: list[Any],
     start: int,
     lattice: Lattice | None,
 ) -> tuple[Mixture, int]:
@@ -209,6 +211,7 @@ def _step(
         mixture.is_whole and sum(map(len, groups)) >= count and all(m.is_plain for m in models),
         max(mixture.cancelled, *(child.stepped.cancelled for child in children)),
         0 if is_due else mixture.untidied + 1,
+        mixture.has_forked or is_forked,
     )
 
 

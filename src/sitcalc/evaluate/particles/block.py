@@ -25,7 +25,7 @@ from sitcalc.evaluate.kalman.mixture import Mixture
 from sitcalc.evaluate.particles import budget
 from sitcalc.evaluate.particles.along import moments_along
 from sitcalc.evaluate.particles.batches import Batches, guide_of, planned
-from sitcalc.evaluate.particles.coverage import uncovered
+from sitcalc.evaluate.particles.coverage import refuted, uncovered
 from sitcalc.evaluate.particles.drawing import stream
 from sitcalc.evaluate.particles.estimates import Measure, averaged, log_total
 from sitcalc.evaluate.particles.filter import Extinct, Filter
@@ -142,9 +142,8 @@ class Particles(Block):
             assert isinstance(self._source, _Found)
             return self._source
         samples, mixture = batches.first, batches.guide.mixture if batches.guide else None
-        if samples and mixture and (guide := batches.plan.guide) and guide.has_other_laws:
-            # A Gaussian may reach where the law that it stands for does not, and no sample can go.
-            mixture = mixture.without(uncovered(mixture, samples.population))
+        if samples and mixture:
+            mixture = mixture.without(refuted(mixture, samples.population, batches.plan.guide))
         return _Found(samples, mixture, batches.failure)
 
     @remembered

@@ -22,6 +22,7 @@ from sitcalc.evaluate.particles.columns import Column
 from sitcalc.evaluate.particles.drawing import stream
 from sitcalc.evaluate.particles.evaluator import Evaluator
 from sitcalc.evaluate.particles.filter import Extinct, Filter, Plan
+from sitcalc.evaluate.particles.guide import Guide
 from sitcalc.evaluate.particles.population import Population, inner
 from sitcalc.evaluate.particles.questions import Questions
 from sitcalc.evaluate.sampling import pick
@@ -67,9 +68,11 @@ def _checked(
         check_deadline()
         return frozenset(), ()
     population = samples.population
-    refuted = uncovered(end, population) if samples.is_vouched else {}
-    end, questions, doubted = end.without(refuted), Questions(population), set()
-    for name in population.variables if samples.is_vouched else ():
+    if not samples.is_vouched:
+        return frozenset(), ()
+    gone = refuted(end, population, plan.guide)
+    end, questions, doubted = end.without(gone), Questions(population), set()
+    for name in population.variables:
         try:
             marginals = [marginal_of((var(name),), *mode[:2]) for mode in end.modes]
             (mean,), ((variance,),) = mixed(marginals, end)
@@ -84,7 +87,7 @@ def _checked(
                 own
             ):
                 doubted.add(name)
-    return frozenset(doubted), refuted
+    return frozenset(doubted), gone
 
 
 def _drawn_from(mixture: Mixture, size: int, random: Generator) -> Population:
@@ -104,8 +107,20 @@ def _drawn_from(mixture: Mixture, size: int, random: Generator) -> Population:
     return Population.of(size).holding(held)
 
 
-def uncovered(mixture: Mixture, population: Population) -> dict[int, float]:
-    """The place of each such component, and its share of the mixture."""
+def refuted(mixture: Mixture, population: Population, guide: Guide | None) -> dict[int, float]:
+    """The components that stand where no sample can go, though the guide has led them there.
+
+    A Gaussian reaches beyond the law that it stands for, as it does to the next turn of an angle.
+    """
+    if guide is None or not guide.has_other_laws:
+        return {}
+    return uncovered(mixture, population, however_light=not mixture.has_forked)
+
+
+def uncovered(
+    mixture: Mixture, population: Population, however_light: bool = False
+) -> dict[int, float]:
+    """The place of each component that the samples miss, and its share of the mixture."""
     if len(mixture.states) == 1:
         return {}
     logs = np.array([state[0] for state in mixture.states])
@@ -113,7 +128,7 @@ def uncovered(mixture: Mixture, population: Population) -> dict[int, float]:
     shares = np.exp(logs - np.logaddexp.reduce(logs)).tolist()
     now, found = Evaluator(population.variables, len(population), Meter()), {}
     for place, (mode, state) in enumerate(zip(mixture.modes, mixture.states, strict=True)):
-        if shares[place] < max(_NEGLIGIBLE, 10 / population.effective):
+        if not however_light and shares[place] < max(_NEGLIGIBLE, 10 / population.effective):
             continue
         _, means, covariance = unpacked(state, len(mode.reals))
         is_near = np.ones(len(population), bool)
