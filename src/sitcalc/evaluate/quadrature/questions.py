@@ -4,15 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sitcalc.terms import Term, const
 
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
 # Tuning: a larger mean is worth a second pass.
 _LARGE_MEAN = 100.0
+
+
+def quietly(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Infinite logarithms are meant, and what is not a number is looked for where it matters."""
+    return np.errstate(all="ignore")(method)
 
 
 def refined_mean(mean_of: Callable[[Term], float], term: Term) -> float:

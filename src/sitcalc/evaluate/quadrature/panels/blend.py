@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from gmpy2 import mpq
 
 from sitcalc.evaluate.quadrature.panels.density import Density, Hole, Span, image
-from sitcalc.evaluate.quadrature.panels.integrals import Integrals
+from sitcalc.evaluate.quadrature.panels.integrals import Integrals, Terms
 from sitcalc.evaluate.quadrature.panels.masses import NOTHING
 from sitcalc.evaluate.quadrature.panels.mesh import Precision, Values
 from sitcalc.evaluate.quadrature.panels.moves import Move, kernel_of
@@ -28,7 +29,7 @@ class Blend:
     """It has the fields of a `Density` that are needed to add it to others and fit panels."""
 
     def __init__(self, move: Move, source: Density, precision: Precision) -> None:
-        _, noise, motion = move
+        noise, motion = move.noise, move.motion
         self.source, self.motion, self.precision = source, motion, precision
         self._noise = noise
         self.mass = source.mass.times(noise.mass)
@@ -91,12 +92,22 @@ class Blend:
     def _rounding(self, drift: float, spread: float) -> list[Span]:
         """A corner takes on the shape of the noise, and needs panels like those of that."""
         finest = self.kernel.grain * abs(spread)
-        images = [image(*ends, spread, drift) for ends in self._noise.intervals]
+        images = [image(low, high, spread, drift) for low, high in self._noise.intervals]
         return [
             Span(low, high, max(finest, (high - low) / 2))
             for low, high in images
             if any(span.low < high and low < span.high for span in self.spans)
         ]
+
+    def terms(self, targets: Floats) -> Terms:
+        """For a backward pass. Of a vague source only the part within reach is taken."""
+        low, high = self._integrals.within_reach(targets)
+        if 0 < 4 * (high - low) < self.source.extent:
+            part = self.source.cut(mpq(low), mpq(high), self.precision)
+            if part and part.panels:
+                move = Move(part, self._noise, self.motion)
+                return Blend(move, part, self.precision)._integrals.terms(targets)
+        return self._integrals.terms(targets)
 
     def at(self, points: Floats) -> Values:
         if not self.spans:

@@ -1,93 +1,125 @@
-"""The block: filters of ever deeper windows, of which the first that can vouch for it answers."""
+"""The block: filters of ever deeper windows, of which the first that can vouch for it answers.
+
+A filter leaves out what weighs less than exp(-depth) of its peak, and bounds it. An outlier, or a
+question about a far tail, may make that bound large, and then the history is gone through again.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sitcalc.evaluate.block import AIM, Block, Estimate, ImpossibleCondition, Settings, Unsuited
-from sitcalc.evaluate.quadrature.panels.filter import Filter, Outlier, TooShallow
+from sitcalc.evaluate.block import (
+    AIM,
+    Block,
+    Estimate,
+    ImpossibleCondition,
+    Method,
+    NeedsHistory,
+    Settings,
+    Unsuited,
+)
+from sitcalc.evaluate.quadrature.panels.filter import Filter, TooShallow
 from sitcalc.evaluate.quadrature.panels.masses import NOTHING, Mass, total
 from sitcalc.evaluate.quadrature.panels.mesh import ROUNDING, Precision
 from sitcalc.evaluate.quadrature.panels.origins import collected
 from sitcalc.evaluate.quadrature.panels.rows import Row
-from sitcalc.evaluate.quadrature.questions import refined_mean, shuffled
+from sitcalc.evaluate.quadrature.panels.smoothing import filtered, smoothed
+from sitcalc.evaluate.quadrature.questions import quietly, refined_mean, shuffled
 from sitcalc.steps.families import less
 from sitcalc.steps.step import Run
 from sitcalc.terms import ONE, TRUE, ZERO, Term, apply, const, substitute, var
-from sitcalc.terms.arrays import ArrayFunction, Floats
-from sitcalc.terms.values import Value
+from sitcalc.terms.arrays import ArrayFunction, Floats, Integers
+from sitcalc.terms.values import Fault, Value
 
 Answer = TypeVar("Answer")
 
-# Each precision, with the most steps for which it is worth its cost.
-_LEVELS = [
-    (Precision(44, 0.0), math.inf),
-    (Precision(140, 0.3), math.inf),
-    (Precision(560, 0.3), 20_000),
-    (Precision(2000, 0.3), 250),
-    (Precision(8000, 0.3), 30),
-    (Precision(40_000, 0.3), 8),
-]
-# The digits of a tiny probability are sought this deep; after few steps, down to the least float.
-_LAST_FOR_DIGITS = 2
-_FEW_STEPS = 30
-_DIGITS = 1e-5
+# Tuning: the first depths. The last of them holds the digits of a tiny probability, unless there
+# are `_FEW_STEPS`, after which they are sought down to the least float.
+_DEPTHS = (44, 140, 560)
+_FEW_STEPS, _DEPTH_OF_FLOATS = 30, 2048
+# Limits: the deepest window, its width times the steps, and the steps that a smoother keeps.
+_DEEPEST, _MOST_WORK, _MOST_SMOOTHED = 2**20, 4e5, 200_000
 _MOST_OPERATIONS = 80
-_WORST_ERROR = 1e-6
-_ERROR_OF_A_STEP = 4e-12
+# Tolerances: the relative error of a tiny probability, the error that is refused, and that which
+# each step of a long history may add.
+_DIGITS, _WORST_ERROR, _ERROR_OF_A_STEP = 1e-5, 1e-6, 4e-12
+_UNVOUCHED = "the error of the quadrature cannot be kept small"
 
-
-class _Backlog(NamedTuple):
-    run: Run
-    earlier: _Backlog | None
-
-
-class _Level(NamedTuple):
-    """A filter, and the runs that it has yet to see. There is none if it has lost the belief."""
-
-    filter: Filter | None
-    backlog: _Backlog | None
+# An answer, its error, and whether its small values have their digits.
+_Found = tuple[Answer, float, bool]
 
 
 class Panels(Block):
     """One real value at a time under continuous noise, in each row of a small table of modes.
 
-    A deeper filter catches up only when it is needed, and never sees a step twice. So an outlier
-    makes a tracker go through its history again at most once for each level.
+    A block from `of` has its `run`, and keeps each filter that a question makes it work out. One
+    from `after` has only the deepest filter of the block before, so a tracker does not grow.
     """
 
-    def __init__(self, settings: Settings, levels: list[_Level], steps: int, first: int) -> None:
-        self._settings, self._levels, self._steps, self._first = settings, levels, steps, first
+    def __init__(self, settings: Settings, steps: int, run: Run | None) -> None:
+        self._settings, self._steps, self._run = settings, steps, run
+        self._filters: dict[int, Filter] = {}
+        self._depth, self._error = _DEPTHS[0], 0.0
 
     @classmethod
+    @quietly
     def of(cls, run: Run, settings: Settings) -> Panels:
-        if any(len(step.operations) > _MOST_OPERATIONS for step in run.steps):
-            raise Unsuited("there are too many variables for a density in each of their modes")
-        levels = [_Level(Filter(precision), None) for precision, _ in _LEVELS]
-        return cls(settings, levels, 0, 0).after(run)
+        block = cls._before(run, settings)
+        block._error, block._depth = block._best(lambda depth: _weight_error(block._filter(depth)))
+        return block
 
+    @classmethod
+    @quietly
+    def moments_along(
+        cls, run: Run, terms: Sequence[Term], stops: Integers, smooth: bool, settings: Settings
+    ) -> tuple[Floats, Floats, Floats, Method]:
+        if smooth and len(run) > _MOST_SMOOTHED:
+            raise Unsuited(f"smoothing by quadrature takes at most {_MOST_SMOOTHED:,} actions")
+
+        def ask(depth: int) -> _Found[tuple[Floats, Floats, Floats]]:
+            along = smoothed if smooth else filtered
+            averages, error = along(Filter(_precision(depth)), run, terms, stops)
+            means, covariances, errors, reach = map(np.array, zip(*averages, strict=True))
+            own = (errors / np.maximum(reach, abs(means) / 2**20 + 1e-300)).max()
+            return (means, covariances, errors + 2 * error * reach), max(error, own / 100), True
+
+        try:
+            return *cls._before(run, settings)._best(ask)[0], "quadrature"
+        except Fault as fault:
+            raise Unsuited(str(fault)) from None
+
+    @classmethod
+    def _before(cls, run: Run, settings: Settings) -> Panels:
+        if any(len(step.operations) > _MOST_OPERATIONS for step in run.steps):
+            raise Unsuited("too many fluents depend on each other beside a real one")
+        return cls(settings, len(run), run)
+
+    @quietly
     def after(self, run: Run) -> Panels:
-        levels = [
-            _Level(state, state and _Backlog(run, backlog)) for state, backlog in self._levels
-        ]
-        later = Panels(self._settings, levels, self._steps + len(run), self._first)
-        _, later._first = later._best(lambda state: (None, _relative_error(state.weight) / 2, True))
-        levels[: later._first] = [_Level(None, None)] * later._first
+        later = Panels(self._settings, self._steps + len(run), None)
+        later._depth, later._error = max(self._filters), self._error
+        state = self._filters[later._depth].after(run, self._settings.batching)
+        # An error that a deeper window did not help may grow, but is looked into now and then.
+        if not state.relative_error / 2 <= min(max(later._aim, 4 * self._error), later._worst):
+            raise Unsuited(_UNVOUCHED)
+        later._filters[later._depth] = state
         return later
 
+    @quietly
     def log_weight(self) -> Estimate:
         def ask(state: Filter) -> tuple[Estimate, float, bool]:
             weight = state.weight
-            log, error = state.unit + weight.log, _relative_error(weight)
+            log, error = state.unit + weight.log, weight.relative_error
             return Estimate(log, 2 * error + 8 * ROUNDING * abs(log), "quadrature"), error, True
 
-        return self._best(ask)[0]
+        return self._asked(ask)
 
+    @quietly
     def probability(self, formula: Term, given: Term = TRUE) -> Estimate:
         def ask(state: Filter) -> tuple[Estimate, float, bool]:
             rows, is_partial = state.asked(
@@ -96,7 +128,7 @@ class Panels(Block):
             yes, no = ([row.mass for row in rows if _values(row) == (n,)] for n in (1, -1))
             if not yes and not no:
                 if is_partial:
-                    raise TooShallow("no world near the belief meets the condition")
+                    raise TooShallow("the condition holds only in very unlikely worlds")
                 raise ImpossibleCondition
             if not (yes and no) and not is_partial:
                 return Estimate(float(bool(yes)), 0.0, "quadrature"), 0.0, True
@@ -106,8 +138,9 @@ class Panels(Block):
             has_digits = error <= _DIGITS * value
             return Estimate(value, error + math.ulp(0.0), "quadrature"), error, has_digits
 
-        return self._best(ask)[0]
+        return self._asked(ask)
 
+    @quietly
     def expectation(self, term: Term) -> float:
         return refined_mean(self._mean, term)
 
@@ -119,106 +152,107 @@ class Panels(Block):
                 total([row.mass for row in state.asked([side], "weight")[0]]) for side in sides
             )
             mean = math.exp(above.log - whole.log) - math.exp(below.log - whole.log)
-            return mean, _relative_error(whole), True
+            return mean, whole.relative_error, True
 
-        return self._best(ask)[0]
+        return self._asked(ask)
 
+    @quietly
     def atoms(self, terms: Sequence[Term]) -> dict[tuple[Value, ...], float]:
         def ask(state: Filter) -> tuple[dict[tuple[Value, ...], float], float, bool]:
             whole, rows = state.weight, state.asked(terms, "atoms")[0]
             shares = {_values(row): min(math.exp(row.mass.log - whole.log), 1.0) for row in rows}
-            has_digits = all(_relative_error(row.mass) <= _DIGITS for row in rows)
-            return shares, _relative_error(whole), has_digits or len(rows) > 8
+            has_digits = all(row.mass.relative_error <= _DIGITS for row in rows)
+            return shares, whole.relative_error, has_digits or len(rows) > 8
 
-        return self._best(ask)[0]
+        return self._asked(ask)
 
+    @quietly
     def density(self, term: Term, points: Floats) -> Floats:
-        state, density = self._filter(self._first), np.zeros(points.shape)
-        with np.errstate(all="ignore"):
-            for row in state.asked([term])[0]:
-                for real in row.reals.values():
-                    logs = real.at(points - float(row.origin))[0]
-                    density += np.exp(logs + (row.mass.log - state.weight.log))
+        state, density = self._filter(self._depth), np.zeros(points.shape)
+        for row in state.asked([term])[0]:
+            for real in row.reals.values():
+                logs = real.at(points - float(row.origin))[0]
+                density += np.exp(logs + (row.mass.log - state.weight.log))
         return density
 
+    @quietly
     def sample(
         self, terms: Sequence[Term], count: int, random: np.random.Generator
     ) -> list[NDArray[Any]]:
-        state = self._filter(self._first)
+        state = self._filter(self._depth)
         rows = state.leading
         shares = np.exp([row.weight.log - state.weight.log for row in rows])
         counts = random.multinomial(count, shares / shares.sum()).tolist()
         sizes = [(row, size) for row, size in zip(rows, counts, strict=True) if size or not count]
         return shuffled([_drawn(row, terms, size, random) for row, size in sizes], random)
 
-    def _filter(self, level: int) -> Filter:
-        state, backlog = self._levels[level]
-        if state is None:
-            raise TooShallow("the evidence is too far out for panels")
-        runs = []
-        while backlog:
-            runs.append(backlog.run)
-            backlog = backlog.earlier
-        try:
-            for run in reversed(runs):
-                state = state.after(run)
-        except TooShallow:
-            self._levels[level] = _Level(None, None)
-            raise
-        self._levels[level] = _Level(state, None)
-        return state
+    @property
+    def _aim(self) -> float:
+        return self._settings.tolerance or max(AIM, self._steps * _ERROR_OF_A_STEP)
 
-    def _best(self, ask: Callable[[Filter], tuple[Answer, float, bool]]) -> tuple[Answer, int]:
-        """`ask` gives an answer, its error, and whether its small values have their digits."""
-        tolerance = self._settings.tolerance
-        aim = tolerance or max(AIM, self._steps * _ERROR_OF_A_STEP)
+    @property
+    def _worst(self) -> float:
+        return self._settings.tolerance or _WORST_ERROR
+
+    def _filter(self, depth: int) -> Filter:
+        if depth not in self._filters:
+            if self._run is None:
+                raise NeedsHistory("the question needs a deeper window than the tracker has")
+            start = Filter(_precision(depth))
+            self._filters[depth] = start.after(self._run, self._settings.batching)
+        return self._filters[depth]
+
+    def _asked(self, ask: Callable[[Filter], _Found[Answer]]) -> Answer:
+        return self._best(lambda depth: ask(self._filter(depth)))[0]
+
+    def _best(self, ask: Callable[[int], _Found[Answer]]) -> tuple[Answer, int]:
+        """The answer from the first depth that is good enough, and that depth."""
         best: tuple[Answer, int] | None = None
-        least, last = math.inf, _LAST_FOR_DIGITS + (self._steps <= _FEW_STEPS)
-        failures: list[tuple[float, Outlier]] = []
-        for level in range(self._first, len(_LEVELS)):
-            if self._steps > _LEVELS[level][1] or (least <= aim and level > last):
-                break
-            if _is_hopeless(depth := _LEVELS[level][0].depth, failures):
-                continue
+        least, depth, reason = math.inf, self._depth, _UNVOUCHED
+        for_digits = _DEPTH_OF_FLOATS if self._steps <= _FEW_STEPS else _DEPTHS[-1]
+        while depth and (least > self._aim or depth <= for_digits):
             try:
-                answer, error, has_digits = ask(self._filter(level))
+                answer, error, has_digits = ask(depth)
             except TooShallow as failure:
-                failures += [(depth, failure)] if isinstance(failure, Outlier) else []
+                depth, reason = self._deeper(depth, failure.depth), str(failure)
                 continue
-            except Unsuited:
-                if best is None:
+            except Unsuited as refusal:
+                if best is None or isinstance(refusal, NeedsHistory):
                     raise
                 break
             # Rounding is what is left when a deeper window does not help.
-            if aim < least <= _WORST_ERROR and error > least / 4:
+            if self._aim < least <= _WORST_ERROR and error > least / 4:
                 break
-            if error <= max(least, aim):
-                best, least = (answer, level), error
-            if error <= aim and has_digits:
+            if error <= max(least, self._aim):
+                best, least = (answer, depth), error
+            if has_digits and error <= max(self._aim, 16 * self._error):
                 break
-        if best is None or not least <= (tolerance or _WORST_ERROR):
-            raise Unsuited("panels cannot vouch for their error here")
+            depth = self._deeper(depth, 0.0)
+        if best is None or not least <= self._worst:
+            raise Unsuited(reason)
         return best
 
+    def _deeper(self, depth: int, needed: float) -> int:
+        """The next depth to try, or 0. From a shallow window, what is `needed` seems too much."""
+        deepest = min(_DEEPEST, max((_MOST_WORK / self._steps) ** 2, _DEPTHS[1]))
+        if depth < _DEPTHS[-1]:
+            later = _DEPTHS[_DEPTHS.index(depth) + 1]
+        else:
+            wanted = min(max(3 * depth, needed + _DEPTHS[1]), 100 * depth, deepest / 2)
+            later = 2 ** math.ceil(math.log2(wanted))
+        return later if 2 * depth <= later <= deepest else 0
 
-def _is_hopeless(depth: float, failures: list[tuple[float, Outlier]]) -> bool:
-    """A window grows as the root of its depth, and what an outlier asks for falls ever more slowly.
 
-    So the line through the last two failures shows the least that it will ask for at `depth`.
-    """
-    match failures[-2:]:
-        case [(a, first), (b, second)] if first.position == second.position and depth > 1000:
-            fall = max(first.depth - second.depth, 0) / (math.sqrt(b) - math.sqrt(a))
-            return depth < second.depth - fall * (math.sqrt(depth) - math.sqrt(b)) < math.inf
-    return False
+def _precision(depth: int) -> Precision:
+    return Precision(depth, 0.3 if depth > _DEPTHS[0] else 0.0)
+
+
+def _weight_error(state: Filter) -> _Found[float]:
+    return state.relative_error / 2, state.relative_error / 2, True
 
 
 def _values(row: Row) -> tuple[Value, ...]:
     return tuple(row.world.values())
-
-
-def _relative_error(mass: Mass) -> float:
-    return mass.error(mass.log) if mass.log > NOTHING else math.inf
 
 
 def _share(yes: Mass, no: Mass) -> tuple[float, float]:

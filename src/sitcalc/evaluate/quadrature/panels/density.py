@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,8 +15,10 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.breaks import inside
 from sitcalc.evaluate.quadrature.panels.masses import NOTHING, Mass, log_sum
 from sitcalc.evaluate.quadrature.panels.mesh import (
+    GENTLE,
     ORDER,
     ROUNDING,
+    TOLERANCE,
     Interpolant,
     Interval,
     Panel,
@@ -179,6 +181,11 @@ class Density:
             for p in self.panels
             if p.low < start < p.high or p.low < stop < p.high
         ]
+        # A panel that was summed roughly, as it was light, may be among the heaviest of the part.
+        peak = max([p.mass for p in whole], default=NOTHING)
+        is_rough = [p.fall > GENTLE and p.doubt * p.share(peak) > 8 * TOLERANCE for p in whole]
+        crossed += [(p.low, p.high) for p in compress(whole, is_rough)]
+        whole = [p for p, again in zip(whole, is_rough, strict=True) if not again]
         parts, light = fit(self.at, crossed, precision)
         panels = sorted(whole + parts, key=lambda panel: panel.low) if parts else whole
         corners = {at: order for at, order in self.corners.items() if start < at < stop}

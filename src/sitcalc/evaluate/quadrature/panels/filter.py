@@ -14,9 +14,9 @@ from gmpy2 import mpq
 
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited, forbidden, no_world
+from sitcalc.evaluate.quadrature.panels.lineage import Change, Descent, Sum
 from sitcalc.evaluate.quadrature.panels.masses import Mass, total
 from sitcalc.evaluate.quadrature.panels.mesh import Precision
-from sitcalc.evaluate.quadrature.panels.nodes import Scale
 from sitcalc.evaluate.quadrature.panels.origins import ORIGIN, origin_near
 from sitcalc.evaluate.quadrature.panels.planner import Planner, first_node
 from sitcalc.evaluate.quadrature.panels.program import Program, Task, finish
@@ -25,47 +25,49 @@ from sitcalc.evaluate.quadrature.panels.strides import Strider
 from sitcalc.steps.operations import Assign, Forbid
 from sitcalc.steps.step import Run
 from sitcalc.terms import Term, substitute, var
-from sitcalc.terms.values import Fault
+from sitcalc.terms.values import Fault, Rational
 
+# Tuning: after so many steps it is checked that the windows still hold the belief.
 _CHECKED_EVERY = 16
+_OUTLIER = "a reading is too far from what was expected"
 
 # What a question wants of its terms: their values, those that are exact, or to weigh by them.
 Goal = Literal["values", "atoms", "weight"]
 
 
 class TooShallow(Unsuited):
-    """The belief has left the windows. A deeper precision may do."""
+    """The belief has left the windows. It may take this `depth` to outweigh what lies beyond."""
 
-
-class Outlier(TooShallow):
-    """By `position`, it would take this `depth` to outweigh what lies beyond the windows."""
-
-    def __init__(self, position: int, depth: float) -> None:
-        super().__init__("the evidence is too far out for panels")
-        self.position, self.depth = position, depth
+    def __init__(self, reason: str, depth: float = 0.0) -> None:
+        super().__init__(reason)
+        self.depth = depth
 
 
 class Filter(NamedTuple):
-    """Weights are in units of exp(`unit`). If it `is_partial`, some far worlds have no row."""
+    """Weights are in units of exp(`unit`). If it `is_partial`, some far worlds have no row.
+
+    If it `is_traced`, it has the `lineage` of its last step. Use it with numpy's warnings off.
+    """
 
     precision: Precision
     rows: Sequence[Row] = (Row({}, {}, Mass(), 0),)
     unit: float = 0.0
     is_partial: bool = False
+    is_traced: bool = False
+    lineage: list[Descent | Sum] = []
 
-    def after(self, run: Run) -> Filter:
-        state, position, strider = self, 0, Strider(run, self.precision.depth)
-        with np.errstate(all="ignore"):
-            while position < len(run):
-                if stride := strider.stride(state.rows, position):
-                    state = state._replace(rows=stride.rows, unit=state.unit + stride.log)
-                    position += stride.length
-                else:
-                    state = state._after(run, position)
-                    position += 1
-                if stride or position % _CHECKED_EVERY == 0 or position == len(run):
-                    check_deadline()
-                    state = state._checked(position)
+    def after(self, run: Run, batching: bool) -> Filter:
+        state, position = self, 0
+        strider = Strider(run, self.precision.depth) if batching else None
+        while position < len(run):
+            if stride := strider and strider.stride(state.rows, position):
+                state = state._replace(rows=stride.rows, unit=state.unit + stride.log)
+                position += stride.length
+            else:
+                state = state.step(run, position)
+                position += 1
+            if stride or position % _CHECKED_EVERY == 0 or position == len(run):
+                state = state.checked()
         return state
 
     @property
@@ -78,29 +80,41 @@ class Filter(NamedTuple):
     def weight(self) -> Mass:
         return total([row.weight for row in self.leading])
 
+    @property
+    def relative_error(self) -> float:
+        return self.weight.relative_error
+
     def asked(self, terms: Sequence[Term], goal: Goal = "values") -> tuple[list[Row], bool]:
         """The leading rows after a question, and whether some far worlds have no row."""
         work, asked = Work(self.precision, self.rows), partial(_question, tuple(terms), goal)
         starts = [(asked(row.real, ORIGIN in row.world), row) for row in self.leading]
-        with np.errstate(all="ignore"):
-            return _results(work, starts, {}), self.is_partial or work.is_partial
+        return _results(work, starts, {}), self.is_partial or work.is_partial
 
-    def _after(self, run: Run, position: int) -> Filter:
-        """A step that narrows a vague belief far from its origin is done again from a new one."""
+    def step(self, run: Run, position: int) -> Filter:
+        """One that narrows a vague belief far from its origin is done again from a new origin."""
         later = self._stepped(run, position)
         for old, (low, high) in hulls_of(later.rows).items():
-            new = origin_near(old + mpq((low + high) / 2), high - low, [old])
-            if new != old:
+            if (new := origin_near(old + mpq((low + high) / 2), high - low, [old])) != old:
                 with suppress(Unsuited):
-                    rows = [
-                        r.measured_from(new) if r.reals and r.origin == old else r
-                        for r in self.rows
-                    ]
-                    return self._replace(rows=rows)._stepped(run, position)
+                    moved = self._measured_from(old, new)
+                    later = moved._stepped(run, position)
+                    return later._replace(lineage=moved.lineage + later.lineage)
         return later
 
+    def _measured_from(self, old: Rational, new: Rational) -> Filter:
+        rows, lineage, back = (
+            list(self.rows),
+            list[Descent | Sum](),
+            partial(np.add, float(new - old)),
+        )
+        for place, row in enumerate(rows):
+            if row.real and row.origin == old:
+                rows[place] = row.measured_from(new)
+                lineage.append(Descent(row, rows[place], Change(row.real, row.real, back)))
+        return self._replace(rows=rows, lineage=lineage * self.is_traced)
+
     def _stepped(self, run: Run, position: int) -> Filter:
-        step, work = run.steps[run.order[position]], Work(self.precision, self.rows)
+        step, work = run.steps[run.order[position]], Work(self.precision, self.rows, self.is_traced)
         starts = [(first_node(step, row.real, row.world), row) for row in self.rows]
         try:
             rows = _results(work, starts, run.slots_at(position))
@@ -114,36 +128,30 @@ class Filter(NamedTuple):
         is_partial = self.is_partial or work.is_partial
         if not rows:
             if is_partial:
-                raise TooShallow("no world is left near the belief")
+                raise TooShallow("only very unlikely worlds are left")
             raise no_world(run, position, step.operations[work.last_loss])
-        return Filter(self.precision, _undominated(rows), self.unit, is_partial)
+        rows, lineage = _undominated(rows), work.lineage or []
+        return Filter(self.precision, rows, self.unit, is_partial, self.is_traced, lineage)
 
-    def _checked(self, position: int) -> Filter:
+    def checked(self) -> Filter:
         """The same in units near its weight, unless that is too much in doubt to go on."""
+        check_deadline()
         weight = self.weight
         if not weight.doubt < 0.01 or weight.lost > weight.log + 100:
-            raise Outlier(position, self.precision.depth + weight.lost - weight.log)
+            raise TooShallow(_OUTLIER, self.precision.depth + weight.lost - weight.log)
         shift = max([row.mass.most for row in self.rows])
         if abs(shift) < 32:
             return self
         rows = [replace(row, mass=row.mass.scaled(-shift)) for row in self.rows]
-        return Filter(self.precision, rows, self.unit + shift, self.is_partial)
+        scaled = [Descent(*pair, None) for pair in zip(self.rows, rows, strict=True)]
+        lineage = [*self.lineage, *scaled] * self.is_traced
+        return self._replace(rows=rows, unit=self.unit + shift, lineage=lineage)
 
 
 def _results(work: Work, starts: list[tuple[Later, Row]], slots: World) -> list[Row]:
     try:
-        # A reading, the commonest step, changes no value, so that no two rows can meet.
-        scales = [
-            start.node for start, _ in starts if isinstance(start.node, Scale) and start.node.is_all
-        ]
-        if len(scales) == len(starts):
-            pairs = zip(scales, starts, strict=True)
-            weighed = [
-                scale.applied(row, {**row.world, **slots}, work) for scale, (_, row) in pairs
-            ]
-            return [row for row in weighed if row]
         for start, row in starts:
-            work.send(start, Row({**row.world, **slots}, row.reals, row.mass, row.order))
+            work.begin(start, row, slots)
         return work.results()
     except (Fault, OverflowError, RecursionError) as fault:
         raise Unsuited(str(fault)) from None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,15 +13,20 @@ from sitcalc.evaluate.quadrature.panels.density import Density
 from sitcalc.evaluate.quadrature.panels.masses import NOTHING
 from sitcalc.evaluate.quadrature.panels.mesh import (
     DEEPEST_IN_FLOATS,
+    MOST_PANELS,
     NODES,
+    ORDER,
     ROUNDING,
     RULE,
     TO_PRIMITIVE,
+    TO_SERIES,
     WEIGHTS,
     Precision,
     Values,
+    as_panels,
     chebyshev,
-    fit,
+    in_parts,
+    nodes,
     quadrature_error,
 )
 from sitcalc.evaluate.quadrature.panels.moves import Move, kernel_of
@@ -31,8 +36,38 @@ from sitcalc.terms.arrays import Floats, Integers
 _MOST_DENSE_PANELS = 14
 _MOST_HALVED = 150_000
 _MOST_HALVINGS = 48
-_PAIRS_AT_ONCE = 12_000
+_PAIRS_AT_ONCE = 30_000
+_SAME_PLACE = 4 * ROUNDING
 _CELLS = np.append(0.0, np.cumsum(WEIGHTS))
+
+
+class Terms(NamedTuple):
+    """What each integral is the sum of: its log and relative error, and a row for each stretch.
+
+    A stretch serves the target `whose`, and lies in the panel `which` of the `source`. Its nodes
+    are at `places` in that, from 0 to 1, and have these `shares` of the target's integral.
+    """
+
+    source: Density
+    logs: Floats
+    errors: Floats
+    whose: Integers
+    which: Integers
+    places: Floats
+    shares: Floats
+
+    def spread(self, masses: Floats) -> Floats:
+        """Rows of masses on the targets, taken back to the nodes of the source.
+
+        Those of a part of a panel go to its nodes in such a way that polynomials keep their sums.
+        """
+        parts = masses[:, self.whose, None] * self.shares
+        is_part = abs(self.places - NODES).max(axis=1) > _SAME_PLACE
+        if is_part.any():
+            waves = np.polynomial.chebyshev.chebvander(2 * self.places[is_part] - 1, ORDER - 1)
+            moments = (parts[:, is_part].swapaxes(0, 1) @ waves).swapaxes(0, 1)
+            parts[:, is_part] = moments @ TO_SERIES.T
+        return (self.which == np.arange(len(self.source.panels))[:, None]) @ parts
 
 
 class Integrals:
@@ -63,9 +98,33 @@ class Integrals:
             logs[again], doubts[again] = self._in_batches(targets[again])
         return logs, doubts
 
+    def within_reach(self, targets: Floats) -> tuple[float, float]:
+        """The part of the source from which the noise can lead to any of `targets`."""
+        _, _, lows, highs = self._stretches(targets)
+        return lows.min(initial=math.inf), highs.max(initial=-math.inf)
+
+    def terms(self, targets: Floats) -> Terms:
+        if finer := self._in_grains_of_noise:
+            return finer.terms(targets)
+        whose, which, lows, highs = self._in_grains(*self._stretches(targets))
+        logs, _, is_coarse = self._integrand(targets[whose], which, lows, highs)
+        unit = np.full(len(targets), -1e300)
+        np.maximum.at(unit, whose, logs.max(axis=1, initial=NOTHING))
+        shares = np.exp(logs - unit[whose, None])
+        sums = np.abs(shares @ RULE).T
+        missed = quadrature_error(sums[0], sums[1] + sums[2], sums[3] + sums[4])
+        missed = np.where(is_coarse, sums[0], missed)
+        values, errors = (np.bincount(whose, own, len(targets)) for own in (sums[0], missed))
+        starts, widths = self._edges[which, :1], np.diff(self._edges)[which]
+        places = (lows[:, None] - starts) / widths + (highs - lows)[:, None] / widths * NODES
+        shares *= WEIGHTS / (values[whose, None] + 1e-300)
+        logs, errors = unit + np.log(values), errors / (values + 1e-300)
+        return Terms(self.source, logs, errors, whose, which, places, shares)
+
     def _in_batches(self, targets: Floats) -> Values:
-        size = max(1, _PAIRS_AT_ONCE // len(self._edges))
-        parts = [self._by_pairs(targets[at : at + size]) for at in range(0, len(targets), size)]
+        own = self._in_grains_of_noise or self
+        size = max(1, _PAIRS_AT_ONCE // len(own._edges))
+        parts = [own._by_pairs(targets[at : at + size]) for at in range(0, len(targets), size)]
         logs, doubts = map(np.concatenate, zip(*parts, strict=True))
         return logs, doubts
 
@@ -115,20 +174,23 @@ class Integrals:
         return self.noise.formula(noises) if self.noise.formula else self.noise.at(noises)[0]
 
     @remembered
-    def _dense(self) -> tuple[Floats, Floats, Floats] | None:
-        """The source on panels fine enough for the noise, unless that takes many."""
+    def _in_grains_of_noise(self) -> Integrals | None:
+        """On panels of the source that are fine enough for the noise, unless that takes many."""
         counts = [math.ceil(crossing - 0.05) or 1 for crossing in self._crossings]
-        if sum(counts) > _MOST_DENSE_PANELS:
+        if not len(counts) < sum(counts) <= MOST_PANELS:
             return None
-        source = self.source
-        if sum(counts) > len(counts):
-            intervals = [
-                (low + (high - low) * part / count, low + (high - low) * (part + 1) / count)
-                for (low, high), count in zip(source.intervals, counts, strict=True)
-                for part in range(count)
-            ]
-            panels, light = fit(source.at, intervals, self.precision)
-            source = Density(panels + light, [], source.support, {})
+        intervals = in_parts(self.source.intervals, counts)
+        panels = as_panels(intervals, *self.source.at(nodes(intervals)))
+        source = Density(panels, [], self.source.support, {})
+        crossings = np.repeat(np.divide(self._crossings, counts), counts).tolist()
+        return Integrals(self.move, source, self.precision, crossings)
+
+    @remembered
+    def _dense(self) -> tuple[Floats, Floats, Floats] | None:
+        own = self._in_grains_of_noise or self
+        if len(own._edges) > _MOST_DENSE_PANELS or max(own._crossings) > 1.05:
+            return None
+        source = own.source
         drift, spread = self.motion.at(source.points)
         widths = np.array([[high - low] for low, high in source.intervals])
         logs, doubts = source.values
@@ -214,7 +276,7 @@ class Integrals:
             is_met &= self._may_matter(least, most)
         whose, which = is_met.nonzero()
         lows, highs = edges[which].T
-        if lines is None:
+        if lines is None or not (self.kernel.ends or max(self._crossings) > 1.05):
             return whose, which, lows, highs
         shift, slope, width, widening = map(float, lines)
         ends = ends[whose, which]

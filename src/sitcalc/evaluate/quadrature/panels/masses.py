@@ -24,6 +24,10 @@ class Mass:
     def most(self) -> float:
         return self.log if self.log > self.lost else self.lost
 
+    @property
+    def relative_error(self) -> float:
+        return self.error(self.log) if self.log > NOTHING else math.inf
+
     def scaled(self, log: float) -> Mass:
         return Mass(self.log + log, self.doubt, self.lost + log)
 

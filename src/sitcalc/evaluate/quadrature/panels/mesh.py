@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,10 @@ DEEPEST_IN_FLOATS = 600
 _NARROWEST = 1e11
 # A panel whose logarithm falls by less than this hides nothing at its ends.
 _STEEP = 200
+# Tuning: a panel whose logarithm falls by less owes its error to something other than its width.
+GENTLE = 10
+# Tolerance: between its nodes, the logarithm may rise by this share of its fall over the panel.
+_BETWEEN = 0.02
 
 _ROOTS, _WEIGHTS = legendre.leggauss(ORDER)
 NODES, WEIGHTS = (_ROOTS + 1) / 2, _WEIGHTS / 2
@@ -79,6 +84,10 @@ class Panel(NamedTuple):
         """A panel this many times as wide still sees what this one holds, however faint."""
         return 2.0 if self.fall > 2 else 4.0 if self.fall > 1e-12 else 1e300
 
+    def share(self, peak: float) -> float:
+        """At most this share of the mass exp(`peak`) may hide here, even between the nodes."""
+        return math.exp(min(self.mass + _BETWEEN * self.fall - peak, 0))
+
     def scaled(self, log: float, doubt: float) -> Panel:
         low, high, logs, doubts, mass, own, top = self[:7]
         return Panel(
@@ -90,6 +99,15 @@ def nodes(intervals: Sequence[Interval]) -> Floats:
     """A row for each interval."""
     ends = np.array(intervals)
     return ends[:, :1] + (ends[:, 1:] - ends[:, :1]) * NODES
+
+
+def in_parts(intervals: Sequence[Interval], counts: Sequence[int]) -> list[Interval]:
+    """Each interval in its count of equal parts."""
+    return [
+        part
+        for (low, high), count in zip(intervals, counts, strict=True)
+        for part in pairwise([*(low + (high - low) * at / count for at in range(count)), high])
+    ]
 
 
 def quadrature_error(mean: Any, tail: Any, middle: Any) -> Any:
@@ -128,17 +146,20 @@ def fit(
         for (panel, error, summing), parent in zip(judged, earlier, strict=True):
             below = max(peak - panel.mass - _hidden(panel), 0)
             # Halving does not help against the errors of the values themselves.
-            is_noise = parent < 2 * error and max(panel.error, summing) < 8 * (
+            is_noise = parent < 2 * max(error, summing) and max(panel.error, summing) < 8 * (
                 panel.doubt - summing
             )
-            if not below - min(0.02 * panel.fall, precision.depth) < precision.depth:
+            if not below - min(_BETWEEN * panel.fall, precision.depth) < precision.depth:
                 light.append(panel)
-            elif is_noise or error <= precision.allowed(min(below, precision.depth)):
+            elif is_noise or (
+                error <= precision.allowed(min(below, precision.depth))
+                and summing * panel.share(peak) <= TOLERANCE
+            ):
                 kept.append(panel)
             else:
                 middle = (panel.low + panel.high) / 2
                 intervals += [(panel.low, middle), (middle, panel.high)]
-                before += [error, error]
+                before += [max(error, summing)] * 2
         if len(kept) + len(intervals) > MOST_PANELS:
             raise Unsuited("a density is too rough for panels")
     floor = peak - precision.depth
@@ -193,7 +214,7 @@ def _judged(
         of_values = interpolation_error(a + b, c + d) + 4 * ROUNDING
         in_values = of_values / mean * math.exp(steepness * min(fall, 100))
         in_logs = interpolation_error(of_logs[1] + of_logs[2], of_logs[3] + of_logs[4])
-        is_linear = not in_logs <= max(in_values, TOLERANCE)
+        is_linear = not in_logs <= max(in_values, TOLERANCE, 4 * ROUNDING * of_logs[0])
         between = of_values if is_linear else in_logs
         # The nodes are rounded, by much in a panel that is narrow for its distance from 0.
         distance = max(-low, high) / (high - low)
@@ -201,14 +222,14 @@ def _judged(
         if distance > _NARROWEST:
             summing = min(1.0, 64 * of_values / mean)
         mass, doubt = top + math.log(mean * (high - low)), doubted / mean + summing + noise
-        nodal = doubts[row] + (summing + noise)
+        # A steep panel may be summed roughly while it is light, and still have good values.
+        nodal = doubts[row] + (noise + summing * (is_linear or fall < GENTLE))
         panel = Panel(low, high, logs[row], nodal, mass, doubt, top, fall, between, is_linear)
         is_stuck = distance > _NARROWEST or (
             summing < 4 * noise and between < 16 * noise and fall < 20
         )
-        judged.append(
-            (panel, 0.0 if is_stuck else max(summing, in_values if is_linear else in_logs), summing)
-        )
+        error = in_values if is_linear else in_logs * (in_logs > 4 * noise)
+        judged.append((panel, 0.0, 0.0) if is_stuck else (panel, error, summing))
     return judged
 
 

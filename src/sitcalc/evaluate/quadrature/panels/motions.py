@@ -10,13 +10,14 @@ from gmpy2 import mpq
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.quadrature.panels.density import Density, End
+from sitcalc.evaluate.quadrature.panels.lineage import Change, Share
 from sitcalc.evaluate.quadrature.panels.moves import Lines, Motion, Move
 from sitcalc.evaluate.quadrature.panels.nodes import ground, number
 from sitcalc.evaluate.quadrature.panels.origins import ORIGIN, OnArrays
 from sitcalc.evaluate.quadrature.panels.program import Task
 from sitcalc.evaluate.quadrature.panels.rows import Later, Node, Row, Work, World
 from sitcalc.evaluate.quadrature.panels.switches import Mix, line
-from sitcalc.evaluate.quadrature.panels.warp import warped
+from sitcalc.evaluate.quadrature.panels.warp import Image, warped
 from sitcalc.terms import TRUE, Term, const, value_of, var
 from sitcalc.terms.arrays import on_arrays
 from sitcalc.terms.values import Rational, holds
@@ -66,8 +67,9 @@ class Mixing(Node):
         origin = self._origin(source, noise, drift, spread, world, work)
         drift = drift and [drift[0] - origin, drift[1]]
         rest = row.lacking(mix.noise, self.source).knowing(self.origin, origin)
-        for part, motion in self._motions(source, noise, drift, spread, rest.world, work):
-            work.meet(self.ways[origin != 0], mix.name, rest, (mass, Move(part, noise, motion)))
+        for move in self._moves(source, noise, drift, spread, rest.world, work):
+            share = Share(row, (mass, move), self.source if source else None)
+            work.meet(self.ways[origin != 0], mix.name, rest, share)
 
     def _origin(
         self,
@@ -87,7 +89,7 @@ class Mixing(Node):
         extent = float(np.ptp(centres) + np.abs(widths).max() * noise.extent)
         return work.origin_for(float(np.mean(centres)), extent, 1.0)
 
-    def _motions(
+    def _moves(
         self,
         source: Density | None,
         noise: Density,
@@ -95,8 +97,8 @@ class Mixing(Node):
         spread: _Line,
         world: World,
         work: Work,
-    ) -> list[tuple[Density | None, Motion]]:
-        """Parts of the source on which the spread keeps its sign, each with its motion."""
+    ) -> list[Move]:
+        """One for each part of the source on which the spread keeps its sign."""
         parts = [source]
         if source and spread and spread[1]:
             zero = -spread[0] / spread[1]
@@ -114,11 +116,14 @@ class Mixing(Node):
                 raise Unsuited(_VANISHES)
         elif source and spread and not drift and noise.support != (-math.inf, math.inf):
             # The corners of the noise are easy to find once the drift has been done on its own.
-            parts = [*warped(source, ground(self.bend, world), self.source or "", work.precision)]
-            drift = [mpq(0), mpq(1)]
+            images = warped(source, ground(self.bend, world), self.source or "", work.precision)
+            bent = Lines(mpq(0), mpq(1), *spread)
+            return [
+                Move(part, noise, Motion(bent.on_floats(), bent), back) for part, back in images
+            ]
         lines = Lines(*drift, *spread) if drift and spread else None
         motion = Motion(lines.on_floats() if lines else self.motion.given(world), lines)
-        return [(part, motion) for part in parts]
+        return [Move(part, noise, motion) for part in parts]
 
 
 @dataclass
@@ -131,7 +136,7 @@ class Bending(Node):
 
     def run(self, row: Row, work: Work) -> None:
         term = ground(self.term, row.world)
-        for image in warped(row.reals[self.name], term, self.name, work.precision):
+        for image, _ in warped(row.reals[self.name], term, self.name, work.precision):
             lengths = [p.high - p.low for p in sorted(image.panels, key=lambda p: p.top)]
             if lengths and sum(lengths) > _MOST_SKEWED * lengths[-1]:
                 raise Unsuited("a function of a noise is too skewed")
@@ -157,7 +162,7 @@ class Finish(Node):
             return
         density, origin = row.reals[self.real], mpq(0)
         if self.term.op == "var":
-            images = [density]
+            images: list[Image] = [(density, np.asarray)]
         elif not self.line:
             term = ground(self.term, row.world)
             places = (
@@ -169,12 +174,14 @@ class Finish(Node):
             shift, factor = number(self.line[0], row.world), float(slope)
             place = float(shift) + factor * density.centre
             origin = work.origin_for(place, abs(factor) * density.extent, factor)
-            images = [density.moved(slope, shift - origin)]
+            shift -= origin
+            images = [(density.moved(slope, shift), lambda y: (y - float(shift)) / factor)]
         else:
             world[self.name] = value_of(self.line[0], row.world)
             work.finish(Row({name: world[name] for name in self.names}, {}, row.weight, row.order))
             return
         if origin:
             world[ORIGIN] = origin
-        for image in images:
-            work.finish(Row(world, {self.name: image.without_formula()}, row.mass, row.order))
+        for image, back in images:
+            after = Row(world, {self.name: image.without_formula()}, row.mass, row.order)
+            work.finish(after, Change(self.real, self.name, back))

@@ -43,11 +43,12 @@ class Motion(NamedTuple):
 
 
 class Move(NamedTuple):
-    """With no `source`, the motion is a constant."""
+    """With no `source`, the motion is a constant. `preimage` undoes what was done to it first."""
 
     source: Density | None
     noise: Density
     motion: Motion
+    preimage: Callable[[Any], Any] | None = None
 
     def times(self, mass: Mass) -> Mass:
         return mass.times(self.source.mass) if self.source else mass

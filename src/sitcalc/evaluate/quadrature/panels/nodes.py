@@ -5,15 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
+import numpy as np
 from gmpy2 import mpq
 
 from sitcalc.evaluate import breaks
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.calculus import derivative
 from sitcalc.evaluate.quadrature.panels.density import Density, End, affine_end
+from sitcalc.evaluate.quadrature.panels.lineage import Change
 from sitcalc.evaluate.quadrature.panels.mesh import ROUNDING, Precision
 from sitcalc.evaluate.quadrature.panels.noise import standard_density
 from sitcalc.evaluate.quadrature.panels.origins import OnArrays, collected
@@ -233,29 +235,22 @@ class Pieces(Node):
 
     def run(self, row: Row, work: Work) -> None:
         density = row.reals[self.name]
-        for low, high, (term,) in _split(
-            ground(self.switch, row.world), self.name, *density.support
-        ):
+        switch = ground(self.switch, row.world)
+        for low, high, (term,) in smooth_pieces((switch,), self.name, *density.support):
             if part := density.cut(low, high, work.precision):
                 way = self.ways.get(term) or self.ways.keep(term, self.way_for(term))
                 work.send(way, row.having(self.name, part))
 
 
 @lru_cache(maxsize=256)
-def _split(term: Term, name: str, low: End, high: End) -> list[breaks.Piece]:
-    return breaks.split([term], name, low, high)
+def smooth_pieces(terms: tuple[Term, ...], name: str, low: End, high: End) -> list[breaks.Piece]:
+    return breaks.split(terms, name, low, high)
 
 
 class Scale(Node):
-    """Weighs by the sum of smooth `parts`, which have the real `name` or none.
+    """Weighs by the sum of smooth `parts`, which have the real `name` or none."""
 
-    It `is_all` that is left of a step that changes no variable.
-    """
-
-    def __init__(
-        self, task: Task, parts: list[Term], name: str | None, onward: Later, is_all: bool
-    ) -> None:
-        self.is_all = is_all
+    def __init__(self, task: Task, parts: list[Term], name: str | None, onward: Later) -> None:
         self.task, self.weight, self.name, self.onward = task, apply("+", *parts), name, onward
         logs = [logarithm(part) for part in parts]
         log = apply("logaddexp", *logs) if len(logs) > 1 else logs[0]
@@ -265,10 +260,7 @@ class Scale(Node):
         self.exponents = OnArrays(self.logs, name)
 
     def run(self, row: Row, work: Work) -> None:
-        if weighed := self.applied(row, row.world, work):
-            work.send(self.onward, weighed)
-
-    def applied(self, row: Row, world: World, work: Work) -> Row | None:
+        world = row.world
         exponents, reals, kind = self.exponents.given(world), row.reals, self.task.kind
         if self.name is None:
             log = float(exponents(None)[0])
@@ -281,13 +273,13 @@ class Scale(Node):
             if value_of(self.weight, {**world, **inside}) != 0:
                 raise Unsuited("a weight is beyond the range of floats")
             work.lose(self.task.place)
-            return None
+            return
         mass = row.mass.scaled(log)
         mass.doubt += ROUNDING * (abs(log) + min(abs(row.mass.log), 1e9))
         if kind == "chance" and self.name is None and log < 0:
             mass.lost = row.mass.lost
             reals = {name: density.with_lost_scaled(-log) for name, density in reals.items()}
-        return Row(row.world, reals, mass, row.order + (kind == "density"))
+        work.send(self.onward, Row(world, reals, mass, row.order + (kind == "density")))
 
 
 @dataclass
@@ -318,4 +310,5 @@ class Pin(Node):
                     raise Unsuited("a value is read exactly where its density is infinite")
                 mass = row.mass.times(density.height(to_float(root)).scaled(-math.log(slope)))
                 pinned = row.lacking(self.name).knowing(self.name, root)
-                work.send(self.onward, Row(pinned.world, pinned.reals, mass, row.order + 1))
+                change = Change(self.name, None, partial(np.add, to_float(root)))
+                work.send(self.onward, Row(pinned.world, pinned.reals, mass, row.order + 1), change)

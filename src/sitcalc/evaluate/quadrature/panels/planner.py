@@ -165,7 +165,7 @@ class Planner:
         if parts == [ONE] and task.kind != "density":
             return self._node(rest)
         onward = self.later(rest.touching(name) if name else rest)
-        return nodes.Scale(task, parts, name, onward, rest.changes_nothing)
+        return nodes.Scale(task, parts, name, onward)
 
     def _finish(self, program: Program) -> Node:
         task = program.tasks[0]

@@ -72,14 +72,12 @@ class Program:
 
     `laws` has those that are as they were drawn, or only cut. Each of `pending` is a term of two
     reals that must be positive. It waits until it is known what else needs the two.
-    `held` are the variables from before the step.
     """
 
     tasks: tuple[Task, ...]
     reals: tuple[str, ...]
     laws: tuple[tuple[str, Law], ...] = ()
     pending: tuple[Term, ...] = ()
-    held: tuple[str, ...] = ()
 
     @remembered
     def terms(self) -> list[Term]:
@@ -91,18 +89,12 @@ class Program:
 
     @property
     def key(self) -> Hashable:
-        return self.held, self.reals, self.laws, self.pending, *(task.key for task in self.tasks)
+        return self.reals, self.laws, self.pending, *(task.key for task in self.tasks)
 
     @property
     def noises(self) -> list[str]:
         """The reals that were drawn in this step, and not yet added to anything."""
-        return [name for name in self.reals if name.startswith(_NOISE)]
-
-    @property
-    def changes_nothing(self) -> bool:
-        first = self.tasks[0]
-        is_same = first.names == self.held and first.terms == tuple(map(var, self.held))
-        return first.kind == "finish" and bool(self.held) and is_same
+        return [name for name in self.reals if is_noise(name)]
 
     def reals_in(self, term: Term) -> list[str]:
         return [name for name in self.reals if name in term.names]
@@ -134,6 +126,10 @@ class Program:
         return next(name for n in count() if (name := f"{stem}{n}") not in self.names)
 
 
+def is_noise(name: str) -> bool:
+    return name.startswith(_NOISE)
+
+
 def cut_to(law: Law, low: Term | None, high: Term | None) -> Law:
     low = apply("max", low, law.cut_low) if low and law.cut_low else low or law.cut_low
     high = apply("min", high, law.cut_high) if high and law.cut_high else high or law.cut_high
@@ -163,9 +159,7 @@ def program_of(operations: Iterable[Operation], held: Collection[str], real: str
         else:
             kind = "require" if isinstance(operation, Require) else "forbid"
             tasks.append(Task(kind, place, (operation.formula,)))
-    return Program(
-        (*tasks, finish(values, place)), (real,) if real else (), held=tuple(sorted(held))
-    )
+    return Program((*tasks, finish(values, place)), (real,) if real else ())
 
 
 def finish(values: Mapping[str, Term], place: int = 0) -> Task:

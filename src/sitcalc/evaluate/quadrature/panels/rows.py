@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.quadrature.panels.density import Density, End
-from sitcalc.evaluate.quadrature.panels.gather import Part, gather
+from sitcalc.evaluate.quadrature.panels.gather import gather
+from sitcalc.evaluate.quadrature.panels.lineage import Change, Descent, Share, Sum
 from sitcalc.evaluate.quadrature.panels.masses import NOTHING, Mass, total
 from sitcalc.evaluate.quadrature.panels.mesh import Interval, Precision
 from sitcalc.evaluate.quadrature.panels.origins import NO_ORIGIN, ORIGIN, origin_near
@@ -23,7 +24,7 @@ _TOO_MANY = "there are too many modes for a density in each"
 World = Mapping[str, Value]
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Row:
     """Exact values, and independent densities for the others. An atom is a row without any.
 
@@ -115,22 +116,31 @@ class Work:
     `origins` are those in use. `is_partial` says that some far worlds have no row at all.
     """
 
-    def __init__(self, precision: Precision, rows: Sequence[Row]) -> None:
+    def __init__(self, precision: Precision, rows: Sequence[Row], is_traced: bool = False) -> None:
         self.precision = precision
+        self.lineage: list[Descent | Sum] | None = [] if is_traced else None
         hulls = hulls_of(rows)
         self.origins = {NO_ORIGIN, *hulls}
         self._extent = max([high - low for low, high in hulls.values()], default=0.0)
         self.last_loss = -1
         self.is_partial = False
-        self._meeting: dict[Hashable, tuple[Later, str, Row, list[Part]]] = {}
+        self._meeting: dict[Hashable, tuple[Later, str, Row, list[Share]]] = {}
         self._finished: dict[Hashable, list[Row]] = {}
         self._sent = 0
+        self._current: Row | None = None
 
-    def send(self, onward: Later, row: Row) -> None:
+    def begin(self, start: Later, row: Row, slots: World) -> None:
+        self._current = row
+        self.send(start, Row({**row.world, **slots}, row.reals, row.mass, row.order))
+
+    def send(self, onward: Later, row: Row, change: Change | None = None) -> None:
         self._sent += 1
         if self._sent > _MOST_SENT:
             raise Unsuited(_TOO_MANY)
+        self._note(row, change)
+        parent, self._current = self._current, row
         onward.node.run(row, self)
+        self._current = parent
 
     def origin_for(self, place: End, extent: float, slope: float) -> Rational:
         """For a new density. The rest of the belief, times `slope`, should have the same one."""
@@ -141,21 +151,22 @@ class Work:
     def lose(self, place: int) -> None:
         self.last_loss = max(self.last_loss, place)
 
-    def meet(self, onward: Later, name: str, row: Row, part: Part) -> None:
+    def meet(self, onward: Later, name: str, row: Row, share: Share) -> None:
         """`row` gets the real `name`, once all that go the same way are in."""
         key = (onward, row.order, *map(row.world.get, onward.names), *row.reals.values())
-        self._meeting.setdefault(key, (onward, name, row, []))[3].append(part)
+        self._meeting.setdefault(key, (onward, name, row, []))[3].append(share)
 
-    def finish(self, row: Row) -> None:
+    def finish(self, row: Row, change: Change | None = None) -> None:
+        self._note(row, change)
         key = (row.order, *row.reals, None, *row.world.values())
         self._finished.setdefault(key, []).append(row)
 
     def results(self) -> list[Row]:
         while self._meeting:
-            onward, name, row, parts = self._meeting.pop(next(iter(self._meeting)))
-            cuts = onward.node.cuts(name, row.world)
-            for mass, density in gather(parts, self.precision, cuts):
-                self.send(onward, Row(row.world, {**row.reals, name: density}, mass, row.order))
+            onward, name, row, shares = self._meeting.pop(next(iter(self._meeting)))
+            self._current = None
+            for whole in self._added(shares, row, name, onward.node.cuts(name, row.world)):
+                self.send(onward, whole)
         if len(self._finished) > MOST_ROWS:
             raise Unsuited(_TOO_MANY)
         return [row for rows in self._finished.values() for row in self._merged(rows)]
@@ -164,9 +175,22 @@ class Work:
         first = rows[0]
         if len(rows) == 1 and (not first.reals or first.mass.lost == NOTHING):
             return rows
-        world, reals, order = first.world, first.reals, first.order
-        if not reals:
-            return [Row(world, reals, total([row.mass for row in rows]), order)]
-        (name,) = reals
-        sums = gather([(row.mass, row.reals[name]) for row in rows], self.precision, [])
-        return [Row(world, {name: density}, mass, order) for mass, density in sums]
+        name = first.real
+        shares = [Share(r, (r.mass, r.reals[name]), name) if name else Share(r) for r in rows]
+        return self._added(shares, first, name, [])
+
+    def _added(
+        self, shares: list[Share], like: Row, name: str | None, cuts: list[float]
+    ) -> list[Row]:
+        if name:
+            sums = gather([share.part for share in shares if share.part], self.precision, cuts)
+            rows = [Row(like.world, {**like.reals, name: d}, mass, like.order) for mass, d in sums]
+        else:
+            rows = [Row(like.world, {}, total([share.parent.mass for share in shares]), like.order)]
+        if self.lineage is not None:
+            self.lineage.append(Sum(shares, rows, name))
+        return rows
+
+    def _note(self, row: Row, change: Change | None) -> None:
+        if self.lineage is not None and self._current and row is not self._current:
+            self.lineage.append(Descent(self._current, row, change))

@@ -60,8 +60,8 @@ def _compares_stair(node: Term, reals: Collection[str]) -> bool:
     return False
 
 
-def is_smooth(term: Term, reals: Collection[str]) -> bool:
-    return first_switch(term, reals) is None
+def is_smooth(term: Term, reals: Collection[str], in_floats: bool = False) -> bool:
+    return first_switch(term, reals, in_floats) is None
 
 
 def sides(switch: Term) -> tuple[Term, list[Term]]:

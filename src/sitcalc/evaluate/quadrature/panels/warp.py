@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import pairwise
 from typing import Any
@@ -20,11 +21,14 @@ from sitcalc.terms import Term, value_of
 from sitcalc.terms.arrays import ArrayFunction, Floats, on_arrays
 from sitcalc.terms.values import Fault
 
+# A density, and the function that takes its points back to where they came from.
+Image = tuple[Density, Callable[[Floats], Floats]]
+
 _BESIDE = np.array([-1e-3, 1e-3])
 
 
-def warped(density: Density, term: Term, name: str, precision: Precision) -> list[Density]:
-    """One image for each stretch on which `term` is monotone."""
+def warped(density: Density, term: Term, name: str, precision: Precision) -> list[Image]:
+    """One for each stretch on which `term` is monotone."""
     low, high = density.support
     slope = derivative(term, name)
     poles = [piece.low for piece in breaks.split([term], name, low, high)]
@@ -38,7 +42,8 @@ def warped(density: Density, term: Term, name: str, precision: Precision) -> lis
         raise Unsuited("a function of a real value turns where there is weight")
     ends = sorted({*poles, *turns, high})
     parts = (density.cut(start, stop, precision) for start, stop in pairwise(ends))
-    return [_Warp(part, term, slope, name).image(precision) for part in parts if part]
+    warps = [_Warp(part, term, slope, name) for part in parts if part]
+    return [(warp.image(precision), warp.preimage) for warp in warps]
 
 
 class _Warp:
@@ -90,7 +95,7 @@ class _Warp:
                 raise Unsuited("the range of a function of a real value is not known")
         return limit if math.isinf(limit) else mpq(limit)
 
-    def _pulled_back(self, targets: Floats) -> Values:
+    def preimage(self, targets: Floats) -> Floats:
         panels = self.source.panels
         lows, highs = np.full(targets.shape, panels[0].low), np.full(targets.shape, panels[-1].high)
         points = (lows + highs) / 2
@@ -105,6 +110,9 @@ class _Warp:
             ).all():
                 break
             points = np.where(is_safe, newton, (lows + highs) / 2)
-        points = np.clip(newton, lows, highs)
+        return np.clip(newton, lows, highs)
+
+    def _pulled_back(self, targets: Floats) -> Values:
+        points = self.preimage(targets)
         logs, doubts = self.source.at(points)
         return logs - np.log(np.abs(self._at(points)[1])), doubts + 1e-14

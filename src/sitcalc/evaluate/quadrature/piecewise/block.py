@@ -6,7 +6,7 @@ import math
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, ParamSpec, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,7 +37,7 @@ from sitcalc.evaluate.quadrature.piecewise.sampling import draws_from
 from sitcalc.evaluate.quadrature.piecewise.verdicts import EXCLUDED, FAILS, HOLDS, judged
 from sitcalc.evaluate.quadrature.piecewise.walk import Limits, State, start, trimmed, walk
 from sitcalc.evaluate.quadrature.piecewise.worlds import World
-from sitcalc.evaluate.quadrature.questions import refined_mean, shuffled
+from sitcalc.evaluate.quadrature.questions import quietly, refined_mean, shuffled
 from sitcalc.evaluate.roots import TooManyPieces
 from sitcalc.memo import remembered
 from sitcalc.steps.families import less
@@ -47,18 +47,10 @@ from sitcalc.terms import FALSE, TRUE, ZERO, Term, substitute, value_of
 from sitcalc.terms.arrays import ArrayFunction, Floats
 from sitcalc.terms.values import Value
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-
 # With a larger relative error than this an integral is not vouched for.
 _WORST_ERROR = 1e-3
 _NEGLIGIBLE_FRINGE = math.log(1e-15)
 _UNDERFLOW = 690.0
-
-
-def _quietly(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Infinite logarithms are meant, and what is not a number is looked for where it matters."""
-    return np.errstate(all="ignore")(method)
 
 
 class Piecewise(Block):
@@ -81,7 +73,7 @@ class Piecewise(Block):
         limits = cls.LIMITS if possible.any() else cls.LIMITS._replace(worlds=64, sums=0)
         return cls(start(), settings, limits)._first(run)
 
-    @_quietly
+    @quietly
     def _first(self, run: Run) -> Piecewise:
         care = Care(is_ill_conditioned(run))
         later = self._walked(run, care)
@@ -91,7 +83,7 @@ class Piecewise(Block):
             later = self._walked(run, care := Care(True, origins))
         return self._finite(later, run, care)
 
-    @_quietly
+    @quietly
     def after(self, run: Run) -> Piecewise:
         care = Care(self._state.is_exact or is_ill_conditioned(run))
         later = self._finite(self._walked(run, care), run, care)
@@ -100,13 +92,13 @@ class Piecewise(Block):
             raise Unsuited("the draws must be measured from another origin")
         return later
 
-    @_quietly
+    @quietly
     def log_weight(self) -> Estimate:
         log, error = self._total
         log += self._state.scale
         return Estimate(log, error + self._rounding + 2 * EPSILON * abs(log), "quadrature")
 
-    @_quietly
+    @quietly
     def probability(self, formula: Term, given: Term = TRUE) -> Estimate:
         pieces = self._divided(lambda whole: judged(whole, formula, given))
         pieces = [piece for piece in pieces if piece.terms != [EXCLUDED]]
@@ -127,7 +119,7 @@ class Piecewise(Block):
         error += 2 * EPSILON * value * (1 + abs(yes.log - whole.log)) if value else 0.0
         return Estimate(value, error, "quadrature")
 
-    @_quietly
+    @quietly
     def expectation(self, term: Term) -> float:
         return refined_mean(self._mean, term)
 
@@ -147,7 +139,7 @@ class Piecewise(Block):
         above, below = np.exp([side.log - self._total.log for side in sides])
         return float(above - below)
 
-    @_quietly
+    @quietly
     def atoms(self, terms: Sequence[Term]) -> dict[tuple[Value, ...], float]:
         effort, found = self._effort(), defaultdict(list)
         for piece in self._pieces(terms):
@@ -158,7 +150,7 @@ class Piecewise(Block):
             for values, pieces in found.items()
         }
 
-    @_quietly
+    @quietly
     def density(self, term: Term, points: Floats) -> Floats:
         varying = [piece for piece in self._pieces([term]) if piece.terms[0].names]
         logs = [piece.log_density(points, self._effort) for piece in varying]
@@ -166,7 +158,7 @@ class Piecewise(Block):
             np.logaddexp.reduce([np.full(len(points), -math.inf), *logs]) - self._total.log
         )
 
-    @_quietly
+    @quietly
     def sample(
         self, terms: Sequence[Term], count: int, random: np.random.Generator
     ) -> list[NDArray[Any]]:
@@ -185,7 +177,7 @@ class Piecewise(Block):
     def _walked(self, run: Run, care: Care) -> Piecewise:
         effort = self._effort()
         effort.has_origins = care.is_exact
-        state = walk(self._state, run, self._limits, effort, care)
+        state = walk(self._state, run, self._limits, effort, care, self._settings.batching)
         return type(self)(state._replace(is_exact=care.is_exact), self._settings, self._limits)
 
     def _finite(self, later: Piecewise, run: Run, care: Care) -> Piecewise:

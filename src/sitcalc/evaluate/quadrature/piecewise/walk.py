@@ -13,7 +13,7 @@ from sitcalc.evaluate.quadrature.integration.weights import Weight
 from sitcalc.evaluate.quadrature.piecewise.moves import MOST_WORLDS, Forbidden
 from sitcalc.evaluate.quadrature.piecewise.plans import Care
 from sitcalc.evaluate.quadrature.piecewise.programs import program
-from sitcalc.evaluate.quadrature.piecewise.strides import strides_of
+from sitcalc.evaluate.quadrature.piecewise.strides import Strides, strides_of
 from sitcalc.evaluate.quadrature.piecewise.worlds import World, merged, shape_of, share_curves
 from sitcalc.evaluate.roots import TooManyPieces
 from sitcalc.steps.operations import Forbid, Operation
@@ -55,13 +55,16 @@ def start() -> State:
     return State([World(shape_of({}), (), Region({}), Weight())])
 
 
-def walk(state: State, run: Run, limits: Limits, effort: Effort, care: Care) -> State:
+def walk(
+    state: State, run: Run, limits: Limits, effort: Effort, care: Care, batching: bool
+) -> State:
     """The state after `run`. Raises `Stopped`, and must be called with numpy's warnings off."""
+    strides = strides_of(run) if batching and not care.is_exact else None
     try:
-        return _Walk(state, run, limits, effort, care, is_trimming=False).finish()
+        return _Walk(state, run, limits, effort, care, is_trimming=False).finish(strides)
     except TooManyPieces:
         state = state._replace(is_cut_off=True)
-        return _Walk(state, run, limits, effort, care, is_trimming=True).finish()
+        return _Walk(state, run, limits, effort, care, is_trimming=True).finish(strides)
 
 
 def trimmed(worlds: list[World], effort: Effort) -> list[World]:
@@ -79,18 +82,17 @@ class _Walk:
     ) -> None:
         self._run, self._limits, self._effort = run, limits, effort
         self._programs = [program(step, care) for step in run.steps]
-        self._strides = None if care.is_exact else strides_of(run)
         self._is_trimming, self._rationals = is_trimming, _Rationals()
         self._worlds = [world.copy() for world in state.worlds]
         _, self._scale, self._turnover, self._sums, self._is_cut_off, *_ = state
         self._due, self._tidy_count = _TIDYING, len(self._worlds)
 
-    def finish(self) -> State:
+    def finish(self, strides: Strides | None) -> State:
         position, length = 0, len(self._run)
         while position < length:
             start, end = position, length
-            if self._strides:
-                start, end = self._strides.take(self._worlds, position)
+            if strides:
+                start, end = strides.take(self._worlds, position)
             if start > position:
                 self._tidy()
             self._step(slice(start, end))

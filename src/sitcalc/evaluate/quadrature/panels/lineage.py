@@ -1,0 +1,42 @@
+"""Which rows came of which in one step, for the backward pass."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from sitcalc.evaluate.quadrature.panels.gather import Part
+    from sitcalc.evaluate.quadrature.panels.rows import Row
+
+
+class Change(NamedTuple):
+    """The real `old` has become the real `new`, or with none, one value. `back` undoes that."""
+
+    old: str
+    new: str | None
+    back: Callable[[Any], Any]
+
+
+class Descent(NamedTuple):
+    """A real that only the `parent` has was summed out, unless it is that of the `change`."""
+
+    parent: Row
+    child: Row
+    change: Change | None
+
+
+class Share(NamedTuple):
+    """What a `parent` adds to a sum. With a real, it is `part`, made of the real `source`."""
+
+    parent: Row
+    part: Part | None = None
+    source: str | None = None
+
+
+class Sum(NamedTuple):
+    """The `children` are the sum of the `shares`, on different stretches of the real `name`."""
+
+    shares: Sequence[Share]
+    children: Sequence[Row]
+    name: str | None
