@@ -1,11 +1,14 @@
 """A robot with noisy moves in many variants, and independent ways to its beliefs."""
 
 import math
+from functools import partialmethod
+from unittest.mock import patch
 
 import numpy as np
 from scipy import integrate, special, stats
 
 import sitcalc
+from sitcalc.evaluate.block import Settings
 
 ROBOT = """
 fluent(h).
@@ -31,6 +34,12 @@ ndtr, normal = special.ndtr, stats.norm.pdf
 
 def robot(**changes):
     return sitcalc.loads(ROBOT.format(**USUAL | changes))
+
+
+def unbatched():
+    """Within it, every block goes one step at a time."""
+    given = Settings.__init__
+    return patch.object(Settings, "__init__", partialmethod(given, batching=False))
 
 
 def check(belief, truth, slack=1e-14):

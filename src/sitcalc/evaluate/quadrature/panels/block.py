@@ -23,13 +23,13 @@ from sitcalc.evaluate.block import (
     Settings,
     Unsuited,
 )
+from sitcalc.evaluate.quadrature.densities.masses import NOTHING, Mass, total
+from sitcalc.evaluate.quadrature.densities.mesh import ROUNDING, Precision
+from sitcalc.evaluate.quadrature.densities.origins import collected
 from sitcalc.evaluate.quadrature.panels.filter import Filter, TooShallow
-from sitcalc.evaluate.quadrature.panels.masses import NOTHING, Mass, total
-from sitcalc.evaluate.quadrature.panels.mesh import ROUNDING, Precision
-from sitcalc.evaluate.quadrature.panels.origins import collected
-from sitcalc.evaluate.quadrature.panels.rows import Row
 from sitcalc.evaluate.quadrature.panels.smoothing import filtered, smoothed
 from sitcalc.evaluate.quadrature.questions import quietly, refined_mean, shuffled
+from sitcalc.evaluate.quadrature.transitions.rows import Row
 from sitcalc.steps.families import less
 from sitcalc.steps.step import Run
 from sitcalc.terms import ONE, TRUE, ZERO, Term, apply, const, substitute, var

@@ -14,14 +14,21 @@ from gmpy2 import mpq
 
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited, forbidden, no_world
-from sitcalc.evaluate.quadrature.panels.lineage import Change, Descent, Sum
-from sitcalc.evaluate.quadrature.panels.masses import Mass, total
-from sitcalc.evaluate.quadrature.panels.mesh import Precision
-from sitcalc.evaluate.quadrature.panels.origins import ORIGIN, origin_near
-from sitcalc.evaluate.quadrature.panels.planner import Planner, first_node
-from sitcalc.evaluate.quadrature.panels.program import Program, Task, finish
-from sitcalc.evaluate.quadrature.panels.rows import Forbidden, Later, Row, Work, World, hulls_of
-from sitcalc.evaluate.quadrature.panels.strides import Strider
+from sitcalc.evaluate.quadrature.batches.segments import Batcher
+from sitcalc.evaluate.quadrature.densities.masses import Mass, total
+from sitcalc.evaluate.quadrature.densities.mesh import Precision
+from sitcalc.evaluate.quadrature.densities.origins import ORIGIN, origin_near
+from sitcalc.evaluate.quadrature.transitions.lineage import Change, Descent, Sum
+from sitcalc.evaluate.quadrature.transitions.planner import Planner, first_node
+from sitcalc.evaluate.quadrature.transitions.program import Program, Task, finish
+from sitcalc.evaluate.quadrature.transitions.rows import (
+    Forbidden,
+    Later,
+    Row,
+    Work,
+    World,
+    hulls_of,
+)
 from sitcalc.steps.operations import Assign, Forbid
 from sitcalc.steps.step import Run
 from sitcalc.terms import Term, substitute, var
@@ -46,6 +53,7 @@ class TooShallow(Unsuited):
 class Filter(NamedTuple):
     """Weights are in units of exp(`unit`). If it `is_partial`, some far worlds have no row.
 
+    If it `is_padded`, its rows may claim worlds that have no weight, within their error.
     If it `is_traced`, it has the `lineage` of its last step. Use it with numpy's warnings off.
     """
 
@@ -53,20 +61,22 @@ class Filter(NamedTuple):
     rows: Sequence[Row] = (Row({}, {}, Mass(), 0),)
     unit: float = 0.0
     is_partial: bool = False
+    is_padded: bool = False
     is_traced: bool = False
     lineage: list[Descent | Sum] = []
 
     def after(self, run: Run, batching: bool) -> Filter:
         state, position = self, 0
-        strider = Strider(run, self.precision.depth) if batching else None
+        batcher = Batcher(run, self.precision.depth) if batching else None
         while position < len(run):
-            if stride := strider and strider.stride(state.rows, position):
-                state = state._replace(rows=stride.rows, unit=state.unit + stride.log)
-                position += stride.length
+            if segment := batcher and batcher.segment(state.rows, position):
+                unit, is_padded = state.unit + segment.log, state.is_padded or segment.is_padded
+                state = state._replace(rows=segment.rows, unit=unit, is_padded=is_padded)
+                position += segment.length
             else:
                 state = state.step(run, position)
                 position += 1
-            if stride or position % _CHECKED_EVERY == 0 or position == len(run):
+            if segment or position % _CHECKED_EVERY == 0 or position == len(run):
                 state = state.checked()
         return state
 
@@ -119,6 +129,8 @@ class Filter(NamedTuple):
         try:
             rows = _results(work, starts, run.slots_at(position))
         except Forbidden as stop:
+            if self.is_padded:
+                raise TooShallow("it is unclear whether a fault has any weight") from None
             operation = step.operations[stop.place]
             assert isinstance(operation, Forbid)
             earlier = step.operations[: stop.place]
@@ -131,7 +143,7 @@ class Filter(NamedTuple):
                 raise TooShallow("only very unlikely worlds are left")
             raise no_world(run, position, step.operations[work.last_loss])
         rows, lineage = _undominated(rows), work.lineage or []
-        return Filter(self.precision, rows, self.unit, is_partial, self.is_traced, lineage)
+        return self._replace(rows=rows, is_partial=is_partial, lineage=lineage)
 
     def checked(self) -> Filter:
         """The same in units near its weight, unless that is too much in doubt to go on."""

@@ -25,11 +25,9 @@ from numpy.polynomial import legendre
 
 from sitcalc import progress
 from sitcalc.deadline import check_deadline
-from sitcalc.evaluate.quadrature.panels.blend import blended
-from sitcalc.evaluate.quadrature.panels.density import Density
-from sitcalc.evaluate.quadrature.panels.filter import Filter
-from sitcalc.evaluate.quadrature.panels.lineage import Descent, Sum
-from sitcalc.evaluate.quadrature.panels.mesh import (
+from sitcalc.evaluate.quadrature.densities.blend import blended
+from sitcalc.evaluate.quadrature.densities.density import Density
+from sitcalc.evaluate.quadrature.densities.mesh import (
     NODES,
     ROUNDING,
     WEIGHTS,
@@ -37,12 +35,14 @@ from sitcalc.evaluate.quadrature.panels.mesh import (
     in_parts,
     nodes,
 )
-from sitcalc.evaluate.quadrature.panels.moves import Move
-from sitcalc.evaluate.quadrature.panels.nodes import ground, smooth_pieces
-from sitcalc.evaluate.quadrature.panels.origins import ORIGIN, OnArrays
-from sitcalc.evaluate.quadrature.panels.program import is_noise
-from sitcalc.evaluate.quadrature.panels.rows import Row
-from sitcalc.evaluate.quadrature.panels.switches import is_smooth
+from sitcalc.evaluate.quadrature.densities.moves import Move
+from sitcalc.evaluate.quadrature.densities.origins import ORIGIN, OnArrays
+from sitcalc.evaluate.quadrature.panels.filter import Filter
+from sitcalc.evaluate.quadrature.transitions.lineage import Descent, Sum
+from sitcalc.evaluate.quadrature.transitions.nodes import ground, smooth_pieces
+from sitcalc.evaluate.quadrature.transitions.program import is_noise
+from sitcalc.evaluate.quadrature.transitions.rows import Row
+from sitcalc.evaluate.quadrature.transitions.switches import is_smooth
 from sitcalc.steps.step import Run
 from sitcalc.terms import (
     FALSE,

@@ -9,9 +9,9 @@ import numpy as np
 
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.quadrature.panels.density import Density
-from sitcalc.evaluate.quadrature.panels.masses import NOTHING
-from sitcalc.evaluate.quadrature.panels.mesh import (
+from sitcalc.evaluate.quadrature.densities.density import Density
+from sitcalc.evaluate.quadrature.densities.masses import NOTHING
+from sitcalc.evaluate.quadrature.densities.mesh import (
     DEEPEST_IN_FLOATS,
     MOST_PANELS,
     NODES,
@@ -29,7 +29,7 @@ from sitcalc.evaluate.quadrature.panels.mesh import (
     nodes,
     quadrature_error,
 )
-from sitcalc.evaluate.quadrature.panels.moves import Move, kernel_of
+from sitcalc.evaluate.quadrature.densities.moves import Move, kernel_of
 from sitcalc.memo import remembered
 from sitcalc.terms.arrays import Floats, Integers
 
@@ -118,8 +118,8 @@ class Integrals:
         starts, widths = self._edges[which, :1], np.diff(self._edges)[which]
         places = (lows[:, None] - starts) / widths + (highs - lows)[:, None] / widths * NODES
         shares *= WEIGHTS / (values[whose, None] + 1e-300)
-        logs, errors = unit + np.log(values), errors / (values + 1e-300)
-        return Terms(self.source, logs, errors, whose, which, places, shares)
+        relative = errors / (values + 1e-300)
+        return Terms(self.source, unit + np.log(values), relative, whose, which, places, shares)
 
     def _in_batches(self, targets: Floats) -> Values:
         own = self._in_grains_of_noise or self

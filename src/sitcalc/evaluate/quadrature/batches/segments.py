@@ -1,4 +1,4 @@
-"""Many steps at once on a fixed `Lattice`, for as long as that is found to hold the belief.
+"""Many steps at once on a `Grid`, for as long as that is found to hold the belief.
 
 This is only a quicker way to do what a `Filter` does step by step, and it stops short of any step
 that it cannot do as well.
@@ -14,77 +14,82 @@ import numpy as np
 from gmpy2 import mpq
 
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.quadrature.panels.lattice import FLOOR, Lattice
-from sitcalc.evaluate.quadrature.panels.masses import total
-from sitcalc.evaluate.quadrature.panels.mesh import ROUNDING, TOLERANCE, Interval
-from sitcalc.evaluate.quadrature.panels.rows import Row
-from sitcalc.evaluate.quadrature.panels.survey import SETUP, Survey
-from sitcalc.evaluate.quadrature.panels.transfers import Transfer
+from sitcalc.evaluate.quadrature.batches.grid import FLOOR, Grid
+from sitcalc.evaluate.quadrature.batches.layout import SETUP, Layout
+from sitcalc.evaluate.quadrature.batches.transfers import Transfer
+from sitcalc.evaluate.quadrature.densities.masses import total
+from sitcalc.evaluate.quadrature.densities.mesh import ROUNDING, TOLERANCE, Interval
+from sitcalc.evaluate.quadrature.transitions.rows import Row
 from sitcalc.steps.step import Run
 from sitcalc.terms.arrays import Floats
-from sitcalc.terms.values import Fault
+from sitcalc.terms.values import Fault, Rational
 
-GRAIN = 6.5
-# More steps would take much memory, and the belief moves on.
+# Tuning: more steps would take much memory, and the belief moves on.
 _LONGEST = 512
-# Below this depth, the `FLOOR` would show.
-_DEEPEST = 140
-# The least weight of a step, against that of its best entry.
+# Limits: below the first depth the `FLOOR` would show, and below the second the lost kinks.
+_DEEPEST, _DEEPEST_AMONG_KINKS = 140, 44
+# Tolerances: the least weight of a step against that of its best entry, and the most that the
+# quadrature may miss in an average step, under normal noise and under the others.
 _LEAST_WEIGHT = 1e-8
+_MOST_MISSED, _MOST_MISSED_AMONG_KINKS = TOLERANCE, 10 * TOLERANCE
 
 
-class Stride(NamedTuple):
-    """The rows after `length` steps, in units that are larger by exp(`log`)."""
+class Segment(NamedTuple):
+    """The rows after `length` steps, in units that are larger by exp(`log`).
+
+    If it `is_padded`, they may also claim worlds that the ends of a noise do not reach.
+    """
 
     rows: list[Row]
     log: float
     length: int
+    is_padded: bool
 
 
-class Strider:
-    """Learns from each stride that ends early, and tries ever more rarely while they fail."""
+class Batcher:
+    """Learns from each segment that ends early, and tries ever more rarely while they fail."""
 
     def __init__(self, run: Run, depth: float) -> None:
         self._run, self._depth = run, depth
         self._next, self._pause = 1 if depth <= _DEEPEST else len(run), 1
         self._reach = math.sqrt(2 * depth)
-        self._margin, self._grain = self._reach, GRAIN
+        self._margin, self._grain = self._reach, 1.0
 
-    def stride(self, rows: Sequence[Row], position: int) -> Stride | None:
+    def segment(self, rows: Sequence[Row], position: int) -> Segment | None:
         if not self._next <= position < len(self._run) - SETUP:
             return None
         try:
-            stride = self._attempt(rows, self._run.part(slice(position, position + _LONGEST)))
+            segment = self._attempt(rows, self._run.part(slice(position, position + _LONGEST)))
         except (Unsuited, Fault):
-            stride = None
-        count = stride.length if stride else 0
+            segment = None
+        count = segment.length if segment else 0
         self._pause = 0 if count > 2 * SETUP else 2 * self._pause + 1
         self._next = position + count + self._pause
-        return stride
+        return segment
 
-    def _attempt(self, rows: Sequence[Row], run: Run) -> Stride | None:
-        if (
-            len({row.order for row in rows}) > 1
-            or not any(row.reals for row in rows)
-            or any(row.origin for row in rows)
-        ):
+    def _attempt(self, rows: Sequence[Row], run: Run) -> Segment | None:
+        origins = {row.origin for row in rows if row.reals}
+        if len({row.order for row in rows}) > 1 or len(origins) != 1:
             return None
-        survey, unit = Survey(run, rows), total([row.weight for row in rows]).log
-        lattice = survey.lattice(_held(rows, unit - self._depth), self._margin, self._grain)
-        masses, errors = lattice.vectors(rows, unit)
+        (origin,), unit = origins, total([row.weight for row in rows]).log
+        layout = Layout(run, rows, origin)
+        if layout.has_kinks and self._depth > _DEEPEST_AMONG_KINKS:
+            return None
+        grid = layout.grid(_held(rows, unit - self._depth, origin), self._margin, self._grain)
+        masses, errors = grid.vectors(rows, unit)
         # What a noise leaves out must not show in the shape of the tails.
-        transfers = [Transfer(lattice, batch, self._reach + 2) for batch in survey.batches()]
-        walk = _Walk(lattice, transfers, masses, math.exp(3 - self._depth))
+        transfers = [Transfer(grid, batch, self._reach + 2) for batch in layout.batches()]
+        walk = _Walk(grid, transfers, masses, math.exp(3 - self._depth))
         self._margin *= 1.6 if walk.has_leaked else 1
         self._grain *= 0.5 if walk.is_coarse else 1
         if not (count := walk.count):
             return None
-        order = rows[0].order + int(survey.orders[:count].sum())
-        after = lattice.rows(walk.masses[count], walk.errors(errors), order, self._depth)
-        return Stride(list(after), unit + walk.log, count)
+        order = rows[0].order + int(layout.orders[:count].sum())
+        after = grid.rows(walk.masses[count], walk.errors(errors), count, order, self._depth)
+        return Segment(list(after), unit + walk.log, count, layout.has_kinks)
 
 
-def _held(rows: Sequence[Row], least: float) -> Interval:
+def _held(rows: Sequence[Row], least: float, origin: Rational) -> Interval:
     """Where the panels and the atoms are that weigh more than exp(`least`)."""
     names = {name for row in rows for name in row.reals}
     places: list[float] = []
@@ -93,7 +98,8 @@ def _held(rows: Sequence[Row], least: float) -> Interval:
             heavy = [panel for panel in density.panels if row.mass.log + panel.mass > least]
             places += [end for panel in heavy for end in (panel.low, panel.high)]
         if row.mass.log > least:
-            places += [float(x) for name in names if isinstance(x := row.world.get(name), mpq)]
+            values = map(row.world.get, names)
+            places += [float(value - origin) for value in values if isinstance(value, mpq)]
     if not places:
         raise Unsuited("there is no belief to hold")
     return min(places), max(places)
@@ -106,20 +112,19 @@ class _Walk:
     `is_coarse`. It ends with a move, which leaves a density that can be interpolated.
     """
 
-    def __init__(
-        self, lattice: Lattice, transfers: list[Transfer], masses: Floats, fresh: float
-    ) -> None:
+    def __init__(self, grid: Grid, transfers: list[Transfer], masses: Floats, fresh: float) -> None:
         self._fresh = fresh
         steps = {at: (t, place) for t in transfers for place, at in enumerate(t.positions.tolist())}
         self._steps = [steps[at] for at in range(len(steps))]
-        self._weigh(masses, np.array([~lattice.is_far, lattice.is_far], float))
+        self._weigh(masses, np.array([~grid.is_far, grid.is_far], float))
         self._units, self._missed = np.zeros(len(steps)), np.zeros(self.masses.shape)
         for transfer in transfers:
             self._units[transfer.positions] = transfer.units
             at = transfer.positions[transfer.positions < len(self._totals)]
             if transfer.is_move and len(at):
                 self._missed[at] = transfer.missed(self.masses[at])
-        is_fine = self._missed.sum(axis=1) <= 4 * TOLERANCE
+        most = _MOST_MISSED_AMONG_KINKS if grid.kinks else _MOST_MISSED
+        is_fine = self._missed.sum(axis=1).cumsum() <= most * len(steps)
         self.is_coarse = not is_fine.all()
         self.count = int(is_fine.argmin()) if self.is_coarse else len(self._totals)
         while self.count and not self._steps[self.count - 1][0].is_move:
@@ -130,7 +135,7 @@ class _Walk:
         if not gauge[1].dot(masses) < self._fresh:
             raise Unsuited("an atom with weight lies beyond the window")
         for transfer, place in self._steps:
-            masses = transfer.carried(masses, place)
+            masses = transfer.masses(masses, place)
             whole, leak = gauge.dot(masses).tolist()
             self.has_leaked = leak > self._fresh * min(whole, 1)
             if self.has_leaked or not whole > _LEAST_WEIGHT:
@@ -149,6 +154,6 @@ class _Walk:
         for at, (transfer, place) in enumerate(self._steps[: self.count]):
             if transfer.is_move:
                 errors, doubt = errors + self._missed[at], doubt + transfer.doubt
-            errors = transfer.carried(errors, place, self._fresh)
+            errors = transfer.errors(errors, place, self._fresh)
             errors *= 1 / self._totals[at]
         return errors + doubt * self.masses[self.count]

@@ -6,12 +6,12 @@ from dataclasses import replace
 from itertools import product
 
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.quadrature.panels import nodes
-from sitcalc.evaluate.quadrature.panels.motions import Bending, Finish, Mixing
-from sitcalc.evaluate.quadrature.panels.origins import ORIGIN, collected
-from sitcalc.evaluate.quadrature.panels.program import Program, Task, cut_to, program_of, sees
-from sitcalc.evaluate.quadrature.panels.rows import Later, Node, World
-from sitcalc.evaluate.quadrature.panels.switches import (
+from sitcalc.evaluate.quadrature.densities.origins import ORIGIN, collected
+from sitcalc.evaluate.quadrature.transitions import nodes
+from sitcalc.evaluate.quadrature.transitions.motions import Bending, Finish, Mixing
+from sitcalc.evaluate.quadrature.transitions.program import Program, Task, cut_to, program_of, sees
+from sitcalc.evaluate.quadrature.transitions.rows import Later, Node, World
+from sitcalc.evaluate.quadrature.transitions.switches import (
     CORNERS,
     Mix,
     first_switch,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sitcalc import terms
 from sitcalc.evaluate.calculus import polynomial
 from sitcalc.evaluate.forms import linear
-from sitcalc.evaluate.quadrature.panels.program import Program
+from sitcalc.evaluate.quadrature.transitions.program import Program
 from sitcalc.evaluate.resolving import ORDERS, STAIRS
 from sitcalc.steps.families import equal
 from sitcalc.terms import FALSE, FORMULAS, ONE, TRUE, ZERO, Term, apply, const, postorder, var

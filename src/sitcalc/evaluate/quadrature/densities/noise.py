@@ -10,8 +10,8 @@ import numpy as np
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.breaks import rational
-from sitcalc.evaluate.quadrature.panels.density import Density, divided, uncovered
-from sitcalc.evaluate.quadrature.panels.mesh import Precision, fit
+from sitcalc.evaluate.quadrature.densities.density import Density, divided, uncovered
+from sitcalc.evaluate.quadrature.densities.mesh import Precision, fit
 from sitcalc.steps.distributions import Law
 from sitcalc.steps.families import ALL_REALS, FAMILIES
 from sitcalc.steps.logarithms import logarithm

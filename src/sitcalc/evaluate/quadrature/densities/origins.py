@@ -15,7 +15,7 @@ import numpy as np
 from gmpy2 import mpq
 
 from sitcalc.evaluate.forms import ARITHMETIC, combined, linear, varies
-from sitcalc.evaluate.quadrature.panels.mesh import ROUNDING
+from sitcalc.evaluate.quadrature.densities.mesh import ROUNDING
 from sitcalc.terms import Term, names_in, postorder, replace, rewrite, value_of, var
 from sitcalc.terms.arrays import ArrayFunction, Floats, to_array
 from sitcalc.terms.values import Rational, Value

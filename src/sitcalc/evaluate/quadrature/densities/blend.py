@@ -7,11 +7,11 @@ import math
 import numpy as np
 from gmpy2 import mpq
 
-from sitcalc.evaluate.quadrature.panels.density import Density, Hole, Span, image
-from sitcalc.evaluate.quadrature.panels.integrals import Integrals, Terms
-from sitcalc.evaluate.quadrature.panels.masses import NOTHING
-from sitcalc.evaluate.quadrature.panels.mesh import Precision, Values
-from sitcalc.evaluate.quadrature.panels.moves import Move, kernel_of
+from sitcalc.evaluate.quadrature.densities.density import Density, Hole, Span, image
+from sitcalc.evaluate.quadrature.densities.integrals import Integrals, Terms
+from sitcalc.evaluate.quadrature.densities.masses import NOTHING
+from sitcalc.evaluate.quadrature.densities.mesh import Precision, Values
+from sitcalc.evaluate.quadrature.densities.moves import Move, kernel_of
 from sitcalc.terms.arrays import Floats
 
 # A corner that only shows in a higher derivative is left to the halving of panels.

@@ -13,8 +13,8 @@ from gmpy2 import mpq
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.breaks import inside
-from sitcalc.evaluate.quadrature.panels.masses import NOTHING, Mass, log_sum
-from sitcalc.evaluate.quadrature.panels.mesh import (
+from sitcalc.evaluate.quadrature.densities.masses import NOTHING, Mass, log_sum
+from sitcalc.evaluate.quadrature.densities.mesh import (
     GENTLE,
     ORDER,
     ROUNDING,
@@ -28,7 +28,7 @@ from sitcalc.evaluate.quadrature.panels.mesh import (
     fit,
     nodes,
 )
-from sitcalc.evaluate.quadrature.panels.peaks import (
+from sitcalc.evaluate.quadrature.densities.peaks import (
     BETWEEN_ENDS,
     PROBES,
     Exponents,

@@ -41,8 +41,9 @@ def with_ends(points: Floats, low: float, high: float) -> Floats:
 
     So two more points go at each end, which show whether a weight rises from there.
     """
-    before, after = low + (points[0] - low) * _INSIDE, high - (high - points[-1]) * _INSIDE[::-1]
-    return np.concatenate([before, points, after])
+    before = low + (points[..., :1] - low) * _INSIDE
+    after = high - (high - points[..., -1:]) * _INSIDE[::-1]
+    return np.concatenate([before, points, after], axis=-1)
 
 
 def has_sharp_peak(seen: Sequence[Floats]) -> Any:

@@ -1,4 +1,4 @@
-"""A step as linear maps on the vector of a `Lattice`, worked out for many positions at once."""
+"""A step as linear maps on the vector of a `Grid`, worked out for many positions at once."""
 
 from __future__ import annotations
 
@@ -10,16 +10,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sitcalc.evaluate.intervals import IntervalFunction
-from sitcalc.evaluate.quadrature.panels.diffusion import Diffusion
-from sitcalc.evaluate.quadrature.panels.lattice import FLOOR, Lattice
-from sitcalc.evaluate.quadrature.panels.masses import NOTHING
-from sitcalc.evaluate.quadrature.panels.mesh import Interval
-from sitcalc.evaluate.quadrature.panels.peaks import BETWEEN_ENDS, has_sharp_peak, probes, with_ends
-from sitcalc.evaluate.quadrature.panels.routes import Drift, Mode, Route
+from sitcalc.evaluate.quadrature.batches.convolution import Convolution
+from sitcalc.evaluate.quadrature.batches.exponential import CONVOLUTIONS
+from sitcalc.evaluate.quadrature.batches.grid import FLOOR, Grid
+from sitcalc.evaluate.quadrature.batches.normal import Normal
+from sitcalc.evaluate.quadrature.batches.routes import Drift, Mode, Route
+from sitcalc.evaluate.quadrature.densities.masses import NOTHING
+from sitcalc.evaluate.quadrature.densities.mesh import Interval
+from sitcalc.evaluate.quadrature.densities.peaks import (
+    BETWEEN_ENDS,
+    has_sharp_peak,
+    probes,
+    with_ends,
+)
 from sitcalc.terms import Term
 from sitcalc.terms.arrays import ArrayFunction, Floats, Integers
 
-# How much more than the best entry near the belief a far cell may be weighed, as a logarithm.
+# Tuning: by how much, in logarithms, a far cell may be weighed more than the best near entry.
 _MOST_FAR = 8.0
 
 _arrays_of = lru_cache(maxsize=256)(ArrayFunction)
@@ -48,50 +55,66 @@ class Transfer:
     no value, is too sharp or favours the far cells.
     """
 
-    def __init__(self, lattice: Lattice, batch: Batch, reach: float) -> None:
-        self.positions, self._far = batch.positions, lattice.is_far.nonzero()[0]
-        groups = _alike(lattice, batch.routes)
-        logs = [_logs(lattice, routes, batch.slots) for routes in groups]
+    def __init__(self, grid: Grid, batch: Batch, reach: float) -> None:
+        self.positions, self._far = batch.positions, grid.is_far.nonzero()[0]
+        self._panels = grid.panels
+        groups = _alike(grid, batch.routes)
+        logs = [_logs(grid, routes, batch) for routes in groups]
         units, fars = (
             reduce(np.maximum, (own[:, chosen].max(axis=1) for own in logs))
-            for chosen in (~lattice.is_far, self._far)
+            for chosen in (~grid.is_far, self._far)
         )
         self.units = np.where(fars < units + _MOST_FAR, units, math.nan)
-        self._moves: list[tuple[Floats, Diffusion]] = []
+        self._moves: list[tuple[Floats, Convolution]] = []
         self._stays: list[tuple[Floats, Integers | slice]] = []
         for own, routes in zip(logs, groups, strict=True):
-            shape = len(self.positions), lattice.size
-            weights = np.broadcast_to(_weights(own, self.units), shape)
+            weights = np.broadcast_to(_weights(own, self.units), (len(self.positions), grid.size))
             if isinstance(drift := routes[0].onward, Drift):
-                noise = batch.values(drift.shift), batch.values(drift.deviation)
-                move = Diffusion(lattice, _centres(lattice, routes), *noise, drift.landings, reach)
-                self._moves.append((weights, move))
-            elif offset := _offset(lattice, routes[0]):
-                self._stays.append((weights, np.roll(np.arange(lattice.size), offset)))
+                self._moves.append((weights, _convolution(grid, batch, routes, drift, reach)))
+            elif offset := _offset(grid, routes[0]):
+                self._stays.append((weights, np.roll(np.arange(grid.size), offset)))
             else:
                 self._stays.append((weights, slice(None)))
         self.is_move = bool(self._moves)
         self.doubt = max([move.doubt for _, move in self._moves], default=0.0)
 
-    def carried(self, vector: Floats, place: int, fresh: float | None = None) -> Floats:
-        """`vector` has masses, or has errors and each move loses at most the weight `fresh`."""
+    def masses(self, vector: Floats, place: int) -> Floats:
         parts = [(vector * weights[place])[order] for weights, order in self._stays]
         for weights, move in self._moves:
             part = vector * weights[place]
-            if fresh is None:
-                anywhere = FLOOR if np.count_nonzero(part) else 0.0
-            else:
-                anywhere = max(part.take(self._far).tolist()) + fresh
-            parts.append(move.carried(part, place, anywhere))
+            anywhere = FLOOR if np.count_nonzero(part) else 0.0
+            parts.append(move.add_anywhere(move.masses(part, place), anywhere))
+        return sum(parts[1:], parts[0])
+
+    def errors(self, vector: Floats, place: int, fresh: float) -> Floats:
+        """Each move loses at most the weight `fresh`, and may bring back what far cells have."""
+        parts = [(vector * weights[place])[order] for weights, order in self._stays]
+        for weights, move in self._moves:
+            part = vector * weights[place]
+            anywhere = max(part.take(self._far).tolist()) + fresh
+            parts.append(move.add_anywhere(move.errors(part, place), anywhere))
         return sum(parts[1:], parts[0])
 
     def missed(self, masses: Floats) -> Floats:
         """The errors of quadrature in the `masses` before each of the first positions."""
-        doubts = [move.missed(masses * weights[: len(masses)]) for weights, move in self._moves]
-        return masses * reduce(np.maximum, doubts)
+        weighed = ((masses * weights[: len(masses)], move) for weights, move in self._moves)
+        shares = (move.missed(own.take(self._panels, axis=1)) for own, move in weighed)
+        missed = np.zeros(masses.shape)
+        missed[:, self._panels] = reduce(np.maximum, shares)[:, :, None]
+        return masses * missed
 
 
-def _alike(lattice: Lattice, routes: Sequence[Route]) -> list[list[Route]]:
+def _convolution(
+    grid: Grid, batch: Batch, routes: list[Route], drift: Drift, reach: float
+) -> Convolution:
+    centres, shifts, spreads = _centres(grid, routes), *map(batch.values, drift[:2])
+    if drift.law == "normal":
+        return Normal(grid, centres, shifts, abs(spreads), drift.landings, reach)
+    noise = shifts[:, None], spreads[:, None], drift.landings
+    return CONVOLUTIONS[drift.law](grid, batch.positions, centres, *noise)
+
+
+def _alike(grid: Grid, routes: Sequence[Route]) -> list[list[Route]]:
     """Routes that can be carried on together. In each group, an entry has only one centre."""
     groups: dict[object, list[Route]] = {}
     centres: dict[tuple[Drift, Mode], dict[Term, int]] = {}
@@ -100,24 +123,24 @@ def _alike(lattice: Lattice, routes: Sequence[Route]) -> list[list[Route]]:
             known = centres.setdefault((route.onward, route.source), {})
             key: object = route.onward, known.setdefault(route.centre, len(known))
         else:
-            key = _offset(lattice, route)
+            key = _offset(grid, route)
         groups.setdefault(key, []).append(route)
     return list(groups.values())
 
 
-def _offset(lattice: Lattice, route: Route) -> int:
+def _offset(grid: Grid, route: Route) -> int:
     assert isinstance(route.onward, Mode)
-    return lattice.entries[route.onward].start - lattice.entries[route.source].start
+    return grid.entries[route.onward].start - grid.entries[route.source].start
 
 
-def _centres(lattice: Lattice, routes: list[Route]) -> Floats:
+def _centres(grid: Grid, routes: list[Route]) -> Floats:
     """NaN for the entries that take none of the routes."""
-    centres = np.full(lattice.size, math.nan)
+    centres = np.full(grid.size, math.nan)
     for route in routes:
         real = route.source.real
-        near = lattice.between(route.low, route.high)[0] if real else slice(1)
-        points = {real: lattice.points[near]} if real else {}
-        centres[lattice.entries[route.source]][near] = _arrays_of((route.centre,))(points)[0]
+        near = grid.between(route.low, route.high)[0] if real else slice(1)
+        points = {real: grid.points[0, near]} if real else {}
+        centres[grid.entries[route.source]][near] = _arrays_of((route.centre,))(points)[0]
     return centres
 
 
@@ -128,14 +151,14 @@ def _weights(logs: Floats, units: Floats) -> Floats:
     return weights
 
 
-def _logs(lattice: Lattice, routes: list[Route], slots: Mapping[str, Floats]) -> Floats:
+def _logs(grid: Grid, routes: list[Route], batch: Batch) -> Floats:
     """Of the weights of all entries, in a single row if they are the same at all positions."""
     parts = [
-        (lattice.entries[route.source].start + entries, logs)
+        (grid.entries[route.source].start + entries, logs)
         for route in routes
-        for entries, logs in _weighed(lattice, route, slots)
+        for entries, logs in _weighed(grid, route, batch)
     ]
-    whole = np.full((max(len(logs) for _, logs in parts), lattice.size), NOTHING)
+    whole = np.full((max(len(logs) for _, logs in parts), grid.size), NOTHING)
     for entries, logs in parts:
         own = whole[:, entries[0] : entries[1]]
         logs = np.where(np.isfinite(logs), logs, math.nan)
@@ -143,21 +166,19 @@ def _logs(lattice: Lattice, routes: list[Route], slots: Mapping[str, Floats]) ->
     return whole
 
 
-def _weighed(
-    lattice: Lattice, route: Route, slots: Mapping[str, Floats]
-) -> Iterator[tuple[Integers, Floats]]:
+def _weighed(grid: Grid, route: Route, batch: Batch) -> Iterator[tuple[Integers, Floats]]:
     """Stretches of the entries of the source, with their logs; for a far cell, a bound."""
-    real = route.source.real or ""
+    real, slots = route.source.real or "", batch.slots
     varying = [terms for terms in route.exponents if real in terms[0].names]
     fixed = [_arrays_of(terms[:1])(slots)[0] for terms in route.exponents if terms not in varying]
     common = sum(fixed, np.zeros((1, 1)))
     if not real:
         yield np.array([0, 1]), common
         return
-    near, far = lattice.between(route.low, route.high)
+    near, far = grid.between(route.low, route.high)
     if near.start < near.stop:
-        ends = max(float(route.low), lattice.window[0]), min(float(route.high), lattice.window[1])
-        points, logs = with_ends(lattice.points[near], *ends)[None], common
+        ends = max(float(route.low), grid.window[0]), min(float(route.high), grid.window[1])
+        points, logs = with_ends(grid.points[grid.meshes(batch.positions), near], *ends), common
         for terms in varying:
             seen = _arrays_of(terms)({**slots, real: points})
             logs = (
@@ -168,10 +189,9 @@ def _weighed(
         yield np.array([near.start, near.stop]), logs
     for cell in far:
         tops = [
-            _most(terms[0], real, lattice.far_cells[cell], lattice.window, slots)
-            for terms in varying
+            _most(terms[0], real, grid.far_cells[cell], grid.window, slots) for terms in varying
         ]
-        yield len(lattice.points) + cell + np.array([0, 1]), np.maximum(sum(tops, common), -1e300)
+        yield grid.count + cell + np.array([0, 1]), np.maximum(sum(tops, common), -1e300)
 
 
 def _most(

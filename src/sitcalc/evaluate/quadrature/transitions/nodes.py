@@ -14,13 +14,13 @@ from gmpy2 import mpq
 from sitcalc.evaluate import breaks
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.calculus import derivative
-from sitcalc.evaluate.quadrature.panels.density import Density, End, affine_end
-from sitcalc.evaluate.quadrature.panels.lineage import Change
-from sitcalc.evaluate.quadrature.panels.mesh import ROUNDING, Precision
-from sitcalc.evaluate.quadrature.panels.noise import standard_density
-from sitcalc.evaluate.quadrature.panels.origins import OnArrays, collected
-from sitcalc.evaluate.quadrature.panels.program import Task
-from sitcalc.evaluate.quadrature.panels.rows import (
+from sitcalc.evaluate.quadrature.densities.density import Density, End, affine_end
+from sitcalc.evaluate.quadrature.densities.mesh import ROUNDING, Precision
+from sitcalc.evaluate.quadrature.densities.noise import standard_density
+from sitcalc.evaluate.quadrature.densities.origins import OnArrays, collected
+from sitcalc.evaluate.quadrature.transitions.lineage import Change
+from sitcalc.evaluate.quadrature.transitions.program import Task
+from sitcalc.evaluate.quadrature.transitions.rows import (
     MOST_ROWS,
     Forbidden,
     Later,
@@ -48,7 +48,12 @@ def number(term: Term, world: World) -> End:
 
 def ground(term: Term, world: World) -> Term:
     """`term` with the exact values put in."""
-    known = substitute(term, {name: const(world[name]) for name in term.names if name in world})
+    return _ground(term, *((name, world[name]) for name in term.names if name in world))
+
+
+@lru_cache(maxsize=256)
+def _ground(term: Term, *values: tuple[str, Value]) -> Term:
+    known = substitute(term, {name: const(value) for name, value in values})
     return collected(known, known.names)
 
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
-    from sitcalc.evaluate.quadrature.panels.gather import Part
-    from sitcalc.evaluate.quadrature.panels.rows import Row
+    from sitcalc.evaluate.quadrature.densities.gather import Part
+    from sitcalc.evaluate.quadrature.transitions.rows import Row
 
 
 class Change(NamedTuple):

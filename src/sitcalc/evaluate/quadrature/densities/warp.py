@@ -15,8 +15,8 @@ from sitcalc.evaluate import breaks
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.calculus import derivative
 from sitcalc.evaluate.intervals import IntervalFunction
-from sitcalc.evaluate.quadrature.panels.density import Density, End, Hole, uncovered
-from sitcalc.evaluate.quadrature.panels.mesh import Precision, Values, fit
+from sitcalc.evaluate.quadrature.densities.density import Density, End, Hole, uncovered
+from sitcalc.evaluate.quadrature.densities.mesh import Precision, Values, fit
 from sitcalc.terms import Term, value_of
 from sitcalc.terms.arrays import ArrayFunction, Floats, on_arrays
 from sitcalc.terms.values import Fault

@@ -8,8 +8,8 @@ from functools import partial
 from itertools import count
 
 from sitcalc import terms
-from sitcalc.evaluate.quadrature.panels.noise import standard_forms
-from sitcalc.evaluate.quadrature.panels.origins import ORIGIN
+from sitcalc.evaluate.quadrature.densities.noise import standard_forms
+from sitcalc.evaluate.quadrature.densities.origins import ORIGIN
 from sitcalc.memo import remembered
 from sitcalc.steps.distributions import Law
 from sitcalc.steps.families import at_most, equal, less

@@ -9,10 +9,10 @@ from itertools import pairwise
 import numpy as np
 
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.quadrature.panels.blend import Blend, blended
-from sitcalc.evaluate.quadrature.panels.density import Density, Hole, Span, divided, uncovered
-from sitcalc.evaluate.quadrature.panels.masses import NOTHING, Mass, log_sum
-from sitcalc.evaluate.quadrature.panels.mesh import (
+from sitcalc.evaluate.quadrature.densities.blend import Blend, blended
+from sitcalc.evaluate.quadrature.densities.density import Density, Hole, Span, divided, uncovered
+from sitcalc.evaluate.quadrature.densities.masses import NOTHING, Mass, log_sum
+from sitcalc.evaluate.quadrature.densities.mesh import (
     MOST_PANELS,
     ROUNDING,
     Interval,
@@ -20,7 +20,7 @@ from sitcalc.evaluate.quadrature.panels.mesh import (
     Values,
     fit,
 )
-from sitcalc.evaluate.quadrature.panels.moves import Move
+from sitcalc.evaluate.quadrature.densities.moves import Move
 from sitcalc.terms.arrays import Floats
 
 # More missing weight than this is no rounding: later evidence may favour the place where it was.

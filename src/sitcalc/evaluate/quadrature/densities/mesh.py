@@ -12,7 +12,7 @@ from numpy.polynomial import legendre
 
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.quadrature.panels.masses import NOTHING
+from sitcalc.evaluate.quadrature.densities.masses import NOTHING
 from sitcalc.terms.arrays import Floats, Integers
 
 ORDER = 32

@@ -9,15 +9,15 @@ import numpy as np
 from gmpy2 import mpq
 
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.quadrature.panels.density import Density, End
-from sitcalc.evaluate.quadrature.panels.lineage import Change, Share
-from sitcalc.evaluate.quadrature.panels.moves import Lines, Motion, Move
-from sitcalc.evaluate.quadrature.panels.nodes import ground, number
-from sitcalc.evaluate.quadrature.panels.origins import ORIGIN, OnArrays
-from sitcalc.evaluate.quadrature.panels.program import Task
-from sitcalc.evaluate.quadrature.panels.rows import Later, Node, Row, Work, World
-from sitcalc.evaluate.quadrature.panels.switches import Mix, line
-from sitcalc.evaluate.quadrature.panels.warp import Image, warped
+from sitcalc.evaluate.quadrature.densities.density import Density, End
+from sitcalc.evaluate.quadrature.densities.moves import Lines, Motion, Move
+from sitcalc.evaluate.quadrature.densities.origins import ORIGIN, OnArrays
+from sitcalc.evaluate.quadrature.densities.warp import Image, warped
+from sitcalc.evaluate.quadrature.transitions.lineage import Change, Share
+from sitcalc.evaluate.quadrature.transitions.nodes import ground, number
+from sitcalc.evaluate.quadrature.transitions.program import Task
+from sitcalc.evaluate.quadrature.transitions.rows import Later, Node, Row, Work, World
+from sitcalc.evaluate.quadrature.transitions.switches import Mix, line
 from sitcalc.terms import TRUE, Term, const, value_of, var
 from sitcalc.terms.arrays import on_arrays
 from sitcalc.terms.values import Rational, holds

@@ -8,12 +8,12 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.quadrature.panels.density import Density, End
-from sitcalc.evaluate.quadrature.panels.gather import gather
-from sitcalc.evaluate.quadrature.panels.lineage import Change, Descent, Share, Sum
-from sitcalc.evaluate.quadrature.panels.masses import NOTHING, Mass, total
-from sitcalc.evaluate.quadrature.panels.mesh import Interval, Precision
-from sitcalc.evaluate.quadrature.panels.origins import NO_ORIGIN, ORIGIN, origin_near
+from sitcalc.evaluate.quadrature.densities.density import Density, End
+from sitcalc.evaluate.quadrature.densities.gather import gather
+from sitcalc.evaluate.quadrature.densities.masses import NOTHING, Mass, total
+from sitcalc.evaluate.quadrature.densities.mesh import Interval, Precision
+from sitcalc.evaluate.quadrature.densities.origins import NO_ORIGIN, ORIGIN, origin_near
+from sitcalc.evaluate.quadrature.transitions.lineage import Change, Descent, Share, Sum
 from sitcalc.memo import remembered
 from sitcalc.terms.values import Rational, Value
 

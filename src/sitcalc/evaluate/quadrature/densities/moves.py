@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.quadrature.panels.density import (
+from sitcalc.evaluate.quadrature.densities.density import (
     Density,
     End,
     Hole,
@@ -18,8 +18,8 @@ from sitcalc.evaluate.quadrature.panels.density import (
     affine_end,
     image,
 )
-from sitcalc.evaluate.quadrature.panels.masses import NOTHING, Mass
-from sitcalc.evaluate.quadrature.panels.mesh import WEIGHTS
+from sitcalc.evaluate.quadrature.densities.masses import NOTHING, Mass
+from sitcalc.evaluate.quadrature.densities.mesh import WEIGHTS
 
 
 class Lines(NamedTuple):

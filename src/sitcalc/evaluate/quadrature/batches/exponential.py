@@ -1,0 +1,259 @@
+"""Uniform and exponential noise on a `Grid`. Laplace noise is two exponentials.
+
+    q(y) = ∫ p(x) k(y - x) dx,   k(y - x) = f(y) g(x) between the ends of the noise
+
+So q is f times the difference of two values of one antiderivative of p g. That is a sum of whole
+panels, all positive so that the tails keep their digits, and a Chebyshev series within one panel.
+The error comes from the last coefficients of those series.
+"""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.quadrature.batches.convolution import Convolution
+from sitcalc.evaluate.quadrature.batches.grid import FLOOR, Gauss, Grid
+from sitcalc.evaluate.quadrature.batches.routes import Landing
+from sitcalc.evaluate.quadrature.densities.mesh import ROUNDING
+from sitcalc.terms.arrays import Floats, Integers
+
+# Limit: an exponential noise may fall by this much, in logarithms, over one panel.
+_STEEPEST = 6.0
+# Tuning: about the square root of the nodes of a panel, and the moves whose bases fit in the cache.
+_LOW, _AT_ONCE = 4, 8
+
+
+class _Primitives:
+    """Integrals from the start of a panel up to some `ends`, with a row of those for each mesh.
+
+    `which` has their panels. Both methods give the sum of each panel too.
+    """
+
+    def __init__(self, rule: Gauss, edges: Floats, ends: Floats) -> None:
+        self._order = order = len(rule.nodes)
+        # Panel k is taken to lie from 2k to 2k + 1, so that no two touch.
+        ranks = np.append(np.arange(edges.shape[1] - 1), np.nextafter(edges.shape[1] - 1, 0))
+        self._places = np.array([np.interp(*row, ranks) for row in zip(ends, edges, strict=True)])
+        self.which = self._places.astype(int)
+        self._places += self.which
+        self._cells = (2 * ranks[:-1, None] + np.append(0, rule.weights.cumsum())).ravel()
+        self._sums = np.triu(np.ones((order, order + 1)), 1)
+        to_primitive = chebyshev.chebint(rule.to_series.T, lbnd=-1, scl=0.5)
+        self._to_series = _to_products(order) @ to_primitive
+        self._bases: dict[int, tuple[Floats, Floats]] = {}
+
+    def of_masses(self, masses: Floats, place: int) -> tuple[Floats, Floats]:
+        (low, high), panels = self._basis(place), masses.reshape(-1, self._order)
+        series = self._to_series.dot(panels.T).take(self.which[place], axis=1)
+        inner = np.einsum("abn,bn->an", series.reshape(len(high), _LOW, -1), low)
+        return panels.dot(self._sums[:, -1]), np.einsum("an,an->n", inner, high)
+
+    def _basis(self, place: int) -> tuple[Floats, Floats]:
+        """Products of a low and a high Chebyshev polynomial are a basis with few rows to keep."""
+        if place not in self._bases:
+            some = slice(place, place + _AT_ONCE)
+            low = _waves(2 * self._places[some] - (4 * self.which[some] + 1), _LOW + 1)
+            high = _waves(low[-1], self._order // _LOW + 1)
+            pairs = zip(low[:-1].swapaxes(0, 1), high.swapaxes(0, 1), strict=True)
+            self._bases = dict(enumerate(pairs, place))
+        return self._bases[place]
+
+    def of_errors(self, errors: Floats, place: int) -> tuple[Floats, Floats]:
+        """Each error is spread evenly around its node."""
+        sums = errors.reshape(-1, self._order).dot(self._sums)
+        return sums[:, -1], np.interp(self._places[place], self._cells, sums.ravel())
+
+
+def _waves(x: Floats, count: int) -> Floats:
+    waves, twice = np.empty((count, *x.shape)), 2 * x
+    waves[0], waves[1] = 1, x
+    for degree in range(2, count):
+        np.multiply(twice, waves[degree - 1], out=waves[degree])
+        waves[degree] -= waves[degree - 2]
+    return waves
+
+
+@cache
+def _to_products(degree: int) -> Any:
+    """From a Chebyshev series to one in T(a * _LOW) T(b), which is half the sum of two T's."""
+    size = (degree // _LOW + 1) * _LOW
+    products = np.zeros((size, size))
+    for column in range(size):
+        products[column, column] += 0.5
+        products[abs(column - 2 * (column % _LOW)), column] += 0.5
+    return np.linalg.inv(products)[:, : degree + 1]
+
+
+_Integrate = Callable[[Floats, int], tuple[Floats, Floats]]
+
+
+class _Separable(Convolution):
+    """A real moves from where it is, and an atom from its place among `centres`.
+
+    `shifts` and `spreads` are columns, with a row for each of `positions`.
+    """
+
+    def __init__(
+        self,
+        grid: Grid,
+        positions: Integers,
+        centres: Floats,
+        shifts: Floats,
+        spreads: Floats,
+        landings: Sequence[Landing],
+    ) -> None:
+        super().__init__(grid, landings, grid.meshes(positions + 1))
+        meshes = grid.meshes(positions)
+        self._edges, self._points = grid.edges[meshes], grid.points[meshes]
+        self._spreads, self._ends = spreads, self._ends - shifts
+        self._sources = grid.panels.reshape(-1, grid.count)
+        self._atoms = grid.atoms[~np.isnan(centres[grid.atoms])]
+        atoms = np.broadcast_to(centres[self._atoms], (len(positions), len(self._atoms)))
+        noises = (self._ends[:, :, None] - atoms[:, None, :]) / spreads[:, :, None]
+        self._from_atoms = self._density(noises) * (self._scales / abs(spreads))[:, :, None]
+        starts = np.hstack([self._points, atoms]) + shifts
+
+        def chance(low: float, high: float) -> Floats:
+            # An infinite end needs only a column.
+            a, b = (
+                (end - starts[:, : 1 if math.isinf(end) else None]) / spreads for end in (low, high)
+            )
+            return np.broadcast_to(abs(self._beyond(a) - self._beyond(b)), starts.shape)
+
+        chances = self._chances(chance)
+        self._to_singles = np.reshape(chances, (len(chances), *starts.shape)).swapaxes(0, 1)
+        size = abs(self._edges).max() + abs(shifts).max()
+        self.doubt = ROUNDING * (32 + 4 * size / abs(spreads).min())
+        self._primitives = _Primitives(grid.rule, self._edges, self._upper_limits())
+        self._prepare(self._primitives.which)
+
+    @staticmethod
+    @abstractmethod
+    def _density(noises: Floats) -> Floats: ...
+
+    @staticmethod
+    @abstractmethod
+    def _beyond(noises: Floats) -> Floats:
+        """The chance of a greater noise."""
+
+    @abstractmethod
+    def _upper_limits(self) -> Floats:
+        """The points at which the antiderivative is needed."""
+
+    @abstractmethod
+    def _prepare(self, which: Integers) -> None:
+        """Given the panels of those points."""
+
+    @abstractmethod
+    def _on_targets(self, integrate: _Integrate, masses: Floats, place: int) -> Floats:
+        """What the masses on the nodes give to `_targets`."""
+
+    def masses(self, vector: Floats, place: int) -> Floats:
+        return self._moved(self._primitives.of_masses, vector, place)
+
+    def errors(self, vector: Floats, place: int) -> Floats:
+        return self._moved(self._primitives.of_errors, vector, place)
+
+    def _moved(self, integrate: _Integrate, vector: Floats, place: int) -> Floats:
+        masses = vector.take(self._sources)
+        masses = masses[0] if len(masses) == 1 else masses.sum(axis=0)
+        atoms, spread = (
+            vector.take(self._atoms),
+            np.maximum(self._on_targets(integrate, masses, place), 0),
+        )
+        spread += self._from_atoms[place].dot(atoms)
+        after: Any = np.bincount(self._targets, spread, len(vector))
+        after[self._singles] = self._to_singles[place].dot(np.concatenate([masses, atoms]))
+        return after
+
+    def missed(self, masses: Floats) -> Floats:
+        rule, tilted = self._grid.rule, self._tilted(masses)
+        # The antiderivative of a wave of degree n is at most 1 / n, on a panel of half the width.
+        return rule.tails(tilted) / (2 * len(rule.nodes) * tilted.sum(axis=2) + FLOOR)
+
+    def _tilted(self, masses: Floats) -> Floats:
+        """Times the factor g."""
+        return masses
+
+
+class Uniform(_Separable):
+    @staticmethod
+    def _density(noises: Floats) -> Floats:
+        return ((noises > 0) & (noises < 1)).astype(float)
+
+    @staticmethod
+    def _beyond(noises: Floats) -> Floats:
+        return np.minimum(np.maximum(1 - noises, 0), 1)
+
+    def _upper_limits(self) -> Floats:
+        reach = np.maximum(self._spreads, 0), np.minimum(self._spreads, 0)
+        return np.hstack([self._ends - own for own in reach])
+
+    def _prepare(self, which: Integers) -> None:
+        count, panels = self._ends.shape[1], self._edges.shape[1] - 1
+        self._pairs = which[:, :count] * panels + which[:, count:]
+        ranks = np.arange(panels)
+        self._is_from, self._is_before = (
+            (ranks[:, None] <= ranks) * 1.0,
+            (ranks[:, None] < ranks) * 1.0,
+        )
+        self._scales = self._scales / abs(self._spreads)
+
+    def _on_targets(self, integrate: _Integrate, masses: Floats, place: int) -> Floats:
+        sums, parts = integrate(masses, place)
+        between = (self._is_from * sums).dot(self._is_before).take(self._pairs[place])
+        between += parts[len(between) :]
+        between -= parts[: len(between)]
+        between *= self._scales[place]
+        return between
+
+
+class Exponential(_Separable):
+    @staticmethod
+    def _density(noises: Floats) -> Floats:
+        return np.exp(-abs(noises)) * (noises > 0)
+
+    @staticmethod
+    def _beyond(noises: Floats) -> Floats:
+        return np.exp(-np.maximum(noises, 0))
+
+    def _upper_limits(self) -> Floats:
+        return self._ends
+
+    def _prepare(self, which: Integers) -> None:
+        starts, spreads = self._edges[:, :-1], self._spreads
+        if not (np.diff(self._edges) < _STEEPEST * abs(spreads)).all():
+            raise Unsuited("a noise is too fine for the mesh")
+        self._factors = np.exp(
+            (self._points - starts.repeat(len(self._grid.rule.nodes), axis=1)) / spreads
+        )
+        gaps = (starts[:, :, None] - starts[:, None, :]) / spreads[:, :, None]
+        is_behind = np.where(spreads[:, :, None] > 0, gaps > 0, gaps >= 0)
+        self._decays = np.exp(-abs(gaps)) * is_behind
+        ahead = (self._ends - np.take_along_axis(starts, which, axis=1)) / spreads
+        # Before the first panel there is nothing, however large the factor.
+        self._scales = self._scales * np.exp(np.minimum(-ahead, _STEEPEST)) / abs(spreads)
+        self._signs = np.sign(spreads[:, 0]).tolist()
+
+    def _on_targets(self, integrate: _Integrate, masses: Floats, place: int) -> Floats:
+        sums, parts = integrate(masses * self._factors[place], place)
+        parts *= self._signs[place]
+        parts += self._decays[place].dot(sums).take(self._primitives.which[place])
+        parts *= self._scales[place]
+        return parts
+
+    def _tilted(self, masses: Floats) -> Floats:
+        return masses * np.tile(self._factors[: len(masses)], len(self._sources)).reshape(
+            masses.shape
+        )
+
+
+CONVOLUTIONS = {"uniform": Uniform, "exponential": Exponential}

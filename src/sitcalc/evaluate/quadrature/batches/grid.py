@@ -1,0 +1,255 @@
+"""One mesh for all the modes of a table, so that its rows are one vector of masses."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from functools import cache
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+import numpy as np
+from gmpy2 import mpq
+from numpy.polynomial import chebyshev, legendre
+
+from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.quadrature.batches.kinks import distinct
+from sitcalc.evaluate.quadrature.batches.routes import Mode
+from sitcalc.evaluate.quadrature.densities.density import Density, End, Support, uncovered
+from sitcalc.evaluate.quadrature.densities.masses import NOTHING, Mass
+from sitcalc.evaluate.quadrature.densities.mesh import (
+    NODES,
+    ORDER,
+    TOLERANCE,
+    WEIGHTS,
+    Interval,
+    as_panels,
+)
+from sitcalc.evaluate.quadrature.transitions.rows import Row
+from sitcalc.terms.arrays import Floats, Integers
+from sitcalc.terms.values import Rational, is_rational
+
+# An entry that has any worlds holds at least this. Four such factors do not underflow.
+FLOOR = 1e-75
+# Tuning: the nodes of a panel where kinks keep the panels narrow anyway.
+_ORDER_AMONG_KINKS = 15
+# Its multiples are spread evenly over a cell, to fill up the edges where there are few kinks.
+_GOLDEN = (math.sqrt(5) - 1) / 2
+_TOO_FINE = "a density is too fine for the mesh"
+
+
+class Gauss(NamedTuple):
+    """A rule on [0, 1]. Masses times `to_series` give the Chebyshev series of their density."""
+
+    nodes: Floats
+    weights: Floats
+    to_series: Floats
+
+    def tails(self, masses: Floats) -> Floats:
+        """For each panel, twice the next coefficient of its series, if their decay goes on."""
+        order = len(self.nodes)
+        a, b, c, d = abs(masses @ self.to_series[:, [order // 2 - 1, order // 2, -2, -1]]).T
+        return ((c + d) * ((c + d) / (a + b + c + d + FLOOR)) ** (2 / order)).T * 2
+
+
+@cache
+def _gauss(order: int) -> Gauss:
+    roots, weights = legendre.leggauss(order)
+    to_series = np.linalg.inv(chebyshev.chebvander(roots, order - 1)).T / weights[:, None] * 2
+    return Gauss((roots + 1) / 2, weights / 2, to_series)
+
+
+class Kinks(NamedTuple):
+    """Rows of places that must be edges: `by_order`, and `others`. Each position has its `row`."""
+
+    by_order: Sequence[Floats]
+    others: Floats
+    row: Integers
+
+
+class Grid:
+    """The line is cut into cells at `breaks`. Those within `window` have panels of some `width`.
+
+    A mode with a real has an entry for each node, then one for each far cell; an atom has one
+    entry. The last entry of all takes weight that is not followed. An entry that `is_far` holds no
+    weight to speak of: it shows that there are worlds, and its error is a bound on their weight.
+    `atoms` and `panels` list the other entries.
+
+    With `kinks` the panels change from move to move, but not their number in each cell. `edges`,
+    `points` and `shares` have a row for each such mesh. Places are measured from `origin`.
+    """
+
+    def __init__(
+        self,
+        modes: Collection[Mode],
+        breaks: Collection[End],
+        window: Interval,
+        width: float,
+        origin: Rational,
+        kinks: Kinks | None,
+    ) -> None:
+        inside = [mpq(end) for end in window if min(breaks) < end < max(breaks)]
+        self.cells: list[Support] = list(pairwise(sorted({*breaks, *inside})))
+        self.window, self.origin, self.kinks = window, origin, kinks
+        self.rule = _gauss(_ORDER_AMONG_KINKS if kinks else ORDER)
+        self.far_cells = list[Interval]()
+        near, far, starts = [], [], []
+        for place, cell in enumerate(self.cells):
+            low, high = map(float, cell)
+            if not high - low > 1e-6 * width:
+                raise Unsuited("two breaks are too close")
+            if window[0] < (low + high) / 2 < window[1]:
+                starts.append(self._starts(low, high, width))
+                near += [place] * starts[-1].shape[1]
+            else:
+                self.far_cells.append((low, high))
+                far.append(place)
+        self.edges = np.hstack([*starts, np.full((len(starts[0]), 1), window[1])])
+        widths = np.diff(self.edges)[:, :, None]
+        self.points = (self.edges[:, :-1, None] + widths * self.rule.nodes).reshape(len(widths), -1)
+        self.shares = (widths * self.rule.weights).reshape(self.points.shape)
+        self.count = self.points.shape[1]
+        self._cell_of = np.append(np.repeat(near, len(self.rule.nodes)), far).astype(int)
+        self._lay_out(modes)
+
+    def _starts(self, low: float, high: float, width: float) -> Floats:
+        starts = np.linspace(low, high, math.ceil((high - low) / width), endpoint=False)[None]
+        if not self.kinks:
+            return starts
+        kinks = distinct([*self.kinks.by_order, self.kinks.others], (low, high))
+        spare = low + (high - low) * (np.arange(1, kinks.shape[1] + 1) * _GOLDEN % 1)
+        kinks = np.where(np.isnan(kinks), spare, kinks)
+        return np.sort(np.hstack([kinks, starts.repeat(len(kinks), axis=0)]))
+
+    def _lay_out(self, modes: Collection[Mode]) -> None:
+        reals = {mode.real for mode in modes}
+        self.entries: dict[Mode, slice] = {}
+        is_far: list[bool] = []
+        for mode in modes:
+            start = len(is_far)
+            if mode.real:
+                is_far += [False] * self.count + [True] * len(self.far_cells)
+            else:
+                places = [value for name, value in mode.values if name in reals]
+                is_far.append(not all(map(self._is_near, places)))
+            self.entries[mode] = slice(start, len(is_far))
+        self.is_far = np.array([*is_far, True])
+        self.size = len(self.is_far)
+        starts = {mode: entries.start for mode, entries in self.entries.items()}
+        atoms = [start for mode, start in starts.items() if not mode.real and not is_far[start]]
+        panels = [start + np.arange(self.count) for mode, start in starts.items() if mode.real]
+        self.atoms = np.array(atoms, int)
+        self.panels = np.reshape(panels, (-1, len(self.rule.nodes)))
+
+    def _is_near(self, place: End) -> bool:
+        return not is_rational(place) or self.window[0] <= place - self.origin <= self.window[1]
+
+    def meshes(self, positions: Integers) -> Integers:
+        """The row of `points` before each position; a single one, if it is always the same."""
+        return self.kinks.row[positions] if self.kinks else np.zeros(1, int)
+
+    def between(self, low: End, high: End) -> tuple[slice, list[int]]:
+        """The nodes and the far cells between two of the breaks."""
+        first, last = self.points[0].searchsorted([float(low), float(high)]).tolist()
+        far = [at for at, (a, b) in enumerate(self.far_cells) if float(low) < b and a < float(high)]
+        return slice(first, last), far
+
+    def vectors(self, rows: Sequence[Row], unit: float) -> tuple[Floats, Floats]:
+        """The masses and their errors, in units of exp(`unit`)."""
+        masses, errors = np.zeros((2, self.size))
+        for row in rows:
+            entries, whole = self.entries[Mode.of(row.world, row.real)], row.weight.scaled(-unit)
+            own, shares = np.array([[math.exp(whole.log)], [1.0]])
+            off = own * whole.doubt
+            for density in row.reals.values():
+                shares = self.spread(*density.support)
+                own, off = self._sampled(density, row.mass.scaled(-unit))
+            if not abs(own.sum() - math.exp(whole.log)) <= 10 * TOLERANCE + whole.error(0.0):
+                raise Unsuited(_TOO_FINE)
+            masses[entries] += np.maximum(own, FLOOR * (shares > 0))
+            errors[entries] += off + shares * math.exp(min(whole.lost, 0))
+        return masses, errors + masses * self.is_far
+
+    def _sampled(self, density: Density, mass: Mass) -> Floats:
+        """The masses and their errors. A peak between the nodes may matter, however faint."""
+        logs, doubts = density.at(self.points[0])
+        masses = np.exp(logs + mass.log) * self.shares[0]
+        errors = masses * (doubts + mass.doubt)
+        widest = np.diff(self.edges[0]).max()
+        if any((p.high - p.low) * p.room * 2 < widest for p in density.panels):
+            if not self.kinks:
+                raise Unsuited(_TOO_FINE)
+            errors += self._unseen(density, masses, mass.log)
+        return np.pad([masses, errors], [(0, 0), (0, len(self.far_cells))])
+
+    def _unseen(self, density: Density, masses: Floats, log: float) -> Floats:
+        """What the series of these masses miss of the density, at its own nodes."""
+        edges, weights = self.edges[0], self.rule.weights
+        places = np.interp(density.points.ravel(), edges, np.arange(len(edges)))
+        which = np.minimum(places.astype(int), len(edges) - 2)
+        series = masses.reshape(-1, len(weights)) @ self.rule.to_series / np.diff(edges)[:, None]
+        values = chebyshev.chebval(2 * (places - which) - 1, series[which].T, tensor=False)
+        gaps = abs(values - np.exp(density.values[0].ravel() + log))
+        gaps *= (np.diff(density.intervals) * WEIGHTS).ravel()
+        return np.outer(np.bincount(which, gaps, len(edges) - 1), weights).ravel()
+
+    def spread(self, low: End, high: End) -> Floats:
+        """The most of some lost weight that each entry of a real mode is taken to get."""
+        shares = np.zeros(len(self._cell_of))
+        near, far = self.between(low, high)
+        shares[near] = self.shares.mean(axis=0)[near] * (8 / self.shares[0].sum())
+        shares[self.count :][far] = 1
+        return shares
+
+    def rows(
+        self, masses: Floats, errors: Floats, position: int, order: int, depth: float
+    ) -> Iterator[Row]:
+        (mesh,) = self.meshes(np.array([position])).tolist()
+        for mode, entries in self.entries.items():
+            world, own, doubted = dict(mode.values), masses[entries], errors[entries]
+            if mode.real:
+                for density in self._densities(own, doubted, mesh, depth):
+                    yield Row(world, {mode.real: density}, Mass(), order)
+            elif own[0] > 0:
+                yield Row(world, {}, _mass(own[0] * ~self.is_far[entries][0], doubted[0]), order)
+
+    def _densities(
+        self, masses: Floats, errors: Floats, mesh: int, depth: float
+    ) -> Iterator[Density]:
+        """One for each stretch of cells that have worlds."""
+        has_worlds = np.bincount(self._cell_of, masses) > 0
+        intervals = list(pairwise(self.edges[mesh].tolist()))
+        values, off = self._at_usual_nodes(masses[: self.count], errors[: self.count])
+        panels = as_panels(intervals, np.log(values / np.diff(intervals)), off / values)
+        lost = math.log(errors[self.count :].max(initial=FLOOR))
+        for is_held, places in groupby(range(len(self.cells)), has_worlds.__getitem__):
+            if is_held:
+                cells = [self.cells[place] for place in places]
+                support = cells[0][0], cells[-1][1]
+                own = [p for p in panels if float(support[0]) <= p.low < float(support[1])]
+                kept = [p for p in own if p.mass > -depth]
+                light = [p.scaled(math.log1p(p.doubt), 0) for p in own if p.mass <= -depth]
+                corners = self._kinks_of(mesh, *map(float, support))
+                corners |= {float(low): 0 for low, _ in cells[1:] if float(low) not in self.window}
+                yield Density(kept, uncovered(kept, support, [], light, lost), support, corners)
+
+    def _at_usual_nodes(self, masses: Floats, errors: Floats) -> tuple[Floats, Floats]:
+        """The density and its error at the nodes of a `Panel`, times the width of that."""
+        nodes, weights, to_series = self.rule
+        masses, errors = masses.reshape(-1, len(nodes)), errors.reshape(-1, len(nodes))
+        if len(nodes) == ORDER:
+            return masses / weights, errors / weights
+        values = masses @ (to_series @ chebyshev.chebvander(2 * NODES - 1, len(nodes) - 1).T)
+        nearest = abs(nodes - NODES[:, None]).argmin(axis=1)
+        off = (errors / weights)[:, nearest] + self.rule.tails(masses)[:, None]
+        return np.maximum(values, off / 16), off
+
+    def _kinks_of(self, mesh: int, low: float, high: float) -> dict[float, int]:
+        levels = reversed(list(enumerate(self.kinks.by_order))) if self.kinks else ()
+        return {at: order for order, own in levels for at in own[mesh].tolist() if low < at < high}
+
+
+def _mass(value: float, error: float) -> Mass:
+    if error < 1e-3 * value:
+        return Mass(math.log(value), float(error / value))
+    return Mass(math.log(value) if value else NOTHING, 0.0, math.log(error + FLOOR))

@@ -1,0 +1,190 @@
+"""What a run asks of a fixed mesh: its modes and breaks, and how far it pays to go on one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import chain, compress
+
+import numpy as np
+from gmpy2 import mpq
+
+from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.quadrature.batches.grid import Grid, Kinks
+from sitcalc.evaluate.quadrature.batches.kinks import kinks_ahead, kinks_by_order
+from sitcalc.evaluate.quadrature.batches.routes import LAWS, Drift, Landing, Mode, Route, Router
+from sitcalc.evaluate.quadrature.batches.transfers import Batch
+from sitcalc.evaluate.quadrature.densities.density import End, affine_end
+from sitcalc.evaluate.quadrature.densities.mesh import Interval
+from sitcalc.evaluate.quadrature.transitions.nodes import number
+from sitcalc.evaluate.quadrature.transitions.rows import Row
+from sitcalc.steps.step import Run
+from sitcalc.terms.values import Rational
+
+# Tuning: a grid costs as much as this many steps of a filter, and one more for each of its panels.
+SETUP = 20
+# Tuning: with this many panels, a step on a grid is no quicker.
+_MOST_PANELS = 100
+# Tuning: the width of a panel in deviations of normal noise, and of the others.
+_GRAIN, _GRAIN_AMONG_KINKS = 6.5, 2.0
+# Tuning: jumps in higher derivatives hardly show, and what shows is counted as error.
+_HIGHEST_ORDER = 4
+# Limits: with more modes, or kinds of step, the routes take longer to find than they save.
+_MOST_MODES, _MOST_KINDS = 16, 12
+
+
+class Layout:
+    """The first `count` positions have routes from all modes, and `orders` density factors.
+
+    It `has_kinks` if the noise has an end.
+    """
+
+    def __init__(self, run: Run, rows: Sequence[Row], origin: Rational) -> None:
+        if len(run.steps) > _MOST_KINDS:
+            raise Unsuited("there are too many kinds of step")
+        self._origin, self._modes = origin, dict.fromkeys(Mode.of(r.world, r.real) for r in rows)
+        densities = [density for row in rows for density in row.reals.values()]
+        self._ends: set[End] = {end for density in densities for end in density.support}
+        self._corners = {at: order for d in densities for at, order in d.corners.items()}
+        routers = [Router(run, kind, origin) for kind in range(len(run.steps))]
+        routes = self._explored(routers)
+        self._breaks = {end for own in routes for route in own for end in _breaks_of(route)}
+        self._batches = [
+            batch
+            for positions, router, own in zip(run.positions, routers, routes, strict=True)
+            for batch in _batches(Batch(positions, own, router.slots))
+        ]
+        laws = {drift.law for batch in self._batches for drift in _drifts(batch.routes)}
+        self.has_kinks = "normal" not in laws
+        self._measure(len(run))
+
+    def _explored(self, routers: Sequence[Router]) -> list[list[Route]]:
+        """For each step, the routes from all the modes that can come up, wherever they can be."""
+        found: dict[tuple[Mode, End, End], list[list[Route]]] = {}
+        low, high = min(self._ends), max(self._ends)
+        while len(self._modes) <= _MOST_MODES and len(found) < 4 * _MOST_MODES:
+            keys = [(mode, low, high) if mode.real else (mode, 0, 0) for mode in self._modes]
+            if not (key := next((key for key in keys if key not in found), None)):
+                return [[r for key in keys for r in found[key][k]] for k in range(len(routers))]
+            found[key] = [router.routes(*key) for router in routers]
+            for route in chain(*found[key]):
+                low, high = min([low, *_breaks_of(route)]), max([high, *_breaks_of(route)])
+                self._modes |= dict.fromkeys(_modes_of(route))
+        raise Unsuited("there are too many modes")
+
+    def _is_followed(self, batch: Batch) -> bool:
+        """A mesh that follows kinks changes with a move, so no density may then stay as it is."""
+        routes, laws = batch.routes, {drift.law for drift in _drifts(batch.routes)}
+        if self.has_kinks and laws:
+            return all(
+                isinstance(r.onward, Drift) or (r.onward and not r.source.real) for r in routes
+            )
+        return laws <= {"normal"} and all(route.onward for route in routes)
+
+    def _measure(self, count: int) -> None:
+        """For each position, its least and its most noise, and its longest shift."""
+        self.orders = np.full(count + 1, -1)
+        self._finest, self._widest, self._shifts = np.full(count, math.inf), *np.zeros((2, count))
+        for batch in self._batches:
+            at, orders = batch.positions, {route.order for route in batch.routes}
+            if len(orders) == 1 and self._is_followed(batch):
+                self.orders[at] = orders.pop()
+            for drift in _drifts(batch.routes):
+                spreads, law = abs(batch.values(drift.spread)), LAWS[drift.law]
+                slope = min([1.0, *(abs(float(landing.slope)) for landing in drift.landings)])
+                self._finest[at] = np.minimum(self._finest[at], spreads * law.deviation * slope)
+                self._widest[at] = np.maximum(self._widest[at], spreads * law.tail)
+                self._shifts[at] = np.maximum(self._shifts[at], np.abs(batch.values(drift.shift)))
+        self.count = int(self.orders.argmin())
+        if self.count < SETUP or not self._widest[: self.count].any():
+            raise Unsuited("a grid would not pay")
+
+    def grid(self, held: Interval, margin: float, share: float) -> Grid:
+        """Its panels have this `share` of their usual width, and go `margin` tails past `held`.
+
+        A fine noise, or a long shift, may bring `count` down.
+        """
+        widest, shifts = self._widest[: self.count], self._shifts[: self.count]
+        room = float((margin * (widest + shifts / 4))[widest > 0].mean())
+        low = max(held[0] - room, float(min(self._breaks)))
+        high = min(held[1] + room, float(max(self._breaks)))
+        if not low < high:
+            raise Unsuited("there is no density to hold")
+        grain = share * (_GRAIN_AMONG_KINKS if self.has_kinks else _GRAIN)
+        widths = np.minimum.accumulate(np.minimum(grain * self._finest[: self.count], high - low))
+        panels = (high - low) / widths / (2 if self.has_kinks else 1)
+        gains = np.arange(self.count) * (1 - panels / _MOST_PANELS) - panels - SETUP
+        gains[np.logical_or.accumulate(widest + shifts > 2 * (high - low))] = 0
+        if not gains.max() > 0 or len(set(map(float, self._breaks))) < len(self._breaks):
+            raise Unsuited("a grid would not pay")
+        self.count = int(gains.argmax()) + 1
+        breaks = {float(end): end for end in self._breaks}
+        if not self.has_kinks:
+            breaks = (
+                {at: mpq(at) for at in self._corners} | {float(e): e for e in self._ends} | breaks
+            )
+        highest = _HIGHEST_ORDER - round(math.log2(share))
+        kinks = self._kinks((low, high), highest) if self.has_kinks else None
+        width = widths[self.count - 1]
+        return Grid(self._modes, breaks.values(), (low, high), float(width), self._origin, kinks)
+
+    def _kinks(self, window: Interval, highest: int) -> Kinks:
+        ends = [
+            (batch.positions, batch.values(drift.shift) + end * batch.values(drift.spread))
+            for batch in self._batches
+            for drift in _drifts(batch.routes)
+            for end in LAWS[drift.law].ends
+        ]
+        offsets = np.full((len(self._widest), len(ends)), math.nan)
+        for column, (positions, values) in enumerate(ends):
+            offsets[positions, column] = values
+        is_move = self._widest[: self.count] > 0
+        offsets = offsets[: self.count][is_move]
+        routes = [route for batch in self._batches for route in batch.routes]
+        landings = {landing for drift in _drifts(routes) for landing in drift.landings}
+        moved = (route for route in routes if isinstance(route.onward, Drift))
+        atoms = {float(number(route.centre, {})) for route in moved if not route.source.real}
+        lasting = {-1: atoms, 0: [float(end) for end in self._breaks]}
+        first = self._corners | dict.fromkeys(map(float, self._ends), 0)
+        by_order = kinks_by_order(first, lasting, offsets, landings, window, highest)
+        return Kinks(by_order, kinks_ahead(offsets, landings), np.append(0, is_move.cumsum()))
+
+    def batches(self) -> Iterator[Batch]:
+        """Those of the first `count` positions, each with noises of much the same width."""
+        finest = self._finest[: self.count]
+        sizes = np.log(np.minimum(finest / finest.min(), 1 if self.has_kinks else 1e9)).astype(int)
+        for whole in self._batches:
+            batch = whole.part(whole.positions < self.count)
+            for size in set(sizes[batch.positions].tolist()):
+                yield batch.part(sizes[batch.positions] == size)
+
+
+def _drifts(routes: Sequence[Route]) -> set[Drift]:
+    return {route.onward for route in routes if isinstance(route.onward, Drift)}
+
+
+def _breaks_of(route: Route) -> Iterator[End]:
+    yield from (route.low, route.high) if route.source.real else ()
+    for low, high, mode, offset, slope in _landings_of(route):
+        if mode and mode.real:
+            yield from (affine_end(end, slope, offset) for end in (low, high))
+
+
+def _modes_of(route: Route) -> list[Mode]:
+    if isinstance(route.onward, Mode):
+        return [route.onward]
+    return [landing.mode for landing in _landings_of(route) if landing.mode]
+
+
+def _landings_of(route: Route) -> Sequence[Landing]:
+    return route.onward.landings if isinstance(route.onward, Drift) else ()
+
+
+def _batches(whole: Batch) -> Iterator[Batch]:
+    """The positions of a step, by the routes that they take."""
+    is_taken = np.zeros((len(whole.positions), len(whole.routes)), bool)
+    for column, route in enumerate(whole.routes):
+        is_taken[route.places, column] = True
+    for taken in dict.fromkeys(map(tuple, is_taken.tolist())):
+        own = whole._replace(routes=list(compress(whole.routes, taken)))
+        yield own.part((is_taken == taken).all(axis=1))
