@@ -101,6 +101,8 @@ class _ReadyParts:
         return self.names.setdefault(term, var(f"_part {self._count + len(self.names)}"))
 
     def shortened(self, term: Term) -> Term:
+        if term.op == "var" or self.drawn not in term.names:
+            return term
         return rewrite(replace(term, self.names), self._split_sum)
 
     def _split_sum(self, term: Term) -> Term:
