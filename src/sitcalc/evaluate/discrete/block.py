@@ -40,7 +40,7 @@ from sitcalc.evaluate.discrete.methods import (
 )
 from sitcalc.evaluate.discrete.network import Network
 from sitcalc.evaluate.discrete.transitions import States
-from sitcalc.evaluate.discrete.truncation import Tails, cut
+from sitcalc.evaluate.discrete.truncation import Tails, first_margin
 from sitcalc.evaluate.discrete.weights import EPSILON, Weights
 from sitcalc.memo import remembered
 from sitcalc.steps.step import START, Run
@@ -50,8 +50,8 @@ from sitcalc.terms.values import Value, holds, not_a_number, to_float
 
 Answer = TypeVar("Answer")
 
-# Tuning and limit, in nats: how far a first window reaches, and how far the widest does.
-_FIRST_MARGIN, _LAST_MARGIN = 32.0, 2.0**24
+# Limit, in nats: how far the widest window reaches.
+_LAST_MARGIN = 2.0**24
 # Tolerances, as logs of the share that may be lost: of all weight, of a formula's, and of floats.
 _OF_ALL, _OF_OWN, _BELOW_FLOATS = math.log(1e-12), math.log(1e-7), -750.0
 
@@ -137,7 +137,7 @@ class Discrete(Block):
             return Discrete(joint.after(run), self.settings, steps)
         tails = self.tails.after(run)
         try:
-            joint = joint.after(cut(run, tails.windows))
+            joint = joint.after(tails.cut(run))
         except NoBelief:
             raise Unsuited("the worlds that are left may lie outside the windows") from None
         return Discrete(joint, self.settings, steps, tails)._vouched_for()
@@ -162,7 +162,7 @@ class Discrete(Block):
             if block._lost == -math.inf or abs(mean - former) <= AIM * np.abs(shares).sum():
                 return mean
             # A term may grow as fast as the tail falls, so widen until the mean stays put.
-            block = block._wider(0)
+            block = block._wider(block.tails.margin if block.tails else 0)
 
     def atoms(self, terms: Sequence[Term]) -> dict[tuple[Value, ...], float]:
         rows, weights, _ = self._marginal(terms)
@@ -246,9 +246,8 @@ class Discrete(Block):
 
     def _wider(self, nats: float) -> Discrete:
         assert self.tails
-        margin = 2 * self.tails.margin
-        while margin < min(self.tails.margin + nats, 64 * self.tails.margin):
-            margin *= 2
+        margin = self.tails.margin
+        margin = 16 * math.ceil(min(max(margin + nats + 2, 1.5 * margin), 64 * margin) / 16)
         return _within_windows(self.tails.runs, self.settings, margin)
 
     def _vouched_for(self) -> Discrete:
@@ -264,30 +263,31 @@ def exact_probability(run: Run, formula: Term) -> mpq:
 
 
 def _options(settings: Settings) -> Options:
-    return Options(batching=getattr(settings, "batching", True))
+    return Options(batching=settings.batching)
 
 
 def _along(
     run: Run, settings: Settings, stops: Integers, smooth: bool, show: smoothing.Observer
 ) -> Callable[[Any], Any]:
     """Shows the distribution at each stop. Gives the error of log-odds, from their size."""
-    draws, lost = draws_of(run), 0.0
+    draws, options, tails = draws_of(run), _options(settings), None
     if draws.has_wide:
         if not smooth:
             raise Unsuited("windows hold only the values that matter at the end")
         block = _truncated(run, settings)
         assert block.tails
-        run, lost = cut(run, block.tails.windows), math.exp(block._lost)
-    start = Forward.before(run, _options(settings), most_states(run))
-    end = smoothing.along(start, run, stops, smooth, show)
-    level = abs(float(end.joint([]).weights.logs()[0]))
+        tails = block.tails
+        run, options = tails.cut(run), options._replace(margin=tails.row_margin)
+    end = smoothing.along(Forward.before(run, options, most_states(run)), run, stops, smooth, show)
+    level = float(end.joint([]).weights.logs()[0])
+    lost = math.exp(tails.lost(end.dropped) - level) if tails else 0.0
     steps = (len(draws.variables) + len(run)) * (1 + smooth)
-    return lambda size: log_error(end.amplification, steps, level + size) + lost
+    return lambda size: log_error(end.amplification, steps, abs(level) + size) + lost
 
 
 def _truncated(run: Run, settings: Settings) -> Discrete:
     try:
-        block = _within_windows([run], settings, _FIRST_MARGIN)
+        block = _within_windows([run], settings, first_margin(run))
     except NoBelief as stop:
         raise _first_stop(run, settings) or stop from None
     return block._far_enough(lambda block: (block, block._lost - _OF_ALL))._vouched_for()
@@ -297,7 +297,7 @@ def _within_windows(runs: Sequence[Run], settings: Settings, margin: float) -> D
     """With windows that reach `margin` nats, or as much more as it takes to leave a world."""
     while margin <= _LAST_MARGIN:
         tails = Tails.of(runs, margin)
-        first, *later = (cut(run, tails.windows) for run in runs)
+        first, *later = map(tails.cut, runs)
         try:
             joint = joint_after(first, _options(settings)._replace(margin=tails.row_margin))
             for run in later:
@@ -317,7 +317,7 @@ def _first_stop(run: Run, settings: Settings) -> NoBelief | None:
 
     def stop(length: int) -> NoBelief | None:
         try:
-            _within_windows([run.part(slice(length))], settings, _FIRST_MARGIN)
+            _within_windows([run.part(slice(length))], settings, first_margin(run))
         except NoBelief as found:
             return NoBelief(found.cause, int(run.index[length - 1]), found.axiom)
         except Unsuited:

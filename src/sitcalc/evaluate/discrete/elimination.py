@@ -7,7 +7,7 @@ terms are positive, so each sum and product adds one rounding to a weight's rela
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.discrete.factors import (
@@ -22,6 +22,7 @@ from sitcalc.evaluate.discrete.factors import (
 )
 from sitcalc.evaluate.discrete.ordering import Plan, elimination_order, harmless_order
 from sitcalc.evaluate.discrete.weights import Array, Weights, spread
+from sitcalc.terms.arrays import Integers
 
 
 def joint(factors: Sequence[Factor], scope: Scope, sizes: Sizes, is_exact: bool) -> Weights:
@@ -66,7 +67,7 @@ def tidied(
 def _with_evidence(
     factors: Sequence[Factor], kept: Scope, sizes: Sizes
 ) -> tuple[Sequence[Factor], Sizes]:
-    """Without the values that a factor on one node rules out. A node with one left has no axis."""
+    """Without the values that a factor on one node rules out."""
     fixed = {factor.scope[-1] for factor in factors if factor.codes is not None}.union(kept)
     masks: dict[int, Array] = {}
     for scope, weights, is_conditional, _ in factors:
@@ -74,8 +75,13 @@ def _with_evidence(
         if is_evidence and not weights.mantissa.all():
             masks[scope[0]] = weights.is_alive & masks.get(scope[0], True)
     possible = {node: mask.nonzero()[0] for node, mask in masks.items() if mask.any()}
-    if not possible:
-        return factors, sizes
+    return restricted(factors, possible, sizes) if possible else (factors, sizes)
+
+
+def restricted(
+    factors: Sequence[Factor], possible: Mapping[int, Integers], sizes: Sizes
+) -> tuple[list[Factor], dict[int, int]]:
+    """With only these values of some nodes. A node that has one left loses its axis."""
 
     def cut(factor: Factor) -> Factor:
         def take(array: Array) -> Array:
@@ -100,7 +106,9 @@ def _carried_out(
 ) -> list[Factor]:
     """Each factor waits in the bucket of the first of its nodes to go (Dechter, 1999)."""
     end = len(plan)
-    turns = dict.fromkeys(sizes, end) | {node: turn for turn, (node, _) in enumerate(plan)}
+    turns = dict.fromkeys(sizes, end) | {
+        n: turn for turn, (nodes, _) in enumerate(plan) for n in nodes
+    }
     turn_of = turns.__getitem__
     buckets: list[list[Factor]] = [[] for _ in range(end + 1)]
     for factor in factors:

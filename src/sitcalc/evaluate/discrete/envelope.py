@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 import math
+from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
@@ -24,11 +25,13 @@ from sitcalc.steps.domains import is_evident
 from sitcalc.steps.families import ALL_INTEGERS
 from sitcalc.steps.operations import Assign, Draw, Drop, Forbid, Observe, Operation, Require, Weigh
 from sitcalc.steps.step import START, Run, Step
-from sitcalc.terms import TRUE, ZERO, Term, apply, const, rewrite, substitute, var
+from sitcalc.terms import FALSE, TRUE, ZERO, Term, apply, const, replace, rewrite, substitute, var
 from sitcalc.terms.arrays import Floats
 
 UNBOUNDED = 1e300
 _DRAWN = "_drawn"
+# Tolerance, in nats: it covers the rounding of a log-mass at its peak.
+_SLACK = 1e-6
 
 # Blocks that cover the integers as far as 2 ** 200, each about as long as it is far from 0.
 _EDGES: Floats = np.concatenate([np.arange(0, 64, 4), 2.0 ** np.r_[6:50, 50:201:3]])
@@ -120,10 +123,20 @@ class Envelope:
                 # A world where the reading has mass may outweigh all others, whatever its weight.
                 most = np.where(most > -math.inf, math.inf, density[0][1])
             elif isinstance(operation, Observe) and operation.density is ZERO:
-                most = np.minimum(most, 0)
+                most = np.fmin(most, self._peak(operation))
             self._least, self._most = _times(self._least, least), _times(self._most, most)
             if isinstance(operation, Observe):
                 self._pin(operation)
+
+    def _peak(self, reading: Observe) -> Any:
+        """A bound on the log of its mass, with each law's parameter at its likeliest value."""
+        parameters, log_mass = _at_peaks(reading)
+        values, box = parameters(self._box), self._box.copy()
+        for place in range(0, len(values), 3):
+            (low, _), (_, high), (peak, _) = values[place : place + 3]
+            best = np.clip(peak, low, high)
+            box[f"_peak {place}"] = best, best
+        return np.fmin(log_mass(box)[0][1] + _SLACK, 0) if values else 0
 
     def _pin(self, reading: Observe) -> None:
         """After an exact reading of a variable, that is its value."""
@@ -140,7 +153,7 @@ class Envelope:
             chance = chance if is_improper(draw) else np.minimum(chance, 0)
             self._chance = np.logaddexp(self._chance, chance)
             low, high = inside if is_prior or self._is_scout else (low, high)
-        elif is_improper(draw) and isinstance(draw, Truncated):
+        elif is_improper(draw) and isinstance(draw, Truncated) and draw.window:
             self._most, self._least = self._most + math.log(sum(map(len, draw.window))), -math.inf
         elif is_improper(draw):
             if self._has_columns:
@@ -171,7 +184,7 @@ def _ends(draw: Draw) -> list[Term | None]:
     for source in (branch.source for branch in draw.branches):
         if not isinstance(source, Law):
             ends += source, source
-        elif isinstance(draw, Truncated):
+        elif isinstance(draw, Truncated) and draw.window:
             ends += const(draw.window[0].start), const(draw.window[-1].stop - 1)
         else:
             ends += source.support
@@ -183,6 +196,46 @@ def _hull(draw: Draw, known: list[Interval]) -> Interval:
     ends = [next(results) if end else (-math.inf, math.inf) for end in _ends(draw)]
     lows, highs = [low for low, _ in ends[::2]], [high for _, high in ends[1::2]]
     return reduce(np.minimum, lows), reduce(np.maximum, highs)
+
+
+def _at_peaks(reading: Observe) -> tuple[IntervalFunction, IntervalFunction]:
+    """Intervals make far too much of k log m - m. But each of these laws has just one peak.
+
+    The first function gives the ends and the peak of each parameter that varies, and the second the
+    log-mass, with a variable for each of those.
+    """
+    if Envelope not in reading.compiled:
+        terms: list[Term] = []
+        branches = list(reading.branches)
+        for branch in reading.branches:
+            law = branch.source
+            if not isinstance(law, Law) or law.family.name not in _PEAKS or law.is_cut:
+                continue
+            if any(name[0] != "#" for other in law.parameters[1:] for name in other.names):
+                continue
+            # The law covers the point to which it collapses, so that need not be counted twice.
+            collapsed, when = law.family.collapsed(*law.parameters), branch.when
+            anyway = replace(when, {collapsed: FALSE})
+            point = Branch(anyway & collapsed, branch.chance, law.family.mean(*law.parameters))
+            if point in branches and law.family.name == "poisson":
+                branches.remove(point)
+                when = anyway
+            peaked = Law(law.family, (var(f"_peak {len(terms)}"), *law.parameters[1:]))
+            branches[branches.index(branch)] = Branch(when, branch.chance, peaked)
+            terms += _PEAKS[law.family.name](reading.value, *law.parameters)
+        log_mass = Observe(reading.value, tuple(branches)).log_mass
+        reading.compiled[Envelope] = IntervalFunction(terms), IntervalFunction([log_mass])
+    return reading.compiled[Envelope]
+
+
+_PEAKS: dict[str, Callable[..., list[Term]]] = {
+    "poisson": lambda seen, mean: [apply("max", mean, const(1e-300))] * 2 + [seen],
+    "binomial": lambda seen, count, chance: [
+        apply("ceiling", count),
+        apply("floor", count),
+        apply("//", seen, chance),
+    ],
+}
 
 
 def _log_mass(draw: Draw) -> IntervalFunction:

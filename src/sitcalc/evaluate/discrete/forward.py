@@ -22,7 +22,6 @@ from sitcalc.evaluate.discrete.matrices import (
     Matrix,
     Segment,
     Vectors,
-    heavy,
     propagated,
     unknown,
 )
@@ -37,7 +36,7 @@ from sitcalc.evaluate.discrete.transitions import (
     stages,
     too_many_states,
 )
-from sitcalc.evaluate.discrete.weights import Weights
+from sitcalc.evaluate.discrete.weights import Weights, heavy
 from sitcalc.steps.step import START, Run
 from sitcalc.terms import TRUE, Term
 from sitcalc.terms.arrays import Integers

@@ -13,6 +13,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial, reduce
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import gmpy2
@@ -44,6 +45,8 @@ _PRECISIONS = (np.float64, 2.0**8), (np.longdouble, 2.0**12)
 _FEW_CELLS = 256
 # Tuning: a long line of cells is done in pieces that fit the processor's cache.
 _PIECE_CELLS = 2**15
+# Limit on the table of log-factorials.
+_MOST_FACTORIALS = 2**16
 
 _FINE = gmpy2.context(precision=100)
 _IN_100_BITS: dict[str, Callable[..., Any]] = {
@@ -178,6 +181,11 @@ class _Enclosures:
                 value = np.where((radius > 0) & ~(slope < math.inf), math.nan, value)
                 radius = np.where(radius > 0, radius * slope, 0)
             return _Ball(value, radius + np.abs(value) * (2 * self._unit) + _UNDERFLOWS.get(op, 0))
+        if op == "lgamma" and type(whole := self._frame[args[0]]) is np.ndarray:
+            top = int(whole.max())
+            if whole.dtype != bool and top < min(4 * whole.size + _FEW_CELLS, _MOST_FACTORIALS):
+                table = _log_gammas(1 << top.bit_length(), self._dtype)
+                return _Ball(*(array.take(whole, mode="clip") for array in table))
         if op == "neg":
             return _Ball(-self[args[0]].value, self[args[0]].radius)
         if op == "abs":
@@ -228,7 +236,7 @@ def _over(a: _Ball, b: _Ball) -> tuple[Any, Any]:
 def _extreme(pick: Callable[..., Any], reach: float, a: _Ball, b: _Ball) -> tuple[Any, Any]:
     """An argument counts only if it may be within `reach` of the result, as no infinite one is."""
     value = pick(a.value, b.value)
-    radii = [np.where(np.abs(x - value) <= reach + r, r, 0) for x, r in (a, b)]
+    radii = [np.where(np.isinf(x), 0, r) * (np.abs(x - value) <= reach + r) for x, r in (a, b)]
     return value, np.maximum(*radii) + (EPSILON if reach else 0)
 
 
@@ -279,6 +287,13 @@ def _logarithm(parts: tuple[Term, ...]) -> Term:
 @lru_cache(maxsize=1024)
 def _constant(term: Term, dtype: Any) -> _Ball:
     return _enclosed(_precise(term, Frame({}, ())), dtype)
+
+
+@lru_cache(maxsize=32)
+def _log_gammas(count: int, dtype: Any) -> _Ball:
+    """Of the integers from 0 up to `count`."""
+    logs = accumulate(map(_FINE.log, range(1, count)), _FINE.add, initial=_FINE.log(1))
+    return _enclosed(Coded(np.arange(count + 1), [math.inf, *logs]), dtype)
 
 
 def _enclosed(column: Column, dtype: Any) -> _Ball:

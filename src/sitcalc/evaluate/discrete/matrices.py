@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sitcalc.deadline import check_deadline
-from sitcalc.evaluate.discrete.weights import LN2, Array, Weights, spread
+from sitcalc.evaluate.discrete.weights import LN2, Array, Weights, heavy, spread
 from sitcalc.memo import remembered
 from sitcalc.terms.arrays import Floats, Integers
 
@@ -216,14 +216,6 @@ def propagated(
             yield piece
         vector = piece.last if done > start else vector
         singles = pause = _SINGLE_STEPS if done - start >= _SHORTEST_BLOCK else 4 * pause
-
-
-def heavy(vector: Weights, margin: float) -> Array:
-    """The states with a weight that is within `margin` nats of the heaviest."""
-    if margin == math.inf or vector.is_graded:
-        return vector.is_alive
-    logs = vector.logs()
-    return logs > logs.max() - margin
 
 
 def unknown(vector: Weights, matrix: Matrix, margin: float) -> Array:

@@ -52,7 +52,7 @@ def joint_after(run: Run, options: Options) -> Joint:
         with suppress(Unsuited):
             return Forward.before(run, options, most).after(run)
     try:
-        return Network.of(run, options.is_exact)
+        return Network.of(run, options.is_exact, options.margin)
     except Unsuited as refusal:
         if most == MOST_STATES:
             raise

@@ -19,13 +19,21 @@ import numpy as np
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import NoBelief, no_world
 from sitcalc.evaluate.discrete import elimination
-from sitcalc.evaluate.discrete.columns import Undefined, taken
+from sitcalc.evaluate.discrete.columns import Column, Undefined, taken
 from sitcalc.evaluate.discrete.factors import MOST_CELLS, Factor, Scope, require_room, summed
 from sitcalc.evaluate.discrete.marginals import Marginal, marginal
 from sitcalc.evaluate.discrete.outcomes import Abbreviate, violation
 from sitcalc.evaluate.discrete.schedule import schedule
-from sitcalc.evaluate.discrete.tables import Layout, Piece, Table, frame_of, pieces, values_of
-from sitcalc.evaluate.discrete.weights import Weights
+from sitcalc.evaluate.discrete.tables import (
+    Layout,
+    Piece,
+    Table,
+    Values,
+    frame_of,
+    pieces,
+    values_of,
+)
+from sitcalc.evaluate.discrete.weights import Weights, heavy
 from sitcalc.steps.operations import Forbid, Operation, Require
 from sitcalc.steps.step import START, Run, Step, undropped
 from sitcalc.terms import TRUE, Term
@@ -39,6 +47,8 @@ KNOWN = 0
 _WHOLE_CELLS, _CELLS_PER_SUBTERM = 2**7, 4
 # Tuning: how many factors may pile up within a run, and from one run to the next.
 _FACTORS_IN_A_RUN, _FACTORS_BETWEEN_RUNS = 2**11, 32
+# Tuning: a node with no more values than this keeps them all.
+_FEW_VALUES = 16
 
 
 class _Constraint(NamedTuple):
@@ -50,12 +60,14 @@ class _Constraint(NamedTuple):
 
 
 class Network:
-    """The weight of a world is the product of the `factors`. Its methods change only copies."""
+    """The weight of a world is the product of the `factors`. Its methods change only copies.
 
-    dropped = 0
+    A node's values that are `margin` nats below its likeliest may be dropped, `dropped` at most.
+    """
 
     def __init__(self, is_exact: bool) -> None:
         self.is_exact, self.amplification = is_exact, 1.0
+        self.margin, self.dropped = math.inf, 0
         self.views: dict[str, View] = {}
         self.factors: list[Factor] = []
         self.sizes: dict[int, int] = {}
@@ -63,9 +75,10 @@ class Network:
         self._subterms: dict[tuple[Any, ...], View] = {}
         self._constraints: list[_Constraint] = []
         self._nodes = self._settled = self._cells = 0
+        self._is_due = False
 
     @staticmethod
-    def of(run: Run, is_exact: bool) -> Network:
+    def of(run: Run, is_exact: bool, margin: float = math.inf) -> Network:
         """The priors are the same for most queries, so they are kept on their step."""
         if not len(run) or run.index[0] != START:
             return Network(is_exact).after(run)
@@ -80,7 +93,7 @@ class Network:
                 shelf[Network, is_exact] = begun
         later = begun._copy()
         later._forget(schedule(first, True).dying)
-        later._settled, later._cells = len(later.factors), 0
+        later._settled, later._cells, later.margin = len(later.factors), 0, margin
         return later._through(run, 1)
 
     def after(self, run: Run) -> Network:
@@ -131,9 +144,15 @@ class Network:
             self._forget(dying)
             if not position % 64:
                 check_deadline()
-            if len(self.factors) > self._settled + _FACTORS_IN_A_RUN or self._cells > MOST_CELLS:
+            is_full = (
+                len(self.factors) > self._settled + _FACTORS_IN_A_RUN or self._cells > MOST_CELLS
+            )
+            if is_full or self._is_due or self.margin < math.inf:
                 self._check_constraints(run)
                 self._compact()
+            if self.margin < math.inf:
+                self.dropped += len(program)
+                self._drop_light_values()
         self._check_constraints(run)
         return self
 
@@ -190,13 +209,15 @@ class Network:
     def _added(self, table: Table, scope: Scope, piece: Piece, run: Run, position: int) -> View:
         values, weights, codes, has_zeros, frame, amplification = table
         if frame is not None:
+            # Each such check sums the whole graph, which is therefore kept small.
+            self._is_due = True
             is_alive = self._joint(scope).is_alive.ravel()
             if error := violation(piece.operation, frame, is_alive, run, position):
                 raise error
         if isinstance(piece.operation, Forbid):
             # It removes no world that has weight, so its nodes need not be tied together.
             return KNOWN, None
-        is_node = hasattr(values, "column")
+        is_node = type(values) is Values
         if weights is None and codes is None:
             return (scope[0] if is_node else KNOWN), values
         node = KNOWN
@@ -224,8 +245,7 @@ class Network:
             for name in piece.names:
                 node, values = self.views[name]
                 if node == factor.scope[0]:
-                    values = values_of(taken(values.column, places))
-                    self.views[name] = node if hasattr(values, "column") else KNOWN, values
+                    self.views[name] = _view(node, taken(values.column, places))
 
     def _check_constraints(self, run: Run) -> None:
         """Raises `NoBelief` at the first of them after which no world is left."""
@@ -265,8 +285,22 @@ class Network:
         self.factors = self._merged(reduce(needed, live, self.sizes, self.is_exact))
         nodes = live.union(*(factor.scope for factor in self.factors))
         self.sizes = {node: size for node, size in self.sizes.items() if node in nodes}
-        self._settled, self._cells = len(self.factors), 0
+        self._settled, self._cells, self._is_due = len(self.factors), 0, False
         require_room(sum(factor.cells for factor in self.factors) / 4, self.is_exact)
+
+    def _drop_light_values(self) -> None:
+        """A count that every action adds to would otherwise spread for ever."""
+        live = self._live() - {f.scope[-1] for f in self.factors if f.codes is not None}
+        masks = {
+            n: heavy(self._joint((n,)), self.margin) for n in live if self.sizes[n] > _FEW_VALUES
+        }
+        kept = {node: mask.nonzero()[0] for node, mask in masks.items() if not mask.all()}
+        self.dropped += sum(self.sizes[node] for node in kept)
+        self.factors, self.sizes = elimination.restricted(self.factors, kept, self.sizes)
+        self._subterms = {}
+        for name, (node, values) in self.views.items():
+            if node in kept:
+                self.views[name] = _view(node, taken(values.column, kept[node]))
 
     def _merged(self, factors: Sequence[Factor]) -> list[Factor]:
         """One likelihood for each set of nodes, so that readings do not pile up."""
@@ -287,6 +321,11 @@ _QUESTION = Run.of()
 def _asking(term: Term, name: str | None, is_exact: bool) -> list[Piece]:
     """The step that gives a term's value that `name`, or that requires it."""
     return pieces(Require(term) if name is None else Abbreviate({name: term}), is_exact)
+
+
+def _view(node: int, column: Column) -> View:
+    values = values_of(column)
+    return node if type(values) is Values else KNOWN, values
 
 
 def _lined_up(views: Sequence[View]) -> tuple[Scope, Layout]:

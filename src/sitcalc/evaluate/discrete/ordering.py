@@ -14,8 +14,8 @@ from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.discrete.factors import Factor, Scope, Sizes, too_wide
 
-# Each node to sum out, with the scope of the factor that this leaves.
-Plan = list[tuple[int, Scope]]
+# The nodes of each sum, with the scope of the factor that it leaves.
+Plan = list[tuple[Scope, Scope]]
 
 # Limit: the terms of all the sums of one elimination, in factors of the greatest size.
 _MOST_WORK = 2**11
@@ -62,7 +62,8 @@ class _Graph:
     ) -> None:
         self._size, self._most = sizes.__getitem__, most
         self._links: dict[int, set[int]] = {}
-        self._in_functions = {n for f in factors if f.codes is not None for n in f.scope}
+        functions = [factor.scope for factor in factors if factor.codes is not None]
+        self._results = {node: scope[-1] for scope in functions for node in scope}
         links = self._links
         for factor in factors:
             for node in factor.scope:
@@ -85,12 +86,28 @@ class _Graph:
     def cells(self, node: int) -> float:
         """Of the factor that summing it out leaves."""
         neighbours = self._links[node]
-        is_few = len(neighbours) <= _MOST_NEIGHBOURS
-        return math.prod(map(self._size, neighbours)) if is_few else math.inf
+        if len(neighbours) > _MOST_NEIGHBOURS:
+            return math.inf
+        if node in self._results:
+            neighbours = neighbours.difference(self._partners(node))
+        return math.prod(map(self._size, neighbours))
 
     def terms(self, node: int) -> float:
-        """Of the sum over it. In a function, the other nodes leave it hardly any choice."""
-        return self.cells(node) * (1 if node in self._in_functions else self._size(node))
+        """Of the sum over it. The result of a function has one value for each of its arguments'."""
+        neighbours = self._links[node]
+        if len(neighbours) > _MOST_NEIGHBOURS:
+            return math.inf
+        terms = math.prod(map(self._size, neighbours)) * self._size(node)
+        if node not in self._results:
+            return terms
+        result = self._results[node]
+        terms //= self._size(result if result in neighbours else node)
+        return max(terms, self.cells(node)) if terms <= 2 * self._most else math.inf
+
+    def _partners(self, node: int) -> list[int]:
+        """Those that can go with a node of a function, whose sum would else be mostly zeros."""
+        clique = self._links[node] | {node}
+        return [other for other in self._links[node] & self.left if self._links[other] <= clique]
 
     def fill(self, node: int) -> float:
         """The links that removing it would add, each weighted by the sizes of its ends."""
@@ -103,12 +120,14 @@ class _Graph:
         """In time order, the nodes with up to two small neighbours: no order does better."""
         for node in sorted(self.left):
             count = len(self._links[node])
-            if count < 2 or (count == 2 and self.cells(node) <= _SMALL):
-                self._remove(node)
+            if count < 2 or (
+                count == 2 and math.prod(map(self._size, self._links[node])) <= _SMALL
+            ):
+                self.plan.append(((node,), self._remove(node)))
 
     def remove_in_time_order(self) -> None:
         for node in sorted(self.left):
-            if not self._removed_if_fit(node):
+            if node in self.left and not self._removed_if_fit(node):
                 return
 
     def remove_greedily(self, cost: Callable[[_Graph, int], float]) -> None:
@@ -118,28 +137,29 @@ class _Graph:
         heapq.heapify(queue)
         while queue:
             price, node = heapq.heappop(queue)
-            if costs.get(node) != price:
+            if node not in self.left or costs[node] != price:
                 continue
             if not self._removed_if_fit(node):
                 return
-            del costs[node]
             for other in self.plan[-1][1]:
-                if other in costs and (price := cost(self, other)) != costs[other]:
+                if other in self.left and (price := cost(self, other)) != costs[other]:
                     costs[other] = price
                     heapq.heappush(queue, (price, other))
 
     def _removed_if_fit(self, node: int) -> bool:
         cells = self.cells(node)
-        if cells > self._most:
+        terms = self.terms(node) if node in self._results else cells * self._size(node)
+        if cells > self._most or terms == math.inf:
             return False
         if cells > _SMALL**2:
             check_deadline()
-        self.work += cells * (1 if node in self._in_functions else self._size(node))
-        self._remove(node)
+        self.work += terms
+        nodes = (node, *self._partners(node)) if node in self._results else (node,)
+        self.plan.append((nodes, [self._remove(each) for each in nodes][-1]))
         return True
 
-    def _remove(self, node: int) -> None:
-        """Takes a node out, and links its neighbours."""
+    def _remove(self, node: int) -> Scope:
+        """Takes a node out, and links its neighbours, which it returns."""
         neighbours = self._links.pop(node)
         for other in neighbours:
             links = self._links[other]
@@ -147,7 +167,7 @@ class _Graph:
             links.discard(other)
             links.discard(node)
         self.left.remove(node)
-        self.plan.append((node, tuple(neighbours)))
+        return tuple(neighbours)
 
 
 # Tuning: an order is tried only if the best so far has more terms for each node than it costs.

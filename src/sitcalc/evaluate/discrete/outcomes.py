@@ -43,9 +43,13 @@ _FORBIDDEN = Undefined(Fault, ())
 
 @dataclass(frozen=True, eq=False)
 class Truncated(Draw):
-    """A draw whose laws give only the integers in `window`, each with its own full mass."""
+    """A draw whose laws give only some of their values, each with its own full mass.
 
-    window: tuple[range, ...] = ()
+    Those are the integers in `window`, if there is one, that have a mass over exp(-`margin`).
+    """
+
+    window: tuple[range, ...] | None = None
+    margin: float = math.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,6 +206,8 @@ def _branch(
             outcome = part.at(which, names)
             outcome.columns = {**outcome.columns, _DRAWN: values}
             masses = arithmetic.weights((law.density(var(_DRAWN)),), outcome)
+            if isinstance(draw, Truncated) and draw.margin < math.inf:
+                masses = masses.where(masses.logs() > -draw.margin)
             found.append(Outcomes(cells[which], values, chances[which] * masses))
             most -= len(which)
     return found

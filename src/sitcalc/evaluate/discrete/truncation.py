@@ -16,10 +16,10 @@ import numpy as np
 
 from sitcalc.evaluate.block import Unsuited, diverges
 from sitcalc.evaluate.discrete.envelope import ALL_BLOCKS, UNBOUNDED, Envelope
-from sitcalc.evaluate.discrete.outcomes import Truncated
+from sitcalc.evaluate.discrete.outcomes import MOST_OUTCOMES, Truncated
 from sitcalc.memo import Memo
 from sitcalc.steps.distributions import Law
-from sitcalc.steps.operations import Draw
+from sitcalc.steps.operations import Draw, Operation
 from sitcalc.steps.step import START, Run, Step
 from sitcalc.terms.arrays import Floats
 from sitcalc.terms.values import is_rational
@@ -32,9 +32,11 @@ History: TypeAlias = "tuple[History, Run] | None"
 MOST_VALUES = 2**17
 # Tuning: a law with a peak is mostly tails, long before it is too large to list.
 _MOST_PEAKED_VALUES = 2**12
+# Tuning: how many nats a first window reaches, and how blocks are split.
+_FIRST_MARGIN = 32.0
 _SHORT_BLOCK = 4
 _SPLITS = 16
-# Floats cannot split a block that is this many times shorter than its distance from 0.
+# Limit: floats cannot split a block that is this many times shorter than its distance from 0.
 _FINEST_SPLIT = 2.0**46
 
 
@@ -78,6 +80,9 @@ class Tails:
         """
         return self.margin if self._ceiling < UNBOUNDED and not self.scouts else math.inf
 
+    def cut(self, run: Run) -> Run:
+        return cut(run, self.windows, self.row_margin)
+
     def lost(self, dropped: int = 0) -> float:
         """A bound on the log of the weight outside the windows and in `dropped` rows."""
         rows = math.log(dropped) - self.margin + self._ceiling if dropped else -math.inf
@@ -108,6 +113,11 @@ class Tails:
         return replace(self, envelopes=envelopes, scouts=scouts, history=(self.history, run))
 
 
+def first_margin(run: Run) -> float:
+    """Dropping light states as well loses more, so an action's draw starts further out."""
+    return _FIRST_MARGIN * (1 if all(_wide_draws([run]).values()) else 2)
+
+
 def is_wide(draw: Draw) -> bool:
     """Whether it has too many values to list, so that it needs a window."""
     for branch in draw.branches:
@@ -122,22 +132,30 @@ def is_wide(draw: Draw) -> bool:
     return False
 
 
-def cut(run: Run, windows: Mapping[Draw, Window]) -> Run:
-    return replace(run, steps=[_cut_step(step, windows) for step in run.steps])
+def cut(run: Run, windows: Mapping[Draw, Window], margin: float = math.inf) -> Run:
+    """With a `margin`, an action's draw also loses outcomes that add up to exp(-`margin`)."""
+    steps = [
+        _cut_step(step, windows, math.inf if run.index[at[0]] == START else margin)
+        for step, at in zip(run.steps, run.positions, strict=True)
+    ]
+    return replace(run, steps=steps)
 
 
-def _cut_step(step: Step, windows: Mapping[Draw, Window]) -> Step:
-    own = tuple(windows.get(op) if isinstance(op, Draw) else None for op in step.operations)
-    if not any(own):
+def _cut_step(step: Step, windows: Mapping[Draw, Window], margin: float) -> Step:
+    draws = [op for op in step.operations if isinstance(op, Draw) and op.laws]
+    own = tuple(map(windows.get, draws))
+    if not draws or (not any(own) and margin == math.inf):
         return step
     steps = step.compiled.setdefault(Tails, Memo(8))
-    operations = (
-        Truncated(op.name, op.branches, window, axiom=op.axiom)
-        if window and isinstance(op, Draw)
-        else op
-        for op, window in zip(step.operations, own, strict=True)
-    )
-    return steps.get(own) or steps.keep(own, Step(tuple(operations)))
+    if found := steps.get((own, margin)):
+        return found
+    each = margin + math.log(MOST_OUTCOMES)
+    truncated: dict[Operation, Operation] = {
+        draw: Truncated(draw.name, draw.branches, window, each, axiom=draw.axiom)
+        for draw, window in zip(draws, own, strict=True)
+        if window or margin < math.inf
+    }
+    return steps.keep((own, margin), Step(tuple(truncated.get(op, op) for op in step.operations)))
 
 
 def _wide_draws(runs: Sequence[Run]) -> dict[Draw, bool]:

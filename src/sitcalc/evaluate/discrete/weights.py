@@ -28,7 +28,7 @@ LN2 = math.log(2)
 MOST_SPAN, _ALIGNED_SPAN = 960.0, 200.0
 # Tolerance: a term this many bits below the greatest of its sum is raised to that level.
 _NEGLIGIBLE_BITS = -600.0
-# Tolerance: a sum of more terms than this, one by one, would lose digits.
+# Tolerance: a sum of many times this many terms, one by one, would lose digits.
 _LONG_SUM = 32
 _NO_EXPONENT, _NO_ORDER = -1e300, 2**60
 
@@ -232,6 +232,14 @@ class Weights:
         return 0 if self.is_exact else self.span + terms.bit_length()
 
 
+def heavy(vector: Weights, margin: float) -> Array:
+    """Which weights are within `margin` nats of the heaviest."""
+    if margin == math.inf or vector.is_graded:
+        return vector.is_alive
+    logs = vector.logs()
+    return logs > logs.max() - margin
+
+
 def spread(array: Any, shape: tuple[int, ...]) -> Array:
     """`np.broadcast_to`, which is slow even where it has nothing to do."""
     if type(array) is np.ndarray and array.shape == shape:
@@ -249,7 +257,7 @@ def _sums(terms: Array, places: Integers, size: int) -> Array:
         np.add.at(exact, places, terms)
         return exact
     sums = np.bincount(places, terms, size).astype(float, copy=False)
-    if len(terms) <= _LONG_SUM * size:
+    if len(terms) <= _LONG_SUM * 8 * size:
         return sums
     # The leading 32 bits of the terms add up exactly, and what is left of each is small.
     large = sums.take(places) * 2.0**20
