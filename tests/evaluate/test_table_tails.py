@@ -122,8 +122,9 @@ def test_a_count_that_every_action_adds_to():
 def test_a_huge_uniform_prior_is_cut_by_its_evidence():
     theory, history = count("discrete_uniform(0, 1000000000)"), ["add(7)", "gauge(123456.5)"]
     assert_within_error(theory.bel("n =< 123456", history), 0.5)
+    assert_within_error(theory.bel("n < 5"), 5 / (10**9 + 1))
     with pytest.raises(sitcalc.LimitExceeded, match="too many"):
-        theory.bel("n < 5")
+        theory.bel("n mod 2 = 0")
 
 
 def test_one_value_in_a_million_that_leaves_its_domain_is_reported():
@@ -238,3 +239,85 @@ def test_a_tracker_reports_an_error_in_the_tail(theory, before):
 def test_a_flat_prior_over_a_million_values_is_summed(formula, given, history, expected):
     belief = count("discrete_uniform(1, 1000000)").bel(formula, history, given=given)
     assert_within_error(belief, expected)
+
+
+@pytest.mark.parametrize(
+    ("share", "poss"),
+    [("n * m - 5183", "true"), ("n * m - 5183", "n > 72"), ("n - m ** 2 - 90", "m > 40")],
+)
+def test_an_error_that_two_far_draws_reach_together_is_reported(share, poss):
+    theory = sitcalc.loads(f"""
+        fluent(n). fluent(m). fluent(x). prior(n, poisson(3)). prior(m, poisson(4)).
+        initially(x, 0).
+        action(share). ssa(x, share, if({poss}, 1 / ({share}), 0)).
+    """)
+    with pytest.raises(sitcalc.TheoryError, match="division by zero"):
+        theory.bel("x > 0", ["share"])
+
+
+def test_an_error_that_no_two_counts_reach_is_not_reported():
+    theory = sitcalc.loads("""
+        fluent(n). fluent(m). prior(n, poisson(3)). prior(m, poisson(4)).
+        action(share). ssa(n, share, 1 / (n * m - 5183.5)).
+    """)
+    assert_within_error(
+        theory.bel("n = -2 / 10367", ["share"]), 1 - (1 - math.exp(-3)) * (1 - math.exp(-4))
+    )
+
+
+def test_one_value_in_a_hundred_million_is_found_exactly():
+    theory = sitcalc.loads("""
+        fluent(n). prior(n, discrete_uniform(0, 99999999)).
+        action(same(_, _)). reading(same(G, Z), Z, bernoulli(if(n = G, 0.99, 0.01))).
+        action(below(_, _)). reading(below(G, Z), Z, bernoulli(if(n < G, 0.8, 0.4))).
+    """)
+    history = ["same(12345678, true)"] * 4 + ["below(25000000.5, true)"]
+    one, low, high = 2 * 99**4, 2 * 25_000_000, 74_999_999
+    assert_within_error(theory.bel("n = 12345678", history), one / (one + low + high))
+    assert_within_error(theory.bel("n > 9e7", history, given="n > 2e7"), 9_999_999 / (1e7 + high))
+    assert_within_error(theory.track().do_all(history).bel("n = 7"), 2 / (one + low + high))
+
+
+def test_two_populations_that_are_thinned_and_mixed():
+    theory = sitcalc.loads("""
+        fluent(a). fluent(b). prior(a, poisson(60)). prior(b, poisson(9)).
+        action(cross(_)). noise(cross(M), M, binomial(a, 0.25)).
+        ssa(a, cross(M), a - M). ssa(b, cross(M), b + M).
+        action(year(_, _)). noise(year(S, _), S, binomial(a, 0.5)).
+        noise(year(_, N), N, poisson(30)).
+        ssa(a, year(S, N), S + N).
+        action(count(_)). reading(count(Z), Z, binomial(b, 0.2)).
+    """)
+    # Thinning and adding keep a Poisson count Poisson.
+    history = ["cross(_)", "year(_, _)", "cross(_)", "count(11)"]
+    rate = 9 + 60 / 4 + (45 / 2 + 30) / 4
+    assert_within_error(theory.bel("b =< 40", history), stats.poisson.cdf(29, 0.8 * rate))
+
+
+def test_a_mixture_of_two_unknown_rates():
+    theory = sitcalc.loads("""
+        fluent(r(K)) :- member(K, [1, 2]). prior(r(_), geometric(0.2)).
+        action(see(_)). reading(see(Z), Z, mixture([1::poisson(r(1) / 4), 1::poisson(r(2) / 4)])).
+    """)
+    counts, rates = [0, 4, 5, 0, 1, 0, 6, 3, 0, 0, 1, 4] * 2, np.arange(400)
+    weights = np.outer(0.8**rates, 0.8**rates)
+    for z in counts:
+        weights *= np.add.outer(*[stats.poisson.pmf(z, rates / 4)] * 2)
+    belief = theory.bel("r(1) =< 5", [("see", z) for z in counts])
+    assert_within_error(belief, weights[:6].sum() / weights.sum())
+
+
+def test_births_and_deaths_over_a_long_history():
+    theory = sitcalc.loads("""
+        fluent(n). prior(n, poisson(3)).
+        action(t(_, _)). noise(t(B, _), B, poisson(1)). noise(t(_, D), D, binomial(n, 0.3)).
+        ssa(n, t(B, D), n + B - D).
+        action(s(_)). reading(s(Z), Z, poisson(n + 1)).
+    """)
+    chance, n = random.Random(0), np.arange(120)
+    move = stats.binom.pmf(n, n[:, None], 0.7) @ stats.poisson.pmf(n - n[:, None], 1)
+    weights, history = stats.poisson.pmf(n, 3), []
+    for _ in range(150):
+        history += ["t(_, _)", ("s", z := chance.randint(2, 6))]
+        weights = weights @ move * stats.poisson.pmf(z, n + 1)
+    assert_within_error(theory.bel("n =< 2", history), weights[:3].sum() / weights.sum())

@@ -188,3 +188,50 @@ def test_what_is_too_wide_is_refused():
     with pytest.raises(Unsuited, match="too many fluents depend on each other"):
         question = sitcalc.loads(COINS).regressor.question(["stir"] * 40, ["lit(1)"])
         Discrete.of(question.run, Settings()).probability(*question.terms)
+
+
+@pytest.mark.parametrize(
+    "none",
+    [
+        "product(I, cause, if(c(I), 1 - (I mod {k} + 2) / 10, 1))",
+        "exp(sum(I, cause, if(c(I), log(1 - (I mod {k} + 2) / 10), 0)))",
+    ],
+)
+def test_two_noisy_ors_of_sixty_causes(none):
+    theory = sitcalc.loads(f"""
+        cause(I) :- between(1, 60, I).  fluent(c(I)) :- cause(I).  prior(c(_), bernoulli(0.04)).
+        fluent(f).  prior(f, bernoulli(1 - {none.format(k=5)})).
+        action(see(_)).  reading(see(Z), Z, bernoulli(1 - {none.format(k=3)})).
+    """)
+    causes = np.arange(1, 61)
+    q, r = 1 - (causes % 5 + 2) / 10, 1 - (causes % 3 + 2) / 10
+
+    def both(priors):
+        """By inclusion and exclusion (Heckerman's Quickscore)."""
+        return 1 + sum(
+            s * np.prod(1 - priors + priors * x) for s, x in [(-1, q), (-1, r), (1, q * r)]
+        )
+
+    expected = 0.04 * both(np.where(causes == 1, 1, 0.04)) / both(np.full(60, 0.04))
+    assert theory.bel("c(1)", ["see(true)"], given="f") == pytest.approx(expected, rel=1e-11)
+
+
+def test_evidence_is_applied_before_elimination():
+    """The causes of any one effect are few, but together they are tied too tightly to sum."""
+    theory = sitcalc.loads("""
+        cause(I) :- between(1, 30, I).  fluent(c(I)) :- cause(I).  prior(c(_), bernoulli(0.5)).
+        fluent(e(I, J)) :- cause(I), cause(J), I < J.
+        prior(e(I, J), bernoulli(if(c(I) = c(J), 0.6, 0.4))).
+    """)
+    effects = " and ".join(f"e({i}, {j})" for i in range(1, 31) for j in range(i + 1, 31))
+    known = " and ".join(f"c({i})" if i < 18 else f"not c({i})" for i in range(2, 31))
+    assert theory.bel("c(1)", given=f"{effects} and {known}") == pytest.approx(27 / 35)
+
+
+def test_the_sum_of_two_numbers_of_four_digits():
+    theory = sitcalc.loads("""
+        fluent(d(W, I)) :- member(W, [a, b]), between(0, 3, I).
+        prior(d(_, _), discrete_uniform(0, 9)).
+        define(number(W), sum(I, between(0, 3), 10 ** I * d(W, I))).
+    """)
+    assert theory.bel("number(a) + number(b) = 11734") == pytest.approx(8265e-8, rel=1e-12)

@@ -11,6 +11,7 @@ from sitcalc.engine.rules import Axiom
 from sitcalc.steps import distributions
 from sitcalc.steps.distributions import Law, branches
 from sitcalc.steps.families import FAMILIES, at_most, equal, less
+from sitcalc.steps.noisy_or import coins
 from sitcalc.steps.operations import Assign, Draw, Forbid, Observe, Operation, Require, Weigh
 from sitcalc.steps.ranges import decided, outcomes
 from sitcalc.terms import (
@@ -124,6 +125,8 @@ def _is_always_valid(term: Term) -> bool:
     if term.op == "categorical":
         chances: list[Any] = [arg.value for arg in term.args[::2]]
         return all(is_rational(c) and c >= 0 for c in chances) and any(chances)
+    if term.op == "bernoulli" and term.args[0].op in ("-", "*", "exp") and coins(term.args[0]):
+        return True
     if term.op not in FAMILIES and term.op != "bernoulli":
         return False
     options = [outcomes(arg) for arg in term.args]
@@ -228,4 +231,4 @@ def _own_faults(term: Term) -> Faults:
         }
     if op == "between":
         return {fault(operators.NOT_WHOLE): apply("number", args[0]) & ~apply("integer", args[0])}
-    return distributions.objections(term)
+    return {} if op == "bernoulli" and _is_always_valid(term) else distributions.objections(term)

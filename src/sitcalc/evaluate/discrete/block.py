@@ -29,6 +29,7 @@ from sitcalc.evaluate.block import (
 )
 from sitcalc.evaluate.discrete import smoothing
 from sitcalc.evaluate.discrete.forward import Forward, Options
+from sitcalc.evaluate.discrete.lumping import lumped
 from sitcalc.evaluate.discrete.marginals import Marginal, log_error, probability_error
 from sitcalc.evaluate.discrete.methods import (
     Joint,
@@ -61,7 +62,7 @@ class Discrete(Block):
     """The `joint` weights, with `tails` if some draw had to be truncated.
 
     `steps` counts the actions and the priors, each of which rounds the weights. `run` is all that
-    `joint` has been through, if that is one run.
+    `joint` has been through, if that is one run. If it `is_lumped`, each question lumps it anew.
     """
 
     joint: Joint
@@ -69,6 +70,7 @@ class Discrete(Block):
     steps: int
     tails: Tails | None = None
     run: Run | None = None
+    is_lumped: bool = False
 
     @classmethod
     def of(cls, run: Run, settings: Settings) -> Discrete:
@@ -79,7 +81,10 @@ class Discrete(Block):
         try:
             return _truncated(run, settings)
         except Unsuited as refusal:
-            # A flat prior has no tail to cut, and a network can still hold it as an array.
+            # A flat prior has no tail to cut. Its values may be lumped, or still fit in an array.
+            with suppress(Unsuited):
+                joint = joint_after(lumped(run, []), _options(settings))
+                return Discrete(joint, settings, steps, run=run, is_lumped=True)
             with suppress(Unsuited):
                 return Discrete(Network.of(run, False), settings, steps)
             raise refusal
@@ -125,7 +130,7 @@ class Discrete(Block):
         return smoothing.most_likely(start, run, terms, np.asarray(stops))
 
     def after(self, run: Run) -> Discrete:
-        if draws_of(run).has_wide and not self.tails:
+        if self.is_lumped or (draws_of(run).has_wide and not self.tails):
             raise Unsuited("a draw has too many values to list")
         if isinstance(self.joint, Forward) and len(run) and run.index[0] == START:
             raise Unsuited("with more fluents, listing the states may no longer be best")
@@ -183,6 +188,11 @@ class Discrete(Block):
         return [_array(column)[chosen] for column in zip(*rows, strict=True)]
 
     def _marginal(self, terms: Sequence[Term], given: Term = TRUE) -> Marginal:
+        if self.is_lumped and self.run:
+            with suppress(Unsuited):
+                run = lumped(self.run, [*terms, given])
+                return joint_after(run, _options(self.settings)).joint(terms, given)
+            return Network.of(self.run, False).joint(terms, given)
         try:
             return self.joint.joint(terms, given)
         except Unsuited as refusal:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -25,13 +25,27 @@ from sitcalc.steps.domains import is_evident
 from sitcalc.steps.families import ALL_INTEGERS
 from sitcalc.steps.operations import Assign, Draw, Drop, Forbid, Observe, Operation, Require, Weigh
 from sitcalc.steps.step import START, Run, Step
-from sitcalc.terms import FALSE, TRUE, ZERO, Term, apply, const, replace, rewrite, substitute, var
+from sitcalc.terms import (
+    FALSE,
+    TRUE,
+    ZERO,
+    Term,
+    apply,
+    const,
+    names_in,
+    replace,
+    rewrite,
+    substitute,
+    var,
+)
 from sitcalc.terms.arrays import Floats
 
 UNBOUNDED = 1e300
 _DRAWN = "_drawn"
 # Tolerance, in nats: it covers the rounding of a log-mass at its peak.
 _SLACK = 1e-6
+# Limit on the memory of results, in blocks.
+_MOST_REMEMBERED = 2**10
 
 # Blocks that cover the integers as far as 2 ** 200, each about as long as it is far from 0.
 _EDGES: Floats = np.concatenate([np.arange(0, 64, 4), 2.0 ** np.r_[6:50, 50:201:3]])
@@ -48,10 +62,18 @@ class Envelope:
 
     A scout bounds nothing. It looks for errors, by letting the draw fall into the block at every
     turn, whatever is seen. `offences` has two lines: when each block first may meet an error, and
-    when it first must.
+    when it first must. In a search for errors, `others` has blocks for further draws.
     """
 
-    def __init__(self, target: Draw, starts: Floats, stops: Floats, is_scout: bool = False) -> None:
+    def __init__(
+        self,
+        target: Draw,
+        starts: Floats,
+        stops: Floats,
+        is_scout: bool = False,
+        others: Mapping[Draw, tuple[Floats, Floats]] | None = None,
+    ) -> None:
+        self._others = {draw: (a[:, None], b[:, None]) for draw, (a, b) in (others or {}).items()}
         self._is_scout, self._time = is_scout, 0
         self._target, self._blocks = target, (starts[:, None], stops[:, None])
         self._box: dict[str, Interval] = {}
@@ -153,6 +175,10 @@ class Envelope:
             chance = chance if is_improper(draw) else np.minimum(chance, 0)
             self._chance = np.logaddexp(self._chance, chance)
             low, high = inside if is_prior or self._is_scout else (low, high)
+        elif draw in self._others:
+            (low, high), _ = _inside(*self._others[draw])
+            ((_, log_mass),) = _log_mass(draw)(self._box | {_DRAWN: (low, high)})
+            self._most = _times(self._most, np.minimum(log_mass, 0))
         elif is_improper(draw) and isinstance(draw, Truncated) and draw.window:
             self._most, self._least = self._most + math.log(sum(map(len, draw.window))), -math.inf
         elif is_improper(draw):
@@ -161,6 +187,22 @@ class Envelope:
             (low, high), log_count = _inside(*(ends[None] for ends in ALL_BLOCKS))
             self._most, self._has_columns = self._most + log_count, True
         self._box[draw.name] = low, high
+
+
+class _Bounds(IntervalFunction):
+    """It remembers its results, since a long history soon meets the same intervals again."""
+
+    def __init__(self, terms: Sequence[Term]) -> None:
+        super().__init__(terms)
+        self._names = list(names_in(terms))
+        self._results: Memo[tuple[Any, ...], list[Interval]] = Memo(64)
+
+    def __call__(self, variables: Mapping[str, Interval]) -> list[Interval]:
+        ends = [np.asarray(end) for name in self._names for end in variables[name]]
+        if any(end.size > _MOST_REMEMBERED for end in ends):
+            return super().__call__(variables)
+        key = tuple([(end.shape, end.tobytes()) for end in ends])
+        return self._results.get(key) or self._results.keep(key, super().__call__(variables))
 
 
 def is_improper(draw: Draw) -> bool:
@@ -224,7 +266,7 @@ def _at_peaks(reading: Observe) -> tuple[IntervalFunction, IntervalFunction]:
             branches[branches.index(branch)] = Branch(when, branch.chance, peaked)
             terms += _PEAKS[law.family.name](reading.value, *law.parameters)
         log_mass = Observe(reading.value, tuple(branches)).log_mass
-        reading.compiled[Envelope] = IntervalFunction(terms), IntervalFunction([log_mass])
+        reading.compiled[Envelope] = _Bounds(terms), _Bounds([log_mass])
     return reading.compiled[Envelope]
 
 
@@ -242,7 +284,7 @@ def _log_mass(draw: Draw) -> IntervalFunction:
     """Of its laws. A window leaves its point masses alone."""
     if Envelope not in draw.compiled:
         laws = [branch for branch in draw.branches if isinstance(branch.source, Law)]
-        draw.compiled[Envelope] = IntervalFunction([Observe(var(_DRAWN), tuple(laws)).log_mass])
+        draw.compiled[Envelope] = _Bounds([Observe(var(_DRAWN), tuple(laws)).log_mass])
     return draw.compiled[Envelope]
 
 
@@ -257,7 +299,7 @@ def _functions(
     for operation in step.operations:
         if not isinstance(operation, Drop):
             terms = [rewrite(term, facts.sharpened) for term in _terms(operation)]
-            functions.append((operation, IntervalFunction(terms)))
+            functions.append((operation, _Bounds(terms)))
         facts.take_in(operation)
     return known.keep(whole, (functions, frozenset(facts.whole.difference(step.slots))))
 

@@ -9,11 +9,14 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import reduce
 
+from sitcalc import terms
 from sitcalc.evaluate.discrete.outcomes import Abbreviate
 from sitcalc.evaluate.discrete.schedule import summands
+from sitcalc.steps.distributions import branches
 from sitcalc.steps.families import equal
-from sitcalc.steps.operations import Operation, Require, Weigh
-from sitcalc.terms import Term, apply, rebuild, var
+from sitcalc.steps.noisy_or import coins
+from sitcalc.steps.operations import Draw, Observe, Operation, Require, Weigh
+from sitcalc.terms import ONE, ZERO, Term, apply, rebuild, var
 
 _ASSOCIATIVE = frozenset(["+", "*", "min", "max", "and", "or"])
 
@@ -21,12 +24,25 @@ _ASSOCIATIVE = frozenset(["+", "*", "min", "max", "and", "or"])
 def narrowed(operation: Operation) -> tuple[list[Operation], list[Operation]]:
     """Operations that set the new variables, and then some with the same effect as `operation`."""
     parts = _Parts()
-    small = [factor.map(parts.narrow) for factor in factorised(operation)]
+    tosses, operation = _with_coins(operation)
+    small = [factor.map(parts.narrow) for factor in _factorised(operation)]
     small = [op.map(parts.named) if len(op.reads) > 3 else op for op in small]
-    return [Abbreviate({name.label: term}) for term, name in parts.names.items()], small
+    return [*tosses, *(Abbreviate({n.label: term}) for term, n in parts.names.items())], small
 
 
-def factorised(operation: Operation) -> list[Operation]:
+def _with_coins(operation: Operation) -> tuple[list[Draw], Operation]:
+    """In a noisy-or a coin is tossed for each cause, since the product has too many values."""
+    options = operation.branches if isinstance(operation, Draw | Observe) else ()
+    chance = options[0].chance if options else ZERO
+    if options != branches(apply("bernoulli", chance)) or not (found := coins(chance)):
+        return [], operation
+    whole, factors = found
+    tosses = [Draw(f"_coin {n}", branches(apply("bernoulli", q))) for n, q in enumerate(factors)]
+    all_up = apply("if", apply("and", *(var(toss.name) for toss in tosses)), ONE, ZERO)
+    return tosses, operation.map(lambda term: terms.replace(term, {whole: all_up}))
+
+
+def _factorised(operation: Operation) -> list[Operation]:
     """A conjunction or a product, as an operation for each of its parts."""
     if isinstance(operation, Require) and operation.formula.op == "and":
         return [replace(operation, formula=part) for part in operation.formula.args]
@@ -35,7 +51,7 @@ def factorised(operation: Operation) -> list[Operation]:
         if weight.op == "exp" and weight.args[0].op == "+":
             return [replace(operation, weight=apply("exp", part)) for part in weight.args[0].args]
         if weight.op == "*":
-            return [op for arg in weight.args for op in factorised(replace(operation, weight=arg))]
+            return [op for arg in weight.args for op in _factorised(replace(operation, weight=arg))]
     return [operation]
 
 
@@ -74,8 +90,8 @@ class _Parts:
         return list(map(self.named, args) if _width(*args) > 2 else args)
 
 
-def _width(*terms: Term) -> int:
-    return len({name for term in terms for name in term.names if name[0] != "#"})
+def _width(*parts: Term) -> int:
+    return len({name for term in parts for name in term.names if name[0] != "#"})
 
 
 def _is_wide(term: Term) -> bool:

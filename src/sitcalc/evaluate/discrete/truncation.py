@@ -7,7 +7,7 @@ are split again and again, and what remains of them is the window.
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, TypeAlias
@@ -36,6 +36,8 @@ _MOST_PEAKED_VALUES = 2**12
 _FIRST_MARGIN = 32.0
 _SHORT_BLOCK = 4
 _SPLITS = 16
+# Limits on the search for an error: its reach, steps and boxes, and the values that it adds.
+_SEARCHED_BITS, _SEARCHED_STEPS, _SEARCHED_BOXES, _WITNESSES = 24, 64, 2**11, 16
 # Limit: floats cannot split a block that is this many times shorter than its distance from 0.
 _FINEST_SPLIT = 2.0**46
 
@@ -70,6 +72,9 @@ class Tails:
             priors |= {draw: windows[draw]} if is_prior else {}
             envelopes.append(envelope)
             scouts += scout
+        if len(windows) > 1 and any(each.suspects for each in (*envelopes, *scouts)):
+            for draw, values in _witnesses(list(windows), runs, len(priors) < len(windows)):
+                windows[draw] = _including(windows[draw], values)
         return Tails(windows, priors, envelopes, scouts, margin, history)
 
     @property
@@ -202,6 +207,47 @@ def _that_matter(bounds: Floats, offences: Floats, margin: float) -> np.ndarray:
             for chosen in suspects, suspects[times[suspects] == times[suspects].min()]:
                 is_kept[chosen[bounds[chosen].argmax()]] = True
     return is_kept
+
+
+def _witnesses(
+    draws: Sequence[Draw], runs: Sequence[Run], is_scout: bool
+) -> Iterable[tuple[Draw, Floats]]:
+    """Values of the draws that may meet an error together, which no one window would hold.
+
+    This is branch and bound over boxes, nearest to 0 first. The exact method has the last word.
+    """
+    runs = [runs[0].part(slice(_SEARCHED_STEPS))] if len(runs[0]) > _SEARCHED_STEPS else runs
+    starts, stops = np.full((2, 1, len(draws)), 2.0**_SEARCHED_BITS) * [[[-1]], [[1]]]
+    for _ in range((_SEARCHED_BITS + 2) * min(len(draws), 4)):
+        others = {draw: (starts[:, k], stops[:, k]) for k, draw in enumerate(draws) if k}
+        envelope = Envelope(draws[0], starts[:, 0], stops[:, 0], is_scout, others)
+        may, must = reduce(Envelope.after, runs[:_SEARCHED_STEPS], envelope).offences < math.inf
+        nearest = np.clip(0, starts, stops - 1)
+        order = np.abs(nearest).max(1).argsort(kind="stable")
+        is_settled = (must | (may & (stops - starts == 1).all(1)))[order]
+        if must.any() or is_settled.sum() >= _WITNESSES or not (may[order] & ~is_settled).any():
+            chosen = order[must[order] if must.any() else is_settled][:_WITNESSES]
+            return zip(draws, nearest[chosen].T, strict=True)
+        kept = order[may[order]][:_SEARCHED_BOXES]
+        starts, stops = _halved(starts[kept], stops[kept])
+    return ()
+
+
+def _halved(starts: Floats, stops: Floats) -> tuple[Floats, Floats]:
+    """Each box that is more than a point is cut across its longest side."""
+    lengths = stops - starts
+    is_cut = np.arange(lengths.shape[1]) == lengths.argmax(1)[:, None]
+    is_cut &= lengths > 1
+    middles, is_box = starts + lengths // 2, is_cut.any(1)
+    lower, upper = np.where(is_cut, middles, stops), np.where(is_cut, middles, starts)
+    return np.r_[starts, upper[is_box]], np.r_[lower, stops[is_box]]
+
+
+def _including(window: Window, values: Floats) -> Window:
+    missing = {int(x) for x in values if not any(int(x) in span for span in window)}
+    return tuple(
+        sorted([*window, *(range(x, x + 1) for x in missing)], key=lambda span: span.start)
+    )
 
 
 def _split(starts: Floats, stops: Floats, is_long: np.ndarray) -> tuple[Floats, Floats]:
