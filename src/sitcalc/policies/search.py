@@ -165,10 +165,15 @@ class Endless(Search):
         self._solve_upper(tolerance)
 
     def _loop_plans(self, tolerance: float) -> None:
-        """Policy iteration: a new plan for each that is best at a point, leading to each other."""
+        """Policy iteration: a new plan for each that is best at a point, leading to each other.
+
+        Of the points that share a plan, the one with the most flow chooses how it goes on.
+        """
         stage, points = self.stage, self.stage.points
-        own, point = np.unique(stage.lower().plan[points.uniform :], return_index=True)
-        point += points.uniform
+        flow = np.pad(self._flow, (0, points.rewards.size - len(self._flow)))
+        busiest = np.argsort(-flow.reshape(len(points), -1).sum(axis=1)[points.uniform :])
+        own, first = np.unique(stage.lower().plan[points.uniform + busiest], return_index=True)
+        point = points.uniform + busiest[first]
         action = stage.lookahead()[point].argmax(axis=1)
         order = np.argsort(action, kind="stable")
         point, action, guess = point[order], action[order], stage.vectors.only(own[order]).values
