@@ -37,13 +37,17 @@ class DualGraph(networkx.DiGraph):
     def __init__(self, letters: int) -> None:
         super().__init__()
         self.origins: list[tuple[int, int]] = []  # of each later class: a class and a letter
-        self._targets = targets = array("q")
+        self._targets, self._letters = array("q"), letters
         self._node = _ByNode(self, lambda node: {"vector": self.vectors[node]})
-        self._adj = _ByNode(self, lambda at: _Edges(targets[at * letters : (at + 1) * letters]))
+        self._adj = _ByNode(self, self.__getitem__)
         self._pred = _ByNode(self, lambda node: self._incoming[node])
 
     def __len__(self) -> int:
         return len(self.seeds) + len(self.origins)
+
+    def __getitem__(self, node: int) -> _Edges:
+        first = node * self._letters
+        return _Edges(self._targets[first : first + self._letters])
 
     @classmethod
     def unfolded(cls, space: Space, seeds: Array, depth: int | None, level: int = 0) -> DualGraph:
@@ -148,7 +152,7 @@ class _Edges(Mapping[int, Any]):
         return len(list(iter(self)))
 
     def __iter__(self) -> Iterator[int]:
-        targets = set(self._row)
+        targets = {*self._row}
         targets.discard(CUT)
         return iter(targets)
 
