@@ -224,8 +224,21 @@ def dual_automaton(machine: Deterministic, depth: int | None) -> Automaton:
         complete=dual.complete,
         successor=frozen(dual.successor),
         label=np.arange(len(dual)),
-        lights=[tuple(row.nonzero()[0].tolist()) for row in dual.vectors],
+        lights=_Passing(dual.vectors),
     )
+
+
+class _Passing(Sequence[tuple[int, ...]]):
+    """The states that pass each test, listed only when they are asked for."""
+
+    def __init__(self, sets: Flags) -> None:
+        self._sets = sets
+
+    def __len__(self) -> int:
+        return len(self._sets)
+
+    def __getitem__(self, test: Any) -> Any:
+        return tuple(self._sets[test].nonzero()[0].tolist())
 
 
 def _check_observations(observations: Any) -> None:
