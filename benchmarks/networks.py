@@ -1,6 +1,7 @@
 """Bayesian networks against pyAgrum, and dynamic ones against filters written for them in numpy."""
 
 import json
+import math
 import os
 import random
 from functools import partial
@@ -41,6 +42,7 @@ reading(range(X, Y, R), R, normal(sqrt((i / 4 - 2 - X)**2 + (j / 4 - 3 - Y)**2),
 def rows():
     if "SITCALC_DATA" in os.environ:
         yield from network_rows(Path(os.environ["SITCALC_DATA"]) / "networks")
+    yield grid_row()
     ring = sitcalc.loads(RING.format(count=MACHINES))
     workload = f"a ring of {MACHINES} machines, 40 steps"
     ours = partial(ring.bel, "up(1)")
@@ -54,6 +56,27 @@ def rows():
         within=1e-9,
         rounds=1,
     )
+
+
+def grid_row():
+    grid = sitcalc.loads(GRID)
+
+    def ours(actions):
+        means = grid.trajectory(["i", "j"], actions).mean[2::2]
+        return means.mean() + path_score(grid.most_likely(["i", "j"], actions)[::2], actions)
+
+    workload = "a grid of 48 x 24, smoothing and best path, 1,000 steps"
+    row = race(
+        workload,
+        "numpy on the two axes",
+        grid_history,
+        ours,
+        grid_by_numpy,
+        goal=0.5,
+        within=1e-6,
+        rounds=3,
+    )
+    return row._replace(goal="at most twice the time")
 
 
 def network_rows(folder):
@@ -113,6 +136,73 @@ def by_pyagrum(net, query):
     inference.setEvidence(evidence)
     inference.addTarget(target)
     return inference.posterior(target)[value]
+
+
+def grid_history(seed):
+    """A step, and the range to one of 17 landmarks, 1,000 times."""
+    chance, actions = random.Random(seed), []
+    landmarks = [
+        (round(chance.uniform(-2, 10), 2), round(chance.uniform(-3, 3), 2)) for _ in range(17)
+    ]
+    i, j = 20, 10
+    for _ in range(1000):
+        i, j = (
+            min(max(k + chance.choice([-1, 0, 0, 0, 1]), 0), last) for k, last in [(i, 47), (j, 23)]
+        )
+        x, y = chance.choice(landmarks)
+        seen = chance.gauss(math.hypot(i / 4 - 2 - x, j / 4 - 3 - y), 0.3)
+        actions += [("step", None, None), ("range", x, y, seen)]
+    return actions
+
+
+def walk_matrix(size):
+    cells = np.arange(size)
+    return sum(
+        p * np.eye(size)[np.clip(cells + k, 0, size - 1)]
+        for k, p in [(-1, 0.2), (0, 0.6), (1, 0.2)]
+    )
+
+
+def range_logs(i, j, x, y, seen):
+    return -(((np.hypot(i / 4 - 2 - x, j / 4 - 3 - y) - seen) / 0.3) ** 2) / 2
+
+
+def path_score(path, actions):
+    """The log-weight, since paths may tie."""
+    i, j = np.array(path, int).T
+    moves = walk_matrix(48)[i[:-1], i[1:]] * walk_matrix(24)[j[:-1], j[1:]]
+    readings = np.array([action[1:] for action in actions[1::2]]).T
+    return np.log(moves).sum() + range_logs(i[1:], j[1:], *readings).sum()
+
+
+def grid_by_numpy(actions):
+    down, across = walk_matrix(48), walk_matrix(24)
+    i, j = np.ogrid[:48, :24]
+    logs = [range_logs(i, j, *action[1:]) for action in actions[1::2]]
+    likelihoods = list(map(np.exp, logs))
+    alphas = [np.ones((48, 24))]
+    for likelihood in likelihoods:
+        alpha = down.T @ alphas[-1] @ across * likelihood
+        alphas.append(alpha / alpha.sum())
+    beta, means = np.ones((48, 24)), []
+    for alpha, likelihood in zip(alphas[:0:-1], likelihoods[::-1], strict=True):
+        gamma = alpha * beta
+        means.append([gamma.sum(1) @ i[:, 0], gamma.sum(0) @ j[0]] / gamma.sum())
+        beta = down @ (beta * likelihood) @ across.T
+        beta /= beta.sum()
+    with np.errstate(divide="ignore"):
+        down, across = np.log(down), np.log(across)
+    best, pointers = np.zeros((48, 24)), []
+    for log in logs:
+        first = best[:, None] + down[:, :, None]
+        second = first.max(0)[:, :, None] + across
+        pointers.append((first.argmax(0), second.argmax(1)))
+        best = second.max(1) + log
+    path = [np.unravel_index(best.argmax(), best.shape)]
+    for rows, columns in pointers[::-1]:
+        column = columns[path[-1]]
+        path.append((rows[path[-1][0], column], column))
+    return np.mean(means) + path_score(path[::-1], actions)
 
 
 def ring_history(seed):

@@ -126,7 +126,8 @@ class Discrete(Block):
         """The values after each of `stops` steps, on the most likely sequence of states."""
         if draws_of(run).has_wide:
             raise Unsuited("a draw has too many values for the most likely path to be found")
-        start = Forward.before(run, _options(settings), most_states(run))
+        options = _options(settings)._replace(ignores_weights=True)
+        start = Forward.before(run, options, most_states(run))
         return smoothing.most_likely(start, run, terms, np.asarray(stops))
 
     def after(self, run: Run) -> Discrete:

@@ -58,11 +58,16 @@ Recorder = Callable[[Segment, list[Vectors]], None]
 
 
 class Options(NamedTuple):
-    """Whether weights are rationals, whether steps are taken in blocks, and a `Forward.margin`."""
+    """Whether weights are rationals, and whether steps are taken in blocks.
+
+    States more than `margin` nats below the heaviest may be dropped. A pass that `ignores_weights`
+    finds only which states are possible.
+    """
 
     is_exact: bool = False
     batching: bool = True
     margin: float = math.inf
+    ignores_weights: bool = False
 
 
 class Word(NamedTuple):
@@ -95,21 +100,20 @@ class Word(NamedTuple):
 class Forward:
     """`alpha` has the weight of each of the first few `states`; the others have none.
 
-    States more than `margin` nats below the heaviest may be dropped, `dropped` of them at most.
+    At most `dropped` states have been dropped for being light.
     """
 
     states: States
     alpha: Weights
     most_states: int
-    batching: bool
-    margin: float = math.inf
+    options: Options
     dropped: int = 0
     amplification: float = 1.0
 
     @staticmethod
     def before(run: Run, options: Options, most_states: int) -> Forward:
         """With no variables yet, in the space that is kept on the first step of `run`."""
-        is_exact, batching, margin = options
+        is_exact = options.is_exact
         shelf = run.steps[run.order[0]].compiled if len(run) else {}
         space = shelf.get((Space, is_exact))
         if space is None or space.is_full:
@@ -118,7 +122,7 @@ class Forward:
         if not states.count:
             with space.lock:
                 states.numbered({}, 1, 1)
-        return Forward(states, Weights.ones((1,), is_exact), most_states, batching, margin)
+        return Forward(states, Weights.ones((1,), is_exact), most_states, options)
 
     def after(self, run: Run) -> Forward:
         return self.through(Word.of(run, self.states.space.is_exact))
@@ -144,7 +148,12 @@ class Forward:
         transitions, segment = _segment(self.states, word, steps, arithmetic)
         count = 0
         vectors: list[Vectors] = []
-        for block in propagated(self.alpha, segment, self.batching, self.margin):
+        used = (
+            segment._replace(matrices=[m.pattern for m in segment[0]])
+            if self.options.ignores_weights
+            else segment
+        )
+        for block in propagated(self.alpha, used, self.options.batching, self.options.margin):
             count += block.rows.shape[0]
             vectors = vectors if record else []
             vectors.append(block)
@@ -170,24 +179,25 @@ class Forward:
             if not is_alone:
                 # It may be another of these readings that has a fault in the state.
                 return
-        elif unknown(self.alpha, matrix, self.margin).any():
-            needed = unknown(self.alpha, matrix, _BEYOND * self.margin).nonzero()[0]
-            transition.explore(needed, self.most_states, most, self.margin == math.inf)
-            if not unknown(self.alpha, transition.matrix, self.margin).any():
+        elif unknown(self.alpha, matrix, self.options.margin).any():
+            needed = unknown(self.alpha, matrix, _BEYOND * self.options.margin).nonzero()[0]
+            transition.explore(needed, self.most_states, most, self.options.margin == math.inf)
+            if not unknown(self.alpha, transition.matrix, self.options.margin).any():
                 return
-        active = heavy(self.alpha, self.margin).nonzero()[0]
+        active = heavy(self.alpha, self.options.margin).nonzero()[0]
         raise cause_of_stop(transition.letter.stage, self.states, active, run, position, most)
 
     def _moved(self, states: States, alpha: Weights, steps: int) -> Forward:
-        dropped = self.dropped + (steps + 1) * states.space.widest * (self.margin < math.inf)
+        dropped = self.dropped + (steps + 1) * states.space.widest * (
+            self.options.margin < math.inf
+        )
         if alpha.shape[0] > _FEW_STATES:
             alpha = alpha.resized(min(alpha.shape[0], states.count))
-            if self.margin < math.inf:
-                alpha = alpha.where(heavy(alpha, _BEYOND * self.margin))
+            if self.options.margin < math.inf:
+                alpha = alpha.where(heavy(alpha, _BEYOND * self.options.margin))
             if np.count_nonzero(alpha.mantissa) > self.most_states:
                 raise too_many_states(self.most_states)
-        limits = self.most_states, self.batching, self.margin
-        return Forward(states, alpha, *limits, dropped, self.amplification)
+        return Forward(states, alpha, self.most_states, self.options, dropped, self.amplification)
 
     def _with_room(self) -> Forward:
         """In a new space, if this one is full or has mostly states that have been left behind."""
@@ -272,4 +282,4 @@ def _readings(
                 is_faulty |= (faulty_cells(frame).reshape(frame.shape) & is_reached).any(0)
             weights = weights * factors if weights else factors
         parts.append(weights)
-    return Diagonals(transition.before, Weights.joined(parts), ~is_faulty)
+    return Diagonals.of(transition.before, Weights.joined(parts), ~is_faulty)

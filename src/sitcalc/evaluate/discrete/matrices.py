@@ -9,9 +9,9 @@ stays within 2^±320, beside which what the clipping added is less than a roundi
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -39,38 +39,31 @@ _ONES = np.ones(_MOST_DEPTH)
 Product = tuple[Callable[[Any, Any, Any], Any], Any]
 
 
+@dataclass(eq=False)
 class Matrix:
-    """A sparse matrix from the states `before` to those `after`, with `weights` in a line.
+    """A sparse matrix from the states `before` to the `size` states `after`, as a line of entries.
 
-    It is right only for the source states that are `known`, unless it `is_complete`. There are
-    `size` target states.
+    It is right only for the source states that are `known`, unless it `is_complete`.
     """
 
-    is_complete = False
+    before: Hashable
+    after: Hashable
+    sources: Integers
+    targets: Integers
+    weights: Weights
+    known: Array
+    size: int
+    is_complete: bool = False
 
-    def __init__(
-        self,
-        ends: tuple[Hashable, Hashable],
-        sources: Integers,
-        targets: Integers,
-        weights: Weights,
-        known: Array,
-        size: int,
-    ) -> None:
-        self.before, self.after = ends
-        self.sources, self.targets, self.weights = sources, targets, weights
-        self.known, self.size = known, size
+    def __post_init__(self) -> None:
         self._plain: tuple[int, list[Product]] = 0, []
 
     @remembered
     def transposed(self) -> Matrix:
         """It leads back only to known states, which are all that a forward pass has met."""
-        back = copy.copy(self)
-        back.before, back.after, back.is_complete = self.after, self.before, True
-        back.sources, back.targets, back._plain = self.targets, self.sources, (0, [])
-        vars(back).pop("_by_target", None)
-        back.known, back.size = np.ones(self.size, bool), len(self.known)
-        return back
+        known, size = np.ones(self.size, bool), len(self.known)
+        back = self.after, self.before, self.targets, self.sources
+        return type(self)(*back, self.weights, known, size, is_complete=True)
 
     @remembered
     def scales(self) -> Floats:
@@ -79,16 +72,27 @@ class Matrix:
             bits = np.log2(self.weights.mantissa) + self.weights.exponent
         return np.atleast_1d(np.rint(np.nan_to_num(bits.max(-1, initial=-np.inf), neginf=0)))
 
+    @property
+    def suits_blocks(self) -> bool:
+        return not self.weights.is_graded
+
+    @remembered
+    def pattern(self) -> Matrix:
+        """With 1 for each weight, which is enough to tell which states are possible."""
+        return replace(self, weights=Weights(self.weights.is_alive.astype(float)))
+
     def times(self, vector: Weights, line: int) -> Weights:
         vector = vector.resized(len(self.known))
-        if self._by_target is None:
+        if self.by_target is None:
             return (vector[self.sources] * self.weights).collected(self.targets, self.size)
-        sources, weights = self._by_target
+        sources, weights = self.by_target
         return (vector.map(lambda array: array.take(sources)) * weights).sum(0)
 
     @remembered
-    def _by_target(self) -> tuple[Integers, Weights] | None:
+    def by_target(self) -> tuple[Integers, Weights] | None:
         """A column of sources and weights for each target, unless most would be padding."""
+        if self.size <= _NARROW:
+            return None
         counts = np.bincount(self.targets, minlength=self.size)
         depth = int(counts.max(initial=0))
         if not 0 < depth <= _MOST_DEPTH or depth * self.size > 2 * len(self.targets):
@@ -112,10 +116,10 @@ class Matrix:
         sources, targets = self.sources, self.targets
         is_diagonal = width > _NARROW and np.array_equal(sources, targets)
         is_dense = not is_diagonal and width**2 <= _DENSE_RATIO * len(sources) + _DENSE_CELLS
-        if self._by_target is not None and not (is_dense or is_diagonal):
+        if self.by_target is not None and not (is_dense or is_diagonal):
             columns, weights = (
-                _padded(self._by_target[0], width),
-                self._by_target[1].resized(width),
+                _padded(self.by_target[0], width),
+                self.by_target[1].resized(width),
             )
             entries = _clipped(weights, before[columns] - after - self.scales)
             return [(partial(_gathered, columns), entries)]
@@ -129,11 +133,17 @@ class Matrix:
 
 
 class Diagonals(Matrix):
-    """The likelihoods of several readings: `weights` has a line for each, over the `states`."""
+    """The likelihoods of several readings: `weights` has a line for each, over the states."""
 
-    def __init__(self, states: Hashable, weights: Weights, known: Array) -> None:
+    @staticmethod
+    def of(states: Hashable, weights: Weights, known: Array) -> Diagonals:
         places = np.arange(len(known))
-        super().__init__((states, states), places, places, weights, known, len(known))
+        return Diagonals(states, states, places, places, weights, known, len(known))
+
+    @property
+    def suits_blocks(self) -> bool:
+        """Not if a reading alone takes weights beyond the range of floats."""
+        return self.weights.is_plain
 
     def times(self, vector: Weights, line: int) -> Weights:
         return vector.resized(self.size) * self.weights[line]
@@ -194,7 +204,7 @@ def propagated(
     """
     matrices, kinds, lines = segment
     may_batch &= len(kinds) >= _SHORTEST_BLOCK and not vector.is_exact
-    may_batch = may_batch and not any(matrix.weights.is_graded for matrix in matrices)
+    may_batch = may_batch and all(matrix.suits_blocks for matrix in matrices)
     latest: dict[Hashable, Weights] = {}
     done, pause = 0, _SINGLE_STEPS
     singles = 0 if vector.is_plain else pause

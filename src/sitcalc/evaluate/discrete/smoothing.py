@@ -61,7 +61,7 @@ def along(start: Forward, run: Run, stops: Integers, smooth: bool, show: Observe
         segment, alphas, done = passed.pop()
         betas = [
             Vectors(beta[None], [alphas[-1].states[-1]]),
-            *propagated(beta, segment.backwards, start.batching),
+            *propagated(beta, segment.backwards, start.options.batching),
         ]
         beta = betas[-1].last
         _show_stops(lasts - done, alphas, betas, show)
@@ -120,14 +120,21 @@ def _viterbi(steps: Sequence[tuple[Matrix, int]]) -> list[int]:
     """The state after each step."""
     is_graded = any(matrix.weights.is_graded for matrix, _ in steps)
     logs = {matrix: _scores(matrix.weights, is_graded) for matrix in {m for m, _ in steps}}
+    columns = {
+        m: (c[0], _scores(c[1], is_graded))
+        for m in logs
+        if type(m) is Matrix and (c := m.by_target)
+    }
     best: list[Array] = [np.zeros(1, complex if is_graded else float)]
     for matrix, line in steps:
         check_deadline()
-        before = np.full(len(matrix.known), -math.inf, best[0].dtype)
-        before[: len(best[-1])] = best[-1][: len(before)]
-        best[-1] = before
+        if (missing := len(matrix.known) - len(best[-1])) > 0:
+            best[-1] = np.pad(best[-1], (0, missing), constant_values=-math.inf)
+        before = best[-1][: len(matrix.known)]
         if isinstance(matrix, Diagonals):
             after = before + logs[matrix][line]
+        elif matrix in columns:
+            after = (before.take(columns[matrix][0]) + columns[matrix][1]).max(0)
         else:
             after = np.full(matrix.size, -math.inf, before.dtype)
             np.maximum.at(after, matrix.targets, before.take(matrix.sources) + logs[matrix])
@@ -187,9 +194,9 @@ def _rows(
         end = start + len(block.states)
         last = bisect.bisect_left(wanted, end, first)
         if last > first:
-            own = steps[first:last] - start
-            is_all = end - start == len(own) and (len(own) == 1 or np.diff(own).all())
-            rows = block.at(slice(None) if is_all else own, states).resized(states.count)
+            is_all = wanted[first:last] == list(range(start, end))
+            rows = block.at(slice(None) if is_all else steps[first:last] - start, states)
+            rows = rows.resized(states.count)
             if singles and (block.scales is not None or len(singles) * states.count > _PIECE_CELLS):
                 yield Weights.joined(singles), None
                 singles = []

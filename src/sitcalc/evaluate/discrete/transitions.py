@@ -154,7 +154,7 @@ class Transition:
         self.amplification = 1.0
         none, self._explored = np.zeros(0, np.intp), np.zeros(0, bool)
         weights = Weights.ones((0,), before.space.is_exact)
-        self.matrix = Matrix((before, self.after), none, none, weights, self._explored, 0)
+        self.matrix = Matrix(before, self.after, none, none, weights, self._explored, 0)
         before.space.entries += _ENTRIES_PER_MATRIX
 
     def explore(
@@ -190,7 +190,8 @@ class Transition:
         explored[states], known[states] = True, ~ways.is_faulty[states]
         self.amplification = arithmetic.amplification
         self.matrix = Matrix(
-            (self.before, self.after),
+            self.before,
+            self.after,
             np.concatenate([old.sources, sources]),
             np.concatenate([old.targets, targets]),
             (Weights.joined([old.weights, weights]) if len(old.sources) else weights).rescaled(),
@@ -231,8 +232,11 @@ class Ways:
         else:
             part, which = frame.distinct(operation.mentions)
             factors = likelihood(operation, part, self._arithmetic)[which]
-            cells = factors.is_alive.nonzero()[0]
-            self._keep(cells, factors[cells])
+            if factors.mantissa.all():
+                self.weights *= factors
+            else:
+                cells = factors.mantissa.nonzero()[0]
+                self._keep(cells, factors[cells])
         if frame.faults:
             self.is_faulty[sources[faulty_cells(frame)]] = True
         return frame

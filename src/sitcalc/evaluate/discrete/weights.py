@@ -96,7 +96,8 @@ class Weights:
     @property
     def is_plain(self) -> bool:
         """Whether the mantissas are floats in proportion to the weights."""
-        return not (_is_array(self.exponent) or _is_array(self.order) or self.is_exact)
+        is_shared = type(self.exponent) is not np.ndarray and type(self.order) is not np.ndarray
+        return is_shared and not self.mantissa.dtype.hasobject
 
     @property
     def is_alive(self) -> Array:
@@ -113,7 +114,13 @@ class Weights:
         )
 
     def __getitem__(self, places: Any) -> Weights:
-        return self.map(lambda array: array[places])
+        exponent, order = self.exponent, self.order
+        return Weights(
+            self.mantissa[places],
+            np.asarray(exponent[places]) if type(exponent) is np.ndarray else exponent,
+            np.asarray(order[places]) if type(order) is np.ndarray else order,
+            self.span,
+        )
 
     def resized(self, size: int) -> Weights:
         """Cut, or padded with zeros, along the last axis."""
