@@ -19,12 +19,12 @@ FORCED = {
         "matrices._NARROW": 0,
     },
     "elimination taken apart": {
-        "methods._states_worth": lambda run, draws: 0,
+        "methods.states_worth": lambda run, draws: 0,
         "network.Network._is_whole": lambda *_: False,
         "tables._DENSE_FUNCTION": 0,
     },
     "elimination by matrix products": {
-        "methods._states_worth": lambda run, draws: 0,
+        "methods.states_worth": lambda run, draws: 0,
         "network._FACTORS_IN_A_RUN": 3,
         "factors._EINSUM_CELLS": 0,
     },

@@ -2,10 +2,13 @@
 
 import itertools
 import random
+from unittest.mock import patch
 
 import numpy as np
+import oracle
 import pytest
 from scipy import special, stats
+from support import THEORIES
 
 import sitcalc
 from sitcalc.evaluate.block import Settings
@@ -131,3 +134,43 @@ def test_a_count_is_smoothed_within_its_window():
     run, terms, stops = question(theory, ["n"], ["spot(60)"])
     means, covariances, _, _ = Discrete.moments_along(run, terms, stops, True, Settings())
     assert [*means.ravel(), *covariances.ravel()] == pytest.approx([67, 67, 7, 7])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_many_fluents_are_smoothed_as_the_past_is_asked_about(seed):
+    chance, lamps = random.Random(seed), sitcalc.load(THEORIES / "lamps.pl")
+    names = ["toggle({})", "relay({})", "peek({}, true)", "peek({}, false)"]
+    history = [chance.choice(names).format(chance.randint(97, 102)) for _ in range(14)]
+    terms = ["lit(100)", "sum(I, between(90, 110), if(lit(I), 1, 0))"]
+    smoothed, filtered = (lamps.trajectory(terms, history, smooth=s) for s in (True, False))
+    assert smoothed.method == filtered.method == "sum"
+    for row in range(0, 15, 2):
+        asked = [f"after({row}, if({terms[0]}, 1, 0))", f"after({row}, {terms[1]})"]
+        for found, known in (smoothed, history), (filtered, history[:row]):
+            expected = lamps.posterior(asked, known)
+            assert found.mean[row] == pytest.approx(expected.mean, abs=1e-11)
+            assert found.covariance[row] == pytest.approx(expected.covariance, abs=1e-11)
+
+
+@pytest.mark.parametrize("seed", range(300, 310))
+def test_both_backward_passes_agree_on_generated_theories(seed):
+    model = oracle.Theory(seed, is_noisy=True)
+    steps = model.history(5)
+    length = max(length for length, worlds in enumerate(model.run(steps)) if worlds)
+    theory, history = sitcalc.loads(model.text), [step[0] for step in steps[:length]]
+    first = oracle.expectation(model.run(steps[:length])[-1], lambda world: world["first"])
+    found = []
+    for most in 0, 2**16:
+        with patch("sitcalc.evaluate.discrete.trajectories.states_worth", return_value=most):
+            found.append(theory.trajectory(["a", "b"], history))
+        assert found[-1].mean[0, 0] == pytest.approx(float(first), abs=1e-12)
+    assert found[0].mean == pytest.approx(found[1].mean, abs=1e-12)
+    assert found[0].covariance == pytest.approx(found[1].covariance, abs=1e-12)
+
+
+def test_a_count_is_filtered_exactly():
+    theory = sitcalc.loads("""
+        fluent(n). prior(n, poisson(10)). action(spot(_)). reading(spot(Z), Z, binomial(n, 0.3)).
+    """)
+    found = theory.trajectory("n", ["spot(60)"], smooth=False)
+    assert (found.method, found.mean.ravel()) == ("sum", pytest.approx([10, 67]))

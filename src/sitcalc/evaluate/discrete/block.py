@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import bisect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -27,10 +27,10 @@ from sitcalc.evaluate.block import (
     Settings,
     Unsuited,
 )
-from sitcalc.evaluate.discrete import smoothing
+from sitcalc.evaluate.discrete import smoothing, trajectories
 from sitcalc.evaluate.discrete.forward import Forward, Options
 from sitcalc.evaluate.discrete.lumping import lumped
-from sitcalc.evaluate.discrete.marginals import Marginal, log_error, probability_error
+from sitcalc.evaluate.discrete.marginals import BELOW_FLOATS, Marginal, log_error, probability_error
 from sitcalc.evaluate.discrete.methods import (
     Joint,
     draws_of,
@@ -40,9 +40,8 @@ from sitcalc.evaluate.discrete.methods import (
     most_states,
 )
 from sitcalc.evaluate.discrete.network import Network
-from sitcalc.evaluate.discrete.transitions import States
 from sitcalc.evaluate.discrete.truncation import Tails, first_margin
-from sitcalc.evaluate.discrete.weights import EPSILON, Weights
+from sitcalc.evaluate.discrete.weights import Weights
 from sitcalc.memo import remembered
 from sitcalc.steps.step import START, Run
 from sitcalc.terms import TRUE, Term
@@ -53,8 +52,8 @@ Answer = TypeVar("Answer")
 
 # Limit, in nats: how far the widest window reaches.
 _LAST_MARGIN = 2.0**24
-# Tolerances, as logs of the share that may be lost: of all weight, of a formula's, and of floats.
-_OF_ALL, _OF_OWN, _BELOW_FLOATS = math.log(1e-12), math.log(1e-7), -750.0
+# Tolerances, as logs of the share that may be lost: of all weight, and of a formula's own.
+_OF_ALL, _OF_OWN = math.log(1e-12), math.log(1e-7)
 
 
 @dataclass(frozen=True)
@@ -91,33 +90,39 @@ class Discrete(Block):
 
     @classmethod
     def trace(cls, run: Run, formula: Term, settings: Settings) -> list[Estimate]:
-        values, errors = np.empty((2, len(run)))
-
-        def show(states: States, rows: Floats, scale: Floats, stops: Integers) -> None:
-            values[stops] = smoothing.probabilities(states, rows, scale, formula)
-
-        shift = _along(run, settings, np.arange(1, len(run) + 1), False, show)
-        with np.errstate(divide="ignore"):
-            tiny = np.minimum(-np.log(np.minimum(values, 1 - values)), -_BELOW_FLOATS)
-        errors = probability_error(values, shift(tiny))
-        return [
-            Estimate(v, e, "sum") for v, e in zip(values.tolist(), errors.tolist(), strict=True)
-        ]
+        if draws_of(run).has_wide:
+            raise Unsuited("windows hold only the values that matter at the end")
+        return trajectories.probabilities(run, formula, _options(settings))
 
     @classmethod
     def moments_along(
         cls, run: Run, terms: Sequence[Term], stops: Integers, smooth: bool, settings: Settings
     ) -> tuple[Floats, Floats, Floats, Method]:
         """The means and covariances after each of `stops` steps, and the errors of the means."""
-        means, reach = np.empty((2, len(stops), len(terms)))
-        covariances = np.empty((len(stops), len(terms), len(terms)))
+        moments, tails = trajectories.Moments(terms, stops), None
+        if smooth and draws_of(run).has_wide:
+            tails = _truncated(run, settings).tails
+        if smooth or not draws_of(run).has_wide:
+            try:
+                return (*moments.in_passes(run, smooth, _options(settings), tails), "sum")
+            except Unsuited:
+                if smooth:
+                    raise
+        return (*moments.one_by_one(cls._at_stops(run, terms, stops, settings)), "sum")
 
-        def show(states: States, rows: Floats, scale: Floats, at: Integers) -> None:
-            means[at], covariances[at], reach[at] = smoothing.moments(states, rows, scale, terms)
-
-        shift = _along(run, settings, np.asarray(stops), smooth, show)
-        errors = 2 * shift(0) * reach + 2 * EPSILON * np.abs(means)
-        return means, covariances, errors, "sum"
+    @classmethod
+    def _at_stops(
+        cls, run: Run, terms: Sequence[Term], stops: Integers, settings: Settings
+    ) -> Iterator[tuple[Marginal, float]]:
+        """Step by step, as a tracker goes. With each marginal comes its relative error."""
+        block: Discrete | None = None
+        done = 0
+        for stop in stops.tolist():
+            later = None
+            with suppress(Unsuited):
+                later = block.after(run.part(slice(done, stop))) if block and stop > done else block
+            block, done = later or cls.of(run.part(slice(stop)), settings), stop
+            yield block._marginal(terms), block.log_weight().error
 
     @classmethod
     def most_likely(
@@ -228,12 +233,12 @@ class Discrete(Block):
         ):
             value, yes, no = (float(share), log, no) if holds(truth) else (value, yes, log)
         total = float(np.logaddexp(yes, no))
-        size = abs(total) + min(total - min(yes, no), -_BELOW_FLOATS)
+        size = abs(total) + min(total - min(yes, no), -BELOW_FLOATS)
         error = float(probability_error(value, log_error(amplification, self.steps, size)))
         if not self.tails:
             return Estimate(value, error, "sum"), 0.0
         lost = self.tails.lost(self.joint.dropped)
-        allowed = min(total + _OF_ALL, max(yes + _OF_OWN, total + _BELOW_FLOATS))
+        allowed = min(total + _OF_ALL, max(yes + _OF_OWN, total + BELOW_FLOATS))
         return Estimate(
             value, min(error + math.exp(min(lost - total, 0)), 1), "sum"
         ), lost - allowed
@@ -275,25 +280,6 @@ def exact_probability(run: Run, formula: Term) -> mpq:
 
 def _options(settings: Settings) -> Options:
     return Options(batching=settings.batching)
-
-
-def _along(
-    run: Run, settings: Settings, stops: Integers, smooth: bool, show: smoothing.Observer
-) -> Callable[[Any], Any]:
-    """Shows the distribution at each stop. Gives the error of log-odds, from their size."""
-    draws, options, tails = draws_of(run), _options(settings), None
-    if draws.has_wide:
-        if not smooth:
-            raise Unsuited("windows hold only the values that matter at the end")
-        block = _truncated(run, settings)
-        assert block.tails
-        tails = block.tails
-        run, options = tails.cut(run), options._replace(margin=tails.row_margin)
-    end = smoothing.along(Forward.before(run, options, most_states(run)), run, stops, smooth, show)
-    level = float(end.joint([]).weights.logs()[0])
-    lost = math.exp(tails.lost(end.dropped) - level) if tails else 0.0
-    steps = (len(draws.variables) + len(run)) * (1 + smooth)
-    return lambda size: log_error(end.amplification, steps, abs(level) + size) + lost
 
 
 def _truncated(run: Run, settings: Settings) -> Discrete:

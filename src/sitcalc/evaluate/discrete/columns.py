@@ -306,7 +306,9 @@ def mapped(function: Callable[..., Any], args: Sequence[Column]) -> Column:
     """`function` of the values in each world, computed once for each combination of them."""
     if not any(isinstance(arg, _ARRAYS) for arg in args):
         return _guarded(function, *args)
-    arrays = [arg.codes if type(arg) is Coded else arg for arg in args if isinstance(arg, _ARRAYS)]
+    arrays: list[Any] = [
+        arg.codes if type(arg) is Coded else arg for arg in args if isinstance(arg, _ARRAYS)
+    ]
     shape = arrays[0].shape
     if arrays[0].size <= _FEW and all(array.shape == shape for array in arrays):
         lines = [listed(rearranged(arg, np.ndarray.ravel), arrays[0].size) for arg in args]

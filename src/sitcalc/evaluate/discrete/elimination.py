@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 
 from sitcalc.deadline import check_deadline
+from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.discrete.factors import (
     MOST_CELLS,
     MOST_EXACT_CELLS,
@@ -24,18 +26,18 @@ from sitcalc.evaluate.discrete.ordering import Plan, elimination_order, harmless
 from sitcalc.evaluate.discrete.weights import Array, Weights, spread
 from sitcalc.terms.arrays import Integers
 
+# Limit: the weights that a backward pass may keep.
+_MOST_KEPT = 2**26
+# Tuning: what any sum costs, in cells.
+_CELLS_PER_SUM = 2**9
+
 
 def joint(factors: Sequence[Factor], scope: Scope, sizes: Sizes, is_exact: bool) -> Weights:
     """The product of the factors, summed over all nodes but those of `scope`."""
-    shape = tuple([sizes[node] for node in scope])
-    require_room(math.prod(shape), is_exact)
+    require_room(math.prod([sizes[node] for node in scope]), is_exact)
     factors, sizes = _with_evidence(without_barren(factors, scope), scope, sizes)
     left = eliminated(factors, scope, sizes, is_exact)
-    if not left:
-        return Weights.ones(shape, is_exact)
-    mentioned = tuple(node for node in scope if any(node in factor.scope for factor in left))
-    total = lined_up(summed(left, mentioned, sizes, is_exact), scope)
-    return total.map(lambda array: spread(array, shape))
+    return _in_full(_onto(left, scope, sizes, is_exact), scope, sizes)
 
 
 def without_barren(factors: Sequence[Factor], kept: Iterable[int]) -> list[Factor]:
@@ -56,12 +58,68 @@ def eliminated(
     return _carried_out(plan, factors, sizes, is_exact)
 
 
+def marginals(factors: Sequence[Factor], scopes: Sequence[Scope], sizes: Sizes) -> list[Weights]:
+    """The `joint` of each scope: all together, unless the scopes would tie too much together."""
+    ones = {s: Factor(s, Weights.ones(tuple([sizes[node] for node in s]), False)) for s in scopes}
+    needed = without_barren([*factors, *ones.values()], ())
+    alone = _cells(elimination_order(without_barren(factors, ()), (), sizes, MOST_CELLS), sizes)
+    apart = (alone + _CELLS_PER_SUM * len(needed)) * len(ones)
+    with suppress(Unsuited):
+        plan = elimination_order(needed, (), sizes, MOST_CELLS)
+        if _cells(plan, sizes) <= min(apart, _MOST_KEPT):
+            found = _forth_and_back(plan, needed, list(ones.values()), sizes)
+            return [_in_full(found.get(id(ones[s]), ones[s]), s, sizes) for s in scopes]
+    if alone * len(ones) > _MOST_KEPT:
+        raise Unsuited(f"a backward pass would keep more than {_MOST_KEPT:,} weights")
+    return [joint(factors, scope, sizes, False) for scope in scopes]
+
+
+def _cells(plan: Plan, sizes: Sizes) -> int:
+    return sum(math.prod([sizes[node] for node in rest]) for _, rest in plan)
+
+
+def _forth_and_back(
+    plan: Plan, factors: Sequence[Factor], asked: Sequence[Factor], sizes: Sizes
+) -> dict[int, Factor]:
+    """For the id of each factor `asked`, the product of all others, summed onto its nodes.
+
+    These are the two passes of Shafer and Shenoy (1990), over the tree of buckets.
+    """
+    sums: list[tuple[list[Factor], Factor]] = []
+    _carried_out(plan, factors, sizes, False, sums)
+    wanted = set(map(id, asked))
+    for bucket, result in sums:
+        if not wanted.isdisjoint(map(id, bucket)):
+            wanted.add(id(result))
+    back: dict[int, Factor] = {}
+    for bucket, result in reversed(sums):
+        check_deadline()
+        rest = [back.pop(id(result))] if id(result) in back else []
+        for factor in (factor for factor in bucket if id(factor) in wanted):
+            others = [other for other in bucket if other is not factor] + rest
+            back[id(factor)] = _onto(others, factor.scope, sizes, False)
+    return back
+
+
 def tidied(
     factors: Sequence[Factor], kept: Collection[int], sizes: Sizes, is_exact: bool
 ) -> list[Factor]:
     """Like `eliminated`, but it leaves the nodes whose removal would make a larger factor."""
     largest = max([8, *(factor.cells for factor in factors)])
     return _carried_out(harmless_order(factors, kept, sizes, largest), factors, sizes, is_exact)
+
+
+def _onto(factors: Sequence[Factor], scope: Scope, sizes: Sizes, is_exact: bool) -> Factor:
+    """Their product, summed over the nodes outside `scope`."""
+    if not factors:
+        return Factor((), Weights.ones((), is_exact))
+    mentioned = tuple(node for node in scope if any(node in factor.scope for factor in factors))
+    return summed(factors, mentioned, sizes, is_exact)
+
+
+def _in_full(factor: Factor, scope: Scope, sizes: Sizes) -> Weights:
+    shape = tuple([sizes[node] for node in scope])
+    return lined_up(factor, scope).map(lambda array: spread(array, shape))
 
 
 def _with_evidence(
@@ -102,22 +160,28 @@ def restricted(
 
 
 def _carried_out(
-    plan: Plan, factors: Iterable[Factor], sizes: Sizes, is_exact: bool
+    plan: Plan,
+    factors: Iterable[Factor],
+    sizes: Sizes,
+    is_exact: bool,
+    sums: list[tuple[list[Factor], Factor]] | None = None,
 ) -> list[Factor]:
-    """Each factor waits in the bucket of the first of its nodes to go (Dechter, 1999)."""
+    """Each factor waits in the bucket of the first of its nodes to go (Dechter, 1999).
+
+    `sums` is given each bucket with its result.
+    """
     end = len(plan)
-    turns = dict.fromkeys(sizes, end) | {
-        n: turn for turn, (nodes, _) in enumerate(plan) for n in nodes
-    }
+    turns = dict.fromkeys(sizes, end) | {n: turn for turn, (ns, _) in enumerate(plan) for n in ns}
     turn_of = turns.__getitem__
     buckets: list[list[Factor]] = [[] for _ in range(end + 1)]
     for factor in factors:
-        buckets[min(map(turn_of, factor.scope), default=end)].append(factor)
+        buckets[min(map(turn_of, factor.scope)) if factor.scope else end].append(factor)
     for turn, (_, rest) in enumerate(plan):
         if len(rest) > 1 or not turn % 16:
             check_deadline()
-        buckets[min(map(turn_of, rest), default=end)].append(
-            summed(buckets[turn], rest, sizes, is_exact)
-        )
+        result = summed(buckets[turn], rest, sizes, is_exact)
+        buckets[min(map(turn_of, rest)) if rest else end].append(result)
+        if sums is not None:
+            sums.append((buckets[turn], result))
         buckets[turn] = []
     return buckets[end]

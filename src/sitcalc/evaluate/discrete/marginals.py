@@ -14,6 +14,9 @@ from sitcalc.steps.step import START
 from sitcalc.terms import var
 from sitcalc.terms.values import Fault, Value
 
+# The log of a share that is too small for a float.
+BELOW_FLOATS = -750.0
+
 
 class Marginal(NamedTuple):
     """Each of the different `rows` of values has its entry of `weights`, which is not 0."""

@@ -47,7 +47,7 @@ def draws_of(run: Run) -> Draws:
 
 
 def joint_after(run: Run, options: Options) -> Joint:
-    most = _states_worth(run, draws_of(run))
+    most = states_worth(run, draws_of(run))
     if most:
         with suppress(Unsuited):
             return Forward.before(run, options, most).after(run)
@@ -82,7 +82,7 @@ def most_states(run: Run) -> int:
     return _LAST_RESORT_STATES if is_hopeless else MOST_STATES
 
 
-def _states_worth(run: Run, draws: Draws) -> int:
+def states_worth(run: Run, draws: Draws) -> int:
     """0 if no matrix would be used again, or if two values for each variable are too many."""
     if not draws.has_any:
         return 0

@@ -45,6 +45,8 @@ KNOWN = 0
 # Tuning: an operation over three nodes or more is taken apart if it has more cells than this,
 # and than this many for each of its subterms.
 _WHOLE_CELLS, _CELLS_PER_SUBTERM = 2**7, 4
+# Tuning: up to here an action's operation stays whole, if all the fluents fit in one array.
+_DENSE_CELLS = 2**18
 # Tuning: how many factors may pile up within a run, and from one run to the next.
 _FACTORS_IN_A_RUN, _FACTORS_BETWEEN_RUNS = 2**11, 32
 # Tuning: a node with no more values than this keeps them all.
@@ -73,6 +75,7 @@ class Network:
         self.sizes: dict[int, int] = {}
         # Each reading of a long sum finds the same running totals, which must not multiply.
         self._subterms: dict[tuple[Any, ...], View] = {}
+        self._narrowed: dict[Piece, list[View]] = {}
         self._constraints: list[_Constraint] = []
         self._nodes = self._settled = self._cells = 0
         self._is_due = False
@@ -104,23 +107,46 @@ class Network:
 
     def joint(self, terms: Sequence[Term], given: Term = TRUE) -> Marginal:
         asked = self._copy()
-        asked._constraints = []
-        names = [f"_answer {place}" for place in range(len(terms))]
-        program = [
-            _asking(term, name, self.is_exact) for term, name in zip(terms, names, strict=True)
-        ]
         conjuncts = given.args if given.op == "and" else () if given is TRUE else (given,)
         try:
-            asked._do(
-                [*(_asking(c, None, self.is_exact) for c in conjuncts), *program], _QUESTION, 0
-            )
+            asked._do([_asking(part, None, self.is_exact) for part in conjuncts], _QUESTION, 0)
         except NoBelief:
             return Marginal([], Weights.ones((0,), self.is_exact), self.amplification)
-        scope, layout = _lined_up([asked.views[name] for name in names])
-        weights = asked._joint(scope).map(np.ravel)
+        scope, layout = asked._answers(terms)
+        return asked._marginal(layout, asked._joint(scope))
+
+    @staticmethod
+    def smoothed(
+        run: Run, terms: Sequence[Term], stops: Sequence[int]
+    ) -> tuple[list[Marginal], float]:
+        """The `joint` after each of `stops` steps, given the whole run; and its log-weight."""
+        network, answers, stopping = Network(False), {}, set(stops)
+        for position, step in enumerate(run):
+            check_deadline()
+            program, dying = _program(step, run.index[position] == START, False)
+            network._do(program, run, position)
+            network._forget(dying)
+            require_room(network._cells / 4)
+            if position + 1 in stopping:
+                answers[position + 1] = network._answers(terms)
+        network._check_constraints(run)
+        different = list(set(answers.values()))
+        joints = elimination.marginals(network.factors, [s for s, _ in different], network.sizes)
+        found = {a: network._marginal(a[1], w) for a, w in zip(different, joints, strict=True)}
+        return [found[answers[stop]] for stop in stops], float(network._joint(()).logs())
+
+    def _answers(self, terms: Sequence[Term]) -> tuple[Scope, Layout]:
+        """Adds what it takes for each term to be a function of one node."""
+        names = [f"_answer {place}" for place in range(len(terms))]
+        pairs = zip(terms, names, strict=True)
+        self._do([_asking(term, name, self.is_exact) for term, name in pairs], _QUESTION, 0)
+        return _lined_up([self.views.pop(name) for name in names])
+
+    def _marginal(self, layout: Layout, weights: Weights) -> Marginal:
+        names, weights = list(map(str, range(len(layout)))), weights.map(np.ravel)
         cells = weights.is_alive.nonzero()[0]
         columns = frame_of(names, layout).at(cells, frozenset(names)).columns
-        return marginal("true", [columns[n] for n in names], weights[cells], asked.amplification)
+        return marginal("true", [columns[n] for n in names], weights[cells], self.amplification)
 
     def _copy(self) -> Network:
         twin = copy.copy(self)
@@ -129,7 +155,8 @@ class Network:
             list(self.factors),
             dict(self.sizes),
         )
-        twin._subterms, twin._constraints = dict(self._subterms), []
+        twin._subterms, twin._narrowed = dict(self._subterms), dict(self._narrowed)
+        twin._constraints = []
         return twin
 
     def _through(self, run: Run, start: int) -> Network:
@@ -180,19 +207,21 @@ class Network:
             known = [(name, v) for name, (n, v) in pairs if n == KNOWN and type(v) is not Undefined]
             if known:
                 return self._result(piece.given(tuple(known)), run, position)
-            if not self._is_whole(piece, scope, run.index[position] != START):
+            if not self._is_whole(piece, inputs, scope, run.index[position] != START):
                 return self._narrow_result(piece, run, position)
         if piece.slots:
             numbers = run.slots_at(position)
             layout += tuple([(None, numbers[slot]) for slot in piece.slots])
         return self._added(piece.table(layout), scope, piece, run, position)
 
-    def _is_whole(self, piece: Piece, scope: Scope, is_action: bool) -> bool:
-        """Actions soon tie all their fluents together, so a state that fits is best kept dense."""
+    def _is_whole(self, piece: Piece, inputs: list[View], scope: Scope, is_action: bool) -> bool:
+        """Running totals of the same sum at two times would multiply. One dense table does not."""
         cells = math.prod(map(self.sizes.__getitem__, scope))
         if cells <= _WHOLE_CELLS or cells <= min(_CELLS_PER_SUBTERM * piece.length, MOST_CELLS):
             return True
-        return is_action and cells <= MOST_CELLS and self._is_dense(self._live())
+        if not is_action or not self._is_dense(self._live()):
+            return False
+        return cells <= _DENSE_CELLS or self._narrowed.setdefault(piece, inputs) != inputs
 
     def _narrow_result(self, piece: Piece, run: Run, position: int) -> View:
         views, (parts, rests) = self.views, piece.narrowed
@@ -266,10 +295,9 @@ class Network:
     def _live(self) -> set[int]:
         return {node for node, _ in self.views.values()} - {KNOWN}
 
-    def _is_dense(self, nodes: set[int], most: int = MOST_CELLS) -> bool:
-        return (
-            len(nodes) < most.bit_length() and math.prod(map(self.sizes.__getitem__, nodes)) <= most
-        )
+    def _is_dense(self, nodes: set[int]) -> bool:
+        is_few = len(nodes) < MOST_CELLS.bit_length()
+        return is_few and math.prod(map(self.sizes.__getitem__, nodes)) <= MOST_CELLS
 
     def _compact(self) -> None:
         """Sums out the nodes that no variable needs: all of them if the state fits in one array."""

@@ -227,7 +227,7 @@ def _spans(law: Law, window: Sequence[range] | None) -> list[tuple[Term, Term]]:
 def _enumerated(counts: Integers, most: int) -> tuple[Integers, Integers]:
     """Each place as often as its count, and beside it 0, 1, 2 and so on."""
     if counts.sum() > most:
-        raise Unsuited(f"a draw has too many outcomes to list: more than {MOST_OUTCOMES:,}")
+        raise Unsuited("a draw and the fluents have too many joint values to list")
     which = np.repeat(np.arange(len(counts)), counts)
     return which, np.arange(len(which)) - (counts.cumsum() - counts)[which]
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from sitcalc.evaluate.discrete.outcomes import Abbreviate
 from sitcalc.steps.operations import Assign, Draw, Drop, Observe, Operation
-from sitcalc.steps.step import Step, undropped
+from sitcalc.steps.step import Dropping, Step, undropped
 from sitcalc.terms import Term, apply, replace, rewrite, var
 
 
@@ -33,7 +33,7 @@ def schedule(step: Step, is_start: bool) -> Schedule:
             dropped += [frozenset(op.writes) for op in operations if isinstance(op, Abbreviate)]
         whole.compiled[Schedule] = Schedule(operations, frozenset[str]().union(*dropped))
     found = whole.compiled[Schedule]
-    return found if whole is step else found._replace(dying=found.dying | step.dying)  # type: ignore[attr-defined]
+    return found._replace(dying=found.dying | step.dying) if isinstance(step, Dropping) else found
 
 
 def with_early_drops(planned: Schedule) -> list[Operation]:

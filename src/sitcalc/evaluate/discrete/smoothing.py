@@ -16,7 +16,7 @@ import numpy as np
 
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.discrete.columns import Frame, as_coded, listed, mapped, taken
+from sitcalc.evaluate.discrete.columns import Frame, listed, taken
 from sitcalc.evaluate.discrete.forward import Forward, Word
 from sitcalc.evaluate.discrete.marginals import raise_faults
 from sitcalc.evaluate.discrete.matrices import Diagonals, Matrix, Segment, Vectors, propagated
@@ -25,7 +25,7 @@ from sitcalc.evaluate.discrete.weights import Array, Weights
 from sitcalc.steps.step import Run
 from sitcalc.terms import Term
 from sitcalc.terms.arrays import Floats, Integers
-from sitcalc.terms.values import Value, not_a_number, to_float
+from sitcalc.terms.values import Value
 
 # Limit: the weights that a backward pass may keep.
 _MOST_CELLS = 2**26
@@ -66,30 +66,6 @@ def along(start: Forward, run: Run, stops: Integers, smooth: bool, show: Observe
         beta = betas[-1].last
         _show_stops(lasts - done, alphas, betas, show)
     return end
-
-
-def probabilities(states: States, rows: Floats, scale: Floats, formula: Term) -> Floats:
-    """For each of the rows that an `Observer` is given."""
-    truths = _floats(states, formula, rows)
-    yes, no = (scale * [truths, 1 - truths]) @ rows.T
-    return yes / (yes + no)
-
-
-def moments(
-    states: States, rows: Floats, scale: Floats, terms: Sequence[Term]
-) -> tuple[Floats, Floats, Floats]:
-    """For each row, the means of the terms, their covariances, and their mean absolute offsets."""
-    shares = rows * scale
-    shares /= shares.sum(1, keepdims=True)
-    values = np.array([_floats(states, term, rows) for term in terms])
-    # About the likeliest state, so that large values lose no digits.
-    centres = values[:, shares.argmax(1)].T
-    offsets = values - centres[:, :, None]
-    weighted = offsets * shares[:, None]
-    shifts = weighted.sum(2)
-    products = weighted @ offsets.swapaxes(1, 2)
-    reach = np.sqrt(products.diagonal(0, 1, 2))
-    return centres + shifts, products - shifts[:, :, None] * shifts[:, None], reach
 
 
 def most_likely(
@@ -207,26 +183,6 @@ def _rows(
         start, first = end, last
     if singles:
         yield Weights.joined(singles), None
-
-
-def _floats(states: States, term: Term, rows: Floats) -> Floats:
-    """Its value in each state, with true as 1. It need have one only where `rows` has weight."""
-    column, count = states.values(term), rows.shape[1]
-    if type(column) is np.ndarray:
-        return column[:count].astype(float)
-    used = np.flatnonzero(rows.any(0))
-    frame = Frame({}, used.shape)
-    coded = as_coded(frame.defined(mapped(_as_number, [taken(column, used)]), 0.0))
-    raise_faults(frame)
-    floats = np.zeros(count)
-    floats[used] = np.array(coded.values, float).take(coded.codes)
-    return floats
-
-
-def _as_number(value: Value) -> float:
-    if isinstance(value, str) and value not in ("true", "false"):
-        raise not_a_number(value)
-    return float(value == "true") if isinstance(value, str) else to_float(value)
 
 
 def _counted(cells: int) -> int:
