@@ -170,10 +170,9 @@ def test_uniform_noise_near_a_wall(seed, is_batched, segments):
     assert bool(segments) == is_batched
 
 
-def test_a_sum_of_many_exponential_moves(segments):
+def test_the_error_of_many_exponential_moves_does_not_compound():
     model = robot(prior="exponential(2)", noise="exponential(2)", effect="h + Y - 0.5")
     check(model.bel("h < 1", ["go(0, _)"] * 160), stats.gamma(161, scale=0.5).cdf(81))
-    assert segments
 
 
 def test_worlds_that_a_bounded_noise_cannot_reach_stay_impossible(segments):

@@ -201,6 +201,10 @@ class Grid:
         shares[self.count :][far] = 1
         return shares
 
+    def lost_between(self, masses: Floats) -> float:
+        """The error that `rows` adds, if it must interpolate between the nodes."""
+        return float(self.rule.tails(masses[self.panels]).sum()) if self.kinks else 0.0
+
     def rows(
         self, masses: Floats, errors: Floats, position: int, order: int, depth: float
     ) -> Iterator[Row]:

@@ -109,7 +109,7 @@ class _Walk:
     """Takes the masses through `count` steps, and then their errors, which depend on all of those.
 
     It stops short if more than the weight `fresh` `has_leaked` from the window, or if the mesh
-    `is_coarse`. It ends with a move, which leaves a density that can be interpolated.
+    `is_coarse`. It ends with a move that leaves a density which can be interpolated.
     """
 
     def __init__(self, grid: Grid, transfers: list[Transfer], masses: Floats, fresh: float) -> None:
@@ -126,9 +126,11 @@ class _Walk:
         most = _MOST_MISSED_AMONG_KINKS if grid.kinks else _MOST_MISSED
         is_fine = self._missed.sum(axis=1).cumsum() <= most * len(steps)
         self.is_coarse = not is_fine.all()
-        self.count = int(is_fine.argmin()) if self.is_coarse else len(self._totals)
-        while self.count and not self._steps[self.count - 1][0].is_move:
-            self.count -= 1
+        longest = int(is_fine.argmin()) if self.is_coarse else len(self._totals)
+        ends = (at for at in range(longest, 0, -1) if self._steps[at - 1][0].is_move)
+        budget = most * max(len(steps), _LONGEST // 4)
+        self.count = next((at for at in ends if grid.lost_between(self.masses[at]) <= budget), 0)
+        self.is_coarse |= self.count < longest / 2
 
     def _weigh(self, masses: Floats, gauge: Floats) -> None:
         found, self._totals, self.has_leaked = [masses], list[float](), False

@@ -14,8 +14,8 @@ from sitcalc.evaluate.quadrature.densities.mesh import Precision, Values
 from sitcalc.evaluate.quadrature.densities.moves import Move, kernel_of
 from sitcalc.terms.arrays import Floats
 
-# A corner that only shows in a higher derivative is left to the halving of panels.
-_SMOOTH_ORDER = 7
+# Tuning: a corner in a higher derivative than these is left to the halving of panels.
+_HIGHEST_OF_FEW, _HIGHEST_OF_MANY, _FEW_CORNERS = 7, 4, 32
 
 
 def blended(move: Move, precision: Precision) -> Density | Blend:
@@ -79,9 +79,11 @@ class Blend:
         """A corner of the source meets each end of the noise, or is rounded off by it."""
         source, kernel = self.source, self.kernel
         ends = {float(end): 0 for end in source.support if not isinstance(end, float)}
-        for at, order in (ends | dict(source.corners)).items():
+        corners = ends | dict(source.corners)
+        highest = _HIGHEST_OF_FEW if len(corners) <= _FEW_CORNERS else _HIGHEST_OF_MANY
+        for at, order in corners.items():
             drift, spread = map(float, self.motion.at(np.float64(at)))
-            for end in kernel.ends if order < _SMOOTH_ORDER else ():
+            for end in kernel.ends if order < highest else ():
                 self.corners[drift + spread * end] = order + 1
             # Where the noise vanishes, the corner stays.
             if abs(spread) < 1e-14 * abs(at) or spread == 0:

@@ -37,8 +37,9 @@ _MOST_DENSE_PANELS = 14
 _MOST_HALVED = 150_000
 _MOST_HALVINGS = 48
 _PAIRS_AT_ONCE = 30_000
+# Tolerance: a sum may add this share to the error that it is given. It compounds from step to step.
+_COMPOUND = 1e-3
 _SAME_PLACE = 4 * ROUNDING
-_CELLS = np.append(0.0, np.cumsum(WEIGHTS))
 
 
 class Terms(NamedTuple):
@@ -84,16 +85,20 @@ class Integrals:
 
     def at(self, targets: Floats) -> Values:
         """By a quick way if there is one, and pair by pair for the targets at which that fails."""
-        lines, is_shallow = self.motion.lines, self.precision.depth < DEEPEST_IN_FLOATS
-        if is_shallow and self.kernel.rate is not None and lines and not lines.widening:
-            values, missed, doubted = self._by_primitives(targets, self.kernel.rate)
-        elif is_shallow and not self.kernel.ends and self._dense:
-            values, missed, doubted = self._by_matrix(targets)
+        lines, own = self.motion.lines, self._in_grains_of_noise or self
+        if own.precision.depth > DEEPEST_IN_FLOATS:
+            return self._in_batches(targets)
+        if self.kernel.rate is not None and lines and not lines.widening:
+            own = own if self.kernel.rate else self
+            values, missed, doubted = own._by_primitives(targets, self.kernel.rate)
+        elif not self.kernel.ends and own._dense:
+            values, missed, doubted = own._by_matrix(targets)
         else:
             return self._in_batches(targets)
-        logs, doubts = np.log(values) + self.source.mass.log, (missed + doubted) / (values + 1e-300)
+        logs, doubts = np.log(values) + own.source.mass.log, (missed + doubted) / (values + 1e-300)
         below = np.clip(self._log_mass - logs, 0, self.precision.depth)
-        again = ~(missed <= values * self.precision.allowed(below) + doubted)
+        again = ~(missed <= values * self.precision.allowed(below) + doubted * _COMPOUND)
+        again |= ~np.isfinite(missed + values)
         if again.any():
             logs[again], doubts[again] = self._in_batches(targets[again])
         return logs, doubts
@@ -139,14 +144,15 @@ class Integrals:
         logs = source.values[0] - rate / spread * (drift - anchors[:, None])
         tops, widths = logs.max(axis=1), edges[:, 1] - edges[:, 0]
         values = np.exp(logs - tops[:, None])
-        series, sums = values.dot(TO_PRIMITIVE), np.abs(values.dot(RULE)).T
+        both = np.array([values, values * source.values[1]])
+        series, sums = both.dot(TO_PRIMITIVE), np.abs(values.dot(RULE)).T
         whose, which, lows, highs = self._stretches(targets)
         places = (np.array([lows, highs]) - edges[which, 0]) / widths[which]
-        primitives = places * sums[0][which]
+        primitives = places * both.dot(WEIGHTS)[:, None, which]
         inner = (places > 0) & (places < 1)
         rows = np.broadcast_to(which, places.shape)[inner]
-        primitives[inner] = chebyshev(series.T[:, rows], 2 * places[inner] - 1)
-        mode, shares = self.kernel.mode, np.maximum(primitives[1] - primitives[0], 0)
+        primitives[:, inner] = chebyshev(series.T[:, rows].swapaxes(1, 2), 2 * places[inner] - 1)
+        mode, (shares, doubted) = self.kernel.mode, abs(primitives[:, 1] - primitives[:, 0])
         tops += self._log_kernel(np.array([mode])) - source.mass.log + np.log(widths / abs(spread))
         scales = np.exp(tops[which] + rate * ((targets[whose] - anchors[which]) / spread - mode))
         tails = sums[1] + sums[2]
@@ -155,20 +161,10 @@ class Integrals:
             tails / 4 + ROUNDING * sums[0],
         )
         missed = np.where(inner.any(axis=0), partial[which], whole[which])
-        doubted = self._doubted(values * source.values[1], which, places)
         found: list[Any] = [
             np.bincount(whose, scales * part, len(targets)) for part in (shares, missed, doubted)
         ]
         return found[0], found[1], found[2]
-
-    @staticmethod
-    def _doubted(errors: Floats, which: Integers, places: Floats) -> Floats:
-        """The integral of the source's error on each stretch, taken as even around each node."""
-        upto = np.pad(np.cumsum(errors * WEIGHTS, axis=1), [(0, 0), (1, 0)])
-        cells = _CELLS.searchsorted(places[0], "right") - 1, _CELLS.searchsorted(places[1])
-        first, last = np.clip(cells, 0, len(NODES))
-        share = (places[1] - places[0]) / (_CELLS[last] - _CELLS[first] + 1e-300)
-        return (upto[which, last] - upto[which, first]) * share
 
     def _log_kernel(self, noises: Floats) -> Floats:
         return self.noise.formula(noises) if self.noise.formula else self.noise.at(noises)[0]
@@ -187,10 +183,9 @@ class Integrals:
 
     @remembered
     def _dense(self) -> tuple[Floats, Floats, Floats] | None:
-        own = self._in_grains_of_noise or self
-        if len(own._edges) > _MOST_DENSE_PANELS or max(own._crossings) > 1.05:
+        if len(self._edges) > _MOST_DENSE_PANELS or max(self._crossings) > 1.05:
             return None
-        source = own.source
+        source = self.source
         drift, spread = self.motion.at(source.points)
         widths = np.array([[high - low] for low, high in source.intervals])
         logs, doubts = source.values
@@ -234,8 +229,9 @@ class Integrals:
             so_far = values * shrink + np.bincount(whose, sums[0], len(targets))
             below = np.clip(self._log_mass - unit, 0, self.precision.depth)
             blur = 16 * ROUNDING * np.maximum(-lows, highs) / (highs - lows + 1e-300)
-            doubted = (terms * doubts) @ WEIGHTS + np.minimum(blur, 1) * sums[0]
-            enough = (so_far * self.precision.allowed(below))[whose] + doubted / 4
+            carried, rounded = (terms * doubts) @ WEIGHTS, np.minimum(blur, 1) * sums[0]
+            enough = (so_far * self.precision.allowed(below))[whose]
+            enough, doubted = enough + carried * _COMPOUND + rounded / 4, carried + rounded
             again = ((missed > enough) | is_coarse) & (halvings < _MOST_HALVINGS - 1)
             values = values * shrink + np.bincount(whose, sums[0] * ~again, len(targets))
             errors = errors * shrink + np.bincount(whose, (missed + doubted) * ~again, len(targets))

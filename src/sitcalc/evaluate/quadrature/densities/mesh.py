@@ -238,9 +238,13 @@ class Interpolant:
 
     def __init__(self, panels: Sequence[Panel]) -> None:
         columns = [np.array(column) for column in zip(*panels, strict=True)]
-        self.lows, self.highs, logs, self._doubts, _, _, self._tops, _, self._errors = columns[:9]
+        self.lows, self.highs, logs, doubts, _, _, self._tops, _, self._errors = columns[:9]
         self._is_linear = columns[9]
         relative = logs - self._tops[:, None]
+        # Near a zero a relative error may be vast, so a linear panel takes the absolute one.
+        doubts = doubts * np.where(self._is_linear[:, None], np.exp(relative), 1)
+        ranks = np.arange(len(panels))[:, None]
+        self._log_doubts = (ranks + NODES).ravel(), np.log(np.fmax(doubts, 1e-300)).ravel()
         self._series = np.where(self._is_linear[:, None], np.exp(relative), relative) @ TO_SERIES
 
     def __call__(self, points: Floats) -> Values:
@@ -259,26 +263,22 @@ class Interpolant:
         place = (points - lows) / (self.highs[which, None] - lows)
         logs = chebyshev(self._series[which].T[:, :, None], 2 * place - 1)
         errors, linear = self._errors[which, None], self._is_linear[which, None]
+        among_nodes = which[:, None] + np.clip(place, NODES[0], NODES[-1])
+        doubts = np.exp(np.interp(among_nodes, *self._log_doubts)) + errors
         if linear.any():
             values = np.maximum(logs, errors / 4)
             logs = np.where(linear, np.log(values), logs)
-            errors = np.where(linear, errors / values, errors)
-        ranks = np.arange(len(self.lows))[:, None]
-        doubts = np.interp(
-            which[:, None] + np.clip(place, NODES[0], NODES[-1]),
-            (ranks + NODES).ravel(),
-            self._doubts.ravel(),
-        )
-        return logs + self._tops[which, None], doubts + errors
+            doubts = np.where(linear, doubts / values, doubts)
+        return logs + self._tops[which, None], doubts
 
 
 def chebyshev(series: Floats, points: Floats) -> Floats:
     """For many points, Clenshaw's recurrence in place: numpy's own allocates for each term."""
     if points.size < 256:
         waves = np.cos(np.multiply.outer(np.arange(len(series)), np.arccos(np.clip(points, -1, 1))))
-        return (series * waves).sum(axis=0)
+        return np.einsum("k...,k...->...", series, waves)
     twice = 2 * points
-    last, before, spare = np.zeros((3, *points.shape))
+    last, before, spare = np.zeros((3, *np.broadcast_shapes(series.shape[1:], points.shape)))
     for coefficient in series[:0:-1]:
         np.multiply(twice, last, out=spare)
         spare -= before
