@@ -2,13 +2,12 @@
 
 import math
 import random
-from unittest.mock import patch
 
 import gmpy2
 import numpy as np
 import pytest
-from gmpy2 import mpfr
 from support import cases, only, theory
+from textbook_kalman import Kalman, batching, combination, wide
 
 import sitcalc
 
@@ -17,39 +16,6 @@ import sitcalc
 def gaussian_alone():
     with only("Gaussian"), gmpy2.context(precision=400):
         yield
-
-
-def wide(numbers):
-    return np.vectorize(lambda number: mpfr(str(number)), otypes=[object])(numbers)
-
-
-class Kalman:
-    def __init__(self, means, deviations):
-        self.mean, self.covariance = wide(means), np.diag(wide(deviations) ** 2)
-        self.log_evidence = 0
-
-    def move(self, transition, noise, shift=0):
-        self.mean = transition @ self.mean + shift
-        self.covariance = transition @ self.covariance @ transition.T + noise @ noise.T
-
-    def read(self, row, deviation, value):
-        across = self.covariance @ row
-        variance, miss = row @ across + wide(deviation) ** 2, wide(value) - row @ self.mean
-        self.mean = self.mean + across * (miss / variance)
-        self.covariance = self.covariance - np.outer(across, across) / variance
-        self.log_evidence -= (miss**2 / variance + gmpy2.log(2 * gmpy2.const_pi() * variance)) / 2
-
-    def question(self, weights, names):
-        """A formula whose belief is not near 0 or 1, and that belief."""
-        row = wide(weights)
-        mean, deviation = row @ self.mean, gmpy2.sqrt(row @ self.covariance @ row)
-        limit = float(mean + deviation / 2)
-        belief = gmpy2.erfc((mean - wide(limit)) / deviation / gmpy2.sqrt(2)) / 2
-        return f"{combination(weights, names)} =< {limit!r}", float(belief)
-
-
-def combination(weights, names):
-    return " + ".join(f"({w:.12f}) * {name}" for w, name in zip(weights, names, strict=True))
 
 
 def generated(seed, length):
@@ -219,7 +185,7 @@ def test_batches_agree_with_single_steps_as_the_variables_come_and_go(seed):
     history = [rng.choice(makers)() for _ in range(90)]
     formula = rng.choice(["x < 0.1", "x = v", "bias = 0", "after(40, v) < 0.1", "v = 0"])
     belief = model.bel(formula, history)
-    with patch("sitcalc.evaluate.gaussian.passages.SHORTEST", len(history) + 9):
+    with batching(False):
         single = model.bel(formula, history)
     assert abs(belief - single) <= belief.error + single.error < 1e-9
 

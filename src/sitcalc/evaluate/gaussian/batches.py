@@ -8,6 +8,7 @@ but not on what was read, so it is worked out once for all the pairs that are al
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,9 @@ from sitcalc.terms.arrays import Floats, Integers
 
 # Joining stops short of links that magnify their input, or their noise, by more than this.
 _MOST_GAIN = 1e5
+
+# Tuning: joined links are given up if they add this relative error, in units of `EPSILON`.
+_MOST_REL_ERROR = 1e6
 
 # A factorisation costs about the same for any number of rows up to this.
 _FEW = 6
@@ -45,22 +49,27 @@ class Chain(NamedTuple):
     log_error: float = 0.0
     span: int = 1
 
-    def blurs(self, matrices: Floats, means: Floats) -> Floats:
+    def errors(self, matrices: Floats, means: Floats) -> Floats:
         """The error of a coefficient that is not whole compounds with each step that uses it."""
         size = self.size
         transitions = matrices[:, :size, :size]
         compounded = times(abs(transitions) * (transitions != np.rint(transitions)), abs(means))
-        blurs = np.full(matrices.shape[:2], self.peaks[-1])
-        blurs[:, :size] = self.peaks[:-1]
-        blurs *= np.sqrt(self.span.bit_length())
-        blurs[:, :size] += self.span * compounded
-        return blurs
+        errors = np.full(matrices.shape[:2], self.peaks[-1])
+        errors[:, :size] = self.peaks[:-1]
+        errors *= np.sqrt(self.span.bit_length())
+        errors[:, :size] += self.span * compounded
+        return errors
+
+    @property
+    def residuals(self) -> Floats:
+        """For each link, what joining has moved from readings to `logs`, once for each round."""
+        return 2 * np.sqrt((2 * abs(self.logs) + self.span) * (self.span - 1).bit_length())
 
     def carry(self, stack: Stack, places: slice) -> Stack:
         """Each Gaussian of `stack` through the link at one of `places`."""
         matrices = self.matrices[self.kinds[places]]
-        blurs = self.blurs(matrices, stack.mean)
-        stack = stack.through(matrices, self.offsets[places], blurs)
+        errors = self.errors(matrices, stack.mean)
+        stack = stack.through(matrices, self.offsets[places], errors, self.residuals[places])
         return stack._replace(log=stack.log + self.logs[places])
 
 
@@ -93,7 +102,7 @@ def filtered(normal: Normal, steps: Chain, joined: Sequence[Chain]) -> tuple[Nor
     Rounding in a joined link can pass for news about what is still vague. Then none is used.
     """
     result, evidence = _applied(normal, joined)
-    if result.skew - normal.skew > _MOST_GAIN and joined[0] is not steps:
+    if result.rel_error - normal.rel_error > _MOST_REL_ERROR and joined[0] is not steps:
         return _applied(normal, [steps])
     return result, evidence
 
@@ -135,11 +144,14 @@ def _applied(normal: Normal, chains: Sequence[Chain]) -> tuple[Normal, Evidence]
     log = error = 0.0
     for chain in chains:
         log, error = log + float(chain.logs.sum()), error + chain.log_error
-        for kind, offset in zip(chain.kinds.tolist(), chain.offsets, strict=True):
+        residuals = chain.residuals.tolist() if chain.span > 1 else repeat(None)
+        for kind, offset, residual in zip(
+            chain.kinds.tolist(), chain.offsets, residuals, strict=False
+        ):
             check_deadline()
             matrix = chain.matrices[kind]
-            (blur,) = chain.blurs(matrix[None], normal.mean[None])
-            link = Link(matrix, offset, chain.size, blur=blur, is_joined=chain.span > 1)
+            (own,) = chain.errors(matrix[None], normal.mean[None])
+            link = Link(matrix, offset, chain.size, error=own, residual=residual)
             normal, evidence = _at_once(normal, link) or normal.through(link)
             log, error = log + evidence.log, error + evidence.error
     return normal, Evidence(log, error)
@@ -149,12 +161,12 @@ def _at_once(normal: Normal, link: Link) -> tuple[Normal, Evidence] | None:
     """The quick way with many readings, if floats can bear it."""
     if len(link.offset) - link.outputs <= _FEW or is_wide(normal.factor):
         return None
-    matrices, offsets, blurs = link.matrix[None], link.offset[None], np.asarray(link.blur)
-    stack = Stack.of(normal).through(matrices, offsets, blurs)
-    mean, factor, doubt, _, log, error, strain = (part[0] for part in stack)
-    if not strain < MOST_RATIO:
+    matrices, offsets, errors = link.matrix[None], link.offset[None], np.asarray(link.error)
+    stack = Stack.of(normal).through(matrices, offsets, errors, np.array([link.residual or 0.0]))
+    mean, factor, roundoff, rel_error, _, log, error, condition = (part[0] for part in stack)
+    if not condition < MOST_RATIO:
         return None
-    return Normal(mean, factor, doubt, normal.skew, normal.steps + 1), Evidence(log, error)
+    return Normal(mean, factor, roundoff, rel_error, normal.steps + 1), Evidence(log, error)
 
 
 def _paired(chain: Chain) -> Chain:

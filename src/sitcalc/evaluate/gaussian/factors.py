@@ -91,39 +91,53 @@ def wide_product(transition: Floats, factor: Factor, noise: Floats) -> tuple[Fac
 
 
 def reflected(factor: Factor, own: float) -> tuple[Factor, Floats, float]:
-    """Condition on the last row plus `own` noise: the factor of the others, gains, and the spread.
+    """Condition on the last row plus `own` noise: the others' factor, the gain, the deviation.
 
     A reflection turns all the noise in the reading into one column, which the reading then fixes.
     That column is the largest, so a vague prior is cut out rather than subtracted.
     """
     if not is_wide(factor):
-        spread = math.hypot(own, *factor[-1].tolist())
-        return *_reflected(factor, own, spread), spread
+        deviation = math.hypot(own, *factor[-1].tolist())
+        return *_reflected(factor, own, deviation), deviation
     check_deadline()
     with gmpy2.context(WIDE):
-        spread = gmpy2.sqrt(factor[-1] @ factor[-1] + own * own)
-        rest, along = _reflected(factor, own, spread)
-    return rest, along.astype(float), float(spread)
+        deviation = gmpy2.sqrt(factor[-1] @ factor[-1] + own * own)
+        rest, gain = _reflected(factor, own, deviation)
+    return rest, gain.astype(float), float(deviation)
 
 
-def _reflected(factor: Factor, own: float, spread: Any) -> tuple[Factor, Factor]:
+def _reflected(factor: Factor, own: float, deviation: Any) -> tuple[Factor, Factor]:
     row, rest = factor[-1], factor[:-1]
     entries = row.tolist()
     largest = max(entries, key=abs, default=0.0)
-    along = rest @ (row / spread)
+    gain = rest @ (row / deviation)
     if abs(largest) <= own:
-        return rest - (along / (spread + own))[:, None] * row, along
+        return rest - (gain / (deviation + own))[:, None] * row, gain
     pivot = entries.index(largest)
-    share = (along + rest[:, pivot] * math.copysign(1.0, largest)) / (spread + abs(largest))
+    share = (gain + rest[:, pivot] * math.copysign(1.0, largest)) / (deviation + abs(largest))
     rest = rest - share[:, None] * row
     rest[:, pivot] = share * own
-    return rest, along
+    return rest, gain
 
 
-def narrowed(factor: Factor) -> Factor:
-    """A wide factor made triangular, and made floats if no row nearly depends on those above."""
-    count = len(factor)
-    sizes, fits_floats = lengths(factor.astype(float)).tolist(), True
+def conditioned(carried: Floats, noises: Floats, outputs: int) -> tuple[Floats, ...]:
+    """For stacks of rows, of which those after the `outputs` are readings with a noise of 1.
+
+    The factor of the innovations, its inverse, the gain and the factor that is left come from the
+    three blocks of a triangular factor of the readings and then the outputs.
+    """
+    count = carried.shape[1] - outputs
+    own = np.broadcast_to(np.eye(outputs + count, count, -outputs), (*carried.shape[:2], count))
+    factor = np.concatenate([carried, noises, own], axis=2)
+    lower = triangular(factor[:, np.arange(-count, outputs)])
+    root = lower[:, :count, :count]
+    whiten = np.asarray(1 / root if count == 1 else np.linalg.inv(root))
+    return root, whiten, lower[:, count:, :count] @ whiten, lower[:, count:, count:]
+
+
+def wide_triangular(factor: Factor) -> Factor:
+    """By Gram and Schmidt. A row that depends on those above has a pivot of exactly 0."""
+    count, sizes = len(factor), lengths(factor.astype(float)).tolist()
     result = np.full((count, count), gmpy2.mpfr(0))
     with gmpy2.context(WIDE):
         for place, size in enumerate(sizes):
@@ -131,8 +145,16 @@ def narrowed(factor: Factor) -> Factor:
             row, factor = factor[0], factor[1:]
             length = gmpy2.sqrt(row @ row)
             if length > _NEGLIGIBLE * size:
-                fits_floats &= length * MOST_RATIO > 10 * size
-                along = factor @ (row / length)
-                factor = factor - along[:, None] * (row / length)
-                result[place, place], result[place + 1 :, place] = length, along
-    return result.astype(float) if fits_floats else result
+                shares = factor @ (row / length)
+                factor = factor - shares[:, None] * (row / length)
+                result[place, place], result[place + 1 :, place] = length, shares
+    return result
+
+
+def whitened(lower: Floats, errors: Floats) -> float:
+    """In deviations, the most that such `errors` in the rows of a triangular factor amount to."""
+    sizes = lengths(lower)
+    kept = np.flatnonzero(lower.diagonal())
+    scaled = lower[kept][:, kept] / sizes[kept, None]
+    inverse = np.linalg.inv(scaled.T).T
+    return float((abs(inverse) @ (errors[kept] / sizes[kept])).max(initial=0.0))

@@ -58,7 +58,7 @@ def _or_unsuited(method: Callable[Arguments, Result]) -> Callable[Arguments, Res
         try:
             with np.errstate(all="ignore"):
                 return method(*args, **keywords)
-        except (Fault, LimitExceeded, OverflowError, np.linalg.LinAlgError) as reason:
+        except (Fault, LimitExceeded, ArithmeticError, ValueError) as reason:
             check_deadline()
             raise Unsuited(str(reason)) from None
 
@@ -78,7 +78,8 @@ class Gaussian(Block):
     @classmethod
     @_or_unsuited
     def trace(cls, run: Run, formula: Term, settings: Settings) -> list[Estimate]:
-        block, pace = cls._blank(run, settings), Pace(run)
+        block = cls._blank(run, settings)
+        pace = Pace(run, block._settings.batching)
         estimates: list[Estimate] = []
         while (position := len(estimates)) < len(run):
             progress.advance(position, len(run))
@@ -91,6 +92,7 @@ class Gaussian(Block):
         return estimates
 
     @classmethod
+    @_or_unsuited
     def moments_along(
         cls, run: Run, terms: Sequence[Term], stops: Integers, smooth: bool, settings: Settings
     ) -> Moments:
@@ -138,7 +140,7 @@ class Gaussian(Block):
 
     @_or_unsuited
     def after(self, run: Run) -> Gaussian:
-        block = Gaussian(advanced(self._rows, run), self._settings)
+        block = Gaussian(advanced(self._rows, run, self._settings.batching), self._settings)
         check_cut(block._live, self._aim)
         return block
 

@@ -1,4 +1,14 @@
-"""The Kalman filter in square-root form, with an account of its own rounding."""
+"""The Kalman filter in square-root form, with an account of its own rounding.
+
+    predict   m' = A m + a        L' = [A L, B]
+    update    m' = m - K v        L' from an orthogonal transformation that isolates the reading
+
+with the covariance L L', the innovation v and the gain K (Kailath, Sayed and Hassibi, Linear
+Estimation, chapter 12). Rounding has two effects, both counted to first order. It moves the mean,
+which later readings correct as they would noise. And it tilts the row of a reading by some dH, so
+that a residual r passes for news, P dH' r, about directions that were not read. That is the term
+in the squared condition number of a least-squares problem, and nothing corrects it.
+"""
 
 from __future__ import annotations
 
@@ -13,16 +23,21 @@ from sitcalc.evaluate.gaussian.factors import (
     EPSILON,
     MOST_RATIO,
     Factor,
+    conditioned,
     is_wide,
     lengths,
-    narrowed,
     reflected,
     triangular,
+    whitened,
     wide_product,
+    wide_triangular,
 )
 from sitcalc.terms.arrays import Floats
 
 LOG_ROOT_TAU = math.log(math.tau) / 2
+
+# Tuning: a wide factor becomes floats again at this condition number.
+_WELL_CONDITIONED = MOST_RATIO / 10
 
 _total = np.add.reduce
 
@@ -31,16 +46,17 @@ class Link(NamedTuple):
     """The rows of `matrix @ (x, noise) + offset`, for standard normal noise.
 
     The first `outputs` rows are the new coordinates. Each further row r weighs its world by
-    exp(-r^2 / 2), except for the last `exact` ones, which are seen to be 0. `blur` is the error
-    that each row has already, in units of `EPSILON`, as it does if it `is_joined` from many steps.
+    exp(-r^2 / 2), except for the last `exact` ones, which are seen to be 0. A link that is joined
+    from many steps comes with an `error` in each row, in units of `EPSILON`, and with the length
+    of the `residual` that its readings no longer show.
     """
 
     matrix: Floats
     offset: Floats
     outputs: int
     exact: int = 0
-    blur: Floats | float = 0.0
-    is_joined: bool = False
+    error: Floats | float = 0.0
+    residual: float | None = None
 
 
 class Evidence(NamedTuple):
@@ -51,123 +67,159 @@ class Evidence(NamedTuple):
 class Normal(NamedTuple):
     """The law of `mean + factor @ noise`. No covariance is formed, so none can cancel.
 
-    Rounding is filtered like one more source of noise, whose covariance is `doubt`, in units of
-    `EPSILON`: what the readings correct, it forgets too. The errors of the `steps` so far may all
-    point one way, which by Cauchy and Schwarz makes their sum at most sqrt(steps) times as large.
-    `skew` is the sum of the errors that are relative to the deviation in any direction.
+    All errors are in units of `EPSILON`. That of the mean is filtered like one more source of
+    noise, with the covariance `roundoff`. The errors of the `steps` so far may all point one way,
+    which by Cauchy and Schwarz makes their sum at most sqrt(steps) times as large. `rel_error` is
+    the sum of the errors that are relative to the deviation in any direction. `factor_error` is
+    the same for a wide factor, and counts only once a reading brings it out.
     """
 
     mean: Floats
     factor: Factor
-    doubt: Floats
-    skew: float = 0.0
+    roundoff: Floats
+    rel_error: float = 0.0
     steps: int = 0
+    factor_error: float = 0.0
 
     def through(self, link: Link) -> tuple[Normal, Evidence]:
-        mean, factor, doubt, rounding, skew = self._mapped(link)
-        doubt.flat[:: len(doubt) + 1] += rounding * rounding
-        normal = Normal(mean, factor, doubt, skew, self.steps + 1)
+        """Predict the outputs and the readings together, and update by each reading."""
+        normal, rounding, sizes = self._predicted(link)
+        normal.roundoff.flat[:: len(rounding) + 1] += rounding * rounding
         log = error = 0.0
-        for done in range(len(link.offset) - link.outputs):
-            normal, evidence = normal._given_last(is_exact=done < link.exact)
-            log, error = log + evidence.log, error + evidence.error
         if is_wide(normal.factor):
-            normal = normal._replace(skew=normal.skew + self._exposure(link, normal))
-        return normal._tidied(), Evidence(log, error)
+            normal = normal._replace(factor_error=self._factor_error())
+            sizes = self._tilts(link, sizes, normal.factor_error)
+        for done, size in enumerate(reversed(sizes[link.outputs :])):
+            normal, evidence = normal._updated(size, is_exact=done < link.exact)
+            log, error = log + evidence.log, error + evidence.error
+        if link.residual:
+            normal = normal._replace(rel_error=normal.rel_error + self.leakage(link))
+        return normal._tidied(self, link), Evidence(log, error)
 
     def joint(self, matrix: Floats, offset: Any = 0.0) -> tuple[Floats, Floats, Floats]:
         """The mean and a factor of `matrix @ (x, noise) + offset`, and each row's error."""
-        mean, factor, doubt, rounding, skew = self._mapped(Link(matrix, offset, len(matrix)))
-        factor = np.asarray(factor, float)
-        earlier = np.sqrt(abs(doubt.diagonal()) * self.steps)
-        error = earlier + rounding + skew * np.sqrt(np.vecdot(factor, factor))
-        return mean, factor, EPSILON * error
+        normal, rounding, _ = self._predicted(Link(matrix, offset, len(matrix)))
+        factor = np.asarray(normal.factor, float)
+        earlier = np.sqrt(abs(normal.roundoff.diagonal()) * self.steps)
+        error = earlier + rounding + normal.rel_error * np.sqrt(np.vecdot(factor, factor))
+        return normal.mean, factor, EPSILON * error
 
     def coordinate(self, place: int) -> tuple[Floats, Floats, Floats]:
         """As `joint` for a row that picks one coordinate, in which nothing can cancel."""
         mean, factor = self.mean[place : place + 1], self.factor[place : place + 1].astype(float)
-        earlier = math.sqrt(abs(self.doubt.item(place, place)) * self.steps)
-        error = earlier + abs(mean.item()) + (self.skew + 1) * math.hypot(*factor[0].tolist())
+        earlier = math.sqrt(abs(self.roundoff.item(place, place)) * self.steps)
+        error = earlier + abs(mean.item()) + (self.rel_error + 1) * math.hypot(*factor[0].tolist())
         return mean, factor, np.array([EPSILON * error])
 
     def only(self, places: Sequence[int]) -> Normal:
         kept = np.array(places, np.intp)
-        return Normal(self.mean[kept], self.factor[kept], self.doubt[kept][:, kept], *self[3:])
+        return Normal(self.mean[kept], self.factor[kept], self.roundoff[kept][:, kept], *self[3:])
 
-    def _mapped(self, link: Link) -> tuple[Floats, Factor, Floats, Floats, float]:
-        """The mean, the factor, the doubt from before, each row's new rounding, and the skew."""
-        count = len(self.mean)
-        transition = link.matrix[:, :count]
-        sizes = abs(transition)
-        factor, cancelled, skew = self._carried(transition, sizes, link.matrix[:, count:], link)
-        rounding = sizes.dot(abs(self.mean)) + cancelled + (abs(link.offset) + link.blur)
-        doubt = transition.dot(self.doubt).dot(transition.T)
-        return transition.dot(self.mean) + link.offset, factor, doubt, rounding, self.skew + skew
+    def leakage(self, link: Link) -> float:
+        """P dH' r in deviations, for the residual r that was taken out of a joined link."""
+        count, factor = len(self.mean), np.asarray(self.factor, float)
+        rows, residual = link.matrix[link.outputs :], link.residual or 0.0
+        slopes = lengths(rows[:, :count].T)
+        if (bound := residual * float(slopes @ lengths(factor))) < MOST_RATIO:
+            return bound
+        carried = np.concatenate([factor, rows[:, :count] @ factor])
+        noises = np.pad(rows[:, count:], [(count, 0), (0, count)])
+        *_, smoothed = conditioned(carried[None], noises[None], count)
+        return residual * float(slopes @ lengths(smoothed[0]))
 
-    def _carried(
-        self, transition: Floats, sizes: Floats, noise: Floats, link: Link
-    ) -> tuple[Factor, Floats, float]:
-        """The new factor, what cancelled in each row of it, and the worst share of a row that did.
+    def _predicted(self, link: Link) -> tuple[Normal, Floats, list[float]]:
+        """The law of all rows, the new error of each, and its size before anything cancelled.
 
         Floats do unless a row cancels, or a reading is far sharper than what was known before.
         """
+        count = len(self.mean)
+        transition, noise = link.matrix[:, :count], link.matrix[:, count:]
+        magnitudes = abs(transition)
+        whole = magnitudes.dot(_total(abs(np.asarray(self.factor, float)), 1))
+        if noise.size:
+            whole += _total(abs(noise), 1)
+        sizes, worst = whole.tolist(), math.inf
         if not link.exact and not is_wide(self.factor):
             carried = transition.dot(self.factor)
             factor = np.concatenate([carried, noise], axis=1) if noise.size else carried
             left = _total(abs(factor), 1)
-            whole = sizes.dot(_total(abs(self.factor), 1))
-            if noise.size:
-                whole += _total(abs(noise), 1)
             scales = [*left.tolist()[: link.outputs], *[1.0] * (len(left) - link.outputs)]
-            ratios = [a / (b + 1e-300) for a, b in zip(whole.tolist(), scales, strict=True)]
-            if (worst := max(ratios, default=0.0)) < MOST_RATIO:
-                return factor, abs(whole - left), 1 + worst
-        return *wide_product(transition, self.factor, noise), 1.0
+            worst = max([a / (b + 1e-300) for a, b in zip(sizes, scales, strict=True)], default=0)
+            cancelled = abs(whole - left)
+        if not worst < MOST_RATIO:
+            (factor, cancelled), worst = wide_product(transition, self.factor, noise), 0.0
+        rounding = magnitudes.dot(abs(self.mean)) + cancelled + (abs(link.offset) + link.error)
+        mean = transition.dot(self.mean) + link.offset
+        roundoff = transition.dot(self.roundoff).dot(transition.T)
+        return (
+            Normal(mean, factor, roundoff, self.rel_error + 1 + worst, self.steps + 1),
+            rounding,
+            sizes,
+        )
 
-    def _given_last(self, is_exact: bool) -> tuple[Normal, Evidence]:
-        """The other coordinates, given a reading of 0 for the last one."""
-        factor, along, spread = reflected(self.factor, 0.0 if is_exact else 1.0)
-        if not 1e-150 < spread < 1e150:
+    def _updated(self, tilt: float, is_exact: bool) -> tuple[Normal, Evidence]:
+        """The other coordinates, given a reading of 0 for the last. `tilt` bounds dH L."""
+        factor, gain, deviation = reflected(self.factor, 0.0 if is_exact else 1.0)
+        if not 1e-150 < deviation < 1e150:
             raise Unsuited("a deviation is out of the range of floats")
-        surprise = float(self.mean[-1]) / spread
-        shift = along * surprise
-        doubt = _corrected(self.doubt, along / spread, shift)
-        log = -surprise * surprise / 2 - math.log(spread) - (LOG_ROOT_TAU if is_exact else 0.0)
-        drift = math.sqrt(abs(self.doubt[-1, -1]) * self.steps) / spread + self.skew
-        error = 8 * EPSILON * ((1 + abs(surprise)) * drift + 2 * abs(log) + 2)
-        skew = self.skew + 2 * abs(surprise)
-        return Normal(self.mean[:-1] - shift, factor, doubt, skew, self.steps), Evidence(log, error)
+        innovation = float(self.mean[-1]) / deviation
+        shift = gain * innovation
+        roundoff = _corrected(self.roundoff, gain / deviation, shift)
+        log = -innovation * innovation / 2 - math.log(deviation) - LOG_ROOT_TAU * is_exact
+        drift = math.sqrt(abs(self.roundoff[-1, -1]) * self.steps) / deviation + self.rel_error
+        error = 8 * EPSILON * ((1 + abs(innovation)) * drift + 2 * abs(log) + 2)
+        # The tilts of earlier steps average out over ordinary innovations, but not in an outlier.
+        tilts = min(max(abs(innovation) / 2, 1.0), 2 * math.sqrt(self.steps))
+        rel_error = self.rel_error + (1 + abs(innovation)) * (2 + tilts * tilt / deviation)
+        updated = Normal(self.mean[:-1] - shift, factor, roundoff, rel_error, *self[4:])
+        return updated, Evidence(log, error)
 
-    def _exposure(self, link: Link, after: Normal) -> float:
-        """How far rounded coefficients may have turned the readings towards what stays vague.
+    def _factor_error(self) -> float:
+        if is_wide(self.factor):
+            return self.factor_error
+        lower = triangular(np.concatenate([self.factor, np.zeros_like(self.roundoff)], axis=1))
+        return whitened(lower, lengths(lower)) * math.sqrt(self.steps)
 
-        Those of `x - y` round alike, so they keep their direction.
-        """
-        sizes = np.abs(link.matrix[link.outputs : len(link.offset) - link.exact, : len(self.mean)])
-        if not link.is_joined:
-            largest = sizes.max(axis=1, initial=0.0, keepdims=True)
-            sizes = sizes[((sizes > 0) & (sizes < largest)).any(axis=1)]
-        vaguest = lengths(after.factor.astype(float)).max(initial=0.0)
-        return float((sizes @ lengths(self.factor.astype(float)).clip(max=vaguest)).sum())
+    def _tilts(self, link: Link, sizes: list[float], factor_error: float) -> list[float]:
+        """The coefficients of `x - y` round alike, so only the factor's error can tilt it."""
+        if link.residual is not None:
+            return sizes
+        slopes = abs(link.matrix[:, : len(self.mean)])
+        is_even = ((slopes == 0) | (slopes == slopes.max(axis=1, initial=0.0)[:, None])).all(axis=1)
+        carried, _ = wide_product(link.matrix[:, : len(self.mean)], self.factor, link.matrix[:, :0])
+        by_factor = factor_error * (1 + lengths(carried.astype(float)))
+        return np.where(is_even, np.minimum(sizes, by_factor), sizes).tolist()
 
-    def _tidied(self) -> Normal:
+    def _tidied(self, before: Normal, link: Link) -> Normal:
         """The same law with a square factor, once the columns have piled up."""
         count, columns = self.factor.shape
         if is_wide(self.factor):
-            return self._replace(factor=narrowed(self.factor))
+            return self._narrowed(before, link)
         if columns <= 2 * count + 8:
             return self
         largest_first = np.argsort(-lengths(self.factor.T))
         factor = triangular(self.factor[:, largest_first])
-        return self._replace(factor=factor, doubt=self.doubt + np.diag(16 * lengths(factor) ** 2))
+        roundoff = self.roundoff + np.diag(16 * lengths(factor) ** 2)
+        return self._replace(factor=factor, roundoff=roundoff)
+
+    def _narrowed(self, before: Normal, link: Link) -> Normal:
+        """A wide factor made triangular, and made floats if no direction is far sharper."""
+        factor = wide_triangular(self.factor)
+        floats = factor.astype(float)
+        if (condition := whitened(floats, lengths(floats))) < _WELL_CONDITIONED:
+            return Normal(self.mean, floats, self.roundoff, self.rel_error + condition, self.steps)
+        transition = link.matrix[: link.outputs, : len(before.mean)]
+        rounded = abs(transition) * (transition != np.rint(transition))
+        added = whitened(floats, rounded @ lengths(before.factor.astype(float)))
+        return self._replace(factor=factor, factor_error=self.factor_error + added)
 
 
 NOTHING = Normal(np.zeros(0), np.zeros((0, 0)), np.zeros((0, 0)))
 
 
-def _corrected(doubt: Floats, gain: Floats, rounding: Floats) -> Floats:
-    """The doubt of `x[:-1] - gain * x[-1]`, with room for what cancels, and new rounding."""
-    half = doubt[:-1] - gain[:, None] * doubt[-1]
+def _corrected(roundoff: Floats, gain: Floats, rounding: Floats) -> Floats:
+    """That of `x[:-1] - gain * x[-1]`, with room for what cancels, and new rounding."""
+    half = roundoff[:-1] - gain[:, None] * roundoff[-1]
     result = half[:, :-1] - half[:, -1:] * gain
-    result.flat[:: len(gain) + 1] += rounding * rounding + 8 * EPSILON * doubt.diagonal()[:-1]
+    result.flat[:: len(gain) + 1] += rounding * rounding + 8 * EPSILON * roundoff.diagonal()[:-1]
     return result

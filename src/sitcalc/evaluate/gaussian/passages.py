@@ -74,7 +74,7 @@ class Passage:
     def line(
         self, rows: Floats, offsets: Floats, places: Integers
     ) -> tuple[Floats, Floats, Floats]:
-        return self.states.part(places).line(rows, offsets, self._start.skew)
+        return self.states.part(places).line(rows, offsets)
 
     @remembered
     def log_tails(self) -> Floats:
@@ -122,12 +122,12 @@ class Passage:
         if not clamps:
             return True
         widths = _VAGUER * lengths(self.states.factor).max(axis=0)
-        vague = Normal(self._start.mean, np.diag(widths), self._start.doubt)
+        vague = Normal(self._start.mean, np.diag(widths), self._start.roundoff)
         end = states(vague, self._chains[-1:]).part(slice(-1, None))
         for guard, last in clamps:
             rows, offsets = self._rows(guard, last)
-            usual = self.states.part(slice(-1, None)).line(rows, offsets, 0.0)[1]
-            if not end.line(rows, offsets, 0.0)[1] <= math.sqrt(_VAGUER) * usual:
+            usual = self.states.part(slice(-1, None)).line(rows, offsets)[1]
+            if not end.line(rows, offsets)[1] <= math.sqrt(_VAGUER) * usual:
                 return False
         return True
 
@@ -159,9 +159,11 @@ def _carried(earlier: float, cuts: Floats, fits: list[Floats]) -> Floats:
 class Pace:
     """Finds the passages of a run. One that ends early is wasted work, so the next is shorter."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, batching: bool) -> None:
         self._run, self._order = run, run.order.tolist()
         self._longest, self._resume, self._pause = _LONGEST, 0, SHORTEST
+        if not batching:
+            self._resume = len(run)
 
     def passage(self, row: Row, start: int, watched: Set[str] | None = None) -> Passage | None:
         """As far as all guards are far. `watched` is as for a `Stretch`."""

@@ -25,9 +25,9 @@ from sitcalc.terms import value_of
 _MANY_ROWS = 32
 
 
-def advanced(rows: list[Row], run: Run) -> list[Row]:
+def advanced(rows: list[Row], run: Run, batching: bool = True) -> list[Row]:
     """Each row runs ahead alone as far as it can, and waits for the others where it may split."""
-    order, pace = run.order.tolist(), Pace(run)
+    order, pace = run.order.tolist(), Pace(run, batching)
     waiting = {0: rows}
     last: tuple[int, Operation] | None = None
     while waiting and (position := min(waiting)) < len(order):

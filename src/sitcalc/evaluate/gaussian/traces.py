@@ -34,7 +34,7 @@ def chances(passage: Passage, formula: Term) -> tuple[Floats, Floats, Floats] | 
         return None
     if spans is None or is_wide(passage.row.normal.factor):
         return None
-    if not (states := passage.states).strain.max() < MOST_RATIO:
+    if not (states := passage.states).condition.max() < MOST_RATIO:
         return None
     places = np.arange(1, len(states.log))
     rows = np.broadcast_to(found.matrix, (len(places), passage.size))

@@ -1,0 +1,55 @@
+"""The Kalman filter as textbooks give it, at the precision of the current gmpy2 context."""
+
+from contextlib import contextmanager
+from dataclasses import replace
+from unittest.mock import patch
+
+import gmpy2
+import numpy as np
+from gmpy2 import mpfr
+
+from sitcalc.evaluate.gaussian import Gaussian
+
+
+def wide(numbers):
+    return np.vectorize(lambda number: mpfr(str(number)), otypes=[object])(numbers)
+
+
+class Kalman:
+    def __init__(self, means, deviations):
+        self.mean, self.covariance = wide(means), np.diag(wide(deviations) ** 2)
+        self.log_evidence = 0
+
+    def move(self, transition, noise, shift=0):
+        self.mean = transition @ self.mean + shift
+        self.covariance = transition @ self.covariance @ transition.T + noise @ noise.T
+
+    def read(self, row, deviation, value):
+        across = self.covariance @ row
+        variance, miss = row @ across + wide(deviation) ** 2, wide(value) - row @ self.mean
+        self.mean = self.mean + across * (miss / variance)
+        self.covariance = self.covariance - np.outer(across, across) / variance
+        self.log_evidence -= (miss**2 / variance + gmpy2.log(2 * gmpy2.const_pi() * variance)) / 2
+
+    def question(self, weights, names):
+        """A formula whose belief is not near 0 or 1, and that belief."""
+        row = wide(weights)
+        mean, deviation = row @ self.mean, gmpy2.sqrt(row @ self.covariance @ row)
+        limit = float(mean + deviation / 2)
+        belief = gmpy2.erfc((mean - wide(limit)) / deviation / gmpy2.sqrt(2)) / 2
+        return f"{combination(weights, names)} =< {limit!r}", float(belief)
+
+
+def combination(weights, names):
+    return " + ".join(f"({w:.12f}) * {name}" for w, name in zip(weights, names, strict=True))
+
+
+@contextmanager
+def batching(is_on):
+    start = Gaussian.__init__
+
+    def switched(self, components, settings):
+        start(self, components, replace(settings, batching=is_on))
+
+    with patch.object(Gaussian, "__init__", switched):
+        yield
