@@ -83,7 +83,8 @@ def network_rows(folder):
     """Each query has a target and evidence that neither side has seen before."""
     import pyagrum as gum
 
-    known, found = json.loads((folder / "expected.json").read_text()), []
+    known = json.loads((folder / "expected.json").read_text())
+    found = {"while tables are new": [], "later queries": []}
     for name in dict.fromkeys(query["network"] for query in known):
         our_time, theory = timed(sitcalc.load, folder / f"{name}.pl")
         their_time, net = timed(gum.loadBN, str(folder / f"{name}.bif"))
@@ -93,21 +94,32 @@ def network_rows(folder):
         for query in own:
             belief = theory.bel(query["formula"], given=query["given"])
             assert belief.method == "sum" and abs(belief - query["belief"]) < 1e-6
-        for count in sorted({len(query["evidence"]) for query in own}):
-            ours, theirs = partial(by_sitcalc, theory, net), partial(by_pyagrum, net)
-            draw = partial(network_query, net, count)
-            workload = f"{name}.pl, {count} observed, later queries"
-            for seed in range(100, 110):
-                ours(draw(seed))
-            found.append(race(workload, "pyAgrum", draw, ours, theirs, goal=0, within=1e-6))
-            yield found[-1]._replace(goal="")
-    ours, theirs = (geometric_mean(row[place] for row in found) for place in (2, 3))
-    yield Row("those queries, geometric mean", "pyAgrum", ours, theirs, "1x", theirs >= ours)
+        counts = sorted({len(query["evidence"]) for query in own})
+        ours, theirs = partial(by_sitcalc, theory, net), partial(by_pyagrum, net)
+        for stage, rows in found.items():
+            for count in counts:
+                workload = f"{name}.pl, {count} observed, {stage}"
+                draw = partial(network_query, net, count, stage)
+                rows.append(race(workload, "pyAgrum", draw, ours, theirs, goal=0, within=1e-6))
+            # A table is regressed and filled when a query first needs it. These need them all.
+            for leaf in (node for node in net.nodes() if not net.children(node)):
+                by_sitcalc(theory, net, (leaf, 0, {}))
+        yield from (row._replace(goal="") for row in rows[-len(counts) :])
+    for stage, rows in found.items():
+        ours, theirs = (geometric_mean(row[place] for row in rows) for place in (2, 3))
+        yield Row(
+            f"those networks, {stage}, geometric mean",
+            "pyAgrum",
+            ours,
+            theirs,
+            "1x",
+            theirs >= ours,
+        )
 
 
-def network_query(net, count, seed):
+def network_query(net, count, stage, seed):
     """A target, and the values of some leaves in a world that is drawn from the network."""
-    chance, world = random.Random(f"{count} {seed}"), {}
+    chance, world = random.Random(f"{count} {stage} {seed}"), {}
     for node in net.topologicalOrder():
         parents = {net.variable(parent).name(): world[parent] for parent in net.parents(node)}
         chances = net.cpt(node).extract(parents).tolist()
@@ -125,7 +137,7 @@ def by_sitcalc(theory, net, query):
 
     target, value, evidence = query
     given = " and ".join(statement(*item) for item in evidence.items())
-    return theory.bel(statement(target, value), given=given)
+    return theory.bel(statement(target, value), given=given or None)
 
 
 def by_pyagrum(net, query):

@@ -12,8 +12,8 @@ from scipy import special, stats
 from support import only, theory
 
 import sitcalc
-from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.discrete import exact_probability
+from sitcalc.evaluate.block import Settings, Unsuited
+from sitcalc.evaluate.discrete import Discrete, exact_probability
 
 RING = """
 fluent(pos).
@@ -237,3 +237,14 @@ def test_exact_weights_refuse_what_is_not_rational():
         exactly(still(1), "x = 1", [("gauge", 0.3)])
     with pytest.raises(Unsuited, match="too many values"):
         exactly(sitcalc.loads("fluent(n). prior(n, poisson(2))."), "n = 1")
+
+
+@pytest.mark.parametrize(("size", "deviation"), [(3, 3), (40, 30), (300, 60)])
+def test_steps_taken_singly_agree_with_the_forward_algorithm(size, deviation):
+    ring = sitcalc.loads(RING.format(last=size - 1, deviation=deviation))
+    history, logs = ring_case(size, deviation, size)
+    question = ring.regressor.question(history, ["pos mod 2 = 0"])
+    value, error, _ = Discrete.of(question.run, Settings(batching=False)).probability(
+        *question.terms
+    )
+    assert abs(value - special.softmax(logs)[::2].sum()) <= error + 1e-12 < 1e-9

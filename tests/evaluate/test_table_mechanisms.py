@@ -13,6 +13,7 @@ FORCED = {
     "forward in floats": {
         "methods._LEAST_STATES": 2**16,
         "likelihood._FEW_CELLS": 0,
+        "likelihood._PIECE_CELLS": 8,
         "outcomes._FEW_WORLDS": 0,
         "matrices._SHORTEST_BLOCK": 1,
         "matrices._DENSE_CELLS": 0,

@@ -235,3 +235,18 @@ def test_the_sum_of_two_numbers_of_four_digits():
         define(number(W), sum(I, between(0, 3), 10 ** I * d(W, I))).
     """)
     assert theory.bel("number(a) + number(b) = 11734") == pytest.approx(8265e-8, rel=1e-12)
+
+
+def test_a_count_of_many_bits_that_keep_changing():
+    theory = sitcalc.loads(f"""
+        lamp(I) :- between(1, 17, I).  fluent(lit(I)) :- lamp(I).  prior(lit(_), bernoulli(0.3)).
+        action(shake(I)) :- lamp(I).  ssa(lit(I), shake(I), bernoulli(if(lit(I), 0.8, 0.3))).
+        action(meter(_)).  reading(meter(Z), Z, normal({COUNT}, 1)).
+    """)
+    chance, history, counts = random.Random(0), [], np.indices([2] * 17).sum(0)
+    weights = 0.3**counts * 0.7 ** (17 - counts)
+    for _ in range(5):
+        history += [("shake", lamp := chance.randint(1, 4)), ("meter", z := chance.uniform(3, 9))]
+        weights = np.moveaxis(np.moveaxis(weights, lamp - 1, -1) @ CHAIN, -1, lamp - 1)
+        weights = weights * stats.norm.pdf(z, counts)
+    assert theory.bel("lit(1)", history) == pytest.approx(weights[1].sum() / weights.sum())

@@ -296,11 +296,11 @@ def _within_windows(runs: Sequence[Run], settings: Settings, margin: float) -> D
         tails = Tails.of(runs, margin)
         first, *later = map(tails.cut, runs)
         try:
-            joint = joint_after(first, _options(settings)._replace(margin=tails.row_margin))
+            joint = joint_after(first, _options(settings)._replace(margin=tails.state_margin))
             for run in later:
                 joint = joint.after(run)
         except NoBelief:
-            if tails.lost(tails.row_margin < math.inf) == -math.inf:
+            if tails.lost(tails.state_margin < math.inf) == -math.inf:
                 raise
             margin *= 4
         else:

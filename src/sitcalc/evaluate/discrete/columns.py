@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, TypeAlias
@@ -88,6 +88,7 @@ class Frame:
             return term.value
         found = self._known.get(term)
         if found is None:
+            check_deadline()
             found = self._known[term] = self._computed(term)
         return found
 
@@ -99,9 +100,22 @@ class Frame:
         part._origin = self, cells.take
         return part
 
+    def pieces(self, cells: int) -> Iterator[Frame]:
+        """In flat order, along the first long axis. Each has that many `cells`, or one slice."""
+        axis = next(place for place, size in enumerate(self.shape) if size > 1)
+        inner = math.prod(self.shape[axis + 1 :])
+        length = max(cells // inner, 1)
+        for start in range(0, self.shape[axis], length):
+            own = range(self.shape[axis])[start : start + length]
+            cut = partial(_sliced, axis, slice(own.start, own.stop))
+            columns = {name: rearranged(column, cut) for name, column in self.columns.items()}
+            part = Frame(columns, (*self.shape[:axis], len(own), *self.shape[axis + 1 :]))
+            part._origin = self, partial(np.add, start * inner)
+            yield part
+
     def distinct(self, names: frozenset[str]) -> tuple[Frame, Integers]:
-        """The different values of these variables in a line of worlds, and which each world has."""
-        if self.shape[0] <= _FEW:
+        """The different values of these variables, in a line, and which each world has."""
+        if len(self.shape) == 1 and self.shape[0] <= _FEW:
             return self, np.arange(self.shape[0])
         own = list(names & self.columns.keys())
         columns, count, which = distinct([self.columns[name] for name in own])
@@ -109,7 +123,7 @@ class Frame:
             Frame(dict(zip(own, columns, strict=True)), (count,)),
             spread(which, self.shape),
         )
-        part._origin = self, lambda cells: np.isin(which, cells).nonzero()[0]
+        part._origin = self, lambda cells: np.flatnonzero(np.isin(which, cells))
         return part, which
 
     def defined(self, column: Column, stand_in: Any, name: str = "") -> Column:
@@ -399,6 +413,10 @@ def _at(column: Column, places: Sequence[Integers]) -> Column:
         return array[tuple(p if n > 1 else 0 for p, n in zip(places, array.shape, strict=True))]
 
     return rearranged(column, pick)
+
+
+def _sliced(axis: int, part: slice, array: Array) -> Array:
+    return array[(slice(None),) * axis + (part,)] if array.shape[axis] > 1 else array
 
 
 def _renumbered(key: Integers, size: int) -> tuple[Integers, int]:

@@ -1,7 +1,10 @@
 """A bound on the weight of the worlds in which one draw falls into some blocks of integers.
 
-Every variable is followed as an interval, one for each block, through the whole run. So the bound
-holds whatever is seen later, and evidence far out in a tail shows up where it lies.
+    weight(block) <= P(the draw falls into it) * product of the greatest value of each likelihood
+
+Every variable is followed as an interval, one for each block, through the whole run (Moore, 1966).
+So the bound holds whatever is seen later, and evidence far out in a tail shows up where it lies. It
+holds up to the rounding of floats.
 """
 
 from __future__ import annotations
@@ -40,6 +43,7 @@ from sitcalc.terms import (
 )
 from sitcalc.terms.arrays import Floats
 
+# A log-weight that stands for no bound.
 UNBOUNDED = 1e300
 _DRAWN = "_drawn"
 # Tolerance, in nats: it covers the rounding of a log-mass at its peak.
@@ -60,8 +64,8 @@ class Envelope:
     into a block at any of its turns, so only its chance of doing so tells the blocks apart.
     Arrays have a line for each block. Their columns are for a second fluent that is spread evenly.
 
-    A scout bounds nothing. It looks for errors, by letting the draw fall into the block at every
-    turn, whatever is seen. `offences` has two lines: when each block first may meet an error, and
+    A probe bounds nothing. It looks for errors, by letting the draw fall into the block at every
+    turn, whatever is seen. `fault_times` has two lines: when each block first may meet an error, and
     when it first must. In a search for errors, `others` has blocks for further draws.
     """
 
@@ -70,18 +74,18 @@ class Envelope:
         target: Draw,
         starts: Floats,
         stops: Floats,
-        is_scout: bool = False,
+        is_probe: bool = False,
         others: Mapping[Draw, tuple[Floats, Floats]] | None = None,
     ) -> None:
         self._others = {draw: (a[:, None], b[:, None]) for draw, (a, b) in (others or {}).items()}
-        self._is_scout, self._time = is_scout, 0
+        self._is_probe, self._time = is_probe, 0
         self._target, self._blocks = target, (starts[:, None], stops[:, None])
         self._box: dict[str, Interval] = {}
         self._whole = frozenset[str]()
         self._chance: Any = np.full((len(starts), 1), -math.inf)
         self._least: Any = 0.0
         self._most: Any = 0.0
-        self.offences: Floats = np.full((2, len(starts)), math.inf)
+        self.fault_times: Floats = np.full((2, len(starts)), math.inf)
         self._has_columns = self._is_gone = False
 
     @property
@@ -104,7 +108,7 @@ class Envelope:
     @property
     def suspects(self) -> int:
         """How many signs of an error there are in the blocks that are left."""
-        return int(np.count_nonzero((self.offences < math.inf) & ~np.asarray(self._is_gone)))
+        return int(np.count_nonzero((self.fault_times < math.inf) & ~np.asarray(self._is_gone)))
 
     def without(self, is_gone: Any) -> Envelope:
         rest = copy.copy(self)
@@ -135,8 +139,10 @@ class Envelope:
         elif isinstance(operation, Forbid):
             is_alive = _times(self._chance, self._most) > -math.inf
             must, may = (((end > 0) & is_alive).any(1) for end in results[0])
-            self.offences = np.minimum(self.offences, np.where([may, must], self._time, math.inf))
-        elif self._is_scout:
+            self.fault_times = np.minimum(
+                self.fault_times, np.where([may, must], self._time, math.inf)
+            )
+        elif self._is_probe:
             if isinstance(operation, Observe):
                 self._pin(operation)
         else:
@@ -174,7 +180,7 @@ class Envelope:
             chance = log_count + log_mass
             chance = chance if is_improper(draw) else np.minimum(chance, 0)
             self._chance = np.logaddexp(self._chance, chance)
-            low, high = inside if is_prior or self._is_scout else (low, high)
+            low, high = inside if is_prior or self._is_probe else (low, high)
         elif draw in self._others:
             (low, high), _ = _inside(*self._others[draw])
             ((_, log_mass),) = _log_mass(draw)(self._box | {_DRAWN: (low, high)})

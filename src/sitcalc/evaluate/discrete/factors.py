@@ -45,21 +45,22 @@ def summed(factors: Sequence[Factor], rest: Scope, sizes: Sizes, is_exact: bool)
     """The product of `factors`, summed over their nodes outside `rest`."""
     axes = {node: axis for axis, node in enumerate(rest)}
     operands: list[Any] = []
-    span, exponent, order, is_plain = 0.0, 0.0, 0, True
+    span, exponent, order = 0.0, 0.0, 0
     for scope, weights, _, codes in factors:
-        if codes is not None:
+        if codes is not None or not weights.is_plain:
+            span = math.inf
+            break
+        for node in scope:
+            if node not in axes:
+                axes[node] = len(axes)
+        operands += weights.mantissa, list(map(axes.__getitem__, scope))
+        span += weights.span
+        exponent += weights.exponent
+        order += weights.order
+    cells = math.prod(map(sizes.__getitem__, axes))
+    if span > MOST_SPAN or cells > _EINSUM_CELLS or len(factors) > _EINSUM_FACTORS:
+        if any(factor.codes is not None for factor in factors):
             return _through_functions(factors, rest, sizes, is_exact)
-        operands += weights.mantissa, [axes.setdefault(node, len(axes)) for node in scope]
-        if is_plain := is_plain and weights.is_plain:
-            span, exponent, order = (
-                span + weights.span,
-                exponent + weights.exponent,
-                order + weights.order,
-            )
-    cells = math.prod([sizes[node] for node in axes])
-    if not is_plain or span > MOST_SPAN:
-        return _in_pairs(factors, rest, sizes)
-    if cells > _EINSUM_CELLS or len(factors) > _EINSUM_FACTORS:
         return _in_pairs(factors, rest, sizes)
     total = np.einsum(*operands, list(range(len(rest))))
     return Factor(rest, Weights(total, exponent, order, span + math.log2(cells / total.size)))
@@ -72,7 +73,7 @@ def require_room(cells: float, is_exact: bool = False) -> None:
 
 
 def too_wide(most: int) -> Unsuited:
-    return Unsuited(f"too many fluents depend on each other, for a table of {most:,} cells")
+    return Unsuited(f"too many fluents depend on each other to fit a table of {most:,} cells")
 
 
 def _in_pairs(factors: Sequence[Factor], rest: Scope, sizes: Sizes) -> Factor:

@@ -32,8 +32,9 @@ from sitcalc.evaluate.discrete.columns import (
     mapped,
 )
 from sitcalc.evaluate.discrete.weights import EPSILON, Array, Weights, spread
+from sitcalc.steps.domains import is_evident
 from sitcalc.steps.logarithms import logarithm
-from sitcalc.terms import FORMULAS, ONE, ZERO, Term, apply, postorder
+from sitcalc.terms import FORMULAS, ONE, ZERO, Term, apply, postorder, replace, var
 from sitcalc.terms.arrays import Floats
 from sitcalc.terms.operators import OPERATORS
 from sitcalc.terms.reals import Real
@@ -43,11 +44,12 @@ from sitcalc.terms.values import Fault, not_a_number, to_float
 _PRECISIONS = (np.float64, 2.0**8), (np.longdouble, 2.0**12)
 # Tuning: up to this many cells, exact rationals cost no more than floats with their bounds.
 _FEW_CELLS = 256
-# Tuning: a long line of cells is done in pieces that fit the processor's cache.
-_PIECE_CELLS = 2**15
+# Tuning: many cells are done in pieces that fit the processor's cache.
+_PIECE_CELLS = 2**16
 # Limit on the table of log-factorials.
 _MOST_FACTORIALS = 2**16
 
+_STATISTIC = "_statistic"
 _FINE = gmpy2.context(precision=100)
 _IN_100_BITS: dict[str, Callable[..., Any]] = {
     "+": lambda *args: reduce(_FINE.add, args),
@@ -85,8 +87,14 @@ class Arithmetic:
             column = frame.defined(mapped(_number, [frame[total]]), mpq(0))
             coded = as_coded(column)
             return self.of_numbers(coded.values)[spread(coded.codes, frame.shape)]
-        logs = self.floats(_logarithm(parts), frame, -math.inf)
-        return Weights.of_logs(logs)
+        count = _whole_statistic(total) if math.prod(frame.shape) > _PIECE_CELLS else None
+        if count and not _decimals(frame) and type(frame[count]) is np.ndarray:
+            # The worlds matter only through one integer, such as how many lamps are lit.
+            frame.columns = {**frame.columns, _STATISTIC: frame[count]}
+            part, which = frame.distinct(total.names - count.names | {_STATISTIC})
+            shorter = tuple(replace(each, {count: var(_STATISTIC)}) for each in parts)
+            return self.weights(shorter, part)[which]
+        return Weights.of_logs(self.floats(_logarithm(parts), frame, -math.inf))
 
     def of_numbers(self, numbers: Sequence[Any]) -> Weights:
         if self.is_exact:
@@ -109,10 +117,11 @@ class Arithmetic:
 
     def floats(self, term: Term, frame: Frame, stand_in: float) -> Floats:
         """A term's value to nearly all digits, with `stand_in` where a fault is noted."""
-        if len(frame.shape) == 1 and frame.shape[0] > 2 * _PIECE_CELLS:
-            pieces = np.array_split(np.arange(frame.shape[0]), frame.shape[0] // _PIECE_CELLS)
-            parts = (self.floats(term, frame.at(cells, term.names), stand_in) for cells in pieces)
-            return np.concatenate(list(parts))
+        if math.prod(frame.shape) > 2 * _PIECE_CELLS:
+            parts = [
+                self.floats(term, part, stand_in).ravel() for part in frame.pieces(_PIECE_CELLS)
+            ]
+            return np.concatenate(parts).reshape(frame.shape)
         result = np.empty(frame.shape)
         cells: Any = None
         for dtype, tolerance in _PRECISIONS:
@@ -276,6 +285,20 @@ def _sum(parts: tuple[Term, ...]) -> tuple[Term, bool]:
     """With whether it is better computed by its logarithm."""
     total = apply("+", *parts)
     return total, any(node.op in _VAST for node in postorder([total]))
+
+
+@lru_cache(maxsize=256)
+def _whole_statistic(term: Term) -> Term | None:
+    """The innermost sum of integers through which alone it depends on its several variables."""
+    names = {name for name in term.names if name[0] != "#"}
+    for node in postorder([term]) if len(names) > 1 else ():
+        if (
+            node.names == names
+            and node.op == "+"
+            and is_evident(node, "integer", lambda _: "integer")
+        ):
+            return None if names & replace(term, {node: var(_STATISTIC)}).names else node
+    return None
 
 
 @lru_cache(maxsize=256)

@@ -260,7 +260,11 @@ def _block(latest: dict[Hashable, Weights], segment: Segment, margin: float) -> 
         check_deadline()
         piece = slice(start, start + length)
         rows = np.empty((len(places[piece]) + 1, width))
-        rows[0] = last
+        # So that only the spread of the weights ends a block, and not their common drift.
+        bits = np.frexp(last[last != 0])[1]
+        drift = 0 if levels else (bits.min() + bits.max() - 1) // 2
+        rows[0] = last = np.ldexp(last, -drift)
+        scales[start:] += drift
         with np.errstate(all="ignore"):
             for place, row in zip(places[piece].tolist(), rows[1:], strict=True):
                 functions[place](last, operands[place], row)
@@ -273,11 +277,8 @@ def _block(latest: dict[Hashable, Weights], segment: Segment, margin: float) -> 
                 stops &= logs > logs.max(1, keepdims=True) - margin
         count = _vouched_for(rows, stops)
         if count:
-            weights, states = (
-                Weights(rows[1 : count + 1], span=_RANGE),
-                ends_of[kinds[piece][:count]],
-            )
-            yield Vectors(weights, states, scales[piece][:count], levels)
+            weights = Weights(rows[1 : count + 1], span=_RANGE)
+            yield Vectors(weights, ends_of[kinds[piece][:count]], scales[piece][:count], levels)
         if count < len(rows) - 1:
             return
 

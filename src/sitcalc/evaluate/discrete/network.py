@@ -41,6 +41,7 @@ from sitcalc.terms import TRUE, Term
 # A variable's node and its `Values` there, or `KNOWN` and its value. Nodes count from 1.
 View: TypeAlias = tuple[int, Any]
 KNOWN = 0
+_NOTHING = ""
 
 # Tuning: an operation over three nodes or more is taken apart if it has more cells than this,
 # and than this many for each of its subterms.
@@ -191,10 +192,13 @@ class Network:
         """The pieces of one operation are all done before any of their outputs is set."""
         views = self.views
         for group in program:
+            if len(group) == 1:
+                views[group[0].output or _NOTHING] = self._result(group[0], run, position)
+                continue
             results = [self._result(piece, run, position) for piece in group]
             for piece, view in zip(group, results, strict=True):
-                if piece.output is not None:
-                    views[piece.output] = view
+                views[piece.output or _NOTHING] = view
+        views.pop(_NOTHING, None)
 
     def _result(self, piece: Piece, run: Run, position: int, may_split: bool = True) -> View:
         """Does a piece, and gives the view of its output if it has one."""
@@ -228,11 +232,11 @@ class Network:
         for part in parts:
             key = *part.operation.terms, *map(views.__getitem__, part.names)
             view = self._subterms.get(key) or self._result(part, run, position, may_split=False)
-            views[part.output or ""] = view
+            views[part.output or _NOTHING] = view
             if not part.slots and isinstance(part.operation, Abbreviate):
                 self._subterms[key] = view
         results = [self._result(rest, run, position, may_split=False) for rest in rests]
-        self._forget(frozenset(part.output or "" for part in parts))
+        self._forget(frozenset(part.output or _NOTHING for part in parts))
         return results[-1]
 
     def _added(self, table: Table, scope: Scope, piece: Piece, run: Run, position: int) -> View:

@@ -63,7 +63,7 @@ class Moments:
     ) -> tuple[Floats, Floats, Floats]:
         """By a pass forwards and, if `smooth`, one back: over states, or else over buckets."""
         if tails:
-            run, options = tails.cut(run), options._replace(margin=tails.row_margin)
+            run, options = tails.cut(run), options._replace(margin=tails.state_margin)
         try:
             found = self._over_states(run, smooth, options, states_worth(run, draws_of(run)))
         except Unsuited:

@@ -1,7 +1,11 @@
-"""Cuts each draw with too many values to a window, and bounds the weight that is left outside.
+"""Truncates each draw with too many values to a window, and bounds the weight that this loses.
 
 The integers are covered with blocks. Those whose envelope comes within a `margin` of the highest
-are split again and again, and what remains of them is the window.
+are split again and again, and what remains of them is the window. The loss is at most
+
+    (envelopes of the other blocks) + (states dropped) * exp(-margin) * (greatest likelihood)
+
+and its share of the weight that is kept goes into the error of an answer.
 """
 
 from __future__ import annotations
@@ -18,7 +22,6 @@ from sitcalc.evaluate.block import Unsuited, diverges
 from sitcalc.evaluate.discrete.envelope import ALL_BLOCKS, UNBOUNDED, Envelope
 from sitcalc.evaluate.discrete.outcomes import MOST_OUTCOMES, Truncated
 from sitcalc.memo import Memo
-from sitcalc.steps.distributions import Law
 from sitcalc.steps.operations import Draw, Operation
 from sitcalc.steps.step import START, Run, Step
 from sitcalc.terms.arrays import Floats
@@ -44,7 +47,7 @@ _FINEST_SPLIT = 2.0**46
 
 @dataclass(frozen=True)
 class Tails:
-    """The `envelopes` are those of the blocks outside the `windows`, and so are the `scouts`.
+    """The `envelopes` are those of the blocks outside the `windows`, and so are the `probes`.
 
     The `history` is kept for cutting again further out.
     """
@@ -52,7 +55,7 @@ class Tails:
     windows: Mapping[Draw, Window]
     priors: Collection[Draw]
     envelopes: Sequence[Envelope]
-    scouts: Sequence[Envelope]
+    probes: Sequence[Envelope]
     margin: float
     history: History
 
@@ -62,36 +65,36 @@ class Tails:
         windows: dict[Draw, Window] = {}
         priors: dict[Draw, Window] = {}
         envelopes: list[Envelope] = []
-        scouts: list[Envelope] = []
+        probes: list[Envelope] = []
         history: History = None
         for run in runs:
             history = history, run
         for draw, is_prior in _wide_draws(runs).items():
             cuts = [cut(run, priors) for run in runs]
-            windows[draw], (envelope, *scout) = _window(draw, cuts, margin, is_prior)
+            windows[draw], (envelope, *probe) = _window(draw, cuts, margin, is_prior)
             priors |= {draw: windows[draw]} if is_prior else {}
             envelopes.append(envelope)
-            scouts += scout
-        if len(windows) > 1 and any(each.suspects for each in (*envelopes, *scouts)):
+            probes += probe
+        if len(windows) > 1 and any(each.suspects for each in (*envelopes, *probes)):
             for draw, values in _witnesses(list(windows), runs, len(priors) < len(windows)):
                 windows[draw] = _including(windows[draw], values)
-        return Tails(windows, priors, envelopes, scouts, margin, history)
+        return Tails(windows, priors, envelopes, probes, margin, history)
 
     @property
-    def row_margin(self) -> float:
-        """A count that every action adds to would spread for ever, unless light rows are let go.
+    def state_margin(self) -> float:
+        """A count that every action adds to would spread for ever, unless light states are dropped.
 
-        However light a row is, an error in it counts.
+        However light a state is, an error in it counts.
         """
-        return self.margin if self._ceiling < UNBOUNDED and not self.scouts else math.inf
+        return self.margin if self._ceiling < UNBOUNDED and not self.probes else math.inf
 
     def cut(self, run: Run) -> Run:
-        return cut(run, self.windows, self.row_margin)
+        return cut(run, self.windows, self.state_margin)
 
     def lost(self, dropped: int = 0) -> float:
-        """A bound on the log of the weight outside the windows and in `dropped` rows."""
-        rows = math.log(dropped) - self.margin + self._ceiling if dropped else -math.inf
-        bounds = np.concatenate([[rows], *(envelope.bounds for envelope in self.envelopes)])
+        """A bound on the log of the weight outside the windows and in `dropped` states."""
+        states = math.log(dropped) - self.margin + self._ceiling if dropped else -math.inf
+        bounds = np.concatenate([[states], *(envelope.bounds for envelope in self.envelopes)])
         return float(np.logaddexp.reduce(bounds))
 
     @property
@@ -111,11 +114,11 @@ class Tails:
         if not _wide_draws([run]).keys() <= self.windows.keys():
             raise Unsuited("a new draw needs a window")
         envelopes = [envelope.after(run) for envelope in self.envelopes]
-        scouts = [scout.after(run) for scout in self.scouts]
-        pairs = zip([*envelopes, *scouts], [*self.envelopes, *self.scouts], strict=True)
+        probes = [probe.after(run) for probe in self.probes]
+        pairs = zip([*envelopes, *probes], [*self.envelopes, *self.probes], strict=True)
         if any(later.suspects > earlier.suspects for later, earlier in pairs):
             raise Unsuited("an error may lie outside the windows")
-        return replace(self, envelopes=envelopes, scouts=scouts, history=(self.history, run))
+        return replace(self, envelopes=envelopes, probes=probes, history=(self.history, run))
 
 
 def first_margin(run: Run) -> float:
@@ -125,15 +128,14 @@ def first_margin(run: Run) -> float:
 
 def is_wide(draw: Draw) -> bool:
     """Whether it has too many values to list, so that it needs a window."""
-    for branch in draw.branches:
-        if isinstance(branch.source, Law) and not branch.is_continuous:
-            low, high = branch.source.support
-            if low is None or high is None:
-                return True
-            count: Any = (high - low).value
-            is_flat = branch.source.family.name == "discrete_uniform"
-            if is_rational(count) and count >= (MOST_VALUES if is_flat else _MOST_PEAKED_VALUES):
-                return True
+    for law in draw.laws:
+        low, high = law.support
+        if low is None or high is None:
+            return True
+        count: Any = (high - low).value
+        is_flat = law.family.name == "discrete_uniform"
+        if is_rational(count) and count >= (MOST_VALUES if is_flat else _MOST_PEAKED_VALUES):
+            return True
     return False
 
 
@@ -177,7 +179,7 @@ def _wide_draws(runs: Sequence[Run]) -> dict[Draw, bool]:
 def _window(
     draw: Draw, runs: Sequence[Run], margin: float, is_prior: bool
 ) -> tuple[Window, list[Envelope]]:
-    """The values of `draw` that matter, and the envelope of the others, with a scout if need be."""
+    """The values of `draw` that matter, and the envelope of the others, with a probe if need be."""
     starts, stops = ALL_BLOCKS
     while True:
         envelope = reduce(Envelope.after, runs, Envelope(draw, starts, stops))
@@ -186,22 +188,22 @@ def _window(
             envelopes.append(reduce(Envelope.after, runs, Envelope(draw, starts, stops, True)))
         if envelope.diverges and runs[-1].index[-1] == START:
             raise diverges(runs[0], 0)
-        is_kept = _that_matter(envelope.bounds, envelopes[-1].offences, margin)
+        is_kept = _that_matter(envelope.bounds, envelopes[-1].fault_times, margin)
         is_long = is_kept & (stops - starts > _SHORT_BLOCK)
         is_far = np.abs(starts) > _FINEST_SPLIT * (stops - starts)
         if _SHORT_BLOCK * is_kept.sum() > MOST_VALUES or (is_kept & is_far).any():
-            raise Unsuited("a draw has too many likely values for a table")
+            raise Unsuited("a draw has too many likely values to list")
         if not is_long.any():
             return _joined(starts[is_kept], stops[is_kept]), [e.without(is_kept) for e in envelopes]
         starts, stops = _split(starts, stops, is_long)
 
 
-def _that_matter(bounds: Floats, offences: Floats, margin: float) -> np.ndarray:
+def _that_matter(bounds: Floats, fault_times: Floats, margin: float) -> np.ndarray:
     """The blocks near the top, and the likeliest and soonest others that may hold an error."""
     top = bounds.max(where=bounds < UNBOUNDED, initial=-math.inf)
     is_kept = bounds > top - margin
     is_left = ~is_kept & (bounds > -math.inf)
-    for times in offences:
+    for times in fault_times:
         suspects = np.flatnonzero(is_left & (times < math.inf))
         if len(suspects):
             for chosen in suspects, suspects[times[suspects] == times[suspects].min()]:
@@ -210,7 +212,7 @@ def _that_matter(bounds: Floats, offences: Floats, margin: float) -> np.ndarray:
 
 
 def _witnesses(
-    draws: Sequence[Draw], runs: Sequence[Run], is_scout: bool
+    draws: Sequence[Draw], runs: Sequence[Run], is_probe: bool
 ) -> Iterable[tuple[Draw, Floats]]:
     """Values of the draws that may meet an error together, which no one window would hold.
 
@@ -220,8 +222,8 @@ def _witnesses(
     starts, stops = np.full((2, 1, len(draws)), 2.0**_SEARCHED_BITS) * [[[-1]], [[1]]]
     for _ in range((_SEARCHED_BITS + 2) * min(len(draws), 4)):
         others = {draw: (starts[:, k], stops[:, k]) for k, draw in enumerate(draws) if k}
-        envelope = Envelope(draws[0], starts[:, 0], stops[:, 0], is_scout, others)
-        may, must = reduce(Envelope.after, runs[:_SEARCHED_STEPS], envelope).offences < math.inf
+        envelope = Envelope(draws[0], starts[:, 0], stops[:, 0], is_probe, others)
+        may, must = reduce(Envelope.after, runs[:_SEARCHED_STEPS], envelope).fault_times < math.inf
         nearest = np.clip(0, starts, stops - 1)
         order = np.abs(nearest).max(1).argsort(kind="stable")
         is_settled = (must | (may & (stops - starts == 1).all(1)))[order]
@@ -258,7 +260,7 @@ def _split(starts: Floats, stops: Floats, is_long: np.ndarray) -> tuple[Floats, 
 
 
 def _joined(starts: Floats, stops: Floats) -> Window:
-    """Where no value is possible the window is just 0, so that the table can say why."""
+    """Where no value is possible the window is just 0, so that the exact method can say why."""
     if not len(starts):
         return (range(1),)
     gaps = np.flatnonzero(starts[1:] != stops[:-1])
