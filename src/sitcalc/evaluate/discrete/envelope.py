@@ -65,8 +65,8 @@ class Envelope:
     Arrays have a line for each block. Their columns are for a second fluent that is spread evenly.
 
     A probe bounds nothing. It looks for errors, by letting the draw fall into the block at every
-    turn, whatever is seen. `fault_times` has two lines: when each block first may meet an error, and
-    when it first must. In a search for errors, `others` has blocks for further draws.
+    turn, whatever is seen. `fault_times` has two lines: when each block first may meet an error,
+    and when it first must. In a search for errors, `others` has blocks for further draws.
     """
 
     def __init__(
