@@ -44,7 +44,8 @@ class Mixture(NamedTuple):
     """It `is_exact` as the module says, and `is_whole` if no mode can have been lost.
 
     `cancelled` is the worst factor of a variance that an update has cancelled, if that was large.
-    Until it `has_forked` into cases, its components are only the peaks of sharp readings.
+    Until it `has_forked` into cases, its components are only the peaks of sharp readings. While it
+    `is_plain`, no real value has decided a fault, or whether a world has weight.
     """
 
     modes: Sequence[Mode] = (Mode((), (), 0),)
@@ -54,6 +55,7 @@ class Mixture(NamedTuple):
     cancelled: float = 0.0
     untidied: int = 0
     has_forked: bool = False
+    is_plain: bool = True
 
     def components(self) -> list[Component]:
         """Those with the fewest density factors, which take all the belief."""
@@ -160,7 +162,8 @@ def _stretch(
             states, list(map(models.__getitem__, kinds[start:end])), knowns[start:end]
         )
     is_exact = mixture.is_exact and all(model.is_linear for model in models.values())
-    return mixture._replace(states=states[-1:], is_exact=is_exact), end
+    is_plain = mixture.is_plain and not any(model.is_partial for model in models.values())
+    return mixture._replace(states=states[-1:], is_exact=is_exact, is_plain=is_plain), end
 
 
 def _step(
@@ -204,14 +207,16 @@ def _step(
         edges = [Edge(c.parent, node, c.model, c.known, c.place) for node, c in kept]
         lattice.add_layer(modes, states, edges)
     models = [model for own in ways.values() for _, model, _ in own]
+    is_plain = mixture.is_plain and all(m.is_plain and not m.is_partial for m in models)
     return Mixture(
         modes,
         states,
         mixture.is_exact and len(groups) == count and all(model.is_linear for model in models),
-        mixture.is_whole and sum(map(len, groups)) >= count and all(m.is_plain for m in models),
+        mixture.is_whole and sum(map(len, groups)) >= count and is_plain,
         max(mixture.cancelled, *(child.stepped.cancelled for child in children)),
         0 if is_due else mixture.untidied + 1,
         mixture.has_forked or is_forked,
+        is_plain,
     )
 
 

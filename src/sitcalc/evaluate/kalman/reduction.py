@@ -1,25 +1,36 @@
 """Keeps the components of a mixture few, without losing the hypotheses that differ.
 
 Components of one mode that are nearly the same Gaussian are merged by their moments, whatever
-their weights. Of the others, those go first whose density is least beside that of the heavier ones
-at their own mean. So a light component far from the rest stays: if readings are called outliers
-again and again, it is the one that comes to explain them.
+their weights. While there are still too many, the pair whose merging loses least goes next
+(Runnalls, 2007). Only a component that is near no other is dropped: first the one whose density is
+least beside that of the heavier ones at its own mean. So a light component far from the rest stays.
+If readings are called outliers again and again, it is the one that comes to explain them.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from sitcalc.evaluate.kalman.model import State, packed, unpacked
 from sitcalc.terms.arrays import Floats
 
-# Tunings, in nats: components this close are merged; one is dropped if heavier ones outweigh it by
-# `_COVERED` at its own mean, or if it is `_LOST` below the heaviest of its mode.
-_CLOSE, _COVERED, _LOST = 0.02, 14.0, 700.0
-# A component's distance from the others counts for at most this share of its want of weight.
+# Tunings, in nats: components within `_CLOSE` are merged, and those within `_NEAR` may be. One is
+# dropped if it is `_LOST` below the heaviest of its mode, or `_COVERED` below one at its own mean.
+_CLOSE, _NEAR, _COVERED, _LOST = 0.004, 1.0, 14.0, 700.0
+# Tuning: a component's distance from the others makes up for at most this share of its lightness.
 _CREDIT = 0.97
+
+
+class _Cluster(NamedTuple):
+    """`merit` is the log of what would be lost without it. `host` may take in its `members`."""
+
+    merit: float
+    members: list[int]
+    host: _Cluster | None = None
 
 
 def clusters(
@@ -30,18 +41,19 @@ def clusters(
     for place in sorted(range(len(states)), key=lambda place: -states[place][0]):
         by_mode.setdefault(modes[place], []).append(place)
     heaviest = max(state[0] for state in states)
-    ranked: list[tuple[float, list[int]]] = []
+    found: list[_Cluster] = []
     for places in by_mode.values():
-        places = [place for place in places if states[place][0] > states[places[0]][0] - _LOST]
+        top = states[places[0]][0]
+        places = [place for place in places if states[place][0] > top - _LOST]
+        found.append(first := _Cluster((1 - _CREDIT) * (top - heaviest), places[:1]))
         if len(places) > 1:
-            own = _within_a_mode([states[place] for place in places], sizes[places[0]])
-        else:
-            own = [(0.0, [0])]
-        for merit, members in own:
-            lack = states[places[0]][0] - heaviest
-            ranked.append((merit + (1 - _CREDIT) * lack, [places[member] for member in members]))
-    ranked.sort(key=lambda entry: -entry[0])
-    return [members for _, members in ranked[:most]]
+            found += _after(first, places, unpacked([states[p] for p in places], sizes[places[0]]))
+    ranked = sorted(found, key=lambda cluster: -cluster.merit)
+    lost = set(map(id, ranked[most:]))
+    for cluster in reversed(found):
+        if id(cluster) in lost and cluster.host:
+            cluster.host.members.extend(cluster.members)
+    return [cluster.members for cluster in ranked[:most]]
 
 
 def merged(states: Sequence[State], size: int) -> State:
@@ -70,20 +82,21 @@ def divergences(means: Floats, covariances: Floats) -> tuple[Floats, Floats]:
     return distances, np.maximum(distances, distances.T) + (ratios * ratios).sum(axis=2) / 4
 
 
-def _within_a_mode(states: list[State], size: int) -> list[tuple[float, list[int]]]:
-    """`states` come heaviest first. Each cluster has its merit, of at most 0."""
-    logs, means, covariances = unpacked(states, size)
+def _after(first: _Cluster, places: list[int], gaussians: tuple[Floats, ...]) -> list[_Cluster]:
+    """The other clusters of a mode, whose components come heaviest first."""
+    logs, means, covariances = gaussians
     distances, symmetric = divergences(means, covariances)
-    apart = symmetric.tolist()
     lacks = logs[:, None] - logs
+    apart, densities = symmetric.tolist(), (lacks + distances).tolist()
     merits = (lacks + np.minimum(distances, -_CREDIT * lacks)).tolist()
-    found: dict[int, tuple[float, list[int]]] = {0: (0.0, [0])}
-    for place in range(1, len(states)):
-        nearest = min(found, key=apart[place].__getitem__)
-        if apart[place][nearest] < _CLOSE:
-            found[nearest][1].append(place)
-        elif (merit := min(map(merits[place].__getitem__, found))) > -_COVERED or (
-            distances[place, list(found)].min() > -lacks[place, 0] - _COVERED
-        ):
-            found[place] = merit, [place]
-    return list(found.values())
+    found = {0: first}
+    for row, place in enumerate(places[1:], 1):
+        nearest = min(found, key=apart[row].__getitem__)
+        if (gap := apart[row][nearest]) < _CLOSE:
+            found[nearest].members.append(place)
+        elif gap < _NEAR:
+            merit = first.merit + lacks[row, 0] + math.log(gap)
+            found[row] = _Cluster(merit, [place], found[nearest])
+        elif min(map(densities[row].__getitem__, found)) > -_COVERED:
+            found[row] = _Cluster(first.merit + min(map(merits[row].__getitem__, found)), [place])
+    return list(found.values())[1:]
