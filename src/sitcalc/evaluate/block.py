@@ -6,7 +6,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, ClassVar, Literal, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -108,6 +108,9 @@ class Block(ABC):
     The terms of a question are total, as those of operations are, and mention only variables that
     the block holds. Any method may raise `Unsuited`.
     """
+
+    # Whether its error is more than that of rounding and quadrature.
+    is_approximate: ClassVar[bool] = False
 
     @classmethod
     @abstractmethod

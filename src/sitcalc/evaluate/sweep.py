@@ -28,11 +28,12 @@ from sitcalc.steps.step import Run
 Result = TypeVar("Result")
 
 # From the most exact to the most general. Each is imported only if a run gets that far.
-LADDER = ["Discrete", "Gaussian", "Piecewise", "Panels", "Nested", "Particles"]
+LADDER = ["Discrete", "Gaussian", "Piecewise", "Panels", "Nested", "GaussianSums", "Particles"]
 
 _LADDER_OF = {"sampling": ["Particles"], "linearized": ["Discrete", "Gaussian", "Linearized"]}
 _HOME = {
     "Linearized": "kalman.block",
+    "GaussianSums": "kalman.sums",
     **{name: f"quadrature.{name.lower()}" for name in ("Piecewise", "Panels", "Nested")},
 }
 
@@ -132,13 +133,13 @@ class Sweep:
 
     @property
     def holds_approximation(self) -> bool:
-        """Whether some part that has been worked out is on the last rung."""
-        return any(held.rung == len(ladder(self.settings)) - 1 for held in self._held.values())
+        """Whether some part that has been worked out has no exact block."""
+        return any(held.block.is_approximate for held in self._held.values())
 
     def is_approximate(self, names: Iterable[str]) -> bool:
-        """Whether only the last rung holds these variables."""
+        """Whether no exact block holds these variables."""
         joined = self._joined(names)
-        return (self._held.get(joined) or self._hold(joined)).rung == len(ladder(self.settings)) - 1
+        return (self._held.get(joined) or self._hold(joined)).block.is_approximate
 
     def log_weight(self) -> Estimate:
         """Under the normalised prior."""
@@ -252,7 +253,7 @@ def reason(refusals: Sequence[str], settings: Settings) -> str:
     """The refusals of the more exact blocks, as one sentence."""
     if settings.method == "sampling":
         return "Sampling was asked for."
-    listed = "; ".join(dict.fromkeys(refusals))
+    listed = "; ".join(dict.fromkeys(filter(None, refusals)))
     return f"No more exact method applies: {listed}." if listed else ""
 
 

@@ -21,7 +21,7 @@ from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Block, Component, Moments, Unsuited
 from sitcalc.evaluate.forms import is_affine, linear
 from sitcalc.evaluate.kalman.lattice import Lattice
-from sitcalc.evaluate.kalman.mixture import Mixture, advanced
+from sitcalc.evaluate.kalman.mixture import Mixture, advanced, exactly
 from sitcalc.evaluate.kalman.model import TAME, packed, unpacked
 from sitcalc.evaluate.kalman.reduction import merged
 from sitcalc.evaluate.kalman.smoother import Messages, iterated, smoothed
@@ -62,7 +62,7 @@ def moments_along(
     """With `exact`, which makes a block of components, a theory that is not linear is refused."""
     start = Mixture()
     lattice = Lattice(start.modes, start.states)
-    mixture = advanced(start, run, lattice, exactly=exact is not None)
+    mixture = advanced(start, run, lattice, demand=exactly if exact else None)
     widths = np.diff(lattice.nodes)
     is_forked = smooth and not lattice.is_chain
     if exact and smooth and (np.diff(widths[1:]) > 0).any():

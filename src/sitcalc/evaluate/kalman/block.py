@@ -28,6 +28,8 @@ _DRAWS = 200_000
 
 
 class Linearized(Block):
+    is_approximate = True
+
     def __init__(self, mixture: Mixture, settings: Settings) -> None:
         self._mixture, self._settings = mixture, settings
 

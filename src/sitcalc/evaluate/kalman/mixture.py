@@ -20,7 +20,7 @@ from sitcalc.evaluate.cases import Cases, Leaf
 from sitcalc.evaluate.kalman.lattice import Edge, Lattice, Mode
 from sitcalc.evaluate.kalman.model import Known, Model, Place, State, Stepped, unpacked
 from sitcalc.evaluate.kalman.peaks import places
-from sitcalc.evaluate.kalman.reduction import clusters, merged
+from sitcalc.evaluate.kalman.reduction import Budget, Reduced, clusters, merged
 from sitcalc.evaluate.straight_line import NO_VALUE
 from sitcalc.memo import Memo
 from sitcalc.steps.operations import Forbid
@@ -28,9 +28,10 @@ from sitcalc.steps.step import Run, Step
 from sitcalc.terms import value_of
 from sitcalc.terms.values import Fault, Value
 
-# Tunings: the most components; the most while a few readings have yet to settle a curved belief;
-# and how many steps may pass before components that have drawn together are merged.
-MOST_COMPONENTS, _MOST_UNSETTLED, _TIDYING = 12, 96, 8
+# Tunings: the most components while a few readings have yet to settle a curved belief, and how
+# many steps may pass before components that have drawn together are merged.
+_MOST_UNSETTLED, _TIDYING = 96, 8
+_USUAL = Budget()
 # Tuning, in nats: a surprising reading is looked into if its case is within this of the best.
 _CONTENDER = 25.0
 _STRETCH = 4096
@@ -45,7 +46,8 @@ class Mixture(NamedTuple):
 
     `cancelled` is the worst factor of a variance that an update has cancelled, if that was large.
     Until it `has_forked` into cases, its components are only the peaks of sharp readings. While it
-    `is_plain`, no real value has decided a fault, or whether a world has weight.
+    `is_plain`, no real value has decided a fault, or whether a world has weight. It
+    `is_linear` if every case was, and `resampled` adds up the shares of weight that have been.
     """
 
     modes: Sequence[Mode] = (Mode((), (), 0),)
@@ -56,6 +58,8 @@ class Mixture(NamedTuple):
     untidied: int = 0
     has_forked: bool = False
     is_plain: bool = True
+    is_linear: bool = True
+    resampled: float = 0.0
 
     def components(self) -> list[Component]:
         """Those with the fewest density factors, which take all the belief."""
@@ -105,9 +109,17 @@ def width(step: Step) -> int:
 
 
 def advanced(
-    mixture: Mixture, run: Run, lattice: Lattice | None = None, *, exactly: bool = False
+    mixture: Mixture,
+    run: Run,
+    lattice: Lattice | None = None,
+    *,
+    budget: Budget = _USUAL,
+    demand: Callable[[Mixture], str] | None = None,
 ) -> Mixture:
-    """The mixture after `run`. `lattice` records the way there."""
+    """The mixture after `run`. `lattice` records the way there.
+
+    It is refused as soon as `demand` has an objection to it.
+    """
     # Tuples of floats cost the garbage collector nothing, where lists would double the time.
     numbers, kinds = tuple(run.numerals.floats.tolist()), run.order.tolist()
     ends = run.first + np.array(list(map(width, run.steps)), np.intp)[run.order]
@@ -120,11 +132,15 @@ def advanced(
             if len(mixture.states) == 1:
                 mixture, position = _stretch(mixture, run, kinds, knowns, position, lattice)
             if position == start:
-                mixture = _step(mixture, run, position, knowns[position], lattice)
+                mixture = _step(mixture, run, position, knowns[position], lattice, budget)
                 position += 1
-            if exactly and not mixture.is_exact:
-                raise Unsuited("the theory is not linear and Gaussian, or has too many modes")
+            if demand and (objection := demand(mixture)):
+                raise Unsuited(objection)
     return mixture
+
+
+def exactly(mixture: Mixture) -> str:
+    return "" if mixture.is_exact else "it is not linear and Gaussian, or has too many modes"
 
 
 def _stretch(
@@ -161,13 +177,28 @@ def _stretch(
         lattice.add_chain(
             states, list(map(models.__getitem__, kinds[start:end])), knowns[start:end]
         )
-    is_exact = mixture.is_exact and all(model.is_linear for model in models.values())
-    is_plain = mixture.is_plain and not any(model.is_partial for model in models.values())
-    return mixture._replace(states=states[-1:], is_exact=is_exact, is_plain=is_plain), end
+    return _after(mixture, list(models.values()))._replace(states=states[-1:]), end
+
+
+def _after(mixture: Mixture, models: list[Model]) -> Mixture:
+    """With the claims that these cases leave standing."""
+    is_linear = mixture.is_linear and all(model.is_linear for model in models)
+    is_plain = mixture.is_plain and all(m.is_plain and not m.is_partial for m in models)
+    return mixture._replace(
+        is_exact=mixture.is_exact and is_linear,
+        is_whole=mixture.is_whole and is_plain,
+        is_plain=is_plain,
+        is_linear=is_linear,
+    )
 
 
 def _step(
-    mixture: Mixture, run: Run, position: int, numbers: Known, lattice: Lattice | None
+    mixture: Mixture,
+    run: Run,
+    position: int,
+    numbers: Known,
+    lattice: Lattice | None,
+    budget: Budget,
 ) -> Mixture:
     step = run.steps[run.order[position]]
     leaves: list[Leaf] = []
@@ -186,15 +217,19 @@ def _step(
         if not count and mixture.is_whole and leaves[0].last:
             raise no_world(run, position, leaves[0].last)
         raise Unsuited("no Gaussian that was kept allows what happened")
+    mixture = _after(mixture, [model for own in ways.values() for _, model, _ in own])
     is_forked = any(len(own) > 1 for own in ways.values())
     children = _looked_into(children, mixture.states, is_forked)
-    groups = [[place] for place in range(len(children))]
+    groups, boosts, resampled = Reduced([[place] for place in range(len(children))], [])
     is_due = len(children) > len(mixture.states) or mixture.untidied >= _TIDYING
     if len(children) > 1 and is_due:
         sizes = [len(child.mode.reals) for child in children]
         states = [child.stepped.state for child in children]
-        most = MOST_COMPONENTS if is_forked else _MOST_UNSETTLED
-        groups = clusters([child.mode for child in children], sizes, states, most)
+        if not is_forked and not mixture.is_linear:
+            budget = budget._replace(most=max(budget.most, _MOST_UNSETTLED))
+        groups, boosts, resampled = clusters(
+            [child.mode for child in children], sizes, states, budget
+        )
     least = min(children[members[0]].mode.order for members in groups)
     modes = [children[members[0]].mode for members in groups]
     modes = [mode._replace(order=mode.order - least) for mode in modes] if least else modes
@@ -202,21 +237,21 @@ def _step(
         merged([children[member].stepped.state for member in members], len(mode.reals))
         for members, mode in zip(groups, modes, strict=True)
     ]
+    for place, boost in enumerate(boosts):
+        states[place] = (states[place][0] + boost, *states[place][1:]) if boost else states[place]
     if lattice:
         kept = ((node, children[m]) for node, members in enumerate(groups) for m in members)
         edges = [Edge(c.parent, node, c.model, c.known, c.place) for node, c in kept]
         lattice.add_layer(modes, states, edges)
-    models = [model for own in ways.values() for _, model, _ in own]
-    is_plain = mixture.is_plain and all(m.is_plain and not m.is_partial for m in models)
-    return Mixture(
-        modes,
-        states,
-        mixture.is_exact and len(groups) == count and all(model.is_linear for model in models),
-        mixture.is_whole and sum(map(len, groups)) >= count and is_plain,
-        max(mixture.cancelled, *(child.stepped.cancelled for child in children)),
-        0 if is_due else mixture.untidied + 1,
-        mixture.has_forked or is_forked,
-        is_plain,
+    return mixture._replace(
+        modes=modes,
+        states=states,
+        is_exact=mixture.is_exact and len(groups) == count and not resampled,
+        is_whole=mixture.is_whole and sum(map(len, groups)) >= count,
+        cancelled=max(mixture.cancelled, *(child.stepped.cancelled for child in children)),
+        untidied=0 if is_due else mixture.untidied + 1,
+        has_forked=mixture.has_forked or is_forked,
+        resampled=mixture.resampled + resampled,
     )
 
 
@@ -257,7 +292,7 @@ class _World(dict[str, Value]):
 def _looked_into(children: list[_Child], states: Sequence[State], is_forked: bool) -> list[_Child]:
     """Linearise anew where a reading raised the alarm. Most cases of a fork are simply wrong."""
     floor = max(child.stepped.state[0] for child in children) - _CONTENDER
-    is_crowded = is_forked or len(children) > MOST_COMPONENTS
+    is_crowded = is_forked or len(children) > _USUAL.most
     found = []
     for child in children:
         state, (_, stepped, _, model, known, _) = states[child.parent], child

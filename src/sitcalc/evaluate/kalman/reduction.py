@@ -18,11 +18,30 @@ import numpy as np
 from sitcalc.evaluate.kalman.model import State, packed, unpacked
 from sitcalc.terms.arrays import Floats
 
-# Tunings, in nats: components within `_CLOSE` are merged, and those within `_NEAR` may be. One is
+# Tunings, in nats: components within `_NEAR` may be merged. One is
 # dropped if it is `_LOST` below the heaviest of its mode, or `_COVERED` below one at its own mean.
-_CLOSE, _NEAR, _COVERED, _LOST = 0.004, 1.0, 14.0, 700.0
+_NEAR, _COVERED, _LOST = 1.0, 14.0, 700.0
 # Tuning: a component's distance from the others makes up for at most this share of its lightness.
 _CREDIT = 0.97
+
+
+class Budget(NamedTuple):
+    """The `most` components, of which any that are within `close` nats are merged.
+
+    With `random`, what would be dropped is resampled instead, so that no weight is lost on average.
+    """
+
+    most: int = 12
+    close: float = 0.004
+    random: np.random.Generator | None = None
+
+
+class Reduced(NamedTuple):
+    """Which components become one, and what resampling adds to the log weight of each group."""
+
+    groups: list[list[int]]
+    boosts: list[float]
+    resampled: float = 0.0
 
 
 class _Cluster(NamedTuple):
@@ -34,9 +53,9 @@ class _Cluster(NamedTuple):
 
 
 def clusters(
-    modes: Sequence[Hashable], sizes: Sequence[int], states: Sequence[State], most: int
-) -> list[list[int]]:
-    """Which components become one. `sizes` count their reals; those that are left out are lost."""
+    modes: Sequence[Hashable], sizes: Sequence[int], states: Sequence[State], budget: Budget
+) -> Reduced:
+    """`sizes` count the reals of each component. Those that are in no group are lost."""
     by_mode: dict[Hashable, list[int]] = {}
     for place in sorted(range(len(states)), key=lambda place: -states[place][0]):
         by_mode.setdefault(modes[place], []).append(place)
@@ -47,13 +66,24 @@ def clusters(
         places = [place for place in places if states[place][0] > top - _LOST]
         found.append(first := _Cluster((1 - _CREDIT) * (top - heaviest), places[:1]))
         if len(places) > 1:
-            found += _after(first, places, unpacked([states[p] for p in places], sizes[places[0]]))
+            found += _after(
+                first, places, unpacked([states[p] for p in places], sizes[places[0]]), budget.close
+            )
     ranked = sorted(found, key=lambda cluster: -cluster.merit)
-    lost = set(map(id, ranked[most:]))
+    kept, lost = ranked[: budget.most], set(map(id, ranked[budget.most :]))
+    boosts, resampled = [0.0] * len(kept), 0.0
     for cluster in reversed(found):
-        if id(cluster) in lost and cluster.host:
+        if id(cluster) not in lost:
+            continue
+        if cluster.host:
             cluster.host.members.extend(cluster.members)
-    return [cluster.members for cluster in ranked[:most]]
+        elif budget.random:
+            resampled += sum(math.exp(states[place][0] - heaviest) for place in cluster.members)
+            log_chance = cluster.merit - ranked[budget.most - 1].merit - 1
+            if budget.random.random() < math.exp(log_chance):
+                kept.append(cluster)
+                boosts.append(-log_chance)
+    return Reduced([cluster.members for cluster in kept], boosts, resampled)
 
 
 def merged(states: Sequence[State], size: int) -> State:
@@ -82,7 +112,9 @@ def divergences(means: Floats, covariances: Floats) -> tuple[Floats, Floats]:
     return distances, np.maximum(distances, distances.T) + (ratios * ratios).sum(axis=2) / 4
 
 
-def _after(first: _Cluster, places: list[int], gaussians: tuple[Floats, ...]) -> list[_Cluster]:
+def _after(
+    first: _Cluster, places: list[int], gaussians: tuple[Floats, ...], close: float
+) -> list[_Cluster]:
     """The other clusters of a mode, whose components come heaviest first."""
     logs, means, covariances = gaussians
     distances, symmetric = divergences(means, covariances)
@@ -92,7 +124,7 @@ def _after(first: _Cluster, places: list[int], gaussians: tuple[Floats, ...]) ->
     found = {0: first}
     for row, place in enumerate(places[1:], 1):
         nearest = min(found, key=apart[row].__getitem__)
-        if (gap := apart[row][nearest]) < _CLOSE:
+        if (gap := apart[row][nearest]) < close:
             found[nearest].members.append(place)
         elif gap < _NEAR:
             merit = first.merit + lacks[row, 0] + math.log(gap)

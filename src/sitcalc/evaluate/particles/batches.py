@@ -126,7 +126,11 @@ class Batches:
         is_needed = settings.tolerance is not None or not (self.first or self.guide)
         plan, limit = self.plan, budget.MOST_WORK // 2 if is_needed else 2 * budget.USUAL_WORK
         while not self._is_comfortable:
-            factor = min(_GROWTH, limit // (costs @ plan.sizes), _LARGEST // plan.sizes[-1])
+            factor = min(
+                _GROWTH,
+                limit // (costs @ plan.sizes * (plan.guide.cost if plan.guide else 1)),
+                _LARGEST // plan.sizes[-1],
+            )
             if factor < 2:
                 break
             self._consider(plan := _scaled(plan, int(factor)))

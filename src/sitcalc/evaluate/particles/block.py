@@ -61,6 +61,8 @@ class Particles(Block):
     vouches for nothing. `age` counts the steps so far, and `start` those that came with `of`.
     """
 
+    is_approximate = True
+
     def __init__(self, source: Run | _Found, settings: Settings, age: int, start: int) -> None:
         self._source, self._settings, self._age, self._start = source, settings, age, start
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -14,7 +14,7 @@ import numpy as np
 from sitcalc.deadline import deadline
 from sitcalc.errors import QueryError
 from sitcalc.evaluate.block import Settings
-from sitcalc.evaluate.kalman.mixture import FAILURES, Mixture, advanced
+from sitcalc.evaluate.kalman.mixture import FAILURES, Mixture, advanced, exactly
 from sitcalc.evaluate.parts import draws_reals, may_stop
 from sitcalc.evaluate.probability import probability
 from sitcalc.evaluate.straight_line import NO_VALUE
@@ -208,7 +208,7 @@ class Tracker:
         start = Mixture() if run is None else old.follower.mixture
         if run is None:
             reach = reach.having_drawn(run := reach.replay(regressor, log))
-        mixture = _followed(start, run, exactly=False)
+        mixture = _followed(start, run, None)
         if mixture is None or (old.follower.mixture.is_exact and not mixture.is_exact):
             # An exact method may yet apply, or the action may have to be refused.
             new = self._swept(new._replace(follower=None), None, reach.kept)
@@ -257,7 +257,7 @@ class Tracker:
         run = settled.reach.replay(self._regressor, settled.log)
         if not any(map(draws_reals, run.steps)):
             return settled._replace(retry=2 * length + 1)
-        if (mixture := _followed(Mixture(), run, exactly=not is_approximate)) is None:
+        if (mixture := _followed(Mixture(), run, None if is_approximate else exactly)) is None:
             return settled._replace(retry=(2 * length + 1) * is_approximate, is_linear=False)
         first = Follower(settled.reach, mixture, {}, {})
         return settled._replace(follower=first.moved(settled.reach, mixture))
@@ -274,10 +274,12 @@ def _settled(now: _Now) -> _Settled:
     return _Settled(settled.log.linked(links), *settled[1:4], follower, *settled[5:])
 
 
-def _followed(mixture: Mixture, run: Run, exactly: bool) -> Mixture | None:
+def _followed(
+    mixture: Mixture, run: Run, demand: Callable[[Mixture], str] | None
+) -> Mixture | None:
     """What stops the filter is for the sweep to confirm and explain."""
     with suppress(*FAILURES):
-        return advanced(mixture, run, exactly=exactly)
+        return advanced(mixture, run, demand=demand)
     return None
 
 

@@ -1,0 +1,148 @@
+"""The default's error covers the truth on nonlinear theories, also where linearising is far off."""
+
+import math
+
+import nonlinear
+import numpy as np
+import pytest
+from scipy import stats
+
+import sitcalc
+from sitcalc import PoorEstimate
+from sitcalc.evaluate.particles import budget
+
+# What the grids themselves may be off by.
+GRID = 5e-4
+
+
+@pytest.fixture(autouse=True)
+def small_budget(monkeypatch):
+    monkeypatch.setattr(budget, "USUAL_WORK", 30_000_000)
+    monkeypatch.setattr(budget, "LIVE_WORK", 10_000_000)
+
+
+@pytest.mark.filterwarnings("ignore::sitcalc.PoorEstimate")
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("sensor", nonlinear.SENSORS)
+def test_every_kind_of_answer_is_within_its_error(sensor, seed):
+    text, history, filtered, smoothed, log_evidence = nonlinear.case(sensor, seed, cycles=4)
+    model, (formula, truth) = sitcalc.loads(text), nonlinear.question(filtered[-1], seed)
+    belief, tracker = model.bel(formula, history, seed=seed), model.track(seed=seed)
+    assert abs(belief - truth) <= belief.error + GRID < 0.06
+    assert belief.method == "sampling" and belief.why
+    for action in history:
+        pose = tracker.do(action).posterior(["x", "y"])
+    assert abs((live := tracker.bel(formula)) - truth) <= live.error + GRID < 0.15
+    assert abs(pose.mean - nonlinear.means(filtered[-1:])).max() <= pose.error < 0.5
+    evidence = model.log_evidence(history, seed=seed)
+    assert abs(evidence - log_evidence) <= evidence.error + 2 * GRID < 0.3
+    for smooth, rows in ((True, smoothed), (False, filtered)):
+        path = model.trajectory("x, y", history, smooth=smooth, seed=seed)
+        assert abs(path.mean - nonlinear.means(rows)).max() <= path.error < 0.4
+
+
+def test_linearising_is_far_off_in_some_of_those():
+    text, history, filtered, *_ = nonlinear.case("product", 0, cycles=4)
+    gaps = [
+        abs(sitcalc.loads(text).bel(formula, history, method="linearized") - truth)
+        for formula, truth in (nonlinear.question(filtered[-1], seed) for seed in range(4))
+    ]
+    assert max(gaps) > 0.08
+
+
+KIDNAPPED = """
+fluent(carried). fluent(x). fluent(y). fluent(z). fluent(yaw).
+prior(carried, bernoulli(0.001)).
+prior(x, if(carried, uniform(-50, 50), normal(0, 0.1))).
+prior(y, if(carried, uniform(-50, 50), normal(0, 0.1))).
+prior(z, if(carried, uniform(0, 10), normal(1, 0.1))).
+prior(yaw, if(carried, uniform(-pi, pi), normal(0, 0.1))).
+action(fix(_, _, _, _)).
+likelihood(fix(X, Y, Z, T), 0.05 / (200000 * pi) + 0.95 * pdf(normal(x, 0.1), X)
+    * pdf(normal(y, 0.1), Y) * pdf(normal(z, 0.1), Z) * pdf(normal(yaw, 0.1), T)).
+"""
+
+
+def test_a_robot_that_was_carried_off_is_found_by_every_call():
+    volume = 200_000 * math.pi
+    wild, twice = 0.05 / volume, stats.norm.pdf(0, 0, 0.1 * math.sqrt(2)) ** 4
+    carried = 0.001 * (wild**2 + 2 * wild * 0.95 / volume + 0.95**2 * twice / volume)
+    evidence = carried + 0.999 * wild**2
+    model, history = sitcalc.loads(KIDNAPPED), ["fix(30, 20, 5, 1)"] * 2
+    tracker = model.track()
+    for action in history:
+        live = tracker.do(action).bel("carried")
+    for belief in (model.bel("carried", history), live, model.trace("carried", history)[-1]):
+        assert abs(belief - carried / evidence) <= belief.error < 0.01
+    for x in (model.posterior("x", history), tracker.posterior("x")):
+        assert abs(x.mean - 30 * carried / evidence) <= x.error < 0.05
+    found = model.log_evidence(history)
+    assert abs(found - math.log(evidence)) <= found.error < 0.1
+
+
+ROVER = """
+fluent(x). fluent(y). fluent(heading).
+prior(x, normal(0, 0.5)). prior(y, normal(0, 0.5)). prior(heading, uniform(-0.5, 0.5)).
+action(roll(_)). noise(roll(Real), Real, normal(1, 0.3)).
+ssa(x, roll(Real), x + Real * cos(heading)). ssa(y, roll(Real), y + Real * sin(heading)).
+fluent(broken). initially(broken, false). ssa(broken, roll(Real), broken or Real > 2.8).
+action(check(_)). reading(check(Z), Z, bernoulli(if(broken, 0.99, 0.01))).
+fluent(mark). initially(mark, 0). action(note). ssa(mark, note, x).
+action(shift(_)). ssa(x, shift(D), x + D).
+"""
+
+
+@pytest.mark.parametrize("checks", [4, 5, 8])
+def test_a_switch_in_a_far_tail_gets_its_weight(checks):
+    rare = 1 - stats.norm.cdf(6) ** 2
+    odds = rare / (1 - rare) * 99**checks
+    history = ["roll(_)"] * 2 + ["check(true)"] * checks
+    belief = sitcalc.loads(ROVER).bel("broken and x ** 2 + y ** 2 < 10000", history)
+    assert abs(belief - odds / (1 + odds)) <= belief.error < 0.04
+
+
+@pytest.mark.parametrize(
+    "tie",
+    [
+        "floor(x - mark) = 1",
+        "ceiling(x - mark) = 1",
+        "(x - mark) mod 1 < 0.5",
+        "2 * (x - mark) >= 2",
+    ],
+)
+def test_a_tie_between_two_reals_is_not_left_to_rounding(tie):
+    history = ["roll(_)", "roll(_)", "note", "shift(0.3)", "shift(0.7)"]
+    assert sitcalc.loads(ROVER).bel(
+        f"{tie} and y > -100", history, method="sampling"
+    ) == pytest.approx(1)
+
+
+STATIC = """
+fluent(a(I)) :- between(1, 12, I). prior(a(_), uniform(0, 1)). action(see(_)).
+reading(see(Z), Z, uniform(0, 2 * product(I, between(1, 12), a(I)) + 0.000000001)).
+"""
+
+
+def test_what_the_samples_cannot_vouch_for_is_answered_and_says_so():
+    model = sitcalc.loads(STATIC)
+    with pytest.warns(PoorEstimate, match="may be off") as caught:
+        belief = model.bel("a(1) > 0.9", ["see(0.3)"])
+    assert len(caught) == 1 and belief.error > 0.05 and "±" in repr(belief)
+    with pytest.raises(sitcalc.LimitExceeded, match="tolerance"):
+        model.bel("a(1) > 0.9", ["see(0.3)"], tolerance=1e-4)
+
+
+def test_a_tracker_warns_only_once():
+    tracker = sitcalc.loads(STATIC).track().do("see(0.3)")
+    with pytest.warns(PoorEstimate) as caught:
+        tracker.bel("a(1) > 0.9")
+        tracker.bel("a(2) > 0.9")
+    assert len(caught) == 1
+
+
+def test_the_error_falls_with_the_samples_that_are_asked_for():
+    text, history, filtered, *_ = nonlinear.case("saturating", 0)
+    formula, truth = nonlinear.question(filtered[-1], 0)
+    few, many = (sitcalc.loads(text).bel(formula, history, samples=n) for n in (4000, 64000))
+    assert 2.5 < few.error / many.error < 6
+    assert np.all(abs(np.array([few, many]) - truth) <= [few.error, many.error])
