@@ -121,6 +121,7 @@ class _Recorder:
             table = np.empty((len(self._terms), now.count))
             for row, term in zip(table, self._terms, strict=True):
                 row[:] = columns.numbers(now.column(term))
+            self._is_truth = np.array([columns.is_truth(now.column(t)) for t in self._terms])
             self._seen = held, table[:, 0].copy(), (table - table[:, :1]).astype(np.float32)
         return self._seen[1:]
 
@@ -136,8 +137,9 @@ class _Recorder:
         if independent >= FEWEST:
             sums = np.add.reduceat(weighted, starts, axis=1)
             spread = np.sqrt(self.covariances[row].diagonal())
-            # An indicator that no sample shows may still hold in a share of about 8 / n.
-            unseen = 8 * np.maximum(4 * spread, spread == 0) / effective(weights)
+            # What no sample shows may have a share of about 8 / n, and lie four deviations out.
+            unseen = 32 * spread / (own := effective(weights))
+            unseen[self._is_truth | (spread == 0)] = 16 / math.sqrt(own * independent)
             self.errors[row] = 4.5 * np.sqrt(np.vecdot(sums, sums)) + unseen
 
 

@@ -115,25 +115,23 @@ class Batches:
         self.plan = planned(run, self.guide, settings, self.work, proposals)
         self.first: Filter | None = None
         self.failure = ""
-        self._consider(self.plan)
+        self._consider(*(plans := [self.plan]))
         if self._is_fixed:
             return
         costs = np.array(list(map(cost_of, run.steps)))[run.order]
         # Blind samples are cheaper, and do as well where the readings say little.
         is_contested = (guide := self.plan.guide) and (guide.is_single or not self._is_comfortable)
         if is_contested and costs.sum() * 8 * _LEAST * (1 + 7 * self._is_comfortable) <= self.work:
-            self._consider(planned(run, None, settings, self.work))
+            plans.append(planned(run, None, settings, self.work))
+            self._consider(plans[-1])
         is_needed = settings.tolerance is not None or not (self.first or self.guide)
-        plan, limit = self.plan, budget.MOST_WORK // 2 if is_needed else 2 * budget.USUAL_WORK
-        while not self._is_comfortable:
-            factor = min(
-                _GROWTH,
-                limit // (costs @ plan.sizes * (plan.guide.cost if plan.guide else 1)),
-                _LARGEST // plan.sizes[-1],
-            )
-            if factor < 2:
-                break
-            self._consider(plan := _scaled(plan, int(factor)))
+        limit = budget.MOST_WORK // 2 if is_needed else 2 * budget.USUAL_WORK
+        while plans and not self._is_comfortable:
+            plan = plans.pop(0)
+            cost = costs @ plan.sizes * (plan.guide.cost if plan.guide else 1)
+            if (factor := min(_GROWTH, limit // cost, _LARGEST // plan.sizes[-1])) >= 2:
+                plans.append(_scaled(plan, int(factor)))
+                self._consider(plans[-1])
 
     def count(self, aim: float) -> int:
         """Enough batches for the hardest question, whose answer is one half."""
