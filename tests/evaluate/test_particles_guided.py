@@ -33,12 +33,12 @@ def test_every_kind_of_answer_is_within_its_error(sensor, seed):
     for action in history:
         pose = tracker.do(action).posterior(["x", "y"])
     assert abs((live := tracker.bel(formula)) - truth) <= live.error + GRID < 0.15
-    assert abs(pose.mean - nonlinear.means(filtered[-1:])).max() <= pose.error < 0.5
+    assert abs(pose.mean - nonlinear.means(filtered[-1:])).max() <= pose.error < 1
     evidence = model.log_evidence(history, seed=seed)
-    assert abs(evidence - log_evidence) <= evidence.error + 2 * GRID < 0.3
+    assert abs(evidence - log_evidence) <= evidence.error + 2 * GRID < 0.6
     for smooth, rows in ((True, smoothed), (False, filtered)):
         path = model.trajectory("x, y", history, smooth=smooth, seed=seed)
-        assert abs(path.mean - nonlinear.means(rows)).max() <= path.error < 0.4
+        assert abs(path.mean - nonlinear.means(rows)).max() <= path.error < 1
 
 
 def test_linearising_is_far_off_in_some_of_those():

@@ -1,6 +1,7 @@
 """Trajectories, smoothed traces and most likely sequences, through Python and the command."""
 
 import csv
+import gc
 import io
 import itertools
 import json
@@ -244,10 +245,14 @@ def test_a_tracker_grows_only_by_its_actions(name, actions):
                 tracker.do(action)
             assert tracker.posterior("x").mean < 20 if name == "cart" else tracker.bel("h > 0") > 0
 
+    def held():
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
     tracemalloc.start()
     go(actions // 2)
-    before = tracemalloc.get_traced_memory()[0]
+    before = held()
     go(actions)
-    grown = tracemalloc.get_traced_memory()[0] - before
+    grown = held() - before
     tracemalloc.stop()
-    assert grown < 50_000 + 100 * actions
+    assert grown < 30_000 + 50 * actions
