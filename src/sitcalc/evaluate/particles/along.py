@@ -25,6 +25,7 @@ from sitcalc.evaluate.particles import budget, columns
 from sitcalc.evaluate.particles.batches import cost_of, fitted_proposals, guide_of, planned
 from sitcalc.evaluate.particles.drawing import stream
 from sitcalc.evaluate.particles.filter import Extinct, Filter
+from sitcalc.evaluate.particles.guide import Guide
 from sitcalc.evaluate.particles.population import FEWEST, Population, effective
 from sitcalc.evaluate.particles.schedule import in_order
 from sitcalc.steps.step import Run
@@ -46,43 +47,58 @@ def moments_along(
     if guide and not smooth:
         # Half the samples must stay where the readings so far put the belief.
         guide.blind = 1.0
-    size = settings.samples or _size(
-        run, terms, stops, smooth, settings, guide.cost if guide else 1
+    proposals, (times, rows) = (
+        fitted_proposals(run, settings.seed),
+        np.unique(stops, return_inverse=True),
     )
-    proposals = fitted_proposals(run, settings.seed)
-    plan = planned(run, guide, replace(settings, samples=size), 0, proposals)
-    times, rows = np.unique(stops, return_inverse=True)
-    recorder = (_Paths if smooth else _Recorder)(terms, times)
-    samples = Filter(Population.of(size))
-    try:
-        plan = replace(plan, tasks=in_order(run))
-        samples.carry_out(plan, stream(settings.seed, size), progress.advance, recorder)
-        recorder.finish(samples)
-    except Extinct as extinct:
-        if guide is None:
-            raise LimitExceeded(f"this needs sampling, and {extinct}") from None
-    means, covariances, errors = recorder.means, recorder.covariances, recorder.errors
+    best, failure = _Recorder(terms, times), ""
+    for own, size in _attempts(run, guide, len(stops) * len(terms), smooth, settings):
+        plan = planned(run, own, replace(settings, samples=size), 0, proposals)
+        recorder, samples = (
+            (_Paths if smooth else _Recorder)(terms, times),
+            Filter(Population.of(size)),
+        )
+        try:
+            plan = replace(plan, tasks=in_order(run))
+            samples.carry_out(plan, stream(settings.seed, size), progress.advance, recorder)
+            recorder.finish(samples)
+        except Extinct as extinct:
+            failure = str(extinct)
+        else:
+            failure = ""
+        best = (
+            min(recorder, best, key=lambda found: np.isinf(found.errors).sum())
+            if guide
+            else recorder
+        )
+        if np.isfinite(best.errors).all():
+            break
+    if failure and guide is None:
+        raise LimitExceeded(f"this needs sampling, and {failure}")
+    means, covariances, errors = best.means, best.covariances, best.errors
     if guide and (is_open := np.isinf(errors).any(axis=1)).any():
         stand_in = linearized.moments_along(run, terms, times[is_open], smooth)
         means[is_open], covariances[is_open] = stand_in.means, stand_in.covariances
     return Moments(means[rows], covariances[rows], errors[rows], "sampling")
 
 
-def _size(
-    run: Run,
-    terms: Sequence[Term],
-    stops: Integers,
-    smooth: bool,
-    settings: Settings,
-    factor: float,
-) -> int:
-    work = budget.USUAL_WORK if settings.tolerance is None else budget.MOST_WORK // 2
-    cost = np.array(list(map(cost_of, run.steps)))[run.order].sum() * factor
-    size = min(work / (cost + 12 * len(stops) * len(terms)), _MOST_SAMPLES)
-    size = min(size, 32 / (settings.tolerance or SAMPLING_AIM) ** 2)
-    if smooth:
-        size = min(size, _MOST_KEPT / (len(stops) * len(terms)))
-    return int(max(size, _LEAST))
+def _attempts(
+    run: Run, guide: Guide | None, cells: int, smooth: bool, settings: Settings
+) -> Iterator[tuple[Guide | None, int]]:
+    """The guide and the number of samples: the usual, and then more, if the run is short."""
+    if settings.samples:
+        yield guide, settings.samples
+        return
+    work = budget.USUAL_WORK if settings.tolerance is None else budget.MOST_WORK // 4
+    cost = np.array(list(map(cost_of, run.steps)))[run.order].sum() + 12 * cells
+    most = min(_MOST_KEPT // cells if smooth else _MOST_SAMPLES, _MOST_SAMPLES)
+    enough = 32 / (settings.tolerance or SAMPLING_AIM) ** 2
+    size = int(max(min(work / cost / (guide.cost if guide else 1), most, enough), _LEAST))
+    yield guide, size
+    for own in dict.fromkeys([None, guide]):
+        larger = int(min(4 * work / cost / (own.cost if own else 1), most))
+        if larger >= 16 * _LEAST and (own is not guide or larger >= 2 * size):
+            yield own, larger
 
 
 class _Recorder:
