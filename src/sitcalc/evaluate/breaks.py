@@ -28,6 +28,7 @@ End: TypeAlias = Rational | float
 # For each term, how far it has been searched, and its zeros.
 _Found: TypeAlias = dict[Term, tuple[End, list[Rational]]]
 
+# Limit: the pieces of one range.
 MOST_PIECES = 5000
 
 

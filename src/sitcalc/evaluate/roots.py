@@ -18,8 +18,9 @@ from sitcalc.terms.arrays import ArrayFunction, Floats, Integers
 
 Columns = Mapping[str, Floats]
 
-# Zeros are looked for up to this size, and told apart down to its inverse.
+# Limit: zeros are looked for up to this size, and told apart down to its inverse.
 FARTHEST = 1e30
+# Limit: the cells of one search.
 _MOST_CELLS = 20_000
 _EPSILON = float(np.finfo(float).eps)
 

@@ -22,7 +22,7 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.quadrature.batches.convolution import Convolution
 from sitcalc.evaluate.quadrature.batches.grid import FLOOR, Gauss, Grid
 from sitcalc.evaluate.quadrature.batches.routes import Landing
-from sitcalc.evaluate.quadrature.densities.mesh import ROUNDING
+from sitcalc.evaluate.quadrature.masses import EPSILON
 from sitcalc.terms.arrays import Floats, Integers
 
 # Limit: an exponential noise may fall by this much, in logarithms, over one panel.
@@ -131,7 +131,7 @@ class _Separable(Convolution):
         chances = self._chances(chance)
         self._to_singles = np.reshape(chances, (len(chances), *starts.shape)).swapaxes(0, 1)
         size = abs(self._edges).max() + abs(shifts).max()
-        self.doubt = ROUNDING * (32 + 4 * size / abs(spreads).min())
+        self.doubt = EPSILON * (32 + 4 * size / abs(spreads).min())
         self._primitives = _Primitives(grid.rule, self._edges, self._upper_limits())
         self._prepare(self._primitives.which)
 

@@ -16,7 +16,6 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.quadrature.batches.kinks import distinct
 from sitcalc.evaluate.quadrature.batches.routes import Mode
 from sitcalc.evaluate.quadrature.densities.density import Density, End, Support, uncovered
-from sitcalc.evaluate.quadrature.densities.masses import NOTHING, Mass
 from sitcalc.evaluate.quadrature.densities.mesh import (
     NODES,
     ORDER,
@@ -25,11 +24,12 @@ from sitcalc.evaluate.quadrature.densities.mesh import (
     Interval,
     as_panels,
 )
+from sitcalc.evaluate.quadrature.masses import NOTHING, Mass
 from sitcalc.evaluate.quadrature.transitions.rows import Row
 from sitcalc.terms.arrays import Floats, Integers
 from sitcalc.terms.values import Rational, is_rational
 
-# An entry that has any worlds holds at least this. Four such factors do not underflow.
+# Tolerance: an entry that has any worlds holds at least this. Four such factors do not underflow.
 FLOOR = 1e-75
 # Tuning: the nodes of a panel where kinks keep the panels narrow anyway.
 _ORDER_AMONG_KINKS = 15

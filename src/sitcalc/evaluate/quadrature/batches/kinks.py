@@ -14,7 +14,8 @@ import numpy as np
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.quadrature.batches.routes import Landing
-from sitcalc.evaluate.quadrature.densities.mesh import ROUNDING, Interval
+from sitcalc.evaluate.quadrature.densities.mesh import Interval
+from sitcalc.evaluate.quadrature.masses import EPSILON
 from sitcalc.terms.arrays import Floats
 
 # Limit: the kinks of one order at one time.
@@ -61,7 +62,7 @@ def kinks_ahead(offsets: Floats, landings: Collection[Landing]) -> Floats:
 def distinct(parts: Sequence[Floats], window: Interval) -> Floats:
     """In each row the different places within the window, in order."""
     places, (low, high) = np.hstack(parts), window
-    rounding = 16 * ROUNDING * max(-low, high)
+    rounding = 16 * EPSILON * max(-low, high)
     places = np.where((low + rounding < places) & (places < high - rounding), places, math.nan)
     places.sort(axis=1)
     places[:, 1:][np.diff(places) < rounding] = math.nan

@@ -19,13 +19,8 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.quadrature.batches.convolution import Convolution
 from sitcalc.evaluate.quadrature.batches.grid import FLOOR, Grid
 from sitcalc.evaluate.quadrature.batches.routes import Landing
-from sitcalc.evaluate.quadrature.densities.mesh import (
-    ORDER,
-    ROUNDING,
-    RULE,
-    WEIGHTS,
-    quadrature_error,
-)
+from sitcalc.evaluate.quadrature.densities.mesh import ORDER, RULE, WEIGHTS, quadrature_error
+from sitcalc.evaluate.quadrature.masses import EPSILON
 from sitcalc.terms.arrays import Floats, Integers
 
 # Tolerance: the spacing of the even points, in deviations of the first noise.
@@ -33,7 +28,8 @@ from sitcalc.terms.arrays import Floats, Integers
 _SPACING = 0.52
 # Limit: the even points of one convolution.
 _MOST_POINTS = 5000
-# The nodes at which a noise is centred, to see how well a panel resolves the two together.
+# Tolerance: the nodes at which a noise is centred, to see how well a panel resolves the two
+# together.
 _MIDDLES = [ORDER * 3 // 8, ORDER * 5 // 8]
 
 
@@ -88,7 +84,7 @@ class Normal(Convolution):
         chances = self._chances(lambda low, high: _chance(low, high, even, self._stage))
         self._rows = np.reshape(chances, (len(chances), count))
         size = max(-even[0], even[-1], abs(shifts).max())
-        self.doubt = ROUNDING * (32 + 4 * size / self._finest)
+        self.doubt = EPSILON * (32 + 4 * size / self._finest)
 
     def _points(self, length: float) -> int:
         if not length < _MOST_POINTS * self._step:

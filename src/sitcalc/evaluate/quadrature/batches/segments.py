@@ -1,7 +1,7 @@
 """Many steps at once on a `Grid`, for as long as that is found to hold the belief.
 
-This is only a quicker way to do what a `Filter` does step by step, and it stops short of any step
-that it cannot do as well.
+This is only a quicker way to do what a `Filter` does step by step. It stops where weight leaks from
+the grid's window, or where the quadrature on its panels misses too much.
 """
 
 from __future__ import annotations
@@ -17,8 +17,8 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.quadrature.batches.grid import FLOOR, Grid
 from sitcalc.evaluate.quadrature.batches.layout import SETUP, Layout
 from sitcalc.evaluate.quadrature.batches.transfers import Transfer
-from sitcalc.evaluate.quadrature.densities.masses import total
-from sitcalc.evaluate.quadrature.densities.mesh import ROUNDING, TOLERANCE, Interval
+from sitcalc.evaluate.quadrature.densities.mesh import TOLERANCE, Interval
+from sitcalc.evaluate.quadrature.masses import EPSILON, total
 from sitcalc.evaluate.quadrature.transitions.rows import Row
 from sitcalc.steps.step import Run
 from sitcalc.terms.arrays import Floats
@@ -152,7 +152,7 @@ class _Walk:
         return math.fsum([*self._units[: self.count], *map(math.log, self._totals[: self.count])])
 
     def errors(self, errors: Floats) -> Floats:
-        doubt = ROUNDING * (8 + np.abs(self._units[: self.count])).sum()
+        doubt = EPSILON * (8 + np.abs(self._units[: self.count])).sum()
         for at, (transfer, place) in enumerate(self._steps[: self.count]):
             if transfer.is_move:
                 errors, doubt = errors + self._missed[at], doubt + transfer.doubt

@@ -15,7 +15,6 @@ from sitcalc.evaluate.quadrature.batches.exponential import CONVOLUTIONS
 from sitcalc.evaluate.quadrature.batches.grid import FLOOR, Grid
 from sitcalc.evaluate.quadrature.batches.normal import Normal
 from sitcalc.evaluate.quadrature.batches.routes import Drift, Mode, Route
-from sitcalc.evaluate.quadrature.densities.masses import NOTHING
 from sitcalc.evaluate.quadrature.densities.mesh import Interval
 from sitcalc.evaluate.quadrature.densities.peaks import (
     BETWEEN_ENDS,
@@ -23,6 +22,7 @@ from sitcalc.evaluate.quadrature.densities.peaks import (
     probes,
     with_ends,
 )
+from sitcalc.evaluate.quadrature.masses import NOTHING
 from sitcalc.terms import Term
 from sitcalc.terms.arrays import ArrayFunction, Floats, Integers
 

@@ -9,9 +9,9 @@ from gmpy2 import mpq
 
 from sitcalc.evaluate.quadrature.densities.density import Density, Hole, Span, image
 from sitcalc.evaluate.quadrature.densities.integrals import Integrals, Terms
-from sitcalc.evaluate.quadrature.densities.masses import NOTHING
 from sitcalc.evaluate.quadrature.densities.mesh import Precision, Values
 from sitcalc.evaluate.quadrature.densities.moves import Move, kernel_of
+from sitcalc.evaluate.quadrature.masses import NOTHING
 from sitcalc.terms.arrays import Floats
 
 # Tuning: a corner in a higher derivative than these is left to the halving of panels.

@@ -13,11 +13,9 @@ from gmpy2 import mpq
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.breaks import inside
-from sitcalc.evaluate.quadrature.densities.masses import NOTHING, Mass, log_sum
 from sitcalc.evaluate.quadrature.densities.mesh import (
     GENTLE,
     ORDER,
-    ROUNDING,
     TOLERANCE,
     Interpolant,
     Interval,
@@ -36,6 +34,7 @@ from sitcalc.evaluate.quadrature.densities.peaks import (
     sharp_peaks,
     with_ends,
 )
+from sitcalc.evaluate.quadrature.masses import EPSILON, NOTHING, Mass, log_sum
 from sitcalc.memo import remembered
 from sitcalc.terms.arrays import Floats
 
@@ -43,6 +42,7 @@ from sitcalc.terms.arrays import Floats
 End = Any
 Support = tuple[End, End]
 
+# Tolerance: a part that is narrower than this share of its place takes its width from exact ends.
 _SLIVER = 1e-7
 
 
@@ -214,16 +214,16 @@ class Density:
 
         def moved(p: Panel) -> Panel:
             low, high = image(p.low, p.high, factor, offset)
-            blur = ROUNDING * max(-low, high) / (high - low) * (min(p.fall, 8) + 1)
+            blur = EPSILON * max(-low, high) / (high - low) * (min(p.fall, 8) + 1)
             logs, doubts = p.logs[::turn] - stretch, p.doubts[::turn] + blur
             return Panel(low, high, logs, doubts, p.mass, p.doubt + blur, p.top - stretch, *p[7:])
 
         # What rounding has left between two edges that are one may vanish again.
         kept = [p for p in self.panels if p.low * factor + offset != p.high * factor + offset]
         if len(kept) < len(self.panels):
-            if not self.mass.log - log_sum(p.mass for p in kept) < 64 * ROUNDING:
+            if not self.mass.log - log_sum(p.mass for p in kept) < 64 * EPSILON:
                 raise Unsuited("a real value is known too precisely for floats to move it")
-            kept = [panel.scaled(0.0, 64 * ROUNDING) for panel in kept]
+            kept = [panel.scaled(0.0, 64 * EPSILON) for panel in kept]
         corners = {at * factor + offset: order for at, order in self.corners.items()}
         formula = inner and (lambda points: inner((points - offset) / factor) - stretch)
         return Density(list(map(moved, kept[::turn])), holes, (low, high), corners, formula)
@@ -258,11 +258,11 @@ class Density:
 
         def product(points: Floats) -> Values:
             logs, doubts = self.at(points)
-            doubts = doubts + (rounding(points) + ROUNDING * abs(shift))
+            doubts = doubts + (rounding(points) + EPSILON * abs(shift))
             return logs + (_whole(exponents, points) - shift), doubts
 
         if shift:
-            known = known[0] - shift, known[1] + ROUNDING * abs(shift)
+            known = known[0] - shift, known[1] + EPSILON * abs(shift)
             holes = [Hole(low, high, lost - shift) for low, high, lost in holes]
         panels, light = fit(product, intervals, precision, None if peaks else known)
         inner = self.formula
@@ -333,7 +333,7 @@ def uncovered(
     holes = []
     for low, high in zip(edges[::2], edges[1::2], strict=True):
         # Neighbours that were moved apart and brought together again differ by rounding.
-        if not panels or high - low > 64 * ROUNDING * min(abs(low), abs(high)) + 1e-15:
+        if not panels or high - low > 64 * EPSILON * min(abs(low), abs(high)) + 1e-15:
             inherited = [hole.lost for hole in earlier if hole.low < high and low < hole.high]
             dropped = [p.mass + 1 for p in light if p.low < high and low < p.high]
             holes.append(Hole(low, high, log_sum([max(inherited, default=fresh), fresh, *dropped])))

@@ -1,4 +1,8 @@
-"""Adds densities up, on new panels that follow their weight."""
+"""Adds densities up, on new panels that follow their weight.
+
+The error is that of the parts and of `fit`. What earlier steps cut off becomes an even density of
+error, and a feature that the panels miss shows in the total mass, which is known beforehand.
+"""
 
 from __future__ import annotations
 
@@ -11,19 +15,13 @@ import numpy as np
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.quadrature.densities.blend import Blend, blended
 from sitcalc.evaluate.quadrature.densities.density import Density, Hole, Span, divided, uncovered
-from sitcalc.evaluate.quadrature.densities.masses import NOTHING, Mass, log_sum
-from sitcalc.evaluate.quadrature.densities.mesh import (
-    MOST_PANELS,
-    ROUNDING,
-    Interval,
-    Precision,
-    Values,
-    fit,
-)
+from sitcalc.evaluate.quadrature.densities.mesh import MOST_PANELS, Interval, Precision, Values, fit
 from sitcalc.evaluate.quadrature.densities.moves import Move
+from sitcalc.evaluate.quadrature.masses import EPSILON, NOTHING, Mass, log_sum
 from sitcalc.terms.arrays import Floats
 
-# More missing weight than this is no rounding: later evidence may favour the place where it was.
+# Tolerance: more missing weight than this is no rounding: later evidence may favour the place where
+# it was.
 _FEATURE = 1e-10
 
 Part = tuple[Mass, Density | Move]
@@ -89,7 +87,7 @@ def _sum(
     missing = abs(density.mass.log - due) - density.mass.doubt if heavy else 0.0
     if missing > _FEATURE:
         return Mass(unit, 0.0, unit + due + math.log(4 * missing)), density
-    return Mass(unit, 4 * missing if missing > 64 * ROUNDING else 0.0), density
+    return Mass(unit, 4 * missing if missing > 64 * EPSILON else 0.0), density
 
 
 def _adjoined(parts: Sequence[tuple[Mass, Density]], unit: float, precision: Precision) -> Density:
@@ -109,7 +107,7 @@ def _apart(corners: dict[float, int], low: float, high: float) -> dict[float, in
     kept: dict[float, int] = {}
     last = low
     for at, order in sorted(corners.items()):
-        if min(at - last, high - at) > 32 * ROUNDING * abs(at):
+        if min(at - last, high - at) > 32 * EPSILON * abs(at):
             kept[last := at] = order
         elif last in kept:
             kept[last] = min(order, kept[last])
@@ -173,5 +171,5 @@ def _edges(spans: list[Span], at: float, stop: float) -> list[float]:
         at = min(at + (stop - at) / count if count > 1 else stop, ahead)
         edges.append(at)
         if len(edges) > MOST_PANELS:
-            raise Unsuited("a noise is too fine for how far it reaches")
+            raise Unsuited("a noise has detail that is too fine for its whole width")
     return edges

@@ -1,4 +1,11 @@
-"""The density after a noisy move at given targets: for each, an integral over the source."""
+"""The convolution of a density with a noise, at given targets (Chapman and Kolmogorov).
+
+    q(y) = ∫ p(x) k((y - drift(x)) / spread(x)) / |spread(x)| dx
+
+Each target has Gauss's rule on its own stretches of the source, which are halved where they fail.
+Where log k is affine, one antiderivative serves all targets. The error is that of the rule, from
+the decay of the integrand's Chebyshev series, plus the same integral of the source's error.
+"""
 
 from __future__ import annotations
 
@@ -10,13 +17,11 @@ import numpy as np
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.quadrature.densities.density import Density
-from sitcalc.evaluate.quadrature.densities.masses import NOTHING
 from sitcalc.evaluate.quadrature.densities.mesh import (
     DEEPEST_IN_FLOATS,
     MOST_PANELS,
     NODES,
     ORDER,
-    ROUNDING,
     RULE,
     TO_PRIMITIVE,
     TO_SERIES,
@@ -30,16 +35,21 @@ from sitcalc.evaluate.quadrature.densities.mesh import (
     quadrature_error,
 )
 from sitcalc.evaluate.quadrature.densities.moves import Move, kernel_of
+from sitcalc.evaluate.quadrature.masses import EPSILON, NOTHING
 from sitcalc.memo import remembered
 from sitcalc.terms.arrays import Floats, Integers
 
-_MOST_DENSE_PANELS = 14
+# Tuning: with more panels, it pays to rule out those that cannot matter to a target.
+_FEW_PANELS = 14
+# Limits: the stretches that one move may halve, and how often.
 _MOST_HALVED = 150_000
 _MOST_HALVINGS = 48
+# Tuning: pairs of a target and a panel that fit in the cache.
 _PAIRS_AT_ONCE = 30_000
 # Tolerance: a sum may add this share to the error that it is given. It compounds from step to step.
 _COMPOUND = 1e-3
-_SAME_PLACE = 4 * ROUNDING
+# Tolerance: places in a panel that differ by less are the same.
+_SAME_PLACE = 4 * EPSILON
 
 
 class Terms(NamedTuple):
@@ -85,16 +95,11 @@ class Integrals:
 
     def at(self, targets: Floats) -> Values:
         """By a quick way if there is one, and pair by pair for the targets at which that fails."""
-        lines, own = self.motion.lines, self._in_grains_of_noise or self
-        if own.precision.depth > DEEPEST_IN_FLOATS:
+        lines, rate = self.motion.lines, self.kernel.rate
+        if rate is None or not lines or lines.widening or self.precision.depth > DEEPEST_IN_FLOATS:
             return self._in_batches(targets)
-        if self.kernel.rate is not None and lines and not lines.widening:
-            own = own if self.kernel.rate else self
-            values, missed, doubted = own._by_primitives(targets, self.kernel.rate)
-        elif not self.kernel.ends and own._dense:
-            values, missed, doubted = own._by_matrix(targets)
-        else:
-            return self._in_batches(targets)
+        own = (self._in_grains_of_noise if rate else None) or self
+        values, missed, doubted = own._by_primitives(targets, rate)
         logs, doubts = np.log(values) + own.source.mass.log, (missed + doubted) / (values + 1e-300)
         below = np.clip(self._log_mass - logs, 0, self.precision.depth)
         again = ~(missed <= values * self.precision.allowed(below) + doubted * _COMPOUND)
@@ -158,7 +163,7 @@ class Integrals:
         tails = sums[1] + sums[2]
         whole, partial = (
             quadrature_error(sums[0], tails, sums[3] + sums[4]),
-            tails / 4 + ROUNDING * sums[0],
+            tails / 4 + EPSILON * sums[0],
         )
         missed = np.where(inner.any(axis=0), partial[which], whole[which])
         found: list[Any] = [
@@ -181,30 +186,6 @@ class Integrals:
         crossings = np.repeat(np.divide(self._crossings, counts), counts).tolist()
         return Integrals(self.move, source, self.precision, crossings)
 
-    @remembered
-    def _dense(self) -> tuple[Floats, Floats, Floats] | None:
-        if len(self._edges) > _MOST_DENSE_PANELS or max(self._crossings) > 1.05:
-            return None
-        source = self.source
-        drift, spread = self.motion.at(source.points)
-        widths = np.array([[high - low] for low, high in source.intervals])
-        logs, doubts = source.values
-        weights = np.exp(logs - self.source.mass.log) * (widths / np.abs(spread))
-        rules = np.concatenate(
-            [weights[:, :, None] * RULE, (weights * doubts * WEIGHTS)[:, :, None]], axis=2
-        )
-        scale = 1 / spread
-        return ((drift * scale)[:, None, :], scale[:, None, :] if np.ndim(scale) else scale, rules)
-
-    def _by_matrix(self, targets: Floats) -> tuple[Floats, Floats, Floats]:
-        """All targets share the nodes of the source."""
-        assert self._dense
-        drift, scale, rules = self._dense
-        kernel = self._log_kernel(targets[:, None] * scale - drift)
-        sums = np.abs(np.exp(kernel, out=kernel) @ rules).transpose(2, 0, 1)
-        missed = quadrature_error(sums[0], sums[1] + sums[2], sums[3] + sums[4])
-        return sums[0].sum(axis=0), missed.sum(axis=0), sums[5].sum(axis=0)
-
     def _by_pairs(self, targets: Floats) -> Values:
         """Each target has its own stretches of the source: those within reach of the noise."""
         whose, which, lows, highs = self._in_grains(*self._stretches(targets))
@@ -216,7 +197,7 @@ class Integrals:
             check_deadline()
             self._halved += len(whose) if halvings else 0
             if self._halved > _MOST_HALVED:
-                raise Unsuited("the noise is too rough for panels")
+                raise Unsuited("a noise has too many peaks or kinks to be integrated")
             logs, doubts, is_coarse = self._integrand(targets[whose], which, lows, highs)
             tops = logs.max(axis=1)
             raised = unit.copy()
@@ -228,10 +209,12 @@ class Integrals:
             missed = quadrature_error(sums[0], sums[1] + sums[2], sums[3] + sums[4])
             so_far = values * shrink + np.bincount(whose, sums[0], len(targets))
             below = np.clip(self._log_mass - unit, 0, self.precision.depth)
-            blur = 16 * ROUNDING * np.maximum(-lows, highs) / (highs - lows + 1e-300)
+            blur = 16 * EPSILON * np.maximum(-lows, highs) / (highs - lows + 1e-300)
             carried, rounded = (terms * doubts) @ WEIGHTS, np.minimum(blur, 1) * sums[0]
             enough = (so_far * self.precision.allowed(below))[whose]
-            enough, doubted = enough + carried * _COMPOUND + rounded / 4, carried + rounded
+            # What halving does not mend is the noise in the source's values.
+            enough += carried * min(_COMPOUND * 4**halvings, 1 / 4) + rounded / 4
+            doubted = carried + rounded
             again = ((missed > enough) | is_coarse) & (halvings < _MOST_HALVINGS - 1)
             values = values * shrink + np.bincount(whose, sums[0] * ~again, len(targets))
             errors = errors * shrink + np.bincount(whose, (missed + doubted) * ~again, len(targets))
@@ -268,7 +251,7 @@ class Integrals:
                 np.maximum(ends[..., 0], ends[..., 1]),
             )
         is_met = (least < last) & (first < most)
-        if len(edges) > _MOST_DENSE_PANELS and not self.kernel.ends:
+        if len(edges) > _FEW_PANELS and not self.kernel.ends:
             is_met &= self._may_matter(least, most)
         whose, which = is_met.nonzero()
         lows, highs = edges[which].T

@@ -1,4 +1,11 @@
-"""A positive function on Gauss panels, which are halved until they resolve it."""
+"""A positive function on Gauss panels, which are halved until they resolve it.
+
+A panel has the function's logarithm at 32 Gauss-Legendre nodes. Its integral is Gauss's rule, and
+values between the nodes come from the Chebyshev series of the logarithm or, near a zero, of the
+function. Both errors are estimated from the decay of that series, as in Chebfun (Trefethen,
+Approximation Theory and Approximation Practice). A light panel need only interpolate well, so the
+far tails take few panels.
+"""
 
 from __future__ import annotations
 
@@ -12,19 +19,21 @@ from numpy.polynomial import legendre
 
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.quadrature.densities.masses import NOTHING
+from sitcalc.evaluate.quadrature.masses import EPSILON, NOTHING
 from sitcalc.terms.arrays import Floats, Integers
 
+# Tuning: the nodes of a panel.
 ORDER = 32
+# Limit: the panels of one density.
 MOST_PANELS = 2000
+# Tolerance: the relative error of a panel near the peak.
 TOLERANCE = 3e-13
-ROUNDING = 2.0**-52
-# A deeper window must be held in logarithms throughout.
+# Limit: a deeper window must be held in logarithms throughout.
 DEEPEST_IN_FLOATS = 600
 
-# A panel is not halved once it is this many of its widths away from 0.
+# Limit: a panel is not halved once it is this many of its widths away from 0.
 _NARROWEST = 1e11
-# A panel whose logarithm falls by less than this hides nothing at its ends.
+# Tolerance: a panel whose logarithm falls by less than this hides nothing at its ends.
 _STEEP = 200
 # Tuning: a panel whose logarithm falls by less owes its error to something other than its width.
 GENTLE = 10
@@ -161,7 +170,7 @@ def fit(
                 intervals += [(panel.low, middle), (middle, panel.high)]
                 before += [max(error, summing)] * 2
         if len(kept) + len(intervals) > MOST_PANELS:
-            raise Unsuited("a density is too rough for panels")
+            raise Unsuited("a density has too many peaks or kinks to be tabulated")
     floor = peak - precision.depth
     light += [panel for panel in kept if panel.mass < floor]
     return sorted([panel for panel in kept if panel.mass >= floor], key=_start), light
@@ -192,7 +201,7 @@ def _judged(
     """Each panel, with the error that halving it could remove, and that of its sum alone."""
     tops = logs.max(axis=1)
     if not tops.max() < math.inf:
-        raise Unsuited("a weight is not finite")
+        raise Unsuited("a likelihood is too large or too small for floats")
     values = np.exp(logs - tops[:, None])
     columns = zip(
         intervals,
@@ -211,14 +220,14 @@ def _judged(
             )
             continue
         summing = quadrature_error(mean, a + b, c + d) / mean
-        of_values = interpolation_error(a + b, c + d) + 4 * ROUNDING
+        of_values = interpolation_error(a + b, c + d) + 4 * EPSILON
         in_values = of_values / mean * math.exp(steepness * min(fall, 100))
         in_logs = interpolation_error(of_logs[1] + of_logs[2], of_logs[3] + of_logs[4])
-        is_linear = not in_logs <= max(in_values, TOLERANCE, 4 * ROUNDING * of_logs[0])
+        is_linear = not in_logs <= max(in_values, TOLERANCE, 4 * EPSILON * of_logs[0])
         between = of_values if is_linear else in_logs
         # The nodes are rounded, by much in a panel that is narrow for its distance from 0.
         distance = max(-low, high) / (high - low)
-        noise = ROUNDING * (distance * (min(fall, 40) + 1) + abs(top) + 4)
+        noise = EPSILON * (distance * (min(fall, 40) + 1) + abs(top) + 4)
         if distance > _NARROWEST:
             summing = min(1.0, 64 * of_values / mean)
         mass, doubt = top + math.log(mean * (high - low)), doubted / mean + summing + noise
@@ -252,7 +261,7 @@ class Interpolant:
         column = points.reshape(-1, 1)
         which = np.maximum(self.lows.searchsorted(column[:, 0], "right") - 1, 0)
         inside = (self.lows[which] <= column[:, 0]) & (
-            column[:, 0] <= self.highs[which] + 4 * ROUNDING * np.abs(column[:, 0])
+            column[:, 0] <= self.highs[which] + 4 * EPSILON * np.abs(column[:, 0])
         )
         logs, doubts = np.full(column.shape, -math.inf), np.zeros(column.shape)
         logs[inside], doubts[inside] = self.within(which[inside], column[inside])

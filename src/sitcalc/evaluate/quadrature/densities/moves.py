@@ -18,8 +18,8 @@ from sitcalc.evaluate.quadrature.densities.density import (
     affine_end,
     image,
 )
-from sitcalc.evaluate.quadrature.densities.masses import NOTHING, Mass
 from sitcalc.evaluate.quadrature.densities.mesh import WEIGHTS
+from sitcalc.evaluate.quadrature.masses import NOTHING, Mass
 
 
 class Lines(NamedTuple):
@@ -68,7 +68,7 @@ class Move(NamedTuple):
         if noises == (-math.inf, math.inf):
             return noises
         if lines is None:
-            raise Unsuited("noise with an end is added to a drift that is not affine")
+            raise Unsuited("bounded noise is added to a nonlinear function of a real value")
         assert self.source
         ends = []
         for noise in noises:

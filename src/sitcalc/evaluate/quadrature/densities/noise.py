@@ -19,9 +19,9 @@ from sitcalc.terms import ONE, ZERO, Term, const, number_of, var
 from sitcalc.terms.arrays import ArrayFunction, Floats
 from sitcalc.terms.values import Rational, Value
 
-# An even spread over all reals is held this far out. Weight that is left there is in doubt.
+# Limit: an even spread over all reals is held this far out. Weight that is left there is in doubt.
 _FARTHEST = 4.0**20
-# The first edges of panels, in deviations from the mean.
+# Tuning: the first edges of panels, in deviations from the mean.
 _STEPS = [4.5 * (2**power - 1) for power in range(1, 16)]
 
 
@@ -67,7 +67,7 @@ def standard_density(name: str, parameters: tuple[Value, ...], precision: Precis
     if family is not ALL_REALS:
         far = np.array([cut for cut in (min(cuts), max(cuts)) if support[0] < cut < support[1]])
         if (formula(far) + np.log(np.abs(far - mean)) > -precision.depth - 4).any():
-            raise Unsuited("the tails of a distribution are too heavy for panels")
+            raise Unsuited("the tails of a distribution are too heavy to be tabulated")
     intervals = divided(max(float(support[0]), min(cuts)), min(float(support[1]), max(cuts)), cuts)
     panels, light = fit(lambda at: (formula(at), np.zeros(at.shape)), intervals, precision)
     beyond = math.log(_FARTHEST) if family is ALL_REALS else -precision.depth - 4

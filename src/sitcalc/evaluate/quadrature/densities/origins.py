@@ -15,7 +15,7 @@ import numpy as np
 from gmpy2 import mpq
 
 from sitcalc.evaluate.forms import ARITHMETIC, combined, linear, varies
-from sitcalc.evaluate.quadrature.densities.mesh import ROUNDING
+from sitcalc.evaluate.quadrature.masses import EPSILON
 from sitcalc.terms import Term, names_in, postorder, replace, rewrite, value_of, var
 from sitcalc.terms.arrays import ArrayFunction, Floats, to_array
 from sitcalc.terms.values import Rational, Value
@@ -98,7 +98,7 @@ class OnArrays:
         def change(points: Floats) -> Floats:
             variables = {**known, self._name: points}
             value = self._function(variables)[0]
-            nudged = (variables | {name: known[name] * (1 + 2 * ROUNDING)} for name in numbers)
+            nudged = (variables | {name: known[name] * (1 + 2 * EPSILON)} for name in numbers)
             return np.nan_to_num(sum(abs(self._function(own)[0] - value) for own in nudged))
 
         return change

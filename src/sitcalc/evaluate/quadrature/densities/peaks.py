@@ -14,10 +14,12 @@ from sitcalc.terms.arrays import Floats
 # The log of a weight, then the exponents within it: a peak of one may be a spike of the whole.
 Exponents = Callable[[Floats], Sequence[Floats]]
 
+# Tolerances, in logarithms: the bend between probes that shows a peak, and a peak too low to count.
 _SHARP = 3.0
 _NEGLIGIBLE = 60.0
 _INSIDE = np.array([1e-9, 1e-6])
 BETWEEN_ENDS = slice(2, -2)
+# Limit: the sharp peaks of one likelihood.
 _MOST_PEAKS = 64
 _ZOOM = np.linspace(0, 1, 17)
 _STEPS = np.concatenate([[1e-9], 2.0 ** np.arange(-6, 12), 8.0 ** np.arange(4, 11)])
@@ -72,7 +74,7 @@ def sharp_peaks(exponents: Exponents, points: Floats, seen: Sequence[Floats]) ->
             if 2 * values[at + 1] - values[at] - values[at + 2] > _SHARP
         ]
         if len(tops) > _MOST_PEAKS:
-            raise Unsuited("a weight has too many sharp peaks")
+            raise Unsuited("a likelihood has too many sharp peaks")
         for top in tops:
             found += _closing_in(exponents, which, points[top - 1], points[top + 1])
         for end, inner in (0, 2), (-1, -3):

@@ -1,4 +1,9 @@
-"""The density of a smooth function of a real, which need not be affine or monotone."""
+"""The density of a smooth function of a real, which need not be affine or monotone.
+
+    q(y) = p(x) / |f'(x)|   at y = f(x), on each stretch where f is monotone
+
+The error is that of interpolating p and of fitting q, whose mass must come to that of p.
+"""
 
 from __future__ import annotations
 
@@ -39,7 +44,7 @@ def warped(density: Density, term: Term, name: str, precision: Precision) -> lis
         if np.all(on_arrays(slope, {name: float(at) + (1 + abs(float(at))) * _BESIDE}))
     ]
     if any(map(density.matters_at, turns)):
-        raise Unsuited("a function of a real value turns where there is weight")
+        raise Unsuited("a function of a real value has a maximum or minimum within the belief")
     ends = sorted({*poles, *turns, high})
     parts = (density.cut(start, stop, precision) for start, stop in pairwise(ends))
     warps = [_Warp(part, term, slope, name) for part in parts if part]
@@ -67,13 +72,13 @@ class _Warp:
             self._at(np.array(source.intervals))[0], float(support[0]), float(support[1])
         )
         if not np.isfinite(edges).all():
-            raise Unsuited("a function of a real value has a pole where there is weight")
+            raise Unsuited("a function of a real value has a pole within the belief")
         intervals = [(low, high) for low, high in np.sort(edges).tolist() if low < high]
         panels, light = fit(self._pulled_back, intervals, precision)
         corners = {float(self._at(np.float64(at))[0]): n for at, n in source.corners.items()}
         image = Density(panels, uncovered(panels, support, holes, light), support, corners)
         if not abs(image.mass.log - source.mass.log) <= 4 * image.mass.doubt + 1e-11:
-            raise Unsuited("a function of a real value squeezes its density too much")
+            raise Unsuited("a function of a real value makes its density too sharp to be tabulated")
         return image
 
     def _at(self, points: Any) -> list[Floats]:

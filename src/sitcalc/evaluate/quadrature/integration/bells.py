@@ -1,16 +1,22 @@
-"""Weights whose logarithm is a parabola with corners: what normal and Laplace readings make."""
+"""Weights whose logarithm is a parabola with corners: what normal and Laplace readings make.
+
+    ∫ exp(g (x - m) - p (x - m)² / 2 - Σ s |x - c|) dx
+
+It is taken outwards from the mode, by `erfc` or by one Kronrod rule, so the only error is rounding.
+"""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from gmpy2 import mpq
 
-from sitcalc.evaluate.quadrature.integration.quadrature import EPSILON, NODES, WEIGHTS
+from sitcalc.evaluate.quadrature.integration.quadrature import NODES, WEIGHTS
 from sitcalc.evaluate.quadrature.integration.regions import Span
+from sitcalc.evaluate.quadrature.masses import EPSILON, Mass
 from sitcalc.terms.arrays import Floats
 from sitcalc.terms.values import to_float
 
@@ -18,31 +24,13 @@ from sitcalc.terms.values import to_float
 Bell = tuple[float, float, float]
 FLAT: Bell = (0.0, 0.0, 0.0)
 
-# Where the logarithm has fallen this far, what is left of a concave one does not show in a float.
+# Tolerance: where the logarithm has fallen this far, what is left of a concave one does not show in
+# a float.
 _DEPTH = 40.0
 # Tuning: a bell that these many fits do not settle is left to the quadrature.
 _MOST_FITS = 4
 _NONE = np.empty(0)
 _POWERS = -np.stack([NODES, NODES**2 / 2])
-
-
-class Mass(NamedTuple):
-    """The logarithm of an integral, and a bound on its relative error."""
-
-    log: float
-    error: float
-
-
-def total(masses: list[Mass]) -> Mass:
-    if len(masses) == 1:
-        return masses[0]
-    top = max((mass.log for mass in masses), default=-math.inf)
-    if math.isinf(top):
-        return Mass(top, 0.0)
-    shares = [(math.exp(log - top), error) for log, error in masses]
-    whole = math.fsum(share for share, _ in shares)
-    error = sum(share * error for share, error in shares if share) / whole
-    return Mass(top + math.log(whole), error + EPSILON)
 
 
 def moved(bell: Bell, centre: float) -> tuple[Bell, float]:
@@ -63,7 +51,7 @@ def cornered_mass(bell: Bell, span: Span, corners: Floats, sharpness: Floats) ->
     pulls = np.where(is_left, -sharpness, sharpness)
     log += float(pulls @ (centre - corners))
     mass = bell_mass((centre, slope + float(pulls.sum()), curvature), span)
-    return Mass(mass.log + log, mass.error + 4 * EPSILON * (len(corners) + abs(log)))
+    return Mass(mass.log + log, mass.doubt + 4 * EPSILON * (len(corners) + abs(log)))
 
 
 def bell_mass(bell: Bell, span: Span, corners: Floats = _NONE, sharpness: Floats = _NONE) -> Mass:

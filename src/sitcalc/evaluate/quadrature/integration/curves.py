@@ -13,7 +13,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from sitcalc.deadline import check_deadline
-from sitcalc.evaluate.quadrature.integration.bells import Bell, Mass
+from sitcalc.evaluate.quadrature.integration.bells import Bell
 from sitcalc.evaluate.quadrature.integration.factors import (
     VISIBLE,
     Factor,
@@ -21,27 +21,24 @@ from sitcalc.evaluate.quadrature.integration.factors import (
     at_points,
     columns,
 )
-from sitcalc.evaluate.quadrature.integration.quadrature import (
-    EPSILON,
-    EXCESS,
-    NODES,
-    WEIGHTS,
-    joined,
-    taken,
-)
+from sitcalc.evaluate.quadrature.integration.quadrature import EXCESS, NODES, WEIGHTS, joined, taken
 from sitcalc.evaluate.quadrature.integration.regions import Span
+from sitcalc.evaluate.quadrature.masses import EPSILON, Mass
 from sitcalc.evaluate.roots import subdivide
 from sitcalc.terms.arrays import Floats
 from sitcalc.terms.values import to_float
 
+# Tuning: the nodes of a panel, the most panels, the rows to try first, and the size of an array.
 _ORDER, _MOST_PANELS, _FEW, _BATCH = 32, 64, 12, 2**15
 _ANGLES = np.pi * (np.arange(_ORDER) + 0.5) / _ORDER
 _SHARES = (1 + np.cos(_ANGLES)) / 2
 _TO_SERIES = np.cos(np.outer(_ANGLES, np.arange(_ORDER))) * ([1] + [2] * (_ORDER - 1)) / _ORDER
 _TO_BEND = chebyshev.chebder(np.eye(_ORDER), 2).T
-# The last coefficients on a panel may be this share of its values, which rounding blurs as much.
+# Tolerance: the last coefficients on a panel may be this share of its values, which rounding blurs
+# as much.
 _BLUR = 8 * EPSILON
-# Differences of logarithms: what the Kronrod rule resolves on a panel, and what does not count.
+# Tolerances: differences of logarithms: what the Kronrod rule resolves on a panel, and what does
+# not count.
 _GENTLE, _NEGLIGIBLE = 30.0, 55.0
 
 

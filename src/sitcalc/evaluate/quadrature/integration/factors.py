@@ -37,15 +37,19 @@ from sitcalc.terms.arrays import ArrayFunction, Floats
 
 NOTHING = apply("log", ZERO)
 
-# A part of a sum that is smaller than the rest by this much, in logarithms, is out of sight.
+# Tolerance: a part of a sum that is smaller than the rest by this much, in logarithms, is out of
+# sight.
 _SIGHT = const(30)
-# A peak shows in samples of a cell over which a feature varies no more.
+# Tolerance: a peak shows in samples of a cell over which a feature varies no more.
 VISIBLE = 20.0
-# The nodes of a panel follow a wave over this many radians, and a logarithm of this degree.
+# Tolerances: the nodes of a panel follow a wave over this many radians, and a logarithm of this
+# degree.
 _RADIANS, _PLAIN_DEGREE = 10, 4
 # Clipped to this, a feature that overflows still varies by a finite amount.
 _HUGE = const(1e300)
+# Limit: the smooth forms of one term.
 _MOST_FORMS = 64
+# Tuning: what an operator costs, in additions.
 _COSTS = {
     "var": 0,
     "logaddexp": 20,
@@ -217,7 +221,7 @@ class Factor:
             return list(dict.fromkeys(form for option in options for form in self._forms(option)))
         choices = list(itertools.islice(itertools.product(*map(self._forms, args)), _MOST_FORMS))
         if len(choices) == _MOST_FORMS:
-            raise Unsuited("a weight has too many cases")
+            raise Unsuited("a likelihood has too many cases")
         return [rebuild(term, choice) for choice in choices]
 
 

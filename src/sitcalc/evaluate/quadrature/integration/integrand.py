@@ -20,20 +20,21 @@ from sitcalc.evaluate.quadrature.integration.factors import (
     columns,
     parabola,
 )
-from sitcalc.evaluate.quadrature.integration.quadrature import EPSILON
 from sitcalc.evaluate.quadrature.integration.regions import VARYING, Region, by_name
 from sitcalc.evaluate.quadrature.integration.ridges import ridges_of
 from sitcalc.evaluate.quadrature.integration.weights import Weight
+from sitcalc.evaluate.quadrature.masses import EPSILON
 from sitcalc.terms import ZERO, Term, replace
 from sitcalc.terms.arrays import Floats, Integers
 
-# Arrays of about this size stay in the processor's cache.
+# Tuning: arrays of about this size stay in the processor's cache.
 _BATCH = 2**15
 _LARGEST_ARRAY = 2**22
-# A peak shows in samples of a cell over which a part of a sum varies no more.
+# Tolerances: a peak shows in samples of a cell over which a part of a sum varies no more.
 _VISIBLE_PART = 30.0
 _NEGLIGIBLE_PART = 36.0
-# A factor that has no bound, at a pole or because a float overflows, is taken to have this one.
+# Tolerance: a factor that has no bound, at a pole or because a float overflows, is taken to have
+# this one.
 _POLE = 1500.0
 # Limit: the additions that one question may take.
 _MOST_WORK = 1e10

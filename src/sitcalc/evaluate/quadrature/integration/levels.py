@@ -24,6 +24,7 @@ from sitcalc.evaluate.roots import FARTHEST, Zeros
 from sitcalc.terms import Term, apply, const, substitute, var
 from sitcalc.terms.arrays import ArrayFunction, Floats
 
+# Limits: the breaks of one level, and the cells in which to look where they meet.
 _MOST_SWITCHES, _MOST_CELLS = 600, 20_000
 
 
@@ -59,7 +60,7 @@ def levels_of(
     for turn in (slice(None), slice(None, None, -1)) if len(draws) == 2 else ():
         if levels := _searched(draws[turn], switches, margins, low[turn], high[turn]):
             return levels
-    raise Unsuited("a break between several real values cannot be solved for one of them")
+    raise Unsuited("a comparison of several real values cannot be solved for one of them")
 
 
 @lru_cache(maxsize=128)
@@ -127,7 +128,7 @@ def _levels_in(
         draw, known = order[depth], set(order[: depth + 1])
         tidy = [s for s in dict.fromkeys(map(_tidied, switches)) if varies(s, VARYING)]
         if len(tidy) > _MOST_SWITCHES:
-            raise Unsuited("too many breaks tie several real values together")
+            raise Unsuited("too many comparisons tie several real values together")
         own, switches = (
             [s for s in tidy if draw in s.names],
             [s for s in tidy if draw not in s.names],

@@ -11,27 +11,23 @@ from gmpy2 import mpq
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.intervals import IntervalFunction
 from sitcalc.evaluate.parts import connected
-from sitcalc.evaluate.quadrature.integration.bells import FLAT, Mass, bell_mass, cornered_mass
+from sitcalc.evaluate.quadrature.integration.bells import FLAT, bell_mass, cornered_mass
 from sitcalc.evaluate.quadrature.integration.factors import columns, corner, factor, residue
 from sitcalc.evaluate.quadrature.integration.integrand import Effort, Integrand
 from sitcalc.evaluate.quadrature.integration.levels import face, levels_of
 from sitcalc.evaluate.quadrature.integration.nesting import Nest, Variables
-from sitcalc.evaluate.quadrature.integration.quadrature import (
-    EPSILON,
-    Panels,
-    Sums,
-    joined,
-    taken,
-)
+from sitcalc.evaluate.quadrature.integration.quadrature import Panels, Sums, joined, taken
 from sitcalc.evaluate.quadrature.integration.regions import VARYING, Region, by_name
 from sitcalc.evaluate.quadrature.integration.survey import boxes, survey
 from sitcalc.evaluate.quadrature.integration.weights import Weight
+from sitcalc.evaluate.quadrature.masses import EPSILON, Mass
 from sitcalc.evaluate.roots import FARTHEST
 from sitcalc.memo import Memo
 from sitcalc.terms import Term, const, substitute
 from sitcalc.terms.arrays import Floats
 from sitcalc.terms.values import to_float
 
+# Limits: the boxes of one integral, and its breaks across several draws.
 _MOST_BOXES, _MOST_CURVES = 50_000, 32
 
 
@@ -74,7 +70,7 @@ class Measure:
 
     def mass(self, region: Region, effort: Effort) -> Mass:
         masses = [self.mass_of(region.only(draws), effort) for draws in self.groups(region)]
-        return Mass(sum(mass.log for mass in masses), sum(mass.error for mass in masses))
+        return Mass(sum(mass.log for mass in masses), sum(mass.doubt for mass in masses))
 
     def mass_of(self, group: Region, effort: Effort) -> Mass:
         """Over the draws of one group alone."""
@@ -96,7 +92,7 @@ class Measure:
         if any(
             FARTHEST <= abs(end) < math.inf for span in group.spans.values() for end in span[:2]
         ):
-            raise Unsuited("a range is too large")
+            raise Unsuited("a real value ranges beyond 1e30")
         integrand = self.integrand(draws)
         effort.require(integrand.cost * 100.0 ** len(draws))
         effort.spend(integrand.cost * 500)
@@ -143,7 +139,7 @@ class Measure:
         if not curve or any(draw in k.draws and k not in curve.counts for k in self._tables):
             return None
         mass = curve.mass(self.weight.bells.get(draw, FLAT), span)
-        return mass if mass and mass.error < 20 * effort.aim else None
+        return mass if mass and mass.doubt < 20 * effort.aim else None
 
     def _from_whole(self, group: Region, effort: Effort) -> Mass | None:
         """A part of the range of one draw needs only its two ends anew, unless it is a far tail."""
@@ -164,7 +160,7 @@ class Measure:
         nest = Nest(self.integrand(draws), levels_of([draw], (), (), *stubs), effort)
         more = nest.panels(_faces(group, *stubs))[1]
         mass = Mesh(panels, joined(taken(sums, is_inside), more), rest).mass
-        return mass if mass.error < 10 * effort.aim else None
+        return mass if mass.doubt < 10 * effort.aim else None
 
 
 def _switches(integrand: Integrand, region: Region, low: Floats, high: Floats) -> list[Term]:
@@ -179,7 +175,9 @@ def _switches(integrand: Integrand, region: Region, low: Floats, high: Floats) -
             crossing = np.flatnonzero(np.atleast_2d((least <= 0) & (most >= 0)).any(axis=1))
             rows = dict.fromkeys(tuple(float(c[row]) for c in used.values()) for row in crossing)
             if len(found) + len(rows) > _MOST_CURVES + len(region.constraints):
-                raise Unsuited("the weight has too many breaks that tie real values together")
+                raise Unsuited(
+                    "the likelihood has too many jumps or kinks across several real values"
+                )
             found += [substitute(switch, dict(zip(used, map(const, r), strict=True))) for r in rows]
     return list(dict.fromkeys(found + integrand.ridges.edges))
 
@@ -197,7 +195,7 @@ def _cut(integrand: Integrand, low: Floats, high: Floats) -> tuple[Floats, Float
         first = breaks.searchsorted(low[axis], "right")
         counts = np.maximum(breaks.searchsorted(high[axis]) - first, 0) + 1
         if counts.sum() > _MOST_BOXES:
-            raise Unsuited("the weight has too many breaks")
+            raise Unsuited("the likelihood has too many jumps or kinks")
         low, high = np.repeat(low, counts, axis=1), np.repeat(high, counts, axis=1)
         places = np.arange(counts.sum()) + np.repeat(first - counts.cumsum() + counts, counts)
         edges = np.concatenate([[-math.inf], breaks, [math.inf]])

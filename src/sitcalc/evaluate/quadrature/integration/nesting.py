@@ -1,4 +1,10 @@
-"""Integrals over boxes, one draw within another, each cut at the breaks that the others leave."""
+"""Integrals over boxes, one draw within another, each cut at the breaks that the others leave.
+
+    ∫ (∫ (∫ w(x, y, z) dz) dy) dx
+
+The error of an inner integral is carried through the outer rules as a second integrand. The
+innermost has a closed form where log w is quadratic in z.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +22,6 @@ from sitcalc.evaluate.quadrature.integration.factors import anchor, offset, resi
 from sitcalc.evaluate.quadrature.integration.integrand import Effort, Integrand
 from sitcalc.evaluate.quadrature.integration.levels import Level, face
 from sitcalc.evaluate.quadrature.integration.quadrature import (
-    EPSILON,
     Function,
     Panels,
     Sums,
@@ -25,15 +30,18 @@ from sitcalc.evaluate.quadrature.integration.quadrature import (
     panels_over,
     refined,
 )
+from sitcalc.evaluate.quadrature.masses import EPSILON
 from sitcalc.terms.arrays import Floats, Integers
 
 Variables = dict[str, Floats]
 
+# Tuning: the inner integrals that are done together.
 _ROWS_AT_ONCE = 4000
-# What handling a point costs, apart from the integrand, in the units of `Effort`.
+# Tuning: what handling a point costs, apart from the integrand, in the units of `Effort`.
 _OVERHEAD = 30
 # The variable for the log of the weight that the outer rules give to a row.
 _STAKE = "stake"
+# Tolerance: a row that adds less than this share of the greatest may have a larger error.
 _MARGIN = math.log(20)
 
 

@@ -1,4 +1,10 @@
-"""Adaptive Gauss-Kronrod quadrature in logarithms, for many integrals at once, one a row."""
+"""Adaptive Gauss-Kronrod quadrature in logarithms, for many integrals at once, one a row.
+
+The error of a panel is the difference of the 15-point and the 31-point rules, as in QUADPACK
+(Piessens and others, 1983), or how high a peak may stand between two nodes. Rounding is counted
+apart, since halving does not mend it. Towards a pole or infinity the integrand is taken for a
+power.
+"""
 
 from __future__ import annotations
 
@@ -11,15 +17,15 @@ from numpy.polynomial import legendre
 
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.quadrature.masses import EPSILON
 from sitcalc.terms.arrays import Floats, Integers
 
-EPSILON = float(np.finfo(float).eps)
-
-# Nearer than this to an end, and beyond this towards infinity, the integrand is taken for a power.
-# An inner integral must reach far past the outer values, which may set its scale.
+# Tolerances: nearer than this to an end, and beyond this towards infinity, the integrand is taken
+# for a power. An inner integral must reach far past the outer values, which may set its scale.
 _NEAREST, _FARTHEST = 1e-280, (1e36, 1e57, 1e79)
+# Limits: the halvings of a panel, and the panels of one integral.
 _MOST_ROUNDS, _MOST_PANELS = 70, 20_000
-# Where the logarithm jumps by more between two nodes, a peak may stand between them.
+# Tolerance: where the logarithm jumps by more between two nodes, a peak may stand between them.
 _STEEP = 12.0
 
 
@@ -165,7 +171,7 @@ def _summed(function: Function, panels: Panels, has_cusps: bool) -> Sums:
     heights = logs[:, :-2] + rates[:, :-2]
     top = heights.max(axis=1)
     if not (top < math.inf).all() and (errors is None or np.isnan(top).any()):
-        raise Unsuited("the weight is too large or too small for floats")
+        raise Unsuited("a likelihood is too large or too small for floats")
     shift = np.where(np.isfinite(top), top, 0)
     scaled = np.exp(heights - shift[:, None])
     value = shift + np.log(scaled @ WEIGHTS)

@@ -27,6 +27,7 @@ from sitcalc.terms.values import Fault, Number, Rational, to_float
 DRAWS = ("~0", "~1", "~2")
 VARYING = frozenset(DRAWS)
 
+# Limits: of a region, its constraints and stairs, and the cells and rows that decide its volume.
 _MOST_CONSTRAINTS, _MOST_STAIRS, _MOST_CELLS, _MOST_ROWS = 48, 200, 5000, 3000
 
 
@@ -119,7 +120,7 @@ class Region:
         if test in self.constraints or ~test in self.constraints:
             return [(self, TRUE if test in self.constraints else FALSE)]
         if len(self.constraints) == _MOST_CONSTRAINTS:
-            raise Unsuited("too many breaks tie several real values together")
+            raise Unsuited("too many comparisons tie several real values together")
         sides = [(TRUE, test), (FALSE, ~test)]
         parts = [(replace(self, constraints=(*self.constraints, c)), o) for o, c in sides]
         return self._with_volume(parts)

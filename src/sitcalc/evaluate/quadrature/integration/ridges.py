@@ -18,8 +18,10 @@ from sitcalc.evaluate.quadrature.integration.regions import VARYING, Region, by_
 from sitcalc.terms import ONE, Term, const, substitute
 from sitcalc.terms.arrays import Floats, on_arrays
 
-# How far the log weight has fallen at the edges, and how often a narrow ridge fits in the range.
+# Tolerances: how far the log weight has fallen at the edges, and how often a narrow ridge fits in
+# the range.
 _DEPTH, _NARROW = 50.0, 300.0
+# Tuning: more ridges are left to the branch and bound.
 _MOST_RIDGES = 4
 
 

@@ -1,4 +1,8 @@
-"""Where a weight lives: bounds, not samples, rule out the rest, so that no peak is missed."""
+"""Branch and bound: intervals, not samples, rule out where a weight is negligible (Moore, 1966).
+
+A cell is dropped once its upper bound times its volume is far below the lower bound on another. The
+sum of those upper bounds goes into the error, so that no peak is missed.
+"""
 
 from __future__ import annotations
 
@@ -18,14 +22,16 @@ from sitcalc.evaluate.quadrature.integration.regions import Region, by_name, sub
 from sitcalc.evaluate.roots import FARTHEST
 from sitcalc.terms.arrays import Floats, Integers
 
-# All of these are differences of logarithms.
+# Tolerances, in logarithms: a cell that is dropped, one that is even, and an endless one.
 _NEGLIGIBLE = 34.0
 _EVEN = 24.0
 _UNBOUNDED = 700.0
 
+# A limit and a tuning each: the rounds of cutting, and the cells.
 _MOST_ROUNDS, _EVENING_ROUNDS = 60, 24
 _MOST_CELLS, _FEW_TILES = 60_000, 4
-# By the number of draws: into how many parts each side is cut, and how many cells are worth it.
+# Tuning: by the number of draws: into how many parts each side is cut, and how many cells are worth
+# it.
 _PARTS = {1: 12, 2: 3, 3: 2}
 _WORTHWHILE = {1: 40, 2: 150, 3: 300}
 
@@ -119,7 +125,7 @@ def _surveyed(
         tile = tile[is_open][parents]
         if len(tile) > _MOST_CELLS:
             break
-    raise Unsuited("the weight has too many narrow peaks or ridges")
+    raise Unsuited("the likelihood has too many narrow peaks or ridges")
 
 
 def _roughest(integrand: Integrand, low: Floats, high: Floats, is_rough: Any) -> Any:

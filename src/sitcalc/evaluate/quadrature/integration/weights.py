@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from sitcalc.evaluate.quadrature.integration.bells import FLAT, Bell, Mass, moved, total
+from sitcalc.evaluate.quadrature.integration.bells import FLAT, Bell, moved
 from sitcalc.evaluate.quadrature.integration.curves import Curve, curve_of
 from sitcalc.evaluate.quadrature.integration.factors import (
     Factor,
@@ -19,17 +19,19 @@ from sitcalc.evaluate.quadrature.integration.factors import (
     parabola,
 )
 from sitcalc.evaluate.quadrature.integration.regions import Region, Span
+from sitcalc.evaluate.quadrature.masses import Mass, total
 from sitcalc.terms import Term, substitute
 from sitcalc.terms.arrays import Floats
 from sitcalc.terms.values import to_float
 
 Row = tuple[Factor, Sequence[float]]
 
-# A square that is larger than this at a bell's centre would cancel later, so the centre is moved.
+# Tolerance: a square that is larger than this at a bell's centre would cancel later, so the centre
+# is moved.
 _OFF_CENTRE = 200.0
 # Tolerance: by how much the log at a bell's mode may exceed that at its centre.
 _OFF_MODE = 50.0
-# Fewer rows than this are quicker without a curve.
+# Tuning: fewer rows than this are quicker without a curve.
 _MANY_ROWS = 48
 
 
@@ -172,7 +174,7 @@ class Weight:
 
     def without(self, draws: frozenset[str], mass: Mass) -> Weight:
         """The weight once the factors of these draws have been integrated, to give `mass`."""
-        rest = Weight(self.log + mass.log, self.error + mass.error)
+        rest = Weight(self.log + mass.log, self.error + mass.doubt)
         rest.bells = {draw: bell for draw, bell in self.bells.items() if draw not in draws}
         if kept := {kind: rows for kind, rows in self.tables().items() if not kind.draws & draws}:
             rest._past = _Past(kept)

@@ -23,9 +23,9 @@ from sitcalc.evaluate.block import (
     Settings,
     Unsuited,
 )
-from sitcalc.evaluate.quadrature.densities.masses import NOTHING, Mass, total
-from sitcalc.evaluate.quadrature.densities.mesh import ROUNDING, Precision
+from sitcalc.evaluate.quadrature.densities.mesh import Precision
 from sitcalc.evaluate.quadrature.densities.origins import collected
+from sitcalc.evaluate.quadrature.masses import EPSILON, NOTHING, Mass, total
 from sitcalc.evaluate.quadrature.panels.filter import Filter, TooShallow
 from sitcalc.evaluate.quadrature.panels.smoothing import filtered, smoothed
 from sitcalc.evaluate.quadrature.questions import quietly, refined_mean, shuffled
@@ -105,7 +105,7 @@ class Panels(Block):
         later._depth, later._error = max(self._filters), self._error
         state = self._filters[later._depth].after(run, self._settings.batching)
         # An error that a deeper window did not help may grow, but is looked into now and then.
-        if not state.relative_error / 2 <= min(max(later._aim, 4 * self._error), later._worst):
+        if not state.whole_rel_error / 2 <= min(max(later._aim, 4 * self._error), later._worst):
             raise Unsuited(_UNVOUCHED)
         later._filters[later._depth] = state
         return later
@@ -114,8 +114,8 @@ class Panels(Block):
     def log_weight(self) -> Estimate:
         def ask(state: Filter) -> tuple[Estimate, float, bool]:
             weight = state.weight
-            log, error = state.unit + weight.log, weight.relative_error
-            return Estimate(log, 2 * error + 8 * ROUNDING * abs(log), "quadrature"), error, True
+            log, error = state.unit + weight.log, weight.whole_rel_error
+            return Estimate(log, 2 * error + 8 * EPSILON * abs(log), "quadrature"), error, True
 
         return self._asked(ask)
 
@@ -152,7 +152,7 @@ class Panels(Block):
                 total([row.mass for row in state.asked([side], "weight")[0]]) for side in sides
             )
             mean = math.exp(above.log - whole.log) - math.exp(below.log - whole.log)
-            return mean, whole.relative_error, True
+            return mean, whole.whole_rel_error, True
 
         return self._asked(ask)
 
@@ -161,8 +161,8 @@ class Panels(Block):
         def ask(state: Filter) -> tuple[dict[tuple[Value, ...], float], float, bool]:
             whole, rows = state.weight, state.asked(terms, "atoms")[0]
             shares = {_values(row): min(math.exp(row.mass.log - whole.log), 1.0) for row in rows}
-            has_digits = all(row.mass.relative_error <= _DIGITS for row in rows)
-            return shares, whole.relative_error, has_digits or len(rows) > 8
+            has_digits = all(row.mass.whole_rel_error <= _DIGITS for row in rows)
+            return shares, whole.whole_rel_error, has_digits or len(rows) > 8
 
         return self._asked(ask)
 
@@ -248,7 +248,7 @@ def _precision(depth: int) -> Precision:
 
 
 def _weight_error(state: Filter) -> _Found[float]:
-    return state.relative_error / 2, state.relative_error / 2, True
+    return state.whole_rel_error / 2, state.whole_rel_error / 2, True
 
 
 def _values(row: Row) -> tuple[Value, ...]:
@@ -262,7 +262,7 @@ def _share(yes: Mass, no: Mass) -> tuple[float, float]:
         return 0.0, math.inf
     value, rest = math.exp(yes.log - whole), math.exp(no.log - whole)
     error = yes.error(whole) * rest + no.error(whole) * value
-    return min(value, 1.0), 1.01 * error + 16 * ROUNDING * value
+    return min(value, 1.0), 1.01 * error + 16 * EPSILON * value
 
 
 def _drawn(

@@ -1,4 +1,10 @@
-"""The table of modes after some steps, at one precision."""
+"""Bayes' filter at one precision: a mixture of exact values, each with an atom or a density.
+
+    p'(x') ∝ likelihood(x') ∫ p(x' | x) p(x) dx
+
+Each value of a density carries a bound on its relative error, and each gap between its panels a
+bound on the weight there. Both go through the same moves and likelihoods as the belief.
+"""
 
 from __future__ import annotations
 
@@ -15,9 +21,9 @@ from gmpy2 import mpq
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited, forbidden, no_world
 from sitcalc.evaluate.quadrature.batches.segments import Batcher
-from sitcalc.evaluate.quadrature.densities.masses import Mass, total
 from sitcalc.evaluate.quadrature.densities.mesh import Precision
 from sitcalc.evaluate.quadrature.densities.origins import ORIGIN, origin_near
+from sitcalc.evaluate.quadrature.masses import Mass, total
 from sitcalc.evaluate.quadrature.transitions.lineage import Change, Descent, Sum
 from sitcalc.evaluate.quadrature.transitions.planner import Planner, first_node
 from sitcalc.evaluate.quadrature.transitions.program import Program, Task, finish
@@ -91,8 +97,8 @@ class Filter(NamedTuple):
         return total([row.weight for row in self.leading])
 
     @property
-    def relative_error(self) -> float:
-        return self.weight.relative_error
+    def whole_rel_error(self) -> float:
+        return self.weight.whole_rel_error
 
     def asked(self, terms: Sequence[Term], goal: Goal = "values") -> tuple[list[Row], bool]:
         """The leading rows after a question, and whether some far worlds have no row."""

@@ -27,16 +27,10 @@ from sitcalc import progress
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.quadrature.densities.blend import blended
 from sitcalc.evaluate.quadrature.densities.density import Density
-from sitcalc.evaluate.quadrature.densities.mesh import (
-    NODES,
-    ROUNDING,
-    WEIGHTS,
-    Precision,
-    in_parts,
-    nodes,
-)
+from sitcalc.evaluate.quadrature.densities.mesh import NODES, WEIGHTS, Precision, in_parts, nodes
 from sitcalc.evaluate.quadrature.densities.moves import Move
 from sitcalc.evaluate.quadrature.densities.origins import ORIGIN, OnArrays
+from sitcalc.evaluate.quadrature.masses import EPSILON
 from sitcalc.evaluate.quadrature.panels.filter import Filter
 from sitcalc.evaluate.quadrature.transitions.lineage import Descent, Sum
 from sitcalc.evaluate.quadrature.transitions.nodes import ground, smooth_pieces
@@ -145,7 +139,7 @@ def filtered(
         progress.advance(done := stop, len(run))
         pieces = _pieces(state, terms)
         found[stop] = _averages(pieces, _at_the_end(state, pieces, 1))
-        error = max(error, state.relative_error)
+        error = max(error, state.whole_rel_error)
     return [found[stop] for stop in stops.tolist()], error
 
 
@@ -160,7 +154,7 @@ def smoothed(
         if position < len(run):
             before = states[-1]._replace(rows=[piece.row for piece in pieces[-1]])
             states.append(before.step(run, position).checked())
-    error, found = states[-1].relative_error, {}
+    error, found = states[-1].whole_rel_error, {}
     beliefs = _at_the_end(states[-1], pieces[-1], _FINAL_PANELS)
     for position in reversed(range(len(run) + 1)):
         check_deadline()
@@ -324,7 +318,7 @@ def _averages(pieces: Sequence[_Piece], beliefs: Sequence[_Belief]) -> Averages:
     covariances = values * (masses[0] / masses[0].sum()) @ values.T
     reach = abs(values[:, abs(masses[0]) > _NEGLIGIBLE]).max(axis=1)
     errors, means = abs(means - twins), means + np.array(centres, float)
-    return Averages(means, covariances, errors + 2 * ROUNDING * abs(means), reach)
+    return Averages(means, covariances, errors + 2 * EPSILON * abs(means), reach)
 
 
 @lru_cache(maxsize=64)

@@ -21,15 +21,11 @@ from sitcalc.evaluate.block import (
     Unsuited,
     diverges,
 )
-from sitcalc.evaluate.quadrature.integration.bells import Mass, total
 from sitcalc.evaluate.quadrature.integration.factors import factor
 from sitcalc.evaluate.quadrature.integration.integrand import Effort
-from sitcalc.evaluate.quadrature.integration.quadrature import EPSILON
-from sitcalc.evaluate.quadrature.piecewise.digits import (
-    far_peak,
-    has_far_bell,
-    is_ill_conditioned,
-)
+from sitcalc.evaluate.quadrature.masses import EPSILON, Mass, total
+from sitcalc.evaluate.quadrature.piecewise.digits import far_peak, has_far_bell, is_ill_conditioned
+from sitcalc.evaluate.quadrature.piecewise.moves import too_many_draws
 from sitcalc.evaluate.quadrature.piecewise.pieces import Piece, mass_of, whole_pieces
 from sitcalc.evaluate.quadrature.piecewise.plans import Care
 from sitcalc.evaluate.quadrature.piecewise.programs import program
@@ -47,8 +43,9 @@ from sitcalc.terms import FALSE, TRUE, ZERO, Term, substitute, value_of
 from sitcalc.terms.arrays import ArrayFunction, Floats
 from sitcalc.terms.values import Value
 
-# With a larger relative error than this an integral is not vouched for.
+# Limit: with a larger relative error than this an integral is not vouched for.
 _WORST_ERROR = 1e-3
+# Tolerances, in logarithms: the share of an answer that a fringe may have, and the least float.
 _NEGLIGIBLE_FRINGE = math.log(1e-15)
 _UNDERFLOW = 690.0
 
@@ -68,7 +65,7 @@ class Piecewise(Block):
     def of(cls, run: Run, settings: Settings) -> Piecewise:
         certain, possible = np.array([(0, 0), *map(_real_draws, run.steps)]).T
         if certain[1:][run.order].sum() > cls.LIMITS.draws:
-            raise Unsuited("there are too many real draws")
+            raise too_many_draws(cls.LIMITS.draws)
         # A run with no real draw at all has been refused as a table, so it is large.
         limits = cls.LIMITS if possible.any() else cls.LIMITS._replace(worlds=64, sums=0)
         return cls(start(), settings, limits)._first(run)
@@ -88,13 +85,13 @@ class Piecewise(Block):
         care = Care(self._state.is_exact or is_ill_conditioned(run))
         later = self._finite(self._walked(run, care), run, care)
         is_blurred = care.is_exact or has_far_bell(later._leading)
-        if is_blurred and later._mass.error > AIM and far_peak(later._leading, self._effort()):
-            raise Unsuited("the draws must be measured from another origin")
+        if is_blurred and later._mass.doubt > AIM and far_peak(later._leading, self._effort()):
+            raise Unsuited("the belief has moved too far from where it began")
         return later
 
     @quietly
     def log_weight(self) -> Estimate:
-        log, error = self._total
+        log, error, _ = self._total
         log += self._state.scale
         return Estimate(log, error + self._rounding + 2 * EPSILON * abs(log), "quadrature")
 
@@ -114,7 +111,7 @@ class Piecewise(Block):
         whole = _vouched(total([yes, no]))
         _check_fringe(pieces, max(yes.log, whole.log - _UNDERFLOW), effort)
         value, other = math.exp(yes.log - whole.log), math.exp(no.log - whole.log)
-        error = value * other * (yes.error + no.error + 2 * EPSILON * abs(whole.log))
+        error = value * other * (yes.doubt + no.doubt + 2 * EPSILON * abs(whole.log))
         error += self._drift(pieces, whole, value * other)
         error += 2 * EPSILON * value * (1 + abs(yes.log - whole.log)) if value else 0.0
         return Estimate(value, error, "quadrature")
@@ -128,7 +125,7 @@ class Piecewise(Block):
         sized = [p.times(p.terms[0]) for p in pieces if p.terms[0] is not ZERO]
         try:
             sides = [mass_of([p for p in sized if p.terms[1] is s], effort) for s in (FALSE, TRUE)]
-            if not (size := total(sides)).error < _WORST_ERROR:
+            if not (size := total(sides)).doubt < _WORST_ERROR:
                 raise Unsuited("a mean cannot be integrated accurately")
         except Unsuited:
             # Samples would give a finite mean where there may be none.
@@ -232,7 +229,7 @@ class Piecewise(Block):
     def _is_infinite(self, may_diverge: bool) -> bool:
         logs = [world.weight.log for world in self._leading]
         if any(map(math.isnan, logs)) or max(logs) == -math.inf:
-            raise Unsuited("a weight is too large or too small for floats")
+            raise Unsuited("a likelihood is too large or too small for floats")
         if not any(world.region.is_sure for world in self._leading):
             raise Unsuited("it is unclear whether any world is left")
         return math.inf in logs or (may_diverge and self._mass.log == math.inf)
@@ -248,8 +245,8 @@ class Piecewise(Block):
 
 
 def _vouched(mass: Mass) -> Mass:
-    if not (math.isfinite(mass.log) and mass.error < _WORST_ERROR):
-        raise Unsuited("the weight cannot be integrated accurately")
+    if not (math.isfinite(mass.log) and mass.doubt < _WORST_ERROR):
+        raise Unsuited("the likelihood cannot be integrated accurately")
     return mass
 
 

@@ -21,6 +21,7 @@ from sitcalc.terms.values import Fault, Rational, is_rational
 Line = dict[str, Rational]
 
 _X = var(DRAWS[0])
+# Tuning: the outcomes of tests to try, and the compiled forms to keep.
 _MOST_TRIES, _SHAPES_KEPT = 32, 64
 
 

@@ -31,10 +31,17 @@ from sitcalc.terms import (
 from sitcalc.terms.arrays import on_arrays
 from sitcalc.terms.values import Rational, Value
 
+# Limit: the sets of worlds at one time.
 MOST_WORLDS = 5000
 # Tuning: a draw is measured from its mean if that is this many deviations from 0, and in
 # deviations if 1 is.
 _FAR = 100
+
+
+def too_many_draws(most: int) -> Unsuited:
+    if most == 1:
+        return Unsuited("more than one real value is drawn at random")
+    return Unsuited(f"more than {most} real values are drawn at random, too many to integrate over")
 
 
 class Forbidden(Exception):
@@ -91,7 +98,7 @@ class Spread(Move):
         def spread(world: World, exact: Exact, _: Rounded) -> None:
             draw = next((draw for draw in DRAWS if draw not in world.region.spans), None)
             if draw is None:
-                raise Unsuited("there are too many real draws")
+                raise too_many_draws(len(DRAWS))
             place = var(draw)
             if care.is_exact:
                 origin, unit = _frame(law, world, exact)
@@ -116,7 +123,7 @@ class Count(Move):
         law = self.law.map(lambda term: resolver.resolved(substitute(term, values)))
         low, high = (end and resolver.resolved(end) for end in law.support)
         if low is None or any(end and varies(end, VARYING) for end in (low, high)):
-            raise Unsuited("an integer is spread over no known range")
+            raise Unsuited("the range of a count is unknown, or depends on a real value")
         mean = law.family.mean(*law.parameters)
 
         def count(world: World, exact: Exact, _: Rounded) -> list[World]:
@@ -126,7 +133,7 @@ class Count(Move):
             else:
                 last = first + _poisson_reach(known(mean, world, exact), world)
             if last - first > MOST_WORLDS:
-                raise Unsuited("an integer has too many values beside a real one")
+                raise Unsuited("a count has too many values to be listed beside a real value")
             shape = shape_of({**values, self.name: var(f"@{len(world.numbers)}")})
             counted = [world.copy() for _ in range(first, last + 1)]
             for value, each in enumerate(counted, first):

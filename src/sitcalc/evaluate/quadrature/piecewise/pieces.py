@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from sitcalc.evaluate.calculus import derivative
-from sitcalc.evaluate.quadrature.integration.bells import Mass, total
 from sitcalc.evaluate.quadrature.integration.factors import at_points, factor
 from sitcalc.evaluate.quadrature.integration.integrand import Effort
 from sitcalc.evaluate.quadrature.integration.measure import Measure
 from sitcalc.evaluate.quadrature.integration.quadrature import log_sums
 from sitcalc.evaluate.quadrature.integration.regions import Region
+from sitcalc.evaluate.quadrature.masses import Mass, total
 from sitcalc.evaluate.quadrature.piecewise.pinning import pinned
 from sitcalc.evaluate.quadrature.piecewise.worlds import World, merged, shape_of
 from sitcalc.evaluate.roots import Zeros
@@ -47,7 +47,7 @@ class Piece(NamedTuple):
         return self._replace(world=world, measure=Measure(world.weight, self.region))
 
     def mass(self, effort: Effort) -> Mass:
-        log, error = self.measure.mass(self.region, effort)
+        log, error, _ = self.measure.mass(self.region, effort)
         return Mass(log + self.world.weight.log, error + self.world.weight.error)
 
     def log_density(self, points: Floats, effort: Callable[[], Effort]) -> Floats:

@@ -58,7 +58,7 @@ def _solved(region: Region, gap: Term) -> tuple[str, list[tuple[Term, Term]]]:
         if (roots := solutions(gap, draw)) is not None:
             return draw, roots
     if len(gap.names) > 1:
-        raise Unsuited("an exact reading cannot be solved for a real draw")
+        raise Unsuited("an exact reading cannot be solved for a real value")
     low, high = region.spans[draw][:2]
     ends = [end for end in (low, high) if abs(end) != math.inf and _is_zero(gap, draw, end)]
     found = [*ends, *zeros_of(gap, draw, low, high)]

@@ -21,6 +21,7 @@ Cases = list[tuple[Region, Term]]
 # Changes the world and returns None, or returns the worlds that take its place.
 Leaf = Callable[[World, Exact, Rounded], Sequence[World] | None]
 
+# Tuning: the sizes of caches.
 _SHAPES_KEPT, _OUTCOMES_KEPT, _REGIONS_KEPT = 1024, 4096, 64
 
 

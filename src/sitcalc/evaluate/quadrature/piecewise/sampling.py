@@ -14,7 +14,9 @@ from sitcalc.evaluate.quadrature.integration.regions import Region, by_name, sub
 from sitcalc.evaluate.quadrature.integration.survey import survey
 from sitcalc.terms.arrays import ArrayFunction, Floats
 
+# Tolerance: the slices of a panel, on each of which the density is taken to be even.
 _SLICES = 512
+# Tuning: the cells of an envelope, and the proposals at once.
 _MOST_CELLS, _MOST_PROPOSALS = 40_000, 2**20
 
 
@@ -62,7 +64,7 @@ def _by_rejection(
     masses = most + np.log(high - low).sum(axis=0)
     rate = np.exp(measure.mass_of(group, effort).log - np.logaddexp.reduce(masses))
     if not rate > 1e-3:
-        raise Unsuited("the weight is too peaked to be drawn from")
+        raise Unsuited("the belief is too sharply peaked to be drawn from exactly")
     margins, found = ArrayFunction(group.margins), [np.empty((len(low), 0))]
     while (missing := count - sum(batch.shape[1] for batch in found)) > 0:
         size = min(int(1.1 * missing / rate) + 16, _MOST_PROPOSALS)

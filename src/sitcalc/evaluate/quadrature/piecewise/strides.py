@@ -17,8 +17,8 @@ from gmpy2 import mpq
 
 from sitcalc.evaluate.breaks import End
 from sitcalc.evaluate.forms import is_affine, linear
-from sitcalc.evaluate.quadrature.integration.quadrature import EPSILON
 from sitcalc.evaluate.quadrature.integration.regions import VARYING
+from sitcalc.evaluate.quadrature.masses import EPSILON
 from sitcalc.evaluate.quadrature.piecewise.courses import Course, Line, course_of
 from sitcalc.evaluate.quadrature.piecewise.worlds import World, templates
 from sitcalc.evaluate.roots import FARTHEST
@@ -28,8 +28,10 @@ from sitcalc.terms import ONE, ZERO, Term
 from sitcalc.terms.arrays import Floats, Integers
 from sitcalc.terms.values import Rational, is_rational, to_float
 
-# A shorter stride is slower than its steps, and in a longer one rounding would add up.
+# A tuning and a tolerance: a shorter stride is slower than its steps, and in a longer one rounding
+# would add up.
 _SHORTEST, _LONGEST = 32, 1024
+# Tuning: decimals with up to nine places are added as integers.
 _UNITS = 10**9
 _UNROUNDED = decimal.Context(prec=decimal.MAX_PREC, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN)
 

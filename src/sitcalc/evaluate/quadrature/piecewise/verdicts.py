@@ -16,6 +16,7 @@ from sitcalc.terms.values import Rational, is_rational
 
 HOLDS, FAILS, EXCLUDED = ONE, -ONE, ZERO
 
+# Tuning: a formula with more subterms is not compiled.
 _LONGEST = 24
 
 

@@ -10,7 +10,7 @@ from sitcalc.evaluate.block import Unsuited, faulty, forbidden, no_world
 from sitcalc.evaluate.quadrature.integration.integrand import Effort
 from sitcalc.evaluate.quadrature.integration.regions import Region
 from sitcalc.evaluate.quadrature.integration.weights import Weight
-from sitcalc.evaluate.quadrature.piecewise.moves import MOST_WORLDS, Forbidden
+from sitcalc.evaluate.quadrature.piecewise.moves import MOST_WORLDS, Forbidden, too_many_draws
 from sitcalc.evaluate.quadrature.piecewise.plans import Care
 from sitcalc.evaluate.quadrature.piecewise.programs import program
 from sitcalc.evaluate.quadrature.piecewise.strides import Strides, strides_of
@@ -20,12 +20,13 @@ from sitcalc.steps.operations import Forbid, Operation
 from sitcalc.steps.step import Run
 from sitcalc.terms.values import Fault, Rational, exact
 
-# After so many steps of single worlds the weights are scaled back to 1, so that their logarithms
-# keep their digits.
+# Tolerance: after so many steps of single worlds the weights are scaled back to 1, so that their
+# logarithms keep their digits.
 _TIDYING = 512
-# So many sets that moves have cut off are merged together.
+# Tuning: so many sets that moves have cut off are merged together.
 _UNMERGED = 5
-# What a step costs in one world, in the units of `Effort`; and the total size of all shapes.
+# Limits: what a step costs in one world, in the units of `Effort`; and the total size of all
+# shapes.
 _WORLD_COST, _MOST_SHAPES = 5000, 20_000
 
 
@@ -143,7 +144,7 @@ class _Walk:
             if len(world.region.spans) > limits.draws:
                 world.integrate_idle(self._effort)
                 if len(world.region.spans) > limits.draws:
-                    raise Unsuited("there are too many real draws")
+                    raise too_many_draws(limits.draws)
 
     def _tidy(self) -> None:
         self._worlds, sums = merged(self._worlds, self._effort)

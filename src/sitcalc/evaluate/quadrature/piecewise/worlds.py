@@ -12,20 +12,22 @@ from gmpy2 import mpq
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.forms import combined, linear, varies
-from sitcalc.evaluate.quadrature.integration.bells import Mass, total
 from sitcalc.evaluate.quadrature.integration.factors import window
 from sitcalc.evaluate.quadrature.integration.integrand import Effort, Integrand
 from sitcalc.evaluate.quadrature.integration.measure import Measure
 from sitcalc.evaluate.quadrature.integration.regions import VARYING, Region, Span
 from sitcalc.evaluate.quadrature.integration.survey import survey
 from sitcalc.evaluate.quadrature.integration.weights import Weight
+from sitcalc.evaluate.quadrature.masses import Mass, total
 from sitcalc.evaluate.roots import FARTHEST
 from sitcalc.terms import ONE, ZERO, Term, apply, const, postorder, replace, substitute, var
 from sitcalc.terms.values import Number, to_float
 
+# Limit: the subterms of one value.
 _LARGEST_SHAPE = 400
+# Tolerance: a tail that is this far below the peak, in logarithms, may be cut off.
 _UNDERFLOW = 760.0
-# Sets that only touch are quicker apart, unless there are more than this.
+# Tuning: sets that only touch are quicker apart, unless there are more than this.
 _FEW = 16
 
 
@@ -61,7 +63,7 @@ class World:
         if self.region.spans.keys() <= self.shape.names:
             return
         if not (self.shape.names & VARYING or self.weight.parts):
-            log, error = Measure(self.weight, self.region).mass(self.region, effort)
+            log, error, _ = Measure(self.weight, self.region).mass(self.region, effort)
             self.weight = Weight(self.weight.log + log, self.weight.error + error)
             self.region = Region({}, (), self.region.is_sure)
             return
@@ -124,7 +126,7 @@ def shaped(values: Mapping[str, Term]) -> tuple[Term, list[Term]]:
     def curve(part: Term) -> Term:
         nodes = postorder([part], lambda node: varies(node, VARYING))
         if len(nodes) > _LARGEST_SHAPE:
-            raise Unsuited("a value has become too intricate a function of the real draws")
+            raise Unsuited("a fluent has become too intricate a function of its random start")
         fresh = [n for n in nodes if n.names and not varies(n, VARYING) and n not in inner]
         inner.update({node: number(node) for node in fresh})
         return replace(part, inner)
@@ -211,7 +213,7 @@ def _absorb(worlds: list[World], axis: str) -> bool:
                 start = -math.inf if span.low == low else to_float(span.low)
                 weight.recent.append((window(axis), (start, to_float(span.high))))
     if not first.region.spans or all(map(first.weight.is_proportional, weights)):
-        first.weight.log, first.weight.error = total([Mass(w.log, w.error) for w in weights])
+        first.weight.log, first.weight.error, _ = total([Mass(w.log, w.error) for w in weights])
         return False
     log = max(weight.log for weight in weights)
     for weight in weights:

@@ -24,8 +24,10 @@ from sitcalc.terms.values import Rational, holds
 
 # An offset and a slope, if a term is affine.
 _Line = list[End] | None
+# Limit: how often the heaviest panel of a bent noise fits in its whole width.
 _MOST_SKEWED = 60
-_VANISHES = "the width of a noise vanishes where there is weight"
+TWO_REALS = "two real values are needed at once, too many for a filter on a mesh"
+_VANISHES = "the width of a noise vanishes within the belief"
 
 
 class Mixing(Node):
@@ -58,7 +60,7 @@ class Mixing(Node):
             work.send(self.silent, row)
             return
         if mix.proviso is not TRUE and not holds(value_of(mix.proviso, world)):
-            raise Unsuited("two real values are needed at once")
+            raise Unsuited(TWO_REALS)
         drift = self.drift and [number(term, world) for term in self.drift]
         mass, noise = row.mass, row.reals[mix.noise]
         source = row.reals[self.source] if self.source else None
@@ -139,7 +141,7 @@ class Bending(Node):
         for image, _ in warped(row.reals[self.name], term, self.name, work.precision):
             lengths = [p.high - p.low for p in sorted(image.panels, key=lambda p: p.top)]
             if lengths and sum(lengths) > _MOST_SKEWED * lengths[-1]:
-                raise Unsuited("a function of a noise is too skewed")
+                raise Unsuited("a function of a noise has too long a tail to be tabulated")
             work.send(self.onward, row.having(self.name, image))
 
 

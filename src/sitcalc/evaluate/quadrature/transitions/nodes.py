@@ -15,9 +15,10 @@ from sitcalc.evaluate import breaks
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.calculus import derivative
 from sitcalc.evaluate.quadrature.densities.density import Density, End, affine_end
-from sitcalc.evaluate.quadrature.densities.mesh import ROUNDING, Precision
+from sitcalc.evaluate.quadrature.densities.mesh import Precision
 from sitcalc.evaluate.quadrature.densities.noise import standard_density
 from sitcalc.evaluate.quadrature.densities.origins import OnArrays, collected
+from sitcalc.evaluate.quadrature.masses import EPSILON, Mass
 from sitcalc.evaluate.quadrature.transitions.lineage import Change
 from sitcalc.evaluate.quadrature.transitions.program import Task
 from sitcalc.evaluate.quadrature.transitions.rows import (
@@ -114,7 +115,7 @@ class Count(Node):
     def run(self, row: Row, work: Work) -> None:
         low, high = (int(number(end, row.world)) for end in (self.low, self.high))
         if high - low > MOST_ROWS:
-            raise Unsuited("a distribution has too many values for a density in each")
+            raise Unsuited("a discrete distribution has too many values to keep a density for each")
         for value in range(low, high + 1):
             work.send(self.onward, row.knowing(self.name, mpq(value)))
 
@@ -216,7 +217,8 @@ class Stairs(Node):
             edges = [edge for ends in density.intervals for edge in ends]
             places = [offset + slope * mpq(at) for at in edges or [breaks.inside(*density.support)]]
             low, high = min(places) - 1, max(places) + 1
-        if high - low > MOST_ROWS:
+        # The turns of a ring come together again at the end of the step.
+        if high - low > MOST_ROWS * (5 if self.repeats else 1):
             raise Unsuited("a value is rounded to too many steps")
         for whole in range(int(low // 1) - 1, int(high // 1) + 2):
             ends = sorted([(whole - offset) / slope, (whole + 1 - offset) / slope])
@@ -276,13 +278,12 @@ class Scale(Node):
         if not math.isfinite(log):
             inside = {name: breaks.inside(*density.support) for name, density in reals.items()}
             if value_of(self.weight, {**world, **inside}) != 0:
-                raise Unsuited("a weight is beyond the range of floats")
+                raise Unsuited("a likelihood is too large or too small for floats")
             work.lose(self.task.place)
             return
-        mass = row.mass.scaled(log)
-        mass.doubt += ROUNDING * (abs(log) + min(abs(row.mass.log), 1e9))
+        mass = row.mass.times(Mass(log, EPSILON * (abs(log) + min(abs(row.mass.log), 1e9))))
         if kind == "chance" and self.name is None and log < 0:
-            mass.lost = row.mass.lost
+            mass = mass._replace(lost=row.mass.lost)
             reals = {name: density.with_lost_scaled(-log) for name, density in reals.items()}
         work.send(self.onward, Row(world, reals, mass, row.order + (kind == "density")))
 

@@ -8,7 +8,7 @@ from itertools import product
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.quadrature.densities.origins import ORIGIN, collected
 from sitcalc.evaluate.quadrature.transitions import nodes
-from sitcalc.evaluate.quadrature.transitions.motions import Bending, Finish, Mixing
+from sitcalc.evaluate.quadrature.transitions.motions import TWO_REALS, Bending, Finish, Mixing
 from sitcalc.evaluate.quadrature.transitions.program import Program, Task, cut_to, program_of, sees
 from sitcalc.evaluate.quadrature.transitions.rows import Later, Node, World
 from sitcalc.evaluate.quadrature.transitions.switches import (
@@ -127,10 +127,10 @@ class Planner:
         assert law
         exact = [end for end in law.support if end] if law.family.is_discrete else law.parameters
         if any(map(program.reals_in, exact)):
-            raise Unsuited("the shape of a distribution varies continuously")
+            raise Unsuited("a shape parameter of a distribution depends on a real value")
         if law.family.is_discrete:
             if len(exact) < 2:
-                raise Unsuited("a distribution has infinitely many values")
+                raise Unsuited("a count without an upper end is drawn beside a real value")
             return nodes.Count(name, exact[0], exact[1], self.later(rest))
         rest = replace(rest, reals=(*rest.reals, name), laws=(*rest.laws, (name, law)))
         return nodes.Spread(name, law, self.later(rest))
@@ -172,7 +172,7 @@ class Planner:
         varying = [term for term in task.terms if program.reals_in(term)]
         switches = [first_switch(term, program.reals) for term in varying]
         if switches.count(None) > 1:
-            raise Unsuited("two real values are needed at once")
+            raise Unsuited(TWO_REALS)
         if key := next((s for s in switches if s and not program.reals_in(s)), None):
             return self._choose(key, program)
         # A noise is added before the result is cut, as it is in rows where it meets a density.
@@ -269,7 +269,7 @@ class Planner:
 
     def _defer(self, switch: Term, program: Program) -> Node:
         if switch.op not in CORNERS:
-            raise Unsuited("two real values are needed at once")
+            raise Unsuited(TWO_REALS)
         gap, (below, _, above) = sides(switch)
         ways = [
             replace(way := program.replacing(switch, outcome), pending=(*way.pending, positive))
@@ -280,7 +280,7 @@ class Planner:
     def _release(self, program: Program) -> Node:
         """Applies the pending conditions: to a mix of the reals, or as the chance of a noise."""
         if not program.pending:
-            raise Unsuited("two real values are needed at once")
+            raise Unsuited(TWO_REALS)
         checks = [Task("require", -1, (less(ZERO, gap),)) for gap in program.pending]
         rest = replace(program, pending=())
         for name, law in program.laws:
@@ -296,7 +296,7 @@ class Planner:
         for mix in mixes(checked):
             if len(program.reals_in(mix.term)) == 2:
                 return self._blend(mix, checked)
-        raise Unsuited("a condition on a noise and a real value leaves both needed")
+        raise Unsuited("a condition ties a noise to a real value, and both matter afterwards")
 
 
 def _cut_in_three(program: Program, name: str, offset: Term, slope: Term) -> list[Program]:

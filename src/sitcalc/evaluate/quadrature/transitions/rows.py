@@ -10,16 +10,17 @@ from dataclasses import dataclass
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.quadrature.densities.density import Density, End
 from sitcalc.evaluate.quadrature.densities.gather import gather
-from sitcalc.evaluate.quadrature.densities.masses import NOTHING, Mass, total
 from sitcalc.evaluate.quadrature.densities.mesh import Interval, Precision
 from sitcalc.evaluate.quadrature.densities.origins import NO_ORIGIN, ORIGIN, origin_near
+from sitcalc.evaluate.quadrature.masses import NOTHING, Mass, total
 from sitcalc.evaluate.quadrature.transitions.lineage import Change, Descent, Share, Sum
 from sitcalc.memo import remembered
 from sitcalc.terms.values import Rational, Value
 
+# Limits: the rows after a step, and those on their way through it.
 MOST_ROWS = 400
 _MOST_SENT = 50 * MOST_ROWS
-_TOO_MANY = "there are too many modes for a density in each"
+_TOO_MANY = "the discrete fluents have too many values to keep a density for each"
 
 World = Mapping[str, Value]
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
+EPSILON = 2.0**-52
 NOTHING = -math.inf
 
 
-@dataclass(slots=True)
-class Mass:
-    """exp(`log`), within the relative error `doubt`, and up to exp(`lost`) beyond the windows.
+class Mass(NamedTuple):
+    """exp(`log`), within the relative error `doubt`, and up to exp(`lost`) that was cut off.
 
-    A mass whose `log` is `NOTHING` is positive all the same: all of it lies beyond the windows.
+    A mass whose `log` is `NOTHING` may be positive all the same: all of it was cut off.
     """
 
     log: float = 0.0
@@ -25,7 +25,8 @@ class Mass:
         return self.log if self.log > self.lost else self.lost
 
     @property
-    def relative_error(self) -> float:
+    def whole_rel_error(self) -> float:
+        """With what was cut off."""
         return self.error(self.log) if self.log > NOTHING else math.inf
 
     def scaled(self, log: float) -> Mass:
@@ -43,9 +44,9 @@ class Mass:
 def log_sum(logs: Iterable[float]) -> float:
     listed = list(logs)
     top = max(listed, default=NOTHING)
-    if top == NOTHING or len(listed) == 1:
+    if math.isinf(top) or len(listed) == 1:
         return top
-    return top + math.log(sum([math.exp(log - top) for log in listed]))
+    return top + math.log(math.fsum([math.exp(log - top) for log in listed]))
 
 
 def total(masses: Sequence[Mass]) -> Mass:
@@ -53,5 +54,6 @@ def total(masses: Sequence[Mass]) -> Mass:
     if len(masses) == 1:
         return masses[0]
     log = log_sum([mass.log for mass in masses])
-    doubt = sum([m.doubt * math.exp(m.log - log) for m in masses if m.log > NOTHING])
+    shares = [(math.exp(mass.log - log), mass.doubt) for mass in masses] * math.isfinite(log)
+    doubt = sum([share * own for share, own in shares if share], EPSILON if shares else 0.0)
     return Mass(log, doubt, max([mass.lost for mass in masses], default=NOTHING))
