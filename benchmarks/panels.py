@@ -44,6 +44,12 @@ VARIANTS = {
         lambda random, aim, count=None: random.uniform(aim - 1, aim + 1, count),
         sonar,
     ),
+    "Laplace noise": (
+        "normal(X, 0.5)",
+        "laplace(X, 0.5)",
+        lambda random, aim, count=None: random.laplace(aim, 0.5, count),
+        sonar,
+    ),
 }
 
 
@@ -120,3 +126,9 @@ def rows():
     yield Row(
         "slide.pl, 5,000 actions", "itself on 500", long, short, "at most 12x", long <= 12 * short
     )
+    short, long = (
+        min(timed(slide.trajectory, "h", near_the_wall(actions, seed))[0] for seed in range(2))
+        for actions in (200, 2000)
+    )
+    name = "slide.pl, smoothed over 2,000 actions"
+    yield Row(name, "itself on 200", long, short, "at most 12x", long <= 12 * short)

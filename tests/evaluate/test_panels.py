@@ -1,5 +1,6 @@
 """Noisy moves of one real value, against closed forms and plain quadrature."""
 
+import gc
 import math
 
 import numpy as np
@@ -20,6 +21,8 @@ from scipy import stats
 from support import only, theory
 
 import sitcalc
+from sitcalc.evaluate.quadrature.panels.filter import Filter
+from sitcalc.steps.step import Run
 
 
 @pytest.fixture(autouse=True)
@@ -351,3 +354,33 @@ def test_noise_that_vanishes_where_there_is_weight_is_refused(width):
 def test_two_reals_at_once_are_refused():
     with pytest.raises(sitcalc.LimitExceeded, match="two real values"):
         theory("cart").bel("x > 0", ["tick(_)"])
+
+
+@pytest.mark.parametrize("outlier", [255, -120, 700])
+def test_a_wild_reading_is_exact(outlier):
+    history = wander(np.random.default_rng(2), 0.0, 8)
+    history[7] = ("sonar", outlier)
+    truth = kalman(0, 1, history)[0]
+    edge = round(truth.mean(), 2)
+    belief = robot(prior="normal(0, 1)", effect="h - Y").bel(f"h < {edge}", history)
+    assert abs(belief - truth.cdf(edge)) <= belief.error + 1e-13 < 1e-8
+
+
+def test_a_tracker_keeps_nothing_of_its_actions_in_its_block():
+    tracker, history = robot().track(), wander(np.random.default_rng(1), 3.0, 120, wall=0.0)
+    counts = []
+    for part in (history[:40], history[40:]):
+        for action in part:
+            tracker.do(action)
+            tracker.bel("h < 4")
+        gc.collect()
+        counts.append(sum(isinstance(thing, Run | Filter) for thing in gc.get_objects()))
+    assert counts[1] < counts[0] + 10
+
+
+def test_a_tracker_goes_back_for_the_digits_of_a_far_tail():
+    tracker, history = robot(prior="normal(0, 1)", effect="h - Y").track(), []
+    for action in [("go", 0, None), ("sonar", 0.2)] * 3:
+        tracker.do(action)
+        history.append(action)
+        assert tracker.bel("h > 12") == pytest.approx(kalman(0, 1, history)[0].sf(12), 1e-5, 0)

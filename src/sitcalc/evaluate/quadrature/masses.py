@@ -11,13 +11,13 @@ NOTHING = -math.inf
 
 
 class Mass(NamedTuple):
-    """exp(`log`), within the relative error `doubt`, and up to exp(`lost`) that was cut off.
+    """exp(`log`), within the relative error `rel_error`, and up to exp(`lost`) that was cut off.
 
     A mass whose `log` is `NOTHING` may be positive all the same: all of it was cut off.
     """
 
     log: float = 0.0
-    doubt: float = 0.0
+    rel_error: float = 0.0
     lost: float = NOTHING
 
     @property
@@ -30,15 +30,17 @@ class Mass(NamedTuple):
         return self.error(self.log) if self.log > NOTHING else math.inf
 
     def scaled(self, log: float) -> Mass:
-        return Mass(self.log + log, self.doubt, self.lost + log)
+        return Mass(self.log + log, self.rel_error, self.lost + log)
 
     def times(self, other: Mass) -> Mass:
         lost = max(self.lost + other.log, self.log + other.lost, self.lost + other.lost)
-        return Mass(self.log + other.log, self.doubt + other.doubt, lost)
+        return Mass(self.log + other.log, self.rel_error + other.rel_error, lost)
 
     def error(self, unit: float) -> float:
         """The absolute error, in units of exp(`unit`)."""
-        return self.doubt * math.exp(min(self.log - unit, 0)) + math.exp(min(self.lost - unit, 0))
+        return self.rel_error * math.exp(min(self.log - unit, 0)) + math.exp(
+            min(self.lost - unit, 0)
+        )
 
 
 def log_sum(logs: Iterable[float]) -> float:
@@ -54,6 +56,6 @@ def total(masses: Sequence[Mass]) -> Mass:
     if len(masses) == 1:
         return masses[0]
     log = log_sum([mass.log for mass in masses])
-    shares = [(math.exp(mass.log - log), mass.doubt) for mass in masses] * math.isfinite(log)
-    doubt = sum([share * own for share, own in shares if share], EPSILON if shares else 0.0)
-    return Mass(log, doubt, max([mass.lost for mass in masses], default=NOTHING))
+    shares = [(math.exp(mass.log - log), mass.rel_error) for mass in masses] * math.isfinite(log)
+    rel_error = sum([share * own for share, own in shares if share], EPSILON if shares else 0.0)
+    return Mass(log, rel_error, max([mass.lost for mass in masses], default=NOTHING))

@@ -22,10 +22,10 @@ class Convolution(ABC):
 
     `_targets` are the entries of nodes. For each of `meshes`, a move that ends at their `_ends`
     lands on them, and `_scales` turn its density there into their masses. `_singles` are atoms and
-    far cells, each with the `_stretches` that land on it. `doubt` is the rounding of one move.
+    far cells, each with the `_stretches` that land on it. `rel_error` is the rounding of one move.
     """
 
-    doubt: float
+    rel_error: float
 
     def __init__(self, grid: Grid, landings: Sequence[Landing], meshes: Integers) -> None:
         self._grid, self._anywhere = grid, np.zeros(grid.size)

@@ -131,7 +131,7 @@ class _Separable(Convolution):
         chances = self._chances(chance)
         self._to_singles = np.reshape(chances, (len(chances), *starts.shape)).swapaxes(0, 1)
         size = abs(self._edges).max() + abs(shifts).max()
-        self.doubt = EPSILON * (32 + 4 * size / abs(spreads).min())
+        self.rel_error = EPSILON * (32 + 4 * size / abs(spreads).min())
         self._primitives = _Primitives(grid.rule, self._edges, self._upper_limits())
         self._prepare(self._primitives.which)
 

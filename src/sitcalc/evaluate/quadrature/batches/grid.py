@@ -1,4 +1,4 @@
-"""One mesh for all the modes of a table, so that its rows are one vector of masses."""
+"""One mesh for all the modes of a table, so that its components are one vector of masses."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from sitcalc.evaluate.quadrature.densities.mesh import (
     as_panels,
 )
 from sitcalc.evaluate.quadrature.masses import NOTHING, Mass
-from sitcalc.evaluate.quadrature.transitions.rows import Row
+from sitcalc.evaluate.quadrature.transitions.components import Component
 from sitcalc.terms.arrays import Floats, Integers
 from sitcalc.terms.values import Rational, is_rational
 
@@ -154,16 +154,19 @@ class Grid:
         far = [at for at, (a, b) in enumerate(self.far_cells) if float(low) < b and a < float(high)]
         return slice(first, last), far
 
-    def vectors(self, rows: Sequence[Row], unit: float) -> tuple[Floats, Floats]:
+    def vectors(self, components: Sequence[Component], unit: float) -> tuple[Floats, Floats]:
         """The masses and their errors, in units of exp(`unit`)."""
         masses, errors = np.zeros((2, self.size))
-        for row in rows:
-            entries, whole = self.entries[Mode.of(row.world, row.real)], row.weight.scaled(-unit)
+        for component in components:
+            entries, whole = (
+                self.entries[Mode.of(component.world, component.real)],
+                component.weight.scaled(-unit),
+            )
             own, shares = np.array([[math.exp(whole.log)], [1.0]])
-            off = own * whole.doubt
-            for density in row.reals.values():
+            off = own * whole.rel_error
+            for density in component.reals.values():
                 shares = self.spread(*density.support)
-                own, off = self._sampled(density, row.mass.scaled(-unit))
+                own, off = self._sampled(density, component.mass.scaled(-unit))
             if not abs(own.sum() - math.exp(whole.log)) <= 10 * TOLERANCE + whole.error(0.0):
                 raise Unsuited(_TOO_FINE)
             masses[entries] += np.maximum(own, FLOOR * (shares > 0))
@@ -172,9 +175,9 @@ class Grid:
 
     def _sampled(self, density: Density, mass: Mass) -> Floats:
         """The masses and their errors. A peak between the nodes may matter, however faint."""
-        logs, doubts = density.at(self.points[0])
+        logs, rel_errors = density.at(self.points[0])
         masses = np.exp(logs + mass.log) * self.shares[0]
-        errors = masses * (doubts + mass.doubt)
+        errors = masses * (rel_errors + mass.rel_error)
         widest = np.diff(self.edges[0]).max()
         if any((p.high - p.low) * p.room * 2 < widest for p in density.panels):
             if not self.kinks:
@@ -202,20 +205,22 @@ class Grid:
         return shares
 
     def lost_between(self, masses: Floats) -> float:
-        """The error that `rows` adds, if it must interpolate between the nodes."""
+        """The error that `components` adds, if it must interpolate between the nodes."""
         return float(self.rule.tails(masses[self.panels]).sum()) if self.kinks else 0.0
 
-    def rows(
+    def components(
         self, masses: Floats, errors: Floats, position: int, order: int, depth: float
-    ) -> Iterator[Row]:
+    ) -> Iterator[Component]:
         (mesh,) = self.meshes(np.array([position])).tolist()
         for mode, entries in self.entries.items():
-            world, own, doubted = dict(mode.values), masses[entries], errors[entries]
+            world, own, abs_error = dict(mode.values), masses[entries], errors[entries]
             if mode.real:
-                for density in self._densities(own, doubted, mesh, depth):
-                    yield Row(world, {mode.real: density}, Mass(), order)
+                for density in self._densities(own, abs_error, mesh, depth):
+                    yield Component(world, {mode.real: density}, Mass(), order)
             elif own[0] > 0:
-                yield Row(world, {}, _mass(own[0] * ~self.is_far[entries][0], doubted[0]), order)
+                yield Component(
+                    world, {}, _mass(own[0] * ~self.is_far[entries][0], abs_error[0]), order
+                )
 
     def _densities(
         self, masses: Floats, errors: Floats, mesh: int, depth: float
@@ -232,10 +237,10 @@ class Grid:
                 support = cells[0][0], cells[-1][1]
                 own = [p for p in panels if float(support[0]) <= p.low < float(support[1])]
                 kept = [p for p in own if p.mass > -depth]
-                light = [p.scaled(math.log1p(p.doubt), 0) for p in own if p.mass <= -depth]
-                corners = self._kinks_of(mesh, *map(float, support))
-                corners |= {float(low): 0 for low, _ in cells[1:] if float(low) not in self.window}
-                yield Density(kept, uncovered(kept, support, [], light, lost), support, corners)
+                light = [p.scaled(math.log1p(p.rel_error), 0) for p in own if p.mass <= -depth]
+                kinks = self._kinks_of(mesh, *map(float, support))
+                kinks |= {float(low): 0 for low, _ in cells[1:] if float(low) not in self.window}
+                yield Density(kept, uncovered(kept, support, [], light, lost), support, kinks)
 
     def _at_usual_nodes(self, masses: Floats, errors: Floats) -> tuple[Floats, Floats]:
         """The density and its error at the nodes of a `Panel`, times the width of that."""

@@ -16,8 +16,8 @@ from sitcalc.evaluate.quadrature.batches.routes import LAWS, Drift, Landing, Mod
 from sitcalc.evaluate.quadrature.batches.transfers import Batch
 from sitcalc.evaluate.quadrature.densities.density import End, affine_end
 from sitcalc.evaluate.quadrature.densities.mesh import Interval
+from sitcalc.evaluate.quadrature.transitions.components import Component
 from sitcalc.evaluate.quadrature.transitions.nodes import number
-from sitcalc.evaluate.quadrature.transitions.rows import Row
 from sitcalc.steps.step import Run
 from sitcalc.terms.values import Rational
 
@@ -39,13 +39,16 @@ class Layout:
     It `has_kinks` if the noise has an end.
     """
 
-    def __init__(self, run: Run, rows: Sequence[Row], origin: Rational) -> None:
+    def __init__(self, run: Run, components: Sequence[Component], origin: Rational) -> None:
         if len(run.steps) > _MOST_KINDS:
             raise Unsuited("there are too many kinds of step")
-        self._origin, self._modes = origin, dict.fromkeys(Mode.of(r.world, r.real) for r in rows)
-        densities = [density for row in rows for density in row.reals.values()]
+        self._origin, self._modes = (
+            origin,
+            dict.fromkeys(Mode.of(r.world, r.real) for r in components),
+        )
+        densities = [density for component in components for density in component.reals.values()]
         self._ends: set[End] = {end for density in densities for end in density.support}
-        self._corners = {at: order for d in densities for at, order in d.corners.items()}
+        self._first_kinks = {at: order for d in densities for at, order in d.kinks.items()}
         routers = [Router(run, kind, origin) for kind in range(len(run.steps))]
         routes = self._explored(routers)
         self._breaks = {end for own in routes for route in own for end in _breaks_of(route)}
@@ -121,7 +124,9 @@ class Layout:
         breaks = {float(end): end for end in self._breaks}
         if not self.has_kinks:
             breaks = (
-                {at: mpq(at) for at in self._corners} | {float(e): e for e in self._ends} | breaks
+                {at: mpq(at) for at in self._first_kinks}
+                | {float(e): e for e in self._ends}
+                | breaks
             )
         highest = _HIGHEST_ORDER - round(math.log2(share))
         kinks = self._kinks((low, high), highest) if self.has_kinks else None
@@ -145,7 +150,7 @@ class Layout:
         moved = (route for route in routes if isinstance(route.onward, Drift))
         atoms = {float(number(route.centre, {})) for route in moved if not route.source.real}
         lasting = {-1: atoms, 0: [float(end) for end in self._breaks]}
-        first = self._corners | dict.fromkeys(map(float, self._ends), 0)
+        first = self._first_kinks | dict.fromkeys(map(float, self._ends), 0)
         by_order = kinks_by_order(first, lasting, offsets, landings, window, highest)
         return Kinks(by_order, kinks_ahead(offsets, landings), np.append(0, is_move.cumsum()))
 

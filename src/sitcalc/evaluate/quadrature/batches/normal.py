@@ -76,7 +76,7 @@ class Normal(Convolution):
         firsts = np.floor((shifts - shifts.min()) / self._step).astype(int)
         jump = shifts.min() - length // 2 * self._step
         jumps = jump + self._step * (firsts[:, None] + np.arange(length))
-        self._kernels = _bell(jumps, shifts[:, None], rest) * self._step
+        self._kernels = _quadratic(jumps, shifts[:, None], rest) * self._step
         self._firsts = firsts.tolist()
         count = self._onto.size + length + self._points(np.ptp(shifts))
         even = start + jump + self._step * np.arange(count)
@@ -84,7 +84,7 @@ class Normal(Convolution):
         chances = self._chances(lambda low, high: _chance(low, high, even, self._stage))
         self._rows = np.reshape(chances, (len(chances), count))
         size = max(-even[0], even[-1], abs(shifts).max())
-        self.doubt = EPSILON * (32 + 4 * size / self._finest)
+        self.rel_error = EPSILON * (32 + 4 * size / self._finest)
 
     def _points(self, length: float) -> int:
         if not length < _MOST_POINTS * self._step:
@@ -106,7 +106,9 @@ class Normal(Convolution):
         self._points(np.ptp(places))
         start = float(places.min()) - (self._radius + 1) * self._step
         near = self._around(places, start)
-        blocks = _bell((start + self._step * near)[:, :, None], places[:, None, :], self._stage)
+        blocks = _quadratic(
+            (start + self._step * near)[:, :, None], places[:, None, :], self._stage
+        )
         blocks *= self._step
         blocks[len(self._panels) :] /= ORDER
         self._onto = _Bands(blocks, entries[:, :, None], near.ravel(), int(near.max()) + 1)
@@ -116,7 +118,9 @@ class Normal(Convolution):
         """Panels have a band of the even points each."""
         places, scales = self._ends.reshape(-1, ORDER), self._scales
         near = self._around(places, even[0])
-        blocks = _bell(places[:, :, None], (even[0] + self._step * near)[:, None, :], self._stage)
+        blocks = _quadratic(
+            places[:, :, None], (even[0] + self._step * near)[:, None, :], self._stage
+        )
         blocks *= scales.reshape(-1, ORDER, 1)
         # The last of the even points never gets any weight.
         sources = np.where((near >= 0) & (near < len(even)), near, len(even) - 1)
@@ -143,7 +147,7 @@ class Normal(Convolution):
         return missed
 
 
-def _bell(points: Any, means: Any, deviations: Any) -> Floats:
+def _quadratic(points: Any, means: Any, deviations: Any) -> Floats:
     """Not below the `FLOOR`, since products that underflow are slow."""
     gaps: Floats = points - means
     gaps *= gaps

@@ -16,10 +16,10 @@ from sitcalc.evaluate.forms import linear
 from sitcalc.evaluate.quadrature.densities.density import End
 from sitcalc.evaluate.quadrature.densities.origins import ORIGIN, collected, exact_sums
 from sitcalc.evaluate.quadrature.transitions import nodes
+from sitcalc.evaluate.quadrature.transitions.components import Later, World
 from sitcalc.evaluate.quadrature.transitions.motions import Finish, Mixing
 from sitcalc.evaluate.quadrature.transitions.nodes import ground, number
 from sitcalc.evaluate.quadrature.transitions.planner import first_node
-from sitcalc.evaluate.quadrature.transitions.rows import Later, World
 from sitcalc.evaluate.quadrature.transitions.switches import line
 from sitcalc.steps.step import Run
 from sitcalc.terms import (
@@ -60,7 +60,7 @@ LAWS = {
 
 
 class Mode(NamedTuple):
-    """The exact values of a row, and the name of its real. An atom has none."""
+    """The exact values of a component, and the name of its real. An atom has none."""
 
     values: tuple[tuple[str, Value], ...]
     real: str | None

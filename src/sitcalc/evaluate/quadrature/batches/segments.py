@@ -19,7 +19,7 @@ from sitcalc.evaluate.quadrature.batches.layout import SETUP, Layout
 from sitcalc.evaluate.quadrature.batches.transfers import Transfer
 from sitcalc.evaluate.quadrature.densities.mesh import TOLERANCE, Interval
 from sitcalc.evaluate.quadrature.masses import EPSILON, total
-from sitcalc.evaluate.quadrature.transitions.rows import Row
+from sitcalc.evaluate.quadrature.transitions.components import Component
 from sitcalc.steps.step import Run
 from sitcalc.terms.arrays import Floats
 from sitcalc.terms.values import Fault, Rational
@@ -35,12 +35,12 @@ _MOST_MISSED, _MOST_MISSED_AMONG_KINKS = TOLERANCE, 10 * TOLERANCE
 
 
 class Segment(NamedTuple):
-    """The rows after `length` steps, in units that are larger by exp(`log`).
+    """The components after `length` steps, in units that are larger by exp(`log`).
 
     If it `is_padded`, they may also claim worlds that the ends of a noise do not reach.
     """
 
-    rows: list[Row]
+    components: list[Component]
     log: float
     length: int
     is_padded: bool
@@ -55,11 +55,13 @@ class Batcher:
         self._reach = math.sqrt(2 * depth)
         self._margin, self._grain = self._reach, 1.0
 
-    def segment(self, rows: Sequence[Row], position: int) -> Segment | None:
+    def segment(self, components: Sequence[Component], position: int) -> Segment | None:
         if not self._next <= position < len(self._run) - SETUP:
             return None
         try:
-            segment = self._attempt(rows, self._run.part(slice(position, position + _LONGEST)))
+            segment = self._attempt(
+                components, self._run.part(slice(position, position + _LONGEST))
+            )
         except (Unsuited, Fault):
             segment = None
         count = segment.length if segment else 0
@@ -67,16 +69,16 @@ class Batcher:
         self._next = position + count + self._pause
         return segment
 
-    def _attempt(self, rows: Sequence[Row], run: Run) -> Segment | None:
-        origins = {row.origin for row in rows if row.reals}
-        if len({row.order for row in rows}) > 1 or len(origins) != 1:
+    def _attempt(self, components: Sequence[Component], run: Run) -> Segment | None:
+        origins = {component.origin for component in components if component.reals}
+        if len({component.order for component in components}) > 1 or len(origins) != 1:
             return None
-        (origin,), unit = origins, total([row.weight for row in rows]).log
-        layout = Layout(run, rows, origin)
+        (origin,), unit = origins, total([component.weight for component in components]).log
+        layout = Layout(run, components, origin)
         if layout.has_kinks and self._depth > _DEEPEST_AMONG_KINKS:
             return None
-        grid = layout.grid(_held(rows, unit - self._depth, origin), self._margin, self._grain)
-        masses, errors = grid.vectors(rows, unit)
+        grid = layout.grid(_held(components, unit - self._depth, origin), self._margin, self._grain)
+        masses, errors = grid.vectors(components, unit)
         # What a noise leaves out must not show in the shape of the tails.
         transfers = [Transfer(grid, batch, self._reach + 2) for batch in layout.batches()]
         walk = _Walk(grid, transfers, masses, math.exp(3 - self._depth))
@@ -84,21 +86,21 @@ class Batcher:
         self._grain *= 0.5 if walk.is_coarse else 1
         if not (count := walk.count):
             return None
-        order = rows[0].order + int(layout.orders[:count].sum())
-        after = grid.rows(walk.masses[count], walk.errors(errors), count, order, self._depth)
+        order = components[0].order + int(layout.orders[:count].sum())
+        after = grid.components(walk.masses[count], walk.errors(errors), count, order, self._depth)
         return Segment(list(after), unit + walk.log, count, layout.has_kinks)
 
 
-def _held(rows: Sequence[Row], least: float, origin: Rational) -> Interval:
+def _held(components: Sequence[Component], least: float, origin: Rational) -> Interval:
     """Where the panels and the atoms are that weigh more than exp(`least`)."""
-    names = {name for row in rows for name in row.reals}
+    names = {name for component in components for name in component.reals}
     places: list[float] = []
-    for row in rows:
-        for density in row.reals.values():
-            heavy = [panel for panel in density.panels if row.mass.log + panel.mass > least]
+    for component in components:
+        for density in component.reals.values():
+            heavy = [panel for panel in density.panels if component.mass.log + panel.mass > least]
             places += [end for panel in heavy for end in (panel.low, panel.high)]
-        if row.mass.log > least:
-            values = map(row.world.get, names)
+        if component.mass.log > least:
+            values = map(component.world.get, names)
             places += [float(value - origin) for value in values if isinstance(value, mpq)]
     if not places:
         raise Unsuited("there is no belief to hold")
@@ -152,10 +154,10 @@ class _Walk:
         return math.fsum([*self._units[: self.count], *map(math.log, self._totals[: self.count])])
 
     def errors(self, errors: Floats) -> Floats:
-        doubt = EPSILON * (8 + np.abs(self._units[: self.count])).sum()
+        rel_error = EPSILON * (8 + np.abs(self._units[: self.count])).sum()
         for at, (transfer, place) in enumerate(self._steps[: self.count]):
             if transfer.is_move:
-                errors, doubt = errors + self._missed[at], doubt + transfer.doubt
+                errors, rel_error = errors + self._missed[at], rel_error + transfer.rel_error
             errors = transfer.errors(errors, place, self._fresh)
             errors *= 1 / self._totals[at]
-        return errors + doubt * self.masses[self.count]
+        return errors + rel_error * self.masses[self.count]

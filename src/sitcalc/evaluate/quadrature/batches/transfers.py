@@ -76,7 +76,7 @@ class Transfer:
             else:
                 self._stays.append((weights, slice(None)))
         self.is_move = bool(self._moves)
-        self.doubt = max([move.doubt for _, move in self._moves], default=0.0)
+        self.rel_error = max([move.rel_error for _, move in self._moves], default=0.0)
 
     def masses(self, vector: Floats, place: int) -> Floats:
         parts = [(vector * weights[place])[order] for weights, order in self._stays]

@@ -1,4 +1,4 @@
-"""Where the weight of a density goes under any noise, and where the result has corners."""
+"""Where the weight of a density goes under any noise, and where the result has kinks."""
 
 from __future__ import annotations
 
@@ -7,15 +7,15 @@ import math
 import numpy as np
 from gmpy2 import mpq
 
-from sitcalc.evaluate.quadrature.densities.density import Density, Hole, Span, image
+from sitcalc.evaluate.quadrature.densities.density import Density, Hole, Spacing, image
 from sitcalc.evaluate.quadrature.densities.integrals import Integrals, Terms
 from sitcalc.evaluate.quadrature.densities.mesh import Precision, Values
 from sitcalc.evaluate.quadrature.densities.moves import Move, kernel_of
 from sitcalc.evaluate.quadrature.masses import NOTHING
 from sitcalc.terms.arrays import Floats
 
-# Tuning: a corner in a higher derivative than these is left to the halving of panels.
-_HIGHEST_OF_FEW, _HIGHEST_OF_MANY, _FEW_CORNERS = 7, 4, 32
+# Tuning: a kink in a higher derivative than these is left to the halving of panels.
+_HIGHEST_OF_FEW, _HIGHEST_OF_MANY, _FEW_KINKS = 7, 4, 32
 
 
 def blended(move: Move, precision: Precision) -> Density | Blend:
@@ -34,8 +34,8 @@ class Blend:
         self._noise = noise
         self.mass = source.mass.times(noise.mass)
         self.support = move.support()
-        self.spans: list[Span] = []
-        self.corners: dict[float, int] = {}
+        self.spacings: list[Spacing] = []
+        self.kinks: dict[float, int] = {}
         self.holes = [Hole(-math.inf, math.inf, self.mass.lost)]
         if source.panels and noise.panels:
             self.kernel = kernel_of(noise, precision.depth)
@@ -45,7 +45,7 @@ class Blend:
             self.holes.append(Hole(-math.inf, math.inf, fresh))
 
     def _lay_out(self) -> list[float]:
-        """Finds the spans: each node spreads as far as its own weight calls for.
+        """Finds the spacings: each node spreads as far as its own weight calls for.
 
         Gives, for each panel of the source, how many grains of the noise it is wide.
         """
@@ -71,34 +71,34 @@ class Blend:
         ):
             if low < high:
                 width = min(coarsest, panel.room * length * 2)
-                self.spans.append(Span(low, high, max(grain, width, (high - low) / 12)))
-        self._find_corners(coarsest)
+                self.spacings.append(Spacing(low, high, max(grain, width, (high - low) / 12)))
+        self._find_kinks(coarsest)
         return [length / max(grain, 1e-300) for length, grain in zip(lengths, grains, strict=True)]
 
-    def _find_corners(self, coarsest: float) -> None:
-        """A corner of the source meets each end of the noise, or is rounded off by it."""
+    def _find_kinks(self, coarsest: float) -> None:
+        """A kink of the source meets each end of the noise, or is rounded off by it."""
         source, kernel = self.source, self.kernel
         ends = {float(end): 0 for end in source.support if not isinstance(end, float)}
-        corners = ends | dict(source.corners)
-        highest = _HIGHEST_OF_FEW if len(corners) <= _FEW_CORNERS else _HIGHEST_OF_MANY
-        for at, order in corners.items():
+        kinks = ends | dict(source.kinks)
+        highest = _HIGHEST_OF_FEW if len(kinks) <= _FEW_KINKS else _HIGHEST_OF_MANY
+        for at, order in kinks.items():
             drift, spread = map(float, self.motion.at(np.float64(at)))
             for end in kernel.ends if order < highest else ():
-                self.corners[drift + spread * end] = order + 1
-            # Where the noise vanishes, the corner stays.
+                self.kinks[drift + spread * end] = order + 1
+            # Where the noise vanishes, the kink stays.
             if abs(spread) < 1e-14 * abs(at) or spread == 0:
-                self.corners[drift] = 0
+                self.kinks[drift] = 0
             elif kernel.grain * abs(spread) < coarsest / 2:
-                self.spans += self._rounding(drift, spread)
+                self.spacings += self._rounding(drift, spread)
 
-    def _rounding(self, drift: float, spread: float) -> list[Span]:
-        """A corner takes on the shape of the noise, and needs panels like those of that."""
+    def _rounding(self, drift: float, spread: float) -> list[Spacing]:
+        """A kink takes on the shape of the noise, and needs panels like those of that."""
         finest = self.kernel.grain * abs(spread)
         images = [image(low, high, spread, drift) for low, high in self._noise.intervals]
         return [
-            Span(low, high, max(finest, (high - low) / 2))
+            Spacing(low, high, max(finest, (high - low) / 2))
             for low, high in images
-            if any(span.low < high and low < span.high for span in self.spans)
+            if any(spacing.low < high and low < spacing.high for spacing in self.spacings)
         ]
 
     def terms(self, targets: Floats) -> Terms:
@@ -112,7 +112,7 @@ class Blend:
         return self._integrals.terms(targets)
 
     def at(self, points: Floats) -> Values:
-        if not self.spans:
+        if not self.spacings:
             return np.full(points.shape, NOTHING), np.zeros(points.shape)
-        logs, doubts = self._integrals.at(points.ravel())
-        return logs.reshape(points.shape), doubts.reshape(points.shape)
+        logs, rel_errors = self._integrals.at(points.ravel())
+        return logs.reshape(points.shape), rel_errors.reshape(points.shape)

@@ -54,7 +54,7 @@ class Hole(NamedTuple):
     lost: float
 
 
-class Span(NamedTuple):
+class Spacing(NamedTuple):
     """A stretch on which panels should start out no wider than `width`."""
 
     low: float
@@ -66,21 +66,21 @@ class Span(NamedTuple):
 class Density:
     """It is positive on `support`, which `panels` and `holes` cover between them.
 
-    At each of the `corners`, the derivative of the order given may jump. `formula` is the
+    At each of the `kinks`, the derivative of the order given may jump. `formula` is the
     logarithm, as long as that is known without interpolation.
     """
 
     panels: Sequence[Panel]
     holes: Sequence[Hole]
     support: Support
-    corners: Mapping[float, int]
+    kinks: Mapping[float, int]
     formula: Callable[[Floats], Floats] | None = None
 
     @remembered
     def mass(self) -> Mass:
         log = log_sum([panel.mass for panel in self.panels])
-        doubt = sum([panel.doubt * math.exp(panel.mass - log) for panel in self.panels])
-        return Mass(log, doubt, max([hole.lost for hole in self.holes], default=NOTHING))
+        rel_error = sum([panel.rel_error * math.exp(panel.mass - log) for panel in self.panels])
+        return Mass(log, rel_error, max([hole.lost for hole in self.holes], default=NOTHING))
 
     @remembered
     def intervals(self) -> list[Interval]:
@@ -112,15 +112,17 @@ class Density:
     @remembered
     def values(self) -> Values:
         """At `points`."""
-        return np.array([p.logs for p in self.panels]), np.array([p.doubts for p in self.panels])
+        return np.array([p.logs for p in self.panels]), np.array(
+            [p.rel_errors for p in self.panels]
+        )
 
     @remembered
     def interpolant(self) -> Interpolant:
         return Interpolant(self.panels)
 
     @property
-    def spans(self) -> list[Span]:
-        return [Span(p.low, p.high, (p.high - p.low) * p.room / 2) for p in self.panels]
+    def spacings(self) -> list[Spacing]:
+        return [Spacing(p.low, p.high, (p.high - p.low) * p.room / 2) for p in self.panels]
 
     def at(self, points: Floats) -> Values:
         if not self.panels:
@@ -134,9 +136,9 @@ class Density:
 
     def height(self, point: float) -> Mass:
         """The density at one point of the support."""
-        logs, doubts = self.at(np.array([point]))
+        logs, rel_errors = self.at(np.array([point]))
         lost = [hole.lost + 8 for hole in self.holes if hole.low <= point <= hole.high]
-        return Mass(float(logs[0]), float(doubts[0]), max(lost, default=NOTHING))
+        return Mass(float(logs[0]), float(rel_errors[0]), max(lost, default=NOTHING))
 
     def matters_at(self, point: End) -> bool:
         low, high = self.support
@@ -160,9 +162,7 @@ class Density:
 
     def without_formula(self) -> Density:
         """A formula grows with each factor, so it is kept only for the length of a step."""
-        return (
-            Density(self.panels, self.holes, self.support, self.corners) if self.formula else self
-        )
+        return Density(self.panels, self.holes, self.support, self.kinks) if self.formula else self
 
     def cut(self, low: End, high: End, precision: Precision) -> Density | None:
         """The part between two ends, if there is any."""
@@ -183,24 +183,24 @@ class Density:
         ]
         # A panel that was summed roughly, as it was light, may be among the heaviest of the part.
         peak = max([p.mass for p in whole], default=NOTHING)
-        is_rough = [p.fall > GENTLE and p.doubt * p.share(peak) > 8 * TOLERANCE for p in whole]
+        is_rough = [p.fall > GENTLE and p.rel_error * p.share(peak) > 8 * TOLERANCE for p in whole]
         crossed += [(p.low, p.high) for p in compress(whole, is_rough)]
         whole = [p for p, again in zip(whole, is_rough, strict=True) if not again]
         parts, light = fit(self.at, crossed, precision)
         panels = sorted(whole + parts, key=lambda panel: panel.low) if parts else whole
-        corners = {at: order for at, order in self.corners.items() if start < at < stop}
+        kinks = {at: order for at, order in self.kinks.items() if start < at < stop}
         holes = uncovered(panels, support, self.holes, light)
-        return Density(panels, holes, support, corners, self.formula)
+        return Density(panels, holes, support, kinks, self.formula)
 
     def _sliver(self, support: Support) -> Density | None:
         """Floats do not know the width of so narrow a part, but its exact ends do."""
         start = float(support[0])
         stop = max(float(support[1]), math.nextafter(start, math.inf))
-        logs, doubts = self.at(nodes([(start, stop)]))
+        logs, rel_errors = self.at(nodes([(start, stop)]))
         logs = logs + math.log(float(support[1] - support[0]) / (stop - start) or math.ulp(0.0))
         if not logs.min() > NOTHING or np.ptp(logs) > 1e-3:
             return None
-        (panel,) = as_panels([(0.0, stop - start)], logs, doubts)
+        (panel,) = as_panels([(0.0, stop - start)], logs, rel_errors)
         return Density([panel._replace(low=start, high=stop)], [], support, {})
 
     def moved(self, slope: End, shift: End) -> Density:
@@ -214,9 +214,11 @@ class Density:
 
         def moved(p: Panel) -> Panel:
             low, high = image(p.low, p.high, factor, offset)
-            blur = EPSILON * max(-low, high) / (high - low) * (min(p.fall, 8) + 1)
-            logs, doubts = p.logs[::turn] - stretch, p.doubts[::turn] + blur
-            return Panel(low, high, logs, doubts, p.mass, p.doubt + blur, p.top - stretch, *p[7:])
+            roundoff = EPSILON * max(-low, high) / (high - low) * (min(p.fall, 8) + 1)
+            logs, rel_errors = p.logs[::turn] - stretch, p.rel_errors[::turn] + roundoff
+            return Panel(
+                low, high, logs, rel_errors, p.mass, p.rel_error + roundoff, p.top - stretch, *p[7:]
+            )
 
         # What rounding has left between two edges that are one may vanish again.
         kept = [p for p in self.panels if p.low * factor + offset != p.high * factor + offset]
@@ -224,16 +226,16 @@ class Density:
             if not self.mass.log - log_sum(p.mass for p in kept) < 64 * EPSILON:
                 raise Unsuited("a real value is known too precisely for floats to move it")
             kept = [panel.scaled(0.0, 64 * EPSILON) for panel in kept]
-        corners = {at * factor + offset: order for at, order in self.corners.items()}
+        kinks = {at * factor + offset: order for at, order in self.kinks.items()}
         formula = inner and (lambda points: inner((points - offset) / factor) - stretch)
-        return Density(list(map(moved, kept[::turn])), holes, (low, high), corners, formula)
+        return Density(list(map(moved, kept[::turn])), holes, (low, high), kinks, formula)
 
     def with_lost_scaled(self, log: float) -> Density:
         """Only weight that was lost in earlier steps is scaled."""
         if self.formula:
             return self
         holes = [hole._replace(lost=hole.lost + log) for hole in self.holes]
-        return Density(self.panels, holes, self.support, self.corners, self.formula)
+        return Density(self.panels, holes, self.support, self.kinks, self.formula)
 
     def weighed(
         self, exponents: Exponents, rounding: Callable[[Floats], Any], precision: Precision
@@ -242,9 +244,9 @@ class Density:
 
         `rounding` bounds the error in the log of the weight.
         """
-        holes, peaks, at_nodes = self._survey(exponents)
+        holes, peaks, at_nodes = self._probed(exponents)
         if not self.panels:
-            return 0.0, Density([], holes, self.support, self.corners)
+            return 0.0, Density([], holes, self.support, self.kinks)
         if not at_nodes.max() > NOTHING:
             return NOTHING, self
         known = self.values[0] + at_nodes, self.values[1] + rounding(self.points)
@@ -257,9 +259,9 @@ class Density:
         shift = shift if abs(shift) > 8 and shift > NOTHING else 0.0
 
         def product(points: Floats) -> Values:
-            logs, doubts = self.at(points)
-            doubts = doubts + (rounding(points) + EPSILON * abs(shift))
-            return logs + (_whole(exponents, points) - shift), doubts
+            logs, rel_errors = self.at(points)
+            rel_errors = rel_errors + (rounding(points) + EPSILON * abs(shift))
+            return logs + (_whole(exponents, points) - shift), rel_errors
 
         if shift:
             known = known[0] - shift, known[1] + EPSILON * abs(shift)
@@ -268,9 +270,9 @@ class Density:
         inner = self.formula
         formula = inner and (lambda points: inner(points) + (_whole(exponents, points) - shift))
         holes = uncovered(panels, self.support, holes, light) if light else holes
-        return shift, Density(panels, holes, self.support, self.corners, formula)
+        return shift, Density(panels, holes, self.support, self.kinks, formula)
 
-    def _survey(self, exponents: Exponents) -> tuple[list[Hole], list[float], Floats]:
+    def _probed(self, exponents: Exponents) -> tuple[list[Hole], list[float], Floats]:
         """The holes once weighed, points around the weight's sharp peaks, its log at the nodes."""
         scale = self.extent or 1.0
         within = np.empty(0)

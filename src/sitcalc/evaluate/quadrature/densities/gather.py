@@ -14,7 +14,7 @@ import numpy as np
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.quadrature.densities.blend import Blend, blended
-from sitcalc.evaluate.quadrature.densities.density import Density, Hole, Span, divided, uncovered
+from sitcalc.evaluate.quadrature.densities.density import Density, Hole, Spacing, divided, uncovered
 from sitcalc.evaluate.quadrature.densities.mesh import MOST_PANELS, Interval, Precision, Values, fit
 from sitcalc.evaluate.quadrature.densities.moves import Move
 from sitcalc.evaluate.quadrature.masses import EPSILON, NOTHING, Mass, log_sum
@@ -60,7 +60,7 @@ def _sum(
     ):
         return Mass(unit), _adjoined(plain, unit, precision)
     holes: list[Hole] = []
-    corners: dict[float, int] = {}
+    kinks: dict[float, int] = {}
     heavy: list[_Term] = []
     for (mass, part), whole in zip(parts, wholes, strict=True):
         low, high = map(float, part.support)
@@ -70,21 +70,21 @@ def _sum(
             holes.append(Hole(low, high, whole.log - unit))
             continue
         heavy.append((mass.scaled(-unit), part))
-        for at, order in [*part.corners.items(), (low, 0), (high, 0)]:
+        for at, order in [*part.kinks.items(), (low, 0), (high, 0)]:
             if support[0] < at < support[1]:
-                corners[at] = min(order, corners.get(at, order))
-    corners = _apart(corners, float(support[0]), float(support[1]))
-    spans = [span for _, part in heavy for span in part.spans]
-    intervals = _intervals(spans, float(support[0]), float(support[1]), [*corners, *cuts])
+                kinks[at] = min(order, kinks.get(at, order))
+    kinks = _apart(kinks, float(support[0]), float(support[1]))
+    spacings = [spacing for _, part in heavy for spacing in part.spacings]
+    intervals = _intervals(spacings, float(support[0]), float(support[1]), [*kinks, *cuts])
     lost = max([hole.lost for hole in holes])
     window = sum([high - low for low, high in intervals])
     function = _Sum(heavy, lost + math.log(8 / window) if intervals else NOTHING)
     panels, light = fit(function, intervals, precision)
-    corners = {at: order for at, order in corners.items() if _is_within(at, intervals)}
-    density = Density(panels, uncovered(panels, support, holes, light), support, corners)
+    kinks = {at: order for at, order in kinks.items() if _is_within(at, intervals)}
+    density = Density(panels, uncovered(panels, support, holes, light), support, kinks)
     # Weight is conserved, so a feature that the panels have missed shows in the total.
     due = log_sum([mass.log + part.mass.log for mass, part in heavy])
-    missing = abs(density.mass.log - due) - density.mass.doubt if heavy else 0.0
+    missing = abs(density.mass.log - due) - density.mass.rel_error if heavy else 0.0
     if missing > _FEATURE:
         return Mass(unit, 0.0, unit + due + math.log(4 * missing)), density
     return Mass(unit, 4 * missing if missing > 64 * EPSILON else 0.0), density
@@ -92,21 +92,23 @@ def _sum(
 
 def _adjoined(parts: Sequence[tuple[Mass, Density]], unit: float, precision: Precision) -> Density:
     """Densities that lie end to end keep their panels."""
-    panels = [p.scaled(mass.log - unit, mass.doubt) for mass, part in parts for p in part.panels]
+    panels = [
+        p.scaled(mass.log - unit, mass.rel_error) for mass, part in parts for p in part.panels
+    ]
     holes = [Hole(*h[:2], h.lost + mass.log - unit) for mass, part in parts for h in part.holes]
     kept = [panel for panel in panels if panel.mass > -precision.depth]
     light = [panel for panel in panels if panel.mass <= -precision.depth]
-    corners = {at: order for _, part in parts for at, order in part.corners.items()}
-    corners |= {float(part.support[0]): 0 for _, part in parts[1:]}
+    kinks = {at: order for _, part in parts for at, order in part.kinks.items()}
+    kinks |= {float(part.support[0]): 0 for _, part in parts[1:]}
     support = parts[0][1].support[0], parts[-1][1].support[1]
-    return Density(kept, uncovered(kept, support, holes, light), support, corners)
+    return Density(kept, uncovered(kept, support, holes, light), support, kinks)
 
 
-def _apart(corners: dict[float, int], low: float, high: float) -> dict[float, int]:
-    """Corners that differ only by rounding are one."""
+def _apart(kinks: dict[float, int], low: float, high: float) -> dict[float, int]:
+    """Kinks that differ only by rounding are one."""
     kept: dict[float, int] = {}
     last = low
-    for at, order in sorted(corners.items()):
+    for at, order in sorted(kinks.items()):
         if min(at - last, high - at) > 32 * EPSILON * abs(at):
             kept[last := at] = order
         elif last in kept:
@@ -119,9 +121,9 @@ def _is_within(at: float, intervals: Sequence[Interval]) -> bool:
 
 
 class _Sum:
-    """Weight that was lost may be anywhere by now, so a density of exp(`floor`) is in doubt.
+    """Weight that was lost may be anywhere by now, so a density of exp(`floor`) is error.
 
-    Doubt goes forward through the same moves and readings as the weight. What is left of it in the
+    Error goes forward through the same moves and readings as the weight. What is left of it in the
     end is what a backward pass would find at the edges of all the windows.
     """
 
@@ -131,42 +133,44 @@ class _Sum:
     def __call__(self, points: Floats) -> Values:
         values, errors = [], []
         for mass, part in self.parts:
-            logs, doubts = part.at(points)
+            logs, rel_errors = part.at(points)
             values.append(logs + mass.log)
-            errors.append(doubts + mass.doubt)
-        logs, doubts = values[0], errors[0]
+            errors.append(rel_errors + mass.rel_error)
+        logs, rel_errors = values[0], errors[0]
         if len(values) > 1:
             stacked = np.array(values)
             top = np.maximum(stacked.max(axis=0), -1e300)
             shares = np.exp(stacked - top)
             whole = shares.sum(axis=0)
-            logs, doubts = top + np.log(whole), (shares * errors).sum(axis=0) / (whole + 1e-300)
-        return logs, np.fmin(doubts + np.exp(self.floor - logs), 1e200)
+            logs, rel_errors = top + np.log(whole), (shares * errors).sum(axis=0) / (whole + 1e-300)
+        return logs, np.fmin(rel_errors + np.exp(self.floor - logs), 1e200)
 
 
-def _intervals(spans: list[Span], low: float, high: float, cuts: list[float]) -> list[Interval]:
-    """Intervals that cover the spans between two ends, each as wide as its spans allow."""
+def _intervals(
+    spacings: list[Spacing], low: float, high: float, cuts: list[float]
+) -> list[Interval]:
+    """Intervals that cover the spacings between two ends, each as wide as its spacings allow."""
     covered: list[list[float]] = []
-    for span in sorted(spans):
-        if covered and span.low <= covered[-1][1] + 1e-13 * abs(span.low):
-            covered[-1][1] = max(covered[-1][1], span.high)
+    for spacing in sorted(spacings):
+        if covered and spacing.low <= covered[-1][1] + 1e-13 * abs(spacing.low):
+            covered[-1][1] = max(covered[-1][1], spacing.high)
         else:
-            covered.append([span.low, span.high])
+            covered.append([spacing.low, spacing.high])
     return [
         interval
         for start, stop in covered
         if max(start, low) < min(stop, high)
         for ends in divided(max(start, low), min(stop, high), cuts)
-        for interval in pairwise(_edges(spans, *ends))
+        for interval in pairwise(_edges(spacings, *ends))
     ]
 
 
-def _edges(spans: list[Span], at: float, stop: float) -> list[float]:
+def _edges(spacings: list[Spacing], at: float, stop: float) -> list[float]:
     edges = [at]
     while at < stop:
-        # A finer span ahead is met exactly, as a wide panel would not notice that it covers it.
-        ahead = min([s.low for s in spans if s.low - at > s.width], default=stop)
-        step = min([s.width for s in spans if s.high > at >= s.low - s.width], default=math.inf)
+        # A finer spacing ahead is met exactly, as a wide panel would not notice that it covers it.
+        ahead = min([s.low for s in spacings if s.low - at > s.width], default=stop)
+        step = min([s.width for s in spacings if s.high > at >= s.low - s.width], default=math.inf)
         count = math.ceil((stop - at) / max(step, 1e-13 * abs(at)) - 0.02)
         at = min(at + (stop - at) / count if count > 1 else stop, ahead)
         edges.append(at)

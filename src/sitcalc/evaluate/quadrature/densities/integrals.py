@@ -99,14 +99,17 @@ class Integrals:
         if rate is None or not lines or lines.widening or self.precision.depth > DEEPEST_IN_FLOATS:
             return self._in_batches(targets)
         own = (self._in_grains_of_noise if rate else None) or self
-        values, missed, doubted = own._by_primitives(targets, rate)
-        logs, doubts = np.log(values) + own.source.mass.log, (missed + doubted) / (values + 1e-300)
+        values, missed, abs_error = own._by_primitives(targets, rate)
+        logs, rel_errors = (
+            np.log(values) + own.source.mass.log,
+            (missed + abs_error) / (values + 1e-300),
+        )
         below = np.clip(self._log_mass - logs, 0, self.precision.depth)
-        again = ~(missed <= values * self.precision.allowed(below) + doubted * _COMPOUND)
+        again = ~(missed <= values * self.precision.allowed(below) + abs_error * _COMPOUND)
         again |= ~np.isfinite(missed + values)
         if again.any():
-            logs[again], doubts[again] = self._in_batches(targets[again])
-        return logs, doubts
+            logs[again], rel_errors[again] = self._in_batches(targets[again])
+        return logs, rel_errors
 
     def within_reach(self, targets: Floats) -> tuple[float, float]:
         """The part of the source from which the noise can lead to any of `targets`."""
@@ -135,13 +138,13 @@ class Integrals:
         own = self._in_grains_of_noise or self
         size = max(1, _PAIRS_AT_ONCE // len(own._edges))
         parts = [own._by_pairs(targets[at : at + size]) for at in range(0, len(targets), size)]
-        logs, doubts = map(np.concatenate, zip(*parts, strict=True))
-        return logs, doubts
+        logs, rel_errors = map(np.concatenate, zip(*parts, strict=True))
+        return logs, rel_errors
 
     def _by_primitives(self, targets: Floats, rate: float) -> tuple[Floats, Floats, Floats]:
         """A uniform or exponential kernel is a factor for the target times one for the source.
 
-        So one antiderivative on each panel serves all targets, wherever their corners fall.
+        So one antiderivative on each panel serves all targets, wherever their kinks fall.
         """
         source, edges = self.source, self._edges
         drift, spread = self.motion.at(source.points)
@@ -157,7 +160,7 @@ class Integrals:
         inner = (places > 0) & (places < 1)
         rows = np.broadcast_to(which, places.shape)[inner]
         primitives[:, inner] = chebyshev(series.T[:, rows].swapaxes(1, 2), 2 * places[inner] - 1)
-        mode, (shares, doubted) = self.kernel.mode, abs(primitives[:, 1] - primitives[:, 0])
+        mode, (shares, abs_error) = self.kernel.mode, abs(primitives[:, 1] - primitives[:, 0])
         tops += self._log_kernel(np.array([mode])) - source.mass.log + np.log(widths / abs(spread))
         scales = np.exp(tops[which] + rate * ((targets[whose] - anchors[which]) / spread - mode))
         tails = sums[1] + sums[2]
@@ -167,7 +170,7 @@ class Integrals:
         )
         missed = np.where(inner.any(axis=0), partial[which], whole[which])
         found: list[Any] = [
-            np.bincount(whose, scales * part, len(targets)) for part in (shares, missed, doubted)
+            np.bincount(whose, scales * part, len(targets)) for part in (shares, missed, abs_error)
         ]
         return found[0], found[1], found[2]
 
@@ -198,7 +201,7 @@ class Integrals:
             self._halved += len(whose) if halvings else 0
             if self._halved > _MOST_HALVED:
                 raise Unsuited("a noise has too many peaks or kinks to be integrated")
-            logs, doubts, is_coarse = self._integrand(targets[whose], which, lows, highs)
+            logs, rel_errors, is_coarse = self._integrand(targets[whose], which, lows, highs)
             tops = logs.max(axis=1)
             raised = unit.copy()
             np.maximum.at(raised, whose, tops)
@@ -209,15 +212,17 @@ class Integrals:
             missed = quadrature_error(sums[0], sums[1] + sums[2], sums[3] + sums[4])
             so_far = values * shrink + np.bincount(whose, sums[0], len(targets))
             below = np.clip(self._log_mass - unit, 0, self.precision.depth)
-            blur = 16 * EPSILON * np.maximum(-lows, highs) / (highs - lows + 1e-300)
-            carried, rounded = (terms * doubts) @ WEIGHTS, np.minimum(blur, 1) * sums[0]
+            roundoff = 16 * EPSILON * np.maximum(-lows, highs) / (highs - lows + 1e-300)
+            carried, rounded = (terms * rel_errors) @ WEIGHTS, np.minimum(roundoff, 1) * sums[0]
             enough = (so_far * self.precision.allowed(below))[whose]
             # What halving does not mend is the noise in the source's values.
             enough += carried * min(_COMPOUND * 4**halvings, 1 / 4) + rounded / 4
-            doubted = carried + rounded
+            abs_error = carried + rounded
             again = ((missed > enough) | is_coarse) & (halvings < _MOST_HALVINGS - 1)
             values = values * shrink + np.bincount(whose, sums[0] * ~again, len(targets))
-            errors = errors * shrink + np.bincount(whose, (missed + doubted) * ~again, len(targets))
+            errors = errors * shrink + np.bincount(
+                whose, (missed + abs_error) * ~again, len(targets)
+            )
             middles = (lows[again] + highs[again]) / 2
             lows, highs = np.append(lows[again], middles), np.append(middles, highs[again])
             whose, which = np.tile(whose[again], 2), np.tile(which[again], 2)
@@ -286,11 +291,11 @@ class Integrals:
         """On the nodes of each stretch; and whether the noise could hide between those."""
         source, widths = self.source, (highs - lows)[:, None]
         points = lows[:, None] + widths * NODES
-        logs, doubts = source.values[0][which], source.values[1][which]
+        logs, rel_errors = source.values[0][which], source.values[1][which]
         edges = self._edges[which]
         is_part = (edges[:, 0] < lows) | (highs < edges[:, 1])
         if is_part.any():
-            logs[is_part], doubts[is_part] = source.interpolant.within(
+            logs[is_part], rel_errors[is_part] = source.interpolant.within(
                 which[is_part], points[is_part]
             )
         drift, spread = self.motion.at(points)
@@ -301,4 +306,8 @@ class Integrals:
         is_coarse &= np.diff(self.kernel.edges.searchsorted([least, most]), axis=0)[0] > 1
         if self.kernel.ends:
             noises = np.clip(noises, np.nextafter(first, last), np.nextafter(last, first))
-        return logs + self._log_kernel(noises) + np.log(widths / np.abs(spread)), doubts, is_coarse
+        return (
+            logs + self._log_kernel(noises) + np.log(widths / np.abs(spread)),
+            rel_errors,
+            is_coarse,
+        )

@@ -50,7 +50,7 @@ TO_PRIMITIVE = np.polynomial.chebyshev.chebint(TO_SERIES, lbnd=-1, scl=0.5, axis
 # Values times this give their mean, then their two last and two middle Chebyshev coefficients.
 RULE = np.column_stack([WEIGHTS, TO_SERIES[:, -2:], TO_SERIES[:, ORDER // 2 - 1 : ORDER // 2 + 1]])
 
-# The logarithm of a function at some points, and its doubt: a bound on the relative error.
+# The logarithm of a function at some points, and a bound on its relative error.
 Values = tuple[Floats, Floats]
 Function = Callable[[Floats], Values]
 Interval = tuple[float, float]
@@ -71,7 +71,7 @@ class Precision(NamedTuple):
 
 
 class Panel(NamedTuple):
-    """`mass` is the log of the integral and `doubt` its relative error.
+    """`mass` is the log of the integral and `rel_error` its relative error.
 
     Between the nodes, the logarithm is interpolated, or the function itself if it `is_linear`, as
     near a zero. That adds the relative `error`; for a linear panel it is relative to the `top`.
@@ -80,9 +80,9 @@ class Panel(NamedTuple):
     low: float
     high: float
     logs: Floats
-    doubts: Floats
+    rel_errors: Floats
     mass: float
-    doubt: float
+    rel_error: float
     top: float
     fall: float
     error: float
@@ -97,10 +97,17 @@ class Panel(NamedTuple):
         """At most this share of the mass exp(`peak`) may hide here, even between the nodes."""
         return math.exp(min(self.mass + _BETWEEN * self.fall - peak, 0))
 
-    def scaled(self, log: float, doubt: float) -> Panel:
-        low, high, logs, doubts, mass, own, top = self[:7]
+    def scaled(self, log: float, rel_error: float) -> Panel:
+        low, high, logs, rel_errors, mass, own, top = self[:7]
         return Panel(
-            low, high, logs + log, doubts + doubt, mass + log, own + doubt, top + log, *self[7:]
+            low,
+            high,
+            logs + log,
+            rel_errors + rel_error,
+            mass + log,
+            own + rel_error,
+            top + log,
+            *self[7:],
         )
 
 
@@ -156,7 +163,7 @@ def fit(
             below = max(peak - panel.mass - _hidden(panel), 0)
             # Halving does not help against the errors of the values themselves.
             is_noise = parent < 2 * max(error, summing) and max(panel.error, summing) < 8 * (
-                panel.doubt - summing
+                panel.rel_error - summing
             )
             if not below - min(_BETWEEN * panel.fall, precision.depth) < precision.depth:
                 light.append(panel)
@@ -186,9 +193,9 @@ def _hidden(panel: Panel) -> float:
     return float(max([0.0, *rises]))
 
 
-def as_panels(intervals: Sequence[Interval], logs: Floats, doubts: Floats) -> list[Panel]:
+def as_panels(intervals: Sequence[Interval], logs: Floats, rel_errors: Floats) -> list[Panel]:
     """Panels with these values at their nodes, however well that resolves them."""
-    return [panel for panel, *_ in _judged(intervals, logs, doubts, 0.0)]
+    return [panel for panel, *_ in _judged(intervals, logs, rel_errors, 0.0)]
 
 
 def _start(panel: Panel) -> float:
@@ -196,7 +203,7 @@ def _start(panel: Panel) -> float:
 
 
 def _judged(
-    intervals: Sequence[Interval], logs: Floats, doubts: Floats, steepness: float
+    intervals: Sequence[Interval], logs: Floats, rel_errors: Floats, steepness: float
 ) -> list[tuple[Panel, float, float]]:
     """Each panel, with the error that halving it could remove, and that of its sum alone."""
     tops = logs.max(axis=1)
@@ -209,14 +216,18 @@ def _judged(
         (tops - logs.min(axis=1)).tolist(),
         np.abs(values.dot(RULE)).tolist(),
         np.abs(logs.dot(RULE)).tolist(),
-        (values * doubts).dot(WEIGHTS).tolist(),
+        (values * rel_errors).dot(WEIGHTS).tolist(),
         strict=True,
     )
     judged = []
-    for row, ((low, high), top, fall, (mean, a, b, c, d), of_logs, doubted) in enumerate(columns):
+    for row, ((low, high), top, fall, (mean, a, b, c, d), of_logs, abs_error) in enumerate(columns):
         if top == NOTHING or high <= low:
             judged.append(
-                (Panel(low, high, logs[row], doubts[row], NOTHING, 0, top, 0, 0, True), 0.0, 0.0)
+                (
+                    Panel(low, high, logs[row], rel_errors[row], NOTHING, 0, top, 0, 0, True),
+                    0.0,
+                    0.0,
+                )
             )
             continue
         summing = quadrature_error(mean, a + b, c + d) / mean
@@ -230,10 +241,10 @@ def _judged(
         noise = EPSILON * (distance * (min(fall, 40) + 1) + abs(top) + 4)
         if distance > _NARROWEST:
             summing = min(1.0, 64 * of_values / mean)
-        mass, doubt = top + math.log(mean * (high - low)), doubted / mean + summing + noise
+        mass, rel_error = top + math.log(mean * (high - low)), abs_error / mean + summing + noise
         # A steep panel may be summed roughly while it is light, and still have good values.
-        nodal = doubts[row] + (noise + summing * (is_linear or fall < GENTLE))
-        panel = Panel(low, high, logs[row], nodal, mass, doubt, top, fall, between, is_linear)
+        nodal = rel_errors[row] + (noise + summing * (is_linear or fall < GENTLE))
+        panel = Panel(low, high, logs[row], nodal, mass, rel_error, top, fall, between, is_linear)
         is_stuck = distance > _NARROWEST or (
             summing < 4 * noise and between < 16 * noise and fall < 20
         )
@@ -247,13 +258,13 @@ class Interpolant:
 
     def __init__(self, panels: Sequence[Panel]) -> None:
         columns = [np.array(column) for column in zip(*panels, strict=True)]
-        self.lows, self.highs, logs, doubts, _, _, self._tops, _, self._errors = columns[:9]
+        self.lows, self.highs, logs, rel_errors, _, _, self._tops, _, self._errors = columns[:9]
         self._is_linear = columns[9]
         relative = logs - self._tops[:, None]
         # Near a zero a relative error may be vast, so a linear panel takes the absolute one.
-        doubts = doubts * np.where(self._is_linear[:, None], np.exp(relative), 1)
+        rel_errors = rel_errors * np.where(self._is_linear[:, None], np.exp(relative), 1)
         ranks = np.arange(len(panels))[:, None]
-        self._log_doubts = (ranks + NODES).ravel(), np.log(np.fmax(doubts, 1e-300)).ravel()
+        self._log_rel_errors = (ranks + NODES).ravel(), np.log(np.fmax(rel_errors, 1e-300)).ravel()
         self._series = np.where(self._is_linear[:, None], np.exp(relative), relative) @ TO_SERIES
 
     def __call__(self, points: Floats) -> Values:
@@ -263,9 +274,9 @@ class Interpolant:
         inside = (self.lows[which] <= column[:, 0]) & (
             column[:, 0] <= self.highs[which] + 4 * EPSILON * np.abs(column[:, 0])
         )
-        logs, doubts = np.full(column.shape, -math.inf), np.zeros(column.shape)
-        logs[inside], doubts[inside] = self.within(which[inside], column[inside])
-        return logs.reshape(points.shape), doubts.reshape(points.shape)
+        logs, rel_errors = np.full(column.shape, -math.inf), np.zeros(column.shape)
+        logs[inside], rel_errors[inside] = self.within(which[inside], column[inside])
+        return logs.reshape(points.shape), rel_errors.reshape(points.shape)
 
     def within(self, which: Integers, points: Floats) -> Values:
         lows = self.lows[which, None]
@@ -273,12 +284,12 @@ class Interpolant:
         logs = chebyshev(self._series[which].T[:, :, None], 2 * place - 1)
         errors, linear = self._errors[which, None], self._is_linear[which, None]
         among_nodes = which[:, None] + np.clip(place, NODES[0], NODES[-1])
-        doubts = np.exp(np.interp(among_nodes, *self._log_doubts)) + errors
+        rel_errors = np.exp(np.interp(among_nodes, *self._log_rel_errors)) + errors
         if linear.any():
             values = np.maximum(logs, errors / 4)
             logs = np.where(linear, np.log(values), logs)
-            doubts = np.where(linear, doubts / values, doubts)
-        return logs + self._tops[which, None], doubts
+            rel_errors = np.where(linear, rel_errors / values, rel_errors)
+        return logs + self._tops[which, None], rel_errors
 
 
 def chebyshev(series: Floats, points: Floats) -> Floats:

@@ -19,7 +19,7 @@ from sitcalc.terms import ONE, ZERO, Term, const, number_of, var
 from sitcalc.terms.arrays import ArrayFunction, Floats
 from sitcalc.terms.values import Rational, Value
 
-# Limit: an even spread over all reals is held this far out. Weight that is left there is in doubt.
+# Limit: an even spread over all reals is held this far out. Weight beyond counts as error.
 _FARTHEST = 4.0**20
 # Tuning: the first edges of panels, in deviations from the mean.
 _STEPS = [4.5 * (2**power - 1) for power in range(1, 16)]
@@ -35,7 +35,7 @@ class Standard(NamedTuple):
 
 
 def standard_forms(law: Law) -> list[Standard]:
-    """Of the law before any cut. No standard law has a corner inside its support."""
+    """Of the law before any cut. No standard law has a kink inside its support."""
     name, given = law.family.name, law.parameters
     exponential = Law(FAMILIES["exponential"], (ONE,))
     if name == "laplace":

@@ -20,7 +20,7 @@ from sitcalc.terms import Term, names_in, postorder, replace, rewrite, value_of,
 from sitcalc.terms.arrays import ArrayFunction, Floats, to_array
 from sitcalc.terms.values import Rational, Value
 
-# The exact variable that holds the origin of a row's real between steps, unless that is 0.
+# The exact variable that holds the origin of a component's real between steps, unless that is 0.
 ORIGIN = "@origin"
 NO_ORIGIN = mpq(0)
 

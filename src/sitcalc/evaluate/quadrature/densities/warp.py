@@ -75,9 +75,9 @@ class _Warp:
             raise Unsuited("a function of a real value has a pole within the belief")
         intervals = [(low, high) for low, high in np.sort(edges).tolist() if low < high]
         panels, light = fit(self._pulled_back, intervals, precision)
-        corners = {float(self._at(np.float64(at))[0]): n for at, n in source.corners.items()}
-        image = Density(panels, uncovered(panels, support, holes, light), support, corners)
-        if not abs(image.mass.log - source.mass.log) <= 4 * image.mass.doubt + 1e-11:
+        kinks = {float(self._at(np.float64(at))[0]): n for at, n in source.kinks.items()}
+        image = Density(panels, uncovered(panels, support, holes, light), support, kinks)
+        if not abs(image.mass.log - source.mass.log) <= 4 * image.mass.rel_error + 1e-11:
             raise Unsuited("a function of a real value makes its density too sharp to be tabulated")
         return image
 
@@ -119,5 +119,5 @@ class _Warp:
 
     def _pulled_back(self, targets: Floats) -> Values:
         points = self.preimage(targets)
-        logs, doubts = self.source.at(points)
-        return logs - np.log(np.abs(self._at(points)[1])), doubts + 1e-14
+        logs, rel_errors = self.source.at(points)
+        return logs - np.log(np.abs(self._at(points)[1])), rel_errors + 1e-14

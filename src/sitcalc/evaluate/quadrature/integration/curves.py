@@ -13,7 +13,6 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from sitcalc.deadline import check_deadline
-from sitcalc.evaluate.quadrature.integration.bells import Bell
 from sitcalc.evaluate.quadrature.integration.factors import (
     VISIBLE,
     Factor,
@@ -21,7 +20,8 @@ from sitcalc.evaluate.quadrature.integration.factors import (
     at_points,
     columns,
 )
-from sitcalc.evaluate.quadrature.integration.quadrature import EXCESS, NODES, WEIGHTS, joined, taken
+from sitcalc.evaluate.quadrature.integration.kronrod import EXCESS, NODES, WEIGHTS, joined, taken
+from sitcalc.evaluate.quadrature.integration.quadratics import LogQuadratic
 from sitcalc.evaluate.quadrature.integration.regions import Span
 from sitcalc.evaluate.quadrature.masses import EPSILON, Mass
 from sitcalc.evaluate.roots import subdivide
@@ -34,9 +34,9 @@ _ANGLES = np.pi * (np.arange(_ORDER) + 0.5) / _ORDER
 _SHARES = (1 + np.cos(_ANGLES)) / 2
 _TO_SERIES = np.cos(np.outer(_ANGLES, np.arange(_ORDER))) * ([1] + [2] * (_ORDER - 1)) / _ORDER
 _TO_BEND = chebyshev.chebder(np.eye(_ORDER), 2).T
-# Tolerance: the last coefficients on a panel may be this share of its values, which rounding blurs
+# Tolerance: the last coefficients on a panel may be this share of its values, which rounding moves
 # as much.
-_BLUR = 8 * EPSILON
+_ROUNDOFF = 8 * EPSILON
 # Tolerances: differences of logarithms: what the Kronrod rule resolves on a panel, and what does
 # not count.
 _GENTLE, _NEGLIGIBLE = 30.0, 55.0
@@ -64,9 +64,9 @@ class Curve:
         ends, bulge = self(np.stack([low, high])), self._bend * (high - low) ** 2 / 8
         return ends.min(axis=0) - bulge, ends.max(axis=0) + bulge, bulge
 
-    def mass(self, bell: Bell, span: Span) -> Mass | None:
-        """The integral of the curve times a bell, if a few equal panels resolve its peak."""
-        centre, slope, curvature = bell
+    def mass(self, quadratic: LogQuadratic, span: Span) -> Mass | None:
+        """Its integral times a log-quadratic, if a few equal panels resolve the peak."""
+        centre, slope, curvature = quadratic
         start, width, bend = to_float(span.low), span.width, self._bend + abs(curvature)
 
         def logs_at(x: Floats) -> Floats:
@@ -84,16 +84,16 @@ class Curve:
                 area = float((scaled @ WEIGHTS).sum())
                 swing = abs(np.diff(scaled)).sum() * abs(x).max() / step
                 error = (abs(scaled @ EXCESS).sum() + EPSILON * swing) / area
-                error += blur(self(x.ravel()[scaled.argmax()])) + 4 * EPSILON * abs(top)
+                error += roundoff(self(x.ravel()[scaled.argmax()])) + 4 * EPSILON * abs(top)
                 return Mass(top + math.log(area) + math.log(step), float(error))
             if len(kept) < count:
                 start, width = start + step * kept[0], step * (kept[-1] + 1 - kept[0])
         return None
 
 
-def blur(values: Floats) -> Floats:
+def roundoff(values: Floats) -> Floats:
     """How far values of a curve may be off."""
-    return 4 * _BLUR * (abs(values) + 25)
+    return 4 * _ROUNDOFF * (abs(values) + 25)
 
 
 class _Panels(NamedTuple):
@@ -145,7 +145,7 @@ def _tried(tables: Tables, low: Floats, high: Floats, start: Any) -> _Panels:
             logs += np.broadcast_to(values, (len(rows), *points.shape)).sum(axis=0)
     sizes = abs(logs) + 25
     is_fine &= sizes.max(axis=1) < 4 * sizes.min(axis=1)
-    is_fine &= abs(_series(logs)[:, -4:]).max(axis=1) < _BLUR * sizes.min(axis=1)
+    is_fine &= abs(_series(logs)[:, -4:]).max(axis=1) < _ROUNDOFF * sizes.min(axis=1)
     return _Panels(low, high, logs, is_fine)
 
 

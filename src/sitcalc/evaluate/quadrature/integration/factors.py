@@ -71,7 +71,7 @@ def factor(term: Term) -> Factor:
 
 
 class Factor:
-    """`term` mentions draws and columns. It may have corners and jumps, but rounds no draw."""
+    """`term` mentions draws and columns. It may have kinks and jumps, but rounds no draw."""
 
     def __init__(self, term: Term) -> None:
         self.term, self.draws = term, term.names & VARYING
@@ -126,8 +126,8 @@ class Factor:
         return IntervalFunction(self.features)
 
     @remembered
-    def crests(self) -> list[tuple[Term, Term]]:
-        """Each square or corner of several draws in the logarithm of a part, and its scale."""
+    def ridge_lines(self) -> list[tuple[Term, Term]]:
+        """Each square or kink of several draws in the logarithm of a part, and its scale."""
         return [
             (part, scale)
             for part, scale in self._addends
@@ -136,7 +136,7 @@ class Factor:
         ]
 
     @remembered
-    def bell_draws(self) -> frozenset[str]:
+    def quadratic_draws(self) -> frozenset[str]:
         """The draws in which it is a polynomial of at most the second degree."""
         return frozenset(draw for draw in VARYING if polynomial(self.term, draw, 2))
 
@@ -337,13 +337,13 @@ def square(draws: frozenset[str]) -> Factor:
 
 
 @lru_cache
-def corner(draw: str) -> Factor:
+def kink(draw: str) -> Factor:
     return Factor(column(0) * apply("abs", affine_sum(frozenset([draw]))))
 
 
 @lru_cache
 def parabola(draw: str) -> Factor:
-    """The columns are those of a `Bell`."""
+    """The columns are those of a `LogQuadratic`."""
     shift = var(draw) - column(0)
     return Factor(column(1) * shift - column(2) * shift**2 / 2)
 

@@ -96,7 +96,9 @@ class Integrand:
         self._features = {kind: self._uncut(kind) for kind in self.tables}
         self.is_sum = bool(self._levels)
         is_product = not self.is_sum and not self.curve
-        self.bell_draws = draws.intersection(*(k.bell_draws if is_product else () for k in found))
+        self.quadratic_draws = draws.intersection(
+            *(k.quadratic_draws if is_product else () for k in found)
+        )
         self.has_cusps = any(kind.cusps for kind in self.tables)
         cusps = (cusp for kind in self.tables for cusp in kind.cusps)
         self.has_curved_cusps = not all(is_affine(linear(cusp, draws)) for cusp in cusps)
@@ -170,15 +172,15 @@ class Integrand:
 
     def _uncut(self, kind: Factor) -> list[Term]:
         """The features that are not just ridges, whose edges are breaks already."""
-        flat = {crest: ZERO for own, crest in self.ridges.covered if own is kind}
+        flat = {ridge_line: ZERO for own, ridge_line in self.ridges.covered if own is kind}
         return [f for f in kind.features if not flat or varies(replace(f, flat), VARYING)]
 
     def _widest(self, swing: Floats, least: Floats, most: Floats) -> Floats:
         """The most that any product within the sums varies, of those that have a say."""
         for sums, parts, starts in self._levels:
             counts = np.diff(starts, append=len(parts))
-            rivals = np.repeat(np.maximum.reduceat(least[parts], starts), counts, axis=0)
-            swings = np.where(most[parts] > rivals - _NEGLIGIBLE_PART, swing[parts], 0)
+            others = np.repeat(np.maximum.reduceat(least[parts], starts), counts, axis=0)
+            swings = np.where(most[parts] > others - _NEGLIGIBLE_PART, swing[parts], 0)
             swing[sums] += np.maximum.reduceat(swings, starts)
         return swing[-1]
 

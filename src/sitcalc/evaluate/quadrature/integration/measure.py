@@ -11,14 +11,14 @@ from gmpy2 import mpq
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.intervals import IntervalFunction
 from sitcalc.evaluate.parts import connected
-from sitcalc.evaluate.quadrature.integration.bells import FLAT, bell_mass, cornered_mass
-from sitcalc.evaluate.quadrature.integration.factors import columns, corner, factor, residue
+from sitcalc.evaluate.quadrature.integration.bounding import boxes, branch_and_bound
+from sitcalc.evaluate.quadrature.integration.factors import columns, factor, kink, residue
 from sitcalc.evaluate.quadrature.integration.integrand import Effort, Integrand
+from sitcalc.evaluate.quadrature.integration.kronrod import Intervals, Sums, joined, taken
 from sitcalc.evaluate.quadrature.integration.levels import face, levels_of
 from sitcalc.evaluate.quadrature.integration.nesting import Nest, Variables
-from sitcalc.evaluate.quadrature.integration.quadrature import Panels, Sums, joined, taken
+from sitcalc.evaluate.quadrature.integration.quadratics import FLAT, kinked_mass, quadratic_mass
 from sitcalc.evaluate.quadrature.integration.regions import VARYING, Region, by_name
-from sitcalc.evaluate.quadrature.integration.survey import boxes, survey
 from sitcalc.evaluate.quadrature.integration.weights import Weight
 from sitcalc.evaluate.quadrature.masses import EPSILON, Mass
 from sitcalc.evaluate.roots import FARTHEST
@@ -34,7 +34,7 @@ _MOST_BOXES, _MOST_CURVES = 50_000, 32
 class Mesh(NamedTuple):
     """The panels of the outermost draw, and the log of a bound on what they leave out."""
 
-    panels: Panels
+    panels: Intervals
     sums: Sums
     rest: float
 
@@ -70,7 +70,7 @@ class Measure:
 
     def mass(self, region: Region, effort: Effort) -> Mass:
         masses = [self.mass_of(region.only(draws), effort) for draws in self.groups(region)]
-        return Mass(sum(mass.log for mass in masses), sum(mass.doubt for mass in masses))
+        return Mass(sum(mass.log for mass in masses), sum(mass.rel_error for mass in masses))
 
     def mass_of(self, group: Region, effort: Effort) -> Mass:
         """Over the draws of one group alone."""
@@ -96,11 +96,11 @@ class Measure:
         integrand = self.integrand(draws)
         effort.require(integrand.cost * 100.0 ** len(draws))
         effort.spend(integrand.cost * 500)
-        cells, rest = survey(integrand, group, effort)
+        cells, rest = branch_and_bound(integrand, group, effort)
         low, high = boxes(cells) if len(cells.tile) else (cells.low.T, cells.high.T)
         switches = _switches(integrand, group, low, high)
         levels = levels_of(
-            integrand.draws, switches, group.margins, low, high, integrand.bell_draws
+            integrand.draws, switches, group.margins, low, high, integrand.quadratic_draws
         )
         nest = Nest(integrand, levels, effort)
         count, (low, high) = low.shape[1], _cut(integrand, low, high)
@@ -109,7 +109,7 @@ class Measure:
             # The breaks of the integrand are floats, which leave a narrow box few digits.
             shares = np.nan_to_num(EPSILON * (abs(low) + abs(high)) / (high - low)).sum(axis=0)
             rounding = sums.value + np.log(np.minimum(shares, 1))[panels.rows]
-            sums = sums._replace(noise=np.logaddexp(sums.noise, rounding))
+            sums = sums._replace(roundoff=np.logaddexp(sums.roundoff, rounding))
         mesh = Mesh(panels, sums, rest)
         if is_whole:
             self._meshes[draws] = mesh
@@ -119,17 +119,17 @@ class Measure:
         if len(group.spans) > 1 or self.weight.parts:
             return None
         ((draw, span),) = group.spans.items()
-        bell = self.weight.bells.get(draw, FLAT)
+        quadratic = self.weight.quadratics.get(draw, FLAT)
         kinds = [kind for kind in self._tables if draw in kind.draws]
-        if bell[2] < 0 or (kinds and kinds != [corner(draw)]):
+        if quadratic[2] < 0 or (kinds and kinds != [kink(draw)]):
             return None
         if not kinds:
-            return bell_mass(bell, span)
-        scale, slope, offset = self._tables[corner(draw)].T
+            return quadratic_mass(quadratic, span)
+        scale, slope, offset = self._tables[kink(draw)].T
         sharpness = -scale * abs(slope)
         if not sharpness.min() > 0:
             return None
-        return cornered_mass(bell, span, -offset / slope, sharpness)
+        return kinked_mass(quadratic, span, -offset / slope, sharpness)
 
     def _by_curve(self, group: Region, effort: Effort) -> Mass | None:
         if len(group.spans) > 1 or self.weight.parts:
@@ -138,8 +138,8 @@ class Measure:
         curve = self.weight.curve(draw, self.region.spans[draw])
         if not curve or any(draw in k.draws and k not in curve.counts for k in self._tables):
             return None
-        mass = curve.mass(self.weight.bells.get(draw, FLAT), span)
-        return mass if mass and mass.doubt < 20 * effort.aim else None
+        mass = curve.mass(self.weight.quadratics.get(draw, FLAT), span)
+        return mass if mass and mass.rel_error < 20 * effort.aim else None
 
     def _from_whole(self, group: Region, effort: Effort) -> Mass | None:
         """A part of the range of one draw needs only its two ends anew, unless it is a far tail."""
@@ -160,7 +160,7 @@ class Measure:
         nest = Nest(self.integrand(draws), levels_of([draw], (), (), *stubs), effort)
         more = nest.panels(_faces(group, *stubs))[1]
         mass = Mesh(panels, joined(taken(sums, is_inside), more), rest).mass
-        return mass if mass.doubt < 10 * effort.aim else None
+        return mass if mass.rel_error < 10 * effort.aim else None
 
 
 def _switches(integrand: Integrand, region: Region, low: Floats, high: Floats) -> list[Term]:

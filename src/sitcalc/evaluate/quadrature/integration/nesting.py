@@ -17,19 +17,19 @@ import numpy as np
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.quadrature.integration import curves
-from sitcalc.evaluate.quadrature.integration.bells import fitted_masses
 from sitcalc.evaluate.quadrature.integration.factors import anchor, offset, residue
 from sitcalc.evaluate.quadrature.integration.integrand import Effort, Integrand
-from sitcalc.evaluate.quadrature.integration.levels import Level, face
-from sitcalc.evaluate.quadrature.integration.quadrature import (
+from sitcalc.evaluate.quadrature.integration.kronrod import (
     Function,
-    Panels,
+    Intervals,
     Sums,
     is_apart,
     log_sums,
     panels_over,
     refined,
 )
+from sitcalc.evaluate.quadrature.integration.levels import Level, face
+from sitcalc.evaluate.quadrature.integration.quadratics import fitted_masses
 from sitcalc.evaluate.quadrature.masses import EPSILON
 from sitcalc.terms.arrays import Floats, Integers
 
@@ -52,7 +52,7 @@ class Nest:
         self._integrand, self._levels, self._effort = integrand, levels, effort
         self._greatest = [-math.inf] * len(self._levels)
 
-    def panels(self, variables: Variables, depth: int = 0) -> tuple[Panels, Sums]:
+    def panels(self, variables: Variables, depth: int = 0) -> tuple[Intervals, Sums]:
         """The integrals over the draws from `depth` on, for each row of faces and outer draws."""
         level = self._levels[depth]
         has_cusps = level.has_cusps or self._integrand.has_cusps
@@ -60,8 +60,10 @@ class Nest:
         lost = [_residue(variables, level.draw, rows, *end) for end in enumerate([low, high])]
         width = np.maximum(high - low + lost[1] - lost[0], 0)
         function, count = self._function(variables, depth), len(variables[face(level.draw, "low")])
-        is_bell = 0 < depth == len(self._levels) - 1 and level.draw in self._integrand.bell_draws
-        if is_bell and (closed := _bells(function, rows, low, high, width)):
+        is_quadratic = (
+            0 < depth == len(self._levels) - 1 and level.draw in self._integrand.quadratic_draws
+        )
+        if is_quadratic and (closed := _quadratics(function, rows, low, high, width)):
             panels, sums = closed
         else:
             first = panels_over(rows, low, high, width, has_cusps, depth)
@@ -71,25 +73,25 @@ class Nest:
             # Breaks that are computed in floats may leave a narrow segment few digits.
             size = np.where(np.isfinite(width), abs(low) + abs(high), 0)
             narrowness = np.bincount(rows, size, count) / np.bincount(rows, width, count)
-            blur = sums.value + np.log(EPSILON * narrowness[panels.rows])
-            sums = sums._replace(noise=np.logaddexp(sums.noise, blur))
+            roundoff = sums.value + np.log(EPSILON * narrowness[panels.rows])
+            sums = sums._replace(roundoff=np.logaddexp(sums.roundoff, roundoff))
         if curve := self._integrand.curve:
             middles = curve(panels.anchor + panels.sign * (panels.near + panels.far) / 2)
-            noise = np.logaddexp(sums.noise, sums.value + np.log(curves.blur(middles)))
-            sums = sums._replace(noise=noise)
+            roundoff = np.logaddexp(sums.roundoff, sums.value + np.log(curves.roundoff(middles)))
+            sums = sums._replace(roundoff=roundoff)
         if self._integrand.has_curved_cusps:
             # Only an affine term keeps its digits close to its zero.
             distance = np.where(panels.near > 0, np.sqrt(panels.near * panels.far), panels.far)
-            blur = sums.value + np.log(np.minimum(EPSILON * abs(panels.anchor) / distance, 1))
-            sums = sums._replace(noise=np.fmax(sums.noise, blur))
+            roundoff = sums.value + np.log(np.minimum(EPSILON * abs(panels.anchor) / distance, 1))
+            sums = sums._replace(roundoff=np.fmax(sums.roundoff, roundoff))
         return panels, sums
 
-    def _allowed(self, depth: int, stakes: Floats, panels: Panels, sums: Sums) -> Any:
+    def _allowed(self, depth: int, stakes: Floats, panels: Intervals, sums: Sums) -> Any:
         """The log of the error that each panel may have: more in a row that adds little."""
         if depth == 0:
             return np.logaddexp.reduce(sums.value) + math.log(self._effort.aim)
         totals = log_sums(panels.rows, sums.value, len(stakes))
-        settled = (sums.value + stakes[panels.rows])[sums.doubt < sums.value - _MARGIN]
+        settled = (sums.value + stakes[panels.rows])[sums.truncation < sums.value - _MARGIN]
         self._greatest[depth] = settled[settled < math.inf].max(initial=self._greatest[depth])
         scales = np.maximum(totals, self._greatest[depth] - stakes - _MARGIN)
         return scales[panels.rows] + math.log(self._effort.aim)
@@ -97,7 +99,7 @@ class Nest:
     def _function(self, variables: Variables, depth: int) -> Function:
         draw, is_innermost = self._levels[depth].draw, depth == len(self._levels) - 1
 
-        def values(panels: Panels, offsets: Floats, stakes: Floats) -> tuple[Floats, Any]:
+        def values(panels: Intervals, offsets: Floats, stakes: Floats) -> tuple[Floats, Any]:
             anchors = panels.anchor[:, None]
             own = {name: column[panels.rows, None] for name, column in variables.items()}
             own |= {draw: anchors + offsets, anchor(draw): anchors, offset(draw): offsets}
@@ -140,12 +142,12 @@ class Nest:
             yield np.stack([log_sums(panels.rows, logs, size) for logs in (sums.value, sums.error)])
 
 
-def _bells(
+def _quadratics(
     function: Function, rows: Integers, low: Floats, high: Floats, width: Floats
-) -> tuple[Panels, Sums] | None:
+) -> tuple[Intervals, Sums] | None:
     """The innermost integrals in closed form, with each segment as one panel."""
     zero, errors = np.zeros(len(rows)), [np.full(len(rows), -math.inf)]
-    panels = Panels(rows, zero, zero + 1, zero, width)
+    panels = Intervals(rows, zero, zero + 1, zero, width)
 
     def logs_at(points: Floats) -> Floats:
         logs, absolute = function(panels, points, zero)
@@ -155,8 +157,8 @@ def _bells(
 
     if (masses := fitted_masses(logs_at, low, high, width)) is None:
         return None
-    noise = masses[0] + np.logaddexp(np.log(masses[1]), errors[-1] + math.log(2))
-    return panels, Sums(masses[0], errors[0], noise)
+    roundoff = masses[0] + np.logaddexp(np.log(masses[1]), errors[-1] + math.log(2))
+    return panels, Sums(masses[0], errors[0], roundoff)
 
 
 def _residue(variables: Variables, draw: str, rows: Integers, side: int, points: Floats) -> Floats:

@@ -26,7 +26,7 @@ _MOST_RIDGES = 4
 
 
 class Ridges(NamedTuple):
-    """`edges` are 0 along the two sides of each ridge; every use of a `covered` crest has them."""
+    """`edges` are 0 along the two sides of each ridge; each use of a `covered` one has them."""
 
     edges: list[Term]
     covered: set[tuple[Factor, Term]]
@@ -35,22 +35,24 @@ class Ridges(NamedTuple):
 def ridges_of(tables: Mapping[Factor, Floats], region: Region) -> Ridges:
     ridges = Ridges([], set())
     for kind, table in tables.items():
-        for crest, scale in kind.crests if len(table) <= _MOST_RIDGES else ():
-            if edges := list(_edges(crest, scale, table, region)):
+        for ridge_line, scale in kind.ridge_lines if len(table) <= _MOST_RIDGES else ():
+            if edges := list(_edges(ridge_line, scale, table, region)):
                 ridges.edges.extend(edges)
                 if len(edges) == 2 * len(table):
-                    ridges.covered.add((kind, crest))
+                    ridges.covered.add((kind, ridge_line))
     return ridges if len(ridges.edges) <= 2 * _MOST_RIDGES else Ridges([], set())
 
 
-def _edges(crest: Term, scale: Term, table: Floats, region: Region) -> Iterator[Term]:
+def _edges(ridge_line: Term, scale: Term, table: Floats, region: Region) -> Iterator[Term]:
     low, high = region.box()
     nearest = np.clip(0, low, high)
     low, high = np.where(np.isinf([low, high]), [nearest - 1, nearest + 1], [low, high])
     for row in table:
-        gap = substitute(crest.args[0], {name: const(float(x)) for name, x in columns(row).items()})
+        gap = substitute(
+            ridge_line.args[0], {name: const(float(x)) for name, x in columns(row).items()}
+        )
         least, most = IntervalFunction([gap])(by_name(region.spans, low, high))[0]
-        reach = (_DEPTH / -on_arrays(scale, columns(row))) ** (1 if crest.op == "abs" else 0.5)
+        reach = (_DEPTH / -on_arrays(scale, columns(row))) ** (1 if ridge_line.op == "abs" else 0.5)
         if 0 < _NARROW * reach < np.max(most - least) < math.inf:
             above, below = quotient(gap, VARYING) or (gap, ONE)
             edges = [above - const(float(side * reach)) * below for side in (-1, 1)]

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from sitcalc.evaluate.quadrature.integration.bells import FLAT, Bell, moved
 from sitcalc.evaluate.quadrature.integration.curves import Curve, curve_of
 from sitcalc.evaluate.quadrature.integration.factors import (
     Factor,
@@ -18,6 +17,7 @@ from sitcalc.evaluate.quadrature.integration.factors import (
     factor,
     parabola,
 )
+from sitcalc.evaluate.quadrature.integration.quadratics import FLAT, LogQuadratic, moved
 from sitcalc.evaluate.quadrature.integration.regions import Region, Span
 from sitcalc.evaluate.quadrature.masses import Mass, total
 from sitcalc.terms import Term, substitute
@@ -26,10 +26,10 @@ from sitcalc.terms.values import to_float
 
 Row = tuple[Factor, Sequence[float]]
 
-# Tolerance: a square that is larger than this at a bell's centre would cancel later, so the centre
-# is moved.
+# Tolerance: a square that is larger than this at a log-quadratic's centre would cancel later, so
+# the centre is moved.
 _OFF_CENTRE = 200.0
-# Tolerance: by how much the log at a bell's mode may exceed that at its centre.
+# Tolerance: by how much the log at a log-quadratic's mode may exceed that at its centre.
 _OFF_MODE = 50.0
 # Tuning: fewer rows than this are quicker without a curve.
 _MANY_ROWS = 48
@@ -71,16 +71,16 @@ _NO_ROWS = _Past({})
 
 
 class Weight:
-    """exp(`log` + a bell for each draw + all rows of factors), times the sum of any `parts`.
+    """exp(`log` + a quadratic for each draw + all rows of factors), times the sum of any `parts`.
 
     `error` bounds the relative error of the integrals that have gone into `log`.
     """
 
-    __slots__ = ("_past", "bells", "error", "log", "parts", "recent")
+    __slots__ = ("_past", "quadratics", "error", "log", "parts", "recent")
 
     def __init__(self, log: float = 0.0, error: float = 0.0, parts: Sequence[Weight] = ()) -> None:
         self.log, self.error, self.parts = log, error, tuple(parts)
-        self.bells: dict[str, Bell] = {}
+        self.quadratics: dict[str, LogQuadratic] = {}
         self.recent: list[Row] = []
         self._past = _NO_ROWS
 
@@ -92,7 +92,7 @@ class Weight:
     def copy(self) -> Weight:
         self.seal()
         twin = Weight(self.log, self.error, self.parts)
-        twin.bells, twin._past = self.bells.copy(), self._past
+        twin.quadratics, twin._past = self.quadratics.copy(), self._past
         return twin
 
     def tables(self) -> Tables:
@@ -100,9 +100,11 @@ class Weight:
         return self._past.tables()
 
     def all_tables(self) -> Tables:
-        """With the bells among them."""
-        bells = {parabola(d): np.array([b]) for d, b in self.bells.items() if b[1] or b[2]}
-        return self.tables() | bells
+        """With the log-quadratics among them."""
+        quadratics = {
+            parabola(d): np.array([b]) for d, b in self.quadratics.items() if b[1] or b[2]
+        }
+        return self.tables() | quadratics
 
     def curve(self, draw: str, span: Span) -> Curve | None:
         """One that stands for the smooth factors of this draw alone, if they are many."""
@@ -120,26 +122,26 @@ class Weight:
 
     def is_proportional(self, other: Weight) -> bool:
         is_alike = self._past is other._past and self.parts == other.parts
-        return is_alike and self.bells == other.bells and self.recent == other.recent
+        return is_alike and self.quadratics == other.quadratics and self.recent == other.recent
 
     def add_line(self, draw: str, slope: float) -> None:
-        centre, old, curvature = self.bells.get(draw, FLAT)
+        centre, old, curvature = self.quadratics.get(draw, FLAT)
         self.log += slope * centre
-        self.bells[draw] = centre, old + slope, curvature
+        self.quadratics[draw] = centre, old + slope, curvature
 
     def add_square(self, draw: str, scale: float, a: float, b: float, region: Region) -> None:
         """Add `scale` (a x + b)² to the logarithm."""
-        centre, slope, curvature = bell = self.bells.get(draw, FLAT)
+        centre, slope, curvature = quadratic = self.quadratics.get(draw, FLAT)
         residual, pull = a * centre + b, 2.0 * scale * a
         log, curvature = scale * residual * residual, curvature - pull * a
         if log < -_OFF_CENTRE and curvature > 0:
             mode = centre + (slope + pull * residual) / curvature
             low, high = map(to_float, region.spans[draw][:2])
-            (centre, slope, _), log = moved(bell, min(max(mode, low), high))
+            (centre, slope, _), log = moved(quadratic, min(max(mode, low), high))
             residual = a * centre + b
             log += scale * residual * residual
         self.log += log
-        self.bells[draw] = centre, slope + pull * residual, curvature
+        self.quadratics[draw] = centre, slope + pull * residual, curvature
 
     def add_squares(self, draw: str, table: Floats, region: Region) -> None:
         """`add_square` for each column. Squares that all fall add up to one, and a constant."""
@@ -154,18 +156,18 @@ class Weight:
             self.add_square(draw, scale, a, b, region)
 
     def recentre(self, region: Region) -> float:
-        """Move each bell to its mode if that is much higher, and tell by how much `log` rose.
+        """Centre each quadratic on its mode if that is much higher; tell how far `log` rose.
 
         About a centre that stays off the mode, the slope and its rounding grow with each reading.
         """
         rise = 0.0
-        for draw, bell in self.bells.items():
-            centre, slope, curvature = bell
+        for draw, quadratic in self.quadratics.items():
+            centre, slope, curvature = quadratic
             if slope * slope > 2 * _OFF_MODE * curvature > 0:
                 low, high = map(to_float, region.spans[draw][:2])
-                at_mode, log = moved(bell, min(max(centre + slope / curvature, low), high))
+                at_mode, log = moved(quadratic, min(max(centre + slope / curvature, low), high))
                 if abs(log) > _OFF_MODE:
-                    self.bells[draw], rise = at_mode, rise + log
+                    self.quadratics[draw], rise = at_mode, rise + log
         self.log += rise
         return abs(rise)
 
@@ -174,20 +176,22 @@ class Weight:
 
     def without(self, draws: frozenset[str], mass: Mass) -> Weight:
         """The weight once the factors of these draws have been integrated, to give `mass`."""
-        rest = Weight(self.log + mass.log, self.error + mass.doubt)
-        rest.bells = {draw: bell for draw, bell in self.bells.items() if draw not in draws}
+        rest = Weight(self.log + mass.log, self.error + mass.rel_error)
+        rest.quadratics = {
+            draw: quadratic for draw, quadratic in self.quadratics.items() if draw not in draws
+        }
         if kept := {kind: rows for kind, rows in self.tables().items() if not kind.draws & draws}:
             rest._past = _Past(kept)
         return rest
 
-    def pinned(self, draw: str, value: Term) -> Weight:
+    def constrained(self, draw: str, value: Term) -> Weight:
         """The weight where `draw` equals `value`, a term of the other draws."""
         done: dict[Weight, Weight] = {}
         for weight in self.nodes():
-            done[weight] = weight._pinned(draw, value, [done[part] for part in weight.parts])
+            done[weight] = weight._constrained(draw, value, [done[part] for part in weight.parts])
         return done[self]
 
-    def _pinned(self, draw: str, value: Term, parts: list[Weight]) -> Weight:
+    def _constrained(self, draw: str, value: Term, parts: list[Weight]) -> Weight:
         result = Weight(self.log, self.error, parts)
         if parts and not any(part.parts or part._past is not _NO_ROWS for part in parts):
             result = Weight(self.log + total([Mass(p.log, 0.0) for p in parts]).log, self.error)

@@ -29,7 +29,7 @@ from sitcalc.evaluate.quadrature.masses import EPSILON, NOTHING, Mass, total
 from sitcalc.evaluate.quadrature.panels.filter import Filter, TooShallow
 from sitcalc.evaluate.quadrature.panels.smoothing import filtered, smoothed
 from sitcalc.evaluate.quadrature.questions import quietly, refined_mean, shuffled
-from sitcalc.evaluate.quadrature.transitions.rows import Row
+from sitcalc.evaluate.quadrature.transitions.components import Component
 from sitcalc.steps.families import less
 from sitcalc.steps.step import Run
 from sitcalc.terms import ONE, TRUE, ZERO, Term, apply, const, substitute, var
@@ -55,7 +55,7 @@ _Found = tuple[Answer, float, bool]
 
 
 class Panels(Block):
-    """One real value at a time under continuous noise, in each row of a small table of modes.
+    """One real value at a time under continuous noise, in each component of a small table of modes.
 
     A block from `of` has its `run`, and keeps each filter that a question makes it work out. One
     from `after` has only the deepest filter of the block before, so a tracker does not grow.
@@ -122,10 +122,13 @@ class Panels(Block):
     @quietly
     def probability(self, formula: Term, given: Term = TRUE) -> Estimate:
         def ask(state: Filter) -> tuple[Estimate, float, bool]:
-            rows, is_partial = state.asked(
+            components, is_partial = state.asked(
                 [apply("if", given, apply("if", formula, ONE, -ONE), ZERO)]
             )
-            yes, no = ([row.mass for row in rows if _values(row) == (n,)] for n in (1, -1))
+            yes, no = (
+                [component.mass for component in components if _values(component) == (n,)]
+                for n in (1, -1)
+            )
             if not yes and not no:
                 if is_partial:
                     raise TooShallow("the condition holds only in very unlikely worlds")
@@ -149,7 +152,8 @@ class Panels(Block):
             whole = state.weight
             sides = [apply("if", less(ZERO, side), side, ZERO) for side in (term, -term)]
             above, below = (
-                total([row.mass for row in state.asked([side], "weight")[0]]) for side in sides
+                total([component.mass for component in state.asked([side], "weight")[0]])
+                for side in sides
             )
             mean = math.exp(above.log - whole.log) - math.exp(below.log - whole.log)
             return mean, whole.whole_rel_error, True
@@ -159,20 +163,23 @@ class Panels(Block):
     @quietly
     def atoms(self, terms: Sequence[Term]) -> dict[tuple[Value, ...], float]:
         def ask(state: Filter) -> tuple[dict[tuple[Value, ...], float], float, bool]:
-            whole, rows = state.weight, state.asked(terms, "atoms")[0]
-            shares = {_values(row): min(math.exp(row.mass.log - whole.log), 1.0) for row in rows}
-            has_digits = all(row.mass.whole_rel_error <= _DIGITS for row in rows)
-            return shares, whole.whole_rel_error, has_digits or len(rows) > 8
+            whole, components = state.weight, state.asked(terms, "atoms")[0]
+            shares = {
+                _values(component): min(math.exp(component.mass.log - whole.log), 1.0)
+                for component in components
+            }
+            has_digits = all(component.mass.whole_rel_error <= _DIGITS for component in components)
+            return shares, whole.whole_rel_error, has_digits or len(components) > 8
 
         return self._asked(ask)
 
     @quietly
     def density(self, term: Term, points: Floats) -> Floats:
         state, density = self._filter(self._depth), np.zeros(points.shape)
-        for row in state.asked([term])[0]:
-            for real in row.reals.values():
-                logs = real.at(points - float(row.origin))[0]
-                density += np.exp(logs + (row.mass.log - state.weight.log))
+        for component in state.asked([term])[0]:
+            for real in component.reals.values():
+                logs = real.at(points - float(component.origin))[0]
+                density += np.exp(logs + (component.mass.log - state.weight.log))
         return density
 
     @quietly
@@ -180,11 +187,17 @@ class Panels(Block):
         self, terms: Sequence[Term], count: int, random: np.random.Generator
     ) -> list[NDArray[Any]]:
         state = self._filter(self._depth)
-        rows = state.leading
-        shares = np.exp([row.weight.log - state.weight.log for row in rows])
+        components = state.leading
+        shares = np.exp([component.weight.log - state.weight.log for component in components])
         counts = random.multinomial(count, shares / shares.sum()).tolist()
-        sizes = [(row, size) for row, size in zip(rows, counts, strict=True) if size or not count]
-        return shuffled([_drawn(row, terms, size, random) for row, size in sizes], random)
+        sizes = [
+            (component, size)
+            for component, size in zip(components, counts, strict=True)
+            if size or not count
+        ]
+        return shuffled(
+            [_drawn(component, terms, size, random) for component, size in sizes], random
+        )
 
     @property
     def _aim(self) -> float:
@@ -251,8 +264,8 @@ def _weight_error(state: Filter) -> _Found[float]:
     return state.whole_rel_error / 2, state.whole_rel_error / 2, True
 
 
-def _values(row: Row) -> tuple[Value, ...]:
-    return tuple(row.world.values())
+def _values(component: Component) -> tuple[Value, ...]:
+    return tuple(component.world.values())
 
 
 def _share(yes: Mass, no: Mass) -> tuple[float, float]:
@@ -266,10 +279,12 @@ def _share(yes: Mass, no: Mass) -> tuple[float, float]:
 
 
 def _drawn(
-    row: Row, terms: Sequence[Term], count: int, random: np.random.Generator
+    component: Component, terms: Sequence[Term], count: int, random: np.random.Generator
 ) -> list[NDArray[Any]]:
-    known = {name: const(value) for name, value in row.world.items()}
-    known |= {name: var(name) + const(row.origin) for name in row.reals}
-    function = ArrayFunction([collected(substitute(term, known), row.reals) for term in terms])
-    columns = function({name: real.sample(count, random) for name, real in row.reals.items()})
+    known = {name: const(value) for name, value in component.world.items()}
+    known |= {name: var(name) + const(component.origin) for name in component.reals}
+    function = ArrayFunction(
+        [collected(substitute(term, known), component.reals) for term in terms]
+    )
+    columns = function({name: real.sample(count, random) for name, real in component.reals.items()})
     return [np.broadcast_to(column, (count,)) for column in columns]

@@ -24,17 +24,17 @@ from sitcalc.evaluate.quadrature.batches.segments import Batcher
 from sitcalc.evaluate.quadrature.densities.mesh import Precision
 from sitcalc.evaluate.quadrature.densities.origins import ORIGIN, origin_near
 from sitcalc.evaluate.quadrature.masses import Mass, total
-from sitcalc.evaluate.quadrature.transitions.lineage import Change, Descent, Sum
-from sitcalc.evaluate.quadrature.transitions.planner import Planner, first_node
-from sitcalc.evaluate.quadrature.transitions.program import Program, Task, finish
-from sitcalc.evaluate.quadrature.transitions.rows import (
+from sitcalc.evaluate.quadrature.transitions.components import (
+    Component,
     Forbidden,
     Later,
-    Row,
     Work,
     World,
     hulls_of,
 )
+from sitcalc.evaluate.quadrature.transitions.lineage import Change, Descent, Sum
+from sitcalc.evaluate.quadrature.transitions.planner import Planner, first_node
+from sitcalc.evaluate.quadrature.transitions.program import Program, Task, finish
 from sitcalc.steps.operations import Assign, Forbid
 from sitcalc.steps.step import Run
 from sitcalc.terms import Term, substitute, var
@@ -57,14 +57,14 @@ class TooShallow(Unsuited):
 
 
 class Filter(NamedTuple):
-    """Weights are in units of exp(`unit`). If it `is_partial`, some far worlds have no row.
+    """Weights are in units of exp(`unit`). If it `is_partial`, some far worlds have no component.
 
-    If it `is_padded`, its rows may claim worlds that have no weight, within their error.
+    If it `is_padded`, its components may claim worlds that have no weight, within their error.
     If it `is_traced`, it has the `lineage` of its last step. Use it with numpy's warnings off.
     """
 
     precision: Precision
-    rows: Sequence[Row] = (Row({}, {}, Mass(), 0),)
+    components: Sequence[Component] = (Component({}, {}, Mass(), 0),)
     unit: float = 0.0
     is_partial: bool = False
     is_padded: bool = False
@@ -75,9 +75,11 @@ class Filter(NamedTuple):
         state, position = self, 0
         batcher = Batcher(run, self.precision.depth) if batching else None
         while position < len(run):
-            if segment := batcher and batcher.segment(state.rows, position):
+            if segment := batcher and batcher.segment(state.components, position):
                 unit, is_padded = state.unit + segment.log, state.is_padded or segment.is_padded
-                state = state._replace(rows=segment.rows, unit=unit, is_padded=is_padded)
+                state = state._replace(
+                    components=segment.components, unit=unit, is_padded=is_padded
+                )
                 position += segment.length
             else:
                 state = state.step(run, position)
@@ -87,29 +89,32 @@ class Filter(NamedTuple):
         return state
 
     @property
-    def leading(self) -> list[Row]:
-        """Mass outweighs density: the rows with the fewest density factors."""
-        least = min([row.order for row in self.rows])
-        return [row for row in self.rows if row.order == least]
+    def leading(self) -> list[Component]:
+        """Mass outweighs density: the components with the fewest density factors."""
+        least = min([component.order for component in self.components])
+        return [component for component in self.components if component.order == least]
 
     @property
     def weight(self) -> Mass:
-        return total([row.weight for row in self.leading])
+        return total([component.weight for component in self.leading])
 
     @property
     def whole_rel_error(self) -> float:
         return self.weight.whole_rel_error
 
-    def asked(self, terms: Sequence[Term], goal: Goal = "values") -> tuple[list[Row], bool]:
-        """The leading rows after a question, and whether some far worlds have no row."""
-        work, asked = Work(self.precision, self.rows), partial(_question, tuple(terms), goal)
-        starts = [(asked(row.real, ORIGIN in row.world), row) for row in self.leading]
+    def asked(self, terms: Sequence[Term], goal: Goal = "values") -> tuple[list[Component], bool]:
+        """The leading components after a question, and whether some far worlds have none."""
+        work, asked = Work(self.precision, self.components), partial(_question, tuple(terms), goal)
+        starts = [
+            (asked(component.real, ORIGIN in component.world), component)
+            for component in self.leading
+        ]
         return _results(work, starts, {}), self.is_partial or work.is_partial
 
     def step(self, run: Run, position: int) -> Filter:
         """One that narrows a vague belief far from its origin is done again from a new origin."""
         later = self._stepped(run, position)
-        for old, (low, high) in hulls_of(later.rows).items():
+        for old, (low, high) in hulls_of(later.components).items():
             if (new := origin_near(old + mpq((low + high) / 2), high - low, [old])) != old:
                 with suppress(Unsuited):
                     moved = self._measured_from(old, new)
@@ -118,22 +123,32 @@ class Filter(NamedTuple):
         return later
 
     def _measured_from(self, old: Rational, new: Rational) -> Filter:
-        rows, lineage, back = (
-            list(self.rows),
+        components, lineage, back = (
+            list(self.components),
             list[Descent | Sum](),
             partial(np.add, float(new - old)),
         )
-        for place, row in enumerate(rows):
-            if row.real and row.origin == old:
-                rows[place] = row.measured_from(new)
-                lineage.append(Descent(row, rows[place], Change(row.real, row.real, back)))
-        return self._replace(rows=rows, lineage=lineage * self.is_traced)
+        for place, component in enumerate(components):
+            if component.real and component.origin == old:
+                components[place] = component.measured_from(new)
+                lineage.append(
+                    Descent(
+                        component, components[place], Change(component.real, component.real, back)
+                    )
+                )
+        return self._replace(components=components, lineage=lineage * self.is_traced)
 
     def _stepped(self, run: Run, position: int) -> Filter:
-        step, work = run.steps[run.order[position]], Work(self.precision, self.rows, self.is_traced)
-        starts = [(first_node(step, row.real, row.world), row) for row in self.rows]
+        step, work = (
+            run.steps[run.order[position]],
+            Work(self.precision, self.components, self.is_traced),
+        )
+        starts = [
+            (first_node(step, component.real, component.world), component)
+            for component in self.components
+        ]
         try:
-            rows = _results(work, starts, run.slots_at(position))
+            components = _results(work, starts, run.slots_at(position))
         except Forbidden as stop:
             if self.is_padded:
                 raise TooShallow("it is unclear whether a fault has any weight") from None
@@ -144,32 +159,34 @@ class Filter(NamedTuple):
             world = {name: value for name, value in stop.world.items() if name not in changed}
             raise forbidden(run, position, operation, world) from None
         is_partial = self.is_partial or work.is_partial
-        if not rows:
+        if not components:
             if is_partial:
                 raise TooShallow("only very unlikely worlds are left")
             raise no_world(run, position, step.operations[work.last_loss])
-        rows, lineage = _undominated(rows), work.lineage or []
-        return self._replace(rows=rows, is_partial=is_partial, lineage=lineage)
+        components, lineage = _undominated(components), work.lineage or []
+        return self._replace(components=components, is_partial=is_partial, lineage=lineage)
 
     def checked(self) -> Filter:
-        """The same in units near its weight, unless that is too much in doubt to go on."""
+        """The same in units near its weight, unless its error is too large to go on."""
         check_deadline()
         weight = self.weight
-        if not weight.doubt < 0.01 or weight.lost > weight.log + 100:
+        if not weight.rel_error < 0.01 or weight.lost > weight.log + 100:
             raise TooShallow(_OUTLIER, self.precision.depth + weight.lost - weight.log)
-        shift = max([row.mass.most for row in self.rows])
+        shift = max([component.mass.most for component in self.components])
         if abs(shift) < 32:
             return self
-        rows = [replace(row, mass=row.mass.scaled(-shift)) for row in self.rows]
-        scaled = [Descent(*pair, None) for pair in zip(self.rows, rows, strict=True)]
+        components = [
+            replace(component, mass=component.mass.scaled(-shift)) for component in self.components
+        ]
+        scaled = [Descent(*pair, None) for pair in zip(self.components, components, strict=True)]
         lineage = [*self.lineage, *scaled] * self.is_traced
-        return self._replace(rows=rows, unit=self.unit + shift, lineage=lineage)
+        return self._replace(components=components, unit=self.unit + shift, lineage=lineage)
 
 
-def _results(work: Work, starts: list[tuple[Later, Row]], slots: World) -> list[Row]:
+def _results(work: Work, starts: list[tuple[Later, Component]], slots: World) -> list[Component]:
     try:
-        for start, row in starts:
-            work.begin(start, row, slots)
+        for start, component in starts:
+            work.begin(start, component, slots)
         return work.results()
     except (Fault, OverflowError, RecursionError) as fault:
         raise Unsuited(str(fault)) from None
@@ -188,18 +205,18 @@ def _question(terms: tuple[Term, ...], goal: Goal, real: str | None, has_origin:
     return Planner().later(Program(tasks, (real,) if real else ()))
 
 
-def _undominated(rows: list[Row]) -> list[Row]:
-    """A row can never count if its worlds are also in one with fewer density factors."""
-    if len({row.order for row in rows}) == 1:
-        return rows
-    kept: dict[Hashable, list[Row]] = {}
-    for row in sorted(rows, key=lambda row: row.order):
-        rivals = kept.setdefault(tuple(row.world.items()), [])
-        low, high = _support(row)
-        if not any(_support(rival)[0] <= low and high <= _support(rival)[1] for rival in rivals):
-            rivals.append(row)
-    return [row for rivals in kept.values() for row in rivals]
+def _undominated(components: list[Component]) -> list[Component]:
+    """A component can never count if its worlds are also in one with fewer density factors."""
+    if len({component.order for component in components}) == 1:
+        return components
+    kept: dict[Hashable, list[Component]] = {}
+    for component in sorted(components, key=lambda component: component.order):
+        others = kept.setdefault(tuple(component.world.items()), [])
+        low, high = _support(component)
+        if not any(_support(other)[0] <= low and high <= _support(other)[1] for other in others):
+            others.append(component)
+    return [component for others in kept.values() for component in others]
 
 
-def _support(row: Row) -> tuple[float, float]:
-    return next((density.support for density in row.reals.values()), (-math.inf, math.inf))
+def _support(component: Component) -> tuple[float, float]:
+    return next((density.support for density in component.reals.values()), (-math.inf, math.inf))

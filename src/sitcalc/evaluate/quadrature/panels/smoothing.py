@@ -32,10 +32,10 @@ from sitcalc.evaluate.quadrature.densities.moves import Move
 from sitcalc.evaluate.quadrature.densities.origins import ORIGIN, OnArrays
 from sitcalc.evaluate.quadrature.masses import EPSILON
 from sitcalc.evaluate.quadrature.panels.filter import Filter
+from sitcalc.evaluate.quadrature.transitions.components import Component
 from sitcalc.evaluate.quadrature.transitions.lineage import Descent, Sum
 from sitcalc.evaluate.quadrature.transitions.nodes import ground, smooth_pieces
 from sitcalc.evaluate.quadrature.transitions.program import is_noise
-from sitcalc.evaluate.quadrature.transitions.rows import Row
 from sitcalc.evaluate.quadrature.transitions.switches import is_smooth
 from sitcalc.steps.step import Run
 from sitcalc.terms import (
@@ -102,7 +102,7 @@ _Back = Callable[[Floats], Rule]
 
 @dataclass
 class _Belief:
-    """The smoothed mass of one row, and how that is spread over each of its reals."""
+    """The smoothed mass of one component, and how that is spread over each of its reals."""
 
     total: Floats = field(default_factory=lambda: np.zeros(2))
     rules: dict[str, list[Rule]] = field(default_factory=lambda: defaultdict(list))
@@ -112,10 +112,10 @@ class _Belief:
 
 
 class _Piece(NamedTuple):
-    """A part of the row at `place` in a filter, on which the `terms` asked about are smooth."""
+    """A part of the component at `place` in a filter, on which the `terms` are smooth."""
 
     place: int
-    row: Row
+    component: Component
     terms: tuple[Term, ...]
 
 
@@ -152,7 +152,7 @@ def smoothed(
         progress.advance(position, 2 * len(run))
         pieces.append(_pieces(states[-1], terms if position in asked else ()))
         if position < len(run):
-            before = states[-1]._replace(rows=[piece.row for piece in pieces[-1]])
+            before = states[-1]._replace(components=[piece.component for piece in pieces[-1]])
             states.append(before.step(run, position).checked())
     error, found = states[-1].whole_rel_error, {}
     beliefs = _at_the_end(states[-1], pieces[-1], _FINAL_PANELS)
@@ -165,8 +165,8 @@ def smoothed(
         if position:
             step = _Backward(state.precision)
             for piece, belief in zip(own, beliefs, strict=True):
-                step.add(state.rows[piece.place], belief.total, belief.rules)
-            beliefs = step.through(state.lineage, [piece.row for piece in pieces[-1]])
+                step.add(state.components[piece.place], belief.total, belief.rules)
+            beliefs = step.through(state.lineage, [piece.component for piece in pieces[-1]])
             error += step.error
     return [found[stop] for stop in stops.tolist()], error
 
@@ -174,17 +174,17 @@ def smoothed(
 def _pieces(state: Filter, terms: Sequence[Term]) -> list[_Piece]:
     """Where a term has a break, so must the panels."""
     pieces = []
-    for place, row in enumerate(state.rows):
-        real, own = row.real, tuple(terms)
-        own, are_smooth = _of_real(own, real, ORIGIN in row.world) if real else (own, True)
-        truths = {n: const(x) for n, x in row.world.items() if x in ("true", "false")}
+    for place, component in enumerate(state.components):
+        real, own = component.real, tuple(terms)
+        own, are_smooth = _of_real(own, real, ORIGIN in component.world) if real else (own, True)
+        truths = {n: const(x) for n, x in component.world.items() if x in ("true", "false")}
         if are_smooth or not real:
-            pieces.append(_Piece(place, row, tuple(substitute(term, truths) for term in own)))
+            pieces.append(_Piece(place, component, tuple(substitute(term, truths) for term in own)))
             continue
-        density, own = row.reals[real], tuple(ground(term, row.world) for term in own)
+        density, own = component.reals[real], tuple(ground(term, component.world) for term in own)
         for low, high, smooth in smooth_pieces(own, real, *density.support):
             if part := density.cut(low, high, state.precision):
-                pieces.append(_Piece(place, row.having(real, part), smooth))
+                pieces.append(_Piece(place, component.having(real, part), smooth))
     return pieces
 
 
@@ -197,35 +197,41 @@ def _of_real(terms: tuple[Term, ...], real: str, has_origin: bool) -> tuple[tupl
 
 def _at_the_end(state: Filter, pieces: Sequence[_Piece], least_panels: int) -> list[_Belief]:
     order, whole, beliefs = state.leading[0].order, state.weight.log, []
-    for _, row, _ in pieces:
-        total = np.full(2, math.exp(row.weight.log - whole) if row.order == order else 0.0)
-        rules = {name: [Rule.of(real, total, least_panels)] for name, real in row.reals.items()}
+    for _, component, _ in pieces:
+        total = np.full(
+            2, math.exp(component.weight.log - whole) if component.order == order else 0.0
+        )
+        rules = {
+            name: [Rule.of(real, total, least_panels)] for name, real in component.reals.items()
+        }
         beliefs.append(_Belief(total, rules))
     return beliefs
 
 
 class _Backward:
-    """One step, from the rows after it to those before. `error` is the mass that went astray."""
+    """One step, from its end to its start. `error` is the mass that went astray."""
 
     def __init__(self, precision: Precision) -> None:
         self.error, self._precision = 0.0, precision
-        self._beliefs: dict[Row, _Belief] = defaultdict(_Belief)
+        self._beliefs: dict[Component, _Belief] = defaultdict(_Belief)
 
-    def add(self, row: Row, total: Floats, rules: Mapping[str, Sequence[Rule]]) -> None:
+    def add(self, component: Component, total: Floats, rules: Mapping[str, Sequence[Rule]]) -> None:
         """A real without a rule has been summed out, so its belief is as it was."""
-        belief = self._beliefs[row]
+        belief = self._beliefs[component]
         belief.total += total
-        for name, density in row.reals.items():
+        for name, density in component.reals.items():
             if not is_noise(name):
                 belief.rules[name] += rules[name] if name in rules else [Rule.of(density, total)]
 
-    def through(self, lineage: Sequence[Descent | Sum], rows: Sequence[Row]) -> list[_Belief]:
+    def through(
+        self, lineage: Sequence[Descent | Sum], components: Sequence[Component]
+    ) -> list[_Belief]:
         for event in reversed(lineage):
             if isinstance(event, Sum):
                 self._divide(event)
             elif event.child in self._beliefs:
                 self._descend(event)
-        return [self._beliefs[row] for row in rows]
+        return [self._beliefs[component] for component in components]
 
     def _descend(self, descent: Descent) -> None:
         belief = self._beliefs[descent.child]
@@ -283,7 +289,7 @@ class _Backward:
         if isinstance(part, Density):
             return part.at(points)[0], partial(Rule, points)
         blend = blended(part, self._precision)
-        if isinstance(blend, Density) or not blend.spans:
+        if isinstance(blend, Density) or not blend.spacings:
             return blend.at(points)[0], None
         terms = blend.terms(points)
 
@@ -298,15 +304,15 @@ class _Backward:
 def _averages(pieces: Sequence[_Piece], beliefs: Sequence[_Belief]) -> Averages:
     """Values are taken from those at one point, so that a variance far from 0 keeps its digits."""
     pairs = [pair for pair in zip(pieces, beliefs, strict=True) if pair[1].total[0] > _NEGLIGIBLE]
-    (_, row, terms), belief = max(pairs, key=lambda pair: pair[1].total[0])
-    there = {**row.world, **{name: mpq(belief.rule(name).mode) for name in row.reals}}
+    (_, component, terms), belief = max(pairs, key=lambda pair: pair[1].total[0])
+    there = {**component.world, **{name: mpq(belief.rule(name).mode) for name in component.reals}}
     centres = [mpq(to_float(number_of(_as_number(term), there))) for term in terms]
     columns, weights = list[Any](), []
-    for (_, row, terms), belief in pairs:
-        gaps, function = _gaps(terms, row.real)
-        world = {**row.world, **{f"$centre{n}": centre for n, centre in enumerate(centres)}}
-        if row.real:
-            points, masses = belief.rule(row.real)
+    for (_, component, terms), belief in pairs:
+        gaps, function = _gaps(terms, component.real)
+        world = {**component.world, **{f"$centre{n}": centre for n, centre in enumerate(centres)}}
+        if component.real:
+            points, masses = belief.rule(component.real)
             columns.append(np.broadcast_arrays(points, *function.given(world)(points))[1:])
             weights.append(masses)
         else:

@@ -11,7 +11,7 @@ from sitcalc.evaluate.forms import TWO, is_affine, linear, quotient, varies
 from sitcalc.evaluate.quadrature.integration import factors
 from sitcalc.evaluate.quadrature.integration.regions import VARYING, Answered, Undecided
 from sitcalc.evaluate.quadrature.piecewise.code import Code, as_tuple
-from sitcalc.evaluate.quadrature.piecewise.worlds import World
+from sitcalc.evaluate.quadrature.piecewise.components import Component
 from sitcalc.evaluate.resolving import MATCHES, STAIRS
 from sitcalc.steps.logarithms import logarithm
 from sitcalc.terms import ONE, ZERO, Term, postorder, rebuild, replace, var
@@ -28,24 +28,26 @@ class Addend(NamedTuple):
     def write(self, code: Code) -> None:
         target, numbers = code.given(self.target), [*map(code.rounded, self.numbers)]
         if self.kind == "constant":
-            code.add(f"world.weight.log += {numbers[0]}")
+            code.add(f"component.weight.log += {numbers[0]}")
         elif self.kind == "line":
-            code.add(f"world.weight.add_line({target}, {numbers[0]})")
+            code.add(f"component.weight.add_line({target}, {numbers[0]})")
         elif self.kind == "square":
-            code.add(f"world.weight.add_square({target}, {', '.join(numbers)}, world.region)")
+            code.add(
+                f"component.weight.add_square({target}, {', '.join(numbers)}, component.region)"
+            )
         else:
-            code.add(f"world.weight.recent.append(({target}, {as_tuple(numbers)}))")
+            code.add(f"component.weight.recent.append(({target}, {as_tuple(numbers)}))")
 
 
 class Batch:
-    """Weighs a world by `count` actions at once; the variables have an entry for each."""
+    """Weighs a component by `count` actions at once; the variables have an entry for each."""
 
     def __init__(self, log_weight: Term) -> None:
         self._addends = list(addends(Lenient(Answered({})).resolved(log_weight)))
         self._numbers = ArrayFunction([n for addend in self._addends for n in addend.numbers])
 
-    def __call__(self, world: World, variables: Mapping[str, Any], count: int) -> None:
-        weight, columns = world.weight, iter(self._numbers(variables))
+    def __call__(self, component: Component, variables: Mapping[str, Any], count: int) -> None:
+        weight, columns = component.weight, iter(self._numbers(variables))
         for kind, target, numbers in self._addends:
             table = np.empty((len(numbers), count))
             for index in range(len(numbers)):
@@ -55,7 +57,7 @@ class Batch:
             elif kind == "line":
                 weight.add_line(target, float(table.sum()))
             elif kind == "square":
-                weight.add_squares(target, table, world.region)
+                weight.add_squares(target, table, component.region)
             else:
                 weight.add_table(target, table.T.copy())
 
@@ -67,7 +69,7 @@ def addends(log_weight: Term) -> Iterator[Addend]:
 
 
 def _addend(part: Term, scale: Term) -> Addend:
-    """Squares and corners of affine terms are told apart, for they have closed forms."""
+    """Squares and kinks of affine terms are told apart, for they have closed forms."""
     if part is ONE or part.op == "var":
         return Addend("constant" if part is ONE else "line", part.label, [scale])
     draws = part.names & VARYING
@@ -77,7 +79,7 @@ def _addend(part: Term, scale: Term) -> Addend:
         row = [scale, *(form[var(draw)] for draw in sorted(draws)), form.get(ONE, ZERO)]
         if is_square and len(draws) == 1:
             return Addend("square", min(draws), row)
-        return Addend("row", factors.square(draws) if is_square else factors.corner(*draws), row)
+        return Addend("row", factors.square(draws) if is_square else factors.kink(*draws), row)
     term = scale * part
     nodes = postorder([term], lambda node: varies(node, VARYING))
     row = [node for node in nodes if node.names and not varies(node, VARYING)]
@@ -86,7 +88,7 @@ def _addend(part: Term, scale: Term) -> Addend:
 
 
 class Lenient(Answered):
-    """Leaves in a weight the corners and jumps that need not divide its worlds."""
+    """Leaves in a weight the kinks and jumps that need not divide its worlds."""
 
     def __init__(self, strict: Answered) -> None:
         super().__init__(strict.outcomes)

@@ -1,4 +1,4 @@
-"""Questions about sets of worlds, answered by integrating their weights."""
+"""Questions about components, answered by integrating their weights."""
 
 from __future__ import annotations
 
@@ -24,15 +24,19 @@ from sitcalc.evaluate.block import (
 from sitcalc.evaluate.quadrature.integration.factors import factor
 from sitcalc.evaluate.quadrature.integration.integrand import Effort
 from sitcalc.evaluate.quadrature.masses import EPSILON, Mass, total
-from sitcalc.evaluate.quadrature.piecewise.digits import far_peak, has_far_bell, is_ill_conditioned
+from sitcalc.evaluate.quadrature.piecewise.components import Component
+from sitcalc.evaluate.quadrature.piecewise.indicators import EXCLUDED, FAILS, HOLDS, indicated
 from sitcalc.evaluate.quadrature.piecewise.moves import too_many_draws
+from sitcalc.evaluate.quadrature.piecewise.origins import (
+    far_peak,
+    has_far_quadratic,
+    is_ill_conditioned,
+)
 from sitcalc.evaluate.quadrature.piecewise.pieces import Piece, mass_of, whole_pieces
 from sitcalc.evaluate.quadrature.piecewise.plans import Care
 from sitcalc.evaluate.quadrature.piecewise.programs import program
 from sitcalc.evaluate.quadrature.piecewise.sampling import draws_from
-from sitcalc.evaluate.quadrature.piecewise.verdicts import EXCLUDED, FAILS, HOLDS, judged
 from sitcalc.evaluate.quadrature.piecewise.walk import Limits, State, start, trimmed, walk
-from sitcalc.evaluate.quadrature.piecewise.worlds import World
 from sitcalc.evaluate.quadrature.questions import quietly, refined_mean, shuffled
 from sitcalc.evaluate.roots import TooManyPieces
 from sitcalc.memo import remembered
@@ -67,14 +71,14 @@ class Piecewise(Block):
         if certain[1:][run.order].sum() > cls.LIMITS.draws:
             raise too_many_draws(cls.LIMITS.draws)
         # A run with no real draw at all has been refused as a table, so it is large.
-        limits = cls.LIMITS if possible.any() else cls.LIMITS._replace(worlds=64, sums=0)
+        limits = cls.LIMITS if possible.any() else cls.LIMITS._replace(components=64, sums=0)
         return cls(start(), settings, limits)._first(run)
 
     @quietly
     def _first(self, run: Run) -> Piecewise:
         care = Care(is_ill_conditioned(run))
         later = self._walked(run, care)
-        if not care.is_exact and has_far_bell(later._leading):
+        if not care.is_exact and has_far_quadratic(later._leading):
             later = self._walked(run, care := Care(True))
         if care.is_exact and (origins := far_peak(later._leading, self._effort())):
             later = self._walked(run, care := Care(True, origins))
@@ -84,8 +88,8 @@ class Piecewise(Block):
     def after(self, run: Run) -> Piecewise:
         care = Care(self._state.is_exact or is_ill_conditioned(run))
         later = self._finite(self._walked(run, care), run, care)
-        is_blurred = care.is_exact or has_far_bell(later._leading)
-        if is_blurred and later._mass.doubt > AIM and far_peak(later._leading, self._effort()):
+        may_cancel = care.is_exact or has_far_quadratic(later._leading)
+        if may_cancel and later._mass.rel_error > AIM and far_peak(later._leading, self._effort()):
             raise Unsuited("the belief has moved too far from where it began")
         return later
 
@@ -97,21 +101,21 @@ class Piecewise(Block):
 
     @quietly
     def probability(self, formula: Term, given: Term = TRUE) -> Estimate:
-        pieces = self._divided(lambda whole: judged(whole, formula, given))
+        pieces = self._divided(lambda whole: indicated(whole, formula, given))
         pieces = [piece for piece in pieces if piece.terms != [EXCLUDED]]
         if not any(piece.region.is_sure for piece in pieces):
             if pieces or self._state.is_cut_off:
                 raise Unsuited("it is unclear whether a condition can hold")
             raise ImpossibleCondition
         sides = [[piece for piece in pieces if piece.terms == [side]] for side in (HOLDS, FAILS)]
-        if not all(sides) and not any(piece.world.is_fringe for piece in pieces):
+        if not all(sides) and not any(piece.component.is_fringe for piece in pieces):
             return Estimate(float(bool(sides[0])), 0.0, "quadrature")
         effort = self._effort()
         yes, no = (mass_of(side, effort) for side in sides)
         whole = _vouched(total([yes, no]))
         _check_fringe(pieces, max(yes.log, whole.log - _UNDERFLOW), effort)
         value, other = math.exp(yes.log - whole.log), math.exp(no.log - whole.log)
-        error = value * other * (yes.doubt + no.doubt + 2 * EPSILON * abs(whole.log))
+        error = value * other * (yes.rel_error + no.rel_error + 2 * EPSILON * abs(whole.log))
         error += self._drift(pieces, whole, value * other)
         error += 2 * EPSILON * value * (1 + abs(yes.log - whole.log)) if value else 0.0
         return Estimate(value, error, "quadrature")
@@ -125,7 +129,7 @@ class Piecewise(Block):
         sized = [p.times(p.terms[0]) for p in pieces if p.terms[0] is not ZERO]
         try:
             sides = [mass_of([p for p in sized if p.terms[1] is s], effort) for s in (FALSE, TRUE)]
-            if not (size := total(sides)).doubt < _WORST_ERROR:
+            if not (size := total(sides)).rel_error < _WORST_ERROR:
                 raise Unsuited("a mean cannot be integrated accurately")
         except Unsuited:
             # Samples would give a finite mean where there may be none.
@@ -165,7 +169,7 @@ class Piecewise(Block):
         batches: list[list[NDArray[Any]]] = []
         for piece, size in zip(self._whole, counts, strict=True):
             if size or not (count or batches):
-                values = piece.world.values()
+                values = piece.component.values()
                 function = ArrayFunction([substitute(term, values) for term in terms])
                 columns = function(draws_from(piece.measure, size, random, effort))
                 batches.append([np.broadcast_to(column, size) for column in columns])
@@ -194,10 +198,10 @@ class Piecewise(Block):
         return Effort(aim, self._state.is_exact)
 
     @remembered
-    def _leading(self) -> list[World]:
+    def _leading(self) -> list[Component]:
         """Mass outweighs density."""
-        fewest = min(world.densities for world in self._state.worlds)
-        return [world for world in self._state.worlds if world.densities == fewest]
+        fewest = min(component.order for component in self._state.components)
+        return [component for component in self._state.components if component.order == fewest]
 
     @remembered
     def _whole(self) -> list[Piece]:
@@ -218,19 +222,21 @@ class Piecewise(Block):
         return 16 * EPSILON * self._state.turnover
 
     def _drift(self, pieces: list[Piece], whole: Mass, sensitivity: float) -> float:
-        """What `_rounding`, which shifts weight only between worlds, can do to a probability."""
+        """What `_rounding`, which only shifts weight between components, does to a probability."""
         if self._rounding * sensitivity > self.AIM:
-            top = max((piece.world for piece in pieces), key=lambda world: world.weight.log)
-            rivals = [piece for piece in pieces if piece.world is not top or top.weight.parts]
-            share = math.exp(mass_of(rivals, self._effort()).log - whole.log)
+            top = max(
+                (piece.component for piece in pieces), key=lambda component: component.weight.log
+            )
+            others = [piece for piece in pieces if piece.component is not top or top.weight.parts]
+            share = math.exp(mass_of(others, self._effort()).log - whole.log)
             sensitivity = min(sensitivity, share)
         return 2 * self._rounding * sensitivity
 
     def _is_infinite(self, may_diverge: bool) -> bool:
-        logs = [world.weight.log for world in self._leading]
+        logs = [component.weight.log for component in self._leading]
         if any(map(math.isnan, logs)) or max(logs) == -math.inf:
             raise Unsuited("a likelihood is too large or too small for floats")
-        if not any(world.region.is_sure for world in self._leading):
+        if not any(component.region.is_sure for component in self._leading):
             raise Unsuited("it is unclear whether any world is left")
         return math.inf in logs or (may_diverge and self._mass.log == math.inf)
 
@@ -245,13 +251,13 @@ class Piecewise(Block):
 
 
 def _vouched(mass: Mass) -> Mass:
-    if not (math.isfinite(mass.log) and mass.doubt < _WORST_ERROR):
+    if not (math.isfinite(mass.log) and mass.rel_error < _WORST_ERROR):
         raise Unsuited("the likelihood cannot be integrated accurately")
     return mass
 
 
 def _check_fringe(pieces: list[Piece], log_answer: float, effort: Effort) -> None:
-    fringe = mass_of([piece for piece in pieces if piece.world.is_fringe], effort)
+    fringe = mass_of([piece for piece in pieces if piece.component.is_fringe], effort)
     if fringe.log > log_answer + _NEGLIGIBLE_FRINGE:
         raise Unsuited("the answer lies in worlds that were cut off as too unlikely")
 

@@ -1,7 +1,7 @@
-"""Python functions written from terms, so that a step costs about a microsecond in each world.
+"""Python functions written from terms, so that a step costs a microsecond for each component.
 
-Such a function takes a world, and the numbers of the action twice: exact, and as floats. Only names
-made here get into its text; every value reaches it through its globals.
+Such a function takes a component, and the numbers of the action twice: exact, and as floats. Only
+names made here get into its text; every value reaches it through its globals.
 """
 
 from __future__ import annotations
@@ -23,14 +23,14 @@ _RATIONAL = _PLAIN | {"*", "/", "var", "const"}
 
 
 class Code:
-    """`exact` and `rounded` give Python for a term of slots and of a world's numbers, `@0` on.
+    """`exact` and `rounded` give Python for a term of slots and of a component's numbers, `@0` on.
 
     If it `is_exact`, sums of rationals are rounded only once they are taken.
     """
 
     def __init__(self, is_exact: bool = False) -> None:
         self._is_exact = is_exact
-        self._lines = ["def code(world, exact, floats):", "numbers = world.numbers"]
+        self._lines = ["def code(component, exact, floats):", "numbers = component.numbers"]
         self._globals: dict[str, Any] = {}
         self._locals: dict[tuple[Term, bool], str] = {}
 

@@ -1,4 +1,4 @@
-"""The few things that can happen to a world, of which all operations are made."""
+"""The few things that can happen to a component, of which all operations are made."""
 
 from __future__ import annotations
 
@@ -16,9 +16,9 @@ from sitcalc.evaluate.quadrature.integration.integrand import Effort
 from sitcalc.evaluate.quadrature.integration.regions import DRAWS, VARYING, Answered, Span
 from sitcalc.evaluate.quadrature.piecewise.addends import Lenient, addends
 from sitcalc.evaluate.quadrature.piecewise.code import Code, as_tuple
-from sitcalc.evaluate.quadrature.piecewise.pinning import pinned
+from sitcalc.evaluate.quadrature.piecewise.components import Component, shape_of, shaped
+from sitcalc.evaluate.quadrature.piecewise.constraining import constrained
 from sitcalc.evaluate.quadrature.piecewise.plans import Care, Exact, Leaf, Move, Rounded, known
-from sitcalc.evaluate.quadrature.piecewise.worlds import World, shape_of, shaped
 from sitcalc.steps.distributions import Law
 from sitcalc.terms import (
     TRUE,
@@ -31,17 +31,15 @@ from sitcalc.terms import (
 from sitcalc.terms.arrays import on_arrays
 from sitcalc.terms.values import Rational, Value
 
-# Limit: the sets of worlds at one time.
-MOST_WORLDS = 5000
+# Limit: the components at one time.
+MOST_COMPONENTS = 5000
 # Tuning: a draw is measured from its mean if that is this many deviations from 0, and in
 # deviations if 1 is.
 _FAR = 100
 
 
 def too_many_draws(most: int) -> Unsuited:
-    if most == 1:
-        return Unsuited("more than one real value is drawn at random")
-    return Unsuited(f"more than {most} real values are drawn at random, too many to integrate over")
+    return Unsuited(f"there are too many real draws to integrate over (more than {most})")
 
 
 class Forbidden(Exception):
@@ -54,7 +52,7 @@ class Update(Move):
 
     guard: Term = TRUE
     log_weight: Term = ZERO
-    densities: int = 0
+    order: int = 0
     values: Mapping[str, Term] = field(default_factory=dict)
     dropped: frozenset[str] = frozenset()
 
@@ -66,14 +64,14 @@ class Update(Move):
         code = Code(care.is_exact)
         for addend in addends(log_weight):
             addend.write(code)
-        if self.densities:
-            code.add("world.densities += 1")
+        if self.order:
+            code.add("component.order += 1")
         if new or self.dropped:
             kept = {name: v for name, v in {**values, **new}.items() if name not in self.dropped}
             shape, numbers = shaped(kept)
-            code.add(f"world.numbers = {as_tuple([*map(code.exact, numbers)])}")
+            code.add(f"component.numbers = {as_tuple([*map(code.exact, numbers)])}")
             if shape is not shape_of(values):
-                code.add(f"world.shape = {code.given(shape)}")
+                code.add(f"component.shape = {code.given(shape)}")
         return code.function()
 
 
@@ -95,19 +93,23 @@ class Spread(Move):
     def leaf(self, values: Mapping[str, Term], resolver: Answered, care: Care) -> Leaf:
         law = self.law.map(lambda term: substitute(term, values))
 
-        def spread(world: World, exact: Exact, _: Rounded) -> None:
-            draw = next((draw for draw in DRAWS if draw not in world.region.spans), None)
+        def spread(component: Component, exact: Exact, _: Rounded) -> None:
+            draw = next((draw for draw in DRAWS if draw not in component.region.spans), None)
             if draw is None:
                 raise too_many_draws(len(DRAWS))
             place = var(draw)
             if care.is_exact:
-                origin, unit = _frame(law, world, exact)
-                count = len(world.numbers)
+                origin, unit = _frame(law, component, exact)
+                count = len(component.numbers)
                 place = var(f"@{count}") * place + var(f"@{count + 1}")
-                world.numbers = (*world.numbers, unit, origin + unit * care.origins.get(draw, 0))
-                world.weight.log += math.log(unit)
-            world.shape = shape_of({**values, self.name: place})
-            world.region = world.region.with_span(draw, Span())
+                component.numbers = (
+                    *component.numbers,
+                    unit,
+                    origin + unit * care.origins.get(draw, 0),
+                )
+                component.weight.log += math.log(unit)
+            component.shape = shape_of({**values, self.name: place})
+            component.region = component.region.with_span(draw, Span())
 
         return spread
 
@@ -126,18 +128,18 @@ class Count(Move):
             raise Unsuited("the range of a count is unknown, or depends on a real value")
         mean = law.family.mean(*law.parameters)
 
-        def count(world: World, exact: Exact, _: Rounded) -> list[World]:
-            first = int(known(low, world, exact).label)
+        def count(component: Component, exact: Exact, _: Rounded) -> list[Component]:
+            first = int(known(low, component, exact).label)
             if high:
-                last = int(known(high, world, exact).label)
+                last = int(known(high, component, exact).label)
             else:
-                last = first + _poisson_reach(known(mean, world, exact), world)
-            if last - first > MOST_WORLDS:
+                last = first + _poisson_reach(known(mean, component, exact), component)
+            if last - first > MOST_COMPONENTS:
                 raise Unsuited("a count has too many values to be listed beside a real value")
-            shape = shape_of({**values, self.name: var(f"@{len(world.numbers)}")})
-            counted = [world.copy() for _ in range(first, last + 1)]
+            shape = shape_of({**values, self.name: var(f"@{len(component.numbers)}")})
+            counted = [component.copy() for _ in range(first, last + 1)]
             for value, each in enumerate(counted, first):
-                each.shape, each.numbers = shape, (*world.numbers, mpq(value))
+                each.shape, each.numbers = shape, (*component.numbers, mpq(value))
                 each.is_fringe |= value == last and not high
             return counted
 
@@ -145,7 +147,7 @@ class Count(Move):
 
 
 @dataclass(frozen=True)
-class Pin(Move):
+class Constrain(Move):
     """An exact reading: `source`, where it varies, is seen to be `value`."""
 
     source: Term
@@ -157,31 +159,33 @@ class Pin(Move):
         if not varies(source, VARYING) or isinstance(value.value, str):
             return _vanish
 
-        def pin(world: World, exact: Exact, _: Rounded) -> list[World]:
-            return list(pinned(world, *(known(t, world, exact) for t in (source, value))))
+        def constrain(component: Component, exact: Exact, _: Rounded) -> list[Component]:
+            return list(
+                constrained(component, *(known(t, component, exact) for t in (source, value)))
+            )
 
-        return pin
+        return constrain
 
 
-def _frame(law: Law, world: World, exact: Exact) -> tuple[Rational, Rational]:
+def _frame(law: Law, component: Component, exact: Exact) -> tuple[Rational, Rational]:
     """An origin and a unit for a draw: 0 and 1, unless its law is far from 0 or narrow."""
     moments = (moment(*law.parameters) for moment in (law.family.mean, law.family.deviation))
     at_origins = dict.fromkeys(DRAWS, np.float64(0))
-    mean, deviation = (on_arrays(known(term, world, exact), at_origins) for term in moments)
+    mean, deviation = (on_arrays(known(term, component, exact), at_origins) for term in moments)
     origin = float(mean) if _FAR * abs(deviation) < abs(mean) < math.inf else 0
     return mpq(origin), mpq(float(deviation) if 0 < _FAR * deviation < 1 else 1)
 
 
-def _poisson_reach(mean: Term, world: World) -> int:
+def _poisson_reach(mean: Term, component: Component) -> int:
     """A count past which little mass is left: less than the least float, if that comes cheaply."""
     if not mean.names:
-        most = world.region.bounds(mean)[1]
+        most = component.region.bounds(mean)[1]
         return math.ceil(most + 40 * math.sqrt(most) + 200)
-    most = min(world.core(45, Effort(AIM)).bounds(mean)[1], MOST_WORLDS)
+    most = min(component.core(45, Effort(AIM)).bounds(mean)[1], MOST_COMPONENTS)
     return math.ceil(most + 10 * math.sqrt(most) + 40)
 
 
-def _vanish(*_: object) -> Sequence[World]:
+def _vanish(*_: object) -> Sequence[Component]:
     return ()
 
 
@@ -189,12 +193,12 @@ def _stay(*_: object) -> None:
     return None
 
 
-def _offend(world: World, *_: object) -> None:
-    region = world.region
+def _offend(component: Component, *_: object) -> None:
+    region = component.region
     if not region.is_sure:
         raise Unsuited("it is unclear whether a fault has any weight")
     point = {draw: _short(span) for draw, span in region.spans.items()}
-    known = {n: t for n, t in world.values().items() if not (region.constraints and t.names)}
+    known = {n: t for n, t in component.values().items() if not (region.constraints and t.names)}
     raise Forbidden({name: value_of(term, point) for name, term in known.items()})
 
 

@@ -1,4 +1,4 @@
-"""A move as a tree of tests, for the worlds of one shape. It grows as its branches are taken."""
+"""A move as a tree of tests, for components of one shape. It grows as its branches are taken."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from sitcalc.evaluate.forms import linear, varies
 from sitcalc.evaluate.quadrature.integration.regions import VARYING, Answered, Region, Undecided
 from sitcalc.evaluate.quadrature.piecewise.code import Code
-from sitcalc.evaluate.quadrature.piecewise.worlds import World, templates
+from sitcalc.evaluate.quadrature.piecewise.components import Component, templates
 from sitcalc.memo import Memo
 from sitcalc.terms import ONE, ZERO, Term, const, substitute
 from sitcalc.terms.values import Rational, Value
@@ -18,8 +18,8 @@ from sitcalc.terms.values import Rational, Value
 Exact = Sequence[Rational]
 Rounded = Sequence[float]
 Cases = list[tuple[Region, Term]]
-# Changes the world and returns None, or returns the worlds that take its place.
-Leaf = Callable[[World, Exact, Rounded], Sequence[World] | None]
+# Changes the component and returns None, or returns the components that take its place.
+Leaf = Callable[[Component, Exact, Rounded], Sequence[Component] | None]
 
 # Tuning: the sizes of caches.
 _SHAPES_KEPT, _OUTCOMES_KEPT, _REGIONS_KEPT = 1024, 4096, 64
@@ -32,14 +32,14 @@ class Care(NamedTuple):
     origins: Mapping[str, Rational] = {}
 
 
-def known(term: Term, world: World, exact: Exact) -> Term:
-    """`term` with the numbers of the world and of the action put in."""
+def known(term: Term, component: Component, exact: Exact) -> Term:
+    """`term` with the numbers of the component and of the action put in."""
     slots = {f"#{index}": const(number) for index, number in enumerate(exact)}
-    return substitute(term, world.bindings() | slots)
+    return substitute(term, component.bindings() | slots)
 
 
 class Move(ABC):
-    """Something that happens to each world."""
+    """Something that happens to each component."""
 
     @abstractmethod
     def leaf(self, values: Mapping[str, Term], resolver: Answered, care: Care) -> Leaf:
@@ -52,29 +52,35 @@ class Plan:
         self._roots: Memo[Term, _Node] = Memo(_SHAPES_KEPT)
 
     def carry(
-        self, worlds: Sequence[World], exact: Exact, floats: Rounded, start: _Node | None = None
-    ) -> list[World]:
-        """The worlds after the move. Those given are used up."""
-        done: list[World] = []
-        for world in worlds:
-            node = start or self._roots.get(world.shape) or self._root(world.shape)
-            while (result := node.code(world, exact, floats)) is not None:
+        self,
+        components: Sequence[Component],
+        exact: Exact,
+        floats: Rounded,
+        start: _Node | None = None,
+    ) -> list[Component]:
+        """The components after the move. Those given are used up."""
+        done: list[Component] = []
+        for component in components:
+            node = start or self._roots.get(component.shape) or self._root(component.shape)
+            while (result := node.code(component, exact, floats)) is not None:
                 if node.children is None:
                     done += result
                     break
                 if type(result) is list:
-                    done += self._divided(world, result, node, exact, floats)
+                    done += self._divided(component, result, node, exact, floats)
                     break
                 node = node.children.get(result) or node.child(result)
             else:
-                done.append(world)
+                done.append(component)
         return done
 
     def _divided(
-        self, world: World, cases: Cases, node: _Node, exact: Exact, floats: Rounded
-    ) -> Iterator[World]:
+        self, component: Component, cases: Cases, node: _Node, exact: Exact, floats: Rounded
+    ) -> Iterator[Component]:
         for region, outcome in cases:
-            yield from self.carry([world.copy(region)], exact, floats, node.child(outcome.value))
+            yield from self.carry(
+                [component.copy(region)], exact, floats, node.child(outcome.value)
+            )
 
     def _root(self, shape: Term) -> _Node:
         return self._roots.keep(shape, _Node(self, shape, {}))
@@ -115,11 +121,11 @@ def _tester(test: Term) -> Callable[..., Value | Cases]:
     root = code.exact(offset if slope is -ONE else _negated(offset) / slope)
     draw = code.given(part.label)
     rises = "True" if slope is ONE else f"({code.exact(slope)} > 0)"
-    code.add(f"span = world.region.spans[{draw}]")
+    code.add(f"span = component.region.spans[{draw}]")
     code.add(f"if type({root}) is {code.given(Rational)}:")
     code.add(f"    if {root} < span[0]: return 'false' if {rises} else 'true'")
     code.add(f"    if {root} > span[1]: return 'true' if {rises} else 'false'")
-    code.add(f"return world.region.sides({draw}, {root}, {rises}, {test.op == '=<'})")
+    code.add(f"return component.region.sides({draw}, {root}, {rises}, {test.op == '=<'})")
     return code.function()
 
 
@@ -127,6 +133,8 @@ def _negated(term: Term) -> Term:
     return term.args[1] - term.args[0] if term.op == "-" else -term
 
 
-def _cases(test: Term, seen: Memo[object, Cases], world: World, exact: Exact, _: Rounded) -> Cases:
-    key = world.numbers, world.region, exact
-    return seen.get(key) or seen.keep(key, world.region.cases(known(test, world, exact)))
+def _cases(
+    test: Term, seen: Memo[object, Cases], component: Component, exact: Exact, _: Rounded
+) -> Cases:
+    key = component.numbers, component.region, exact
+    return seen.get(key) or seen.keep(key, component.region.cases(known(test, component, exact)))

@@ -10,9 +10,9 @@ from typing import TypeAlias
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.intervals import IntervalFunction
-from sitcalc.evaluate.quadrature.piecewise.moves import Check, Count, Pin, Spread, Update
+from sitcalc.evaluate.quadrature.piecewise.components import Component
+from sitcalc.evaluate.quadrature.piecewise.moves import Check, Constrain, Count, Spread, Update
 from sitcalc.evaluate.quadrature.piecewise.plans import Care, Exact, Move, Plan, Rounded
-from sitcalc.evaluate.quadrature.piecewise.worlds import World
 from sitcalc.evaluate.resolving import MATCHES, STAIRS
 from sitcalc.steps.distributions import Branch, Law, by_condition, weights_at
 from sitcalc.steps.families import ALL_REALS
@@ -45,8 +45,8 @@ from sitcalc.terms import (
 _EXACT = FORMULAS | MATCHES | STAIRS | {"case"}
 
 
-Carry = Callable[[Sequence[World], Exact, Rounded], list[World]]
-# Stages in order. One that is a list has several ways, and each world goes all of them.
+Carry = Callable[[Sequence[Component], Exact, Rounded], list[Component]]
+# Stages in order. One that is a list has several ways, and each component goes all of them.
 Way: TypeAlias = "list[Move | list[Way]]"
 
 
@@ -81,11 +81,11 @@ class Program:
 
 
 def _forked(
-    ways: list[list[Carry]], worlds: Sequence[World], exact: Exact, floats: Rounded
-) -> list[World]:
+    ways: list[list[Carry]], components: Sequence[Component], exact: Exact, floats: Rounded
+) -> list[Component]:
     done = []
-    for way in ways if worlds else ():
-        own = [world.copy() for world in worlds]
+    for way in ways if components else ():
+        own = [component.copy() for component in components]
         for carry in way:
             own = carry(own, exact, floats)
         done += own
@@ -152,7 +152,10 @@ def _observed(operation: Observe) -> list[Way]:
         if isinstance(branch.source, Term) and _may_vary(branch.source, operation):
             guard = ~has_mass & branch.when & _nonzero(branch.chance)
             ways.append(
-                [Update(guard, logarithm(branch.chance), 1), Pin(branch.source, operation.value)]
+                [
+                    Update(guard, logarithm(branch.chance), 1),
+                    Constrain(branch.source, operation.value),
+                ]
             )
     return ways
 
@@ -204,7 +207,7 @@ def _exact_terms(way: Way) -> Iterator[Term]:
                 yield formula
             case Count(law=law):
                 yield from law.terms
-            case Pin(source=source, value=value):
+            case Constrain(source=source, value=value):
                 yield from (source, value)
 
 

@@ -1,4 +1,4 @@
-"""Draws from the weight of one set of worlds."""
+"""Draws from the weight of one component."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ import numpy as np
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.intervals import IntervalFunction
+from sitcalc.evaluate.quadrature.integration.bounding import branch_and_bound
 from sitcalc.evaluate.quadrature.integration.factors import anchor, at_points, offset
 from sitcalc.evaluate.quadrature.integration.integrand import Effort, Integrand
+from sitcalc.evaluate.quadrature.integration.kronrod import taken
 from sitcalc.evaluate.quadrature.integration.measure import Measure
-from sitcalc.evaluate.quadrature.integration.quadrature import taken
 from sitcalc.evaluate.quadrature.integration.regions import Region, by_name, subdivided, within
-from sitcalc.evaluate.quadrature.integration.survey import survey
 from sitcalc.terms.arrays import ArrayFunction, Floats
 
 # Tolerance: the slices of a panel, on each of which the density is taken to be even.
@@ -80,7 +80,7 @@ def _by_rejection(
 
 def _envelope(integrand: Integrand, region: Region, effort: Effort) -> tuple[Floats, ...]:
     """Cells with an upper bound on each, finer where the bounds hold more mass."""
-    cells = survey(integrand, region, effort)[0]
+    cells = branch_and_bound(integrand, region, effort)[0]
     low, high, most = cells.low.T, cells.high.T, cells.most
     margins = IntervalFunction(region.margins)
     for _ in range(40):

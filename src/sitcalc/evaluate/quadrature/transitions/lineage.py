@@ -1,4 +1,4 @@
-"""Which rows came of which in one step, for the backward pass."""
+"""Which components came of which in one step, for the backward pass."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from sitcalc.evaluate.quadrature.densities.gather import Part
-    from sitcalc.evaluate.quadrature.transitions.rows import Row
+    from sitcalc.evaluate.quadrature.transitions.components import Component
 
 
 class Change(NamedTuple):
@@ -21,15 +21,15 @@ class Change(NamedTuple):
 class Descent(NamedTuple):
     """A real that only the `parent` has was summed out, unless it is that of the `change`."""
 
-    parent: Row
-    child: Row
+    parent: Component
+    child: Component
     change: Change | None
 
 
 class Share(NamedTuple):
     """What a `parent` adds to a sum. With a real, it is `part`, made of the real `source`."""
 
-    parent: Row
+    parent: Component
     part: Part | None = None
     source: str | None = None
 
@@ -38,5 +38,5 @@ class Sum(NamedTuple):
     """The `children` are the sum of the `shares`, on different stretches of the real `name`."""
 
     shares: Sequence[Share]
-    children: Sequence[Row]
+    children: Sequence[Component]
     name: str | None

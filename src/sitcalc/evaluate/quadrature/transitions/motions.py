@@ -13,10 +13,10 @@ from sitcalc.evaluate.quadrature.densities.density import Density, End
 from sitcalc.evaluate.quadrature.densities.moves import Lines, Motion, Move
 from sitcalc.evaluate.quadrature.densities.origins import ORIGIN, OnArrays
 from sitcalc.evaluate.quadrature.densities.warp import Image, warped
+from sitcalc.evaluate.quadrature.transitions.components import Component, Later, Node, Work, World
 from sitcalc.evaluate.quadrature.transitions.lineage import Change, Share
 from sitcalc.evaluate.quadrature.transitions.nodes import ground, number
 from sitcalc.evaluate.quadrature.transitions.program import Task
-from sitcalc.evaluate.quadrature.transitions.rows import Later, Node, Row, Work, World
 from sitcalc.evaluate.quadrature.transitions.switches import Mix, line
 from sitcalc.terms import TRUE, Term, const, value_of, var
 from sitcalc.terms.arrays import on_arrays
@@ -33,8 +33,8 @@ _VANISHES = "the width of a noise vanishes within the belief"
 class Mixing(Node):
     """A noise, and the real `source` if any, give way to `drift + spread * noise`.
 
-    A row goes the `silent` way if the spread is 0. Of the two `ways`, it takes the second if the
-    result is measured from an origin, which the variable `origin` then holds.
+    A component goes the `silent` way if the spread is 0. Of the two `ways`, it takes the second if
+    the result is measured from an origin, which the variable `origin` then holds.
     """
 
     def __init__(
@@ -53,24 +53,24 @@ class Mixing(Node):
         self.bend = drift - var(origin)
         self.motion = OnArrays([self.bend, spread], source)
 
-    def run(self, row: Row, work: Work) -> None:
-        world, mix = row.world, self.mix
+    def run(self, component: Component, work: Work) -> None:
+        world, mix = component.world, self.mix
         spread = self.spread and [number(term, world) for term in self.spread]
         if spread and not any(spread):
-            work.send(self.silent, row)
+            work.send(self.silent, component)
             return
         if mix.proviso is not TRUE and not holds(value_of(mix.proviso, world)):
             raise Unsuited(TWO_REALS)
         drift = self.drift and [number(term, world) for term in self.drift]
-        mass, noise = row.mass, row.reals[mix.noise]
-        source = row.reals[self.source] if self.source else None
+        mass, noise = component.mass, component.reals[mix.noise]
+        source = component.reals[self.source] if self.source else None
         if source and drift and spread and not drift[1] and not spread[1]:
             mass, source = mass.times(source.mass), None
         origin = self._origin(source, noise, drift, spread, world, work)
         drift = drift and [drift[0] - origin, drift[1]]
-        rest = row.lacking(mix.noise, self.source).knowing(self.origin, origin)
+        rest = component.lacking(mix.noise, self.source).knowing(self.origin, origin)
         for move in self._moves(source, noise, drift, spread, rest.world, work):
-            share = Share(row, (mass, move), self.source if source else None)
+            share = Share(component, (mass, move), self.source if source else None)
             work.meet(self.ways[origin != 0], mix.name, rest, share)
 
     def _origin(
@@ -117,7 +117,7 @@ class Mixing(Node):
             if not shares[is_heavy].min() > 2e-3:
                 raise Unsuited(_VANISHES)
         elif source and spread and not drift and noise.support != (-math.inf, math.inf):
-            # The corners of the noise are easy to find once the drift has been done on its own.
+            # The kinks of the noise are easy to find once the drift has been done on its own.
             images = warped(source, ground(self.bend, world), self.source or "", work.precision)
             bent = Lines(mpq(0), mpq(1), *spread)
             return [
@@ -136,13 +136,13 @@ class Bending(Node):
     term: Term
     onward: Later
 
-    def run(self, row: Row, work: Work) -> None:
-        term = ground(self.term, row.world)
-        for image, _ in warped(row.reals[self.name], term, self.name, work.precision):
+    def run(self, component: Component, work: Work) -> None:
+        term = ground(self.term, component.world)
+        for image, _ in warped(component.reals[self.name], term, self.name, work.precision):
             lengths = [p.high - p.low for p in sorted(image.panels, key=lambda p: p.top)]
             if lengths and sum(lengths) > _MOST_SKEWED * lengths[-1]:
                 raise Unsuited("a function of a noise has too long a tail to be tabulated")
-            work.send(self.onward, row.having(self.name, image))
+            work.send(self.onward, component.having(self.name, image))
 
 
 class Finish(Node):
@@ -157,33 +157,42 @@ class Finish(Node):
             self.names, self.term = task.names, values[self.name]
             self.line = line(self.term, real)
 
-    def run(self, row: Row, work: Work) -> None:
-        world = {name: value_of(term, row.world) for name, term in self.exact}
+    def run(self, component: Component, work: Work) -> None:
+        world = {name: value_of(term, component.world) for name, term in self.exact}
         if not self.real:
-            work.finish(Row(world, {}, row.mass, row.order))
+            work.finish(Component(world, {}, component.mass, component.order))
             return
-        density, origin = row.reals[self.real], mpq(0)
+        density, origin = component.reals[self.real], mpq(0)
         if self.term.op == "var":
             images: list[Image] = [(density, np.asarray)]
         elif not self.line:
-            term = ground(self.term, row.world)
+            term = ground(self.term, component.world)
             places = (
                 on_arrays(term, {self.real: density.outline}) if density.panels else np.zeros(1)
             )
             origin = work.origin_for(float(np.mean(places)), float(np.ptp(places)), 1.0)
             images = warped(density, ground(term - const(origin), {}), self.real, work.precision)
-        elif slope := number(self.line[1], row.world):
-            shift, factor = number(self.line[0], row.world), float(slope)
+        elif slope := number(self.line[1], component.world):
+            shift, factor = number(self.line[0], component.world), float(slope)
             place = float(shift) + factor * density.centre
             origin = work.origin_for(place, abs(factor) * density.extent, factor)
             shift -= origin
             images = [(density.moved(slope, shift), lambda y: (y - float(shift)) / factor)]
         else:
-            world[self.name] = value_of(self.line[0], row.world)
-            work.finish(Row({name: world[name] for name in self.names}, {}, row.weight, row.order))
+            world[self.name] = value_of(self.line[0], component.world)
+            work.finish(
+                Component(
+                    {name: world[name] for name in self.names},
+                    {},
+                    component.weight,
+                    component.order,
+                )
+            )
             return
         if origin:
             world[ORIGIN] = origin
         for image, back in images:
-            after = Row(world, {self.name: image.without_formula()}, row.mass, row.order)
+            after = Component(
+                world, {self.name: image.without_formula()}, component.mass, component.order
+            )
             work.finish(after, Change(self.real, self.name, back))

@@ -1,4 +1,4 @@
-"""The things that can be done to a row. A step is a tree of them."""
+"""The things that can be done to a component. A step is a tree of them."""
 
 from __future__ import annotations
 
@@ -19,17 +19,17 @@ from sitcalc.evaluate.quadrature.densities.mesh import Precision
 from sitcalc.evaluate.quadrature.densities.noise import standard_density
 from sitcalc.evaluate.quadrature.densities.origins import OnArrays, collected
 from sitcalc.evaluate.quadrature.masses import EPSILON, Mass
-from sitcalc.evaluate.quadrature.transitions.lineage import Change
-from sitcalc.evaluate.quadrature.transitions.program import Task
-from sitcalc.evaluate.quadrature.transitions.rows import (
-    MOST_ROWS,
+from sitcalc.evaluate.quadrature.transitions.components import (
+    MOST_COMPONENTS,
+    Component,
     Forbidden,
     Later,
     Node,
-    Row,
     Work,
     World,
 )
+from sitcalc.evaluate.quadrature.transitions.lineage import Change
+from sitcalc.evaluate.quadrature.transitions.program import Task
 from sitcalc.memo import Memo
 from sitcalc.steps.distributions import Law
 from sitcalc.steps.logarithms import logarithm
@@ -62,7 +62,7 @@ def _ground(term: Term, *values: tuple[str, Value]) -> Term:
 class Refuse(Node):
     reason: str
 
-    def run(self, row: Row, work: Work) -> None:
+    def run(self, component: Component, work: Work) -> None:
         raise Unsuited(self.reason)
 
 
@@ -70,34 +70,34 @@ class Refuse(Node):
 class Violate(Node):
     place: int
 
-    def run(self, row: Row, work: Work) -> None:
-        raise Forbidden(self.place, row.world)
+    def run(self, component: Component, work: Work) -> None:
+        raise Forbidden(self.place, component.world)
 
 
 @dataclass
 class Fork(Node):
-    """The row goes every way. With none, it is lost."""
+    """The component goes every way. With none, it is lost."""
 
     place: int
     ways: list[Later]
 
-    def run(self, row: Row, work: Work) -> None:
+    def run(self, component: Component, work: Work) -> None:
         if not self.ways:
             work.lose(self.place)
         for way in self.ways:
-            work.send(way, row)
+            work.send(way, component)
 
 
 @dataclass
 class Choose(Node):
-    """The row goes the way for the exact value of `key`."""
+    """The component goes the way for the exact value of `key`."""
 
     key: Term
     way_for: Callable[[Value], Later]
     ways: Memo[Value, Later] = field(default_factory=lambda: Memo(1024))
 
-    def run(self, row: Row, work: Work) -> None:
-        work.send(self.way(value_of(self.key, row.world)), row)
+    def run(self, component: Component, work: Work) -> None:
+        work.send(self.way(value_of(self.key, component.world)), component)
 
     def way(self, value: Value) -> Later:
         return self.ways.get(value) or self.ways.keep(value, self.way_for(value))
@@ -105,19 +105,19 @@ class Choose(Node):
 
 @dataclass
 class Count(Node):
-    """A row for each integer value of `name`."""
+    """A component for each integer value of `name`."""
 
     name: str
     low: Term
     high: Term
     onward: Later
 
-    def run(self, row: Row, work: Work) -> None:
-        low, high = (int(number(end, row.world)) for end in (self.low, self.high))
-        if high - low > MOST_ROWS:
+    def run(self, component: Component, work: Work) -> None:
+        low, high = (int(number(end, component.world)) for end in (self.low, self.high))
+        if high - low > MOST_COMPONENTS:
             raise Unsuited("a discrete distribution has too many values to keep a density for each")
         for value in range(low, high + 1):
-            work.send(self.onward, row.knowing(self.name, mpq(value)))
+            work.send(self.onward, component.knowing(self.name, mpq(value)))
 
 
 @dataclass
@@ -129,14 +129,14 @@ class Spread(Node):
     onward: Later
     fixed: dict[Precision, Density] = field(default_factory=dict)
 
-    def run(self, row: Row, work: Work) -> None:
+    def run(self, component: Component, work: Work) -> None:
         density = self.fixed.get(work.precision)
         if density is None:
-            shape = tuple([value_of(term, row.world) for term in self.law.parameters])
+            shape = tuple([value_of(term, component.world) for term in self.law.parameters])
             density = standard_density(self.law.family.name, shape, work.precision)
             if not any(term.names for term in self.law.parameters):
                 self.fixed[work.precision] = density
-        work.send(self.onward, row.having(self.name, density))
+        work.send(self.onward, component.having(self.name, density))
 
 
 @dataclass
@@ -144,11 +144,14 @@ class SumOut(Node):
     names: list[str]
     onward: Later
 
-    def run(self, row: Row, work: Work) -> None:
-        mass = row.mass
+    def run(self, component: Component, work: Work) -> None:
+        mass = component.mass
         for name in self.names:
-            mass = mass.times(row.reals[name].mass)
-        work.send(self.onward, Row(row.world, row.lacking(*self.names).reals, mass, row.order))
+            mass = mass.times(component.reals[name].mass)
+        work.send(
+            self.onward,
+            Component(component.world, component.lacking(*self.names).reals, mass, component.order),
+        )
 
 
 @dataclass
@@ -158,9 +161,9 @@ class Forget(Node):
     name: str
     ways: list[Later]
 
-    def run(self, row: Row, work: Work) -> None:
+    def run(self, component: Component, work: Work) -> None:
         for way in self.ways:
-            work.send(way, row.lacking(self.name))
+            work.send(way, component.lacking(self.name))
 
 
 class Cut(Node):
@@ -177,11 +180,11 @@ class Cut(Node):
         left, right = self.ways[:: 2 if slope > 0 else -2]
         return [(-math.inf, -offset / slope, left), (-offset / slope, math.inf, right)]
 
-    def run(self, row: Row, work: Work) -> None:
-        density = row.reals[self.name]
-        for low, high, way in self.fixed or self.stretches(row.world):
+    def run(self, component: Component, work: Work) -> None:
+        density = component.reals[self.name]
+        for low, high, way in self.fixed or self.stretches(component.world):
             if part := density.cut(low, high, work.precision):
-                work.send(way, row.having(self.name, part))
+                work.send(way, component.having(self.name, part))
 
     def cuts(self, name: str, world: World) -> list[float]:
         if name != self.name:
@@ -193,7 +196,7 @@ class Cut(Node):
 
 @dataclass
 class Stairs(Node):
-    """A row for each value `whole` of the floor of `offset + slope * name`.
+    """A component for each value `whole` of the floor of `offset + slope * name`.
 
     Of countless values, those near the window stand for all. That loses no world if it `repeats`.
     """
@@ -205,25 +208,27 @@ class Stairs(Node):
     repeats: bool
     onward: Later
 
-    def run(self, row: Row, work: Work) -> None:
-        offset, slope = number(self.offset, row.world), number(self.slope, row.world)
+    def run(self, component: Component, work: Work) -> None:
+        offset, slope = number(self.offset, component.world), number(self.slope, component.world)
         if slope == 0:
-            work.send(self.onward, row.knowing(self.whole, mpq(math.floor(offset))))
+            work.send(self.onward, component.knowing(self.whole, mpq(math.floor(offset))))
             return
-        density = row.reals[self.name]
+        density = component.reals[self.name]
         low, high = sorted(affine_end(end, slope, offset) for end in density.support)
-        if high - low > MOST_ROWS / 4:
+        if high - low > MOST_COMPONENTS / 4:
             work.is_partial |= not self.repeats
             edges = [edge for ends in density.intervals for edge in ends]
             places = [offset + slope * mpq(at) for at in edges or [breaks.inside(*density.support)]]
             low, high = min(places) - 1, max(places) + 1
         # The turns of a ring come together again at the end of the step.
-        if high - low > MOST_ROWS * (5 if self.repeats else 1):
+        if high - low > MOST_COMPONENTS * (5 if self.repeats else 1):
             raise Unsuited("a value is rounded to too many steps")
         for whole in range(int(low // 1) - 1, int(high // 1) + 2):
             ends = sorted([(whole - offset) / slope, (whole + 1 - offset) / slope])
             if part := density.cut(ends[0], ends[1], work.precision):
-                work.send(self.onward, row.having(self.name, part).knowing(self.whole, mpq(whole)))
+                work.send(
+                    self.onward, component.having(self.name, part).knowing(self.whole, mpq(whole))
+                )
 
     def cuts(self, name: str, world: World) -> list[float]:
         offset, slope = number(self.offset, world), number(self.slope, world)
@@ -233,20 +238,20 @@ class Stairs(Node):
 
 @dataclass
 class Pieces(Node):
-    """A row for each stretch between the breaks of a switch that is not affine."""
+    """A component for each stretch between the breaks of a switch that is not affine."""
 
     name: str
     switch: Term
     way_for: Callable[[Term], Later]
     ways: Memo[Term, Later] = field(default_factory=lambda: Memo(256))
 
-    def run(self, row: Row, work: Work) -> None:
-        density = row.reals[self.name]
-        switch = ground(self.switch, row.world)
+    def run(self, component: Component, work: Work) -> None:
+        density = component.reals[self.name]
+        switch = ground(self.switch, component.world)
         for low, high, (term,) in smooth_pieces((switch,), self.name, *density.support):
             if part := density.cut(low, high, work.precision):
                 way = self.ways.get(term) or self.ways.keep(term, self.way_for(term))
-                work.send(way, row.having(self.name, part))
+                work.send(way, component.having(self.name, part))
 
 
 @lru_cache(maxsize=256)
@@ -266,9 +271,9 @@ class Scale(Node):
         self.logs = list(dict.fromkeys(exponents))
         self.exponents = OnArrays(self.logs, name)
 
-    def run(self, row: Row, work: Work) -> None:
-        world = row.world
-        exponents, reals, kind = self.exponents.given(world), row.reals, self.task.kind
+    def run(self, component: Component, work: Work) -> None:
+        world = component.world
+        exponents, reals, kind = self.exponents.given(world), component.reals, self.task.kind
         if self.name is None:
             log = float(exponents(None)[0])
         else:
@@ -281,16 +286,18 @@ class Scale(Node):
                 raise Unsuited("a likelihood is too large or too small for floats")
             work.lose(self.task.place)
             return
-        mass = row.mass.times(Mass(log, EPSILON * (abs(log) + min(abs(row.mass.log), 1e9))))
+        mass = component.mass.times(
+            Mass(log, EPSILON * (abs(log) + min(abs(component.mass.log), 1e9)))
+        )
         if kind == "chance" and self.name is None and log < 0:
-            mass = mass._replace(lost=row.mass.lost)
+            mass = mass._replace(lost=component.mass.lost)
             reals = {name: density.with_lost_scaled(-log) for name, density in reals.items()}
-        work.send(self.onward, Row(world, reals, mass, row.order + (kind == "density")))
+        work.send(self.onward, Component(world, reals, mass, component.order + (kind == "density")))
 
 
 @dataclass
-class Pin(Node):
-    """An exact reading: `gap` is 0. A row goes the `flat` way if the gap does not vary."""
+class Constrain(Node):
+    """An exact reading: `gap` is 0. A component goes the `flat` way if the gap does not vary."""
 
     place: int
     name: str
@@ -298,12 +305,12 @@ class Pin(Node):
     onward: Later
     flat: Later
 
-    def run(self, row: Row, work: Work) -> None:
-        gap, density = ground(self.gap, row.world), row.reals[self.name]
+    def run(self, component: Component, work: Work) -> None:
+        gap, density = ground(self.gap, component.world), component.reals[self.name]
         low, high = density.support
         straight = breaks.affine(gap, self.name)
         if straight and straight[0] == 0:
-            work.send(self.flat, row)
+            work.send(self.flat, component)
             return
         roots: list[Any] = (
             [-straight[1] / straight[0]] if straight else breaks.zeros_of(gap, self.name, low, high)
@@ -314,7 +321,11 @@ class Pin(Node):
                 slope = abs(float(number(derivative(gap, self.name), {self.name: root})))
                 if slope == 0:
                     raise Unsuited("a value is read exactly where its density is infinite")
-                mass = row.mass.times(density.height(to_float(root)).scaled(-math.log(slope)))
-                pinned = row.lacking(self.name).knowing(self.name, root)
+                mass = component.mass.times(density.height(to_float(root)).scaled(-math.log(slope)))
+                constrained = component.lacking(self.name).knowing(self.name, root)
                 change = Change(self.name, None, partial(np.add, to_float(root)))
-                work.send(self.onward, Row(pinned.world, pinned.reals, mass, row.order + 1), change)
+                work.send(
+                    self.onward,
+                    Component(constrained.world, constrained.reals, mass, component.order + 1),
+                    change,
+                )

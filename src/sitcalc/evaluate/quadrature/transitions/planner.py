@@ -8,11 +8,11 @@ from itertools import product
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.quadrature.densities.origins import ORIGIN, collected
 from sitcalc.evaluate.quadrature.transitions import nodes
+from sitcalc.evaluate.quadrature.transitions.components import Later, Node, World
 from sitcalc.evaluate.quadrature.transitions.motions import TWO_REALS, Bending, Finish, Mixing
 from sitcalc.evaluate.quadrature.transitions.program import Program, Task, cut_to, program_of, sees
-from sitcalc.evaluate.quadrature.transitions.rows import Later, Node, World
 from sitcalc.evaluate.quadrature.transitions.switches import (
-    CORNERS,
+    KINKS,
     Mix,
     first_switch,
     is_flat,
@@ -45,7 +45,7 @@ from sitcalc.terms.values import Value
 
 
 def first_node(step: Step, real: str | None, world: World) -> Later:
-    """For rows that hold these variables."""
+    """For components that hold these variables."""
     if Planner not in step.compiled:
         step.compiled[Planner] = Planner(), Memo(64)
     planner, starts = step.compiled[Planner]
@@ -56,7 +56,7 @@ def first_node(step: Step, real: str | None, world: World) -> Later:
 
 
 class Planner:
-    """Makes each node when a row first gets there. Ways that come to the same program share it."""
+    """Makes each node when it is first reached. Ways that come to the same program share it."""
 
     def __init__(self) -> None:
         self._known: Memo[object, Later] = Memo(2048)
@@ -156,7 +156,7 @@ class Planner:
                 return self._release(program)
             gap = task.terms[0] - task.terms[1]
             flat = program.then(Task("require", task.place, (tie(equal(gap, ZERO), reals),)))
-            return nodes.Pin(
+            return nodes.Constrain(
                 task.place, name, gap, self.later(rest.without(name)), self.later(flat)
             )
         parts = [term for term in task.terms if term is not ZERO]
@@ -175,7 +175,8 @@ class Planner:
             raise Unsuited(TWO_REALS)
         if key := next((s for s in switches if s and not program.reals_in(s)), None):
             return self._choose(key, program)
-        # A noise is added before the result is cut, as it is in rows where it meets a density.
+        # A noise is added before the result is cut, as it is in components where it meets a
+        # density.
         if len(program.reals) == 1 and not program.pending and (node := self._shifted(program)):
             return node
         if switch := next(filter(None, switches), None):
@@ -203,14 +204,14 @@ class Planner:
             return self._node(program.replacing(switch, TRUE if op == "number" else FALSE))
         if op == "case":
             return self._node(program.replacing(switch, switch.args[-1]))
-        if op not in CORNERS | STAIRS:
+        if op not in KINKS | STAIRS:
             raise Unsuited(f"`{op}` is applied to a value that varies continuously")
         if len(reals) > 1:
             return self._unmix(program) or self._defer(switch, program)
         return self._split(switch, reals[0], program)
 
     def _split(self, switch: Term, name: str, program: Program) -> Node:
-        if switch.op in CORNERS:
+        if switch.op in KINKS:
             gap, outcomes = sides(switch)
             if straight := line(gap, name):
                 ways = zip(_cut_in_three(program, name, *straight), outcomes, strict=True)
@@ -268,7 +269,7 @@ class Planner:
         return Mixing(mix, source, drift, spread, origin, [*map(self.later, ways)], silent)
 
     def _defer(self, switch: Term, program: Program) -> Node:
-        if switch.op not in CORNERS:
+        if switch.op not in KINKS:
             raise Unsuited(TWO_REALS)
         gap, (below, _, above) = sides(switch)
         ways = [

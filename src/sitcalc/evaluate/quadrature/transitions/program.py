@@ -68,7 +68,7 @@ class Task:
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """`reals` vary continuously, each on its own; the others are exact in each row.
+    """`reals` vary continuously, each on its own; the others are exact in each component.
 
     `laws` has those that are as they were drawn, or only cut. Each of `pending` is a term of two
     reals that must be positive. It waits until it is known what else needs the two.

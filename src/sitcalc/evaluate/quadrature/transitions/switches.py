@@ -14,7 +14,7 @@ from sitcalc.evaluate.resolving import ORDERS, STAIRS
 from sitcalc.steps.families import equal
 from sitcalc.terms import FALSE, FORMULAS, ONE, TRUE, ZERO, Term, apply, const, postorder, var
 
-CORNERS = ORDERS | {"min", "max", "abs", "sign"}
+KINKS = ORDERS | {"min", "max", "abs", "sign"}
 _JUMPS = FORMULAS | STAIRS | {"sign", "call"}
 _SELECTORS = frozenset(["if", "case", "and", "or", "implies", "not"])
 
@@ -30,7 +30,7 @@ def first_switch(term: Term, reals: Collection[str], in_floats: bool = False) ->
     while stack:
         node, is_entered = stack.pop()
         if is_entered:
-            if node.op in _JUMPS or node.op in CORNERS:
+            if node.op in _JUMPS or node.op in KINKS:
                 return node
             continue
         if node in seen or not node.names:
@@ -65,7 +65,7 @@ def is_smooth(term: Term, reals: Collection[str], in_floats: bool = False) -> bo
 
 
 def sides(switch: Term) -> tuple[Term, list[Term]]:
-    """For one of the `CORNERS`: a gap, and the switch where that is below, at and above 0."""
+    """For one of the `KINKS`: a gap, and the switch where that is below, at and above 0."""
     op, (a, *rest) = switch.op, switch.args
     if op == "abs":
         return a, [-a, ZERO, a]

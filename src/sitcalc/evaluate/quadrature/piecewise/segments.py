@@ -1,6 +1,7 @@
 """Many actions at once, where floats prove that no world comes near a break.
 
-Over such a stretch all worlds shift alike, by one exact sum, and their weights are taken on arrays.
+Over such a stretch all components shift alike, by one exact sum, and their weights are taken on
+arrays.
 """
 
 from __future__ import annotations
@@ -19,8 +20,8 @@ from sitcalc.evaluate.breaks import End
 from sitcalc.evaluate.forms import is_affine, linear
 from sitcalc.evaluate.quadrature.integration.regions import VARYING
 from sitcalc.evaluate.quadrature.masses import EPSILON
-from sitcalc.evaluate.quadrature.piecewise.courses import Course, Line, course_of
-from sitcalc.evaluate.quadrature.piecewise.worlds import World, templates
+from sitcalc.evaluate.quadrature.piecewise.components import Component, templates
+from sitcalc.evaluate.quadrature.piecewise.shifts import Line, Shift, shift_of
 from sitcalc.evaluate.roots import FARTHEST
 from sitcalc.memo import Memo
 from sitcalc.steps.step import Run
@@ -28,7 +29,7 @@ from sitcalc.terms import ONE, ZERO, Term
 from sitcalc.terms.arrays import Floats, Integers
 from sitcalc.terms.values import Rational, is_rational, to_float
 
-# A tuning and a tolerance: a shorter stride is slower than its steps, and in a longer one rounding
+# A tuning and a tolerance: a shorter segment is slower than its steps, and in a longer one rounding
 # would add up.
 _SHORTEST, _LONGEST = 32, 1024
 # Tuning: decimals with up to nine places are added as integers.
@@ -37,25 +38,25 @@ _UNROUNDED = decimal.Context(prec=decimal.MAX_PREC, Emax=decimal.MAX_EMAX, Emin=
 
 
 class _Kind(NamedTuple):
-    """A step that has a course, where it is done, and its slots there."""
+    """A step that has a shift, where it is done, and its slots there."""
 
-    course: Course
+    move: Shift
     positions: Integers
     slots: dict[str, Floats]
 
 
 class _Form(NamedTuple):
-    """The value `term` is a world's number at `offset`, plus each draw times 1 or a number."""
+    """The value `term` is a component's number at `offset`, plus each draw times 1 or a number."""
 
     term: Term
     offset: int
     slopes: dict[str, int | None]
 
 
-Placed = Sequence[tuple[World, _Form]]
+Placed = Sequence[tuple[Component, _Form]]
 
 
-def strides_of(run: Run) -> Strides | None:
+def segments_of(run: Run) -> Segments | None:
     """For the variable that most actions read."""
     if len(run) < 2 * _SHORTEST:
         return None
@@ -64,43 +65,45 @@ def strides_of(run: Run) -> Strides | None:
         for name in sorted({name for operation in step.operations for name in operation.reads}):
             uses[name] += len(positions)
     for name, _ in uses.most_common(1):
-        courses = [course_of(step, name) for step in run.steps]
-        if np.array([course is not None for course in courses])[run.order].mean() > 0.8:
-            return Strides(run, name, courses)
+        moves = [shift_of(step, name) for step in run.steps]
+        if np.array([move is not None for move in moves])[run.order].mean() > 0.8:
+            return Segments(run, name, moves)
     return None
 
 
-class Strides:
-    """A world's value, less `_travel`, stays the same from break to break; bounds are on that."""
+class Segments:
+    """A value, less `_travel`, stays the same from break to break; the bounds are on that."""
 
-    def __init__(self, run: Run, name: str, courses: Sequence[Course | None]) -> None:
+    def __init__(self, run: Run, name: str, moves: Sequence[Shift | None]) -> None:
         self._run, self._name = run, name
         self._forms: Memo[Term, _Form | None] = Memo(256)
         self._kinds = [
-            _Kind(course, positions, {slot: run.floats(slot, positions) for slot in step.slots})
-            for course, step, positions in zip(courses, run.steps, run.positions, strict=True)
-            if course
+            _Kind(move, positions, {slot: run.floats(slot, positions) for slot in step.slots})
+            for move, step, positions in zip(moves, run.steps, run.positions, strict=True)
+            if move
         ]
         self._shifts, ceilings = np.zeros(len(run)), np.full(len(run), math.inf)
-        # No value is above a floor that is not a number: so it is where a step has no course.
+        # No value is above a floor that is not a number: so it is where a step has no shift.
         floors, size = np.full(len(run), math.nan), 0.0
-        for course, positions, slots in self._kinds:
-            self._shifts[positions] = _along(course.shift, slots)
-            floors[positions] = reduce(np.maximum, _each(course.floors, slots), -math.inf)
-            ceilings[positions] = reduce(np.minimum, _each(course.ceilings, slots), math.inf)
-            lines = course.shift, *course.floors, *course.ceilings
+        for move, positions, slots in self._kinds:
+            self._shifts[positions] = _along(move.shift, slots)
+            floors[positions] = reduce(np.maximum, _each(move.floors, slots), -math.inf)
+            ceilings[positions] = reduce(np.minimum, _each(move.ceilings, slots), math.inf)
+            lines = move.shift, *move.floors, *move.ceilings
             size += sum(_size(line, slots) for line in lines)
         self._travel = self._shifts.cumsum() - self._shifts
         self._slack = 8 * _LONGEST * EPSILON * float(size + abs(self._travel).max())
         self._floors, self._ceilings = floors - self._travel, ceilings - self._travel
 
-    def take(self, worlds: Sequence[World], start: int) -> tuple[int, int]:
-        """Move the worlds as far as is safe. Gives the positions to go through by steps next."""
-        placed = [(world, form) for world in worlds if (form := self._form(world.shape))]
-        count = self._clearance(placed, start) if len(placed) == len(worlds) else 0
+    def take(self, components: Sequence[Component], start: int) -> tuple[int, int]:
+        """Move them as far as is safe. Gives the positions to go through by steps next."""
+        placed = [
+            (component, form) for component in components if (form := self._form(component.shape))
+        ]
+        count = self._clearance(placed, start) if len(placed) == len(components) else 0
         if count < _SHORTEST:
             return start, start + max(count + 1, _SHORTEST // 2)
-        self._stride(placed, start, start + count)
+        self._segment(placed, start, start + count)
         return start + count, start + count + 1
 
     def _clearance(self, placed: Placed, start: int) -> int:
@@ -112,21 +115,21 @@ class Strides:
         count = int(is_clear.argmin())
         return len(is_clear) if is_clear[count] else count
 
-    def _stride(self, placed: Placed, start: int, end: int) -> None:
+    def _segment(self, placed: Placed, start: int, end: int) -> None:
         shifts, whole = self._shifts[start:end], mpq(0)
         travel = (shifts.cumsum(dtype=np.longdouble) - shifts).astype(float)
-        for course, positions, slots in self._kinds:
+        for move, positions, slots in self._kinds:
             some = slice(*positions.searchsorted((start, end)).tolist())
             if not len(here := positions[some]):
                 continue
-            whole += sum(c * self._sum(slot, here) for slot, c in course.shift.items() if c)
-            if course.log_weight is not ZERO or course.densities:
+            whole += sum(c * self._sum(slot, here) for slot, c in move.shift.items() if c)
+            if move.log_weight is not ZERO or move.order:
                 columns = {slot: column[some] for slot, column in slots.items()}
-                _weigh(placed, course, columns, travel[here - start])
-        for world, form in placed:
-            numbers = list(world.numbers)
+                _weigh(placed, move, columns, travel[here - start])
+        for component, form in placed:
+            numbers = list(component.numbers)
             numbers[form.offset] += whole
-            world.numbers = tuple(numbers)
+            component.numbers = tuple(numbers)
 
     def _sum(self, slot: str, positions: Integers) -> Rational:
         if not slot:
@@ -153,12 +156,12 @@ def _exact_sum(numerals: Sequence[str | int | float], floats: Floats) -> Rationa
     return mpq(*whole.as_integer_ratio())
 
 
-def _weigh(placed: Placed, course: Course, columns: dict[str, Floats], travel: Floats) -> None:
-    for world, form in placed:
-        numbers: dict[str, Any] = {f"@{i}": to_float(x) for i, x in enumerate(world.numbers)}
+def _weigh(placed: Placed, move: Shift, columns: dict[str, Floats], travel: Floats) -> None:
+    for component, form in placed:
+        numbers: dict[str, Any] = {f"@{i}": to_float(x) for i, x in enumerate(component.numbers)}
         numbers[f"@{form.offset}"] += travel
-        course.batch(form.term)(world, columns | numbers, len(travel))
-        world.densities += course.densities * len(travel)
+        move.batch(form.term)(component, columns | numbers, len(travel))
+        component.order += move.order * len(travel)
 
 
 def _form(term: Term | None) -> _Form | None:
@@ -170,15 +173,15 @@ def _form(term: Term | None) -> _Form | None:
     return _Form(term, int(offset.label[1:]), slopes)
 
 
-def _ends(world: World, form: _Form) -> tuple[float, float]:
+def _ends(component: Component, form: _Form) -> tuple[float, float]:
     """Bounds on the value. Numbers that are only known to lie in an interval are not trusted."""
-    if not all(map(is_rational, world.numbers)):
+    if not all(map(is_rational, component.numbers)):
         return -math.inf, math.inf
-    low, high = _outward(world.numbers[form.offset], world.numbers[form.offset])
+    low, high = _outward(component.numbers[form.offset], component.numbers[form.offset])
     for draw, place in form.slopes.items():
-        least, most = world.region.spans[draw][:2]
+        least, most = component.region.spans[draw][:2]
         if place is not None:
-            least, most = sorted(world.numbers[place] * end for end in (least, most))
+            least, most = sorted(component.numbers[place] * end for end in (least, most))
         least, most = _outward(least, most)
         low, high = low + least, high + most
     return low, high

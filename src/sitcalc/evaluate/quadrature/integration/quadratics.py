@@ -1,4 +1,4 @@
-"""Weights whose logarithm is a parabola with corners: what normal and Laplace readings make.
+"""Weights whose logarithm is a parabola with kinks: what normal and Laplace readings make.
 
     ∫ exp(g (x - m) - p (x - m)² / 2 - Σ s |x - c|) dx
 
@@ -14,79 +14,81 @@ from typing import Any
 import numpy as np
 from gmpy2 import mpq
 
-from sitcalc.evaluate.quadrature.integration.quadrature import NODES, WEIGHTS
+from sitcalc.evaluate.quadrature.integration.kronrod import NODES, WEIGHTS
 from sitcalc.evaluate.quadrature.integration.regions import Span
 from sitcalc.evaluate.quadrature.masses import EPSILON, Mass
 from sitcalc.terms.arrays import Floats
 from sitcalc.terms.values import to_float
 
 # The centre m, slope g and curvature p of the logarithm g (x - m) - p (x - m)² / 2.
-Bell = tuple[float, float, float]
-FLAT: Bell = (0.0, 0.0, 0.0)
+LogQuadratic = tuple[float, float, float]
+FLAT: LogQuadratic = (0.0, 0.0, 0.0)
 
 # Tolerance: where the logarithm has fallen this far, what is left of a concave one does not show in
 # a float.
 _DEPTH = 40.0
-# Tuning: a bell that these many fits do not settle is left to the quadrature.
+# Tuning: a log-quadratic that these many fits do not settle is left to the quadrature.
 _MOST_FITS = 4
 _NONE = np.empty(0)
 _POWERS = -np.stack([NODES, NODES**2 / 2])
 
 
-def moved(bell: Bell, centre: float) -> tuple[Bell, float]:
-    """The same bell about another centre, and the logarithm there."""
-    old, slope, curvature = bell
+def moved(quadratic: LogQuadratic, centre: float) -> tuple[LogQuadratic, float]:
+    """The same log-quadratic about another centre, and the logarithm there."""
+    old, slope, curvature = quadratic
     shift = centre - old
     return (centre, slope - curvature * shift, curvature), (slope - curvature * shift / 2) * shift
 
 
-def cornered_mass(bell: Bell, span: Span, corners: Floats, sharpness: Floats) -> Mass:
-    """As `bell_mass`, for corners in any order. If all lie outside, they only tilt the bell."""
+def kinked_mass(quadratic: LogQuadratic, span: Span, kinks: Floats, sharpness: Floats) -> Mass:
+    """As `quadratic_mass`, for kinks in any order. If all lie outside, they only tilt it."""
     low, high = to_float(span.low), to_float(span.high)
-    is_left = corners <= low
-    if not (is_left | (corners >= high)).all():
-        order = corners.argsort()
-        return bell_mass(bell, span, corners[order], sharpness[order])
-    (centre, slope, curvature), log = moved(bell, min(max(bell[0], low), high))
+    is_left = kinks <= low
+    if not (is_left | (kinks >= high)).all():
+        order = kinks.argsort()
+        return quadratic_mass(quadratic, span, kinks[order], sharpness[order])
+    (centre, slope, curvature), log = moved(quadratic, min(max(quadratic[0], low), high))
     pulls = np.where(is_left, -sharpness, sharpness)
-    log += float(pulls @ (centre - corners))
-    mass = bell_mass((centre, slope + float(pulls.sum()), curvature), span)
-    return Mass(mass.log + log, mass.doubt + 4 * EPSILON * (len(corners) + abs(log)))
+    log += float(pulls @ (centre - kinks))
+    mass = quadratic_mass((centre, slope + float(pulls.sum()), curvature), span)
+    return Mass(mass.log + log, mass.rel_error + 4 * EPSILON * (len(kinks) + abs(log)))
 
 
-def bell_mass(bell: Bell, span: Span, corners: Floats = _NONE, sharpness: Floats = _NONE) -> Mass:
-    """The integral of the bell times each exp(-sharpness |x - corner|); `corners` are in order.
+def quadratic_mass(
+    quadratic: LogQuadratic, span: Span, kinks: Floats = _NONE, sharpness: Floats = _NONE
+) -> Mass:
+    """Its integral times each exp(-sharpness |x - kink|); `kinks` are in order.
 
     It is taken outwards from the mode, so nothing cancels in a far or a narrow span.
     """
-    mode = min(max(_mode(bell, corners, sharpness), to_float(span.low)), to_float(span.high))
+    mode = min(max(_mode(quadratic, kinks, sharpness), to_float(span.low)), to_float(span.high))
     if not math.isfinite(mode):
         return Mass(abs(mode), 0.0)
-    (_, slope, curvature), log = moved(bell, mode)
+    (_, slope, curvature), log = moved(quadratic, mode)
     exact = mpq(mode)
     left, right = to_float(exact - span.low), to_float(span.high - exact)
     if min(left, right) < 0:
         left, right = (0.0, span.width) if left < 0 else (span.width, 0.0)
-    if len(corners):
-        offsets, cut = corners - mode, int(corners.searchsorted(mode))
+    if len(kinks):
+        offsets, cut = kinks - mode, int(kinks.searchsorted(mode))
         log -= float(sharpness @ abs(offsets))
         slope += float(sharpness[cut:].sum() - sharpness[:cut].sum())
-        area = _cornered(-slope, curvature, right, offsets[cut:], sharpness[cut:])
-        area += _cornered(slope, curvature, left, -offsets[:cut][::-1], sharpness[:cut][::-1])
+        area = _kinked(-slope, curvature, right, offsets[cut:], sharpness[cut:])
+        area += _kinked(slope, curvature, left, -offsets[:cut][::-1], sharpness[:cut][::-1])
     else:
         area = _side(-slope, curvature, right) + _side(slope, curvature, left)
     if not area:
         return Mass(-math.inf, 0.0)
-    bending = curvature * area + (2 * float(sharpness.sum()) if len(corners) else 0.0)
+    bending = curvature * area + (2 * float(sharpness.sum()) if len(kinks) else 0.0)
     steepness = abs(slope) + min(bending, math.sqrt(curvature) + 1 / area)
-    error = 4 * EPSILON * (16 + len(corners) + abs(log) + abs(mode) * steepness)
+    error = 4 * EPSILON * (16 + len(kinks) + abs(log) + abs(mode) * steepness)
     return Mass(log + math.log(area), error)
 
 
 def fitted_masses(
     logs_at: Callable[[Floats], Floats], low: Floats, high: Floats, width: Floats
 ) -> tuple[Floats, Floats] | None:
-    """The log of the integral of one bell in each row, and its relative error.
+    """The log of the integral of one log-quadratic in each row, and its relative error.
 
     Each is fitted to three points, and again around its mode. None if one is not concave.
     """
@@ -111,18 +113,18 @@ def fitted_masses(
 
 
 def _sides(fall: Floats, curvature: Floats, width: Floats) -> Floats:
-    """`_side`, for many bells at once."""
+    """`_side`, for many log-quadratics at once."""
     rate = fall + np.sqrt(fall * fall + 2 * _DEPTH * curvature)
     return _falling(fall, curvature, np.fmin(width, 2 * _DEPTH / rate))
 
 
-def _mode(bell: Bell, corners: Floats, sharpness: Floats) -> float:
-    centre, slope, curvature = bell
+def _mode(quadratic: LogQuadratic, kinks: Floats, sharpness: Floats) -> float:
+    centre, slope, curvature = quadratic
     low, high = -math.inf, math.inf
-    if len(corners):
+    if len(kinks):
         pulls = sharpness.sum() - 2 * np.append(0.0, sharpness.cumsum())
-        rising = int(np.count_nonzero(slope - curvature * (corners - centre) + pulls[1:] > 0))
-        low, high = np.concatenate([[low], corners, [high]])[rising : rising + 2].tolist()
+        rising = int(np.count_nonzero(slope - curvature * (kinks - centre) + pulls[1:] > 0))
+        low, high = np.concatenate([[low], kinks, [high]])[rising : rising + 2].tolist()
         slope += float(pulls[rising])
     if not slope or curvature:
         return min(max(centre + (slope and slope / curvature), low), high)
@@ -142,15 +144,13 @@ def _side(fall: float, curvature: float, width: float) -> float:
     return float(_falling(fall, curvature, width))
 
 
-def _cornered(
-    fall: float, curvature: float, width: float, corners: Floats, sharpness: Floats
-) -> float:
-    """A `_side` whose fall grows at each corner by twice its sharpness."""
-    count = int(corners.searchsorted(width))
+def _kinked(fall: float, curvature: float, width: float, kinks: Floats, sharpness: Floats) -> float:
+    """A `_side` whose fall grows at each kink by twice its sharpness."""
+    count = int(kinks.searchsorted(width))
     if not count:
         return _side(fall, curvature, width)
     starts, falls, drops = np.zeros((3, count + 1))
-    starts[1:], falls[1:] = corners[:count], 2 * sharpness[:count].cumsum()
+    starts[1:], falls[1:] = kinks[:count], 2 * sharpness[:count].cumsum()
     falls += fall + curvature * starts
     widths = starts[1:] - starts[:-1]
     drops[1:] = ((falls[:-1] + curvature / 2 * widths) * widths).cumsum()

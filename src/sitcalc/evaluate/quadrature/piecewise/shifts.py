@@ -26,31 +26,31 @@ _MOST_TRIES, _SHAPES_KEPT = 32, 64
 
 
 @dataclass(frozen=True)
-class Course:
+class Shift:
     """It holds for a value that lies strictly above all `floors` and below all `ceilings`."""
 
     floors: list[Line]
     ceilings: list[Line]
     shift: Line
     log_weight: Term
-    densities: int
+    order: int
     _batches: Memo[Term, Batch] = field(default_factory=lambda: Memo(_SHAPES_KEPT))
 
     def batch(self, value: Term) -> Batch:
-        """For the worlds whose value has this form."""
+        """For the components whose value has this form."""
         return self._batches.get(value) or self._batches.keep(
             value, Batch(substitute(self.log_weight, {_X.label: value}))
         )
 
 
-def course_of(step: Step, name: str) -> Course | None:
+def shift_of(step: Step, name: str) -> Shift | None:
     """None if the step needs another variable than `name`, or has no such plain way."""
-    if (Course, name) not in step.compiled:
-        step.compiled[Course, name] = _searched(step, name)
-    return step.compiled[Course, name]
+    if (Shift, name) not in step.compiled:
+        step.compiled[Shift, name] = _searched(step, name)
+    return step.compiled[Shift, name]
 
 
-def _searched(step: Step, name: str) -> Course | None:
+def _searched(step: Step, name: str) -> Shift | None:
     way = list(chain.from_iterable(map(way_of, step.operations)))
     pending: list[dict[Term, Term]] = [{}]
     for _ in range(_MOST_TRIES):
@@ -58,7 +58,7 @@ def _searched(step: Step, name: str) -> Course | None:
             break
         outcomes = pending.pop()
         try:
-            return _Trial(name, outcomes).course(way)
+            return _Trial(name, outcomes).move(way)
         except Undecided as undecided:
             (test,) = undecided.args
             options = [ZERO] if test.op == "floor" else [TRUE, FALSE]
@@ -77,9 +77,9 @@ class _Trial(Answered):
     def __init__(self, name: str, outcomes: dict[Term, Term]) -> None:
         super().__init__(outcomes)
         self._name, self._values = name, {name: _X}
-        self._log_weight, self._densities = ZERO, 0
+        self._log_weight, self._order = ZERO, 0
 
-    def course(self, way: Way) -> Course:
+    def move(self, way: Way) -> Shift:
         if not self._survives(way) or self._values.keys() != {self._name}:
             raise Unsuited("the value is lost, or is not alone")
         nodes = postorder([self._log_weight])
@@ -97,7 +97,7 @@ class _Trial(Answered):
                 if not slope:
                     raise Unsuited("a test does not bound the value")
                 (ceilings if slope > 0 else floors).append({s: -c / slope for s, c in rest.items()})
-        return Course(floors, ceilings, shift, self._log_weight, self._densities)
+        return Shift(floors, ceilings, shift, self._log_weight, self._order)
 
     def _survives(self, way: Way) -> bool:
         return all(map(self._passes, way))
@@ -112,20 +112,20 @@ class _Trial(Answered):
             case Check(formula=formula) if not self.holds(self._put(formula)):
                 return True
             case list():
-                before = self._values, self._log_weight, self._densities
+                before = self._values, self._log_weight, self._order
                 ends = []
                 for way in stage:
-                    self._values, self._log_weight, self._densities = before
+                    self._values, self._log_weight, self._order = before
                     if self._survives(way):
-                        ends.append((self._values, self._log_weight, self._densities))
+                        ends.append((self._values, self._log_weight, self._order))
                 if len(ends) < 2:
-                    self._values, self._log_weight, self._densities = ends[0] if ends else before
+                    self._values, self._log_weight, self._order = ends[0] if ends else before
                     return bool(ends)
         raise Unsuited("the step does more than to shift and to weigh")
 
     def _update(self, move: Update) -> None:
         self._log_weight += Lenient(self).resolved(self._put(move.log_weight))
-        self._densities += move.densities
+        self._order += move.order
         new = {name: self.resolved(self._put(value)) for name, value in move.values.items()}
         self._values = {n: v for n, v in (self._values | new).items() if n not in move.dropped}
 

@@ -17,7 +17,7 @@ import numpy as np
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.intervals import IntervalFunction
 from sitcalc.evaluate.quadrature.integration.integrand import Effort, Integrand
-from sitcalc.evaluate.quadrature.integration.quadrature import joined, taken
+from sitcalc.evaluate.quadrature.integration.kronrod import joined, taken
 from sitcalc.evaluate.quadrature.integration.regions import Region, by_name, subdivided, within
 from sitcalc.evaluate.roots import FARTHEST
 from sitcalc.terms.arrays import Floats, Integers
@@ -55,7 +55,7 @@ class Cells(NamedTuple):
         return self.most + self.log_volume + _UNBOUNDED * is_last
 
 
-class _Survey(NamedTuple):
+class _Bounded(NamedTuple):
     """Logarithms: `rest` bounds the mass outside `cells`, and the whole is at least `assured`."""
 
     cells: Cells
@@ -67,32 +67,32 @@ class _Survey(NamedTuple):
         return len(np.unique(self.cells.tile))
 
 
-def survey(
+def branch_and_bound(
     integrand: Integrand, region: Region, effort: Effort, negligible: float = _NEGLIGIBLE
 ) -> tuple[Cells, float]:
     """Cells that hold all the weight but a negligible rest, and a bound on the log of that rest."""
     low, high = (np.clip(end, -FARTHEST, FARTHEST) for end in region.box())
     high = np.maximum(high, np.nextafter(low, math.inf))
-    surveyed = partial(_surveyed, integrand, region, effort, negligible)
-    first = surveyed((low, high), -math.inf)
+    bounded = partial(_bounded, integrand, region, effort, negligible)
+    first = bounded((low, high), -math.inf)
     if len(low) > 1 and first.tiles > _FEW_TILES:
         # Looking for the weight has cut all axes, where its peaks may need only one to be cut.
         hull = first.cells.low.min(axis=0)[:, None], first.cells.high.max(axis=0)[:, None]
         with suppress(Unsuited):
-            second = surveyed(hull, first.assured)
+            second = bounded(hull, first.assured)
             if second.tiles < first.tiles:
                 return second.cells, np.logaddexp(first.rest, second.rest)
     return first.cells, first.rest
 
 
-def _surveyed(
+def _bounded(
     integrand: Integrand,
     region: Region,
     effort: Effort,
     negligible: float,
     box: tuple[Floats, Floats],
     assured: float,
-) -> _Survey:
+) -> _Bounded:
     """If some mass is `assured` from the start, a cell is cut into tiles before it is evened."""
     margins, count = IntervalFunction(region.margins), len(integrand.draws)
     (low, high), tiles_first = box, assured > -math.inf
@@ -118,7 +118,7 @@ def _surveyed(
             cells = joined(*closed)
             matters = cells.log_mass > assured - negligible
             rest = np.logaddexp.reduce(cells.log_mass[~matters])
-            return _Survey(taken(cells, matters), rest, assured)
+            return _Bounded(taken(cells, matters), rest, assured)
         low, high, parents = subdivided(
             low[:, is_open], high[:, is_open], _PARTS[count], axes[:, is_open]
         )

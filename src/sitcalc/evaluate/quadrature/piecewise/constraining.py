@@ -14,37 +14,39 @@ from sitcalc.evaluate.calculus import derivative, polynomial
 from sitcalc.evaluate.forms import solutions
 from sitcalc.evaluate.quadrature.integration.factors import factor
 from sitcalc.evaluate.quadrature.integration.regions import VARYING, Region
-from sitcalc.evaluate.quadrature.piecewise.worlds import World, shaped
+from sitcalc.evaluate.quadrature.piecewise.components import Component, shaped
 from sitcalc.steps.logarithms import logarithm
 from sitcalc.terms import FALSE, TRUE, Term, apply, const, replace, substitute, value_of
 from sitcalc.terms.reals import PRECISION, Real
 from sitcalc.terms.values import Fault
 
 
-def pinned(world: World, source: Term, value: Term) -> Iterator[World]:
+def constrained(component: Component, source: Term, value: Term) -> Iterator[Component]:
     """The worlds in which the smooth, varying `source` equals `value`, weighed by its density."""
-    draw, roots = _solved(world.region, source - value)
-    values = {name: replace(term, {source: value}) for name, term in world.values().items()}
-    stretched = world.weight.copy()
+    draw, roots = _solved(component.region, source - value)
+    values = {name: replace(term, {source: value}) for name, term in component.values().items()}
+    stretched = component.weight.copy()
     stretched.recent.append((factor(-logarithm(derivative(source, draw))), ()))
-    rest = world.region.only(VARYING - {draw})
-    tied = [constraint for constraint in world.region.constraints if draw in constraint.names]
+    rest = component.region.only(VARYING - {draw})
+    tied = [constraint for constraint in component.region.constraints if draw in constraint.names]
     for root, condition in roots:
         there = [substitute(term, {draw: root}) for term in (*tied, *values.values())]
         is_possible = apply(
-            "and", condition, world.region.spans[draw].covers(root), *there[: len(tied)]
+            "and", condition, component.region.spans[draw].covers(root), *there[: len(tied)]
         )
         for part, (holds,) in rest.pieces([is_possible]):
             if holds is FALSE:
                 continue
             for region, (smooth, *terms) in part.pieces([root, *there[len(tied) :]]):
                 shape, numbers = shaped(dict(zip(values, terms, strict=True)))
-                weight = stretched.pinned(draw, smooth)
+                weight = stretched.constrained(draw, smooth)
                 if not weight.log < math.inf:
                     raise Unsuited("an exact reading falls where the density is infinite")
                 if weight.log > -math.inf:
                     exact = tuple(value_of(number, {}) for number in numbers)
-                    yield World(shape, exact, region, weight, world.densities, world.is_fringe)
+                    yield Component(
+                        shape, exact, region, weight, component.order, component.is_fringe
+                    )
 
 
 def _solved(region: Region, gap: Term) -> tuple[str, list[tuple[Term, Term]]]:

@@ -14,12 +14,12 @@ from typing import NamedTuple
 from gmpy2 import mpq
 
 from sitcalc.evaluate.forms import varies
+from sitcalc.evaluate.quadrature.integration.bounding import branch_and_bound
 from sitcalc.evaluate.quadrature.integration.integrand import Effort, Integrand
 from sitcalc.evaluate.quadrature.integration.regions import Region, Span
-from sitcalc.evaluate.quadrature.integration.survey import survey
+from sitcalc.evaluate.quadrature.piecewise.components import Component
 from sitcalc.evaluate.quadrature.piecewise.moves import Update
 from sitcalc.evaluate.quadrature.piecewise.programs import moves_in, way_of
-from sitcalc.evaluate.quadrature.piecewise.worlds import World
 from sitcalc.steps.step import Run, Step
 from sitcalc.terms import Term, apply, names_in, postorder
 from sitcalc.terms.arrays import ArrayFunction
@@ -47,30 +47,34 @@ def is_ill_conditioned(run: Run) -> bool:
     return size * slope > _FAR
 
 
-def has_far_bell(worlds: Sequence[World]) -> bool:
+def has_far_quadratic(components: Sequence[Component]) -> bool:
     """Many readings, or a deviation that is a fluent, make a peak sharper than the steps show."""
-    bells = (bell for world in worlds for bell in world.weight.bells.values())
-    return any(centre * centre * curvature > (30 * _FAR) ** 2 for centre, _, curvature in bells)
+    quadratics = (
+        quadratic for component in components for quadratic in component.weight.quadratics.values()
+    )
+    return any(
+        centre * centre * curvature > (30 * _FAR) ** 2 for centre, _, curvature in quadratics
+    )
 
 
-def far_peak(worlds: Sequence[World], effort: Effort) -> dict[str, Rational]:
+def far_peak(components: Sequence[Component], effort: Effort) -> dict[str, Rational]:
     """Where the weight is greatest, in the draws for which that is many widths from 0."""
-    peaks = [_peak(world, effort) for world in worlds if world.region.spans]
+    peaks = [_peak(component, effort) for component in components if component.region.spans]
     _, cell = max(peaks, key=lambda peak: peak[0], default=(0.0, Region({})))
     middles = {draw: to_float(span.low + span.high) / 2 for draw, span in cell.spans.items()}
     return {d: mpq(x) for d, x in middles.items() if abs(x) > 100 * cell.spans[d].width}
 
 
-def _peak(world: World, effort: Effort) -> tuple[float, Region]:
+def _peak(component: Component, effort: Effort) -> tuple[float, Region]:
     """A small cell of great weight, and a bound on the log of its mass."""
-    region = world.region
-    integrand = Integrand(world.weight, region)
+    region = component.region
+    integrand = Integrand(component.weight, region)
     for _ in range(3):
-        cells = survey(integrand, region, effort)[0]
+        cells = branch_and_bound(integrand, region, effort)[0]
         top = (cells.most + cells.log_volume).argmax()
         ends = zip(region.spans, cells.low[top], cells.high[top], strict=True)
         region = replace(region, spans={d: Span(mpq(low), mpq(high)) for d, low, high in ends})
-    return world.weight.log + cells.log_mass[top], region
+    return component.weight.log + cells.log_mass[top], region
 
 
 def _scales(step: Step) -> _Scales:

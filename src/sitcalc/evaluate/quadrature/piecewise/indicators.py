@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from sitcalc.evaluate.quadrature.integration.regions import Answered
+from sitcalc.evaluate.quadrature.piecewise.components import Component
 from sitcalc.evaluate.quadrature.piecewise.pieces import Piece
 from sitcalc.evaluate.quadrature.piecewise.plans import Care, Exact, Leaf, Move, Plan
-from sitcalc.evaluate.quadrature.piecewise.worlds import World
 from sitcalc.evaluate.resolving import ORDERS
 from sitcalc.terms import ONE, ZERO, Term, apply, postorder, rebuild, rewrite, substitute, var
 from sitcalc.terms.values import Rational, is_rational
@@ -21,33 +21,33 @@ _LONGEST = 24
 
 
 @dataclass(frozen=True)
-class _Judge(Move):
-    """Makes the verdict the shape of a world."""
+class _Indicator(Move):
+    """Makes the indicator the shape of a component."""
 
-    verdict: Term
+    indicator: Term
 
     def leaf(self, values: Mapping[str, Term], resolver: Answered, care: Care) -> Leaf:
-        verdict = resolver.resolved(substitute(self.verdict, values))
+        indicator = resolver.resolved(substitute(self.indicator, values))
 
-        def judge(world: World, *_: object) -> None:
-            world.shape = verdict
+        def indicate(component: Component, *_: object) -> None:
+            component.shape = indicator
 
-        return judge
+        return indicate
 
 
-def judged(pieces: Sequence[Piece], formula: Term, given: Term) -> list[Piece]:
-    """The parts of the pieces, each with its verdict as its term."""
+def indicated(pieces: Sequence[Piece], formula: Term, given: Term) -> list[Piece]:
+    """The parts of the pieces, each with its indicator as its term."""
     if (compiled := _compiled(formula, given)) is None:
-        return [part for piece in pieces for part in piece.parts([_verdict(formula, given)])]
+        return [part for piece in pieces for part in piece.parts([_indicator(formula, given)])]
     plan, limits = compiled
     return [
-        Piece(piece.world, piece.measure, part.region, [part.shape])
+        Piece(piece.component, piece.measure, part.region, [part.shape])
         for piece in pieces
-        for part in plan.carry([piece.world.copy(piece.region)], limits, ())
+        for part in plan.carry([piece.component.copy(piece.region)], limits, ())
     ]
 
 
-def _verdict(formula: Term, given: Term) -> Term:
+def _indicator(formula: Term, given: Term) -> Term:
     return apply("if", given, apply("if", formula, HOLDS, FAILS), EXCLUDED)
 
 
@@ -73,4 +73,4 @@ def _compiled(formula: Term, given: Term) -> tuple[Plan, Exact] | None:
 
 @lru_cache(maxsize=64)
 def _plan(formula: Term, given: Term) -> Plan:
-    return Plan(_Judge(_verdict(formula, given)), Care())
+    return Plan(_Indicator(_indicator(formula, given)), Care())

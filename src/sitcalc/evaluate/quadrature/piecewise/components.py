@@ -1,4 +1,4 @@
-"""A set of worlds that differ only in their real draws, and how such sets are merged."""
+"""Components: sets of worlds that differ only in their real draws, and how they are merged."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ from gmpy2 import mpq
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.forms import combined, linear, varies
+from sitcalc.evaluate.quadrature.integration.bounding import branch_and_bound
 from sitcalc.evaluate.quadrature.integration.factors import window
 from sitcalc.evaluate.quadrature.integration.integrand import Effort, Integrand
 from sitcalc.evaluate.quadrature.integration.measure import Measure
 from sitcalc.evaluate.quadrature.integration.regions import VARYING, Region, Span
-from sitcalc.evaluate.quadrature.integration.survey import survey
 from sitcalc.evaluate.quadrature.integration.weights import Weight
 from sitcalc.evaluate.quadrature.masses import Mass, total
 from sitcalc.evaluate.roots import FARTHEST
@@ -32,10 +32,10 @@ _FEW = 16
 
 
 @dataclass(slots=True, eq=False)
-class World:
+class Component:
     """`shape` gives each variable as a term of the draws and of `numbers`, called `@0` and so on.
 
-    `densities` counts density factors. `is_fringe` marks the last worlds before an infinite range
+    `order` counts density factors. `is_fringe` marks the last worlds before an infinite range
     was cut off: while those weigh nothing, the ones beyond them weigh nothing either.
     """
 
@@ -43,12 +43,12 @@ class World:
     numbers: tuple[Number, ...]
     region: Region
     weight: Weight
-    densities: int = 0
+    order: int = 0
     is_fringe: bool = False
 
-    def copy(self, region: Region | None = None) -> World:
+    def copy(self, region: Region | None = None) -> Component:
         region, weight = region or self.region, self.weight.copy()
-        return World(self.shape, self.numbers, region, weight, self.densities, self.is_fringe)
+        return Component(self.shape, self.numbers, region, weight, self.order, self.is_fringe)
 
     def bindings(self) -> dict[str, Term]:
         return {f"@{index}": const(number) for index, number in enumerate(self.numbers)}
@@ -79,7 +79,7 @@ class World:
         region = self.region
         if all(span.width < math.inf for span in region.spans.values()):
             return region
-        cells = survey(Integrand(self.weight, region), region, effort, depth)[0]
+        cells = branch_and_bound(Integrand(self.weight, region), region, effort, depth)[0]
         for draw, low, high in zip(region.spans, cells.low.min(0), cells.high.max(0), strict=True):
             span = region.spans[draw]
             if span.low == -math.inf and low > -FARTHEST:
@@ -89,8 +89,8 @@ class World:
             region = region.with_span(draw, span)
         return region
 
-    def trimmed(self, effort: Effort) -> list[World]:
-        """The world without tails that weigh less than the least float, and their fringes."""
+    def trimmed(self, effort: Effort) -> list[Component]:
+        """Itself without the tails that weigh less than the least float, and their fringes."""
         core = self.core(_UNDERFLOW, effort)
         if any(span.width == math.inf for span in core.spans.values()):
             return [self]
@@ -100,8 +100,8 @@ class World:
             spans = [Span(low - margin, low)] * (whole.low < low)
             spans += [Span(high, high + margin)] * (high < whole.high)
             fringes += [self.copy(core.with_span(draw, span)) for span in spans]
-        for world in fringes:
-            world.is_fringe = True
+        for component in fringes:
+            component.is_fringe = True
         return [self.copy(core), *fringes]
 
 
@@ -142,69 +142,77 @@ def shaped(values: Mapping[str, Term]) -> tuple[Term, list[Term]]:
     return shape_of({name: template(values[name]) for name in sorted(values)}), numbers
 
 
-def merged(worlds: list[World], effort: Effort) -> tuple[list[World], int]:
-    """Worlds that have come to the same values, as one; and how many sums of weights that took."""
+def merged(components: list[Component], effort: Effort) -> tuple[list[Component], int]:
+    """Those that have come to the same values, as one; and how many sums of weights that took."""
     alike = defaultdict(list)
-    for world in worlds:
-        alike[world.shape, world.numbers, world.densities, world.is_fringe].append(world)
-    if len(alike) == len(worlds):
-        return worlds, 0
+    for component in components:
+        alike[component.shape, component.numbers, component.order, component.is_fringe].append(
+            component
+        )
+    if len(alike) == len(components):
+        return components, 0
     result, sums = [], 0
     for group in alike.values():
-        for world in group if len(group) > 1 else ():
-            if not world.weight.parts:
-                world.integrate_idle(effort)
+        for component in group if len(group) > 1 else ():
+            if not component.weight.parts:
+                component.integrate_idle(effort)
         for axis, members in _overlapping(group):
             sums += _absorb(members, axis)
             result.append(members[0])
     return result, sums
 
 
-def share_curves(worlds: list[World]) -> None:
+def share_curves(components: list[Component]) -> None:
     """One curve serves all the sets that a move has just cut from one, and their descendants."""
-    alone = [world for world in worlds if len(world.region.spans) == 1 and not world.weight.parts]
+    alone = [
+        component
+        for component in components
+        if len(component.region.spans) == 1 and not component.weight.parts
+    ]
     for first, second in pairwise(alone):
         ((draw, span),) = first.region.spans.items()
         if first.weight.shares_rows(second.weight) and (other := second.region.spans.get(draw)):
             first.weight.curve(draw, Span(min(span.low, other.low), max(span.high, other.high)))
 
 
-def _overlapping(worlds: list[World]) -> Iterator[tuple[str, list[World]]]:
-    """Sets of worlds whose regions differ only along one axis, and there leave no gap."""
-    if len(worlds) == 1 or not any(world.region.spans for world in worlds):
-        yield "", worlds
+def _overlapping(components: list[Component]) -> Iterator[tuple[str, list[Component]]]:
+    """Components whose regions differ only along one axis, and there leave no gap."""
+    if len(components) == 1 or not any(component.region.spans for component in components):
+        yield "", components
         return
-    draws = sorted({draw for world in worlds for draw in world.region.spans})
-    axis = max(draws, key=lambda draw: len({world.region.spans.get(draw) for world in worlds}))
+    draws = sorted({draw for component in components for draw in component.region.spans})
+    axis = max(
+        draws, key=lambda draw: len({component.region.spans.get(draw) for component in components})
+    )
     rows = defaultdict(list)
-    for world in worlds:
-        spans, constraints = world.region.spans, world.region.constraints
+    for component in components:
+        spans, constraints = component.region.spans, component.region.constraints
         others = tuple((draw, draw == axis or spans[draw]) for draw in spans)
-        rows[constraints, others].append(world)
+        rows[constraints, others].append(component)
     for row in rows.values():
         if axis not in row[0].region.spans:
             yield "", row
             continue
         may_touch = len(row) > _FEW or axis not in row[0].shape.names
-        chain: list[World] = []
+        chain: list[Component] = []
         reach = -math.inf
-        for world in sorted(row, key=lambda world: world.region.spans[axis].low):
-            low, high = world.region.spans[axis][:2]
+        for component in sorted(row, key=lambda component: component.region.spans[axis].low):
+            low, high = component.region.spans[axis][:2]
             if chain and (low > reach or (low == reach and not may_touch)):
                 yield axis, chain
                 chain = []
-            chain.append(world)
+            chain.append(component)
             reach = max(reach, high)
         yield axis, chain
 
 
-def _absorb(worlds: list[World], axis: str) -> bool:
-    """Give the first world the region and the weight of all. Tells whether that needed a sum."""
-    first, weights = worlds[0], [world.weight for world in worlds]
-    if len(worlds) == 1:
+def _absorb(components: list[Component], axis: str) -> bool:
+    """Give the first the region and the weight of all. Tells whether that needed a sum."""
+    first, weights = components[0], [component.weight for component in components]
+    if len(components) == 1:
         return False
     if axis:
-        spans = [world.region.spans[axis] for world in worlds]
+        spans = [component.region.spans[axis] for component in components]
         low, lacks_low = min((span.low, not span.has_low) for span in spans)
         high, has_high = max((span.high, span.has_high) for span in spans)
         first.region = first.region.with_span(axis, Span(low, high, not lacks_low, has_high))

@@ -51,7 +51,7 @@ _BASIS = legendre.legvander(2 * _SHARES - 1, len(NODES) - 1).T
 _TO_ENDS = np.linalg.solve(_BASIS[:, :-2], _BASIS[:, -2:])
 
 
-class Panels(NamedTuple):
+class Intervals(NamedTuple):
     """Each reaches from `near` to `far` away from its `anchor`, in the direction of `sign`.
 
     A distance from an anchor keeps its digits where the point itself, so close to it, would not.
@@ -84,17 +84,17 @@ class Sums(NamedTuple):
     """Logarithms for each panel: its integral, the error that dividing it mends, and the rest."""
 
     value: Floats
-    doubt: Floats
-    noise: Floats
+    truncation: Floats
+    roundoff: Floats
 
     @property
     def error(self) -> Floats:
-        return np.logaddexp(self.doubt, self.noise)
+        return np.logaddexp(self.truncation, self.roundoff)
 
 
 # From panels, offsets within them and the logs of their weights in the rule: the logs of the
 # integrand and, if it is an integral itself, of its error.
-Function = Callable[[Panels, Floats, Floats], tuple[Floats, Floats | None]]
+Function = Callable[[Intervals, Floats, Floats], tuple[Floats, Floats | None]]
 
 
 def taken(record: Any, places: Any) -> Any:
@@ -107,7 +107,7 @@ def joined(*records: Any) -> Any:
 
 def panels_over(
     rows: Integers, low: Floats, high: Floats, width: Floats, has_cusps: bool, depth: int
-) -> Panels:
+) -> Intervals:
     """First panels for segments that may be unbounded. `width` may be finer than `high - low`."""
     parts = []
     nearest = np.clip(0, low, high)
@@ -116,15 +116,15 @@ def panels_over(
         for sign, end in ((-1.0, -low), (1.0, high)):
             far = np.minimum(end, _FARTHEST[depth])
             parts.append(
-                taken(Panels(rows, 0 * nearest, sign + 0 * nearest, reach, far), end > reach)
+                taken(Intervals(rows, 0 * nearest, sign + 0 * nearest, reach, far), end > reach)
             )
         low, high = np.maximum(low, -reach), np.minimum(high, reach)
         width = np.where(is_vast, high - low, width)
     zero = np.zeros(len(rows))
     if not has_cusps:
-        return joined(Panels(rows, low, zero + 1, zero, width), *parts)
+        return joined(Intervals(rows, low, zero + 1, zero, width), *parts)
     halves = (
-        Panels(rows, end, zero + sign, zero, width / 2) for end, sign in ((low, 1), (high, -1))
+        Intervals(rows, end, zero + sign, zero, width / 2) for end, sign in ((low, 1), (high, -1))
     )
     return joined(*halves, *parts)
 
@@ -138,13 +138,16 @@ def log_sums(rows: Integers, logs: Floats, count: int) -> Floats:
 
 
 def refined(
-    function: Function, panels: Panels, allowed: Callable[[Panels, Sums], Any], has_cusps: bool
-) -> tuple[Panels, Sums]:
+    function: Function,
+    panels: Intervals,
+    allowed: Callable[[Intervals, Sums], Any],
+    has_cusps: bool,
+) -> tuple[Intervals, Sums]:
     """Divide `panels` until the log of the error of each is at most what is `allowed`."""
     sums, most = _summed(function, panels, has_cusps), _MOST_PANELS + 100 * len(panels.rows)
     for depth in range(_MOST_ROUNDS):
         check_deadline()
-        is_rough = (sums.doubt > allowed(panels, sums)) & (sums.doubt > sums.noise)
+        is_rough = (sums.truncation > allowed(panels, sums)) & (sums.truncation > sums.roundoff)
         if not is_rough.any():
             return panels, sums
         if len(is_rough) > most:
@@ -155,7 +158,7 @@ def refined(
     raise Unsuited("the quadrature does not converge")
 
 
-def _divided(panels: Panels, has_cusps: bool, depth: int) -> Panels:
+def _divided(panels: Intervals, has_cusps: bool, depth: int) -> Intervals:
     """In halves; but a cusp is approached ever faster."""
     near, far = panels.near, panels.far
     is_wide, is_end = (near > 0) & (far > 8 * near), (near == 0) & has_cusps
@@ -165,7 +168,7 @@ def _divided(panels: Panels, has_cusps: bool, depth: int) -> Panels:
     return joined(tips, panels._replace(near=start, far=middle), panels._replace(near=middle))
 
 
-def _summed(function: Function, panels: Panels, has_cusps: bool) -> Sums:
+def _summed(function: Function, panels: Intervals, has_cusps: bool) -> Sums:
     offsets, rates = panels.points(_SHARES, has_cusps)
     logs, errors = function(panels, offsets, rates + _LOG_WEIGHTS)
     heights = logs[:, :-2] + rates[:, :-2]
@@ -175,14 +178,16 @@ def _summed(function: Function, panels: Panels, has_cusps: bool) -> Sums:
     shift = np.where(np.isfinite(top), top, 0)
     scaled = np.exp(heights - shift[:, None])
     value = shift + np.log(scaled @ WEIGHTS)
-    doubt = np.maximum(shift + np.log(abs(scaled @ EXCESS)), _between_nodes(heights, offsets))
-    noise = shift + np.log(_rounding(panels, scaled, shift, has_cusps))
+    truncation = np.maximum(shift + np.log(abs(scaled @ EXCESS)), _between_nodes(heights, offsets))
+    roundoff = shift + np.log(_rounding(panels, scaled, shift, has_cusps))
     if errors is not None:
         carried = (errors + rates + _LOG_WEIGHTS)[:, :-2]
-        noise = np.logaddexp(noise, np.logaddexp.reduce(carried, axis=1))
+        roundoff = np.logaddexp(roundoff, np.logaddexp.reduce(carried, axis=1))
         seen = (logs + rates)[:, -2:]
-        doubt = np.fmax(doubt, _past_nodes(scaled, top, seen, (panels.near == 0) & has_cusps))
-    return _with_tails(panels, logs[:, :-2], offsets[:, :-2], Sums(value, doubt, noise))
+        truncation = np.fmax(
+            truncation, _past_nodes(scaled, top, seen, (panels.near == 0) & has_cusps)
+        )
+    return _with_tails(panels, logs[:, :-2], offsets[:, :-2], Sums(value, truncation, roundoff))
 
 
 def _between_nodes(heights: Floats, offsets: Floats) -> Floats:
@@ -222,7 +227,7 @@ def is_apart(anchor: Floats, offset: Floats) -> Any:
     return abs(offset) < 1e-6 * abs(anchor)
 
 
-def _rounding(panels: Panels, scaled: Floats, shift: Floats, has_cusps: bool) -> Floats:
+def _rounding(panels: Intervals, scaled: Floats, shift: Floats, has_cusps: bool) -> Floats:
     """Rounding a point moves the integrand by its slope, unless its offset is kept apart."""
     size = (
         np.where(has_cusps & is_apart(panels.anchor, panels.far), 0, abs(panels.anchor))
@@ -232,7 +237,7 @@ def _rounding(panels: Panels, scaled: Floats, shift: Floats, has_cusps: bool) ->
     return EPSILON * (swing + 4 * (4 + abs(shift)) * (scaled @ WEIGHTS))
 
 
-def _with_tails(panels: Panels, logs: Floats, offsets: Floats, sums: Sums) -> Sums:
+def _with_tails(panels: Intervals, logs: Floats, offsets: Floats, sums: Sums) -> Sums:
     """Add what lies past the last panels. It is infinite where the power has no integral."""
     for is_last, nodes, edge in (
         (panels.near == _NEAREST, [0, 7, 14], _NEAREST),
@@ -247,5 +252,5 @@ def _with_tails(panels: Panels, logs: Floats, offsets: Floats, sums: Sums) -> Su
         tail = heights[:, 0] - decay * inward[:, 0] - np.log(np.where(decay > 1e-9, decay, 0))
         bend = 8 * abs(decay - earlier) / inward[:, 2] / decay**2
         sums.value[places] = np.logaddexp(sums.value[places], tail)
-        sums.noise[places] = np.logaddexp(sums.noise[places], tail + np.log(bend))
+        sums.roundoff[places] = np.logaddexp(sums.roundoff[places], tail + np.log(bend))
     return sums
