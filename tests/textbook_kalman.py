@@ -48,8 +48,8 @@ def combination(weights, names):
 def batching(is_on):
     start = Gaussian.__init__
 
-    def switched(self, components, settings):
-        start(self, components, replace(settings, batching=is_on))
+    def switched(self, components, settings, *rest, **named):
+        start(self, components, replace(settings, batching=is_on), *rest, **named)
 
     with patch.object(Gaussian, "__init__", switched):
         yield

@@ -6,19 +6,22 @@ each side of a test on real values.
 Within a case every new value is a smooth term of the old reals and the noises. Which cases there
 are depends on the exact values and the action's numbers, so they hang on a tree of `Cases` that
 asks about those, and grows as its branches are taken. A case holds no belief, and can be read
-forwards or backwards.
+forwards or backwards. A method that knows more about its belief refines the `Compiler`, and may
+put questions of its own in the tree.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
 
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.forms import TWO, linear, varies
-from sitcalc.evaluate.resolving import Resolver
+from sitcalc.evaluate.forms import TWO, combined, linear, varies
+from sitcalc.evaluate.resolving import ORDERS, Resolver
 from sitcalc.memo import Memo
 from sitcalc.steps.distributions import Branch, Law
 from sitcalc.steps.families import FAMILIES, at_most, equal, less
@@ -36,19 +39,20 @@ from sitcalc.steps.operations import (
 from sitcalc.steps.ranges import ranges
 from sitcalc.steps.step import Step
 from sitcalc.terms import FALSE, ONE, TRUE, ZERO, Term, apply, const, substitute, value_of, var
-from sitcalc.terms.values import Value, to_float
+from sitcalc.terms.values import Fault, Value, to_float
 
 NORMAL = FAMILIES["normal"]
 
-# Limits: the cases of one step, and the values of one discrete law that become cases. A law with
-# more is a noise, as a continuous one is.
+# Limit: the cases of one step.
 MOST_CASES = 1024
-_MOST_OUTCOMES = 40
+
+# Tuning: the trees that are kept for one step.
+_MOST_TREES = 256
 
 # Tuning: a law without an end is listed to this many deviations, and this many values more.
 _DEVIATIONS, _MORE_VALUES = 6, 14
 
-_LOG_ROOT_TAU = apply("log", 2 * apply("pi")) / 2
+LOG_ROOT_TAU = apply("log", 2 * apply("pi")) / 2
 
 
 class Outcome(NamedTuple):
@@ -97,58 +101,102 @@ class Case:
         return varies(term, self.reals)
 
 
+AnyCase = TypeVar("AnyCase", bound=Case)
+End = TypeVar("End")
+
+# It answers a term with its exact value. Other questions are those of a refined `Compiler`.
+Oracle = Callable[[Any], Any]
+
+
 class Leaf(NamedTuple):
     """With no `cases`, `last` took the weight or, if it is a `Forbid`, holds in the world `at`."""
 
-    cases: list[Case]
+    cases: Sequence[Case]
     last: Operation | None = None
     at: Mapping[str, Term] = {}
 
 
-class Cases:
-    """A node of the tree. It has a `test` on exact values, or else a `leaf`."""
+class Cases(Generic[End]):
+    """A node of the tree. It has a `test`, or else a `leaf`."""
 
-    __slots__ = ("_answers", "_children", "_reals", "_step", "leaf", "test")
+    __slots__ = ("_children", "_compile", "leaf", "test")
+    leaf: End
 
-    def __init__(self, step: Step, reals: tuple[str, ...], answers: dict[Term, Value]) -> None:
-        self._step, self._reals, self._answers = step, reals, answers
-        self._children: Memo[Value, Cases] = Memo(MOST_CASES)
-        self.test: Term | None = None
-        try:
-            self.leaf = _Compiler(answers).leaf(step, reals)
-        except _Unanswered as question:
-            (self.test,) = question.args
+    def __init__(self, compile_leaf: Callable[[Oracle], End], test: Any = None) -> None:
+        self._compile, self.test = compile_leaf, test
+        self._children: Memo[Any, Cases[End]] = Memo(MOST_CASES)
 
     @staticmethod
-    def of(step: Step, reals: tuple[str, ...]) -> Cases:
+    def of(step: Step, reals: tuple[str, ...]) -> Cases[Leaf]:
         """The root, for worlds in which just these variables vary continuously."""
-        roots = step.compiled.get(Cases) or step.compiled.setdefault(Cases, Memo(64))
-        return roots.get(reals) or roots.keep(reals, Cases(step, reals, {}))
+        return Cases.by(_plain_leaf, step, reals)
 
-    def at(self, world: Mapping[str, Value]) -> Leaf:
+    @staticmethod
+    def by(compile_leaf: Callable[..., End], step: Step, start: Hashable) -> Cases[End]:
+        """The root of the leaves that `compile_leaf(operations, start, oracle)` gives."""
+        roots = _ROOTS.get(step) or _ROOTS.setdefault(step, Memo(_MOST_TREES))
+        if (root := roots.get((compile_leaf, start))) is None:
+            root = Cases(partial(compile_leaf, step.operations, start))
+            try:
+                root.leaf = root._compile(_unanswered)
+            except _Unanswered as question:
+                (root.test,) = question.args
+            roots.keep((compile_leaf, start), root)
+        return root
+
+    def at(self, world: Mapping[str, Value]) -> End:
         """`world` has the exact values and the action's numbers."""
-        node = self
+        return self.asking(lambda test: value_of(test, world))
+
+    def asking(self, oracle: Oracle) -> End:
+        node, answers = self, {}
         while (test := node.test) is not None:
-            answer = value_of(test, world)
-            node = node._children.get(answer) or node._children.keep(
-                answer, Cases(node._step, node._reals, {**node._answers, test: answer})
-            )
+            answers[test] = answer = oracle(test)
+            if (child := node._children.get(answer)) is None:
+                return node._grown(answers, oracle)
+            node = child
         return node.leaf
+
+    def _grown(self, answers: dict[Any, Any], oracle: Oracle) -> End:
+        """Compile a leaf below this node, with a new node for each test that `answers` lacks."""
+
+        def noted(test: Any) -> Any:
+            return answers[test] if test in answers else answers.setdefault(test, oracle(test))
+
+        depth, node = len(answers), Cases(self._compile)
+        node.leaf = leaf = self._compile(noted)
+        for test in reversed(list(answers)[depth:]):
+            child, node = node, Cases(self._compile, test)
+            node._children.keep(answers[test], child)
+        self._children.keep(answers[self.test], node)
+        return leaf
+
+
+_ROOTS: WeakKeyDictionary[Step, Memo[Hashable, Cases[Any]]] = WeakKeyDictionary()
 
 
 class _Unanswered(Exception):
-    """The compiler needs the value of an exact term."""
+    """The root has a test."""
 
 
-class _Undecided(Exception):
+class Undecided(Exception):
     """The compiler needs the sign of a real term."""
 
 
-class _Violated(Exception):
-    pass
+class Violated(Exception):
+    """A `Forbid` holds in a case."""
 
 
-class _Sides(Resolver):
+def _unanswered(test: Any) -> Any:
+    raise _Unanswered(test)
+
+
+def _plain_leaf(operations: Sequence[Operation], reals: tuple[str, ...], oracle: Oracle) -> Leaf:
+    start = Case({name: var(name) for name in reals}, frozenset(reals))
+    return Compiler[Case](oracle).leaf(operations, start)
+
+
+class Sides(Resolver):
     """Resolves terms within one case. A rounding stays in its term, with a slope of 0."""
 
     def __init__(self, case: Case, ask: Callable[[Term], Value]) -> None:
@@ -163,70 +211,122 @@ class _Sides(Resolver):
         if test.op == "=":
             return FALSE
         (side, _) = test.args
-        if side in self._tests or -side in self._tests:
+        if side in self._tests or opposite(side, self.varying) in self._tests:
             return TRUE if side in self._tests else FALSE
-        raise _Undecided(side)
+        raise Undecided(side)
 
     def vanishes(self, coefficient: Term) -> bool:
         return coefficient is ZERO
 
+    def _resolved(self, term: Term) -> Term:
+        if term.op in ("and", "or"):
+            return self._junction(term.args, TRUE if term.op == "or" else FALSE)
+        if term.op in ORDERS and (parts := self._by_parts(term)):
+            return self.resolved(parts)
+        return super()._resolved(term)
 
-class _Compiler:
-    def __init__(self, answers: Mapping[Term, Value]) -> None:
-        self._answers = answers
-
-    def leaf(self, step: Step, reals: tuple[str, ...]) -> Leaf:
-        cases = [Case({name: var(name) for name in reals}, frozenset(reals))]
-        for operation in step.operations:
+    def _junction(self, parts: Sequence[Term], decisive: Term) -> Term:
+        """A later part that decides makes it needless to split on an earlier one."""
+        first = None
+        for part in parts:
             try:
-                cases = [new for case in cases for new in self._on_each_side(case, operation)]
-            except _Violated as violation:
-                return Leaf([], operation, *violation.args)
+                if self.holds(part) == (decisive is TRUE):
+                    return decisive
+            except Undecided as question:
+                first = first or question
+            except (Fault, Unsuited):
+                if first is None:
+                    raise
+                break
+        if first:
+            raise first
+        return ~decisive
+
+    def _by_parts(self, comparison: Term) -> Term | None:
+        """`abs(x) < 100` is `x < 100 and -x < 100`, for which the sign of x is not needed."""
+        op, args = comparison.op, comparison.args
+        for place, side in enumerate(args):
+            if side.op in ("abs", "min", "max") and varies(side, self.varying):
+                parts = (side.args[0], -side.args[0]) if side.op == "abs" else side.args
+                is_lower = ("<" in op) == (place == 0)
+                each = (apply(op, *args[:place], part, *args[place + 1 :]) for part in parts)
+                return apply("and" if is_lower == (side.op != "min") else "or", *each)
+        return None
+
+
+def opposite(test: Term, reals: Set[str]) -> Term:
+    return combined(linear(-test, reals))
+
+
+class Compiler(Generic[AnyCase]):
+    """Carries out operations on cases, and asks `oracle` whatever depends on exact values."""
+
+    # Limit: the values of a discrete law that become cases. A law with more is a noise.
+    MOST_OUTCOMES = 40
+
+    def __init__(self, oracle: Oracle) -> None:
+        self._oracle = oracle
+
+    def leaf(self, operations: Sequence[Operation], start: AnyCase) -> Leaf:
+        cases = [start]
+        for operation in operations:
+            try:
+                cases = [new for case in cases for new in self._through(case, operation)]
+            except Violated as violation:
+                (case,) = violation.args
+                at = {name: term for name, term in case.values.items() if not case.is_real(term)}
+                return Leaf([], operation, at)
             if len(cases) > MOST_CASES:
                 raise Unsuited(f"an action has more than {MOST_CASES:,} discrete outcomes")
             if not cases:
                 return Leaf([], operation)
         return Leaf(cases)
 
-    def _ask(self, term: Term) -> Value:
-        if term.value is not None:
-            return term.value
-        if term not in self._answers:
-            raise _Unanswered(term)
-        return self._answers[term]
-
-    def _holds(self, formula: Term) -> bool:
+    def holds(self, formula: Term) -> bool:
         return self._ask(formula) == "true"
 
-    def _on_each_side(self, case: Case, operation: Operation) -> list[Case]:
+    def _ask(self, term: Term) -> Value:
+        return self._oracle(term) if term.value is None else term.value
+
+    def _sides(self, case: AnyCase) -> Sides:
+        return Sides(case, self._ask)
+
+    def _through(self, case: AnyCase, operation: Operation) -> list[AnyCase]:
+        return self._on_each_side(case, operation)
+
+    def _on_each_side(self, case: AnyCase, operation: Operation) -> list[AnyCase]:
         try:
-            return list(self._after(case, operation, _Sides(case, self._ask)))
-        except _Undecided as question:
+            return list(self._after(case, operation, self._sides(case)))
+        except Undecided as question:
             (side,) = question.args
-        if 2 ** len(case.tests) > MOST_CASES:
-            raise Unsuited("an action has too many tests on real values")
-        both = (replace(case, tests=(*case.tests, test)) for test in (side, -side))
+        both = self._split(case, side)
         return [new for one in both for new in self._on_each_side(one, operation)]
 
-    def _after(self, case: Case, operation: Operation, sides: _Sides) -> Iterator[Case]:
+    def _split(self, case: AnyCase, side: Term) -> list[AnyCase]:
+        if 2 ** len(case.tests) > MOST_CASES:
+            raise Unsuited("an action has too many tests on real values")
+        tests = side, opposite(side, case.reals)
+        return [replace(case, tests=(*case.tests, test)) for test in tests]
+
+    def _after(self, case: AnyCase, operation: Operation, sides: Sides) -> Iterator[AnyCase]:
         def now(term: Term) -> Term:
             return substitute(term, case.values)
 
         match operation:
             case Assign(values=values):
-                new = {name: sides.resolved(now(term)) for name, term in values.items()}
+                new = {name: self._value(case, now(term), sides) for name, term in values.items()}
                 yield replace(case, values={**case.values, **new})
             case Drop(names=names):
                 kept = {name: term for name, term in case.values.items() if name not in names}
                 yield replace(case, values=kept, dropped=case.dropped | names)
             case Draw(name=name, branches=branches):
                 for place, branch in enumerate(branches):
-                    yield from self._drawn(case, name, place, branch.map(now), sides)
+                    for drawn, value, outcome in self._drawn(case, place, branch.map(now), sides):
+                        values, outcomes = {name: value}, {**drawn.outcomes, name: outcome}
+                        yield replace(drawn, values={**drawn.values, **values}, outcomes=outcomes)
             case Observe(value=value, branches=branches):
                 ways = (self._seen(case, now(value), b.map(now), sides) for b in branches)
-                found = [new for way in ways for new in way]
-                least = min((new.order for new in found if not new.likelihoods), default=math.inf)
-                yield from (new for new in found if new.order <= least)
+                yield from self._of_lowest_order([new for way in ways for new in way])
             case Weigh(weight=weight):
                 yield from self._weighed(case, now(weight), sides)
             case Require(formula=formula) if sides.holds(now(formula)):
@@ -234,48 +334,55 @@ class _Compiler:
             case Forbid(formula=formula):
                 yield self._checked(case, now(formula), sides)
 
-    def _checked(self, case: Case, formula: Term, sides: _Sides) -> Case:
+    def _value(self, case: AnyCase, term: Term, sides: Sides) -> Term:
+        return sides.resolved(term)
+
+    def _of_lowest_order(self, cases: list[AnyCase]) -> list[AnyCase]:
+        """Mass outweighs density, unless a likelihood may yet take that mass away."""
+        least = min((case.order for case in cases if not case.likelihoods), default=math.inf)
+        return [case for case in cases if case.order <= least]
+
+    def _checked(self, case: AnyCase, formula: Term, sides: Sides) -> AnyCase:
         """Whether a fault that depends on reals has weight is not for a case to say."""
         try:
             if not sides.holds(formula):
                 return case
-        except _Undecided:
-            return replace(case, partial=True)
+        except Undecided:
+            return self._unchecked(case)
         if case.tests:
-            return replace(case, partial=True)
-        raise _Violated({name: t for name, t in case.values.items() if not case.is_real(t)})
+            return self._unchecked(case)
+        raise Violated(case)
+
+    def _unchecked(self, case: AnyCase) -> AnyCase:
+        return replace(case, partial=True)
 
     def _drawn(
-        self, case: Case, name: str, place: int, branch: Branch, sides: _Sides
-    ) -> Iterator[Case]:
-        def giving(case: Case, value: Term, outcome: Outcome) -> Case:
-            values, outcomes = {**case.values, name: value}, {**case.outcomes, name: outcome}
-            return replace(case, values=values, outcomes=outcomes)
-
+        self, case: AnyCase, place: int, branch: Branch, sides: Sides
+    ) -> Iterator[tuple[AnyCase, Term, Outcome]]:
         if not sides.holds(branch.when):
             return
+        source = branch.source
         for chosen in self._weighed(case, branch.chance, sides):
-            if isinstance(branch.source, Term):
-                yield giving(chosen, sides.resolved(branch.source), Outcome(place))
+            if isinstance(source, Term):
+                yield chosen, self._value(chosen, source, sides), Outcome(place)
                 continue
-            law = branch.source.map(sides.resolved)
+            law = source.map(sides.resolved) if source.family.is_discrete else source
             if values := self._listed(chosen, law):
                 chosen = replace(chosen, partial=chosen.partial or law.support[1] is None)
                 for value in values:
                     for new in self._weighed(chosen, law.density(value), sides):
-                        yield giving(new, value, Outcome(place, value))
+                        yield new, value, Outcome(place, value)
                 continue
-            noise = var(f"~{len(chosen.noises)}")
-            ends = (law.cut_low and law.cut_low - noise, law.cut_high and noise - law.cut_high)
-            new = replace(
-                chosen,
-                reals=chosen.reals | noise.names,
-                noises=(*chosen.noises, (noise.label, law)),
-                tests=(*chosen.tests, *filter(None, ends)),
-            )
-            yield giving(new, noise, Outcome(place, place=len(chosen.noises)))
+            for new, value in self._noisy(chosen, law, sides):
+                yield new, value, Outcome(place, place=len(chosen.noises))
 
-    def _listed(self, case: Case, law: Law) -> list[Term]:
+    def _noisy(self, case: AnyCase, law: Law, sides: Sides) -> Iterator[tuple[AnyCase, Term]]:
+        """The case with a new noise, and the value that is drawn."""
+        case, noise = with_noise(case, law := law.map(sides.resolved))
+        ends = (law.cut_low and law.cut_low - noise, law.cut_high and noise - law.cut_high)
+        yield replace(case, tests=(*case.tests, *filter(None, ends))), noise
+
+    def _listed(self, case: AnyCase, law: Law) -> list[Term]:
         """The values of a discrete law, if it has few."""
         (low, high), family = law.support, law.family
         if not family.is_discrete or low is None or any(map(case.is_real, law.terms)):
@@ -283,17 +390,17 @@ class _Compiler:
         if high is None:
             reach = family.mean(*law.parameters) + _DEVIATIONS * family.deviation(*law.parameters)
             high = apply("ceiling", reach) + _MORE_VALUES
-        count: Any = self._ask(apply("min", high - low + 1, const(_MOST_OUTCOMES + 1)))
-        return [] if count > _MOST_OUTCOMES else [low + step for step in range(int(count))]
+        count: Any = self._ask(apply("min", high - low + 1, const(self.MOST_OUTCOMES + 1)))
+        return [] if count > self.MOST_OUTCOMES else [low + step for step in range(int(count))]
 
-    def _seen(self, case: Case, value: Term, branch: Branch, sides: _Sides) -> Iterator[Case]:
+    def _seen(self, case: AnyCase, value: Term, branch: Branch, sides: Sides) -> Iterator[AnyCase]:
         source = branch.source
         if not sides.holds(branch.when):
             return
         if isinstance(source, Term):
             source = sides.resolved(source)
             if not case.is_real(source):
-                if self._holds(equal(source, value)):
+                if self.holds(equal(source, value)):
                     yield from self._weighed(case, branch.chance, sides)
                 return
         if isinstance(value.value, str):
@@ -301,19 +408,19 @@ class _Compiler:
         for new in self._weighed(case, branch.chance, sides):
             new = replace(new, order=new.order + (isinstance(source, Term) or branch.is_continuous))
             if isinstance(source, Term):
-                yield _read(new, source - value, ZERO)
+                yield self._read(new, source - value, ZERO)
             elif source.family is NORMAL and not source.is_cut:
                 mean, deviation = map(sides.resolved, source.parameters)
-                yield _read(new, mean - value, deviation)
+                yield self._read(new, mean - value, deviation)
             else:
                 weight = Branch(TRUE, ONE, source).weight_at(value)
-                yield from self._times(new, weight, value)
+                yield from self._times(new, weight, sides, value)
 
-    def _weighed(self, case: Case, weight: Term, sides: _Sides) -> Iterator[Case]:
+    def _weighed(self, case: AnyCase, weight: Term, sides: Sides) -> Iterator[AnyCase]:
         """Sums become cases, and bell curves become readings."""
         op, args = weight.op, weight.args
         if not case.is_real(weight):
-            yield from self._times(case, weight)
+            yield from self._times(case, weight, sides)
         elif op == "if":
             yield from self._weighed(case, args[1 if sides.holds(args[0]) else 2], sides)
         elif op == "+" and all(ranges(weight)[arg][0] >= 0 for arg in args):
@@ -326,37 +433,44 @@ class _Compiler:
         elif op == "exp" and self._is_bell(case, args[0]):
             yield self._bells(case, linear(sides.resolved(args[0]), case.reals))
         else:
-            yield from self._times(case, weight)
+            yield from self._times(case, weight, sides)
 
-    def _is_bell(self, case: Case, exponent: Term) -> bool:
+    def _is_bell(self, case: AnyCase, exponent: Term) -> bool:
         parts = linear(exponent, case.reals).items()
         return all(
-            part is ONE or (_is_square(part) and self._holds(at_most(scale, ZERO)))
+            part is ONE or (_is_square(part) and self.holds(at_most(scale, ZERO)))
             for part, scale in parts
         )
 
-    def _bells(self, case: Case, exponent: Mapping[Term, Term]) -> Case:
+    def _bells(self, case: AnyCase, exponent: Mapping[Term, Term]) -> AnyCase:
         for part, scale in exponent.items():
             if part is ONE:
                 case = replace(case, log_weight=case.log_weight + scale)
             elif _is_square(part):
-                case = _read(case, part.args[0] * apply("sqrt", -2 * scale), ONE)
-                case = replace(case, log_weight=case.log_weight + _LOG_ROOT_TAU)
+                case = self._read(case, part.args[0] * apply("sqrt", -2 * scale), ONE)
+                case = replace(case, log_weight=case.log_weight + LOG_ROOT_TAU)
             else:
                 case = replace(case, likelihoods=(*case.likelihoods, Likelihood(scale * part)))
         return case
 
-    def _times(self, case: Case, weight: Term, seen: Term | None = None) -> Iterator[Case]:
+    def _times(
+        self, case: AnyCase, weight: Term, sides: Sides, seen: Term | None = None
+    ) -> Iterator[AnyCase]:
         if case.is_real(weight):
             factor = Likelihood(logarithm(weight), seen)
             yield replace(case, likelihoods=(*case.likelihoods, factor))
-        elif _is_positive(weight) or self._holds(less(ZERO, apply("abs", weight))):
-            log = _Sides(case, self._ask).resolved(logarithm(weight))
+        elif _is_positive(weight) or self.holds(less(ZERO, apply("abs", weight))):
+            log = sides.resolved(logarithm(weight))
             yield replace(case, log_weight=case.log_weight + log)
 
+    def _read(self, case: AnyCase, residual: Term, deviation: Term) -> AnyCase:
+        return replace(case, readings=(*case.readings, Reading(residual, deviation)))
 
-def _read(case: Case, residual: Term, deviation: Term) -> Case:
-    return replace(case, readings=(*case.readings, Reading(residual, deviation)))
+
+def with_noise(case: AnyCase, law: Law) -> tuple[AnyCase, Term]:
+    noise = var(f"~{len(case.noises)}")
+    noises = (*case.noises, (noise.label, law))
+    return replace(case, reals=case.reals | noise.names, noises=noises), noise
 
 
 def _is_square(term: Term) -> bool:

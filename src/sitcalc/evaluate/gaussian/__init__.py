@@ -1,12 +1,12 @@
-"""The Kalman filter, found from the terms.
+"""The exact Kalman filter, found from the terms.
 
-`plans` reads a step as affine `moves`, one for each discrete outcome. `rows` applies them to a
-`mixture` of Gaussians: singly through `normal`, and in `stretches` through `gathering`, `batches`
-and `stacks`. What is known exactly is kept in `support`. `passages` and `rivals` bound the weight
-beyond far guards. A question is reduced to a few `combinations`, whose `marginal` answers it, or
-`traces` at every step.
+The `compiler` refines the shared cases of a step to `affine_cases`, skipping far `guards`, and each
+becomes one of the `transitions`. The `mixture` takes each `component` through them: a step at a
+time by the update in `normal`, or in `precise` where floats lose too much, and many at once by the
+`scan`. What is known exactly is kept in `support`. The `block` reduces a question to a few
+`combinations`, whose `marginal` answers it.
 """
 
-from sitcalc.evaluate.gaussian.mixture import Gaussian
+from sitcalc.evaluate.gaussian.block import Gaussian
 
 __all__ = ["Gaussian"]

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from sitcalc.evaluate.breaks import Piece, split
+from sitcalc.evaluate.gaussian.component import Component
 from sitcalc.evaluate.gaussian.forms import CONSTANT, Form, with_forms
-from sitcalc.evaluate.gaussian.moves import Layout
 from sitcalc.evaluate.gaussian.planes import Planes
-from sitcalc.evaluate.gaussian.state import Row
-from sitcalc.evaluate.gaussian.support import Flat, Vector, echelon
+from sitcalc.evaluate.gaussian.support import AffineSupport, Vector, echelon
+from sitcalc.evaluate.gaussian.transitions import Layout
 from sitcalc.memo import remembered
 from sitcalc.terms import ZERO, Term, apply, const, names_in, number_of, substitute, value_of, var
 from sitcalc.terms.values import Number, Value, holds, to_float
@@ -91,27 +91,31 @@ class Combinations:
         return Planes([formula & given, given], self.names)
 
 
-def combinations(row: Row, terms: Sequence[Term]) -> Combinations:
-    values, deferred = row.values, [term for _, term in row.layout.deferred]
+def combinations(component: Component, terms: Sequence[Term]) -> Combinations:
+    values, deferred = component.values, [term for _, term in component.layout.deferred]
     names = names_in([*terms, *deferred]) if values else ()
     known = frozenset((name, values[name]) for name in names if name in values)
-    return _combinations(tuple(terms), row.layout, known, row.flat)
+    return _combinations(tuple(terms), component.layout, known, component.support, component.centre)
 
 
 @lru_cache(maxsize=256)
 def _combinations(
-    terms: tuple[Term, ...], layout: Layout, known: frozenset[tuple[str, Value]], flat: Flat | None
+    terms: tuple[Term, ...],
+    layout: Layout,
+    known: frozenset[tuple[str, Value]],
+    support: AffineSupport | None,
+    centre: Vector,
 ) -> Combinations:
     bindings = {name: const(value) for name, value in known}
-    if flat is not None:
-        free = [layout.reals[pivot] for pivot in flat.pivots]
+    if support is not None:
+        free = [layout.reals[pivot] for pivot in support.pivots]
         for place, name in enumerate(layout.reals):
-            slopes = [way[place] for way in flat.directions]
-            bindings[name] = _line(slopes, free) + const(flat.origin[place])
+            slopes = [way[place] for way in support.directions]
+            bindings[name] = _line(slopes, free) + const(support.origin[place])
     deferred = dict(layout.deferred)
-    return Combinations(
-        [substitute(substitute(t, deferred), bindings) for t in terms], layout.reals
-    )
+    moved = {name: var(name) + const(at) for name, at in zip(layout.reals, centre, strict=False)}
+    plain = (substitute(substitute(term, deferred), bindings) for term in terms)
+    return Combinations([substitute(term, moved) for term in plain], layout.reals)
 
 
 def _line(slopes: Sequence[Number], names: Sequence[str]) -> Term:

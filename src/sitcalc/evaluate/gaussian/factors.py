@@ -1,6 +1,8 @@
 """Square roots of covariances: in floats, or wide, at 256 bits, while floats would cancel.
 
 After a sharp reading of `x - y` under a vague prior, no matrix of floats holds both scales.
+The transformations are Householder's and Cholesky's (Golub and Van Loan, Matrix Computations,
+chapters 4 and 5). Each leaves an error of a few units in the last place of the length of a row.
 """
 
 from __future__ import annotations
@@ -21,13 +23,13 @@ Factor: TypeAlias = NDArray[Any]
 
 EPSILON = sys.float_info.epsilon
 
-# Floats are used as long as they lose at most this factor of their precision.
+# Tuning: floats are used as long as they lose at most this factor of their precision.
 MOST_RATIO = 1e4
 
-# Cholesky's way is taken if each row has this share of its variance to itself.
+# Tolerance: Cholesky's way is taken if each row has this share of its variance to itself.
 _LEAST_SHARE = 0.02
 
-# A smaller share of a wide row is what rounding has left of a 0.
+# Tolerance: a smaller share of a wide row is what rounding has left of a 0.
 _NEGLIGIBLE = 1e-60
 
 _widened = np.frompyfunc(gmpy2.mpfr, 1, 1)
@@ -99,11 +101,15 @@ def reflected(factor: Factor, own: float) -> tuple[Factor, Floats, float]:
     if not is_wide(factor):
         deviation = math.hypot(own, *factor[-1].tolist())
         return *_reflected(factor, own, deviation), deviation
+    rest, gain, wide_deviation = wide_reflected(factor, own)
+    return rest, gain.astype(float), float(wide_deviation)
+
+
+def wide_reflected(factor: Factor, own: float) -> tuple[Factor, Factor, Any]:
     check_deadline()
     with gmpy2.context(WIDE):
         deviation = gmpy2.sqrt(factor[-1] @ factor[-1] + own * own)
-        rest, gain = _reflected(factor, own, deviation)
-    return rest, gain.astype(float), float(deviation)
+        return *_reflected(factor, own, deviation), deviation
 
 
 def _reflected(factor: Factor, own: float, deviation: Any) -> tuple[Factor, Factor]:

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from typing import Any
 
+from sitcalc.evaluate.calculus import polynomial
 from sitcalc.evaluate.forms import is_affine, linear
-from sitcalc.terms import ONE, ZERO, Term, apply, postorder, rebuild, var
+from sitcalc.evaluate.resolving import ORDERS
+from sitcalc.steps.families import equal, less
+from sitcalc.terms import ONE, ZERO, Term, apply, postorder, rebuild, substitute, var
 from sitcalc.terms.values import is_rational, to_float
 
 # The coefficient of each real variable, and under `CONSTANT` the rest. None of them is `ZERO`.
 Form = dict[str, Term]
 CONSTANT = ""
 
-ORDERS = frozenset(["<", "=<", ">", ">="])
-COMPARISONS = ORDERS | {"=", "\\="}
+_COMPARISONS = ORDERS | {"=", "\\="}
 
 
 def affine(term: Term, reals: Set[str]) -> Form | None:
@@ -70,10 +72,31 @@ def with_forms(
     def changed(term: Term) -> Term:
         if (form := affine(term, reals)) is not None:
             return stand_in(form)
-        if term.op in COMPARISONS and not any(isinstance(side.value, str) for side in term.args):
+        if term.op in _COMPARISONS and not any(isinstance(side.value, str) for side in term.args):
             gap = affine(term.args[0] - term.args[1], reals)
             if gap is not None:
                 return apply(term.op, stand_in(gap), ZERO)
         return rebuild(term, [visit(arg) for arg in term.args])
 
     return [visit(term) for term in terms]
+
+
+def completed_square(
+    term: Term, reals: Sequence[str], holds: Callable[[Term], bool]
+) -> tuple[list[Term], Term] | None:
+    """Affine residuals and a rest, such that `term` is the rest less half their squares."""
+    residuals, varying = [], frozenset(reals)
+    for name in reals:
+        if (coefficients := polynomial(term, name, 2)) is None:
+            return None
+        _, slope, curvature = [*coefficients, ZERO, ZERO][:3]
+        form, vertex = affine(slope, varying), ZERO
+        if form is None or curvature.names & varying:
+            return None
+        if holds(less(curvature, ZERO)):
+            vertex = slope / (-2 * curvature)
+            residuals.append((var(name) - vertex) * apply("sqrt", -2 * curvature))
+        elif not all(holds(equal(part, ZERO)) for part in (curvature, *form.values())):
+            return None
+        term = substitute(term, {name: vertex})
+    return residuals, term

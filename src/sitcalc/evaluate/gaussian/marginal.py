@@ -1,4 +1,9 @@
-"""Answers from the Gaussian of one row."""
+"""Answers from the Gaussian of one component.
+
+A formula about one combination of the coordinates is a sum of normal masses, and one made of
+half-planes in two is a sum of Owen's T. Others are integrated, or else sampled. The error is that
+of the method, plus the weight that rounding may have moved across the edge of the formula.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +11,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib import import_module
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,10 +27,10 @@ from sitcalc.evaluate.block import (
 )
 from sitcalc.evaluate.breaks import split
 from sitcalc.evaluate.gaussian.combinations import Span, combinations, spans
+from sitcalc.evaluate.gaussian.component import Component
 from sitcalc.evaluate.gaussian.factors import EPSILON, triangular
 from sitcalc.evaluate.gaussian.forms import CONSTANT, affine, as_term, degree, varies, with_forms
-from sitcalc.evaluate.gaussian.normal import LOG_ROOT_TAU
-from sitcalc.evaluate.gaussian.state import Row
+from sitcalc.evaluate.gaussian.normal import LOG_ROOT_TAU, OUT_OF_RANGE, Normal
 from sitcalc.evaluate.gaussian.tails import log_mass, log_sum, log_swept, log_tail
 from sitcalc.memo import remembered
 from sitcalc.steps.distributions import branches
@@ -38,10 +43,13 @@ from sitcalc.terms.values import Value, exact, holds, to_float
 Result = TypeVar("Result")
 
 _STANDARD = branches(apply("normal", ZERO, ONE))
+
+# Tolerance: beyond this many deviations lies less than 1e-280.
 _REACH = 36
+# Tuning: the samples that are drawn at once.
 _LOT = 1 << 16
-_MOST_SAMPLES = 1 << 26
-_MOST_NODES = 1 << 17
+# Limits: the samples for one question, and the nodes of a rule for a polynomial.
+_MOST_SAMPLES, _MOST_NODES = 1 << 26, 1 << 17
 
 
 class Answer(NamedTuple):
@@ -57,17 +65,23 @@ NO_CONDITION = Answer(Estimate(0.0, 0.0, "closed-form"), -math.inf, is_possible=
 
 
 class Marginal:
-    """The joint law of `terms` in a row. `rounding` bounds the error of each combination."""
+    """The joint law of `terms` in a component. `rounding` bounds the error of each combination."""
 
-    def __init__(self, row: Row, terms: Sequence[Term], settings: Settings) -> None:
-        self._combinations = found = combinations(row, terms)
+    def __init__(self, component: Component, terms: Sequence[Term], settings: Settings) -> None:
+        self._combinations = found = combinations(component := component.centred(), terms)
         self.terms, self.names, self.settings = found.terms, found.names, settings
-        self._layout = row.layout
-        normal, place = row.normal, found.coordinate
+        self._layout = component.layout
+        normal, place = cast("Normal", component.normal), found.coordinate
         law = normal.joint(found.matrix) if place is None else normal.coordinate(place)
         self.mean, self._factor, self.rounding = law
         if not math.isfinite(sum(self.rounding.tolist())):
-            raise Unsuited("a value is out of the range of floats")
+            raise Unsuited(OUT_OF_RANGE)
+
+    @property
+    def rel_error(self) -> float:
+        """The largest error of a combination, in its deviations."""
+        rows = zip(self.rounding.tolist(), self._factor.tolist(), strict=True)
+        return max((error / (math.hypot(*row) + 1e-300) for error, row in rows), default=0.0)
 
     @remembered
     def root(self) -> Floats:
@@ -175,13 +189,15 @@ class Marginal:
         if total == -math.inf:
             raise Unsuited("the condition is too far out for floats")
         against, chance = (math.exp(log - total) for log in logs)
-        doubts = [sum(math.exp(min(doubt - total, 0.0)) for _, doubt in side) for side in sides]
-        slack = (against * doubts[1] + chance * doubts[0]) / max(1 - sum(doubts), EPSILON)
+        errors = [
+            sum(math.exp(min(rel_error - total, 0.0)) for _, rel_error in side) for side in sides
+        ]
+        slack = (against * errors[1] + chance * errors[0]) / max(1 - sum(errors), EPSILON)
         error = slack + 4 * EPSILON * chance * (1 + abs(total)) if all(sides) else 0.0
         estimate = Estimate(chance, error, "closed-form")
         if self.terms[1] is TRUE:
             return Answer(estimate, is_possible=bool(sides[1]))
-        return Answer(estimate, total, sum(doubts), bool(sides[1]))
+        return Answer(estimate, total, sum(errors), bool(sides[1]))
 
     def _within_reach(self) -> Answer:
         """For a formula with breaks without end, as `sin(x) > 0` has."""
@@ -197,8 +213,8 @@ class Marginal:
             return self._in_a_plane()
         with suppress(Unsuited):
             return self._delegated(_conditional)
-        if len(self._layout.real_variables) == 1:
-            raise Unsuited("a block for one real value need not sample")
+        if len(self._layout.real_variables) == 1 or self._layout.tests:
+            raise Unsuited("the question depends on too many real values at once")
         return self._sampled()
 
     def _in_a_plane(self) -> Answer:
@@ -231,14 +247,14 @@ class Marginal:
     def _drift(self) -> float:
         """How far rounding may have moved the joint law, in total variation."""
         if not np.all(np.abs(self.root.diagonal()) > self.rounding):
-            raise Unsuited("the Gaussian is too flat for floats")
+            raise Unsuited("the values in the question are too nearly dependent for floats")
         return float((np.abs(np.linalg.inv(self.root)) @ self.rounding).sum())
 
     def _delegated(self, question: Callable[[Block, list[Term]], Result]) -> Result:
         """Ask a block that integrates, with each combination made of standard normal draws."""
         count = len(self.names)
         if count > 3:
-            raise Unsuited("the question is about more than three combinations")
+            raise Unsuited("the question depends on more than three combinations of real values")
         draws = [var(f"u{i}") for i in range(count)]
         rows = zip(self.names, self.mean.tolist(), self.root.tolist(), strict=True)
         whitened = {
@@ -260,8 +276,8 @@ class Marginal:
             hits, kept = hits + int((formula & given).sum()), kept + int(given.sum())
             chance, error = _wilson(hits, kept)
             if error <= 0.99 * aim:
-                share, doubt = (1.0, 0.0) if self.terms[1] is TRUE else _wilson(kept, drawn)
-                return Answer(Estimate(chance, error, "sampling"), math.log(share), doubt / share)
+                share, spread = (1.0, 0.0) if self.terms[1] is TRUE else _wilson(kept, drawn)
+                return Answer(Estimate(chance, error, "sampling"), math.log(share), spread / share)
             if hits > 100 and drawn * (error / aim) ** 2 > 2 * _MOST_SAMPLES:
                 break
         raise Unsuited("sampling cannot reach the tolerance")

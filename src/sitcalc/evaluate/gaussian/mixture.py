@@ -1,258 +1,210 @@
-"""The block: a table of modes, with a Gaussian in each row."""
+"""The Gaussian sum filter: each component goes through each case of a step.
+
+    p'(x') = sum over components and cases of  weight * evidence * N(x'; mean', covariance')
+
+(Alspach and Sorenson, 1972.) Only equal Gaussians are merged, so there is no error but rounding and
+the weight that components count as lost.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial, reduce, wraps
-from itertools import repeat
-from typing import Any, ParamSpec, TypeVar
+from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from sitcalc import progress
 from sitcalc.deadline import check_deadline
-from sitcalc.errors import LimitExceeded
-from sitcalc.evaluate.block import (
-    AIM,
-    SAMPLING_AIM,
-    Block,
-    Component,
-    Estimate,
-    ImpossibleCondition,
-    Moments,
-    Settings,
-    Unsuited,
-    worst,
-)
+from sitcalc.evaluate.block import AIM, Unsuited, Violation, forbidden, no_world
+from sitcalc.evaluate.gaussian.compiler import MOST_TESTS, NEAR_TESTS, transitions
+from sitcalc.evaluate.gaussian.component import Component
 from sitcalc.evaluate.gaussian.factors import EPSILON
-from sitcalc.evaluate.gaussian.marginal import Answer, Marginal
-from sitcalc.evaluate.gaussian.moves import Layout
-from sitcalc.evaluate.gaussian.normal import Evidence, Normal
-from sitcalc.evaluate.gaussian.passages import Pace
-from sitcalc.evaluate.gaussian.plans import NORMAL
-from sitcalc.evaluate.gaussian.rows import advanced, check_cut, fewest_densities
-from sitcalc.evaluate.gaussian.state import BLANK, Row
+from sitcalc.evaluate.gaussian.guards import Guard
+from sitcalc.evaluate.gaussian.normal import Element, Evidence
+from sitcalc.evaluate.gaussian.precise import Precise
+from sitcalc.evaluate.gaussian.scan.batches import Batcher
 from sitcalc.evaluate.gaussian.tails import log_sum
-from sitcalc.evaluate.gaussian.traces import chances, watched
-from sitcalc.memo import remembered
-from sitcalc.steps.distributions import Law
-from sitcalc.steps.families import ALL_REALS
-from sitcalc.steps.operations import Draw
-from sitcalc.steps.step import Run, Step
-from sitcalc.terms import TRUE, Term
-from sitcalc.terms.arrays import Floats, Integers
-from sitcalc.terms.operators import OPERATORS
-from sitcalc.terms.values import Fault, Value
+from sitcalc.evaluate.gaussian.transitions import Transition
+from sitcalc.steps.operations import Forbid, Operation
+from sitcalc.steps.step import Run
+from sitcalc.terms import Term, value_of
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
+# Limits: the components, and those of them that are cut by tests.
+MOST_COMPONENTS, _MOST_CUT = 1024, 32
+
+# Tuning: from this many components on, their growth is taken to go on.
+_MANY = 16
+# Tuning, in nats: so small a share is given up as lost, since it can gain much and still not count.
+_NEGLIGIBLE = -60.0
+# Tuning: for so many steps after a test has split a component, they all go one step at a time.
+_PATIENCE = 16
+
+GAINED = "later readings may favour the worlds beyond a guard, a clamp or a sensor's switch"
+_TOO_MANY = f"discrete outcomes make too many modes, more than {MOST_COMPONENTS:,}"
 
 
-def _or_unsuited(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Terms are worked out here in branches that no world may take, so a fault proves nothing."""
-
-    @wraps(method)
-    def guarded(*args: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-        try:
-            with np.errstate(all="ignore"):
-                return method(*args, **keywords)
-        except (Fault, LimitExceeded, ArithmeticError, ValueError) as reason:
+def advanced(start: list[Component], run: Run, batching: bool) -> list[Component]:
+    """Each component runs ahead as far as it can, and waits for the others where it may split."""
+    batcher, waiting = Batcher(run, batching), {0: start}
+    last: tuple[int, Operation] | None = None
+    split_at = 0 if _is_cut(start) else None
+    while waiting and (position := min(waiting)) < len(run):
+        here = pruned(_merged(waiting.pop(position)), _NEGLIGIBLE)
+        if position and not waiting:
+            check_lost(of_lowest_order(here), AIM)
+        is_watched = split_at is not None and position < split_at + _PATIENCE and _is_cut(here)
+        for component in here:
             check_deadline()
-            raise Unsuited(str(reason)) from None
-
-    return guarded
-
-
-class Gaussian(Block):
-    """Jointly normal values, given the values of some discrete ones."""
-
-    def __init__(self, rows: list[Row], settings: Settings) -> None:
-        self._rows, self._settings = rows, settings
-
-    @classmethod
-    def of(cls, run: Run, settings: Settings) -> Gaussian:
-        return cls._blank(run, settings).after(run)
-
-    @classmethod
-    @_or_unsuited
-    def trace(cls, run: Run, formula: Term, settings: Settings) -> list[Estimate]:
-        block = cls._blank(run, settings)
-        pace = Pace(run, block._settings.batching)
-        estimates: list[Estimate] = []
-        while (position := len(estimates)) < len(run):
-            progress.advance(position, len(run))
-            if leap := block._leap(pace, position, formula):
-                block = leap[0]
-                estimates += leap[1]
-            else:
-                block = block.after(run.part(slice(position, position + 1)))
-                estimates.append(block.probability(formula))
-        return estimates
-
-    @classmethod
-    @_or_unsuited
-    def moments_along(
-        cls, run: Run, terms: Sequence[Term], stops: Integers, smooth: bool, settings: Settings
-    ) -> Moments:
-        from sitcalc.evaluate.kalman.along import moments_along
-
-        cls._blank(run, settings)
-        return moments_along(run, terms, stops, smooth, partial(cls.of_moments, settings=settings))
-
-    @classmethod
-    def of_moments(cls, components: Iterable[Component], settings: Settings) -> Gaussian:
-        """The block of a mixture that was worked out elsewhere."""
-        rows = []
-        for reals, values, log_weight, mean, covariance in components:
-            # A direction that does not vary is given a trace of spread: its flat is not known.
-            scales = np.sqrt(abs(covariance.diagonal())) + 1e-14 * abs(mean) + 1e-100
-            variances, axes = np.linalg.eigh(covariance / np.outer(scales, scales))
-            factor = scales[:, None] * axes * np.sqrt(variances.clip(min=1e-16))
-            normal = Normal(mean, factor, np.zeros_like(covariance))
-            rows.append(Row(Layout(reals), values, normal, weight=Evidence(log_weight, 0.0)))
-        return cls(rows, settings)
-
-    @classmethod
-    def _blank(cls, run: Run, settings: Settings) -> Gaussian:
-        if not any(map(_draws_normal, run.steps)):
-            raise Unsuited("nothing is drawn from a normal law")
-        return cls([BLANK], settings)
-
-    def _leap(
-        self, pace: Pace, position: int, formula: Term
-    ) -> tuple[Gaussian, Iterable[Estimate]] | None:
-        """The block after a passage, and the probability after each of its steps."""
-        row, *others = self._rows
-        passage = None if others else pace.passage(row, position, watched(row, formula))
-        if passage is None:
-            return None
-        if (found := chances(passage, formula)) is None:
-            pace.rest(position)
-            return None
-        values, errors, shares = found
-        if not shares.max() < self._aim / 10:
-            raise Unsuited("the worlds beyond a guard may have gained weight")
-        self._vouch((2e6 * shares > values).any(), (errors := errors + 2 * shares).max())
-        estimates = zip(values.tolist(), errors.tolist(), repeat("closed-form"))
-        return Gaussian([passage.after()], self._settings), map(Estimate._make, estimates)
-
-    @_or_unsuited
-    def after(self, run: Run) -> Gaussian:
-        block = Gaussian(advanced(self._rows, run, self._settings.batching), self._settings)
-        check_cut(block._live, self._aim)
-        return block
-
-    def log_weight(self) -> Estimate:
-        errors = (share * row.weight.error for row, share in self._shares)
-        cut = math.exp(self._log_cut - self._log_total)
-        error = sum(errors) + 2 * cut + 2 * EPSILON * abs(self._log_total)
-        return Estimate(self._log_total, error, "closed-form")
-
-    @_or_unsuited
-    def probability(self, formula: Term, given: Term = TRUE) -> Estimate:
-        answers = [marginal.probability() for marginal, _ in self._marginals([formula, given])]
-        logs = [row.weight.log + a.log_given for row, a in zip(self._live, answers, strict=True)]
-        total = log_sum(logs)
-        if total == -math.inf:
-            if self._log_cut > -math.inf:
-                raise Unsuited("the condition may hold beyond a guard")
-            raise ImpossibleCondition
-        value, error = self._mixed(answers, [math.exp(log - total) for log in logs])
-        cut = 2 * math.exp(min(self._log_cut - total, 0.0))
-        self._vouch(cut > 1e-6 * value, error + cut)
-        method = worst(answer.chance.method for answer in answers)
-        if any(answer.is_possible for answer in answers):
-            value = max(value, 5e-324)
-        return Estimate(min(value, 1.0), error + cut, method)
-
-    @_or_unsuited
-    def expectation(self, term: Term) -> float:
-        return sum(share * marginal.expectation() for marginal, share in self._marginals([term]))
-
-    @_or_unsuited
-    def atoms(self, terms: Sequence[Term]) -> dict[tuple[Value, ...], float]:
-        found: dict[tuple[Value, ...], float] = {}
-        for marginal, share in self._marginals(terms):
-            for values, mass in marginal.atoms().items():
-                found[values] = found.get(values, 0.0) + share * mass
-        return found
-
-    @_or_unsuited
-    def density(self, term: Term, points: Floats) -> Floats:
-        parts = (share * marginal.density(points) for marginal, share in self._marginals([term]))
-        return reduce(np.add, parts)
-
-    @_or_unsuited
-    def sample(
-        self, terms: Sequence[Term], count: int, random: np.random.Generator
-    ) -> list[NDArray[Any]]:
-        marginals, shares = zip(*self._marginals(terms), strict=True)
-        counts = random.multinomial(count, np.array(shares) / sum(shares)).tolist()
-        parts = [
-            m.sample(n, random) for m, n in zip(marginals, counts, strict=True) if n or not count
-        ]
-        shuffled = random.permutation(count)
-        return [reduce(_joined, columns)[shuffled] for columns in zip(*parts, strict=True)]
-
-    def _vouch(self, is_near_guard: bool | np.bool_, error: float) -> None:
-        """A block for one real value can do better near a guard."""
-        if is_near_guard and len(self._live[0].layout.reals) == 1:
-            raise Unsuited("the question is about the worlds near a guard")
-        if not error <= (self._settings.tolerance or SAMPLING_AIM):
-            raise Unsuited("rounding has taken too many digits")
-
-    @property
-    def _aim(self) -> float:
-        return min(AIM, self._settings.tolerance or AIM)
-
-    @remembered
-    def _live(self) -> list[Row]:
-        """Rows with more density factors are kept only in case these all lose their weight."""
-        return fewest_densities(self._rows)
-
-    @remembered
-    def _log_total(self) -> float:
-        return log_sum([row.weight.log for row in self._live])
-
-    @remembered
-    def _log_cut(self) -> float:
-        return log_sum([row.log_cut for row in self._live])
-
-    @property
-    def _shares(self) -> list[tuple[Row, float]]:
-        return [(row, math.exp(row.weight.log - self._log_total)) for row in self._live]
-
-    def _marginals(self, terms: Sequence[Term]) -> Iterator[tuple[Marginal, float]]:
-        for row, share in self._shares:
-            check_deadline()
-            yield Marginal(row, terms, self._settings), share
-
-    def _mixed(self, answers: list[Answer], shares: list[float]) -> tuple[float, float]:
-        """An error in a row's weight matters as far as its answer differs from the whole."""
-        if len(answers) == 1:
-            return answers[0].chance[:2]
-        parts = list(zip(self._live, answers, shares, strict=True))
-        value = sum(share * answer.chance.value for _, answer, share in parts) / sum(shares)
-        error = EPSILON * value * len(parts)
-        for row, answer, share in parts:
-            doubt = row.weight.error + answer.given_error + EPSILON * abs(row.weight.log)
-            spread = abs(answer.chance.value - value) * math.expm1(min(2 * doubt, 700))
-            error += share * (answer.chance.error + spread)
-        return value, error
+            if not is_watched and (batch := batcher.batch(component, position)):
+                waiting.setdefault(batch.segment.end, []).append(batch.after())
+                continue
+            try:
+                outcomes = list(_outcomes(component, run, position))
+            except Violation:
+                before = advanced(start, run.part(slice(position)), batching)
+                if component.order > of_lowest_order(before)[0].order:
+                    raise Unsuited("an axiom is at fault in worlds that are outweighed") from None
+                raise
+            for outcome in outcomes:
+                if not isinstance(outcome, Component):
+                    last = position, outcome
+                    continue
+                waiting.setdefault(position + 1, []).append(outcome)
+                if outcome.layout.tests != component.layout.tests:
+                    split_at = position
+        if len(here) >= _MANY and position + 1 in waiting and not is_watched:
+            _refuse_explosion(len(here), len(_merged(waiting[position + 1])), run, position)
+    if last and not waiting:
+        if split_at is not None:
+            raise Unsuited("conditions on real values may leave no world")
+        raise no_world(run, *last)
+    return pruned(_merged(waiting[len(run)]), _NEGLIGIBLE)
 
 
-def _draws_normal(step: Step) -> bool:
-    draws = (operation for operation in step.operations if isinstance(operation, Draw))
-    laws = (branch.source for draw in draws for branch in draw.branches)
-    return any(isinstance(law, Law) and law.family in (NORMAL, ALL_REALS) for law in laws)
+def pruned(
+    components: list[Component], negligible: float, is_final: bool = False
+) -> list[Component]:
+    """Without the tests that readings have decided, nor the components that fail theirs.
+
+    The heaviest counts these as lost. Unless it `is_final`, they must have its exact values.
+    """
+    if not _is_cut(components):
+        return components
+    tested = [component.tested(negligible) for component in components]
+    host, most = max(tested, key=lambda pair: (-pair[0].order, pair[1]))
+    kept, lost = [], []
+    for component, log in tested:
+        is_alike = is_final or host.values.items() <= component.values.items()
+        if log < most + negligible and is_alike and component.order == host.order:
+            lost += [log, component.log_lost]
+        elif component is not host:
+            kept.append(component)
+    kept.append(host.losing(*lost))
+    counts = [len(component.layout.tests) for component in kept]
+    if max(counts) > MOST_TESTS or np.count_nonzero(counts) > _MOST_CUT:
+        raise Unsuited(NEAR_TESTS)
+    return kept
 
 
-def _joined(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
-    """End to end, by the rule that keeps truth values, symbols and numbers apart."""
-    count = len(first) + len(second)
-    is_first = np.arange(count) < len(first)
-    return OPERATORS["if"].numpy(
-        is_first, np.resize(first, count), np.resize(second[::-1], count)[::-1]
-    )
+def check_lost(components: list[Component], aim: float) -> None:
+    log_lost = log_sum([component.log_lost for component in components])
+    if not log_lost - log_sum([c.weight.log for c in components]) < math.log(aim / 10):
+        raise Unsuited(GAINED)
+
+
+def of_lowest_order(components: list[Component]) -> list[Component]:
+    if len(components) == 1:
+        return components
+    lowest = min(component.order for component in components)
+    return [component for component in components if component.order == lowest]
+
+
+def _is_cut(components: list[Component]) -> bool:
+    return any(component.layout.tests for component in components)
+
+
+def _refuse_explosion(before: int, after: int, run: Run, position: int) -> None:
+    """A step that multiplies the components will pass the limit, if it comes often enough."""
+    if after > 1.7 * before:
+        repeats = np.count_nonzero(run.order[position + 1 :] == run.order[position])
+        if repeats * math.log(after / before) > math.log(MOST_COMPONENTS / after):
+            raise Unsuited(_TOO_MANY)
+
+
+def _outcomes(component: Component, run: Run, position: int) -> Iterator[Component | Operation]:
+    """The components after one step, and for a case with no weight the operation that took it."""
+    values, lost = component.values, list[float]()
+
+    def answer(test: Term | Guard) -> Any:
+        if isinstance(test, Term):
+            return value_of(test, {**values, **run.slots_at(position)})
+        sign, log_share = component.side(test, run, position, values)
+        lost.append(component.weight.log + log_share)
+        return sign
+
+    found = transitions(run.steps[run.order[position]], component.layout, answer)
+    if lost:
+        component = component.losing(*lost)
+    if found.need_all_worlds and component.log_lost > -math.inf:
+        raise Unsuited("the worlds beyond a guard or at a clamp may be all that count")
+    if isinstance(found.last, Forbid):
+        if component.layout.tests:
+            raise Unsuited("an axiom is at fault in worlds that may have no weight")
+        at = {name: answer(term) for name, term in found.at.items()}
+        raise forbidden(run, position, found.last, {**values, **at})
+    if found.last:
+        yield found.last
+    for transition in found.each:
+        before, after = component.layout, transition.layout
+        # The blocks for one real value take any number of tests.
+        is_cut_first = after.tests and not before.tests
+        if is_cut_first and max(len(before.real_variables), len(after.real_variables)) < 2:
+            raise Unsuited("a condition cuts the Gaussian where it has weight")
+        yield _moved(component, transition, run, position)
+
+
+def _moved(
+    component: Component, transition: Transition, run: Run, position: int
+) -> Component | Operation:
+    _, values, normal, support, weight, order, log_lost, _ = component
+    matrix, offset, common = transition.map.at(run, position, values)
+    if isinstance(normal, Precise):
+        matrix, offset = transition.map.wide({**values, **run.slots_at(position)})
+    exact = 0
+    if not (transition.is_still or (support is None and transition.keeps_rank)):
+        image = transition.support_after(support, {**values, **run.slots_at(position)})
+        if image is None:
+            return transition.exact[-1][1]
+        # A reading of what is known already is a mass of 1, and leaves the Gaussian alone.
+        kept = np.array([True] * (len(offset) - len(image.news)) + image.news[::-1], bool)
+        support, exact, matrix, offset = image.support, sum(image.news), matrix[kept], offset[kept]
+    normal, evidence = normal.through(Element(matrix, offset, len(transition.outputs), exact))
+    if bound := transition.bound_map:
+        log_lost += math.log(max(bound.at(run, position, values)[1].item(), 1.0))
+    values, order = transition.values_after(values, run, position), order + transition.order + exact
+    moved = Component(transition.layout, values, normal, support, weight, order, log_lost)
+    return moved.weighed(common, evidence).settled()
+
+
+def _merged(components: list[Component]) -> list[Component]:
+    if len(components) == 1:
+        return components
+    alike: dict[Any, list[Component]] = {}
+    for component in components:
+        layout, values, normal, support = component[:4]
+        numbers = (*normal.mean.tolist(), *normal.factor.ravel().tolist())
+        alike.setdefault((layout, frozenset(values.items()), support, numbers), []).append(
+            component
+        )
+    if len(alike) > MOST_COMPONENTS:
+        raise Unsuited(_TOO_MANY)
+    return [_sum_of(of_lowest_order(group)) for group in alike.values()]
+
+
+def _sum_of(components: list[Component]) -> Component:
+    first, *others = components
+    if not others:
+        return first
+    log = log_sum([component.weight.log for component in components])
+    error = max(component.weight.error for component in components) + EPSILON * (abs(log) + 2)
+    return first.losing(*(other.log_lost for other in others))._replace(weight=Evidence(log, error))

@@ -39,16 +39,18 @@ LOG_ROOT_TAU = math.log(math.tau) / 2
 # Tuning: a wide factor becomes floats again at this condition number.
 _WELL_CONDITIONED = MOST_RATIO / 10
 
+OUT_OF_RANGE = "a weight or a deviation is out of the range of floats"
+
 _total = np.add.reduce
 
 
-class Link(NamedTuple):
+class Element(NamedTuple):
     """The rows of `matrix @ (x, noise) + offset`, for standard normal noise.
 
     The first `outputs` rows are the new coordinates. Each further row r weighs its world by
-    exp(-r^2 / 2), except for the last `exact` ones, which are seen to be 0. A link that is joined
-    from many steps comes with an `error` in each row, in units of `EPSILON`, and with the length
-    of the `residual` that its readings no longer show.
+    exp(-r^2 / 2), except for the last `exact` ones, which are seen to be 0. One that is joined from
+    many steps comes with an `error` in each row, in units of `EPSILON`, and with the length of
+    the `residual` that its readings no longer show.
     """
 
     matrix: Floats
@@ -81,24 +83,24 @@ class Normal(NamedTuple):
     steps: int = 0
     factor_error: float = 0.0
 
-    def through(self, link: Link) -> tuple[Normal, Evidence]:
+    def through(self, element: Element) -> tuple[Normal, Evidence]:
         """Predict the outputs and the readings together, and update by each reading."""
-        normal, rounding, sizes = self._predicted(link)
+        normal, rounding, sizes = self._predicted(element)
         normal.roundoff.flat[:: len(rounding) + 1] += rounding * rounding
         log = error = 0.0
         if is_wide(normal.factor):
             normal = normal._replace(factor_error=self._factor_error())
-            sizes = self._tilts(link, sizes, normal.factor_error)
-        for done, size in enumerate(reversed(sizes[link.outputs :])):
-            normal, evidence = normal._updated(size, is_exact=done < link.exact)
+            sizes = self._tilts(element, sizes, normal.factor_error)
+        for done, size in enumerate(reversed(sizes[element.outputs :])):
+            normal, evidence = normal._updated(size, is_exact=done < element.exact)
             log, error = log + evidence.log, error + evidence.error
-        if link.residual:
-            normal = normal._replace(rel_error=normal.rel_error + self.leakage(link))
-        return normal._tidied(self, link), Evidence(log, error)
+        if element.residual:
+            normal = normal._replace(rel_error=normal.rel_error + self.leakage(element))
+        return normal._tidied(self, element), Evidence(log, error)
 
     def joint(self, matrix: Floats, offset: Any = 0.0) -> tuple[Floats, Floats, Floats]:
         """The mean and a factor of `matrix @ (x, noise) + offset`, and each row's error."""
-        normal, rounding, _ = self._predicted(Link(matrix, offset, len(matrix)))
+        normal, rounding, _ = self._predicted(Element(matrix, offset, len(matrix)))
         factor = np.asarray(normal.factor, float)
         earlier = np.sqrt(abs(normal.roundoff.diagonal()) * self.steps)
         error = earlier + rounding + normal.rel_error * np.sqrt(np.vecdot(factor, factor))
@@ -115,10 +117,10 @@ class Normal(NamedTuple):
         kept = np.array(places, np.intp)
         return Normal(self.mean[kept], self.factor[kept], self.roundoff[kept][:, kept], *self[3:])
 
-    def leakage(self, link: Link) -> float:
-        """P dH' r in deviations, for the residual r that was taken out of a joined link."""
+    def leakage(self, element: Element) -> float:
+        """P dH' r in deviations, for the residual r that was taken out of a joined element."""
         count, factor = len(self.mean), np.asarray(self.factor, float)
-        rows, residual = link.matrix[link.outputs :], link.residual or 0.0
+        rows, residual = element.matrix[element.outputs :], element.residual or 0.0
         slopes = lengths(rows[:, :count].T)
         if (bound := residual * float(slopes @ lengths(factor))) < MOST_RATIO:
             return bound
@@ -127,29 +129,31 @@ class Normal(NamedTuple):
         *_, smoothed = conditioned(carried[None], noises[None], count)
         return residual * float(slopes @ lengths(smoothed[0]))
 
-    def _predicted(self, link: Link) -> tuple[Normal, Floats, list[float]]:
+    def _predicted(self, element: Element) -> tuple[Normal, Floats, list[float]]:
         """The law of all rows, the new error of each, and its size before anything cancelled.
 
         Floats do unless a row cancels, or a reading is far sharper than what was known before.
         """
         count = len(self.mean)
-        transition, noise = link.matrix[:, :count], link.matrix[:, count:]
+        transition, noise = element.matrix[:, :count], element.matrix[:, count:]
         magnitudes = abs(transition)
         whole = magnitudes.dot(_total(abs(np.asarray(self.factor, float)), 1))
         if noise.size:
             whole += _total(abs(noise), 1)
         sizes, worst = whole.tolist(), math.inf
-        if not link.exact and not is_wide(self.factor):
+        if not element.exact and not is_wide(self.factor):
             carried = transition.dot(self.factor)
             factor = np.concatenate([carried, noise], axis=1) if noise.size else carried
             left = _total(abs(factor), 1)
-            scales = [*left.tolist()[: link.outputs], *[1.0] * (len(left) - link.outputs)]
+            scales = [*left.tolist()[: element.outputs], *[1.0] * (len(left) - element.outputs)]
             worst = max([a / (b + 1e-300) for a, b in zip(sizes, scales, strict=True)], default=0)
             cancelled = abs(whole - left)
         if not worst < MOST_RATIO:
             (factor, cancelled), worst = wide_product(transition, self.factor, noise), 0.0
-        rounding = magnitudes.dot(abs(self.mean)) + cancelled + (abs(link.offset) + link.error)
-        mean = transition.dot(self.mean) + link.offset
+        rounding = (
+            magnitudes.dot(abs(self.mean)) + cancelled + (abs(element.offset) + element.error)
+        )
+        mean = transition.dot(self.mean) + element.offset
         roundoff = transition.dot(self.roundoff).dot(transition.T)
         return (
             Normal(mean, factor, roundoff, self.rel_error + 1 + worst, self.steps + 1),
@@ -161,7 +165,7 @@ class Normal(NamedTuple):
         """The other coordinates, given a reading of 0 for the last. `tilt` bounds dH L."""
         factor, gain, deviation = reflected(self.factor, 0.0 if is_exact else 1.0)
         if not 1e-150 < deviation < 1e150:
-            raise Unsuited("a deviation is out of the range of floats")
+            raise Unsuited(OUT_OF_RANGE)
         innovation = float(self.mean[-1]) / deviation
         shift = gain * innovation
         roundoff = _corrected(self.roundoff, gain / deviation, shift)
@@ -180,21 +184,23 @@ class Normal(NamedTuple):
         lower = triangular(np.concatenate([self.factor, np.zeros_like(self.roundoff)], axis=1))
         return whitened(lower, lengths(lower)) * math.sqrt(self.steps)
 
-    def _tilts(self, link: Link, sizes: list[float], factor_error: float) -> list[float]:
+    def _tilts(self, element: Element, sizes: list[float], factor_error: float) -> list[float]:
         """The coefficients of `x - y` round alike, so only the factor's error can tilt it."""
-        if link.residual is not None:
+        if element.residual is not None:
             return sizes
-        slopes = abs(link.matrix[:, : len(self.mean)])
+        slopes = abs(element.matrix[:, : len(self.mean)])
         is_even = ((slopes == 0) | (slopes == slopes.max(axis=1, initial=0.0)[:, None])).all(axis=1)
-        carried, _ = wide_product(link.matrix[:, : len(self.mean)], self.factor, link.matrix[:, :0])
+        carried, _ = wide_product(
+            element.matrix[:, : len(self.mean)], self.factor, element.matrix[:, :0]
+        )
         by_factor = factor_error * (1 + lengths(carried.astype(float)))
         return np.where(is_even, np.minimum(sizes, by_factor), sizes).tolist()
 
-    def _tidied(self, before: Normal, link: Link) -> Normal:
+    def _tidied(self, before: Normal, element: Element) -> Normal:
         """The same law with a square factor, once the columns have piled up."""
         count, columns = self.factor.shape
         if is_wide(self.factor):
-            return self._narrowed(before, link)
+            return self._narrowed(before, element)
         if columns <= 2 * count + 8:
             return self
         largest_first = np.argsort(-lengths(self.factor.T))
@@ -202,13 +208,13 @@ class Normal(NamedTuple):
         roundoff = self.roundoff + np.diag(16 * lengths(factor) ** 2)
         return self._replace(factor=factor, roundoff=roundoff)
 
-    def _narrowed(self, before: Normal, link: Link) -> Normal:
+    def _narrowed(self, before: Normal, element: Element) -> Normal:
         """A wide factor made triangular, and made floats if no direction is far sharper."""
         factor = wide_triangular(self.factor)
         floats = factor.astype(float)
         if (condition := whitened(floats, lengths(floats))) < _WELL_CONDITIONED:
             return Normal(self.mean, floats, self.roundoff, self.rel_error + condition, self.steps)
-        transition = link.matrix[: link.outputs, : len(before.mean)]
+        transition = element.matrix[: element.outputs, : len(before.mean)]
         rounded = abs(transition) * (transition != np.rint(transition))
         added = whitened(floats, rounded @ lengths(before.factor.astype(float)))
         return self._replace(factor=factor, factor_error=self.factor_error + added)

@@ -1,4 +1,4 @@
-"""The flat on which a singular Gaussian lives, in exact numbers.
+"""The affine subspace on which a singular Gaussian lives, in exact numbers.
 
 Floats cannot tell a variance of 0 from a rounding error. Whether `x = y` has mass, and whether an
 exact reading says anything new, is decided here instead.
@@ -19,18 +19,29 @@ Vector = tuple[Number, ...]
 NOUGHT, UNIT = mpq(0), mpq(1)
 
 
-class Flat(NamedTuple):
+class AffineSupport(NamedTuple):
     """The points `origin + sum(x[pivot] * direction)`: the coordinates at `pivots` are free."""
 
     origin: Vector
     pivots: tuple[int, ...]
     directions: tuple[Vector, ...]
 
+    def fixed(self) -> dict[int, Number]:
+        """The coordinates that do not vary, with their values."""
+        places = enumerate(self.origin)
+        return {i: value for i, value in places if all(is_zero(way[i]) for way in self.directions)}
+
+    def only(self, places: Sequence[int]) -> AffineSupport | None:
+        """That of some coordinates alone."""
+        rows = [tuple(UNIT if i == p else NOUGHT for i in range(len(self.origin))) for p in places]
+        found = image(self, rows, (NOUGHT,) * len(places), 0)
+        return found and found.support
+
 
 class Image(NamedTuple):
-    """`flat` is None for the whole space. `news` says which exact readings were not known."""
+    """`support` is None for the whole space. `news` says which exact readings were not known."""
 
-    flat: Flat | None
+    support: AffineSupport | None
     news: list[bool]
 
 
@@ -53,17 +64,19 @@ def echelon(vectors: Iterable[Vector]) -> dict[int, Vector]:
 
 
 def image(
-    flat: Flat | None, matrix: Sequence[Vector], offset: Vector, readings: int
+    support: AffineSupport | None, matrix: Sequence[Vector], offset: Vector, readings: int
 ) -> Image | None:
-    """Where `matrix @ (x, noise) + offset` lies, for x on `flat`, if its first rows are read as 0.
+    """Where `matrix @ (x, noise) + offset` lies, for x in `support`, if its first rows are 0.
 
     None if they cannot all be 0.
     """
     columns = list(zip(*matrix, strict=True))
-    if flat is not None:
-        noise = columns[len(flat.origin) :]
-        offset = _mixed(columns, flat.origin, offset)
-        columns = [_mixed(columns, way, (NOUGHT,) * len(offset)) for way in flat.directions] + noise
+    if support is not None:
+        noise = columns[len(support.origin) :]
+        offset = _mixed(columns, support.origin, offset)
+        columns = [
+            _mixed(columns, way, (NOUGHT,) * len(offset)) for way in support.directions
+        ] + noise
     basis = echelon(columns)
     origin = _reduced(offset, basis)
     if not all(map(is_zero, origin[:readings])):
@@ -72,7 +85,7 @@ def image(
     free = {place - readings: way[readings:] for place, way in basis.items() if place >= readings}
     if len(free) == len(origin) - readings:
         return Image(None, news)
-    return Image(Flat(origin[readings:], tuple(free), tuple(free.values())), news)
+    return Image(AffineSupport(origin[readings:], tuple(free), tuple(free.values())), news)
 
 
 def _mixed(columns: Sequence[Vector], weights: Vector, start: Vector) -> Vector:

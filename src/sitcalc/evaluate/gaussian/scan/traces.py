@@ -1,4 +1,4 @@
-"""The probability of a formula after every step of a passage, all at once."""
+"""The probability of a formula after every step of a batch, all at once."""
 
 from __future__ import annotations
 
@@ -8,45 +8,46 @@ import numpy as np
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.gaussian.combinations import Span, combinations
+from sitcalc.evaluate.gaussian.component import Component
 from sitcalc.evaluate.gaussian.factors import EPSILON, MOST_RATIO, is_wide
+from sitcalc.evaluate.gaussian.guards import SURELY
 from sitcalc.evaluate.gaussian.normal import LOG_ROOT_TAU
-from sitcalc.evaluate.gaussian.passages import Passage
-from sitcalc.evaluate.gaussian.state import Row
+from sitcalc.evaluate.gaussian.scan.batches import Batch
 from sitcalc.evaluate.gaussian.tails import log_mass
 from sitcalc.terms import TRUE, Term, names_in
 from sitcalc.terms.arrays import Floats
 
 
-def watched(row: Row, formula: Term) -> Set[str]:
+def watched(component: Component, formula: Term) -> Set[str]:
     """The variables whose exact values the question may depend on."""
-    return names_in([formula, *(term for _, term in row.layout.deferred)])
+    return names_in([formula, *(term for _, term in component.layout.deferred)])
 
 
-def chances(passage: Passage, formula: Term) -> tuple[Floats, Floats, Floats] | None:
+def chances(batch: Batch, formula: Term) -> tuple[Floats, Floats, Floats] | None:
     """The values, their errors, and the shares beyond guards. None if single steps would do better.
 
     The formula must be about one combination. If that surely varies, the support plays no part.
     """
-    found = combinations(passage.row._replace(flat=None), [formula, TRUE])
+    found = combinations(batch.component._replace(support=None), [formula, TRUE])
     try:
         spans = found.spans if len(found.names) == 1 else None
     except Unsuited:
         return None
-    if spans is None or is_wide(passage.row.normal.factor):
+    if spans is None or is_wide(batch.component.normal.factor):
         return None
-    if not (states := passage.states).condition.max() < MOST_RATIO:
+    if not (states := batch.states).condition.max() < MOST_RATIO:
         return None
     places = np.arange(1, len(states.log))
-    rows = np.broadcast_to(found.matrix, (len(places), passage.size))
-    mean, deviation, rounding = passage.line(rows, np.zeros(1), places)
-    if not (deviation > 1000 * rounding).all():
+    rows = np.broadcast_to(found.matrix, (len(places), batch.size))
+    mean, deviation, rounding = batch.line(rows, np.zeros(1), places)
+    if not (deviation > SURELY * rounding).all():
         return None
     values, errors = np.zeros((2, len(places)))
     for span in spans:
         if span.holds:
             mass, error = _mass(span, mean, deviation, rounding / deviation + 16 * EPSILON)
             values, errors = values + mass.clip(min=5e-324), errors + error
-    return values, errors, np.exp(passage.log_cuts - states.log)[1:]
+    return values, errors, np.exp(batch.log_lost - states.log)[1:]
 
 
 def _mass(span: Span, mean: Floats, deviation: Floats, shift: Floats) -> tuple[Floats, Floats]:

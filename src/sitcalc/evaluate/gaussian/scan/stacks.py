@@ -1,4 +1,4 @@
-"""Many Gaussians of one size, each taken through its own link with all the readings at once."""
+"""Many Gaussians of one size, each taken through its own element with all the readings at once."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from sitcalc.terms.arrays import Floats, Integers
 class Stack(NamedTuple):
     """Each array has an entry for each Gaussian. The first five are as in a `Normal`.
 
-    `log` is its weight, with `log_error`. `condition` is the largest factor by which a link shrank
-    a deviation: floats lose that much of their precision.
+    `log` is its weight, with `log_error`. `condition` is the largest factor by which an element
+    shrank a deviation: floats lose that much of their precision.
     """
 
     mean: Floats
@@ -41,17 +41,17 @@ class Stack(NamedTuple):
     def through(
         self, matrices: Floats, offsets: Floats, errors: Floats, residuals: Floats
     ) -> Stack:
-        """The arguments are stacks of the parts of a `Link`, with as many outputs as inputs."""
+        """The arguments are stacks of the parts of an `Element`, with as many outputs as inputs."""
         size = self.mean.shape[1]
         transitions, noises = matrices[:, :, :size], matrices[:, :, size:]
         spread, whiten, gain, left = conditioned(transitions @ self.factor, noises, size)
         means = times(transitions, self.mean) + offsets
         innovations = times(whiten, means[:, size:])
 
-        sizes, misfit = np.abs(transitions), lengths(innovations)
+        sizes, distance = np.abs(transitions), lengths(innovations)
         widths = times(sizes, lengths(self.factor)) + lengths(noises)
         rounding = times(sizes, np.abs(self.mean)) + np.abs(offsets) + errors
-        rounding += widths * (4 + misfit[:, None])
+        rounding += widths * (4 + distance[:, None])
         closed = transitions[:, :size] - gain @ transitions[:, size:]
         own = rounding[:, :size] + times(np.abs(gain), rounding[:, size:])
         roundoff = closed @ self.roundoff @ closed.mT
@@ -59,9 +59,9 @@ class Stack(NamedTuple):
         earlier = np.sqrt(np.abs(self.roundoff.diagonal(0, 1, 2)) * self.steps[:, None])
         drift = lengths(times(np.abs(whiten), times(sizes[:, size:], earlier) + rounding[:, size:]))
         drift += self.rel_error
-        log = -misfit * misfit / 2 - np.log(np.abs(spread.diagonal(0, 1, 2))).sum(axis=1)
-        tilt = lengths(times(np.abs(whiten), widths[:, size:])) * (1 + misfit)
-        tilt *= (misfit / 2).clip(1.0, 2 * np.sqrt(self.steps + 1))
+        log = -distance * distance / 2 - np.log(np.abs(spread.diagonal(0, 1, 2))).sum(axis=1)
+        tilt = lengths(times(np.abs(whiten), widths[:, size:])) * (1 + distance)
+        tilt *= (distance / 2).clip(1.0, 2 * np.sqrt(self.steps + 1))
         rel_error = self.rel_error + tilt + residuals * lengths(widths[:, size:])
         widths[:, :size] /= lengths(left) + 1e-300
         return Stack(
@@ -72,7 +72,7 @@ class Stack(NamedTuple):
             steps=self.steps + 1,
             log=self.log + log,
             log_error=self.log_error
-            + 8 * EPSILON * ((1 + misfit) * drift + 2 * (spread.shape[1] - log)),
+            + 8 * EPSILON * ((1 + distance) * drift + 2 * (spread.shape[1] - log)),
             condition=np.maximum(self.condition, widths.max(axis=1, initial=0.0)),
         )
 

@@ -1,30 +1,32 @@
-"""What one outcome of a step does to a row: an affine map whose coefficients are terms."""
+"""Affine maps whose coefficients are terms over exact values and an action's numbers.
+
+Each coefficient is computed in floats to a few units in its last place, which the filter's account
+of rounding assumes. What would lose more is computed exactly.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
 
+import gmpy2
 import numpy as np
 
 from sitcalc.evaluate.forms import ARITHMETIC
+from sitcalc.evaluate.gaussian.factors import Factor
 from sitcalc.evaluate.gaussian.forms import CONSTANT, Form
-from sitcalc.evaluate.gaussian.support import Flat, Image, echelon, image
-from sitcalc.memo import remembered
-from sitcalc.steps.operations import Operation
 from sitcalc.steps.step import Run
-from sitcalc.terms import ONE, ZERO, Term, apply, number_of, postorder, replace, value_of, var
+from sitcalc.terms import ZERO, Term, apply, number_of, postorder, replace, var
 from sitcalc.terms.arrays import ArrayFunction, Floats, Integers
-from sitcalc.terms.values import Value, to_float
+from sitcalc.terms.reals import PRECISION, Real
+from sitcalc.terms.values import Number, Value, to_float
 
 World = Mapping[str, Value]
 
-# A guard is far away at this many deviations, beyond which there is less than 1e-12.
-FAR = 7.1
-
-# For one position, so little arithmetic is quicker on exact numbers than on arrays.
+# Tuning: for one position, so little arithmetic is quicker on exact numbers than on arrays.
 _FEW_OPERATIONS = 8
+
+# Tolerance: a sum of floats may cancel this factor.
+_MOST_CANCELLED = 32
 
 _SUMS = frozenset(["+", "-"])
 _CONTINUOUS = _SUMS | {
@@ -43,23 +45,6 @@ _CONTINUOUS = _SUMS | {
 }
 
 
-class Layout(NamedTuple):
-    """How a row holds its variables. Any that is not named here has an exact value.
-
-    `reals` are the coordinates of the Gaussian. A `deferred` variable is a term over copies of its
-    parts, since it is not affine in them, or has an exact anchor.
-    """
-
-    reals: tuple[str, ...] = ()
-    deferred: tuple[tuple[str, Term], ...] = ()
-
-    @property
-    def real_variables(self) -> set[str]:
-        """The variables that have no exact value, without the copies behind them."""
-        copies = (term.names for _, term in self.deferred)
-        return set(self.reals).difference(*copies).union(dict(self.deferred))
-
-
 class Coefficients:
     """Terms over slots and exact values, as floats, at many positions at once.
 
@@ -75,7 +60,7 @@ class Coefficients:
         self._terms = [term for term in terms if term.value is None]
         nodes = postorder(self._terms, lambda node: node.op in _CONTINUOUS)
         inputs = [node for node in nodes if node.value is None and node.op not in _CONTINUOUS]
-        self._inputs = {f"@{i}": node for i, node in enumerate(inputs)}
+        self._inputs = {f"input {i}": node for i, node in enumerate(inputs)}
         renaming = {node: var(name) for name, node in self._inputs.items()}
         smooth = [replace(term, renaming) for term in self._terms]
         self._checked = len(smooth) - (terms[-1].value is None)
@@ -114,7 +99,7 @@ class Coefficients:
         return numbers
 
 
-class Rows:
+class AffineMap:
     """Forms over the coordinates and the noises of a step, as a matrix and an offset."""
 
     def __init__(
@@ -128,7 +113,8 @@ class Rows:
             for name, scale in sources.items()
         ]
         offsets = [form.get(CONSTANT, ZERO) for form in forms]
-        self.coefficients = Coefficients([*entries, *offsets, log_weight])
+        self._terms = [*entries, *offsets]
+        self.coefficients = Coefficients([*self._terms, log_weight])
         self._varying = int(np.searchsorted(self.coefficients.places, len(entries)))
         self.numbers_each = 1 + len(forms) * (len(sources) if self._varying else 4)
 
@@ -136,6 +122,12 @@ class Rows:
         numbers = self.coefficients.at(run, position, world)
         split = self.shape[0] * self.shape[1]
         return numbers[:split].reshape(self.shape), numbers[split:-1], float(numbers[-1])
+
+    def wide(self, world: World) -> tuple[Factor, Factor]:
+        """The matrix and the offset at 256 bits. `world` has the action's numbers too."""
+        numbers = np.array([_wide(number_of(term, world)) for term in self._terms], object)
+        split = self.shape[0] * self.shape[1]
+        return numbers[:split].reshape(self.shape), numbers[split:]
 
     def over(
         self, run: Run, positions: Integers, worlds: Sequence[World]
@@ -153,115 +145,14 @@ class Rows:
         return matrices.reshape(len(matrices), *self.shape), which, offsets, log
 
 
-@dataclass(frozen=True, eq=False)
-class Guard:
-    """A question to the Gaussian: on which side of 0 is this form, or for a tie, does it vary?"""
-
-    form: Form
-    sources: dict[str, Term]
-    is_tie: bool
-
-    @remembered
-    def rows(self) -> Rows:
-        return Rows([self.form], self.sources)
-
-    @property
-    def key(self) -> frozenset[tuple[str, Term]]:
-        return frozenset(self.form.items())
-
-    @property
-    def inputs(self) -> int:
-        return _coordinates(self.sources)
-
-
-def clearance(mean: Any, deviation: Any, error: Any) -> Any:
-    """How many deviations a mean is above 0, at least."""
-    return (mean - error) / (deviation + error + 1e-300)
-
-
-@dataclass(frozen=True, eq=False)
-class Move:
-    """`outputs` are the coordinates of `layout`. `readings` and `exact` are as in a `Link`.
-
-    `updates` and `dropped` change the exact values. `densities` leaves out the exact readings.
-    `rival` and `is_bent` are as in a `Path`.
-    """
-
-    layout: Layout
-    sources: dict[str, Term]
-    outputs: list[Form]
-    readings: list[Form]
-    exact: list[tuple[Form, Operation]]
-    log_weight: Term
-    densities: int
-    updates: dict[str, Term]
-    dropped: frozenset[str]
-    rival: Term
-    is_bent: bool
-
-    @remembered
-    def rivalry(self) -> Rows | None:
-        return None if self.rival is ZERO else Rows([{CONSTANT: self.rival}], {})
-
-    @remembered
-    def rows(self) -> Rows:
-        forms = [*self.outputs, *self.readings, *(form for form, _ in reversed(self.exact))]
-        return Rows(forms, self.sources, self.log_weight)
-
-    @remembered
-    def inputs(self) -> int:
-        return _coordinates(self.sources)
-
-    @property
-    def noises(self) -> int:
-        return len(self.sources) - self.inputs
-
-    @remembered
-    def keeps_rank(self) -> bool:
-        """Whether a Gaussian that is not singular stays so, whatever the slots and exact values."""
-        forms = list(self.outputs)
-        while forms:
-            columns = [[form.get(name, ZERO) for form in forms] for name in self.sources]
-            fixed = [c for c in columns if all(entry.op == "const" for entry in c)]
-            basis = echelon(tuple(number_of(entry, {}) for entry in column) for column in fixed)
-            # An output that can be moved on its own cannot be part of a dependence.
-            alone = {place for place, way in basis.items() if sum(map(bool, way)) == 1}
-            if not alone:
-                return False
-            forms = [form for place, form in enumerate(forms) if place not in alone]
-        return not self.exact
-
-    @remembered
-    def is_still(self) -> bool:
-        """Whether it leaves the coordinates as they are."""
-        same = [{name: ONE} for name in list(self.sources)[: self.inputs]]
-        return self.outputs == same and not self.exact
-
-    def support_after(self, flat: Flat | None, world: World) -> Image | None:
-        forms = [*(form for form, _ in self.exact), *self.outputs]
-        matrix = [
-            tuple([number_of(f.get(name, ZERO), world) for name in self.sources]) for f in forms
-        ]
-        offset = tuple([number_of(form.get(CONSTANT, ZERO), world) for form in forms])
-        return image(flat, matrix, offset, len(self.exact))
-
-    def values_after(self, values: World, run: Run, position: int) -> World:
-        if not self.updates and not self.dropped:
-            return values
-        world = {**values, **run.slots_at(position)}
-        kept = {name: value for name, value in values.items() if name not in self.dropped}
-        return kept | {name: value_of(term, world) for name, term in self.updates.items()}
-
-
-def _coordinates(sources: Mapping[str, Term]) -> int:
-    """How many of the sources are coordinates; the noises follow them."""
-    return sum(name[0] != "~" for name in sources)
+def _wide(number: Number) -> gmpy2.mpfr:
+    return gmpy2.mpfr(number.low if isinstance(number, Real) else number, PRECISION)
 
 
 def _margin(total: Term) -> Term:
-    """Negative where a sum has lost more than five bits."""
+    """Negative where a sum has cancelled too much."""
     from_parts = [_size(part) for part in total.args]
-    return 32 * _size(total) - sum(from_parts[1:], from_parts[0])
+    return _MOST_CANCELLED * _size(total) - sum(from_parts[1:], from_parts[0])
 
 
 def _size(term: Term) -> Term:
@@ -269,9 +160,11 @@ def _size(term: Term) -> Term:
 
 
 def _column(term: Term, run: Run, positions: Integers, worlds: Sequence[World]) -> Floats:
-    if term.op == "var" and term.label[0] == "#":
+    """A name that has no exact value is one of the action's numbers."""
+    slots = term.names - worlds[0].keys()
+    if term.op == "var" and slots:
         return run.floats(term.label, positions)
-    if any(name[0] == "#" for name in term.names):
+    if slots:
         places = enumerate(positions.tolist())
         worlds = [{**worlds[i % len(worlds)], **run.slots_at(position)} for i, position in places]
     return np.array([to_float(number_of(term, world)) for world in worlds])

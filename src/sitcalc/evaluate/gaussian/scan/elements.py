@@ -15,14 +15,14 @@ import numpy as np
 
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.gaussian.factors import EPSILON, MOST_RATIO, is_wide, times, triangular
-from sitcalc.evaluate.gaussian.normal import Evidence, Link, Normal
-from sitcalc.evaluate.gaussian.stacks import Stack
+from sitcalc.evaluate.gaussian.normal import Element, Evidence, Normal
+from sitcalc.evaluate.gaussian.scan.stacks import Stack
 from sitcalc.terms.arrays import Floats, Integers
 
-# Joining stops short of links that magnify their input, or their noise, by more than this.
+# Joining stops short of elements that magnify their input, or their noise, by more than this.
 _MOST_GAIN = 1e5
 
-# Tuning: joined links are given up if they add this relative error, in units of `EPSILON`.
+# Tuning: joined elements are given up if they add this relative error, in units of `EPSILON`.
 _MOST_REL_ERROR = 1e6
 
 # A factorisation costs about the same for any number of rows up to this.
@@ -33,11 +33,11 @@ _MANY = 24
 
 
 class Chain(NamedTuple):
-    """Links on `size` coordinates: the one at place i is `matrices[kinds[i]]` and `offsets[i]`.
+    """Elements on `size` coordinates: that at place i is `matrices[kinds[i]]` and `offsets[i]`.
 
     Each stands for `span` steps. `peaks` has the largest number that went into each output, and
-    last into any reading. `logs` has the part of each link's weight that no longer depends on the
-    state, so no world gets more. `log_error` is the error of their sum.
+    last into any reading. `logs` has the part of each element's weight that no longer depends on
+    the state, so no world gets more. `log_error` is the error of their sum.
     """
 
     size: int
@@ -62,11 +62,11 @@ class Chain(NamedTuple):
 
     @property
     def residuals(self) -> Floats:
-        """For each link, what joining has moved from readings to `logs`, once for each round."""
+        """For each element, what joining has moved from readings to `logs`, once for each round."""
         return 2 * np.sqrt((2 * abs(self.logs) + self.span) * (self.span - 1).bit_length())
 
     def carry(self, stack: Stack, places: slice) -> Stack:
-        """Each Gaussian of `stack` through the link at one of `places`."""
+        """Each Gaussian of `stack` through the element at one of `places`."""
         matrices = self.matrices[self.kinds[places]]
         errors = self.errors(matrices, stack.mean)
         stack = stack.through(matrices, self.offsets[places], errors, self.residuals[places])
@@ -76,7 +76,7 @@ class Chain(NamedTuple):
 def rounds(chain: Chain, is_thorough: bool = False) -> list[Chain]:
     """The chain after each round of joining, from itself on.
 
-    Links that are long already are compressed first. With `is_thorough`, `logs` takes in as much
+    Elements that are long already are compressed first. With `is_thorough`, `logs` takes in as much
     as it can, at whatever cost.
     """
     size, chains = chain.size, [chain]
@@ -99,7 +99,7 @@ def rounds(chain: Chain, is_thorough: bool = False) -> list[Chain]:
 def filtered(normal: Normal, steps: Chain, joined: Sequence[Chain]) -> tuple[Normal, Evidence]:
     """The Gaussian after `steps`, for which the `joined` chains, one after another, may stand.
 
-    Rounding in a joined link can pass for news about what is still vague. Then none is used.
+    Rounding in a joined element can pass for news about what is still vague. Then none is used.
     """
     result, evidence = _applied(normal, joined)
     if result.rel_error - normal.rel_error > _MOST_REL_ERROR and joined[0] is not steps:
@@ -135,7 +135,7 @@ def _is_bulky(chain: Chain, is_thorough: bool) -> bool:
 
 
 def _is_dear(chain: Chain) -> bool:
-    """Whether to join these links would cost more than to apply them."""
+    """Whether to join these elements would cost more than to apply them."""
     count, rows, _ = chain.matrices.shape
     return chain.size > _MANY and 2 * rows > 3 * chain.size and 2 * count > len(chain.kinds) > _FEW
 
@@ -151,18 +151,22 @@ def _applied(normal: Normal, chains: Sequence[Chain]) -> tuple[Normal, Evidence]
             check_deadline()
             matrix = chain.matrices[kind]
             (own,) = chain.errors(matrix[None], normal.mean[None])
-            link = Link(matrix, offset, chain.size, error=own, residual=residual)
-            normal, evidence = _at_once(normal, link) or normal.through(link)
+            element = Element(matrix, offset, chain.size, error=own, residual=residual)
+            normal, evidence = _at_once(normal, element) or normal.through(element)
             log, error = log + evidence.log, error + evidence.error
     return normal, Evidence(log, error)
 
 
-def _at_once(normal: Normal, link: Link) -> tuple[Normal, Evidence] | None:
+def _at_once(normal: Normal, element: Element) -> tuple[Normal, Evidence] | None:
     """The quick way with many readings, if floats can bear it."""
-    if len(link.offset) - link.outputs <= _FEW or is_wide(normal.factor):
+    if len(element.offset) - element.outputs <= _FEW or is_wide(normal.factor):
         return None
-    matrices, offsets, errors = link.matrix[None], link.offset[None], np.asarray(link.error)
-    stack = Stack.of(normal).through(matrices, offsets, errors, np.array([link.residual or 0.0]))
+    matrices, offsets, errors = (
+        element.matrix[None],
+        element.offset[None],
+        np.asarray(element.error),
+    )
+    stack = Stack.of(normal).through(matrices, offsets, errors, np.array([element.residual or 0.0]))
     mean, factor, roundoff, rel_error, _, log, error, condition = (part[0] for part in stack)
     if not condition < MOST_RATIO:
         return None
@@ -170,7 +174,7 @@ def _at_once(normal: Normal, link: Link) -> tuple[Normal, Evidence] | None:
 
 
 def _paired(chain: Chain) -> Chain:
-    """Each link put into the next. The readings and the noises of the two are only collected."""
+    """Each element put into the next. The readings and the noises of the two are only collected."""
     size, matrices, kinds, offsets = chain[:4]
     count, rows, columns = matrices.shape
     if len(kinds) % 2:
@@ -203,7 +207,7 @@ def _paired(chain: Chain) -> Chain:
 
 
 def _compressed(chain: Chain) -> Chain:
-    """The same links with at most `size` readings and noises each."""
+    """The same elements with at most `size` readings and noises each."""
     size, matrices, kinds, offsets = chain[:4]
     spread, gain, left = _triangle(matrices, size)
     noisy, readings = spread.shape[1], matrices.shape[1] - size
@@ -254,11 +258,15 @@ def _peaks(chain: Chain, effects: Floats) -> Floats:
     return np.maximum(chain.peaks, np.append(outputs, sizes[size:].max(initial=0.0)))
 
 
-def _settled(spread: Floats, kinds: Integers, misfits: Floats, peak: float) -> tuple[Floats, float]:
-    """The log weight that each link has from its spread and from readings that no input moves."""
+def _settled(
+    spread: Floats, kinds: Integers, residuals: Floats, peak: float
+) -> tuple[Floats, float]:
+    """The log weight that each element has from its innovations, whatever its input."""
     widths = np.log(np.abs(spread.diagonal(axis1=1, axis2=2))).sum(axis=1)
-    logs = -widths[kinds] - np.einsum("ki,ki->k", misfits, misfits) / 2
-    return logs, 8 * EPSILON * float(np.abs(misfits).sum() * peak - 8 * logs.sum() + misfits.size)
+    logs = -widths[kinds] - np.einsum("ki,ki->k", residuals, residuals) / 2
+    return logs, 8 * EPSILON * float(
+        np.abs(residuals).sum() * peak - 8 * logs.sum() + residuals.size
+    )
 
 
 def _distinct(codes: Integers, limit: int) -> tuple[Integers, Integers]:

@@ -1,7 +1,7 @@
-"""A chain of one move, with readings in between at no regular times, as a few long links.
+"""A chain of one move, with readings in between at no regular times, as a few long elements.
 
 Pairs of such steps soon all differ, and joining them is dear. But the moves alone are regular. So
-one long link is worked out with every sensor read before every move, and each copy of it only
+one long element is worked out with every sensor read before every move, and each copy of it only
 scales those rows: n readings by one sensor say as much as their mean, times the root of n.
 """
 
@@ -9,22 +9,22 @@ from __future__ import annotations
 
 import numpy as np
 
-from sitcalc.evaluate.gaussian.batches import Chain
 from sitcalc.evaluate.gaussian.factors import EPSILON, triangular
+from sitcalc.evaluate.gaussian.scan.elements import Chain
 from sitcalc.terms.arrays import Floats, Integers
 
-# Smaller links are quickly joined, however many differ.
+# Smaller elements are quickly joined, however many differ.
 _SMALLEST = 5
 _MOST_SENSORS = 8
 _FEWEST_LINKS = 8
 _FEWEST_ROWS = 32
 
-# No reading holds the state back within a link, so it must not grow much.
+# No reading holds the state back within an element, so it must not grow much.
 _MOST_GAIN = 1e3
 
 
 def gathered(chain: Chain) -> list[Chain] | None:
-    """The chain in parts, with long links for its main part, if that is of this kind."""
+    """The chain in parts, with long elements for its main part, if that is of this kind."""
     if chain.size < _SMALLEST or (found := _main_part(chain)) is None:
         return None
     start, moves = found
@@ -58,7 +58,7 @@ def _main_part(chain: Chain) -> tuple[int, Integers] | None:
 
 
 def _long(chain: Chain, moves: Integers) -> Chain | None:
-    """As many whole links as the `moves` fill. None if joining in pairs would do better."""
+    """As many whole elements as the `moves` fill. None if joining in pairs would do better."""
     size, matrices, kinds, offsets = chain[:4]
     senses = np.flatnonzero(np.bincount(np.delete(kinds[: moves[-1] + 1], moves)))
     sensors = matrices[senses, size:, :size].reshape(-1, size)
@@ -72,22 +72,22 @@ def _long(chain: Chain, moves: Integers) -> Chain | None:
     if 4 * len(set(map(bytes, scales))) < count:
         return None
     move = matrices[kinds[moves[0]], :size]
-    link = _repeated(move[:, :size], move[:, size:], sensors, span)
-    if not np.abs(link).max() < _MOST_GAIN:
+    element = _repeated(move[:, :size], move[:, size:], sensors, span)
+    if not np.abs(element).max() < _MOST_GAIN:
         return None
     shifts = offsets[moves, :size].reshape(count, span, size)
     drift, seen, peak = _drifts(move[:, :size], sensors, shifts)
     scales = np.concatenate([np.ones((count, size)), scales], axis=1)
-    misfits = np.concatenate([drift, seen + means.reshape(count, -1)], axis=1) * scales
+    residuals = np.concatenate([drift, seen + means.reshape(count, -1)], axis=1) * scales
     reading = float(np.abs(offsets[:, size:]).max() + (np.abs(sensors) @ peak).max())
-    peaks = np.append(peak + np.abs(link[:size, size:]).sum(axis=1), reading * scales.max())
+    peaks = np.append(peak + np.abs(element[:size, size:]).sum(axis=1), reading * scales.max())
     logs = -scatter.reshape(count, -1).sum(axis=1) / 2
     error = 8 * EPSILON * float(reading * np.sqrt(numbers * scatter).sum() - logs.sum())
     rows = np.argsort(scales == 0, kind="stable")[:, : np.count_nonzero(scales, axis=1).max()]
-    links = link[rows]
-    links *= np.take_along_axis(scales, rows, axis=1)[:, :, None]
-    misfits = np.take_along_axis(misfits, rows, axis=1)
-    return Chain(size, links, np.arange(count), misfits, peaks, logs, error, span)
+    elements = element[rows]
+    elements *= np.take_along_axis(scales, rows, axis=1)[:, :, None]
+    residuals = np.take_along_axis(residuals, rows, axis=1)
+    return Chain(size, elements, np.arange(count), residuals, peaks, logs, error, span)
 
 
 def _pooled(chain: Chain, senses: Integers, moves: Integers) -> Floats:
@@ -120,7 +120,7 @@ def _repeated(transition: Floats, noise: Floats, sensors: Floats, span: int) -> 
 
 
 def _drifts(transition: Floats, sensors: Floats, shifts: Floats) -> tuple[Floats, Floats, Floats]:
-    """What the `shifts` of each link add to its outputs and its readings, and their peaks."""
+    """What the `shifts` of each element add to its outputs and its readings, and their peaks."""
     drifts = [np.zeros_like(shifts[:, 0])]
     for shift in shifts.transpose(1, 0, 2):
         drifts.append(drifts[-1] @ transition.T + shift)

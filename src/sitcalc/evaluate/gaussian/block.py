@@ -1,0 +1,361 @@
+"""The block: a mixture of Gaussians, each with the exact values of its mode."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial, reduce, wraps
+from itertools import repeat
+from typing import Any, ParamSpec, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sitcalc import progress
+from sitcalc.deadline import check_deadline
+from sitcalc.errors import LimitExceeded
+from sitcalc.evaluate import block as blocks
+from sitcalc.evaluate.block import (
+    AIM,
+    SAMPLING_AIM,
+    Block,
+    Estimate,
+    ImpossibleCondition,
+    Moments,
+    NeedsHistory,
+    Settings,
+    Unsuited,
+    worst,
+)
+from sitcalc.evaluate.cases import NORMAL
+from sitcalc.evaluate.gaussian.compiler import NEAR_TESTS
+from sitcalc.evaluate.gaussian.component import BLANK, Component
+from sitcalc.evaluate.gaussian.factors import EPSILON
+from sitcalc.evaluate.gaussian.guards import FAR
+from sitcalc.evaluate.gaussian.marginal import Answer, Marginal
+from sitcalc.evaluate.gaussian.mixture import GAINED, advanced, check_lost, of_lowest_order, pruned
+from sitcalc.evaluate.gaussian.normal import Evidence, Normal
+from sitcalc.evaluate.gaussian.precise import PRECISE_NOTHING, Precise
+from sitcalc.evaluate.gaussian.scan.batches import Batcher
+from sitcalc.evaluate.gaussian.scan.traces import chances, watched
+from sitcalc.evaluate.gaussian.tails import log_sum, log_tail
+from sitcalc.evaluate.gaussian.transitions import Layout
+from sitcalc.memo import remembered
+from sitcalc.steps.families import ALL_REALS
+from sitcalc.steps.operations import Draw
+from sitcalc.steps.step import Run, Step
+from sitcalc.terms import TRUE, ZERO, Term, apply
+from sitcalc.terms.arrays import Floats, Integers
+from sitcalc.terms.operators import OPERATORS
+from sitcalc.terms.values import Fault, Value, holds
+
+# Tuning: for each relative error, the most work for which a run is done again at 256 bits. A unit
+# of work is a step of one small Gaussian.
+_WORTH_REDOING = {1e-8: 500, 1e-6: 20_000, 1e-3: math.inf}
+
+_PRECISE_BLANK = BLANK._replace(normal=PRECISE_NOTHING)
+
+# Limits: the tests that a question may be conditioned on, in one component and in all.
+_MOST_TESTS, _MOST_TESTS_IN_ALL = 2, 16
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+# The terms to ask of a component, from the condition that it passes its tests.
+Question = Callable[[Term], Sequence[Term]]
+
+
+def _or_unsuited(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Terms are worked out here in branches that no world may take, so a fault proves nothing."""
+
+    @wraps(method)
+    def guarded(*args: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        try:
+            with np.errstate(all="ignore"):
+                return method(*args, **keywords)
+        except (Fault, LimitExceeded, ArithmeticError, ValueError) as reason:
+            check_deadline()
+            raise Unsuited(str(reason)) from None
+
+    return guarded
+
+
+class Gaussian(Block):
+    """Jointly normal values, given the values of some discrete ones.
+
+    It has been through so many `steps`. If they are one `run`, that can be done again.
+    """
+
+    def __init__(
+        self,
+        components: list[Component],
+        settings: Settings,
+        steps: int = 0,
+        run: Run | None = None,
+    ) -> None:
+        self._components, self._settings, self._steps, self._run = components, settings, steps, run
+
+    @classmethod
+    def of(cls, run: Run, settings: Settings) -> Gaussian:
+        return cls._blank(run, settings).after(run)
+
+    @classmethod
+    @_or_unsuited
+    def trace(cls, run: Run, formula: Term, settings: Settings) -> list[Estimate]:
+        try:
+            return cls._blank(run, settings, steps=len(run))._trace(run, formula)
+        except NeedsHistory:
+            return cls([_PRECISE_BLANK], settings)._trace(run, formula)
+
+    @classmethod
+    @_or_unsuited
+    def moments_along(
+        cls, run: Run, terms: Sequence[Term], stops: Integers, smooth: bool, settings: Settings
+    ) -> Moments:
+        from sitcalc.evaluate.kalman.along import moments_along
+
+        cls._blank(run, settings)
+        return moments_along(run, terms, stops, smooth, partial(cls.of_moments, settings=settings))
+
+    @classmethod
+    def of_moments(cls, components: Iterable[blocks.Component], settings: Settings) -> Gaussian:
+        """The block of a mixture that was worked out elsewhere."""
+        own = []
+        for reals, values, log_weight, mean, covariance in components:
+            # A direction that does not vary is given a trace of spread: its support is not known.
+            scales = np.sqrt(abs(covariance.diagonal())) + 1e-14 * abs(mean) + 1e-100
+            variances, axes = np.linalg.eigh(covariance / np.outer(scales, scales))
+            factor = scales[:, None] * axes * np.sqrt(variances.clip(min=1e-16))
+            normal = Normal(mean, factor, np.zeros_like(covariance))
+            own.append(Component(Layout(reals), values, normal, weight=Evidence(log_weight, 0.0)))
+        return cls(own, settings)
+
+    @classmethod
+    def _blank(cls, run: Run, settings: Settings, steps: int = 0) -> Gaussian:
+        if not any(map(_draws_normal, run.steps)):
+            raise Unsuited("no value is drawn from a normal law")
+        return cls([BLANK], settings, steps)
+
+    def _trace(self, run: Run, formula: Term) -> list[Estimate]:
+        block, batcher = self, Batcher(run, self._settings.batching)
+        estimates: list[Estimate] = []
+        while (position := len(estimates)) < len(run):
+            progress.advance(position, len(run))
+            if batched := block._traced(batcher, position, formula):
+                block = batched[0]
+                estimates += batched[1]
+            else:
+                block = block.after(run.part(slice(position, position + 1)))
+                estimates.append(block.probability(formula))
+        return estimates
+
+    def _traced(
+        self, batcher: Batcher, position: int, formula: Term
+    ) -> tuple[Gaussian, Iterable[Estimate]] | None:
+        """The block after a batch, and the probability after each of its steps."""
+        first, *others = self._components
+        if others or first.layout.tests:
+            return None
+        if (batch := batcher.batch(first, position, watched(first, formula))) is None:
+            return None
+        if (found := chances(batch, formula)) is None:
+            batcher.rest(position)
+            return None
+        values, errors, shares = found
+        if not shares.max() < self._aim / 10:
+            raise Unsuited(GAINED)
+        self._sharper(errors.max())
+        self._vouch((2e6 * shares > values).any(), (errors := errors + 2 * shares).max())
+        estimates = zip(values.tolist(), errors.tolist(), repeat("closed-form"))
+        return Gaussian([batch.after()], self._settings, self._steps), map(
+            Estimate._make, estimates
+        )
+
+    @_or_unsuited
+    def after(self, run: Run) -> Gaussian:
+        start, settings = vars(self).get("_redone") or self, self._settings
+        components = advanced(start._components, run, settings.batching)
+        block = Gaussian(components, settings, self._steps + len(run), None if self._steps else run)
+        check_lost(block._live, self._aim)
+        if not any(map(_surely_has_weight, block._live)):
+            block.log_weight()
+        return block
+
+    @_or_unsuited
+    def log_weight(self) -> Estimate:
+        total, live = self._log_total, self._live
+        shares = (math.exp(c.weight.log + a.log_given - total) for c, a in self._passing)
+        errors = (c.weight.error + answer.given_error for c, answer in self._passing)
+        error = sum(map(float.__mul__, shares, errors)) + 2 * EPSILON * abs(total)
+        if redone := self._sharper(error / (1 + abs(total))):
+            return redone.log_weight()
+        lost = math.exp(log_sum([component.log_lost for component in live]) - total)
+        method = worst(answer.chance.method for _, answer in self._passing)
+        return Estimate(total, error + 2 * lost, method)
+
+    @_or_unsuited
+    def probability(self, formula: Term, given: Term = TRUE) -> Estimate:
+        block, marginals = self._marginals(lambda condition: [formula, given & condition])
+        answers, live = [marginal.probability() for marginal in marginals], block._live
+        logs = [c.weight.log + answer.log_given for c, answer in zip(live, answers, strict=True)]
+        total, log_lost = log_sum(logs), log_sum([component.log_lost for component in live])
+        if total == -math.inf:
+            if log_lost > -math.inf:
+                raise Unsuited("the condition may hold only beyond a guard")
+            raise ImpossibleCondition
+        value, error = _mixed(live, answers, [math.exp(log - total) for log in logs])
+        lost = 2 * math.exp(min(log_lost - total, 0.0))
+        self._vouch(lost > 1e-6 * value, error + lost)
+        method = worst(answer.chance.method for answer in answers)
+        if any(answer.is_possible for answer in answers):
+            value = max(value, 5e-324)
+        return Estimate(min(value, 1.0), error + lost, method)
+
+    @_or_unsuited
+    def expectation(self, term: Term) -> float:
+        parts = self._shares(lambda condition: [apply("if", condition, term, ZERO)])
+        return sum(share * marginal.expectation() for marginal, share in parts)
+
+    @_or_unsuited
+    def atoms(self, terms: Sequence[Term]) -> dict[tuple[Value, ...], float]:
+        found: dict[tuple[Value, ...], float] = {}
+        for marginal, share in self._shares(lambda condition: [*terms, condition]):
+            for values, mass in marginal.atoms().items():
+                if holds(values[-1]):
+                    found[values[:-1]] = found.get(values[:-1], 0.0) + share * mass
+        return found
+
+    @_or_unsuited
+    def density(self, term: Term, points: Floats) -> Floats:
+        parts = self._shares(lambda condition: [apply("if", condition, term, ZERO)])
+        return reduce(np.add, (share * marginal.density(points) for marginal, share in parts))
+
+    @_or_unsuited
+    def sample(
+        self, terms: Sequence[Term], count: int, random: np.random.Generator
+    ) -> list[NDArray[Any]]:
+        if any(component.layout.tests for component in self._live):
+            raise Unsuited("a condition cuts the Gaussian where it has weight")
+        marginals, shares = zip(*self._shares(lambda _: terms), strict=True)
+        counts = random.multinomial(count, np.array(shares) / sum(shares)).tolist()
+        parts = [
+            m.sample(n, random) for m, n in zip(marginals, counts, strict=True) if n or not count
+        ]
+        shuffled = random.permutation(count)
+        return [reduce(_joined, columns)[shuffled] for columns in zip(*parts, strict=True)]
+
+    def _vouch(self, is_near_guard: bool | np.bool_, error: float) -> None:
+        """A block for one real value can do better near a guard."""
+        if is_near_guard and len(self._live[0].layout.real_variables) == 1:
+            raise Unsuited("the question is about the worlds near a guard")
+        if not error <= (self._settings.tolerance or SAMPLING_AIM):
+            raise Unsuited("rounding has taken too many digits")
+
+    @property
+    def _aim(self) -> float:
+        return min(AIM, self._settings.tolerance or AIM)
+
+    @remembered
+    def _live(self) -> list[Component]:
+        """Those of a higher order are kept only in case these all lose their weight."""
+        return pruned(of_lowest_order(self._components), log_tail(FAR), is_final=True)
+
+    @remembered
+    def _passing(self) -> list[tuple[Component, Answer]]:
+        """Each component, with the probability that it passes its tests as that of a condition."""
+        passing = []
+        for component in self._live:
+            answer = Answer(Estimate(1.0, 0.0, "closed-form"))
+            if component.layout.tests:
+                answer = self._marginal(component, [TRUE, component.condition]).probability()
+            passing.append((component, answer))
+        return passing
+
+    @remembered
+    def _log_total(self) -> float:
+        total = log_sum([c.weight.log + answer.log_given for c, answer in self._passing])
+        if total == -math.inf:
+            raise Unsuited("conditions on real values may leave no world")
+        return total
+
+    def _shares(self, terms: Question) -> list[tuple[Marginal, float]]:
+        """The share of a marginal is that of its whole Gaussian, before its tests cut it."""
+        block, marginals = self._marginals(terms)
+        shares = (math.exp(component.weight.log - block._log_total) for component in block._live)
+        return list(zip(marginals, shares, strict=True))
+
+    def _marginals(self, terms: Question) -> tuple[Gaussian, list[Marginal]]:
+        """With them comes the block that they are of, which is this one or a sharper one."""
+        live = self._live
+        marginals = [self._marginal(component, terms(component.condition)) for component in live]
+        error = max(marginal.rel_error for marginal in marginals)
+        if len(live) > 1:
+            error = max(error, min(component.weight.error for component in live))
+        redone = self._sharper(error)
+        return redone._marginals(terms) if redone else (self, marginals)
+
+    def _marginal(self, component: Component, terms: Sequence[Term]) -> Marginal:
+        check_deadline()
+        if tests := component.layout.tests:
+            in_all = sum(len(other.layout.tests) for other in self._live)
+            if len(tests) > _MOST_TESTS or in_all > _MOST_TESTS_IN_ALL:
+                raise Unsuited(NEAR_TESTS)
+        return Marginal(component, terms, self._settings)
+
+    def _sharper(self, error: float) -> Gaussian | None:
+        """The same block at 256 bits, if this relative error from rounding is worth the work."""
+        first, tolerance = self._components[0], self._settings.tolerance
+        if error < (tolerance or min(_WORTH_REDOING)) or isinstance(first.normal, Precise):
+            return None
+        levels = (most for least, most in _WORTH_REDOING.items() if error >= least)
+        allowed = max([*levels, _WORTH_REDOING[1e-6] if tolerance else 0])
+        work = self._steps * len(self._components) * (1 + (len(first.layout.reals) / 5) ** 3)
+        if not 0 < work <= allowed:
+            return None
+        if self._run is None:
+            raise NeedsHistory("rounding has taken too many digits")
+        return self._redone
+
+    @remembered
+    def _redone(self) -> Gaussian | None:
+        start = Gaussian([_PRECISE_BLANK], self._settings)
+        with suppress(Unsuited):
+            return start.after(cast("Run", self._run))
+        return None
+
+
+def _mixed(
+    live: list[Component], answers: list[Answer], shares: list[float]
+) -> tuple[float, float]:
+    """An error in a component's weight matters as far as its answer differs from the whole."""
+    if len(answers) == 1:
+        return answers[0].chance[:2]
+    parts = list(zip(live, answers, shares, strict=True))
+    value = sum(share * answer.chance.value for _, answer, share in parts) / sum(shares)
+    error = EPSILON * value * len(parts)
+    for component, answer, share in parts:
+        log, log_error = component.weight
+        log_error += answer.given_error + EPSILON * abs(log)
+        spread = abs(answer.chance.value - value) * math.expm1(min(2 * log_error, 700))
+        error += share * (answer.chance.error + spread)
+    return value, error
+
+
+def _surely_has_weight(component: Component) -> bool:
+    """Only tests that depend on each other can contradict each other."""
+    return len(component.layout.tests) < 2 or component.support is None
+
+
+def _draws_normal(step: Step) -> bool:
+    draws = (operation for operation in step.operations if isinstance(operation, Draw))
+    return any(law.family in (NORMAL, ALL_REALS) for draw in draws for law in draw.laws)
+
+
+def _joined(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
+    """End to end, by the rule that keeps truth values, symbols and numbers apart."""
+    count = len(first) + len(second)
+    is_first = np.arange(count) < len(first)
+    return OPERATORS["if"].numpy(
+        is_first, np.resize(first, count), np.resize(second[::-1], count)[::-1]
+    )

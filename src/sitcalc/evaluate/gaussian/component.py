@@ -1,0 +1,125 @@
+"""One component of a mixture: its exact values, its Gaussian and its weight.
+
+    p(x, u) = weight * N(x, u; mean, covariance) * [u < 0]
+
+The coordinates u are the tests that its cases took where both sides had weight. They are filtered
+with the others, as in fixed-point smoothing, so later readings may yet decide them. Until then a
+question is conditioned on them. Such a law is a unified skew-normal one.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Set
+from typing import NamedTuple
+
+import numpy as np
+
+from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.gaussian.coefficients import World
+from sitcalc.evaluate.gaussian.factors import EPSILON
+from sitcalc.evaluate.gaussian.guards import FAR, SURELY, Guard, clearance
+from sitcalc.evaluate.gaussian.normal import NOTHING, OUT_OF_RANGE, Evidence, Normal
+from sitcalc.evaluate.gaussian.precise import Precise
+from sitcalc.evaluate.gaussian.support import AffineSupport, Vector
+from sitcalc.evaluate.gaussian.tails import log_sum, log_tail
+from sitcalc.evaluate.gaussian.transitions import Layout
+from sitcalc.steps.families import less
+from sitcalc.steps.step import Run
+from sitcalc.terms import ZERO, Term, apply, var
+
+_TIE = "a real value may be exactly at the edge of a condition"
+
+
+class Component(NamedTuple):
+    """`support` is that of `normal`, or None if it is not singular. `order` counts densities.
+
+    `log_lost` bounds the weight of the worlds that were on the other side of a guard. They may have
+    gone anywhere since, so a single reading is taken to fit them perfectly. A `Batch` has a tighter
+    bound for many readings. With a `centre`, `normal` is the law of the difference from it.
+    """
+
+    layout: Layout
+    values: World
+    normal: Normal | Precise
+    support: AffineSupport | None = None
+    weight: Evidence = Evidence(0.0, 0.0)
+    order: int = 0
+    log_lost: float = -math.inf
+    centre: Vector = ()
+
+    @property
+    def condition(self) -> Term:
+        """That it passes its tests."""
+        return apply("and", *(less(var(name), ZERO) for name in self.layout.tests))
+
+    def weighed(self, common: float, evidence: Evidence) -> Component:
+        """`common` is the factor that does not depend on the real values."""
+        log = self.weight.log + common + evidence.log
+        error = self.weight.error + evidence.error + EPSILON * (abs(log) + 4 * abs(common))
+        if not math.isfinite(log):
+            raise Unsuited(OUT_OF_RANGE)
+        return Component(*self[:4], Evidence(log, error), self.order, self.log_lost + common)
+
+    def losing(self, *logs: float) -> Component:
+        return self._replace(log_lost=log_sum([self.log_lost, *logs]))
+
+    def settled(self) -> Component:
+        """A coordinate that no longer varies becomes an exact value, and may be a coefficient."""
+        if self.support is None or self.log_lost > -math.inf:
+            return self
+        known = {self.layout.reals[place]: value for place, value in self.support.fixed().items()}
+        if not known.keys().isdisjoint(self.layout.tests):
+            raise Unsuited(_TIE)
+        if not known:
+            return self
+        return self._without(known.keys())._replace(values={**self.values, **known})
+
+    def side(self, guard: Guard, run: Run, position: int, values: World) -> tuple[int, float]:
+        """The answer to a guard, and the log of the share of the worlds for which it is wrong."""
+        mean, deviation, error = self._line(*guard.map.at(run, position, values)[:2])
+        if guard.is_tie:
+            return int(deviation > SURELY * error), -math.inf
+        distance = clearance(abs(mean), deviation, error)
+        return (1 if mean > 0 else -1, log_tail(distance)) if distance > FAR else (0, -math.inf)
+
+    def tested(self, negligible: float) -> tuple[Component, float]:
+        """Without the tests that a `negligible` log share fails, and the most log weight it has."""
+        passing, passed = 0.0, {}
+        for name in self.layout.tests:
+            row = np.eye(1, len(self.layout.reals), self.layout.reals.index(name))
+            mean, deviation, error = self._line(row, 0.0)
+            if not deviation > SURELY * error:
+                raise Unsuited(_TIE)
+            tail = log_tail(max(clearance(abs(mean), deviation, error), 0.0))
+            if mean > error:
+                passing = min(passing, tail)
+            elif tail < negligible:
+                passed[name] = self.weight.log + tail
+        rest = self._without(passed.keys()).losing(*passed.values()) if passed else self
+        return rest, self.weight.log + passing
+
+    def centred(self) -> Component:
+        """In floats, as a question needs it."""
+        if isinstance(self.normal, Normal):
+            return self
+        centre, normal = self.normal.centred()
+        return self._replace(normal=normal, centre=centre)
+
+    def _line(self, row: np.ndarray, offset: np.ndarray | float) -> tuple[float, float, float]:
+        """The mean, the deviation and the rounding error of one combination."""
+        mean, factor, error = self.normal.joint(row, offset)
+        return mean.item(), math.hypot(*factor[0].tolist()), error.item()
+
+    def _without(self, names: Set[str]) -> Component:
+        reals, deferred, tests = self.layout
+        kept = [place for place, name in enumerate(reals) if name not in names]
+        reals, tests = (tuple(name for name in old if name not in names) for old in (reals, tests))
+        return self._replace(
+            layout=Layout(reals, deferred, tests),
+            normal=self.normal.only(kept),
+            support=self.support and self.support.only(kept),
+        )
+
+
+BLANK = Component(Layout(), {}, NOTHING)

@@ -1,0 +1,208 @@
+"""A Gaussian's way through a segment, and the weight that it leaves beyond the guards.
+
+A world that was beyond a guard is taken to be anywhere afterwards. It then gets from each joined
+element the weight of the state that fits it best, which is little more than the Gaussian gets,
+unless the readings speak against the Gaussian's past. A guard that takes weight needs no more.
+Beyond a switch or a clamp, worlds could also stay, and gain for as long as they do.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Set
+
+import numpy as np
+
+from sitcalc.evaluate.gaussian.component import Component
+from sitcalc.evaluate.gaussian.factors import lengths
+from sitcalc.evaluate.gaussian.guards import FAR, SURELY, Guard, clearance
+from sitcalc.evaluate.gaussian.normal import LOG_ROOT_TAU, Element, Normal
+from sitcalc.evaluate.gaussian.scan.elements import Chain, filtered, interleaved, rounds, states
+from sitcalc.evaluate.gaussian.scan.gathering import gathered
+from sitcalc.evaluate.gaussian.scan.segments import Segment
+from sitcalc.evaluate.gaussian.scan.stacks import Stack
+from sitcalc.evaluate.gaussian.transitions import Transition
+from sitcalc.memo import remembered
+from sitcalc.steps.step import START, Run
+from sitcalc.terms.arrays import Floats, Integers
+
+# Tunings: fewer steps than this are quicker one by one, and more than this take much memory.
+SHORTEST, _LONGEST = 12, 1 << 16
+
+# Tolerance: a start that is this much vaguer shows what the readings alone say.
+_VAGUER = 1000.0
+
+
+class Batch:
+    """`common` is the log weight that all worlds get. Steps are padded to `size` outputs."""
+
+    def __init__(self, component: Component, normal: Normal, segment: Segment) -> None:
+        self.component, self.segment, self._start = component, segment, normal
+        count = len(normal.mean)
+        self.size = size = max(
+            count, *(len(transition.outputs) for transition in segment.transitions)
+        )
+        if size > count:
+            self._start, _ = normal.through(Element(np.eye(size, count), np.zeros(size), size))
+        self._steps, self.common = segment.chain(size)
+        self._has_losses = bool(segment.guards) or component.log_lost > -math.inf
+
+    def after(self) -> Component:
+        component, segment = self.component, self.segment
+        normal, evidence = filtered(self._start, self._steps, self._joined())
+        component = component._replace(
+            layout=segment.layout,
+            values=segment.values,
+            normal=normal.only(range(len(segment.layout.reals))),
+            support=segment.support(component.support),
+            order=component.order + segment.order,
+            log_lost=component.weight.log + float(self.log_lost[-1])
+            if self._has_losses
+            else -math.inf,
+        )
+        return component.weighed(self.common, evidence).settled()
+
+    @remembered
+    def _chains(self) -> list[Chain]:
+        return rounds(self._steps, is_thorough=self._has_losses)
+
+    def _joined(self) -> list[Chain]:
+        parts = None if self._has_losses or self.segment.is_watched else gathered(self._steps)
+        return [rounds(part)[-1] for part in parts] if parts else self._chains[-1:]
+
+    @remembered
+    def states(self) -> Stack:
+        return states(self._start, self._chains)
+
+    def line(
+        self, rows: Floats, offsets: Floats, places: Integers
+    ) -> tuple[Floats, Floats, Floats]:
+        return self.states.part(places).line(rows, offsets)
+
+    @remembered
+    def log_tails(self) -> Floats:
+        """For each step, the share of the worlds before it that fail its guards; 0 if not tiny."""
+        logs = np.full(len(self.segment.codes), -math.inf)
+        for _, guard, places in self._guards():
+            mean, deviation, error = self.line(*self._rows(guard, places), places)
+            sign = self.segment.signs[guard]
+            distance = clearance(sign * mean, deviation, error)
+            if guard.is_tie:
+                tails = np.where(deviation > SURELY * error, -math.inf, 0.0)
+            else:
+                tails = -distance * distance / 2 - np.log(distance) - LOG_ROOT_TAU
+                tails[~(distance > FAR)] = 0.0
+            logs[places] = np.logaddexp(logs[places], tails)
+        return logs
+
+    @remembered
+    def log_lost(self) -> Floats:
+        """The weight beyond the guards before each step and after the last, as in `states.log`."""
+        if not self._has_losses:
+            return np.full(len(self.segment.codes) + 1, -math.inf)
+        fits = [chain.logs if self._is_observable else 0 * chain.logs for chain in self._chains]
+        losses = self.log_tails + (self.states.log[:-1] if self.segment.guards else 0.0)
+        earlier = self.component.log_lost - self.component.weight.log
+        return _carried(earlier, losses, fits) + sum(self._switch_gains())
+
+    def _switch_gains(self) -> Iterator[float]:
+        """For each switch, the most that worlds gain by staying on its other side for a while."""
+        segment = self.segment
+        gains: dict[object, Floats] = {}
+        for transition, places in segment.by_transition():
+            if transition.bound_map:
+                switch = frozenset(
+                    (g.form, segment.signs[g]) for g in segment.guards.get(transition, ())
+                )
+                _, _, (bounds,), _ = segment.numbers(transition.bound_map, places)
+                gain = np.log(bounds + 1e-300) - np.diff(self.states.log)[places]
+                gains.setdefault(switch, np.zeros(len(self.states.log)))[places + 1] = gain
+        for totals in map(np.cumsum, gains.values()):
+            yield float((totals - np.minimum.accumulate(totals)).max())
+
+    @remembered
+    def _is_observable(self) -> bool:
+        """Whether the readings alone locate what is clamped, so that no world hides at a clamp."""
+        clamps = [
+            (guard, places[-1:])
+            for transition, guard, places in self._guards()
+            if transition.is_clamped
+        ]
+        if not clamps:
+            return True
+        widths = _VAGUER * lengths(self.states.factor).max(axis=0)
+        vague = Normal(self._start.mean, np.diag(widths), self._start.roundoff)
+        end = states(vague, self._chains[-1:]).part(slice(-1, None))
+        for guard, last in clamps:
+            rows, offsets = self._rows(guard, last)
+            usual = self.states.part(slice(-1, None)).line(rows, offsets)[1]
+            if not end.line(rows, offsets)[1] <= math.sqrt(_VAGUER) * usual:
+                return False
+        return True
+
+    def _guards(self) -> Iterator[tuple[Transition, Guard, Integers]]:
+        for transition, places in self.segment.by_transition():
+            yield from (
+                (transition, guard, places) for guard in self.segment.guards.get(transition, ())
+            )
+
+    def _rows(self, guard: Guard, places: Integers) -> tuple[Floats, Floats]:
+        matrices, which, (offsets,), _ = self.segment.numbers(guard.map, places)
+        padding = [guard.inputs] * (self.size - guard.inputs)
+        return np.insert(matrices[:, 0], padding, 0.0, axis=1)[which], offsets
+
+
+def _carried(earlier: float, losses: Floats, fits: list[Floats]) -> Floats:
+    """The log weight before each element and after the last, if each adds its own of `losses`.
+
+    `fits` has the best fit of each of these elements, then of each pair of them, and so on.
+    """
+    fit, *coarser = fits
+    if not coarser:
+        totals = np.append(0.0, np.cumsum(fit))
+        return totals + np.logaddexp.accumulate(np.append(earlier, losses) - totals)
+    paired, joined = len(fit) // 2, losses[::2].copy()
+    joined[:paired] = np.logaddexp(joined[:paired] + fit[1::2], losses[1::2])
+    ends = _carried(earlier, joined, coarser)
+    return interleaved(ends, np.logaddexp(ends[:-1] + fit[::2], losses[::2]), len(fit) + 1)
+
+
+class Batcher:
+    """Finds the batches of a run. One that ends early is wasted work, so the next is shorter."""
+
+    def __init__(self, run: Run, batching: bool) -> None:
+        self._run, self._order = run, run.order.tolist()
+        self._longest, self._resume, self._pause = _LONGEST, 0, SHORTEST
+        if not batching:
+            self._resume = len(run)
+
+    def batch(
+        self, component: Component, start: int, watched: Set[str] | None = None
+    ) -> Batch | None:
+        """As far as all guards are far. `watched` is as for a `Segment`."""
+        end = min(len(self._order), start + self._longest)
+        normal = component.normal
+        if (
+            start < self._resume
+            or self._run.index[start] == START
+            or not isinstance(normal, Normal)
+        ):
+            return None
+        while end - start >= SHORTEST:
+            segment = Segment(self._run, self._order, range(start, end), component, watched)
+            if segment.end - start < SHORTEST:
+                break
+            batch = Batch(component, normal, segment)
+            near = np.flatnonzero(batch.log_tails >= 0)
+            if not len(near):
+                self._longest = min(2 * self._longest, _LONGEST)
+                return batch
+            end = start + int(near[0])
+            self._longest = max(end - start, 4 * SHORTEST)
+            if end - start < SHORTEST:
+                self.rest(start)
+        return None
+
+    def rest(self, position: int) -> None:
+        """Take single steps from here, for twice as long as last time."""
+        self._resume, self._pause = position + self._pause, 2 * self._pause

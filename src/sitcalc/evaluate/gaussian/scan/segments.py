@@ -1,0 +1,217 @@
+"""A segment of a run in which a component does not split, if each guard keeps its first answer."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterator, Set
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sitcalc.deadline import check_deadline
+from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.gaussian.coefficients import AffineMap, World
+from sitcalc.evaluate.gaussian.compiler import transitions
+from sitcalc.evaluate.gaussian.component import Component
+from sitcalc.evaluate.gaussian.guards import Guard
+from sitcalc.evaluate.gaussian.scan.elements import Chain
+from sitcalc.evaluate.gaussian.support import AffineSupport
+from sitcalc.evaluate.gaussian.transitions import Layout, Transition
+from sitcalc.steps.step import Run
+from sitcalc.terms import Term, value_of
+from sitcalc.terms.arrays import Floats, Integers
+from sitcalc.terms.values import Fault
+
+# Tuning: this bounds the memory that a segment takes.
+_MOST_NUMBERS = 1 << 22
+
+
+class _NoGuess(Exception):
+    pass
+
+
+class Segment:
+    """The transitions from `start` to `end`, and the `layout` and the exact `values` after them.
+
+    A transition was chosen on the guess that its `guards` have their `signs`. If some names are
+    `watched`, the segment ends before their exact values or the layout change.
+    """
+
+    def __init__(
+        self,
+        run: Run,
+        kinds: list[int],
+        positions: range,
+        component: Component,
+        watched: Set[str] | None,
+    ) -> None:
+        self.run, self.start, self._component, self._watched = (
+            run,
+            positions.start,
+            component,
+            watched,
+        )
+        self.layout, self.values = component.layout, component.values
+        self.transitions: dict[Transition, int] = {}
+        self.guards: dict[Transition, list[Guard]] = {}
+        self.signs: dict[Guard, int] = {}
+        self._worlds, self._since = [component.values], [0]
+        self.codes = np.array(self._walk(kinds, positions.stop), np.intp)
+        self.end = self.start + len(self.codes)
+
+    @property
+    def is_watched(self) -> bool:
+        return self._watched is not None
+
+    @property
+    def order(self) -> int:
+        counts = np.bincount(self.codes).tolist()
+        return sum(
+            transition.order * count
+            for transition, count in zip(self.transitions, counts, strict=True)
+        )
+
+    def _walk(self, kinds: list[int], end: int) -> list[int]:
+        """While the exact values and the layout stay, most steps are done as they were before."""
+        codes: list[int] = []
+        same: dict[int, int] = {}
+        streak = 4
+        while (position := self.start + len(codes)) < end:
+            kind = kinds[position]
+            if kind in same:
+                # Looking ahead only a few times as far as last time keeps a failed look cheap.
+                ahead = list(map(same.get, kinds[position : min(end, position + streak)]))
+                count = ahead.index(None) if None in ahead else len(ahead)
+                codes += cast("list[int]", ahead[:count])
+                streak = 4 * count
+                continue
+            check_deadline()
+            transition, guards, is_repeatable = self._transition(kind, position)
+            if transition is None:
+                break
+            values = transition.values_after(self.values, self.run, position)
+            if self._disturbs(transition.layout, values):
+                break
+            if guards:
+                self.guards[transition] = guards
+            end = min(end, self.start + 1 + _MOST_NUMBERS // self._numbers_each(transition))
+            codes.append(self.transitions.setdefault(transition, len(self.transitions)))
+            if values is not self.values or transition.layout != self.layout:
+                self.values, self.layout, same = values, transition.layout, {}
+                self._worlds.append(values)
+                self._since.append(len(codes))
+            elif is_repeatable:
+                same[kind] = codes[-1]
+        return codes
+
+    def _disturbs(self, layout: Layout, values: World) -> bool:
+        if self._watched is None:
+            return False
+        changes = (values.get(name) != self.values.get(name) for name in self._watched)
+        return layout != self.layout or any(changes)
+
+    def _numbers_each(self, transition: Transition) -> int:
+        """Guards and watchers need the Gaussian at every step."""
+        if self.guards or self._watched is not None:
+            return transition.map.numbers_each + 4 * len(transition.outputs) ** 2
+        return transition.map.numbers_each
+
+    def _world_at(self, place: int) -> World:
+        return self._worlds[bisect_right(self._since, place) - 1]
+
+    def _transition(self, kind: int, position: int) -> tuple[Transition | None, list[Guard], bool]:
+        """The one transition of a step, if any, its guards, and whether other slots would do."""
+        asked: set[str] = set()
+        guards: list[Guard] = []
+
+        def answer(test: Term | Guard) -> Any:
+            if isinstance(test, Guard):
+                guards.append(test)
+                return self._guess(test, position)
+            asked.update(test.names)
+            return value_of(test, {**self.values, **self.run.slots_at(position)})
+
+        step = self.run.steps[kind]
+        try:
+            found = transitions(step, self.layout, answer)
+        except (Unsuited, Fault, _NoGuess):
+            if guards or self.signs:
+                return None, [], False
+            raise
+        # To answer 0 claims nothing, but a term that it leaves deferred may not have to be.
+        claims = [guard for guard in guards if self.signs[guard]]
+        if len(found.each) != 1 or found.need_all_worlds:
+            return None, [], False
+        (only,) = found.each
+        if only.layout.tests != self.layout.tests or (claims != guards and only.layout.deferred):
+            return None, [], False
+        return only, claims, asked.isdisjoint(step.slots)
+
+    def _guess(self, guard: Guard, position: int) -> int:
+        """The answer that the Gaussian at the start would give."""
+        if guard not in self.signs:
+            if self.layout.reals != self._component.layout.reals:
+                raise _NoGuess
+            self.signs[guard] = self._component.side(guard, self.run, position, self.values)[0]
+        return self.signs[guard]
+
+    def support(self, support: AffineSupport | None) -> AffineSupport | None:
+        """Exact work is done only for steps that find the Gaussian singular or may leave it so."""
+        transitions, is_safe = list(self.transitions), np.ones(len(self.codes), bool)
+        for transition, places in self.by_transition():
+            if not transition.keeps_rank:
+                matrices, which, _, _ = self.numbers(transition.map, places)
+                is_safe[places] = _has_full_rank(matrices[:, : len(transition.outputs)])[which]
+        if support is None and is_safe.all():
+            return None
+        for place, code in enumerate(self.codes.tolist()):
+            if not (transitions[code].is_still or (support is None and is_safe[place])):
+                check_deadline()
+                world = {**self._world_at(place), **self.run.slots_at(self.start + place)}
+                image = transitions[code].support_after(support, world)
+                support = image and image.support
+        return support
+
+    def chain(self, size: int) -> tuple[Chain, float]:
+        """The steps, padded with zeros to one shape, and the log weight common to all worlds."""
+        rows = size + max(len(transition.readings) for transition in self.transitions)
+        columns = size + max(transition.noises for transition in self.transitions)
+        kinds, offsets = np.empty(len(self.codes), np.intp), np.zeros((len(self.codes), rows))
+        stacks: list[Floats] = []
+        common, count = 0.0, 0
+        for transition, places in self.by_transition():
+            matrices, which, vectors, log = self.numbers(transition.map, places)
+            down = [*range(len(transition.outputs)), *range(size, size + len(transition.readings))]
+            stack = np.zeros((len(matrices), rows, columns))
+            stack[:, down, : transition.inputs] = matrices[:, :, : transition.inputs]
+            stack[:, down, size : size + transition.noises] = matrices[:, :, transition.inputs :]
+            stacks.append(stack)
+            for row, vector in zip(down, vectors, strict=True):
+                if vector.any():
+                    offsets[places, row] = vector
+            kinds[places] = count + which
+            common, count = common + log, count + len(matrices)
+        peaks = np.append(np.abs(offsets.T[:size], order="C").max(axis=1), 0.0)
+        return Chain(
+            size, np.concatenate(stacks), kinds, offsets, peaks, np.zeros(len(kinds))
+        ), common
+
+    def by_transition(self) -> Iterator[tuple[Transition, Integers]]:
+        return (
+            (transition, np.flatnonzero(self.codes == code))
+            for transition, code in self.transitions.items()
+        )
+
+    def numbers(
+        self, forms: AffineMap, places: Integers
+    ) -> tuple[Floats, Integers, list[Floats], float]:
+        is_steady = self._world_at(places[0]) is self._world_at(places[-1])
+        worlds = list(map(self._world_at, (places[:1] if is_steady else places).tolist()))
+        return forms.over(self.run, self.start + places, worlds)
+
+
+def _has_full_rank(matrices: Floats) -> NDArray[np.bool_]:
+    """True only where the rows are independent by a margin far beyond any rounding."""
+    sizes = np.linalg.svd(matrices, compute_uv=False)
+    return (sizes > 1e-6 * np.maximum(sizes[:, :1], 1)).sum(axis=1) == matrices.shape[1]

@@ -1,0 +1,109 @@
+"""What one case of a step does to a component: x' = A x + B w + a, with standard normal w."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sitcalc.evaluate.gaussian.coefficients import AffineMap, World
+from sitcalc.evaluate.gaussian.forms import CONSTANT, Form
+from sitcalc.evaluate.gaussian.support import AffineSupport, Image, echelon, image
+from sitcalc.memo import remembered
+from sitcalc.steps.operations import Operation
+from sitcalc.steps.step import Run
+from sitcalc.terms import ONE, ZERO, Term, names_in, number_of, value_of
+
+
+class Layout(NamedTuple):
+    """How a component holds its variables. Any that is not named here has an exact value.
+
+    `reals` are the coordinates of the Gaussian. A `deferred` variable is a term over copies of its
+    parts, since it is not affine in them, or has an exact anchor. The coordinates that are `tests`
+    are known to be negative.
+    """
+
+    reals: tuple[str, ...] = ()
+    deferred: tuple[tuple[str, Term], ...] = ()
+    tests: tuple[str, ...] = ()
+
+    @property
+    def copies(self) -> frozenset[str]:
+        return names_in(term for _, term in self.deferred)
+
+    @property
+    def real_variables(self) -> set[str]:
+        """The variables that have no exact value."""
+        return set(self.reals).difference(self.copies, self.tests).union(dict(self.deferred))
+
+
+@dataclass(frozen=True, eq=False)
+class Transition:
+    """Forms over `sources`, of which the first `inputs` are coordinates and the others noises.
+
+    `outputs` are the coordinates of `layout`. `readings` and `exact` are as in an `Element`, and
+    `order` leaves out the exact ones. `updates` and `dropped` change the exact values. The last two
+    are as in an `AffineCase`.
+    """
+
+    layout: Layout
+    sources: dict[str, Term]
+    inputs: int
+    outputs: list[Form]
+    readings: list[Form]
+    exact: list[tuple[Form, Operation]]
+    log_weight: Term
+    order: int
+    updates: dict[str, Term]
+    dropped: frozenset[str]
+    likelihood_bound: Term
+    is_clamped: bool
+
+    @remembered
+    def bound_map(self) -> AffineMap | None:
+        bound = self.likelihood_bound
+        return None if bound is ZERO else AffineMap([{CONSTANT: bound}], {})
+
+    @remembered
+    def map(self) -> AffineMap:
+        forms = [*self.outputs, *self.readings, *(form for form, _ in reversed(self.exact))]
+        return AffineMap(forms, self.sources, self.log_weight)
+
+    @property
+    def noises(self) -> int:
+        return len(self.sources) - self.inputs
+
+    @remembered
+    def keeps_rank(self) -> bool:
+        """Whether a Gaussian that is not singular stays so, whatever the slots and exact values."""
+        forms = list(self.outputs)
+        while forms:
+            columns = [[form.get(name, ZERO) for form in forms] for name in self.sources]
+            fixed = [c for c in columns if all(entry.op == "const" for entry in c)]
+            basis = echelon(tuple(number_of(entry, {}) for entry in column) for column in fixed)
+            # An output that can be moved on its own cannot be part of a dependence.
+            alone = {place for place, way in basis.items() if sum(map(bool, way)) == 1}
+            if not alone:
+                return False
+            forms = [form for place, form in enumerate(forms) if place not in alone]
+        return not self.exact
+
+    @remembered
+    def is_still(self) -> bool:
+        """Whether it leaves the coordinates as they are."""
+        same = [{name: ONE} for name in list(self.sources)[: self.inputs]]
+        return self.outputs == same and not self.exact
+
+    def support_after(self, support: AffineSupport | None, world: World) -> Image | None:
+        forms = [*(form for form, _ in self.exact), *self.outputs]
+        matrix = [
+            tuple([number_of(f.get(name, ZERO), world) for name in self.sources]) for f in forms
+        ]
+        offset = tuple([number_of(form.get(CONSTANT, ZERO), world) for form in forms])
+        return image(support, matrix, offset, len(self.exact))
+
+    def values_after(self, values: World, run: Run, position: int) -> World:
+        if not self.updates and self.dropped.isdisjoint(values):
+            return values
+        world = {**values, **run.slots_at(position)}
+        kept = {name: value for name, value in values.items() if name not in self.dropped}
+        return kept | {name: value_of(term, world) for name, term in self.updates.items()}
