@@ -65,7 +65,7 @@ def rows():
             draw,
             lambda given: rover.bel(f"y > {given[2]}", given[0]),
             lambda given: by_hand(*given[1:])[0],
-            goal=1,
+            goal=10,
             within=0.05,
             rounds=3,
         )

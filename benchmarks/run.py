@@ -13,10 +13,13 @@ MODULES = [
     "gaussian",
     "panels",
     "particles",
+    "robots",
+    "networks",
     "process",
     "golog",
     "systems",
     "duals",
+    "policies",
     "memory",
 ]
 

@@ -6,15 +6,20 @@ import re
 import runpy
 import shlex
 import shutil
+from importlib import import_module
 
 import matplotlib
 import pytest
 from click.testing import CliRunner
 from support import ROOT
 
+import sitcalc
 from sitcalc.cli import main
+from sitcalc.terms import var
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SOURCE = ROOT / "src" / "sitcalc"
+WITH_EXAMPLES = sorted(path for path in SOURCE.rglob("*.py") if ">>> " in path.read_text())
 NUMBER = re.compile(r"(\d+\.\d+(?:e-?\d+)?|\d+e-\d+)")
 
 
@@ -57,6 +62,15 @@ def test_python_sessions(page):
     assert doctest.DocTestRunner(Checker()).run(examples).failed == 0
 
 
+@pytest.mark.parametrize("path", WITH_EXAMPLES, ids=lambda path: str(path.relative_to(SOURCE)))
+def test_docstrings(path):
+    name = ".".join(path.relative_to(SOURCE.parent).with_suffix("").parts).removesuffix(".__init__")
+    runner, names = doctest.DocTestRunner(Checker()), {"sitcalc": sitcalc, "var": var}
+    for examples in doctest.DocTestFinder().find(import_module(name), extraglobs=names):
+        runner.run(examples)
+    assert (runner.failures, runner.tries > 0) == (0, True)
+
+
 @having("console")
 def test_commands(page):
     for block in blocks(page, "console"):
@@ -74,7 +88,12 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.parametrize(
     ("script", "expected"),
-    [("paper.py", "0.5295"), ("replay.py", "<Posterior of v"), ("figure2.py", "figure2.png")],
+    [
+        ("paper.py", "0.5295"),
+        ("replay.py", "<Posterior of v"),
+        ("figure2.py", "figure2.png"),
+        ("robot_log.py", "robot_log.csv"),
+    ],
 )
 def test_example_scripts(script, expected, capsys, monkeypatch, tmp_path):
     monkeypatch.setattr("sys.argv", [script])

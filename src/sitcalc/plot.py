@@ -133,6 +133,8 @@ def plot_path(trajectory: Trajectory, ax: Axes | None, **style: Any) -> Axes:
     for outline in means[rows, :, None] + axes * np.sqrt(variances.clip(min=0))[:, None] @ circle:
         ax.fill(*outline, color=line.get_color(), alpha=0.2, linewidth=0)
     ax.set(xlabel=_spelt(trajectory.names[0]), ylabel=_spelt(trajectory.names[1]))
+    if ax.get_legend_handles_labels()[1]:
+        ax.legend(frameon=False)
     extents = np.ptp(means, axis=0)
     if extents.max() < 10 * extents.min():
         ax.set_aspect("equal", adjustable="datalim")

@@ -1,6 +1,5 @@
 """A table gives the history that its rows spell out, however it was saved."""
 
-import doctest
 import io
 import math
 import os
@@ -18,7 +17,7 @@ from support import THEORIES, theory
 import sitcalc
 from sitcalc import LimitExceeded, QueryError
 from sitcalc.cli import main
-from sitcalc.history import LogFile, logs
+from sitcalc.history import LogFile
 from sitcalc.history.logs import read_log
 
 CLEAN = """time,dt,speed,east,north,seen
@@ -303,10 +302,6 @@ def test_any_text_gives_a_history_or_a_clear_error(saved):
         with suppress(QueryError):
             read += bool(list(read_log(saved(text), row)))
     assert 50 < read < 400
-
-
-def test_the_docstring_holds():
-    assert doctest.testmod(logs) == (0, 2)
 
 
 def test_every_command_with_a_history_takes_a_log(saved):

@@ -217,6 +217,25 @@ def test_a_linear_tracker_is_exact_and_an_earlier_posterior_stays_as_it_was():
     assert tracker.history[-1] == f"gps({history[-1][1]})"
 
 
+def test_actions_that_differ_in_a_name_or_a_tested_number_do_not_share_a_route():
+    model = sitcalc.loads("""
+        fluent(x). prior(x, normal(0, 10)). action(see(_, _, _)).
+        define(at(oak), -6). define(at(elm), 6). define(blur(1), 1). define(blur(2), 3).
+        reading(see(B, K, Z), Z, normal(at(B) - x, blur(K))).
+    """)
+    random, tracker, precision, total = np.random.default_rng(0), model.track(), 0.01, 0.0
+    for step in range(80):
+        name, kind, z = (
+            str(random.choice(["oak", "elm"])),
+            int(random.integers(1, 3)),
+            random.normal(),
+        )
+        tracker.do(("see", name, kind, z) if step % 2 else f"see({name}, {kind}, {z})")
+        precision += 1 / (2 * kind - 1) ** 2
+        total += ((6 if name == "elm" else -6) - z) / (2 * kind - 1) ** 2
+        assert tracker.posterior("x").mean == pytest.approx(total / precision, abs=1e-12)
+
+
 @pytest.mark.parametrize("cell", [float("nan"), float("inf"), True, "door"])
 def test_a_known_form_of_action_with_an_odd_cell_means_what_it_does_elsewhere(cell):
     tracker = theory("cart").track()

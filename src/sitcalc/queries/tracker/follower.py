@@ -34,7 +34,11 @@ from sitcalc.terms.values import Fault
 # doubled, but at least this often while they agree with the filter, and this often while not.
 WINDOW, _CALM, _WARY = 32, 1024, 32
 
-_CELLS = frozenset([float, int, np.float64, np.int64, type(None)])
+# Limit: the routes of one form of action.
+_MOST_ROUTES = 1024
+
+_NUMBERS = frozenset([float, int, np.float64, np.int64])
+_WORDS = frozenset([str, bool, np.bool_])
 
 
 class Route(NamedTuple):
@@ -42,6 +46,14 @@ class Route(NamedTuple):
 
     code: Callable[[State, Sequence[float]], State | None]
     numbers: Callable[[Any], Any]
+
+
+class Fork(NamedTuple):
+    """The routes of one form of action, by the cells at `places`, which axioms look at."""
+
+    places: list[int]
+    fixed: Callable[[Any], Any]
+    routes: dict[Hashable, Route]
 
 
 class View(NamedTuple):
@@ -66,7 +78,7 @@ class Follower(NamedTuple):
 
     reach: Reach
     mixture: Mixture
-    routes: dict[Hashable, Route]
+    routes: dict[Hashable, Fork]
     views: dict[Hashable, View]
     marks: tuple[Mark, ...] = ()
     doubted: frozenset[str] = frozenset()
@@ -86,22 +98,25 @@ class Follower(NamedTuple):
         """Note the route of an action that has just been taken the long way, if it has one."""
         (rule,), (mode, *others) = ruled.rules, self.mixture.modes
         key, cells = cells_of(action)
-        places = [
-            place for place, cell in enumerate(cells) if type(cell) in _CELLS and cell is not None
-        ]
+        if key is None or others or not rule.is_declared:
+            return
         if isinstance(action, str):
-            places = list(range(len(cells)))
-        elif key is None or not _CELLS.issuperset(map(type, cells[1:])):
-            return
-        is_general = all(slot_text(slot) in rule.form for slot in range(len(places)))
-        if others or not (is_general and rule.is_declared):
-            return
+            places, fixed = list(range(len(cells))), []
+        else:
+            places = [place for place, cell in enumerate(cells) if type(cell) in _NUMBERS]
+            fixed = [place for place, cell in enumerate(cells) if place and type(cell) in _WORDS]
+            if 1 + len(places) + len(fixed) + cells.count(None) != len(cells):
+                return
         if [float(cells[place]) for place in places] != ruled.history.numerals.floats.tolist():
             return
+        fixed += [place for slot, place in enumerate(places) if slot_text(slot) not in rule.form]
         step = regressor.core(rule, set(self.reach.kept))[0].step(frozenset())
         model = steady(step, mode)
         if model and not model.is_partial and (model.is_linear or not self.mixture.is_exact):
-            self.routes[key] = Route(model.code, _picker(places[: width(step)]))
+            fork = self.routes.get(key)
+            if fork is None or fork.places != fixed or len(fork.routes) > _MOST_ROUTES:
+                fork = self.routes[key] = Fork(fixed, itemgetter(*fixed) if fixed else type, {})
+            fork.routes[fork.fixed(cells)] = Route(model.code, _picker(places[: width(step)]))
 
     def checked(self, regressor: Regressor, log: Log, settings: Settings) -> Follower:
         """After samples have gone through the latest actions, if that is due."""

@@ -94,7 +94,8 @@ class Tracker:
         settled, count, links, state = self._now
         if state is not None and timeout is None:
             key, cells = cells_of(action)
-            if route := settled.follower.routes.get(key):  # type: ignore[union-attr]
+            fork = settled.follower and settled.follower.routes.get(key)
+            if fork and (route := fork.routes.get(fork.fixed(cells))):
                 try:
                     state = route.code(state, numbers := [*map(float, route.numbers(cells))])
                 except NO_VALUE:
