@@ -178,6 +178,9 @@ class Gaussian(Block):
         components = advanced(start._components, run, settings.batching)
         block = Gaussian(components, settings, self._steps + len(run), None if self._steps else run)
         check_lost(block._live, self._aim)
+        tests = [len(component.layout.tests) for component in block._live]
+        if max(tests) > _MOST_TESTS or sum(tests) > _MOST_TESTS_IN_ALL:
+            raise Unsuited(NEAR_TESTS)
         if not any(map(_surely_has_weight, block._live)):
             block.log_weight()
         return block
@@ -297,10 +300,6 @@ class Gaussian(Block):
 
     def _marginal(self, component: Component, terms: Sequence[Term]) -> Marginal:
         check_deadline()
-        if tests := component.layout.tests:
-            in_all = sum(len(other.layout.tests) for other in self._live)
-            if len(tests) > _MOST_TESTS or in_all > _MOST_TESTS_IN_ALL:
-                raise Unsuited(NEAR_TESTS)
         return Marginal(component, terms, self._settings)
 
     def _sharper(self, error: float) -> Gaussian | None:
