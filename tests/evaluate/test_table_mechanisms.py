@@ -22,6 +22,7 @@ FORCED = {
     "elimination taken apart": {
         "methods.states_worth": lambda run, draws: 0,
         "network.Network._is_whole": lambda *_: False,
+        "network._CONTEXT_CELLS": 0,
         "tables._DENSE_FUNCTION": 0,
     },
     "elimination by matrix products": {

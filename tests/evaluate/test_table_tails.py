@@ -321,3 +321,34 @@ def test_births_and_deaths_over_a_long_history():
         history += ["t(_, _)", ("s", z := chance.randint(2, 6))]
         weights = weights @ move * stats.poisson.pmf(z, n + 1)
     assert_within_error(theory.bel("n =< 2", history), weights[:3].sum() / weights.sum())
+
+
+@pytest.mark.parametrize("sensor", ["poisson({})", "normal({}, 1)"])
+def test_a_change_point_between_two_unknown_rates(sensor):
+    theory = sitcalc.loads(f"""
+        fluent(change). fluent(early). fluent(late). prior(change, discrete_uniform(0, 30)).
+        prior(early, geometric(0.1)). prior(late, geometric(0.1)).
+        action(see(_, _)).
+        reading(see(T, Z), Z, {sensor.format("if(T < change, early, late) / 10")}).
+    """)
+    counts, rates = [4, 5, 2, 3, 6, 1, 4] * 2 + [0, 1, 0, 2] * 4, np.arange(900)
+    law = stats.poisson.pmf if "poisson" in sensor else stats.norm.pdf
+    chances = law(np.array(counts)[:, None], rates / 10)
+    weights = [
+        (chances[:t].prod(0) @ 0.9**rates) * (chances[t:].prod(0) @ 0.9**rates) for t in range(31)
+    ]
+    belief = theory.bel("change = 14", [("see", *seen) for seen in enumerate(counts)])
+    assert_within_error(belief, weights[14] / sum(weights))
+
+
+def test_a_branching_process():
+    theory = sitcalc.loads("""
+        fluent(n). initially(n, 5). action(breed). ssa(n, breed, poisson(1.2 * n)).
+        action(spot(_)). reading(spot(Z), Z, binomial(n, 0.5)).
+    """)
+    n, history = np.arange(400), []
+    weights = 1.0 * (n == 5)
+    for z in 3, 4, 2, 30, 25:
+        history += ["breed", ("spot", z)]
+        weights = weights @ stats.poisson.pmf(n, 1.2 * n[:, None]) * stats.binom.pmf(z, n, 0.5)
+    assert_within_error(theory.bel("n < 50", history), weights[:50].sum() / weights.sum())

@@ -250,3 +250,14 @@ def test_a_count_of_many_bits_that_keep_changing():
         weights = np.moveaxis(np.moveaxis(weights, lamp - 1, -1) @ CHAIN, -1, lamp - 1)
         weights = weights * stats.norm.pdf(z, counts)
     assert theory.bel("lit(1)", history) == pytest.approx(weights[1].sum() / weights.sum())
+
+
+def test_many_absent_findings_tie_no_causes_together():
+    theory = sitcalc.loads("""
+        cause(I) :- between(1, 26, I).  fluent(c(I)) :- cause(I).  prior(c(_), bernoulli(0.5)).
+        fluent(f(K)) :- cause(K).
+        prior(f(K), bernoulli(1 - product(I, cause, if(c(I), 1 - (I + K) / 900, 1)))).
+    """)
+    odds = np.prod([1 - (1 + k) / 900 for k in range(1, 27)])
+    absent = " and ".join(f"not f({k})" for k in range(1, 27))
+    assert theory.bel("c(1)", given=absent) == pytest.approx(odds / (1 + odds), rel=1e-11)

@@ -75,21 +75,22 @@ class Frame:
     """Worlds laid out in an array of this `shape`, to which the variables' `columns` broadcast.
 
     `faults` has the cells, counted in flat order, in which a value was needed and was `Undefined`.
+    `known` has the terms that have been computed.
     """
 
     def __init__(self, columns: Mapping[str, Column], shape: Shape) -> None:
         self.columns, self.shape = columns, shape
         self.faults: list[tuple[Integers, Undefined, str]] = []
-        self._known: dict[Term, Column] = {}
+        self.known: dict[Term, Column] = {}
         self._origin: tuple[Frame, Callable[[Integers], Integers]] | None = None
 
     def __getitem__(self, term: Term) -> Column:
         if term.value is not None:
             return term.value
-        found = self._known.get(term)
+        found = self.known.get(term)
         if found is None:
             check_deadline()
-            found = self._known[term] = self._computed(term)
+            found = self.known[term] = self._computed(term)
         return found
 
     def at(self, cells: Integers, names: frozenset[str]) -> Frame:

@@ -35,8 +35,18 @@ _CELLS_PER_SUM = 2**9
 def joint(factors: Sequence[Factor], scope: Scope, sizes: Sizes, is_exact: bool) -> Weights:
     """The product of the factors, summed over all nodes but those of `scope`."""
     require_room(math.prod([sizes[node] for node in scope]), is_exact)
-    factors, sizes = _with_evidence(without_barren(factors, scope), scope, sizes)
-    left = eliminated(factors, scope, sizes, is_exact)
+    factors, sizes = _with_evidence(without_barren(factors, scope), scope, sizes, 1)
+    try:
+        left = eliminated(factors, scope, sizes, is_exact)
+    except Unsuited:
+        # Evidence rules out more if it is passed on, as when an `and` is true. That takes longer.
+        count = sum(sizes.values())
+        while (found := _with_evidence(factors, scope, sizes, 3))[1] is not sizes:
+            check_deadline()
+            factors, sizes = found
+        if sum(sizes.values()) == count:
+            raise
+        left = eliminated(factors, scope, sizes, is_exact)
     return _in_full(_onto(left, scope, sizes, is_exact), scope, sizes)
 
 
@@ -123,16 +133,20 @@ def _in_full(factor: Factor, scope: Scope, sizes: Sizes) -> Weights:
 
 
 def _with_evidence(
-    factors: Sequence[Factor], kept: Scope, sizes: Sizes
+    factors: Sequence[Factor], kept: Scope, sizes: Sizes, most_nodes: int
 ) -> tuple[Sequence[Factor], Sizes]:
-    """Without the values that a factor on one node rules out."""
+    """Without the values that are ruled out by a factor on at most that many nodes."""
     fixed = {factor.scope[-1] for factor in factors if factor.codes is not None}.union(kept)
     masks: dict[int, Array] = {}
-    for scope, weights, is_conditional, _ in factors:
-        is_evidence = len(scope) == 1 and not is_conditional and scope[0] not in fixed
-        if is_evidence and not weights.mantissa.all():
-            masks[scope[0]] = weights.is_alive & masks.get(scope[0], True)
-    possible = {node: mask.nonzero()[0] for node, mask in masks.items() if mask.any()}
+    for scope, weights, is_conditional, codes in factors:
+        is_evidence = len(scope) <= most_nodes and codes is None and not is_conditional
+        for axis, node in enumerate(scope) if is_evidence and not weights.mantissa.all() else ():
+            if node not in fixed:
+                mask = weights.mantissa.swapaxes(0, axis).reshape(sizes[node], -1).any(1)
+                masks[node] = mask.astype(bool) & masks.get(node, True)
+    possible = {
+        node: mask.nonzero()[0] for node, mask in masks.items() if 0 < mask.sum() < len(mask)
+    }
     return restricted(factors, possible, sizes) if possible else (factors, sizes)
 
 

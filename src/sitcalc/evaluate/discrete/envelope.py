@@ -323,8 +323,11 @@ class _Facts:
             verdicts = {name: self._is_whole(term) for name, term in operation.values.items()}
             self._limits = {d: n for d, n in self._limits.items() if n.names.isdisjoint(verdicts)}
         elif isinstance(operation, Draw):
-            sources = [branch.source for branch in operation.branches]
-            verdicts[operation.name] = all(isinstance(s, Law) or self._is_whole(s) for s in sources)
+            # A law collapses to its mean only where that is one of its values.
+            means = {law.family.mean(*law.parameters): law for law in operation.laws}
+            points = [b for b in operation.branches if not isinstance(b.source, Law)]
+            others: list[Any] = [b.source for b in points if not _is_collapsed(b, means)]
+            verdicts[operation.name] = all(map(self._is_whole, others))
             highs = set(_ends(operation)[1::2])
             if len(highs) == 1 and (high := highs.pop()):
                 self._limits[var(operation.name)] = high
@@ -347,6 +350,14 @@ class _Facts:
         # To `is_evident` any slot is a real, so the integers go by other names.
         term = substitute(term, {name: var(f"whole {name}") for name in self.whole & term.names})
         return is_evident(term, "integer", lambda name: "integer" if name[:6] == "whole " else None)
+
+
+def _is_collapsed(point: Branch, laws: Mapping[Any, Law]) -> bool:
+    """Whether it is taken only where the law with that mean has collapsed."""
+    law = laws.get(point.source)
+    return bool(
+        law and replace(point.when, {law.family.collapsed(*law.parameters): FALSE}) is FALSE
+    )
 
 
 def _terms(operation: Operation) -> list[Term]:

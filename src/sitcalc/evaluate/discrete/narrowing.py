@@ -7,16 +7,16 @@ along in linear time. This is the parent divorcing of Bayesian networks (Olesen 
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 from sitcalc import terms
 from sitcalc.evaluate.discrete.outcomes import Abbreviate
 from sitcalc.evaluate.discrete.schedule import summands
-from sitcalc.steps.distributions import branches
+from sitcalc.steps.distributions import Branch, branches
 from sitcalc.steps.families import equal
 from sitcalc.steps.noisy_or import coins
-from sitcalc.steps.operations import Draw, Observe, Operation, Require, Weigh
-from sitcalc.terms import ONE, ZERO, Term, apply, rebuild, var
+from sitcalc.steps.operations import Draw, Forbid, Observe, Operation, Require, Weigh
+from sitcalc.terms import ONE, ZERO, Term, apply, postorder, rebuild, var
 
 _ASSOCIATIVE = frozenset(["+", "*", "min", "max", "and", "or"])
 
@@ -28,6 +28,39 @@ def narrowed(operation: Operation) -> tuple[list[Operation], list[Operation]]:
     small = [factor.map(parts.narrow) for factor in _factorised(operation)]
     small = [op.map(parts.named) if len(op.reads) > 3 else op for op in small]
     return [*tosses, *(Abbreviate({n.label: term}) for term, n in parts.names.items())], small
+
+
+def by_context(operation: Operation) -> list[Operation]:
+    """A likelihood of `if(C, a, b)` as two: of `a` where C holds, and of `b` where it does not.
+
+    Neither then needs the other's variables (Boutilier and others, 1996). If it has no such choice,
+    there are none.
+    """
+    for node in postorder(() if operation.writes else operation.terms):
+        if node.op == "if" and node.args[0].names and all(map(_width, node.args[1:])):
+            test, *sides = node.args
+            halves = [
+                _only_where(
+                    condition, operation.map(partial(terms.replace, replacements={node: side}))
+                )
+                for condition, side in zip((test, ~test), sides, strict=True)
+            ]
+            if all(half.reads < operation.reads for half in halves):
+                return halves
+    return []
+
+
+def _only_where(condition: Term, operation: Operation) -> Operation:
+    """Elsewhere it weighs each world by 1."""
+    if isinstance(operation, Observe):
+        own = [replace(branch, when=condition & branch.when) for branch in operation.branches]
+        return replace(operation, branches=(*own, Branch(~condition, ONE, operation.value)))
+    if isinstance(operation, Weigh):
+        return replace(operation, weight=apply("if", condition, operation.weight, ONE))
+    if isinstance(operation, Forbid):
+        return replace(operation, formula=condition & operation.formula)
+    assert isinstance(operation, Require)
+    return replace(operation, formula=~condition | operation.formula)
 
 
 def _with_coins(operation: Operation) -> tuple[list[Draw], Operation]:

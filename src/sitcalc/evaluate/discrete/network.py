@@ -46,6 +46,8 @@ _NOTHING = ""
 # Tuning: an operation over three nodes or more is taken apart if it has more cells than this,
 # and than this many for each of its subterms.
 _WHOLE_CELLS, _CELLS_PER_SUBTERM = 2**7, 4
+# Tuning: a large table over few nodes is split by its conditions, where that leaves nodes out.
+_CONTEXT_CELLS, _CONTEXT_NODES = 2**14, 6
 # Tuning: up to here an action's operation stays whole, if all the fluents fit in one array.
 _DENSE_CELLS = 2**18
 # Tuning: how many factors may pile up within a run, and from one run to the next.
@@ -211,16 +213,18 @@ class Network:
             known = [(name, v) for name, (n, v) in pairs if n == KNOWN and type(v) is not Undefined]
             if known:
                 return self._result(piece.given(tuple(known)), run, position)
-            if not self._is_whole(piece, inputs, scope, run.index[position] != START):
+            cells = math.prod(map(self.sizes.__getitem__, scope))
+            if cells > _CONTEXT_CELLS and len(scope) <= _CONTEXT_NODES and piece.by_context:
+                return [self._result(half, run, position) for half in piece.by_context][-1]
+            if not self._is_whole(piece, inputs, cells, run.index[position] != START):
                 return self._narrow_result(piece, run, position)
         if piece.slots:
             numbers = run.slots_at(position)
             layout += tuple([(None, numbers[slot]) for slot in piece.slots])
         return self._added(piece.table(layout), scope, piece, run, position)
 
-    def _is_whole(self, piece: Piece, inputs: list[View], scope: Scope, is_action: bool) -> bool:
+    def _is_whole(self, piece: Piece, inputs: list[View], cells: int, is_action: bool) -> bool:
         """Running totals of the same sum at two times would multiply. One dense table does not."""
-        cells = math.prod(map(self.sizes.__getitem__, scope))
         if cells <= _WHOLE_CELLS or cells <= min(_CELLS_PER_SUBTERM * piece.length, MOST_CELLS):
             return True
         if not is_action or not self._is_dense(self._live()):

@@ -37,6 +37,11 @@ MOST_OUTCOMES = 2**22
 # Tuning: among fewer worlds than this, equal ones are not looked for.
 _FEW_WORLDS = 32
 
+# The families whose far tails need not be listed to be bounded.
+CONCENTRATED = frozenset(["poisson", "binomial"])
+
+Ends = tuple[Term | None, Term | None]
+
 _DRAWN = "_drawn"
 _FORBIDDEN = Undefined(Fault, ())
 
@@ -197,7 +202,11 @@ def _branch(
         return [Outcomes(cells, part.defined(part[law], mpq(0)), chances)]
     names = names_in(law.terms)
     part, found = frame.at(cells, names), []
-    for first, last in _spans(law, draw.window if isinstance(draw, Truncated) else None):
+    window, margin = (draw.window, draw.margin) if isinstance(draw, Truncated) else (None, math.inf)
+    ends = law.support
+    if margin < math.inf and law.family.name in CONCENTRATED:
+        ends = _near_the_mean(law, part, margin)
+    for first, last in _spans(law, ends, window):
         count = apply("max", const(0), apply("min", last - first + 1, const(most + 1)))
         counts = part.defined(part[apply("round", count)], mpq(0))
         which, offsets = _enumerated(spread(counts, part.shape).astype(np.intp), most)
@@ -206,16 +215,31 @@ def _branch(
             outcome = part.at(which, names)
             outcome.columns = {**outcome.columns, _DRAWN: values}
             masses = arithmetic.weights((law.density(var(_DRAWN)),), outcome)
-            if isinstance(draw, Truncated) and draw.margin < math.inf:
-                masses = masses.where(masses.logs() > -draw.margin)
+            if margin < math.inf:
+                masses = masses.where(masses.logs() > -margin)
             found.append(Outcomes(cells[which], values, chances[which] * masses))
             most -= len(which)
     return found
 
 
-def _spans(law: Law, window: Sequence[range] | None) -> list[tuple[Term, Term]]:
-    """The first and the last value of each run of integers that it gives."""
+def _near_the_mean(law: Law, frame: Frame, margin: float) -> Ends:
+    """Ends, as new variables of `frame`, with under exp(-`margin`) of the mass beyond each.
+
+    By Bernstein's inequality, as the variance is at most the mean.
+    """
     low, high = law.support
+    if law.is_cut:
+        return low, high
+    mean = Arithmetic(False).floats(law.family.mean(*law.parameters), frame, 0.0).clip(0, 2.0**52)
+    reach = np.sqrt(2 * mean * margin) + margin + 1
+    ends = {"_first": np.maximum(mean - reach, 0), "_last": mean + reach}
+    frame.columns = {**frame.columns, **{name: end.astype(np.int64) for name, end in ends.items()}}
+    return var("_first"), apply("min", high or var("_last"), var("_last"))
+
+
+def _spans(law: Law, support: Ends, window: Sequence[range] | None) -> list[tuple[Term, Term]]:
+    """The first and the last value of each run of integers that it gives."""
+    low, high = support
     if window is None:
         if low is None or high is None:
             raise Unsuited(f"`{law.family.name}` has too many values to list")

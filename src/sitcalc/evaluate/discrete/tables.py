@@ -14,12 +14,12 @@ from gmpy2 import mpq
 from sitcalc.evaluate.discrete.columns import Coded, Column, Frame, distinct, listed, rearranged
 from sitcalc.evaluate.discrete.factors import require_room
 from sitcalc.evaluate.discrete.likelihood import Arithmetic
-from sitcalc.evaluate.discrete.narrowing import narrowed
+from sitcalc.evaluate.discrete.narrowing import by_context, narrowed
 from sitcalc.evaluate.discrete.outcomes import Truncated, assigned, drawn, likelihood
 from sitcalc.evaluate.discrete.weights import Array, Weights, spread
 from sitcalc.memo import Memo, remembered
 from sitcalc.steps.operations import Assign, Draw, Operation
-from sitcalc.terms import const, postorder, substitute
+from sitcalc.terms import Term, const, postorder, substitute
 from sitcalc.terms.arrays import Integers
 
 # Limit on the memory of the tables that one operation keeps, in cells.
@@ -73,6 +73,7 @@ class Piece:
         self.is_copy = is_plain and any(term.op == "var" for term in operation.terms)
         self._tables: dict[Layout, Table] = {}
         self._cells = 0
+        self._latest: tuple[Layout, dict[Term, Column]] = (), {}
 
     @remembered
     def length(self) -> int:
@@ -86,6 +87,10 @@ class Piece:
             [Piece(op, self._is_exact) for op in ops] for ops in narrowed(self.operation)
         )
         return parts, rests
+
+    @remembered
+    def by_context(self) -> list[Piece]:
+        return [Piece(half, self._is_exact) for half in by_context(self.operation)]
 
     def given(self, known: tuple[tuple[str, Any], ...]) -> Piece:
         """The piece for these values of some variables, which may make others irrelevant."""
@@ -102,7 +107,13 @@ class Piece:
         if found is None:
             frame = frame_of([*self.names, *self.slots], layout)
             require_room(cells := math.prod(frame.shape), self._is_exact)
+            nodes, (latest, known) = layout[: len(self.names)], self._latest
+            frame.known = dict(known) if nodes == latest else {}
             found = _tabulated(self.operation, frame, Arithmetic(self._is_exact))
+            if self.slots and cells <= _CELLS_KEPT / 16:
+                # The next action is likely to differ only in its numbers.
+                shared = {t: c for t, c in frame.known.items() if t.names <= self.operation.reads}
+                self._latest = nodes, shared
             if self._cells > _CELLS_KEPT:
                 self._tables, self._cells = {}, 0
             self._tables[layout] = found

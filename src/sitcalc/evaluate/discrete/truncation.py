@@ -20,13 +20,14 @@ import numpy as np
 
 from sitcalc.evaluate.block import Unsuited, diverges
 from sitcalc.evaluate.discrete.envelope import ALL_BLOCKS, UNBOUNDED, Envelope
-from sitcalc.evaluate.discrete.outcomes import MOST_OUTCOMES, Truncated
+from sitcalc.evaluate.discrete.outcomes import CONCENTRATED, MOST_OUTCOMES, Truncated
 from sitcalc.memo import Memo
 from sitcalc.steps.operations import Draw, Operation
 from sitcalc.steps.step import START, Run, Step
 from sitcalc.terms.arrays import Floats
 from sitcalc.terms.values import is_rational
 
+# It is empty for a draw that is truncated in each world by itself, around its mean.
 Window = tuple[range, ...]
 # The earlier history and the latest run, so that adding one copies nothing.
 History: TypeAlias = "tuple[History, Run] | None"
@@ -77,7 +78,7 @@ class Tails:
             probes += probe
         if len(windows) > 1 and any(each.suspects for each in (*envelopes, *probes)):
             for draw, values in _witnesses(list(windows), runs, len(priors) < len(windows)):
-                windows[draw] = _including(windows[draw], values)
+                windows[draw] = windows[draw] and _including(windows[draw], values)
         return Tails(windows, priors, envelopes, probes, margin, history)
 
     @property
@@ -94,7 +95,8 @@ class Tails:
     def lost(self, dropped: int = 0) -> float:
         """A bound on the log of the weight outside the windows and in `dropped` states."""
         states = math.log(dropped) - self.margin + self._ceiling if dropped else -math.inf
-        bounds = np.concatenate([[states], *(envelope.bounds for envelope in self.envelopes)])
+        pairs = zip(self.windows.values(), self.envelopes, strict=True)
+        bounds = np.concatenate([[states], *(each.bounds for window, each in pairs if window)])
         return float(np.logaddexp.reduce(bounds))
 
     @property
@@ -158,7 +160,7 @@ def _cut_step(step: Step, windows: Mapping[Draw, Window], margin: float) -> Step
         return found
     each = margin + math.log(MOST_OUTCOMES)
     truncated: dict[Operation, Operation] = {
-        draw: Truncated(draw.name, draw.branches, window, each, axiom=draw.axiom)
+        draw: Truncated(draw.name, draw.branches, window or None, each, axiom=draw.axiom)
         for draw, window in zip(draws, own, strict=True)
         if window or margin < math.inf
     }
@@ -184,6 +186,11 @@ def _window(
     while True:
         envelope = reduce(Envelope.after, runs, Envelope(draw, starts, stops))
         envelopes = [envelope]
+        is_harmless = not (is_prior or envelope.suspects) and envelope.ceiling < UNBOUNDED
+        if is_harmless and all(
+            law.family.name in CONCENTRATED and not law.is_cut for law in draw.laws
+        ):
+            return (), envelopes
         if envelope.suspects and not is_prior:
             envelopes.append(reduce(Envelope.after, runs, Envelope(draw, starts, stops, True)))
         if envelope.diverges and runs[-1].index[-1] == START:
