@@ -5,9 +5,6 @@ from pathlib import Path
 import pytest
 
 import sitcalc
-from sitcalc.golog.agent import Agent
-from sitcalc.golog.survey import Survey
-from sitcalc.queries.belief import settings_of
 
 SUPPLIER = (Path(__file__).parents[2] / "examples" / "golog" / "supplier.pl").read_text()
 
@@ -26,16 +23,6 @@ def test_an_action_has_the_outcomes_that_nature_may_choose(supplier):
         ["order(dear)"],
         ["order(cheap)"],
     ]
-
-
-def test_rewards_and_outcomes_are_terms_about_a_state(supplier):
-    survey = Survey(supplier.regressor)
-    agent = Agent(supplier.regressor, settings_of(None, 0))
-    assert agent.atoms(survey.reward) == {0: 1}
-    assert agent.after("order(dear)").atoms(survey.reward) == {-3: pytest.approx(1)}
-    outcomes = [(way, str(chance), sign) for way, chance, sign in survey.outcomes("order(cheap)")]
-    assert outcomes == [("arrives(cheap)", "0.6", "stocked"), ("lost(cheap)", "0.4", "-stocked")]
-    assert survey.outcomes("install") == []
 
 
 def test_an_action_may_be_stochastic_in_some_situations_only():

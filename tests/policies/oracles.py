@@ -2,6 +2,8 @@
 
 import numpy as np
 
+import sitcalc
+
 
 def random_model(seed, states=4, actions=3, observations=2):
     """About half of the entries are 0, so that beliefs rule states out."""
@@ -14,6 +16,28 @@ def random_model(seed, states=4, actions=3, observations=2):
 
     moves, shows = rows(actions, states, states), rows(actions, states, observations)
     return moves, shows, rng.integers(-9, 10, (actions, states)), rows(states)
+
+
+def generated(model, possible):
+    """The theory of dense arrays. Its action a is `go(a, Next, Seen)`."""
+
+    def chances(row):
+        return f"categorical([{', '.join(f'{p:.17f}::{at}' for at, p in enumerate(row) if p)}])"
+
+    moves, shows, rewards, start = model
+    lines = [
+        f"fluent(s). prior(s, {chances(start)}). action(go(A, _, _)) :- between(0, 2, A).",
+        "noise(go(A, T, _), T, next(A, s)). reading(go(A, T, Z), Z, shows(A, T)).",
+        "ssa(s, go(_, T, _), T). poss(go(A, _, _), can(A, s) = 1).",
+        "reward(go(A, _, _), pays(A, s)).",
+    ]
+    for (a, s), reward in np.ndenumerate(rewards):
+        lines += [f"define(next({a}, {s}), {chances(moves[a, s])})."]
+        lines += [f"define(shows({a}, {s}), {chances(shows[a, s])})."]
+        lines += [
+            f"define(pays({a}, {s}), {reward}). define(can({a}, {s}), {int(possible[a, s])})."
+        ]
+    return sitcalc.loads("\n".join(lines))
 
 
 def branches(model, belief, action):

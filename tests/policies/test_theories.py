@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from policies.oracles import best_value, branches, earned, random_model
+from policies.oracles import best_value, branches, earned, generated, random_model
 from support import ROOT, theory
 from systems.machines import example
 
@@ -23,28 +23,6 @@ COIN = "fluent(heads). prior(heads, bernoulli(0.3)).\n"
 @pytest.fixture(scope="module")
 def tiger():
     return sitcalc.load(TIGER)
-
-
-def generated(model, possible):
-    """The theory of dense arrays. Its action a is `go(a, Next, Seen)`."""
-
-    def chances(row):
-        return f"categorical([{', '.join(f'{p:.17f}::{at}' for at, p in enumerate(row) if p)}])"
-
-    moves, shows, rewards, start = model
-    lines = [
-        f"fluent(s). prior(s, {chances(start)}). action(go(A, _, _)) :- between(0, 2, A).",
-        "noise(go(A, T, _), T, next(A, s)). reading(go(A, T, Z), Z, shows(A, T)).",
-        "ssa(s, go(_, T, _), T). poss(go(A, _, _), can(A, s) = 1).",
-        "reward(go(A, _, _), pays(A, s)).",
-    ]
-    for (a, s), reward in np.ndenumerate(rewards):
-        lines += [f"define(next({a}, {s}), {chances(moves[a, s])})."]
-        lines += [f"define(shows({a}, {s}), {chances(shows[a, s])})."]
-        lines += [
-            f"define(pays({a}, {s}), {reward}). define(can({a}, {s}), {int(possible[a, s])})."
-        ]
-    return sitcalc.loads("\n".join(lines))
 
 
 @pytest.mark.parametrize(("horizon", "value"), list(enumerate([0, -1, -2, 2.72, 2.42125, 3.60915])))

@@ -25,6 +25,7 @@ define `discount`.
 
 %!  deciding_data(+Subject, +Theory, +Arguments, -Data) is det.
 %   For "rewards", Data is [HasDiscount, Axioms] with a list of summands for each action.
+%   For "earns", it is 1 if any action does, and else 0.
 %   For "done", it is the index of the first action of which the done one is an instance, and then
 %   [Token] for each of its `_` that was given a value, or []. It is [] if there is no such action.
 deciding_data("rewards", Theory, [Texts], [HasDiscount, Axioms]) :-
@@ -33,6 +34,11 @@ deciding_data("rewards", Theory, [Texts], [HasDiscount, Axioms]) :-
         declares(Theory, define, discount)
     ->  HasDiscount = 1
     ;   HasDiscount = 0
+    ).
+deciding_data("earns", Theory, [], Data) :-
+    (   ( has_reward_clauses(Theory) ; is_converted(Theory) )
+    ->  Data = 1
+    ;   Data = 0
     ).
 deciding_data("done", Theory, [Texts, DoneText], Data) :-
     action(Theory, DoneText, Done),

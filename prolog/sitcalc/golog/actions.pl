@@ -27,10 +27,19 @@ neither, but for `_` in the place of what nature chooses.
 chosen(Context, Written, Action) :-
     Context = context(Theory, _),
     with_values(Context, Written, Action),
+    (   \+ ground(Action),
+        noted(Theory, interpreter(dtgolog))
+    ->  Theory:agentAction(Action)
+    ;   true
+    ),
     (   ground(Action)
     ->  is_declared(Theory, Action)
     ;   is_dialects(Theory, Action)
-    ->  possibly(Context, and('$primitive'(Action), poss(Action))),
+    ->  (   possibly(Context, and('$primitive'(Action), poss(Action)))
+        ;   noted(Theory, dialect(reiter)),
+            Theory:choice(Action, Outcome),
+            possibly(Context, poss(Outcome))
+        ),
         ( ground(Action) -> true ; refuse(open_action(Action)) )
     ;   listed_action(Theory, Action),
         with_lists(Theory, Action)

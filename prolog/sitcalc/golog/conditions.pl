@@ -5,9 +5,10 @@
             confirmed/2,                % +Context, +Question
             listed_action/2             % +Theory, ?Action
           ]).
-:- use_module(library(apply), [maplist/3]).
+:- use_module(library(apply), [foldl/4, maplist/3]).
 :- use_module(library(lists), [append/2, list_to_set/2, member/2, nth1/3]).
 :- use_module(library(solution_sequences), [distinct/2]).
+:- use_module(library(terms), [foldsubterms/5, mapsubterms/3]).
 :- use_module('../bridge/wire', [term_tokens/2]).
 :- use_module('../language/enumerate', [logical/1]).
 :- use_module('../language/expand', [expand/4]).
@@ -31,11 +32,14 @@
 /** <module> The tests of a Golog program
 
 A test binds its variables, as in `pi(n, ?(on(n)) : serve(n))`. What it needs to know of the state
-is thrown as ask([Key, Kind, Whose, Tokens]), and Python comes back with [Key, Values] among the
-Answers. For the Kinds "belief" and "mean" the value is the agent's, and is followed by two bounds
-if it is rough. For "truth" and "value" they are all that the term may have: one in a single world,
-and perhaps several where the agent is not sure. Whose is "believed" if the agent's belief is meant
-even where the actual world is known. A Context is context(Theory, Answers).
+is thrown as ask([Key, Kind, Whose, Tokens, Slots]), and Python comes back with [Key, Values] among
+the Answers. For the Kinds "belief" and "mean" the value is the agent's, and is followed by two
+bounds if it is rough. For "truth" and "value" they are all that the term may have: one in a single
+world, and perhaps several where the agent is not sure. Whose is "believed" if the agent's belief is
+meant even where the actual world is known. A Context is context(Theory, Answers).
+
+A comparison of beliefs is asked about whole, with a slot [Name, Kind, Tokens] for each of them. So
+its answer is a truth value, and the moves that were found for it serve all agents who give it.
 */
 
 %!  surely(+Context, ?Condition) is nondet.
@@ -113,6 +117,9 @@ atomic_test(Condition, Mode, Context) :-
     ->  among(Theory, X, Domain)
     ;   in_golog_words(Condition, Same)
     ->  test(Same, Mode, Context)
+    ;   is_comparison(Condition),
+        judged(Context, truth, formula, Condition, Truths)
+    ->  is_so(Mode, true, Truths)
     ;   asks_agent(Theory, Condition)
     ->  with_beliefs(Context, 1, Condition, Plain),
         must_be_clear(Condition, Plain, Mode, Context),
@@ -169,6 +176,33 @@ open_fluent(Theory, Condition, F) :-
     declares(Theory, fluent, F),
     free_variables_of(F, [_|_]).
 
+is_comparison(Condition) :-
+    functor(Condition, Name, 2),
+    memberchk(Name, [<, =<, <=, >, >=, =, \=, =:=, =\=, in]).
+
+% Fails if a belief is too rough to be judged so, or if its number is needed to expand the rest.
+judged(Context, Kind, Sort, Written, Values) :-
+    arg(1, Context, Theory),
+    asks_agent(Theory, Written),
+    free_variables_of(Written, []),
+    foldsubterms(slot(Theory), Written, Plain, Slots, []),
+    foldl(named_slot, Slots, 1, _),
+    catch(answers(Context, Kind, slotted(native(Sort, Plain), Slots), Values), sitcalc(_, _), fail),
+    Values \== [].
+
+slot(Theory, Term, '$term'(hidden(Variable, any)), Slots, Later) :-
+    is_agents(Theory, Term),
+    Term =.. [Name, Written],
+    foldsubterms(slot(Theory), Written, Inner, Slots, [slot(Variable, Kind, Question)|Later]),
+    agents_question(Name, Inner, Kind, Question).
+
+named_slot(slot(Variable, _, _), Number, Next) :-
+    atom_concat('_', Number, Variable),
+    Next is Number + 1.
+
+agents_question(bel, Formula, belief, formula(Formula)).
+agents_question(mean, Expression, mean, native(value, Expression)).
+
 % Place is 1 for a belief itself, and 2 or 3 for the ends of a rough estimate.
 with_beliefs(Context, Place, Term, Plain) :-
     arg(1, Context, Theory),
@@ -180,10 +214,8 @@ with_beliefs(Context, Place, Term, Plain) :-
         ;   distinct(Free, candidate(Context, Written))
         ),
         with_beliefs(Context, 1, Written, Inner),
-        (   Name == bel
-        ->  answers(Context, belief, formula(Inner), Values)
-        ;   answers(Context, mean, native(value, Inner), Values)
-        ),
+        agents_question(Name, Inner, Kind, Question),
+        answers(Context, Kind, Question, Values),
         ( nth1(Place, Values, Value) -> Plain = Value ; Values = [Plain] )
     ;   compound(Term)
     ->  Term =.. [Name|Parts],
@@ -217,8 +249,12 @@ candidate(Context, Formula) :-
 known_value(Context, Expression, Value) :-
     (   free_variables_of(Expression, []),
         callable(Expression)
-    ->  with_beliefs(Context, 1, Expression, Plain),
-        (   values_of(Context, Plain, [Only])
+    ->  (   judged(Context, value, value, Expression, Values)
+        ->  true
+        ;   with_beliefs(Context, 1, Expression, Plain),
+            values_of(Context, Plain, Values)
+        ),
+        (   Values = [Only]
         ->  Value = Only
         ;   refuse(uncertain(Expression))
         )
@@ -243,9 +279,16 @@ answers(context(Theory, Given), Kind, Question, Values) :-
         ->  Values = [Value]
         ;   term_tokens(Term, Tokens),
             maplist(atom_string, [Kind, Whose], [KindName, WhoseName]),
-            throw(ask([Key, KindName, WhoseName, Tokens]))
+            findall(Slot, slot_data(Theory, Question, Slot), Slots),
+            throw(ask([Key, KindName, WhoseName, Tokens, Slots]))
         )
     ).
+
+slot_data(Theory, slotted(_, Slots), [Name, KindName, Tokens]) :-
+    member(slot(Variable, Kind, Question), Slots),
+    maplist(atom_string, [Variable, Kind], [Name, KindName]),
+    term_for(Question, Theory, Term),
+    term_tokens(Term, Tokens).
 
 %!  confirmed(+Context, +Question) is semidet.
 %   Question is ["possible", Action], or ["finishes", Action, Program] for a search.
@@ -254,7 +297,7 @@ confirmed(context(_, Answers), [Kind|Texts]) :-
     atom_string(Hash, Key),
     (   memberchk([Key, Values], Answers)
     ->  Values == ["true"]
-    ;   throw(ask([Key, Kind, "actual", Texts]))
+    ;   throw(ask([Key, Kind, "actual", Texts, []]))
     ).
 
 %!  listed_action(+Theory, ?Action) is nondet.
@@ -282,13 +325,18 @@ term_for(formula(Formula), Theory, Term) :-
         term_for(native(formula, Renamed), Theory, Term)
     ;   term_for(native(formula, Formula), Theory, Term)
     ).
+term_for(slotted(Question, _), Theory, Term) :-
+    term_for(Question, Theory, Term).
 term_for(native(Kind, Written), Theory, Term) :-
     (   Kind == formula
     ->  in_native_words(Written, Expression)
     ;   Expression = Written
     ),
-    forall(( name_in(Expression, Name), Name \== is ), must_be_known(Theory, [], Name)),
+    mapsubterms(without_slot, Expression, Own),
+    forall(( name_in(Own, Name), Name \== is ), must_be_known(Theory, [], Name)),
     expand(scope(Theory, query, 0), Kind, Expression, Term).
+
+without_slot(Slot, 0) :- subsumes_term('$term'(_), Slot).
 
 in_native_words(Condition, Formula) :-
     (   connective(Condition, Plain),

@@ -67,7 +67,7 @@ range(Theory, Range, Values) :-
     ;   Values = Range
     ).
 
-spelling(nil, []).
+spelling(nil, nil).
 spelling(no_op, []).
 spelling(A : B, [A, B]).
 spelling((A, B), [A, B]).
@@ -96,6 +96,7 @@ spelling(iconc(E), iconc(E)).
 spelling(rrobin(Es), rrobin(Es)).
 spelling(search(E), search(E)).
 spelling(search(E, Message), search(E, Message)).
+spelling(branch_on(P), branch_on(P)).
 spelling(interrupt(P, E), interrupt([], P, E)).
 spelling(interrupt(Names, P, E), interrupt(Names, P, E)).
 spelling(prioritized_interrupts(Es), prioritized_interrupts(Es)).

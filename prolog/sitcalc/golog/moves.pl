@@ -11,7 +11,7 @@
 :- use_module(conditions, [surely/2, possibly/2, confirmed/2]).
 :- use_module(syntax,
               [read_program/3, action_text/2, obstacle_data/2, stored_text/2, stored_term/2]).
-:- use_module(transitions, [situation/5, in_world/3, running/2, move/4, obstacles/3]).
+:- use_module(transitions, [situation/5, in_world/3, running/2, move/4, obstacles/3, blocked/2]).
 :- use_module('dialects/notes', [noted/2]).
 
 /** <module> The next moves of a program, for an agent whose beliefs Python keeps
@@ -19,6 +19,9 @@
 This is a solver for transitions.pl. Whatever a move depends on is asked of Python, as conditions.pl
 says. A world is the Answers so far, or after(Action, Answers). Python keeps a program as the text
 of Running-Program.
+
+For a policy the Answers begin with `branching`. Then what the agent does not know blocks a move,
+where in a plan it is an error, since a policy may choose to find it out first.
 */
 
 %!  program_data(+Theory, +Text, -Data) is det.
@@ -34,9 +37,13 @@ program_data(Theory, Text, Data) :-
 %   Data has up to Count moves in order, and then why there are no more: ["end", Obstacles],
 %   ["more"], ["ask"|Question] or ["error", Problem]. A move is [] or [Action, Rest], with "" for a
 %   test. The action may be impossible.
-moves_data(Theory, Text, WhenName, Answers, Count, [Moves, Reason]) :-
+moves_data(Theory, Text, WhenName, Given, Count, [Moves, Reason]) :-
     stored_term(Text, Running-Program),
-    atom_string(When, WhenName),
+    (   WhenName == "branching"
+    ->  When-Answers = offline-[branching|Given]
+    ;   atom_string(When, WhenName),
+        Answers = Given
+    ),
     situation(Theory, sitcalc_moves, Running, Answers, S),
     Found = found([]),
     Search = obstacles(( move(When, Program, S, Move), is_last(Move, Found, Count) ), S, Obstacles),
@@ -82,7 +89,7 @@ reason(Exception, Reason) :-
     ;   throw(Exception)
     ).
 
-:- public holds/2, is_decided/2, action/4, is_possible/1, path/3, called/1.
+:- public holds/2, is_decided/2, action/4, is_possible/1, path/3, marks/3, called/1.
 
 holds(Condition, S) :-
     in_world(S, Theory, Answers),
@@ -91,13 +98,19 @@ holds(Condition, S) :-
 is_decided(Condition, S) :-
     in_world(S, Theory, Answers),
     (   possibly(context(Theory, Answers), Condition)
-    ->  refuse(uncertain(Condition))
+    ->  unknown(Condition, S)
     ;   true
     ).
 
+unknown(Term, S) :- ( is_branching(S) -> blocked(S, unknown(Term)) ; refuse(uncertain(Term)) ).
+
+is_branching(S) :- in_world(S, _, [branching|_]).
+
 action(Written, S, Action, after(Action, Answers)) :-
     in_world(S, Theory, Answers),
-    chosen(context(Theory, Answers), Written, Exact),
+    catch(chosen(context(Theory, Answers), Written, Exact),
+          sitcalc(_, uncertain(Term)),
+          unknown(Term, S)),
     (   noted(Theory, dialect(_))
     ->  Action = Exact
     ;   spelt(Exact, Action)
@@ -111,5 +124,24 @@ path(Rest, Later, []) :-
     last_action(Later, _, Context),
     move_data(next(Rest, Later), Move),
     confirmed(Context, ["finishes"|Move]).
+
+% At its horizon DT-Golog's `bp` takes `nil` for the end of the whole program.
+marks(nil, S, after(nil, Answers)) :-
+    is_branching(S),
+    in_world(S, Theory, Answers),
+    noted(Theory, interpreter(dtgolog)).
+% sGolog assumes each answer in turn. Elsewhere the agent has seen it, and need only know it.
+marks(branch_on(P), S, World) :-
+    in_world(S, Theory, Answers),
+    (   \+ is_branching(S)
+    ->  refuse(unsupported_construct(branch_on/1, branches))
+    ;   noted(Theory, mentions(assm/2))
+    ->  (   holds(sensed(P), S)
+        *-> World = after(branch_on(P), Answers)
+        ;   blocked(S, test(sensed(P)))
+        )
+    ;   ( holds(P, S) -> true ; is_decided(P, S) ),
+        World = Answers
+    ).
 
 called(_).

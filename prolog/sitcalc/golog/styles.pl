@@ -43,8 +43,10 @@ differences(if_final,  r(each,     both,     one,      one,      each)).
 differences(while,     r(each,     both,     one,      each,     each)).
 % Whether a loop whose condition holds may stop if its body may.
 differences(loop,      r(goes_on,  goes_on,  goes_on,  may_stop, may_stop)).
-% Which clauses of a procedure count, and which values of a Domain for the Final of `pi`.
-differences(procedure, r(each,     each,     each,     each,     one)).
+% Which instances of an action with variables count, which clauses of a procedure, and which values
+% of a Domain for the Final of `pi`.
+differences(action,    r(each,     each,     one,      each,     each)).
+differences(procedure, r(each,     each,     one,      each,     one)).
 differences(pi_final,  r(each,     each,     each,     each,     one)).
 % Whether `pconc` may stop just after a test in its second program.
 differences(pconc,     r(may_stop, may_stop, may_stop, may_stop, goes_on)).
@@ -61,6 +63,6 @@ unsupported(Construct, Reason) :-
 
 % That is pi/3 as pi(r(X), Domain, Program).
 constructs(random, [rndet/2, rconc/1, rconc/2, rpi/2, rpi/3, pi/3]).
-constructs(branches, [branch_on/1, branch/1, searchc/1, searchc/2, wscp/2, wscp/3, wscp/4, case/2]).
+constructs(branches, [branch/1, searchc/1, searchc/2, wscp/2, wscp/3, wscp/4, case/2]).
 constructs(environment, [wait/0, wait_exog/0, sim/1, exogint/2, time/2, ttime/2]).
 constructs(control, [commit/0, abort/0, abort/1, atomic/1, sync/1, achieve/1, (??)/1]).

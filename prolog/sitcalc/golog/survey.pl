@@ -8,6 +8,7 @@
 :- use_module('../regress/initial', [start/3, initial_axiom/3]).
 :- use_module('../language/fluents', [fluent_declaration/4, fluent_instances/3]).
 :- use_module('../regress/repertoire', [repertoire/3]).
+:- use_module('../theory/problems', [refuse/1]).
 :- use_module('../theory/syntax', [text_term/4, term_text/2]).
 :- use_module('../theory/theory',
               [ axiom_head/1, axiom/4, axiom/5, has_axioms/2, declares/3, declared_name/4
@@ -16,9 +17,10 @@
 :- use_module('dialects/calls', [called/2]).
 :- use_module('dialects/notes', [noted/2]).
 :- autoload('dialects/conditions', [job/3, unpacked/2]).
-:- autoload('dialects/dtgolog', [reward_term/2, outcome/5]).
+:- autoload('dialects/dtgolog', [reward_term/2]).
 :- autoload('dialects/modes', [lists_itself/2]).
 :- autoload('dialects/relations', [general_atom/2, relations_read/3]).
+:- autoload('dialects/stgolog', [ways/3]).
 :- autoload('dialects/direct', [direct_data/5]).
 
 /** <module> What there is to do and to look at in a theory
@@ -66,15 +68,15 @@ survey_data("actions", Theory, [], [Patterns, Terms, Constants]) :-
     texts(Constant, constant_of(Theory, Constant), Constants).
 survey_data("reward", Theory, [], Data) :-
     findall(Tokens, ( reward_term(Theory, Term), term_tokens(Term, Tokens) ), Data).
-survey_data("outcomes", Theory, [Text], Data) :-
+survey_data("outcomes", Theory, [Text], Outcomes) :-
     stored_term(Text, Action),
-    findall([Way, Tokens, Sign],
-            ( outcome(Theory, Action, Outcome, Chance, Condition),
-              action_text(Outcome, Way),
-              term_tokens(Chance, Tokens),
-              stored_text(Condition, Sign)
-            ),
-            Data).
+    texts(Way,
+          ( noted(Theory, interpreter(dtgolog)), ways(Theory, Action, Ways), member(Way, Ways) ),
+          Outcomes).
+survey_data("agents", Theory, [], Actions) :-
+    texts(Action,
+          ( Theory:agentAction(Action), ( ground(Action) -> true ; refuse(open_action(Action)) ) ),
+          Actions).
 survey_data("direct", Theory, [Actions, Formulas], Data) :-
     findall(F, relation_of(Theory, F), Relations),
     direct_data(Theory, Relations, Actions, Formulas, Data).

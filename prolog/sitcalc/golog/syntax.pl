@@ -257,9 +257,10 @@ decimal(Number, Decimal) :-
     number(Decimal).
 
 %!  obstacle_data(+Obstacle, -Data) is det.
-%   Data is ["test", Text] or ["action", Text].
+%   Data is ["test", Text], ["unknown", Text] or ["action", Text].
 obstacle_data(action(Action), ["action", Text]) :- action_text(Action, Text).
 obstacle_data(test(Condition), ["test", Text]) :- spelt(Condition, Spelt), stored_text(Spelt, Text).
+obstacle_data(unknown(Term), ["unknown", Text]) :- obstacle_data(test(Term), [_, Text]).
 
 %!  stored_text(+Term, -Text) is det.
 %!  stored_term(+Text, -Term) is det.

@@ -4,7 +4,8 @@
             with_world/3,               % +S, +World, -Later
             running/2,                  % +S, -Running
             move/4,                     % +When, +Program, +S, -Move
-            obstacles/3                 % :Goal, +S, -Obstacles
+            obstacles/3,                % :Goal, +S, -Obstacles
+            blocked/2                   % +S, +Obstacle
           ]).
 :- use_module(library(apply), [foldl/4]).
 :- use_module(library(lists), [append/3, member/2, reverse/2, select/3]).
@@ -29,6 +30,7 @@ Only the solver, a module, knows what a World is. It defines:
     action(?Written, +S, -Action, -World)    nondet; may leave the precondition to is_possible/1
     is_possible(+Later)                 the action that led there
     path(+Program, +S, -Path)           nondet; Program-S pairs up to a final one, or [] if untold
+    marks(+Mark, +S, -World)            semidet; `nil` or branch_on(P) is a step for a policy
     called(+S)                          for each procedure call, so that it can end a recursion
 */
 
@@ -66,6 +68,7 @@ in_order(last, E, S, Move) :- ( Move = next(_, _), trans(E, S, Move) ; Move = do
 
 %!  final(+Construct, +S) is nondet.
 final([], _).
+final(nil, _).
 final([E|Es], S) :- may_stop(E, S), may_stop(Es, S).
 final(call(Name), S) :- body(Name, S, E), may_stop(E, S).
 final(ndet(A, B), S) :- ( may_stop(A, S) ; may_stop(B, S) ).
@@ -115,10 +118,12 @@ trans([E|Es], S, Move) :-
         followed_by(First, Es, S, Move)
     ).
 trans(action(Written), S, next([], Later)) :-
-    (   action(Written, S, Later)
+    (   counted(action, S, action(Written, S, Later))
     *-> true
     ;   blocked(S, action(Written))
     ).
+trans(nil, S, Move) :- ( marked(nil, S, Later) -> Move = next([], Later) ; Move = done ).
+trans(branch_on(P), S, next([], Later)) :- marked(branch_on(P), S, Later).
 trans(undefined(Name), S, _) :- blocked(S, action(Name)).
 trans(call(Name), S, Move) :-
     (   body(Name, S, E),
@@ -293,6 +298,15 @@ action(Written, S, s(Context, Now, World)) :-
     ;   Now = Before
     ).
 
+marked(Mark, S, Later) :-
+    solver(S, Solver),
+    Solver:marks(Mark, S, World),
+    (   in_world(S, _, Before),
+        same_term(Before, World)
+    ->  Later = S
+    ;   with_world(S, World, Later)
+    ).
+
 switch(start_interrupts, switched, _, 1).
 switch(start_interrupts, counted, Before, Now) :- Now is Before + 1.
 switch(stop_interrupts, switched, _, 0).
@@ -328,7 +342,8 @@ custom(s(context(_, Style, _, _), _, _), Topic, Convention) :- convention(Style,
 solver(s(context(_, _, Solver, _), _, _), Solver).
 
 %!  obstacles(:Goal, +S, -Obstacles) is det.
-%   Run Goal once. Obstacles are the test(Condition) and action(Action) that failed in it.
+%   Run Goal once. Obstacles are the test(Condition), action(Action) and unknown(Term) that
+%   stopped a move in it.
 obstacles(Goal, s(Context, _, _), Obstacles) :-
     nb_setarg(4, Context, []),
     ignore(Goal),
@@ -336,6 +351,8 @@ obstacles(Goal, s(Context, _, _), Obstacles) :-
     nb_setarg(4, Context, unheeded),
     reverse(Latest, Obstacles).
 
+%!  blocked(+S, +Obstacle) is failure.
+%   Note Obstacle for obstacles/3.
 blocked(s(Context, _, _), Obstacle) :-
     arg(4, Context, Earlier),
     is_list(Earlier),

@@ -51,7 +51,7 @@ def run(
     \b
     sitcalc run examples/golog/elevator_reiter.pl control
     """
-    from sitcalc.golog import plans
+    from sitcalc.golog import chances, plans
 
     history = history_of(after, history_file)
     if simulate + (chance is not None) + (most is not None) > 1:
@@ -63,7 +63,7 @@ def run(
         return _simulation(loaded.simulate(program, seed))
     if chance is None:
         return _plans(plans(loaded.regressor, program, history, None), most or 1)
-    found = loaded.chance(chance, program, history)
+    found = chances.chance(loaded.regressor, chance, program, history, seed)
     answer(float(found), {"chance": float(found), "error": found.error, "method": found.method})
     return 0
 

@@ -48,7 +48,7 @@ class Agent(Tracker):
         """The chance of each thing that the action may show, and the belief after it."""
 
         def sights(kept: frozenset[str]) -> dict[tuple[str, ...], float]:
-            stage, names = Stage(self._regressor, kept, is_seen=True), sorted(kept)
+            stage, names = Stage(self._regressor, kept), sorted(kept)
             effect, worlds = stage.effect(action), self.listed(names)
             found: dict[tuple[str, ...], float] = defaultdict(float)
             for row, chance in worlds.items():

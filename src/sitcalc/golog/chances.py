@@ -3,13 +3,14 @@
 All runs are carried on together, a step at a time, and those that reach the same program and the
 same world are merged. So a sequence costs its length, and not the number of its runs. A loop that
 keeps to a few such runs is an absorbing Markov chain, and is solved as one: x = Q x + r.
+Runs that come to many beliefs are left to `crowd`.
 """
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -20,9 +21,11 @@ from sitcalc.errors import QueryError
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.worlds import too_many
 from sitcalc.golog.agent import MAX_WORLDS, Agent
+from sitcalc.golog.crowd import Crowd
+from sitcalc.golog.deterministic import NEGLIGIBLE, blocked, in_world, only_move
 from sitcalc.golog.listed import Dynamics, ListedAgent, Row
-from sitcalc.golog.moves import MAX_STEPS, Interpreter, Move, too_long
-from sitcalc.golog.outlook import InWorld, Outlook, Planner
+from sitcalc.golog.moves import MAX_STEPS, Believes, Interpreter, too_long
+from sitcalc.golog.outlook import Outlook, Planner
 from sitcalc.golog.survey import Survey
 from sitcalc.golog.worlds import Stage, widening
 from sitcalc.history import Actions, read_history
@@ -34,13 +37,15 @@ from sitcalc.terms import Term
 from sitcalc.terms.values import holds
 
 # The weight of the runs that may be left unfinished: all of it counts as error.
-_NEGLIGIBLE, _TOLERATED = 1e-14, 1e-9
+_TOLERATED = 1e-9
 
 # Beliefs multiply without end on unlikely runs, so a run with less weight is left unfinished too.
 _FAINT = 1e-16
 
 # Tuning: the step at which a chain is first looked for, and the most runs that it may have.
 _FIRST_SOLVE, _MAX_CHAIN = 64, 1_000
+# Tuning: the most beliefs that are followed one by one.
+_FEW_BELIEFS = 500
 
 
 class _Run(NamedTuple):
@@ -54,19 +59,20 @@ class _Run(NamedTuple):
 _Ways = list[tuple[_Run, float]]
 
 
-class _Believes(Exception):
-    """The program tests a belief, so runs on which the agent sees different things stay apart."""
-
-
-def chance(regressor: Regressor, formula: str, program: str, history: Actions) -> Belief:
-    interpreter, agent = Interpreter(regressor), Agent(regressor, settings_of(None, 0))
+def chance(
+    regressor: Regressor, formula: str, program: str, history: Actions, seed: int = 0
+) -> Belief:
+    interpreter, agent = Interpreter(regressor), Agent(regressor, settings_of(None, seed))
     survey, ruled = Survey(regressor), regressor.rulebook.ruled(read_history(history))
     agent.do_all(ruled.history)
     goal, start = regressor.term(formula, True, ruled.symbols), interpreter.read(program)
 
     def solve(is_seen: bool, kept: frozenset[str]) -> Belief:
-        dynamics = Dynamics(Stage(regressor, kept, is_seen), survey)
-        runs, worlds = _Runs(Planner(interpreter, survey), dynamics), agent.listed(dynamics.names)
+        dynamics = Dynamics(Stage(regressor, kept, ["reading"] * is_seen), survey)
+        runs, worlds = (
+            _Runs(Planner(interpreter, survey), dynamics, seed),
+            agent.listed(dynamics.names),
+        )
         seen = dynamics.agent(worlds) if is_seen else None
         return runs.chance(goal, {_Run(start, world, seen): p for world, p in worlds.items()})
 
@@ -74,21 +80,21 @@ def chance(regressor: Regressor, formula: str, program: str, history: Actions) -
         with explained(lambda _: "an action of the program"):
             try:
                 return widening(goal.names, partial(solve, False))
-            except _Believes:
+            except Believes:
                 return widening(goal.names, partial(solve, True))
     except Unsuited as reason:
         raise QueryError(f"`chance` is for finite theories, but {reason}. Try simulate.") from None
 
 
 class _Runs:
-    def __init__(self, planner: Planner, dynamics: Dynamics) -> None:
-        self._planner, self._dynamics = planner, dynamics
+    def __init__(self, planner: Planner, dynamics: Dynamics, seed: int) -> None:
+        self._planner, self._dynamics, self._seed = planner, dynamics, seed
         self._ways: Memo[_Run, _Ways] = Memo(MAX_WORLDS)
 
     def chance(self, goal: Term, runs: dict[_Run, float]) -> Belief:
         reached: list[float] = []
         steps, left, dropped = 0, 1.0, 0.0
-        while left > _NEGLIGIBLE and (steps := steps + 1) <= MAX_STEPS:
+        while left > NEGLIGIBLE and (steps := steps + 1) <= MAX_STEPS:
             later: dict[_Run, float] = defaultdict(float)
             for run, weight in runs.items():
                 check_deadline()
@@ -105,6 +111,11 @@ class _Runs:
                 else:
                     runs[run] = weight
             left = math.fsum(runs.values())
+            if len({run.agent for run in runs}) > _FEW_BELIEFS:
+                crowd = Crowd(self._planner, self._dynamics, goal, self._seed)
+                rest = crowd.chance(_by_belief(runs))
+                total, error = math.fsum([*reached, rest]), rest.error + dropped + 1e-15 * steps
+                return Belief(min(total, 1.0), error, rest.method, rest.why)
             if steps >= _FIRST_SOLVE and steps.bit_count() == 1 and (chain := self._closed(runs)):
                 chance, left = self._absorbed(goal, runs, chain)
                 reached.append(chance)
@@ -154,50 +165,29 @@ class _Runs:
         return self._ways.get(run) or self._ways.keep(run, self._step(run))
 
     def _step(self, run: _Run) -> _Ways:
-        stop = _Run(None, run.world, None)
-        options = (
-            ([(stop, 1.0)] if move is None else list(self._outcomes(run, move)), move)
-            for move in self._moves(run)
-        )
-        possible = (option for option in options if option[0])
-        first, second = next(possible, None), next(possible, None)
-        if first and second:
-            raise QueryError(
-                "`chance` is for programs without choices,"
-                f" but this one may {_in_words(first[1])} or {_in_words(second[1])}"
-            )
-        return first[0] if first else [(stop, 1.0)]
-
-    def _moves(self, run: _Run) -> Iterator[Move | None]:
         assert run.program is not None
-        dynamics = self._dynamics
-        outlook, ways = partial(self._outlook, run), partial(dynamics.ways, run.world)
-        knowledge = InWorld(dynamics.stage, dynamics.world(run.world), outlook, ways)
-        return self._planner.interpreter.moves(run.program, knowledge)
-
-    def _outcomes(self, run: _Run, move: Move) -> Iterator[tuple[_Run, float]]:
+        dynamics, stop = self._dynamics, _Run(None, run.world, None)
+        knowledge = in_world(dynamics, run.world, partial(self._outlook, run))
+        if (move := only_move(self._planner.interpreter, run.program, knowledge)) is None:
+            return [(stop, 1.0)]
         if not move.action:
-            yield run._replace(program=move.rest), 1.0
-            return
-        ways = self._dynamics.ways(run.world, move.action)
-        for later, seen, weight in ways:
-            yield (
-                _Run(move.rest, later, run.agent and run.agent.seeing(move.action)[seen][1]),
-                weight,
-            )
-        # Where the precondition depends on the noise, some runs cannot go on.
-        blocked = 1 - math.fsum(weight for _, _, weight in ways)
-        is_weighed = self._dynamics.stage.effect(move.action).rule.likelihood
-        if ways and blocked > _NEGLIGIBLE and not is_weighed:
-            yield _Run(None, run.world, None), blocked
+            return [(run._replace(program=move.rest), 1.0)]
+        ways = [
+            (_Run(move.rest, later, run.agent and run.agent.seeing(move.action)[seen][1]), weight)
+            for later, seen, weight in dynamics.ways(run.world, move.action)
+        ]
+        lost = blocked(dynamics, run.world, move.action)
+        return [*ways, (stop, lost)] if lost else ways
 
     def _outlook(self, run: _Run) -> Outlook:
         if run.agent is None:
-            raise _Believes
+            raise Believes
         return Outlook(self._planner, run.agent)
 
 
-def _in_words(move: Move | None) -> str:
-    if move is None:
-        return "stop"
-    return f"do `{move.action}`" if move.action else f"go on with `{move.rest[:60]}`"
+def _by_belief(runs: dict[_Run, float]) -> dict[tuple[str, ListedAgent], dict[Row, float]]:
+    found: dict[tuple[str, ListedAgent], dict[Row, float]] = defaultdict(dict)
+    for (program, world, agent), weight in runs.items():
+        if program and agent:
+            found[program, agent][world] = weight
+    return found

@@ -5,27 +5,46 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from sitcalc.evaluate.block import Estimate
 from sitcalc.evaluate.worlds import World, successors
 from sitcalc.golog.agent import MAX_WORLDS
-from sitcalc.golog.survey import Survey
+from sitcalc.golog.survey import Survey, assumptions
 from sitcalc.golog.worlds import Stage
 from sitcalc.memo import Memo
-from sitcalc.terms import Term, number_of, value_of
-from sitcalc.terms.values import Value, holds, to_float
+from sitcalc.terms import Term, number_of, value_of, var
+from sitcalc.terms.values import Number, Rational, Value, holds, is_rational, to_float
 
 # The values of the fluents of a stage, in the order of their names.
 Row = tuple[Value, ...]
+# The values of an action's readings, and then IndiGolog's results of sensing.
 Seen = tuple[str, ...]
+
+FAINT = 1e-200  # the least probability kept, so that what is possible never rounds to impossible
+ROUNDING = 1e-12  # tolerance: how far probabilities that are not rational may miss a sum of 1
+
+
+class Result(NamedTuple):
+    """`ways` has each later row, with what the agent sees and its chance. It is empty if the action
+    is impossible. The action `is_sure` if no noise can make it so. `earned` is its mean reward."""
+
+    ways: list[tuple[Row, Seen, float]]
+    is_sure: bool
+    earned: float
 
 
 class Dynamics:
-    """The ways in which actions turn out in rows, and the beliefs that have been met."""
+    """The ways in which actions turn out in rows, and the beliefs that have been met.
 
-    def __init__(self, stage: Stage, survey: Survey) -> None:
+    Beliefs are one if their probabilities are written alike in the format `precision`. The
+    greatest distance between two that were taken for one is `drift`.
+    """
+
+    def __init__(self, stage: Stage, survey: Survey, precision: str = ".12f") -> None:
         self.stage, self.survey, self.names = stage, survey, sorted(stage.kept)
-        self._ways: Memo[tuple[Row, str], list[tuple[Row, Seen, float]]] = Memo(MAX_WORLDS)
+        self._precision, self.drift = precision, 0.0
+        self._results: Memo[tuple[Row, str], Result] = Memo(MAX_WORLDS)
         self._values: Memo[tuple[Row, Term], Value] = Memo(MAX_WORLDS)
         self._agents: Memo[frozenset[tuple[Row, str]], ListedAgent] = Memo(MAX_WORLDS)
 
@@ -39,21 +58,39 @@ class Dynamics:
         return value
 
     def ways(self, row: Row, action: str) -> list[tuple[Row, Seen, float]]:
-        """Each later row, with what the agent sees and its chance. Empty if impossible."""
-        if (ways := self._ways.get((row, action))) is None:
-            effect, ways = self.stage.effect(action), []
-            for later, weight in successors(effect.run, 0, self.world(row), MAX_WORLDS):
-                seen = effect.as_seen(later), *self.survey.sensed(action, self.stage, later)
-                ways.append((tuple(map(later.__getitem__, self.names)), seen, to_float(weight)))
-            self._ways.keep((row, action), ways)
-        return ways
+        return self.result(row, action).ways
+
+    def result(self, row: Row, action: str) -> Result:
+        key = row, action
+        return self._results.get(key) or self._results.keep(key, self._result(row, action))
+
+    def _result(self, row: Row, action: str) -> Result:
+        if branches := assumptions(action):
+            # sGolog has no probabilities, so its branches count alike.
+            ways = [(to, (way,), p / 2) for way in branches for to, _, p in self.ways(row, way)]
+            return Result(list(ways), True, 0)
+        effect, rewards = self.stage.effect(action), []
+        weights: dict[tuple[Row, Seen], Number] = defaultdict(Rational)
+        for later, weight in successors(effect.run, 0, self.world(row), MAX_WORLDS):
+            seen = *effect.shown(later), *self.survey.sensed(action, self.stage, later)
+            weights[tuple(map(later.__getitem__, self.names)), seen] += weight
+            rewards += [weight * number_of(var(name), later) for name in effect.rewards]
+        lost = 1 - sum(weights.values(), Rational(0))
+        return Result(
+            [(*way, max(to_float(weight), FAINT)) for way, weight in weights.items()],
+            lost <= (0 if is_rational(lost) and not effect.rule.likelihood else ROUNDING),
+            to_float(sum(rewards, Rational(0))),
+        )
 
     def agent(self, weights: Mapping[Row, float]) -> ListedAgent:
-        """Agents that believe the same, to 12 places, are one, whatever they have seen."""
+        """Agents that believe the same are one, whatever they have seen."""
         total = math.fsum(weights.values())
         chances = {row: weight / total for row, weight in weights.items()}
-        key = frozenset((row, f"{chance:.12f}") for row, chance in chances.items())
-        return self._agents.get(key) or self._agents.keep(key, ListedAgent(self, chances))
+        key = frozenset((row, format(p, self._precision)) for row, p in chances.items())
+        if (agent := self._agents.get(key)) is None:
+            return self._agents.keep(key, ListedAgent(self, chances))
+        self.drift = max(self.drift, sum(abs(p - agent.chances[r]) for r, p in chances.items()))
+        return agent
 
 
 class ListedAgent:
@@ -87,8 +124,7 @@ class ListedAgent:
             weights: dict[Seen, dict[Row, float]] = defaultdict(lambda: defaultdict(float))
             for row, chance in self.chances.items():
                 for later, seen, weight in self._dynamics.ways(row, action):
-                    if chance * weight > 0:
-                        weights[seen][later] += chance * weight
+                    weights[seen][later] += max(chance * weight, FAINT)
             self._later[action] = {
                 seen: (math.fsum(rows.values()), self._dynamics.agent(rows))
                 for seen, rows in weights.items()
@@ -106,4 +142,4 @@ class ListedAgent:
         return self._dynamics.agent(weights) if weights else None
 
     def may_fail(self, action: str) -> bool:
-        return math.fsum(chance for chance, _ in self.seeing(action).values()) < 1 - 1e-12
+        return not all(self._dynamics.result(row, action).is_sure for row in self.chances)

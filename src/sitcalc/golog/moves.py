@@ -16,7 +16,7 @@ from sitcalc.golog.obstacles import Obstacle
 from sitcalc.memo import Memo
 from sitcalc.queries.belief import POOR
 from sitcalc.steps import Regressor
-from sitcalc.terms import Term
+from sitcalc.terms import Term, const, substitute, value_of
 from sitcalc.terms.values import Value, exact, is_rational, spell, truth
 
 # Actions and tests, in one run of a program.
@@ -35,6 +35,10 @@ class Move(NamedTuple):
     rest: str
 
 
+class Believes(Exception):
+    """The program tests a degree of belief, which the knowledge at hand does not have."""
+
+
 class Worlds(Protocol):
     """One world, or all that an agent holds possible."""
 
@@ -49,11 +53,32 @@ class Believer(Worlds, Protocol):
     def mean(self, term: Term) -> float: ...
 
 
+class Slot(NamedTuple):
+    """A variable that stands for the agent's "belief" in a term, or its "mean". The term may have
+    the slots before it."""
+
+    name: str
+    kind: str
+    term: Term
+
+
+class Judgement(NamedTuple):
+    """A question for the "truth" or the "value" of a term with slots."""
+
+    kind: str
+    is_believed: bool
+    term: Term
+    slots: tuple[Slot, ...]
+
+
 class Knowledge(Worlds, Protocol):
     """What a program's moves are decided from."""
 
     def agent(self, asked: Term) -> Believer:
         """Whose belief `bel` and `mean` are."""
+
+    def judged(self, judgement: Judgement) -> Sequence[Value]:
+        """As `judge` gives it."""
 
     def allows(self, action: str) -> bool:
         """Asked only where the next choice depends on it, as under `pconc`."""
@@ -90,7 +115,7 @@ class Interpreter:
         program: str,
         knowledge: Knowledge,
         obstacles: list[Obstacle] | None = None,
-        when: Literal["offline", "online"] = "offline",
+        when: Literal["offline", "online", "branching"] = "offline",
     ) -> Iterator[Move | None]:
         """In Golog's order, with None where the program may stop. An action may be impossible.
 
@@ -120,10 +145,16 @@ class Interpreter:
         rows, (reason, *details) = reply
         moves = [Move(*row) if row else None for row in rows]
         if reason == "ask":
-            key, kind, whose, subject = details
+            key, kind, whose, subject, listed = details
             if kind in ("possible", "finishes"):
                 return moves, _Question(key, partial(_foreseen, subject))
             term = self._regressor.bound(decoder.term(subject))
+            if slots := tuple(
+                Slot(name, sort, self._regressor.bound(decoder.term(tokens)))
+                for name, sort, tokens in listed
+            ):
+                judgement = Judgement(kind, whose == "believed", term, slots)
+                return moves, _Question(key, lambda knowledge: knowledge.judged(judgement))
             return moves, _Question(key, partial(_answer, kind, whose == "believed", term))
         if reason == "end":
             return moves, [Obstacle(*obstacle) for obstacle in details[0]]
@@ -138,6 +169,25 @@ def too_long() -> LimitExceeded:
 
 def too_wide(steps: int) -> LimitExceeded:
     return LimitExceeded(f"no execution was found in {steps:,} steps, the limit")
+
+
+def judge(knowledge: Knowledge, judgement: Judgement) -> Sequence[Value]:
+    """The values that the term may have. There are none if a belief is too rough to say."""
+    kind, is_believed, term, slots = judgement
+    numbers: dict[str, Value] = {}
+    for slot in slots:
+        numbers[slot.name], *bounds = _answer(
+            slot.kind, True, _given(slot.term, numbers), knowledge
+        )
+        if bounds:
+            return []
+    if term.names <= numbers.keys():
+        return [value_of(term, numbers)]
+    return _answer(kind, is_believed, _given(term, numbers), knowledge)
+
+
+def _given(term: Term, numbers: dict[str, Value]) -> Term:
+    return substitute(term, {name: const(numbers[name]) for name in term.names & numbers.keys()})
 
 
 def _foreseen(step: list[str], knowledge: Knowledge) -> Sequence[Value]:

@@ -9,7 +9,8 @@ _MOST_ACTIONS, _MOST_OBSTACLES = 12, 3
 
 
 class Obstacle(NamedTuple):
-    """`kind` is "test", "action", or "unsure" for an action that only some worlds allow."""
+    """`kind` is "test", "action", "unsure" for an action that only some worlds allow, "unknown"
+    for a condition or an argument on which they disagree, or "excluded" by a policy's `actions`."""
 
     kind: str
     text: str
@@ -17,6 +18,10 @@ class Obstacle(NamedTuple):
     def __str__(self) -> str:
         if self.kind == "test":
             return f"the test `{self.text}` does not pass"
+        if self.kind == "unknown":
+            return f"`{self.text}` is not known for certain"
+        if self.kind == "excluded":
+            return f"`{self.text}` is not among `actions`"
         if self.kind == "unsure":
             return f"the precondition of `{self.text}` may not hold"
         return f"the precondition of `{self.text}` does not hold"

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 from sitcalc.errors import QueryError
 from sitcalc.evaluate.block import Estimate, Unsuited
-from sitcalc.golog.moves import MAX_STEPS, Believer, Interpreter, Move, too_long, too_wide
+from sitcalc.golog.moves import MAX_STEPS, Believer, Interpreter, Move, judge, too_long, too_wide
 from sitcalc.golog.obstacles import Obstacle, dead_end
 from sitcalc.golog.survey import Survey
 from sitcalc.golog.worlds import Stage
@@ -96,6 +96,8 @@ class Outlook:
         if self.before:
             raise _Unseen
         return self.believer.mean(term)
+
+    judged = judge
 
     def allows(self, action: str) -> bool:
         return isinstance(self.after(action), Outlook)
@@ -224,6 +226,7 @@ class InWorld:
         return [value_of(term, self.world)]
 
     truths = values
+    judged = judge
 
     def allows(self, action: str) -> bool:
         return bool(self.is_possible(action))

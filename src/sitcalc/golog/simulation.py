@@ -60,7 +60,7 @@ def simulate(regressor: Regressor, program: str, settings: Settings) -> Simulati
     start = interpreter.read(program)
 
     def run(kept: frozenset[str]) -> Execution:
-        life = _Life(Planner(interpreter, survey), Stage(regressor, kept, is_seen=True), settings)
+        life = _Life(Planner(interpreter, survey), Stage(regressor, kept), settings)
         why = life.live(start)
         return Execution(life.history, life.world, why)
 

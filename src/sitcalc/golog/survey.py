@@ -3,25 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sitcalc.errors import QueryError
-from sitcalc.memo import remembered
+from sitcalc.memo import Memo, remembered
 from sitcalc.steps import Regressor
 from sitcalc.terms import Term
 from sitcalc.terms.values import Value, spell
 
 if TYPE_CHECKING:
     from sitcalc.golog.worlds import Stage
-
-
-class Outcome(NamedTuple):
-    """`chance` is 0 where `action` is impossible. `condition` is its `senseCondition`."""
-
-    action: str
-    chance: Term
-    condition: str
 
 
 class Summary(NamedTuple):
@@ -37,11 +28,16 @@ class Summary(NamedTuple):
     is_mixed: bool
 
 
+def assumptions(action: str) -> list[str]:
+    """The two branches, if this is sGolog's `branch_on`."""
+    name, _, rest = action.partition("(")
+    return [f"assm({rest[:-1]},{value})" for value in (1, 0) if name == "branch_on"]
+
+
 class Survey:
     def __init__(self, regressor: Regressor) -> None:
         self.regressor = regressor
-        self.members = cache(self._members)
-        self.senses = cache(self._senses)
+        self._lists: Memo[tuple[str, str], list[str]] = Memo(100_000)
 
     @remembered
     def summary(self) -> Summary:
@@ -75,11 +71,6 @@ class Survey:
         decoder, found = self._request("reward")
         return decoder.term(found[0]) if found else None
 
-    def outcomes(self, action: str) -> list[Outcome]:
-        """What nature may do for an action of DT-Golog's. Empty if it is deterministic."""
-        decoder, rows = self._request("outcomes", action)
-        return [Outcome(way, decoder.term(chance), sign) for way, chance, sign in rows]
-
     @remembered
     def actions(self) -> tuple[list[str], list[Term], list[str]]:
         """Declared actions, with `_` for what is open; terms whose values list possible actions;
@@ -91,11 +82,24 @@ class Survey:
         """What Prolog itself makes of the clauses; survey.pl has the details."""
         return self._ask("direct", list(history), list(formulas))
 
-    def _senses(self, action: str) -> list[str]:
-        return list(self._ask("senses", action))
+    def senses(self, action: str) -> list[str]:
+        return self._listed("senses", action)
 
-    def _members(self, listed: Value) -> list[str]:
-        return list(self._ask("members", listed))
+    def members(self, listed: Value) -> list[str]:
+        return self._listed("members", str(listed))
+
+    def outcomes(self, action: str) -> list[str]:
+        """What a policy sees in the place of an action of DT-Golog's, or a branch of sGolog's."""
+        return assumptions(action) or self._listed("outcomes", action)
+
+    def agent_actions(self) -> list[str]:
+        """DT-Golog's."""
+        return list(self._ask("agents"))
+
+    def _listed(self, subject: str, text: str) -> list[str]:
+        if (found := self._lists.get((subject, text))) is None:
+            found = self._lists.keep((subject, text), list(self._ask(subject, text)))
+        return found
 
     def _ask(self, subject: str, *arguments: Any) -> Any:
         return self._request(subject, *arguments)[1]

@@ -7,12 +7,12 @@ A world holds only the fluents that have mattered so far. When a test or an acti
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 from typing import NamedTuple, TypeVar
 
-from sitcalc.engine.rules import Rule
+from sitcalc.engine.rules import Axiom, Rule
 from sitcalc.errors import QueryError
 from sitcalc.history import read_history
 from sitcalc.memo import Memo
@@ -31,12 +31,17 @@ class Widened(Exception):
 
 
 class Effect(NamedTuple):
-    """The step of one action. It leaves the value of each reading in a variable of `readings`."""
+    """The step of one action. It leaves the value of each reading in a variable of `readings`,
+    and what the action earns in those of `rewards`."""
 
     action: str
     rule: Rule
     run: Run
     readings: Mapping[int, str]  # by the number of the `_` that it stands for, from 0
+    rewards: Sequence[str]
+
+    def shown(self, world: Mapping[str, Value]) -> list[str]:
+        return [spell(world[name]) for name in self.readings.values()]
 
     def as_seen(self, world: dict[str, Value]) -> str:
         """The action with its readings filled in, which are taken out of `world`."""
@@ -47,10 +52,19 @@ class Effect(NamedTuple):
 
 
 class Stage:
-    """The steps of actions, for worlds that hold the fluents `kept`."""
+    """The steps of actions, for worlds that hold the fluents `kept`.
 
-    def __init__(self, regressor: Regressor, kept: frozenset[str], is_seen: bool) -> None:
-        self.regressor, self.kept, self._is_seen = regressor, kept, is_seen
+    The agent sees the outcomes whose kind is in `seen`: "reading", or in DT-Golog "noise" too.
+    """
+
+    def __init__(
+        self,
+        regressor: Regressor,
+        kept: frozenset[str],
+        seen: Sequence[str] = ("reading",),
+        rewards: Callable[[str], Sequence[Axiom]] | None = None,
+    ) -> None:
+        self.regressor, self.kept, self._seen, self._rewards = regressor, kept, seen, rewards
         self._effects: Memo[str, Effect] = Memo(10_000)
 
     def need(self, fluents: frozenset[str]) -> None:
@@ -64,13 +78,15 @@ class Stage:
         ruled = self.regressor.rulebook.ruled(read_history([action]))
         (rule,) = ruled.rules
         _refuse_given(action, rule)
-        read = [o.distribution._replace(term=o.value) for o in rule.outcomes if self._is_seen]
-        shown = {f"@{axiom.term.label}": axiom for axiom in read if axiom.kind == "reading"}
-        ruled = replace(ruled, rules=[replace(rule, effects={**rule.effects, **shown})])
-        kept = self.regressor.closure(ruled.rules, self.kept.union(shown))
-        self.need(kept.difference(shown))
+        read = [o.distribution._replace(term=o.value) for o in rule.outcomes]
+        shown = {f"@{axiom.term.label}": axiom for axiom in read if axiom.kind in self._seen}
+        summands = self._rewards(action) if self._rewards else []
+        earned = {f"@reward {place}": axiom for place, axiom in enumerate(summands)}
+        ruled = replace(ruled, rules=[replace(rule, effects={**rule.effects, **shown, **earned})])
+        kept = self.regressor.closure(ruled.rules, self.kept.union(shown, earned))
+        self.need(kept.difference(shown, earned))
         readings = {int(name[2:]) - 1: name for name in shown}
-        return Effect(action, rule, self.regressor.onward(ruled, kept, 0), readings)
+        return Effect(action, rule, self.regressor.onward(ruled, kept, 0), readings, list(earned))
 
 
 def blanks_filled(action: str, filler: Callable[[int], str]) -> str:

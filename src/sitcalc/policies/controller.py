@@ -71,12 +71,13 @@ class Controller:
         (action, seen), situation = step, self._situation(belief)
         if self.plans.action[plan] == END:
             return plan, belief
-        if self.situations.does[situation, action] != action:
+        is_planned = action == self._done(plan, situation)
+        if not len(ways := np.flatnonzero(self.situations.does[situation] == action)):
             raise QueryError(
                 f"step {index + 1} of the policy's history, {self.actions[action]}, may have been"
-                " impossible. Ask for a new policy from this history."
+                " impossible, or was not allowed. Ask for a new policy from this history."
             )
-        after = self.model.after(belief, action, seen)
+        after = self.model.after(belief, self.plans.action[plan] if is_planned else ways[0], seen)
         if not after.any():
             raise UndefinedBelief(
                 f"belief is undefined: step {index + 1} of the policy's history,"
@@ -84,7 +85,7 @@ class Controller:
                 index,
             )
         after = np.where(after > 0, np.maximum(after / after.sum(), FAINT), 0)
-        if seen is not None and action == self._done(plan, situation):
+        if seen is not None and is_planned:
             return int(self.plans.then[plan, seen]), after
         return self._best(after, index + 1), after
 
@@ -156,9 +157,7 @@ class _Unfolding:
         place = plan, int(self._situation[states[0]])
         node = self._numbers.setdefault(place, len(self.places))
         if node == MOST_NODES:
-            raise LimitExceeded(
-                f"the graph of a policy is limited to {MOST_NODES:,} nodes; allow a wider `gap`"
-            )
+            raise too_many_nodes()
         if node == len(self.places):
             self.places.append(place)
             self.branches.append({})
@@ -167,6 +166,13 @@ class _Unfolding:
             self.pending.setdefault(node, set()).update(set(states) - self._states[node])
             self._states[node].update(states)
         return node
+
+
+def too_many_nodes() -> LimitExceeded:
+    return LimitExceeded(
+        f"the graph of a policy is limited to {MOST_NODES:,} nodes; allow a wider `gap`, or give a"
+        " shorter horizon"
+    )
 
 
 def _supports(beliefs: Sparse) -> list[list[int]]:

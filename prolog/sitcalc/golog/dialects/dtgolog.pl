@@ -1,18 +1,15 @@
 :- module(sitcalc_dtgolog,
           [ is_dtgolog/1,               % +Items
             with_choices/2,             % +Items, -New
-            reward_term/2,              % +Theory, -Term
-            outcome/5                   % +Theory, +Action, -Outcome, -Chance, -Condition
+            reward_term/2               % +Theory, -Term
           ]).
 :- use_module(library(apply), [exclude/3]).
 :- use_module(library(lists), [append/3, member/2]).
 :- use_module(library(occurs), [contains_var/2]).
 :- use_module(library(prolog_code), [comma_list/2]).
 :- use_module('../../theory/problems', [at/2]).
-:- use_module('../../theory/theory', [declares/3]).
 :- use_module(conditions, [question/3]).
 :- use_module(notes, [noted/2]).
-:- use_module(stgolog, [ways/3]).
 
 /** <module> DT-Golog's dialect (Boutilier, Reiter, Soutchanski and Thrun, 2000)
 
@@ -65,17 +62,3 @@ reward_term(Theory, Term) :-
     noted(Theory, interpreter(dtgolog)),
     noted(Theory, relation(reward(_), _, _, _, Place)),
     at(Place, question(Theory, first(Value, reward(Value), no_value), Term)).
-
-%!  outcome(+Theory, +Action, -Outcome, -Chance, -Condition) is nondet.
-%   Chance is a term, which is 0 where Outcome is impossible. Condition is its senseCondition.
-outcome(Theory, Action, Outcome, Chance, Condition) :-
-    noted(Theory, interpreter(dtgolog)),
-    \+ \+ Theory:choice(Action, _),
-    ways(Theory, Action, Ways),
-    member(Outcome, Ways),
-    question(Theory, first(P, and(not(not(poss(Outcome))), prob0(Outcome, Action, P)), 0), Chance),
-    (   declares(Theory, predicate, senseCondition(_, _)),
-        Theory:senseCondition(Outcome, Sensed)
-    ->  Condition = Sensed
-    ;   Condition = true
-    ).

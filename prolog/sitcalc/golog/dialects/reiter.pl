@@ -8,6 +8,7 @@
 :- use_module('../../theory/theory', [declare/3]).
 :- use_module(calls, [map_calls/3, called/2]).
 :- use_module(notes, [note/2, noted/2]).
+:- use_module(sgolog, [with_assumptions/2]).
 :- use_module(dtgolog, [is_dtgolog/1, with_choices/2]).
 :- use_module(past, [with_past/3, before/4, is_later/2]).
 :- use_module(reiter_rules, []).
@@ -31,7 +32,7 @@ reiter_items(Theory, Written, Items) :-
     ->  note(Theory, interpreter(dtgolog)),
         with_choices(Written, Own)
     ;   note(Theory, interpreter(reiter)),
-        Own = Written
+        with_assumptions(Written, Own)
     ),
     note_constructor(Theory, Own),
     convlist(without_holds(Theory, Own), Own, Unwrapped),

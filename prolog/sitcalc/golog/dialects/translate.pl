@@ -149,7 +149,7 @@ interprets(Head) :- subsumes_term(dir(indigolog, _), Head).
 interprets(Head) :-
     functor(Head, Name, Arity),
     memberchk(Name/Arity, [ do/3, doR/4, stDo/4, trans/4, indigolog/1, indigo/2, probF/3,
-                            has_val/3, sets_val/4, bp/6, bestDo/6, bestDoAux/7
+                            has_val/3, sets_val/4, bp/6, bestDo/6, bestDoAux/7, do4/4
                           ]).
 
 is_passed_over(_, sitcalc(_, prolog(error(existence_error(Kind, File), _)))) :-

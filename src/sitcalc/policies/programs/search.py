@@ -1,0 +1,200 @@
+"""The best policy of a program that tests belief, by a search over beliefs (AO*).
+
+What is allowed depends on the belief, so the value is not convex in it, and α vectors will not do.
+A node is a program, a belief and the number of actions left; equal ones are merged. Its bounds
+start as those of the `Relaxation`. A low bound of -inf says that the node may get stuck, and a high
+one that it must. Each pass lets a flow run down from the start, expands the nodes that get more
+than a threshold, and backs the bounds up. The threshold then falls.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from operator import mul
+
+from sitcalc import progress
+from sitcalc.deadline import check_deadline
+from sitcalc.errors import LimitExceeded, QueryError
+from sitcalc.golog.listed import ListedAgent, Row
+from sitcalc.golog.obstacles import Obstacle
+from sitcalc.policies.histories import Reader
+from sitcalc.policies.programs.choices import Choice, Found, Known, Task, no_policy
+from sitcalc.policies.programs.graph import Decisions, Option
+from sitcalc.policies.programs.relaxation import Relaxation, expected
+from sitcalc.policies.solver import ROUNDING, Settings
+
+MOST_CELLS = 3_000_000  # limit on the worlds of all nodes, past which the search ends
+FEW_NODES = 2_000  # tuning: a search that is still so small goes on, whatever the gap
+# Tuning: the share of the flow that an option gets if it is not the most promising, and how much
+# the threshold falls after a pass.
+RIVAL, FALL = 0.25, 0.2
+
+
+@dataclass(eq=False, slots=True)
+class _Node:
+    """It is first reached by the action from `source`."""
+
+    program: str
+    agent: ListedAgent
+    left: int
+    source: tuple[_Node, str] | None
+    low: float
+    high: float
+    options: list[Option] | None = None
+
+    def path(self) -> list[str]:
+        node, actions = self, []
+        while node.source:
+            node, action = node.source
+            actions.append(action)
+        return actions[::-1]
+
+
+def policy(
+    task: Task, program: str, belief: dict[Row, float], settings: Settings, reader: Reader
+) -> Found:
+    if settings.horizon is None:
+        raise QueryError("a program that tests `bel` or `mean` needs a `horizon` (--horizon)")
+    search = _Search(task, program, belief, settings, reader)
+    rounding = (ROUNDING + task.dynamics.drift) * settings.steps**2 * search.largest
+    return search.start.low - rounding, search.start.high + rounding, search
+
+
+class _Search(Decisions[_Node]):
+    def __init__(
+        self, task: Task, program: str, belief: dict[Row, float], settings: Settings, reader: Reader
+    ) -> None:
+        assert settings.horizon is not None
+        self._task, self._settings, self._cells, self.largest = task, settings, 0, 0.0
+        self._nodes: dict[tuple[str, ListedAgent, int], _Node] = {}
+        self._choices: dict[tuple[str, ListedAgent, bool], Choice] = {}
+        self._dead_end: tuple[list[str], list[Obstacle]] | None = None
+        began, point = time.monotonic(), (program, frozenset(belief))
+        self._bounds = Relaxation(
+            task,
+            point,
+            settings.horizon,
+            settings.discount,
+            lambda: _is_past(began + settings.seconds / 3),
+        ).bounds
+        super().__init__(reader, self._node(program, task.dynamics.agent(belief), settings.horizon))
+        self._close(self.start, began + settings.seconds)
+
+    def ranked(self, place: _Node) -> list[Option]:
+        options = [o for o in self._options(place) if self._high(o) > -math.inf]
+        return sorted(options, key=self._low, reverse=True)
+
+    def departed(self, place: _Node) -> None:
+        self._close(place, time.monotonic() + self._settings.seconds)
+
+    def _close(self, root: _Node, end: float) -> None:
+        threshold = 1.0
+        while True:
+            is_whole = self._pass(root, threshold, end)
+            if root.high == -math.inf:
+                raise no_policy(*self._dead_end or ([], []))
+            gap = self._settings.gap * (len(self._nodes) > FEW_NODES or threshold < 1e-15)
+            if root.high - root.low <= gap or not is_whole:
+                break
+            progress.advance(0, 0, f"gap {root.high - root.low:.3g}")
+            threshold *= FALL
+        if root.low == -math.inf:
+            raise LimitExceeded(
+                f"after {len(self._nodes):,} beliefs, no policy has been found that is sure not to"
+                " get stuck. Give a shorter horizon, or more `seconds`."
+            )
+
+    def _pass(self, root: _Node, threshold: float, end: float) -> bool:
+        """False if time or room ran out. The most promising policy is followed, whatever its flow,
+        as far as it may get stuck."""
+        level, needed, visited, is_whole = {root: 1.0}, {root}, [], True
+        while level and is_whole:
+            later: dict[_Node, float] = defaultdict(float)
+            for node, flow in level.items():
+                is_needed = node in needed and node.low == -math.inf
+                if not is_needed and (flow < threshold or node.high <= node.low):
+                    continue
+                if _is_past(end) or self._cells > MOST_CELLS:
+                    is_whole = False
+                    break
+                visited.append(node)
+                highs = self._back_up(node)
+                best = highs.index(max(highs)) if highs else None
+                for at, (option, high) in enumerate(zip(self._options(node), highs, strict=True)):
+                    for chance, child in option.then.values() if high > node.low else ():
+                        later[child] += flow * chance * (1 if at == best else RIVAL)
+                        if is_needed and at == best:
+                            needed.add(child)
+            level = later
+        for node in reversed(visited):
+            self._back_up(node)
+        return is_whole
+
+    def _back_up(self, node: _Node) -> list[float]:
+        """Gives the high bounds of the options."""
+        options = self._options(node)
+        highs = list(map(self._high, options))
+        node.low = max(map(self._low, options), default=-math.inf)
+        node.high = max(highs, default=-math.inf)
+        return highs
+
+    def _low(self, option: Option) -> float:
+        branches = ((chance, child.low) for chance, child in option.then.values())
+        return option.earned + expected(branches, self._settings.discount)
+
+    def _high(self, option: Option) -> float:
+        branches = ((chance, child.high) for chance, child in option.then.values())
+        return option.earned + expected(branches, self._settings.discount)
+
+    def _options(self, node: _Node) -> list[Option]:
+        if node.options is None:
+            node.options = self._expanded(node)
+        return node.options
+
+    def _expanded(self, node: _Node) -> list[Option]:
+        task, agent, options = self._task, node.agent, []
+        if (key := (node.program, agent, not node.left)) not in self._choices:
+            known = Known(task.dynamics, agent.chances, agent)
+            self._choices[key] = task.choice(node.program, known, is_last=not node.left)
+        moves, may_stop, goes_on, obstacles = self._choices[key]
+        if may_stop or (goes_on and not node.left):
+            options.append(Option(None, self._mean(agent, partial(task.worth, may_stop)), {}))
+        for action, rest in moves:
+            then = {
+                seen: (chance, self._node(rest, later, node.left - 1, (node, action)))
+                for seen, (chance, later) in agent.seeing(action).items()
+            }
+            options.append(Option(action, self._mean(agent, partial(task.earned, action)), then))
+        if not options and not self._dead_end:
+            self._dead_end = node.path(), obstacles
+        return options
+
+    def _mean(self, agent: ListedAgent, value: Callable[[Row], float]) -> float:
+        values = list(map(value, agent.chances))
+        self.largest = max(self.largest, *map(abs, values))
+        return math.fsum(map(mul, values, agent.chances.values()))
+
+    def _node(
+        self, program: str, agent: ListedAgent, left: int, source: tuple[_Node, str] | None = None
+    ) -> _Node:
+        if (node := self._nodes.get((program, agent, left))) is None:
+            chances, low, high = agent.chances, -math.inf, self._task.ceiling
+            if bounds := self._bounds[left].get((program, frozenset(chances))):
+                low, high = (
+                    expected(((p, side[r]) for r, p in chances.items()), 1) for side in bounds
+                )
+            node = self._nodes[program, agent, left] = _Node(
+                program, agent, left, source, low, high
+            )
+            self._cells += 10 + len(chances)
+        return node
+
+
+def _is_past(end: float) -> bool:
+    check_deadline()
+    return time.monotonic() > end
