@@ -20,7 +20,7 @@ from sitcalc.evaluate.block import (
     Violation,
     worst,
 )
-from sitcalc.evaluate.parts import Part, Parts, restricted
+from sitcalc.evaluate.parts import Part, Parts, draws_reals, restricted
 from sitcalc.memo import remembered
 from sitcalc.steps.operations import Weigh
 from sitcalc.steps.step import Run
@@ -31,6 +31,7 @@ Result = TypeVar("Result")
 LADDER = ["Discrete", "Gaussian", "Piecewise", "Panels", "Nested", "GaussianSums", "Particles"]
 
 _LADDER_OF = {"sampling": ["Particles"], "linearized": ["Discrete", "Gaussian", "Linearized"]}
+_FOR_REALS = frozenset(LADDER[1:-1])
 _HOME = {
     "Linearized": "kalman.block",
     "GaussianSums": "kalman.sums",
@@ -238,6 +239,8 @@ def _solved(run: Run, settings: Settings, rung: int = 0, refusals: tuple[str, ..
     names = ladder(settings)
     for place in range(rung, len(names)):
         check_deadline()
+        if names[place] in _FOR_REALS and refusals and not any(map(draws_reals, run.steps)):
+            continue
         try:
             return _Held(block_named(names[place]).of(run, settings), place, refusals)
         except Unsuited as refusal:

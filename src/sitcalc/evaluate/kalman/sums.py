@@ -20,7 +20,6 @@ from sitcalc.evaluate.block import SAMPLING_AIM, Block, Estimate, Settings, Unsu
 from sitcalc.evaluate.gaussian import Gaussian
 from sitcalc.evaluate.kalman.mixture import Mixture, advanced
 from sitcalc.evaluate.kalman.reduction import Budget
-from sitcalc.evaluate.parts import draws_reals
 from sitcalc.memo import remembered
 from sitcalc.steps.step import Run
 from sitcalc.terms import TRUE, Term
@@ -44,7 +43,7 @@ class GaussianSums(Block):
 
     @classmethod
     def of(cls, run: Run, settings: Settings) -> GaussianSums:
-        if settings.samples or not any(map(draws_reals, run.steps)):
+        if settings.samples:
             raise Unsuited("")
         return cls([Mixture()] * len(_SIZES), settings).after(run)
 

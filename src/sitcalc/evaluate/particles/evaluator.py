@@ -13,7 +13,7 @@ from sitcalc.evaluate.particles import columns
 from sitcalc.evaluate.particles.arithmetic import COMPARISONS, ROUNDINGS, applied
 from sitcalc.evaluate.particles.budget import Meter
 from sitcalc.evaluate.particles.columns import Column, Mask, is_constant, loose_floats
-from sitcalc.evaluate.particles.smooth import SMOOTH, Smooth
+from sitcalc.evaluate.particles.smooth import SMOOTH, Smooth, waves
 from sitcalc.terms import FORMULAS, Term, apply, names_in
 from sitcalc.terms.operators import OPERATORS
 from sitcalc.terms.values import Fault, truth
@@ -106,7 +106,7 @@ class Evaluator:
             elif part in smooth.waves:
                 if part not in self._waves:
                     self.meter.charge(8 * self.count)
-                    self._waves[part] = OPERATORS[part.op].numpy(variables[part.args[0].label])
+                    self._waves.update(waves(part.args[0], variables[part.args[0].label]))
                 inputs.append(self._waves[part])
             elif not is_value:
                 inputs.append(self.floats(part))

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from functools import lru_cache
 
+import numpy as np
+
 from sitcalc.evaluate.straight_line import compiled
-from sitcalc.terms import Term, postorder
+from sitcalc.terms import Term, apply, postorder
+from sitcalc.terms.arrays import Floats
 
 # What each operator costs on one float, in the units of `budget`.
 SMOOTH = {
@@ -13,6 +16,13 @@ SMOOTH = {
     **dict.fromkeys(["sqrt", "exp", "log"], 2),
     **dict.fromkeys(["sin", "cos", "tan", "atan2", "mod", "logaddexp"], 8),
 }
+
+
+def waves(angle: Term, values: Floats) -> dict[Term, Floats]:
+    """They mostly come as a pair, and one tangent takes a quarter of the time of both."""
+    tangent = np.tan(values * 0.5)
+    scale = 2 / (1 + tangent * tangent)
+    return {apply("sin", angle): tangent * scale, apply("cos", angle): scale - 1}
 
 
 class Smooth:
