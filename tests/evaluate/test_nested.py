@@ -272,3 +272,19 @@ def test_a_change_point_between_two_rates():
         action(count(_, _)). reading(count(T, Z), Z, poisson(if(T < year, early, late))).""")
     belief = disasters.bel("year =< 14", [("count", *row) for row in enumerate(counts.tolist())])
     assert abs(belief - special.softmax(logs)[:15].sum()) <= belief.error + 1e-13 < 1e-9
+
+
+def test_a_change_point_between_two_coins():
+    flips = np.random.default_rng(0).random(30) < [0.2] * 12 + [0.8] * 18
+    counts, heads = np.arange(31), np.append(0, flips.cumsum())
+    rest = heads[-1] - heads
+    logs = special.betaln(heads + 0.5, counts - heads + 3) - special.betaln(0.5, 3)
+    logs += special.betaln(rest + 1, 30 - counts - rest + 1) - math.log(31)
+    coins = sitcalc.loads("""
+        fluent(swap). fluent(p). fluent(q). prior(swap, discrete_uniform(0, 30)).
+        prior(p, beta(0.5, 3)). prior(q, uniform(0, 1)).
+        action(flip(_, _)). reading(flip(T, Z), Z, bernoulli(if(T < swap, p, q))).""")
+    history = [("flip", *row) for row in enumerate(flips.tolist())]
+    belief = coins.bel("swap =< 11", history)
+    assert abs(belief - special.softmax(logs)[:12].sum()) <= belief.error + 1e-13 < 1e-9
+    assert coins.log_evidence(history) == pytest.approx(special.logsumexp(logs), abs=1e-11)

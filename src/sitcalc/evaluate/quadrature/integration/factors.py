@@ -342,6 +342,11 @@ def kink(draw: str) -> Factor:
 
 
 @lru_cache
+def power(draw: str) -> Factor:
+    return Factor(column(0) * apply("log", apply("abs", affine_sum(frozenset([draw])))))
+
+
+@lru_cache
 def parabola(draw: str) -> Factor:
     """The columns are those of a `LogQuadratic`."""
     shift = var(draw) - column(0)

@@ -12,11 +12,12 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.intervals import IntervalFunction
 from sitcalc.evaluate.parts import connected
 from sitcalc.evaluate.quadrature.integration.bounding import boxes, branch_and_bound
-from sitcalc.evaluate.quadrature.integration.factors import columns, factor, kink, residue
+from sitcalc.evaluate.quadrature.integration.factors import columns, factor, kink, power, residue
 from sitcalc.evaluate.quadrature.integration.integrand import Effort, Integrand
 from sitcalc.evaluate.quadrature.integration.kronrod import Intervals, Sums, joined, taken
 from sitcalc.evaluate.quadrature.integration.levels import face, levels_of
 from sitcalc.evaluate.quadrature.integration.nesting import Nest, Variables
+from sitcalc.evaluate.quadrature.integration.powers import power_mass
 from sitcalc.evaluate.quadrature.integration.quadratics import FLAT, kinked_mass, quadratic_mass
 from sitcalc.evaluate.quadrature.integration.regions import VARYING, Region, by_name
 from sitcalc.evaluate.quadrature.integration.weights import Weight
@@ -29,6 +30,8 @@ from sitcalc.terms.values import to_float
 
 # Limits: the boxes of one integral, and its breaks across several draws.
 _MOST_BOXES, _MOST_CURVES = 50_000, 32
+# Limit: at most two draws may have weight over so wide a range.
+_VAST = 1e12
 
 
 class Mesh(NamedTuple):
@@ -98,6 +101,8 @@ class Measure:
         effort.spend(integrand.cost * 500)
         cells, rest = branch_and_bound(integrand, group, effort)
         low, high = boxes(cells) if len(cells.tile) else (cells.low.T, cells.high.T)
+        if (high - low > _VAST).any(axis=1).sum() > 2:
+            raise Unsuited("three real values with heavy tails take too long to integrate over")
         switches = _switches(integrand, group, low, high)
         levels = levels_of(
             integrand.draws, switches, group.margins, low, high, integrand.quadratic_draws
@@ -121,6 +126,8 @@ class Measure:
         ((draw, span),) = group.spans.items()
         quadratic = self.weight.quadratics.get(draw, FLAT)
         kinds = [kind for kind in self._tables if draw in kind.draws]
+        if kinds == [power(draw)]:
+            return power_mass(quadratic, span, self._tables[power(draw)])
         if quadratic[2] < 0 or (kinds and kinds != [kink(draw)]):
             return None
         if not kinds:

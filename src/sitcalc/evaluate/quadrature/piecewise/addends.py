@@ -14,8 +14,10 @@ from sitcalc.evaluate.quadrature.piecewise.code import Code, as_tuple
 from sitcalc.evaluate.quadrature.piecewise.components import Component
 from sitcalc.evaluate.resolving import MATCHES, STAIRS
 from sitcalc.steps.logarithms import logarithm
-from sitcalc.terms import ONE, ZERO, Term, postorder, rebuild, replace, var
+from sitcalc.terms import ONE, ZERO, Term, apply, postorder, rebuild, replace, var
 from sitcalc.terms.arrays import ArrayFunction
+
+_KINDS = {"abs": factors.kink, "log": factors.power}
 
 
 class Addend(NamedTuple):
@@ -69,17 +71,18 @@ def addends(log_weight: Term) -> Iterator[Addend]:
 
 
 def _addend(part: Term, scale: Term) -> Addend:
-    """Squares and kinks of affine terms are told apart, for they have closed forms."""
+    """Squares, kinks and logs of affine terms are told apart, for they have closed forms."""
     if part is ONE or part.op == "var":
         return Addend("constant" if part is ONE else "line", part.label, [scale])
     draws = part.names & VARYING
     is_square = part.op == "**" and part.args[1] is TWO
-    form = linear(part.args[0], VARYING) if is_square or part.op == "abs" else {part: ONE}
+    inner = part.args[0] if is_square or part.op in _KINDS else part
+    form = linear(inner.args[0] if (part.op, inner.op) == ("log", "abs") else inner, VARYING)
     if is_affine(form) and (is_square or len(draws) == 1):
         row = [scale, *(form[var(draw)] for draw in sorted(draws)), form.get(ONE, ZERO)]
         if is_square and len(draws) == 1:
             return Addend("square", min(draws), row)
-        return Addend("row", factors.square(draws) if is_square else factors.kink(*draws), row)
+        return Addend("row", factors.square(draws) if is_square else _KINDS[part.op](*draws), row)
     term = scale * part
     nodes = postorder([term], lambda node: varies(node, VARYING))
     row = [node for node in nodes if node.names and not varies(node, VARYING)]
@@ -108,6 +111,9 @@ class Lenient(Answered):
             inner = term.args[0].args[0] if term.args[0].op == "abs" else term.args[0]
             if fraction := quotient(inner, VARYING):
                 return self.resolved(logarithm(fraction[0]) - logarithm(fraction[1]))
+        if term.op == "logaddexp":
+            parts = [part for part in map(self.resolved, term.args) if part is not factors.NOTHING]
+            return apply(term.op, *parts) if len(parts) > 1 else next(iter(parts), factors.NOTHING)
         if term.op == "case":
             key = self._strict.resolved(term.args[0])
             chosen = rebuild(term, [key, *term.args[1:]])

@@ -123,8 +123,12 @@ def _tester(test: Term) -> Callable[..., Value | Cases]:
     rises = "True" if slope is ONE else f"({code.exact(slope)} > 0)"
     code.add(f"span = component.region.spans[{draw}]")
     code.add(f"if type({root}) is {code.given(Rational)}:")
-    code.add(f"    if {root} < span[0]: return 'false' if {rises} else 'true'")
-    code.add(f"    if {root} > span[1]: return 'true' if {rises} else 'false'")
+    # A root at an end leaves the span as it is, if the test is the same there as inside.
+    is_lower = f"({test.op == '=<'} == {rises})"
+    code.add(f"    if {root} < span[0] or {root} == span[0] and not {is_lower}:")
+    code.add(f"        return 'false' if {rises} else 'true'")
+    code.add(f"    if {root} > span[1] or {root} == span[1] and {is_lower}:")
+    code.add(f"        return 'true' if {rises} else 'false'")
     code.add(f"return component.region.sides({draw}, {root}, {rises}, {test.op == '=<'})")
     return code.function()
 

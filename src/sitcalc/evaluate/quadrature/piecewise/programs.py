@@ -149,7 +149,7 @@ def _observed(operation: Observe) -> list[Way]:
     if ~has_mass & has_density is not FALSE:
         ways.append([Update(~has_mass & has_density, operation.log_density, 1)])
     for branch in operation.branches:
-        if isinstance(branch.source, Term) and _may_vary(branch.source, operation):
+        if isinstance(branch.source, Term) and _may_vary(branch.source, branch.when, operation):
             guard = ~has_mass & branch.when & _nonzero(branch.chance)
             ways.append(
                 [
@@ -160,7 +160,9 @@ def _observed(operation: Observe) -> list[Way]:
     return ways
 
 
-def _may_vary(source: Term, operation: Operation) -> bool:
+def _may_vary(source: Term, when: Term, operation: Operation) -> bool:
+    if when.op == "=" and when.args[0] is source and not when.args[1].names:
+        return False
     is_stepwise = source.op in FORMULAS | STAIRS and source.op != "mod"
     return not is_stepwise and not source.names.isdisjoint(operation.reads)
 
