@@ -174,3 +174,19 @@ def test_a_count_is_filtered_exactly():
     """)
     found = theory.trajectory("n", ["spot(60)"], smooth=False)
     assert (found.method, found.mean.ravel()) == ("sum", pytest.approx([10, 67]))
+
+
+def test_against_hmmlearn():
+    hmm = pytest.importorskip("hmmlearn.hmm")
+    model = hmm.GaussianHMM(5)
+    model.startprob_, model.means_ = np.full(5, 0.2), np.arange(5.0)[:, None]
+    model.transmat_ = sum(np.roll(np.eye(5), s, 1) * p / 11 for s, p in enumerate([1, 8, 2]))
+    model.covars_ = np.full((5, 1), 0.64)
+    readings, _ = model.sample(400, random_state=0)
+    history = [action for (z,) in readings for action in (("step", None), ("gps", z))]
+    theory = sitcalc.loads(RING.format(size=5, deviation=0.8, base=0))
+    smoothed = theory.trace("pos = 2", history, smooth=True)
+    assert list(smoothed)[2::2] == pytest.approx(model.predict_proba(readings)[:, 2], abs=1e-10)
+    assert [pos for (pos,) in theory.most_likely(["pos"], history)[2::2]] == list(
+        model.predict(readings)
+    )

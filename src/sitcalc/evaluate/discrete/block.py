@@ -23,6 +23,7 @@ from sitcalc.evaluate.block import (
     Estimate,
     ImpossibleCondition,
     Method,
+    NeedsHistory,
     NoBelief,
     Settings,
     Unsuited,
@@ -202,8 +203,10 @@ class Discrete(Block):
         try:
             return self.joint.joint(terms, given)
         except Unsuited as refusal:
-            if self.run is None or isinstance(self.joint, Forward):
+            if isinstance(self.joint, Forward):
                 raise
+            if self.run is None:
+                raise (refusal if self.tails else NeedsHistory(*refusal.args)) from None
             return last_resort(self.run, _options(self.settings), refusal).joint(terms, given)
 
     @remembered
@@ -227,11 +230,10 @@ class Discrete(Block):
                 raise ImpossibleCondition
             return None, 1.0
         weights = weights.leading()
-        value, yes, no = 0.0, -math.inf, -math.inf
-        for (truth,), share, log in zip(
-            rows, weights.shares(), weights.logs().tolist(), strict=True
-        ):
-            value, yes, no = (float(share), log, no) if holds(truth) else (value, yes, log)
+        truths = [holds(truth) for (truth,) in rows]
+        logs = dict(zip(truths, weights.logs().tolist(), strict=True))
+        yes, no = logs.get(True, -math.inf), logs.get(False, -math.inf)
+        value = float(weights.shares()[truths.index(True)]) if True in logs else 0.0
         total = float(np.logaddexp(yes, no))
         size = abs(total) + min(total - min(yes, no), -BELOW_FLOATS)
         error = float(probability_error(value, log_error(amplification, self.steps, size)))
@@ -239,9 +241,8 @@ class Discrete(Block):
             return Estimate(value, error, "sum"), 0.0
         lost = self.tails.lost(self.joint.dropped)
         allowed = min(total + _OF_ALL, max(yes + _OF_OWN, total + BELOW_FLOATS))
-        return Estimate(
-            value, min(error + math.exp(min(lost - total, 0)), 1), "sum"
-        ), lost - allowed
+        error += math.exp(min(lost - total, 0))
+        return Estimate(value, min(error, 1), "sum"), lost - allowed
 
     def _is_outweighed(self, weights: Weights) -> bool:
         """Whether other worlds have fewer density factors than all of these."""

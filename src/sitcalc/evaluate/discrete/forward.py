@@ -48,8 +48,10 @@ MOST_STATES = 2**18
 _SEGMENT_STAGES, _SEGMENT_CELLS = 2**12, 2**19
 # Tuning: likelihoods are computed in arrays that fit the processor's cache.
 _READING_CELLS = 2**14
-_OUTCOMES_PER_STATE = 64
-_FEW_STATES = 64
+# Tuning: the outcomes that may be listed for each state allowed; and states too few to prune.
+_OUTCOMES_PER_STATE, _FEW_STATES = 64, 64
+# Tuning: a space with more states than this, and this many for each with weight, is left behind.
+_ROOMY_STATES, _STALE_RATIO = 2**13, 16
 # Tuning: rows are found for states this many margins down, so that they are seldom missed.
 _BEYOND = 1.25
 
@@ -146,15 +148,12 @@ class Forward:
         """After as many of these steps as have their matrices, and with those of the next."""
         arithmetic = Arithmetic(False, self.amplification)
         transitions, segment = _segment(self.states, word, steps, arithmetic)
+        _, batching, margin, ignores_weights = self.options
+        matrices = [matrix.pattern if ignores_weights else matrix for matrix in segment.matrices]
         count = 0
         vectors: list[Vectors] = []
-        used = (
-            segment._replace(matrices=[m.pattern for m in segment[0]])
-            if self.options.ignores_weights
-            else segment
-        )
-        for block in propagated(self.alpha, used, self.options.batching, self.options.margin):
-            count += block.rows.shape[0]
+        for block in propagated(self.alpha, segment._replace(matrices=matrices), batching, margin):
+            count += len(block.states)
             vectors = vectors if record else []
             vectors.append(block)
         now = self
@@ -163,7 +162,7 @@ class Forward:
             worst = max(arithmetic.amplification, *(t.amplification for t in transitions))
             now = now if worst == now.amplification else replace(now, amplification=worst)
             if record:
-                record(Segment(segment[0], segment.kinds[:count], segment.lines[:count]), vectors)
+                record(segment.first(count), vectors)
         if count < len(segment.kinds):
             kind, position = segment.kinds[count], int(word.positions[steps][count])
             is_alone = len(segment.kinds) == 1
@@ -174,27 +173,28 @@ class Forward:
         self, transition: Transition, matrix: Matrix, run: Run, position: int, is_alone: bool
     ) -> None:
         """Finds the rows that the next step lacks, or else raises what stops the run there."""
+        margin = self.options.margin
         most = min(_OUTCOMES_PER_STATE * self.most_states, MOST_OUTCOMES)
         if isinstance(matrix, Diagonals):
             if not is_alone:
                 # It may be another of these readings that has a fault in the state.
                 return
-        elif unknown(self.alpha, matrix, self.options.margin).any():
-            needed = unknown(self.alpha, matrix, _BEYOND * self.options.margin).nonzero()[0]
-            transition.explore(needed, self.most_states, most, self.options.margin == math.inf)
-            if not unknown(self.alpha, transition.matrix, self.options.margin).any():
+        elif unknown(self.alpha, matrix, margin).any():
+            needed = unknown(self.alpha, matrix, _BEYOND * margin).nonzero()[0]
+            transition.explore(needed, self.most_states, most, margin == math.inf)
+            if not unknown(self.alpha, transition.matrix, margin).any():
                 return
-        active = heavy(self.alpha, self.options.margin).nonzero()[0]
+        active = heavy(self.alpha, margin).nonzero()[0]
         raise cause_of_stop(transition.letter.stage, self.states, active, run, position, most)
 
     def _moved(self, states: States, alpha: Weights, steps: int) -> Forward:
-        dropped = self.dropped + (steps + 1) * states.space.widest * (
-            self.options.margin < math.inf
-        )
+        margin, dropped = self.options.margin, self.dropped
+        if margin < math.inf:
+            dropped += (steps + 1) * states.space.widest
         if alpha.shape[0] > _FEW_STATES:
             alpha = alpha.resized(min(alpha.shape[0], states.count))
-            if self.options.margin < math.inf:
-                alpha = alpha.where(heavy(alpha, _BEYOND * self.options.margin))
+            if margin < math.inf:
+                alpha = alpha.where(heavy(alpha, _BEYOND * margin))
             if np.count_nonzero(alpha.mantissa) > self.most_states:
                 raise too_many_states(self.most_states)
         return Forward(states, alpha, self.most_states, self.options, dropped, self.amplification)
@@ -202,10 +202,10 @@ class Forward:
     def _with_room(self) -> Forward:
         """In a new space, if this one is full or has mostly states that have been left behind."""
         states = self.states
-        if states.count <= 2**13 and not states.space.is_full:
+        if states.count <= _ROOMY_STATES and not states.space.is_full:
             return self
         active = self.alpha.is_alive.nonzero()[0]
-        if states.count <= 16 * len(active) and not states.space.is_full:
+        if states.count <= _STALE_RATIO * len(active) and not states.space.is_full:
             return self
         fresh = Space(states.space.is_exact).states(states.names)
         columns = {name: taken(column, active) for name, column in states.frame.columns.items()}

@@ -163,6 +163,9 @@ class Segment(NamedTuple):
     kinds: Integers
     lines: Integers
 
+    def first(self, steps: int) -> Segment:
+        return Segment(self.matrices, self.kinds[:steps], self.lines[:steps])
+
     @property
     def backwards(self) -> Segment:
         return Segment([m.transposed for m in self.matrices], self.kinds[::-1], self.lines[::-1])

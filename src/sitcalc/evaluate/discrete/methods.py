@@ -21,6 +21,8 @@ Joint: TypeAlias = Forward | Network
 
 # Tuning: the states that any run is worth, and the further ones for each of its steps.
 _LEAST_STATES, _STATES_PER_STEP = 2**8, 2**5
+# Tuning: the states that a history of unknown length is worth.
+_OPEN_ENDED_STATES = 2**13
 # Tuning: how many states are listed for many variables, in case constraints leave only few.
 _LAST_RESORT_STATES = 2**13
 
@@ -64,7 +66,7 @@ def for_more_steps(network: Network, start: Run, options: Options) -> Joint:
     draws = draws_of(start)
     if draws.has_any and len(draws.variables) < _LEAST_STATES.bit_length():
         with suppress(Unsuited):
-            return Forward.before(start, options, _LEAST_STATES).after(start)
+            return Forward.before(start, options, _OPEN_ENDED_STATES).after(start)
     return network
 
 
