@@ -280,7 +280,7 @@ def exact_probability(run: Run, formula: Term) -> mpq:
 
 
 def _options(settings: Settings) -> Options:
-    return Options(batching=settings.batching)
+    return Options(batching=settings.batching, is_live=settings.is_live)
 
 
 def _truncated(run: Run, settings: Settings) -> Discrete:

@@ -63,13 +63,14 @@ class Options(NamedTuple):
     """Whether weights are rationals, and whether steps are taken in blocks.
 
     States more than `margin` nats below the heaviest may be dropped. A pass that `ignores_weights`
-    finds only which states are possible.
+    finds only which states are possible. A run that `is_live` is likely to go on.
     """
 
     is_exact: bool = False
     batching: bool = True
     margin: float = math.inf
     ignores_weights: bool = False
+    is_live: bool = False
 
 
 class Word(NamedTuple):
@@ -148,7 +149,7 @@ class Forward:
         """After as many of these steps as have their matrices, and with those of the next."""
         arithmetic = Arithmetic(False, self.amplification)
         transitions, segment = _segment(self.states, word, steps, arithmetic)
-        _, batching, margin, ignores_weights = self.options
+        _, batching, margin, ignores_weights, _ = self.options
         matrices = [matrix.pattern if ignores_weights else matrix for matrix in segment.matrices]
         count = 0
         vectors: list[Vectors] = []

@@ -51,6 +51,7 @@ def draws_of(run: Run) -> Draws:
 def joint_after(run: Run, options: Options) -> Joint:
     most = states_worth(run, draws_of(run))
     if most:
+        most = max(most, _OPEN_ENDED_STATES * options.is_live)
         with suppress(Unsuited):
             return Forward.before(run, options, most).after(run)
     try:

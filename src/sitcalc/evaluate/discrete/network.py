@@ -104,7 +104,9 @@ class Network:
 
     def after(self, run: Run) -> Network:
         later = self._copy()._through(run, 0)
-        if len(later.factors) > 1.25 * later._settled + _FACTORS_BETWEEN_RUNS:
+        # Each question would sum again what has piled up, so a small state is kept up to date.
+        is_full = len(later.factors) > 1.25 * later._settled + _FACTORS_BETWEEN_RUNS
+        if is_full or (later._cells and later._is_dense(later._live(), _DENSE_CELLS)):
             later._compact()
         return later
 
@@ -303,9 +305,9 @@ class Network:
     def _live(self) -> set[int]:
         return {node for node, _ in self.views.values()} - {KNOWN}
 
-    def _is_dense(self, nodes: set[int]) -> bool:
-        is_few = len(nodes) < MOST_CELLS.bit_length()
-        return is_few and math.prod(map(self.sizes.__getitem__, nodes)) <= MOST_CELLS
+    def _is_dense(self, nodes: set[int], most: int = MOST_CELLS) -> bool:
+        is_few = len(nodes) < most.bit_length()
+        return is_few and math.prod(map(self.sizes.__getitem__, nodes)) <= most
 
     def _compact(self) -> None:
         """Sums out the nodes that no variable needs: all of them if the state fits in one array."""
