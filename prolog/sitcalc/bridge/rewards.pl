@@ -87,11 +87,18 @@ is_converted(Theory) :-
 
 % Once one clause is about an action, another that is about none is misspelt.
 has_reward_clauses(Theory) :-
-    \+ declared_name(Theory, option, extended, 0),
+    (   declared_name(Theory, option, extended, 0)
+    ->  \+ ( axiom(Theory, reward(First, Last), _, _), is_of_situation(First, Last) )
+    ;   true
+    ),
     findall(A-Place, axiom(Theory, reward(A, _), _, Place), Clauses),
     once(( member(Action-_, Clauses), may_be_action(Theory, Action) )),
     forall(( member(Other-Place, Clauses), \+ may_be_action(Theory, Other) ),
            throw(sitcalc(Place, undeclared_action(Other, Theory)))).
+
+% A theory in a dialect may have DT-Golog's reward(R, S).
+is_of_situation(R, S) :- var(S), \+ compound(R).
+is_of_situation(_, S) :- S == s0 ; subsumes_term(do(_, _), S).
 
 may_be_action(_, Action) :- var(Action), !.
 may_be_action(Theory, Action) :- callable(Action), declares(Theory, action, Action).

@@ -210,7 +210,9 @@ world_after(Action, S, World) :-
 
 budget(S, Budget) :- in_world(S, _, world(Budget, _, _, _)).
 
-:- public holds/2, is_decided/2, action/4, is_possible/1, path/3, marks/3, called/1.
+:- public holds/2, is_decided/2, action/4, is_possible/1, path/3, is_branching/1, marks/3, called/1.
+
+is_branching(_) :- fail.
 
 marks(branch_on(_), _, _) :- refuse(unsupported_construct(branch_on/1, branches)).
 

@@ -89,7 +89,7 @@ reason(Exception, Reason) :-
     ;   throw(Exception)
     ).
 
-:- public holds/2, is_decided/2, action/4, is_possible/1, path/3, marks/3, called/1.
+:- public holds/2, is_decided/2, action/4, is_possible/1, path/3, is_branching/1, marks/3, called/1.
 
 holds(Condition, S) :-
     in_world(S, Theory, Answers),

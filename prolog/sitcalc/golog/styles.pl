@@ -48,6 +48,8 @@ differences(loop,      r(goes_on,  goes_on,  goes_on,  may_stop, may_stop)).
 differences(action,    r(each,     each,     one,      each,     each)).
 differences(procedure, r(each,     each,     one,      each,     one)).
 differences(pi_final,  r(each,     each,     each,     each,     one)).
+% Which steps of the program with priority a policy may take. A run or a plan takes the first.
+differences(priority,  r(each,     each,     each,     one,      one)).
 % Whether `pconc` may stop just after a test in its second program.
 differences(pconc,     r(may_stop, may_stop, may_stop, may_stop, goes_on)).
 % search/2 is search/1, or takes one path and needs one step.

@@ -30,6 +30,7 @@ Only the solver, a module, knows what a World is. It defines:
     action(?Written, +S, -Action, -World)    nondet; may leave the precondition to is_possible/1
     is_possible(+Later)                 the action that led there
     path(+Program, +S, -Path)           nondet; Program-S pairs up to a final one, or [] if untold
+    is_branching(+S)                    the moves are for a policy
     marks(+Mark, +S, -World)            semidet; `nil` or branch_on(P) is a step for a policy
     called(+S)                          for each procedure call, so that it can end a recursion
 */
@@ -137,7 +138,7 @@ trans(?(P), S, next([], S)) :-
     ).
 trans(ndet(A, B), S, Move) :- ( moves(A, S, Move) ; moves(B, S, Move) ).
 trans(wndet(A, B), S, next(Rest, Later)) :-
-    ( possible_step(A, S, Rest, Later) -> true ; step(B, S, Rest, Later) ).
+    ( prior_step(A, S, Rest, Later) *-> true ; step(B, S, Rest, Later) ).
 trans(pi(Names, E), S, Move) :- bound(Names, E, _, Instance), moves(Instance, S, Move).
 trans(pi(Name, Domain, E), S, Move) :-
     picked(Name, Domain, E, S, Instance),
@@ -171,8 +172,8 @@ trans(conc(A, B), S, next(conc(Rest, B), Later)) :- step(A, S, Rest, Later).
 trans(conc(A, B), S, next(conc(A, Rest), Later)) :- step(B, S, Rest, Later).
 trans(pconc(A, B), S, done) :- final(pconc(A, B), S).
 trans(pconc(A, B), S, next(Both, Later)) :-
-    (   possible_step(A, S, Rest, Later)
-    ->  Both = pconc(Rest, B)
+    (   prior_step(A, S, Rest, Later)
+    *-> Both = pconc(Rest, B)
     ;   step(B, S, Rest, Later),
         (   same_term(S, Later),
             custom(S, pconc, goes_on)
@@ -231,6 +232,13 @@ possible_step(Program, S, Rest, Later) :-
     step(Program, S, Rest, Later),
     solver(S, Solver),
     Solver:is_possible(Later).
+
+prior_step(Program, S, Rest, Later) :-
+    solver(S, Solver),
+    (   Solver:is_branching(S)
+    ->  counted(priority, S, possible_step(Program, S, Rest, Later))
+    ;   once(possible_step(Program, S, Rest, Later))
+    ).
 
 then(Program, Next, S, next(Rest, Later)) :-
     step(Program, S, Inner, Later),

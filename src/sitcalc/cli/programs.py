@@ -65,6 +65,8 @@ def run(
         return _plans(plans(loaded.regressor, program, history, None), most or 1)
     found = chances.chance(loaded.regressor, chance, program, history, seed)
     answer(float(found), {"chance": float(found), "error": found.error, "method": found.method})
+    if found.error > 1e-8:
+        remark(f"error at most {found.error:.2g}, by {found.method}")
     return 0
 
 

@@ -71,7 +71,7 @@ def chance(
         dynamics = Dynamics(Stage(regressor, kept, ["reading"] * is_seen), survey)
         runs, worlds = (
             _Runs(Planner(interpreter, survey), dynamics, seed),
-            agent.listed(dynamics.names),
+            dynamics.listed(agent),
         )
         seen = dynamics.agent(worlds) if is_seen else None
         return runs.chance(goal, {_Run(start, world, seen): p for world, p in worlds.items()})
@@ -111,7 +111,7 @@ class _Runs:
                 else:
                     runs[run] = weight
             left = math.fsum(runs.values())
-            if len({run.agent for run in runs}) > _FEW_BELIEFS:
+            if len({run.agent for run in runs if run.agent}) > _FEW_BELIEFS:
                 crowd = Crowd(self._planner, self._dynamics, goal, self._seed)
                 rest = crowd.chance(_by_belief(runs))
                 total, error = math.fsum([*reached, rest]), rest.error + dropped + 1e-15 * steps

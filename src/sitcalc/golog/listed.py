@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 from sitcalc.evaluate.block import Estimate
 from sitcalc.evaluate.worlds import World, successors
-from sitcalc.golog.agent import MAX_WORLDS
+from sitcalc.golog.agent import MAX_WORLDS, Agent
 from sitcalc.golog.survey import Survey, assumptions
 from sitcalc.golog.worlds import Stage
 from sitcalc.memo import Memo
 from sitcalc.terms import Term, number_of, value_of, var
 from sitcalc.terms.values import Number, Rational, Value, holds, is_rational, to_float
 
-# The values of the fluents of a stage, in the order of their names.
-Row = tuple[Value, ...]
+# The number that `Dynamics` has given to a world. Exact values are slow to hash.
+Row = int
 # The values of an action's readings, and then IndiGolog's results of sensing.
 Seen = tuple[str, ...]
 
@@ -44,12 +44,22 @@ class Dynamics:
     def __init__(self, stage: Stage, survey: Survey, precision: str = ".12f") -> None:
         self.stage, self.survey, self.names = stage, survey, sorted(stage.kept)
         self._precision, self.drift = precision, 0.0
+        self._tuples: list[tuple[Value, ...]] = []
+        self._rows: dict[tuple[Value, ...], Row] = {}
         self._results: Memo[tuple[Row, str], Result] = Memo(MAX_WORLDS)
         self._values: Memo[tuple[Row, Term], Value] = Memo(MAX_WORLDS)
         self._agents: Memo[frozenset[tuple[Row, str]], ListedAgent] = Memo(MAX_WORLDS)
 
     def world(self, row: Row) -> World:
-        return dict(zip(self.names, row, strict=True))
+        return dict(zip(self.names, self._tuples[row], strict=True))
+
+    def listed(self, agent: Agent) -> dict[Row, float]:
+        return {self._row(values): max(p, FAINT) for values, p in agent.listed(self.names).items()}
+
+    def _row(self, values: tuple[Value, ...]) -> Row:
+        if (row := self._rows.setdefault(values, len(self._tuples))) == len(self._tuples):
+            self._tuples.append(values)
+        return row
 
     def value(self, term: Term, row: Row) -> Value:
         if (value := self._values.get((row, term))) is None:
@@ -73,7 +83,7 @@ class Dynamics:
         weights: dict[tuple[Row, Seen], Number] = defaultdict(Rational)
         for later, weight in successors(effect.run, 0, self.world(row), MAX_WORLDS):
             seen = *effect.shown(later), *self.survey.sensed(action, self.stage, later)
-            weights[tuple(map(later.__getitem__, self.names)), seen] += weight
+            weights[self._row(tuple(map(later.__getitem__, self.names))), seen] += weight
             rewards += [weight * number_of(var(name), later) for name in effect.rewards]
         lost = 1 - sum(weights.values(), Rational(0))
         return Result(

@@ -21,7 +21,7 @@ from sitcalc.policies.knowledge import Situations
 from sitcalc.policies.model import Model, Moves
 from sitcalc.policies.policy import Policy
 from sitcalc.policies.programs.choices import HASTE, Found
-from sitcalc.policies.programs.question import Question
+from sitcalc.policies.programs.question import Question, nothing_earned
 from sitcalc.policies.solver import Settings, solve
 from sitcalc.queries.failures import explained
 from sitcalc.steps import NoPrior, Regressor
@@ -46,7 +46,7 @@ def policy(
 ) -> Policy:
     past = read_history(history)
     try:
-        if program is None and Survey(regressor).summary.dialect != "dtgolog":
+        if program is None and Survey(regressor).summary.dialect == "":
             found = _of_worlds(regressor, past, actions, goal, horizon, discount, gap, seconds)
             earns = goal is None
         else:
@@ -100,7 +100,7 @@ def _refuse_weighed(letters: Alphabet) -> None:
     """The agent chooses an action, and nature its outcome."""
     for name, kind in zip(letters.actions, letters.ruled.order.tolist(), strict=True):
         rule = letters.ruled.rules[kind]
-        if rule.likelihood and rule.likelihood.kind != "prob0":
+        if rule.likelihood:
             raise QueryError(
                 f"`{name}` has a `likelihood`, which does not say what the agent chooses and what"
                 " it sees. Use `reading` and `noise`, or leave it out of `actions`."
@@ -111,10 +111,7 @@ def _refuse_weighed(letters: Alphabet) -> None:
 
 def _rewards(regressor: Regressor, letters: Alphabet) -> Rewards:
     if not (rewards := rewards_of(regressor, letters.actions)):
-        raise QueryError(
-            "none of these actions earns anything. Add `reward(Action, Expr)` clauses, or give a"
-            " `goal` (--goal)."
-        )
+        raise nothing_earned()
     return rewards
 
 

@@ -235,6 +235,14 @@ is_native(Dialect, Items, clause(Head, _, line(Path, _), _)) :-
            )
     ),
     !.
+is_native(reiter, Items, clause(reward(A, Earned), _, _, _)) :-
+    callable(Earned),
+    \+ memberchk(Earned, [s0, do(_, _), result(_, _)]),
+    (   var(A)
+    ;   member(Declaration, [primitive_action(A), choice(A, _), action(A)]),
+        defines(Items, Declaration)
+    ),
+    !.
 is_native(_, Items, clause(Head, _, _, _)) :-
     memberchk(Head-Declaration, [poss(X, _)-action(X), initially(X, _)-fluent(X)]),
     nonvar(X),

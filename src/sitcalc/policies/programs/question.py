@@ -29,10 +29,17 @@ _HORIZONS = (2, 4, 6, 9, 13, 20, 30, 50, 100, 200)
 _SURE = 1e-8  # tolerance: how far the chance that such a plan finishes may miss 1
 
 
+def nothing_earned() -> QueryError:
+    return QueryError(
+        "none of these actions earns anything. Add `reward(Action, Expr)` clauses, or give a"
+        " `goal` (--goal)."
+    )
+
+
 class Question:
     """With neither a goal nor rewards, the aim is that the program finishes.
 
-    Only DT-Golog's dialect comes here without a program, to choose among all its actions.
+    A theory in a dialect comes here without a program too, to choose among all its actions.
     """
 
     def __init__(
@@ -48,13 +55,17 @@ class Question:
         self._is_dtgolog = self._survey.summary.dialect == "dtgolog"
         names = None if actions is None else alphabet(regressor, actions, ()).actions
         self._actions = None if names is None else frozenset(map(plain, names))
+        self.earns = goal is None and self._has_rewards()
         if program is None:
-            choice = " # ".join(names or self._survey.agent_actions())
+            if goal is None and not self.earns:
+                raise nothing_earned()
+            # In DT-Golog `pi` does not choose.
+            names = names or (self._survey.agent_actions() if self._is_dtgolog else ["pi(A, A)"])
+            choice = " # ".join(names)
             program = f"while(true, {choice})" if goal is None else f"star({choice})"
         self._program = self._interpreter.read(program)
         self._agent = Agent(regressor, settings_of(None, 0))
         self._agent.do_all(past)
-        self.earns = goal is None and self._has_rewards()
         self._rewards = cache(lambda action: rewards_of(regressor, [action]).summands[0])
 
     def _has_rewards(self) -> bool:
@@ -93,7 +104,7 @@ class Question:
             problem = (
                 task,
                 self._program,
-                self._agent.listed(dynamics.names),
+                dynamics.listed(self._agent),
                 settings,
                 self._reader,
             )
