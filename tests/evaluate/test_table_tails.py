@@ -352,3 +352,19 @@ def test_a_branching_process():
         history += ["breed", ("spot", z)]
         weights = weights @ stats.poisson.pmf(n, 1.2 * n[:, None]) * stats.binom.pmf(z, n, 0.5)
     assert_within_error(theory.bel("n < 50", history), weights[:50].sum() / weights.sum())
+
+
+@pytest.mark.parametrize(
+    ("last", "history"),
+    [
+        ("ssa(x, end, 1 / (x - 5183))", ["grow(_)", "grow(_)", "end"]),
+        ("likelihood(end, 1 / (x * m - 5183) ** 2)", ["grow(_)", "end"]),
+    ],
+)
+def test_an_error_over_several_turns_or_at_a_pole_is_reported(last, history):
+    theory = sitcalc.loads(f"""
+        fluent(x). initially(x, 1). fluent(m). prior(m, poisson(4)). action(end). {last}.
+        action(grow(_)). noise(grow(N), N, poisson(3)). ssa(x, grow(N), x * N).
+    """)
+    with pytest.raises(sitcalc.TheoryError, match="division by zero"):
+        theory.bel("x > 0", history)

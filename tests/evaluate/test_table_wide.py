@@ -261,3 +261,32 @@ def test_many_absent_findings_tie_no_causes_together():
     odds = np.prod([1 - (1 + k) / 900 for k in range(1, 27)])
     absent = " and ".join(f"not f({k})" for k in range(1, 27))
     assert theory.bel("c(1)", given=absent) == pytest.approx(odds / (1 + odds), rel=1e-11)
+
+
+TABLE = """
+v(V) :- between(1, 6, V).  fluent(p(I), [1, 2, 3, 4, 5, 6]) :- between(1, 3, I).
+prior(p(I), discrete_uniform(1, 6)) :- between(1, 3, I).
+fluent(c).  prior(c, t(p(1), p(2), p(3))).
+define(t(A, B, C), bernoulli(P)) :- v(A), v(B), v(C), {only}, P is (A * 49 + B * 7 + C) / 400.
+"""
+
+
+def test_a_table_of_many_rows_under_evidence():
+    a, b, c = np.indices([6] * 3) + 1
+    weights = (a * 49 + b * 7 + c) * (b > 1) * (c > a)
+    belief = sitcalc.loads(TABLE.format(only="true")).bel(
+        "p(1) = 2", given="c and p(2) > 1 and p(3) > p(1)"
+    )
+    assert belief == pytest.approx(weights[1].sum() / weights.sum(), rel=1e-12)
+
+
+@pytest.mark.parametrize("only", ["A < 6", "A + B + C < 18", "C > 1"])
+def test_a_row_that_the_domains_allow_is_still_missed(only):
+    with pytest.raises(sitcalc.TheoryError):
+        sitcalc.loads(TABLE.format(only=only)).bel("c")
+
+
+def test_a_long_elimination_ends_at_the_timeout():
+    theory = sitcalc.loads(COINS.replace("60", "21"))
+    with pytest.raises(sitcalc.LimitExceeded, match="timeout"):
+        theory.bel("lit(1)", ["stir"] * 300, timeout=0.5)

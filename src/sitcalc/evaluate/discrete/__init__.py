@@ -8,7 +8,8 @@
 
 Both take a step in the order of `schedule`, and get what an operation does from `outcomes`: exact
 values in `columns`, and `weights` from `likelihood`. Supports that are too large to list are cut by
-`truncation`, with `envelope` to bound what that loses, or else merged by `lumping`.
+`truncation`, with `envelope` to bound what that loses, and `witnesses` to find faults
+beyond the cut, or else merged by `lumping`.
 """
 
 from sitcalc.evaluate.discrete.block import Discrete, exact_probability

@@ -41,7 +41,7 @@ from sitcalc.evaluate.discrete.methods import (
     most_states,
 )
 from sitcalc.evaluate.discrete.network import Network
-from sitcalc.evaluate.discrete.truncation import Tails, first_margin
+from sitcalc.evaluate.discrete.truncation import Tails, around_faults, first_margin
 from sitcalc.evaluate.discrete.weights import Weights
 from sitcalc.memo import remembered
 from sitcalc.steps.step import START, Run
@@ -81,6 +81,9 @@ class Discrete(Block):
         try:
             return _truncated(run, settings)
         except Unsuited as refusal:
+            if suspect := around_faults(run):
+                with suppress(Unsuited, NoBelief):
+                    joint_after(suspect, _options(settings))
             # A flat prior has no tail to cut. Its values may be lumped, or still fit in an array.
             with suppress(Unsuited):
                 joint = joint_after(lumped(run, []), _options(settings))

@@ -350,7 +350,9 @@ def applied(op: str, *args: Column) -> Column:
         values = args[0].values
         if not any(type(value) is Undefined for value in values):
             return np.array([value in args[1:] for value in values]).take(args[0].codes)
-    return mapped(OPERATORS[op].exact, args)  # type: ignore[arg-type]
+    exact = OPERATORS[op].exact
+    assert exact
+    return mapped(exact, args)
 
 
 _ON_INTEGERS: dict[str, Callable[..., Any]] = {

@@ -76,7 +76,9 @@ def _tests(draw: Draw, terms: Iterable[Term]) -> list[Term]:
     nodes = postorder(terms, lambda term: draw.name in term.names and not is_test(term))
     if any(node.op == "var" and node.label == draw.name for node in nodes):
         raise _too_many(draw)
-    return [node for node in nodes if draw.name in node.names and is_test(node)]
+    tests = (node for node in nodes if draw.name in node.names and is_test(node))
+    # Every value is an integer, which no interval shows.
+    return [t for t in tests if t.op not in ("integer", "number") or t.args[0].op != "var"]
 
 
 def _changes(draw: Draw, test: Term, slots: dict[str, Floats], low: int, high: int) -> list[int]:

@@ -25,6 +25,7 @@ from sitcalc.evaluate.discrete.marginals import Marginal, marginal
 from sitcalc.evaluate.discrete.outcomes import Abbreviate, violation
 from sitcalc.evaluate.discrete.schedule import schedule
 from sitcalc.evaluate.discrete.tables import (
+    CELLS_KEPT,
     Layout,
     Piece,
     Table,
@@ -95,7 +96,7 @@ class Network:
             begun = Network(is_exact)
             begun._do(_program(first, True, is_exact)[0], run, 0)
             begun._check_constraints(run)
-            if begun._cells < MOST_CELLS:
+            if begun._cells < CELLS_KEPT:
                 shelf[Network, is_exact] = begun
         later = begun._copy()
         later._forget(schedule(first, True).dying)

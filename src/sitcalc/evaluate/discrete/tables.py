@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable
 from dataclasses import replace
+from operator import methodcaller
 from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
@@ -15,15 +16,17 @@ from sitcalc.evaluate.discrete.columns import Coded, Column, Frame, distinct, li
 from sitcalc.evaluate.discrete.factors import require_room
 from sitcalc.evaluate.discrete.likelihood import Arithmetic
 from sitcalc.evaluate.discrete.narrowing import by_context, narrowed
-from sitcalc.evaluate.discrete.outcomes import Truncated, assigned, drawn, likelihood
+from sitcalc.evaluate.discrete.outcomes import Abbreviate, Truncated, assigned, drawn, likelihood
 from sitcalc.evaluate.discrete.weights import Array, Weights, spread
 from sitcalc.memo import Memo, remembered
-from sitcalc.steps.operations import Assign, Draw, Operation
+from sitcalc.steps.operations import Assign, Draw, Operation, Require
 from sitcalc.terms import Term, const, postorder, substitute
 from sitcalc.terms.arrays import Integers
 
-# Limit on the memory of the tables that one operation keeps, in cells.
-_CELLS_KEPT = 2**22
+# Limits on the memory of the tables that are kept, in cells: by an axiom, and by a question
+# or a subterm, of which there may be thousands.
+CELLS_KEPT, _PART_CELLS_KEPT = 2**22, 2**14
+_CELLS_PER_TABLE = 2**8
 # Tuning: a function is written out as weights of 0 and 1 up to this many cells.
 _DENSE_FUNCTION = 2**9
 
@@ -71,6 +74,8 @@ class Piece:
         self.is_conditional = self.output is not None and not isinstance(operation, Truncated)
         is_plain = isinstance(operation, Assign) and not self.slots
         self.is_copy = is_plain and any(term.op == "var" for term in operation.terms)
+        is_part = operation.axiom is None and isinstance(operation, Require | Abbreviate)
+        self._room = _PART_CELLS_KEPT if is_part else CELLS_KEPT
         self._tables: dict[Layout, Table] = {}
         self._cells = 0
         self._latest: tuple[Layout, dict[Term, Column]] = (), {}
@@ -110,15 +115,19 @@ class Piece:
             nodes, (latest, known) = layout[: len(self.names)], self._latest
             frame.known = dict(known) if nodes == latest else {}
             found = _tabulated(self.operation, frame, Arithmetic(self._is_exact))
-            if self.slots and cells <= _CELLS_KEPT / 16:
+            if self.slots and cells <= CELLS_KEPT / 16:
                 # The next action is likely to differ only in its numbers.
                 shared = {t: c for t, c in frame.known.items() if t.names <= self.operation.reads}
                 self._latest = nodes, shared
-            if self._cells > _CELLS_KEPT:
-                self._tables, self._cells = {}, 0
-            self._tables[layout] = found
-            self._cells += 2**10 + (found.weights.mantissa.size if found.weights else cells)
+            self._keep(layout, found, found.weights.mantissa.size if found.weights else cells)
         return found
+
+    def _keep(self, layout: Layout, table: Table, cells: int) -> None:
+        if cells <= self._room:
+            if self._cells > self._room:
+                self._tables, self._cells = {}, 0
+            self._tables[layout] = table
+            self._cells += cells + _CELLS_PER_TABLE
 
     @remembered
     def _specialised(self) -> Memo[tuple[tuple[str, Any], ...], Piece]:
@@ -142,7 +151,7 @@ def frame_of(names: list[str], layout: Layout) -> Frame:
     for name, (axis, values) in zip(names, layout, strict=True):
         if axis is not None:
             shape = [-1 if other == axis else 1 for other in range(len(sizes))]
-            values = rearranged(values.column, lambda array, shape=shape: array.reshape(shape))  # type: ignore[misc]
+            values = rearranged(values.column, methodcaller("reshape", shape))
         columns[name] = values
     return Frame(columns, tuple([sizes[axis] for axis in range(len(sizes))]))
 

@@ -11,7 +11,7 @@ and its share of the weight that is kept goes into the error of an answer.
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, TypeAlias
@@ -21,6 +21,7 @@ import numpy as np
 from sitcalc.evaluate.block import Unsuited, diverges
 from sitcalc.evaluate.discrete.envelope import ALL_BLOCKS, UNBOUNDED, Envelope
 from sitcalc.evaluate.discrete.outcomes import CONCENTRATED, MOST_OUTCOMES, Truncated
+from sitcalc.evaluate.discrete.witnesses import witnesses
 from sitcalc.memo import Memo
 from sitcalc.steps.operations import Draw, Operation
 from sitcalc.steps.step import START, Run, Step
@@ -40,8 +41,6 @@ _MOST_PEAKED_VALUES = 2**12
 _FIRST_MARGIN = 32.0
 _SHORT_BLOCK = 4
 _SPLITS = 16
-# Limits on the search for an error: its reach, steps and boxes, and the values that it adds.
-_SEARCHED_BITS, _SEARCHED_STEPS, _SEARCHED_BOXES, _WITNESSES = 24, 64, 2**11, 16
 # Limit: floats cannot split a block that is this many times shorter than its distance from 0.
 _FINEST_SPLIT = 2.0**46
 
@@ -76,9 +75,9 @@ class Tails:
             priors |= {draw: windows[draw]} if is_prior else {}
             envelopes.append(envelope)
             probes += probe
-        if len(windows) > 1 and any(each.suspects for each in (*envelopes, *probes)):
-            for draw, values in _witnesses(list(windows), runs, len(priors) < len(windows)):
-                windows[draw] = windows[draw] and _including(windows[draw], values)
+        if any(each.suspects for each in (*envelopes, *probes)):
+            for draw, values in witnesses(runs, _wide_draws(runs)):
+                windows[draw] = windows[draw] and including(windows[draw], values)
         return Tails(windows, priors, envelopes, probes, margin, history)
 
     @property
@@ -121,6 +120,14 @@ class Tails:
         if any(later.suspects > earlier.suspects for later, earlier in pairs):
             raise Unsuited("an error may lie outside the windows")
         return replace(self, envelopes=envelopes, probes=probes, history=(self.history, run))
+
+
+def around_faults(run: Run) -> Run | None:
+    """With only the values that may meet an error, for when no window can hold the rest."""
+    windows: dict[Draw, Window] = {}
+    for draw, values in witnesses([run], _wide_draws([run])):
+        windows[draw] = including(windows.get(draw, ()), values)
+    return cut(run, windows) if windows else None
 
 
 def first_margin(run: Run) -> float:
@@ -218,41 +225,7 @@ def _that_matter(bounds: Floats, fault_times: Floats, margin: float) -> np.ndarr
     return is_kept
 
 
-def _witnesses(
-    draws: Sequence[Draw], runs: Sequence[Run], is_probe: bool
-) -> Iterable[tuple[Draw, Floats]]:
-    """Values of the draws that may meet an error together, which no one window would hold.
-
-    This is branch and bound over boxes, nearest to 0 first. The exact method has the last word.
-    """
-    runs = [runs[0].part(slice(_SEARCHED_STEPS))] if len(runs[0]) > _SEARCHED_STEPS else runs
-    starts, stops = np.full((2, 1, len(draws)), 2.0**_SEARCHED_BITS) * [[[-1]], [[1]]]
-    for _ in range((_SEARCHED_BITS + 2) * min(len(draws), 4)):
-        others = {draw: (starts[:, k], stops[:, k]) for k, draw in enumerate(draws) if k}
-        envelope = Envelope(draws[0], starts[:, 0], stops[:, 0], is_probe, others)
-        may, must = reduce(Envelope.after, runs[:_SEARCHED_STEPS], envelope).fault_times < math.inf
-        nearest = np.clip(0, starts, stops - 1)
-        order = np.abs(nearest).max(1).argsort(kind="stable")
-        is_settled = (must | (may & (stops - starts == 1).all(1)))[order]
-        if must.any() or is_settled.sum() >= _WITNESSES or not (may[order] & ~is_settled).any():
-            chosen = order[must[order] if must.any() else is_settled][:_WITNESSES]
-            return zip(draws, nearest[chosen].T, strict=True)
-        kept = order[may[order]][:_SEARCHED_BOXES]
-        starts, stops = _halved(starts[kept], stops[kept])
-    return ()
-
-
-def _halved(starts: Floats, stops: Floats) -> tuple[Floats, Floats]:
-    """Each box that is more than a point is cut across its longest side."""
-    lengths = stops - starts
-    is_cut = np.arange(lengths.shape[1]) == lengths.argmax(1)[:, None]
-    is_cut &= lengths > 1
-    middles, is_box = starts + lengths // 2, is_cut.any(1)
-    lower, upper = np.where(is_cut, middles, stops), np.where(is_cut, middles, starts)
-    return np.r_[starts, upper[is_box]], np.r_[lower, stops[is_box]]
-
-
-def _including(window: Window, values: Floats) -> Window:
+def including(window: Window, values: Floats) -> Window:
     missing = {int(x) for x in values if not any(int(x) in span for span in window)}
     return tuple(
         sorted([*window, *(range(x, x + 1) for x in missing)], key=lambda span: span.start)
