@@ -6,7 +6,9 @@ of rounding assumes. What would lose more is computed exactly.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
+from itertools import count
 
 import gmpy2
 import numpy as np
@@ -54,9 +56,8 @@ class Coefficients:
 
     def __init__(self, terms: Sequence[Term]) -> None:
         self.places = np.array([i for i, term in enumerate(terms) if term.value is None], np.intp)
-        self.fixed = np.array(
-            [0.0 if t.value is None else to_float(number_of(t, {})) for t in terms]
-        )
+        floats = {t: 0.0 if t.value is None else to_float(number_of(t, {})) for t in set(terms)}
+        self.fixed = np.array(list(map(floats.__getitem__, terms)))
         self._terms = [term for term in terms if term.value is None]
         nodes = postorder(self._terms, lambda node: node.op in _CONTINUOUS)
         inputs = [node for node in nodes if node.value is None and node.op not in _CONTINUOUS]
@@ -107,11 +108,10 @@ class AffineMap:
     ) -> None:
         """`sources` has the scale of each: 1 for a coordinate, the deviation for a noise."""
         self.shape = len(forms), len(sources)
-        entries = [
-            form[name] * scale if name in form else ZERO
-            for form in forms
-            for name, scale in sources.items()
-        ]
+        entries, columns = [ZERO] * math.prod(self.shape), dict(zip(sources, count(), strict=False))
+        for row, form in enumerate(forms):
+            for name in form.keys() - {CONSTANT}:
+                entries[row * len(sources) + columns[name]] = form[name] * sources[name]
         offsets = [form.get(CONSTANT, ZERO) for form in forms]
         self._terms = [*entries, *offsets]
         self.coefficients = Coefficients([*self._terms, log_weight])

@@ -32,6 +32,9 @@ _LEAST_SHARE = 0.02
 # Tolerance: a smaller share of a wide row is what rounding has left of a 0.
 _NEGLIGIBLE = 1e-60
 
+# Tuning: for longer rows, BLAS is worth a call for each.
+_SHORT_ROW = 8
+
 _widened = np.frompyfunc(gmpy2.mpfr, 1, 1)
 
 
@@ -40,39 +43,45 @@ def is_wide(factor: Factor) -> bool:
 
 
 def lengths(rows: Floats) -> Floats:
+    if rows.shape[-1] > _SHORT_ROW:
+        return np.sqrt(np.vecdot(rows, rows))
     return np.sqrt(np.einsum("...i,...i->...", rows, rows))
 
 
 def times(matrices: Floats, vectors: Floats) -> Floats:
+    if matrices.shape[2] > _SHORT_ROW:
+        return (matrices @ vectors[:, :, None])[:, :, 0]
     return np.einsum("kij,kj->ki", matrices, vectors)
 
 
-def triangular(factor: Floats) -> Floats:
+def triangular(factor: Floats, noisy: int = 0) -> Floats:
     """A lower triangular factor of the same covariance; for a stack of factors, a stack.
 
-    Cholesky's way is several times as quick as reflections, but cancels where rows are nearly
-    dependent.
+    The first `noisy` rows each get one more noise of 1. Cholesky's way is several times as quick as
+    reflections, but cancels where rows are nearly dependent.
     """
-    if factor.shape[-1] < factor.shape[-2]:
-        return _by_reflections(factor)
+    if factor.shape[-1] + noisy < factor.shape[-2]:
+        return _by_reflections(factor, noisy)
     covariance = factor @ factor.mT
     variances = np.einsum("...ii->...i", covariance)
+    variances[..., :noisy] += 1
     is_zero = variances == 0
     variances += is_zero
     try:
         lower = np.asarray(np.linalg.cholesky(covariance))
     except np.linalg.LinAlgError:
-        return _by_reflections(factor)
+        return _by_reflections(factor, noisy)
     pivots = np.einsum("...ii->...i", lower)
     is_poor = ~(pivots * pivots > _LEAST_SHARE * variances).all(axis=-1)
     pivots -= is_zero
     if is_poor.any():
-        lower[is_poor] = _by_reflections(factor[is_poor])
+        lower[is_poor] = _by_reflections(factor[is_poor], noisy)
     return lower
 
 
-def _by_reflections(factor: Floats) -> Floats:
-    return np.asarray(np.linalg.qr(factor.mT, mode="r")).mT
+def _by_reflections(factor: Floats, noisy: int) -> Floats:
+    own = np.broadcast_to(np.eye(factor.shape[-2], noisy), (*factor.shape[:-1], noisy))
+    return np.asarray(np.linalg.qr(np.concatenate([factor, own], axis=-1).mT, mode="r")).mT
 
 
 def wide_product(transition: Floats, factor: Factor, noise: Floats) -> tuple[Factor, Floats]:
@@ -126,16 +135,14 @@ def _reflected(factor: Factor, own: float, deviation: Any) -> tuple[Factor, Fact
     return rest, gain
 
 
-def conditioned(carried: Floats, noises: Floats, outputs: int) -> tuple[Floats, ...]:
-    """For stacks of rows, of which those after the `outputs` are readings with a noise of 1.
+def conditioned(factors: Floats, outputs: int) -> tuple[Floats, Floats, Floats, Floats]:
+    """The Kalman update of a stack, whose rows after the `outputs` are read with a noise of 1.
 
     The factor of the innovations, its inverse, the gain and the factor that is left come from the
     three blocks of a triangular factor of the readings and then the outputs.
     """
-    count = carried.shape[1] - outputs
-    own = np.broadcast_to(np.eye(outputs + count, count, -outputs), (*carried.shape[:2], count))
-    factor = np.concatenate([carried, noises, own], axis=2)
-    lower = triangular(factor[:, np.arange(-count, outputs)])
+    count = factors.shape[1] - outputs
+    lower = triangular(np.concatenate([factors[:, outputs:], factors[:, :outputs]], axis=1), count)
     root = lower[:, :count, :count]
     whiten = np.asarray(1 / root if count == 1 else np.linalg.inv(root))
     return root, whiten, lower[:, count:, :count] @ whiten, lower[:, count:, count:]

@@ -126,7 +126,7 @@ class Normal(NamedTuple):
             return bound
         carried = np.concatenate([factor, rows[:, :count] @ factor])
         noises = np.pad(rows[:, count:], [(count, 0), (0, count)])
-        *_, smoothed = conditioned(carried[None], noises[None], count)
+        *_, smoothed = conditioned(np.hstack([carried, noises])[None], count)
         return residual * float(slopes @ lengths(smoothed[0]))
 
     def _predicted(self, element: Element) -> tuple[Normal, Floats, list[float]]:

@@ -77,12 +77,7 @@ class Transition:
         """Whether a Gaussian that is not singular stays so, whatever the slots and exact values."""
         forms = list(self.outputs)
         while forms:
-            columns = [[form.get(name, ZERO) for form in forms] for name in self.sources]
-            fixed = [c for c in columns if all(entry.op == "const" for entry in c)]
-            basis = echelon(tuple(number_of(entry, {}) for entry in column) for column in fixed)
-            # An output that can be moved on its own cannot be part of a dependence.
-            alone = {place for place, way in basis.items() if sum(map(bool, way)) == 1}
-            if not alone:
+            if not (alone := _free_outputs(forms)):
                 return False
             forms = [form for place, form in enumerate(forms) if place not in alone]
         return not self.exact
@@ -107,3 +102,17 @@ class Transition:
         world = {**values, **run.slots_at(position)}
         kept = {name: value for name, value in values.items() if name not in self.dropped}
         return kept | {name: value_of(term, world) for name, term in self.updates.items()}
+
+
+def _free_outputs(forms: list[Form]) -> set[int]:
+    """Some that fixed coefficients can move on their own, and so are part of no dependence."""
+    columns: dict[str, dict[int, Term]] = {}
+    for place, form in enumerate(forms):
+        for name in form.keys() - {CONSTANT}:
+            columns.setdefault(name, {})[place] = form[name]
+    fixed = [c for c in columns.values() if all(entry.op == "const" for entry in c.values())]
+    if alone := {place for column in fixed if len(column) == 1 for place in column}:
+        return alone
+    places = range(len(forms))
+    basis = echelon(tuple(number_of(c.get(place, ZERO), {}) for place in places) for c in fixed)
+    return {place for place, way in basis.items() if sum(map(bool, way)) == 1}

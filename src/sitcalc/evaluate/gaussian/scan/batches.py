@@ -109,7 +109,7 @@ class Batch:
         """For each switch, the most that worlds gain by staying on its other side for a while."""
         segment = self.segment
         gains: dict[object, Floats] = {}
-        for transition, places in segment.by_transition():
+        for transition, places in segment.by_transition:
             if transition.bound_map:
                 switch = frozenset(
                     (g.form, segment.signs[g]) for g in segment.guards.get(transition, ())
@@ -141,7 +141,7 @@ class Batch:
         return True
 
     def _guards(self) -> Iterator[tuple[Transition, Guard, Integers]]:
-        for transition, places in self.segment.by_transition():
+        for transition, places in self.segment.by_transition:
             yield from (
                 (transition, guard, places) for guard in self.segment.guards.get(transition, ())
             )

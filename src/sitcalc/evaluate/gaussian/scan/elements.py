@@ -14,21 +14,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sitcalc.deadline import check_deadline
-from sitcalc.evaluate.gaussian.factors import EPSILON, MOST_RATIO, is_wide, times, triangular
+from sitcalc.evaluate.gaussian.factors import EPSILON, MOST_RATIO, is_wide, conditioned, times
 from sitcalc.evaluate.gaussian.normal import Element, Evidence, Normal
 from sitcalc.evaluate.gaussian.scan.stacks import Stack
 from sitcalc.terms.arrays import Floats, Integers
 
-# Joining stops short of elements that magnify their input, or their noise, by more than this.
+# Tolerance: joining stops short of elements that magnify their input, or their noise, by more than this.
 _MOST_GAIN = 1e5
 
 # Tuning: joined elements are given up if they add this relative error, in units of `EPSILON`.
 _MOST_REL_ERROR = 1e6
 
-# A factorisation costs about the same for any number of rows up to this.
+# Tuning: so few elements are quicker to apply than to join.
+_LEFT_OVER = 3
+
+# Tuning: a factorisation costs about the same for any number of rows up to this.
 _FEW = 6
 
-# Beyond this many coordinates, the work on a matrix costs more than the calls that start it.
+# Tuning: beyond this many coordinates, the work on a matrix costs more than the calls that start it.
 _MANY = 24
 
 
@@ -83,7 +86,9 @@ def rounds(chain: Chain, is_thorough: bool = False) -> list[Chain]:
     limit = _MOST_GAIN * max(1.0, _largest(chain.matrices[:, :size, :size]))
     if chain.span > 1 and _is_bulky(chain, is_thorough) and not _is_dear(chain):
         chains = [chain := _compressed(chain)]
-    while len(chain.kinds) > 1 and (is_thorough or not _is_dear(chain)):
+    while len(chain.kinds) > (1 if is_thorough else _LEFT_OVER) and (
+        is_thorough or not _is_dear(chain)
+    ):
         check_deadline()
         chain = _paired(chain)
         if not _largest(chain.matrices[:, size:, size:]) < _MOST_GAIN:
@@ -209,15 +214,15 @@ def _paired(chain: Chain) -> Chain:
 def _compressed(chain: Chain) -> Chain:
     """The same elements with at most `size` readings and noises each."""
     size, matrices, kinds, offsets = chain[:4]
-    spread, gain, left = _triangle(matrices, size)
-    noisy, readings = spread.shape[1], matrices.shape[1] - size
-    whiten = np.linalg.inv(spread)
+    readings = matrices.shape[1] - size
+    noisy = int(np.flatnonzero(matrices[:, size:, size:].any(axis=(0, 2))).max(initial=-1)) + 1
+    root, whiten, gain, left = conditioned(matrices[:, : size + noisy, size:], size)
     seen = matrices[:, size:, :size].copy()
-    seen[:, :noisy] = whiten @ seen[:, :noisy]
     transition = matrices[:, :size, :size] - gain @ seen[:, :noisy]
+    seen[:, :noisy] = whiten @ seen[:, :noisy]
     # What the offsets of the readings add to those of the outputs, and of the new readings.
     effects = np.zeros((len(matrices), size + readings, readings))
-    effects[:, :size, :noisy] = -gain @ whiten
+    effects[:, :size, :noisy] = -gain
     if readings > size:
         # A rotation gathers all that the readings say about the input in `size` of them.
         rotation, seen = np.linalg.qr(seen, mode="complete")
@@ -232,21 +237,9 @@ def _compressed(chain: Chain) -> Chain:
     moved = _times(effects, kinds, offsets[:, size:])
     moved[:, :size] += offsets[:, :size]
     peaks = _peaks(chain, effects)
-    logs, error = _settled(spread, kinds, moved[:, rows:], peaks[-1])
+    logs, error = _settled(root, kinds, moved[:, rows:], peaks[-1])
     logs, error = chain.logs + logs, chain.log_error + error
     return Chain(size, result, kinds, moved[:, :rows], peaks, logs, error, chain.span)
-
-
-def _triangle(matrices: Floats, size: int) -> tuple[Floats, Floats, Floats]:
-    """The spread of the readings that depend on noise, the gain, and the noise that is left."""
-    noises = matrices.shape[2] - size
-    noisy = int(np.flatnonzero(matrices[:, size:, size:].any(axis=(0, 2))).max(initial=-1)) + 1
-    stacked = np.zeros((len(matrices), noisy + size, noises + noisy))
-    stacked[:, :noisy, :noises] = matrices[:, size : size + noisy, size:]
-    stacked[:, :noisy, noises:] = np.eye(noisy)
-    stacked[:, noisy:, :noises] = matrices[:, :size, size:]
-    lower = triangular(stacked)
-    return lower[:, :noisy, :noisy], lower[:, noisy:, :noisy], lower[:, noisy:, noisy:]
 
 
 def _peaks(chain: Chain, effects: Floats) -> Floats:
@@ -258,11 +251,9 @@ def _peaks(chain: Chain, effects: Floats) -> Floats:
     return np.maximum(chain.peaks, np.append(outputs, sizes[size:].max(initial=0.0)))
 
 
-def _settled(
-    spread: Floats, kinds: Integers, residuals: Floats, peak: float
-) -> tuple[Floats, float]:
+def _settled(root: Floats, kinds: Integers, residuals: Floats, peak: float) -> tuple[Floats, float]:
     """The log weight that each element has from its innovations, whatever its input."""
-    widths = np.log(np.abs(spread.diagonal(axis1=1, axis2=2))).sum(axis=1)
+    widths = np.log(np.abs(root.diagonal(axis1=1, axis2=2))).sum(axis=1)
     logs = -widths[kinds] - np.einsum("ki,ki->k", residuals, residuals) / 2
     return logs, 8 * EPSILON * float(
         np.abs(residuals).sum() * peak - 8 * logs.sum() + residuals.size

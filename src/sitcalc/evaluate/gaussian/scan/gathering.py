@@ -14,10 +14,10 @@ from sitcalc.evaluate.gaussian.scan.elements import Chain
 from sitcalc.terms.arrays import Floats, Integers
 
 # Smaller elements are quickly joined, however many differ.
-_SMALLEST = 5
+_SMALLEST = 4
 _MOST_SENSORS = 8
 _FEWEST_LINKS = 8
-_FEWEST_ROWS = 32
+_FEWEST_ROWS = 48
 
 # No reading holds the state back within an element, so it must not grow much.
 _MOST_GAIN = 1e3
@@ -121,9 +121,12 @@ def _repeated(transition: Floats, noise: Floats, sensors: Floats, span: int) -> 
 
 def _drifts(transition: Floats, sensors: Floats, shifts: Floats) -> tuple[Floats, Floats, Floats]:
     """What the `shifts` of each element add to its outputs and its readings, and their peaks."""
+    count, span, size = shifts.shape
+    if not shifts.any():
+        return shifts[:, 0], np.zeros((count, span * len(sensors))), np.zeros(size)
     drifts = [np.zeros_like(shifts[:, 0])]
     for shift in shifts.transpose(1, 0, 2):
         drifts.append(drifts[-1] @ transition.T + shift)
     way = np.stack(drifts, axis=1)
-    seen = (way[:, :-1] @ sensors.T).reshape(len(shifts), -1)
+    seen = (way[:, :-1] @ sensors.T).reshape(count, -1)
     return way[:, -1], seen, np.abs(way).max(axis=(0, 1))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterator, Set
+from collections.abc import Set
 from typing import Any, cast
 
 import numpy as np
@@ -18,6 +18,7 @@ from sitcalc.evaluate.gaussian.guards import Guard
 from sitcalc.evaluate.gaussian.scan.elements import Chain
 from sitcalc.evaluate.gaussian.support import AffineSupport
 from sitcalc.evaluate.gaussian.transitions import Layout, Transition
+from sitcalc.memo import remembered
 from sitcalc.steps.step import Run
 from sitcalc.terms import Term, value_of
 from sitcalc.terms.arrays import Floats, Integers
@@ -159,7 +160,7 @@ class Segment:
     def support(self, support: AffineSupport | None) -> AffineSupport | None:
         """Exact work is done only for steps that find the Gaussian singular or may leave it so."""
         transitions, is_safe = list(self.transitions), np.ones(len(self.codes), bool)
-        for transition, places in self.by_transition():
+        for transition, places in self.by_transition:
             if not transition.keeps_rank:
                 matrices, which, _, _ = self.numbers(transition.map, places)
                 is_safe[places] = _has_full_rank(matrices[:, : len(transition.outputs)])[which]
@@ -179,8 +180,8 @@ class Segment:
         columns = size + max(transition.noises for transition in self.transitions)
         kinds, offsets = np.empty(len(self.codes), np.intp), np.zeros((len(self.codes), rows))
         stacks: list[Floats] = []
-        common, count = 0.0, 0
-        for transition, places in self.by_transition():
+        common, count, peaks = 0.0, 0, np.zeros(rows)
+        for transition, places in self.by_transition:
             matrices, which, vectors, log = self.numbers(transition.map, places)
             down = [*range(len(transition.outputs)), *range(size, size + len(transition.readings))]
             stack = np.zeros((len(matrices), rows, columns))
@@ -188,20 +189,24 @@ class Segment:
             stack[:, down, size : size + transition.noises] = matrices[:, :, transition.inputs :]
             stacks.append(stack)
             for row, vector in zip(down, vectors, strict=True):
-                if vector.any():
+                if vector.ndim or vector:
                     offsets[places, row] = vector
+                    peaks[row] = max(peaks[row], abs(vector).max())
             kinds[places] = count + which
             common, count = common + log, count + len(matrices)
-        peaks = np.append(np.abs(offsets.T[:size], order="C").max(axis=1), 0.0)
+        peaks = np.append(peaks[:size], 0.0)
         return Chain(
             size, np.concatenate(stacks), kinds, offsets, peaks, np.zeros(len(kinds))
         ), common
 
-    def by_transition(self) -> Iterator[tuple[Transition, Integers]]:
-        return (
-            (transition, np.flatnonzero(self.codes == code))
-            for transition, code in self.transitions.items()
+    @remembered
+    def by_transition(self) -> list[tuple[Transition, Integers]]:
+        """Each with the places where it is done."""
+        places = np.argsort(
+            self.codes.astype(np.min_scalar_type(len(self.transitions))), kind="stable"
         )
+        ends = np.cumsum(np.bincount(self.codes))
+        return list(zip(self.transitions, np.split(places, ends[:-1]), strict=True))
 
     def numbers(
         self, forms: AffineMap, places: Integers

@@ -44,7 +44,8 @@ class Stack(NamedTuple):
         """The arguments are stacks of the parts of an `Element`, with as many outputs as inputs."""
         size = self.mean.shape[1]
         transitions, noises = matrices[:, :, :size], matrices[:, :, size:]
-        spread, whiten, gain, left = conditioned(transitions @ self.factor, noises, size)
+        joint = np.concatenate([transitions @ self.factor, noises], axis=2)
+        root, whiten, gain, left = conditioned(joint, size)
         means = times(transitions, self.mean) + offsets
         innovations = times(whiten, means[:, size:])
 
@@ -59,7 +60,7 @@ class Stack(NamedTuple):
         earlier = np.sqrt(np.abs(self.roundoff.diagonal(0, 1, 2)) * self.steps[:, None])
         drift = lengths(times(np.abs(whiten), times(sizes[:, size:], earlier) + rounding[:, size:]))
         drift += self.rel_error
-        log = -distance * distance / 2 - np.log(np.abs(spread.diagonal(0, 1, 2))).sum(axis=1)
+        log = -distance * distance / 2 - np.log(np.abs(root.diagonal(0, 1, 2))).sum(axis=1)
         tilt = lengths(times(np.abs(whiten), widths[:, size:])) * (1 + distance)
         tilt *= (distance / 2).clip(1.0, 2 * np.sqrt(self.steps + 1))
         rel_error = self.rel_error + tilt + residuals * lengths(widths[:, size:])
@@ -72,7 +73,7 @@ class Stack(NamedTuple):
             steps=self.steps + 1,
             log=self.log + log,
             log_error=self.log_error
-            + 8 * EPSILON * ((1 + distance) * drift + 2 * (spread.shape[1] - log)),
+            + 8 * EPSILON * ((1 + distance) * drift + 2 * (root.shape[1] - log)),
             condition=np.maximum(self.condition, widths.max(axis=1, initial=0.0)),
         )
 
