@@ -34,17 +34,14 @@ _VAGUER = 1000.0
 
 
 class Batch:
-    """`common` is the log weight that all worlds get. Steps are padded to `size` outputs."""
+    """`common` is the log weight that all worlds get."""
 
     def __init__(self, component: Component, normal: Normal, segment: Segment) -> None:
         self.component, self.segment, self._start = component, segment, normal
-        count = len(normal.mean)
-        self.size = size = max(
-            count, *(len(transition.outputs) for transition in segment.transitions)
-        )
+        count, size = len(normal.mean), len(segment.places)
         if size > count:
             self._start, _ = normal.through(Element(np.eye(size, count), np.zeros(size), size))
-        self._steps, self.common = segment.chain(size)
+        self._steps, self.common = segment.chain()
         self._has_losses = bool(segment.guards) or component.log_lost > -math.inf
 
     def after(self) -> Component:
@@ -53,7 +50,7 @@ class Batch:
         component = component._replace(
             layout=segment.layout,
             values=segment.values,
-            normal=normal.only(range(len(segment.layout.reals))),
+            normal=normal.only(segment.indices(segment.layout.reals).tolist()),
             support=segment.support(component.support),
             order=component.order + segment.order,
             log_lost=component.weight.log + float(self.log_lost[-1])
@@ -148,8 +145,11 @@ class Batch:
 
     def _rows(self, guard: Guard, places: Integers) -> tuple[Floats, Floats]:
         matrices, which, (offsets,), _ = self.segment.numbers(guard.map, places)
-        padding = [guard.inputs] * (self.size - guard.inputs)
-        return np.insert(matrices[:, 0], padding, 0.0, axis=1)[which], offsets
+        noises = len(guard.sources) - guard.inputs
+        rows = np.zeros((len(matrices), len(self.segment.places) + noises))
+        across = self.segment.indices([name for name, _ in guard.sources[: guard.inputs]], noises)
+        rows[:, across] = matrices[:, 0]
+        return rows[which], offsets
 
 
 def _carried(earlier: float, losses: Floats, fits: list[Floats]) -> Floats:

@@ -1,8 +1,10 @@
 """Many Kalman steps at once: neighbours are joined in pairs, round by round, until few are left.
 
-Joining is associative (Sarkka and Garcia-Fernandez, "Temporal parallelization of Bayesian
-smoothers"), so a round is a few calls on whole arrays. A matrix depends on the order of the actions
-but not on what was read, so it is worked out once for all the pairs that are alike.
+An element is a law p(x' | x) = N(A x + a, B B') with a likelihood exp(-|H x + h|^2 / 2). Joining
+is associative (Särkkä and García-Fernández, "Temporal parallelization of Bayesian smoothers"), so
+a round is a few calls on whole arrays. A matrix depends on the order of the actions but not on what
+was read, so it is worked out once for all the pairs that are alike. The error is rounding, which
+grows with the largest number in each row and with the count of rounds.
 """
 
 from __future__ import annotations
@@ -14,16 +16,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sitcalc.deadline import check_deadline
-from sitcalc.evaluate.gaussian.factors import EPSILON, MOST_RATIO, is_wide, conditioned, times
+from sitcalc.evaluate.gaussian.factors import EPSILON, MOST_RATIO, conditioned, is_wide, times
 from sitcalc.evaluate.gaussian.normal import Element, Evidence, Normal
 from sitcalc.evaluate.gaussian.scan.stacks import Stack
 from sitcalc.terms.arrays import Floats, Integers
 
-# Tolerance: joining stops short of elements that magnify their input, or their noise, by more than this.
+# Tolerance: no element is made that magnifies its input, or its noise, by more than this.
 _MOST_GAIN = 1e5
 
 # Tuning: joined elements are given up if they add this relative error, in units of `EPSILON`.
 _MOST_REL_ERROR = 1e6
+
+# Tuning: the numbers in the matrices of one lot.
+_LOT = 1 << 15
 
 # Tuning: so few elements are quicker to apply than to join.
 _LEFT_OVER = 3
@@ -31,7 +36,7 @@ _LEFT_OVER = 3
 # Tuning: a factorisation costs about the same for any number of rows up to this.
 _FEW = 6
 
-# Tuning: beyond this many coordinates, the work on a matrix costs more than the calls that start it.
+# Tuning: with more coordinates, the work on a matrix costs more than the calls that start it.
 _MANY = 24
 
 
@@ -51,6 +56,10 @@ class Chain(NamedTuple):
     logs: Floats
     log_error: float = 0.0
     span: int = 1
+
+    def part(self, places: slice) -> Chain:
+        kinds, offsets, logs = self.kinds[places], self.offsets[places], self.logs[places]
+        return self._replace(kinds=kinds, offsets=offsets, logs=logs)
 
     def errors(self, matrices: Floats, means: Floats) -> Floats:
         """The error of a coefficient that is not whole compounds with each step that uses it."""
@@ -212,7 +221,29 @@ def _paired(chain: Chain) -> Chain:
 
 
 def _compressed(chain: Chain) -> Chain:
-    """The same elements with at most `size` readings and noises each."""
+    """The same elements with at most `size` readings and noises each.
+
+    Elements that all differ are taken in lots, whose working arrays stay in the cache.
+    """
+    count = -(-chain.matrices.size // _LOT)
+    if count < 2 or not np.array_equal(chain.kinds, np.arange(len(chain.matrices))):
+        return _compressed_lot(chain)
+    lots = []
+    for kinds in np.array_split(chain.kinds, min(count, len(chain.kinds))):
+        places = slice(kinds[0], kinds[-1] + 1)
+        lot = chain.part(places)._replace(matrices=chain.matrices[places], kinds=kinds - kinds[0])
+        lots.append(_compressed_lot(lot._replace(log_error=0.0)))
+    _, matrices, _, offsets, peaks, logs, errors, _ = zip(*lots, strict=True)
+    return chain._replace(
+        matrices=np.concatenate(matrices),
+        offsets=np.concatenate(offsets),
+        peaks=np.max(peaks, axis=0),
+        logs=np.concatenate(logs),
+        log_error=chain.log_error + sum(errors),
+    )
+
+
+def _compressed_lot(chain: Chain) -> Chain:
     size, matrices, kinds, offsets = chain[:4]
     readings = matrices.shape[1] - size
     noisy = int(np.flatnonzero(matrices[:, size:, size:].any(axis=(0, 2))).max(initial=-1)) + 1

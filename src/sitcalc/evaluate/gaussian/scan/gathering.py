@@ -2,7 +2,8 @@
 
 Pairs of such steps soon all differ, and joining them is dear. But the moves alone are regular. So
 one long element is worked out with every sensor read before every move, and each copy of it only
-scales those rows: n readings by one sensor say as much as their mean, times the root of n.
+scales those rows: n readings by one sensor say as much as their mean, times the root of n. The
+error is rounding, counted from the largest numbers that go into a row.
 """
 
 from __future__ import annotations
@@ -13,13 +14,12 @@ from sitcalc.evaluate.gaussian.factors import EPSILON, triangular
 from sitcalc.evaluate.gaussian.scan.elements import Chain
 from sitcalc.terms.arrays import Floats, Integers
 
-# Smaller elements are quickly joined, however many differ.
-_SMALLEST = 4
-_MOST_SENSORS = 8
-_FEWEST_LINKS = 8
-_FEWEST_ROWS = 48
+# Tunings: smaller elements are quickly joined, however many differ; and so are few of them.
+_SMALLEST, _FEWEST_ELEMENTS = 4, 8
+# Tunings: the sensors, and the readings in a long element: for each coordinate, and at most.
+_MOST_SENSORS, _READINGS_EACH, _MOST_READINGS = 8, 6, 48
 
-# No reading holds the state back within an element, so it must not grow much.
+# Tolerance: no reading holds the state back within an element, so it must not grow much.
 _MOST_GAIN = 1e3
 
 
@@ -28,16 +28,11 @@ def gathered(chain: Chain) -> list[Chain] | None:
     if chain.size < _SMALLEST or (found := _main_part(chain)) is None:
         return None
     start, moves = found
-    if (long := _long(_part(chain, slice(start, None)), moves - start)) is None:
+    if (long := _long(chain.part(slice(start, None)), moves - start)) is None:
         return None
     end = moves[len(long.kinds) * long.span - 1] + 1
-    parts = [_part(chain, slice(start)), long, _part(chain, slice(end, None))]
+    parts = [chain.part(slice(start)), long, chain.part(slice(end, None))]
     return [part for part in parts if len(part.kinds)]
-
-
-def _part(chain: Chain, places: slice) -> Chain:
-    kinds, offsets, logs = chain.kinds[places], chain.offsets[places], chain.logs[places]
-    return chain._replace(kinds=kinds, offsets=offsets, logs=logs)
 
 
 def _main_part(chain: Chain) -> tuple[int, Integers] | None:
@@ -62,9 +57,9 @@ def _long(chain: Chain, moves: Integers) -> Chain | None:
     size, matrices, kinds, offsets = chain[:4]
     senses = np.flatnonzero(np.bincount(np.delete(kinds[: moves[-1] + 1], moves)))
     sensors = matrices[senses, size:, :size].reshape(-1, size)
-    span = max(size, _FEWEST_ROWS) // max(len(sensors), 1)
+    span = max(size, min(_READINGS_EACH * size, _MOST_READINGS)) // max(len(sensors), 1)
     count = len(moves) // span if 0 < len(sensors) <= _MOST_SENSORS else 0
-    if count < _FEWEST_LINKS:
+    if count < _FEWEST_ELEMENTS:
         return None
     moves = moves[: count * span]
     numbers, means, scatter = _pooled(chain, senses, moves)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from typing import Any, cast
 
 import numpy as np
@@ -36,7 +36,8 @@ class Segment:
     """The transitions from `start` to `end`, and the `layout` and the exact `values` after them.
 
     A transition was chosen on the guess that its `guards` have their `signs`. If some names are
-    `watched`, the segment ends before their exact values or the layout change.
+    `watched`, the segment ends before their exact values or the layout change. Each coordinate
+    keeps one of the `places` throughout, so that the rounding of one is not taken for another's.
     """
 
     def __init__(
@@ -57,6 +58,7 @@ class Segment:
         self.transitions: dict[Transition, int] = {}
         self.guards: dict[Transition, list[Guard]] = {}
         self.signs: dict[Guard, int] = {}
+        self.places = {name: place for place, name in enumerate(self.layout.reals)}
         self._worlds, self._since = [component.values], [0]
         self.codes = np.array(self._walk(kinds, positions.stop), np.intp)
         self.end = self.start + len(self.codes)
@@ -100,6 +102,8 @@ class Segment:
             codes.append(self.transitions.setdefault(transition, len(self.transitions)))
             if values is not self.values or transition.layout != self.layout:
                 self.values, self.layout, same = values, transition.layout, {}
+                for name in self.layout.reals:
+                    self.places.setdefault(name, len(self.places))
                 self._worlds.append(values)
                 self._since.append(len(codes))
             elif is_repeatable:
@@ -108,7 +112,9 @@ class Segment:
 
     def _disturbs(self, layout: Layout, values: World) -> bool:
         if self._watched is None:
-            return False
+            return len(self.places) > 2 * max(
+                len(layout.reals), len(self._component.layout.reals), 4
+            )
         changes = (values.get(name) != self.values.get(name) for name in self._watched)
         return layout != self.layout or any(changes)
 
@@ -174,8 +180,9 @@ class Segment:
                 support = image and image.support
         return support
 
-    def chain(self, size: int) -> tuple[Chain, float]:
+    def chain(self) -> tuple[Chain, float]:
         """The steps, padded with zeros to one shape, and the log weight common to all worlds."""
+        size = len(self.places)
         rows = size + max(len(transition.readings) for transition in self.transitions)
         columns = size + max(transition.noises for transition in self.transitions)
         kinds, offsets = np.empty(len(self.codes), np.intp), np.zeros((len(self.codes), rows))
@@ -183,21 +190,26 @@ class Segment:
         common, count, peaks = 0.0, 0, np.zeros(rows)
         for transition, places in self.by_transition:
             matrices, which, vectors, log = self.numbers(transition.map, places)
-            down = [*range(len(transition.outputs)), *range(size, size + len(transition.readings))]
+            down = self.indices(transition.layout.reals, len(transition.readings))
+            across = self.indices(list(transition.sources)[: transition.inputs], transition.noises)
             stack = np.zeros((len(matrices), rows, columns))
-            stack[:, down, : transition.inputs] = matrices[:, :, : transition.inputs]
-            stack[:, down, size : size + transition.noises] = matrices[:, :, transition.inputs :]
+            stack[:, down[:, None], across] = matrices
             stacks.append(stack)
-            for row, vector in zip(down, vectors, strict=True):
+            for row, vector in zip(down.tolist(), vectors, strict=True):
                 if vector.ndim or vector:
                     offsets[places, row] = vector
                     peaks[row] = max(peaks[row], abs(vector).max())
             kinds[places] = count + which
             common, count = common + log, count + len(matrices)
-        peaks = np.append(peaks[:size], 0.0)
-        return Chain(
-            size, np.concatenate(stacks), kinds, offsets, peaks, np.zeros(len(kinds))
-        ), common
+        peaks, logs = np.append(peaks[:size], 0.0), np.zeros(len(kinds))
+        return Chain(size, np.concatenate(stacks), kinds, offsets, peaks, logs), common
+
+    def indices(self, reals: Sequence[str], others: int = 0) -> Integers:
+        """The places of these coordinates in a chain, and then of so many noises or readings."""
+        size = len(self.places)
+        return np.array(
+            [*map(self.places.__getitem__, reals), *range(size, size + others)], np.intp
+        )
 
     @remembered
     def by_transition(self) -> list[tuple[Transition, Integers]]:

@@ -1,4 +1,7 @@
-"""Many Gaussians of one size, each taken through its own element with all the readings at once."""
+"""Many Gaussians of one size, each taken through its own element with all the readings at once.
+
+The equations and the account of rounding are those of `normal`, with vectors of innovations.
+"""
 
 from __future__ import annotations
 

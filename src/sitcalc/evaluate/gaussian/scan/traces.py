@@ -38,7 +38,7 @@ def chances(batch: Batch, formula: Term) -> tuple[Floats, Floats, Floats] | None
     if not (states := batch.states).condition.max() < MOST_RATIO:
         return None
     places = np.arange(1, len(states.log))
-    rows = np.broadcast_to(found.matrix, (len(places), batch.size))
+    rows = np.broadcast_to(found.matrix, (len(places), len(batch.segment.places)))
     mean, deviation, rounding = batch.line(rows, np.zeros(1), places)
     if not (deviation > SURELY * rounding).all():
         return None
