@@ -98,3 +98,36 @@ def test_each_true_value_lies_within_the_error(kind, seeds, is_batched):
     for seed in seeds:
         for answer, expected in answers(kind, seed, is_batched):
             assert abs(answer - expected) <= answer.error
+
+
+@pytest.mark.parametrize(
+    ("kind", "seed"), [("vague", 34), ("outliers", 10), ("units", 34), ("far", 4), ("far", 50)]
+)
+def test_what_floats_cannot_hold_is_still_exact(kind, seed):
+    _, *beliefs = answers(kind, seed, is_batched=True)
+    for belief, expected in beliefs:
+        assert abs(belief - expected) <= belief.error < 1e-8
+
+
+@pytest.mark.parametrize("is_batched", [True, False])
+@pytest.mark.parametrize("halvings", [520, 1100])
+def test_a_value_that_decays_below_all_floats_keeps_its_sign(halvings, is_batched):
+    model = sitcalc.loads("""
+        fluent(x). fluent(y). prior(x, normal(1, 1)). prior(y, normal(x, 1000000)).
+        action(halve). ssa(x, halve, x / 2).
+        action(see(_)). reading(see(Z), Z, normal(x + y, 0.001)).
+    """)
+    with only("Gaussian"), batching(is_batched):
+        history = [*["halve"] * halvings, "see(1)"]
+        assert model.bel("x < 0", history) == pytest.approx(0.15865525393145705, abs=1e-11)
+        assert model.bel("y < 1", history) == pytest.approx(0.5, abs=1e-11)
+
+
+def test_a_spread_below_even_the_wide_digits_of_its_mean_is_refused():
+    model = sitcalc.loads("""
+        fluent(x). prior(x, normal(1001, 1)). action(halve). ssa(x, halve, 500 + x / 2).
+    """)
+    with only("Gaussian"):
+        assert model.bel("x < 1000", ["halve"] * 150) == pytest.approx(0.158655253931457, abs=1e-12)
+        with pytest.raises(sitcalc.LimitExceeded, match="rounding"):
+            model.bel("x < 1000", ["halve"] * 300)

@@ -13,6 +13,7 @@ from sitcalc.evaluate.breaks import Piece, split
 from sitcalc.evaluate.gaussian.component import Component
 from sitcalc.evaluate.gaussian.forms import CONSTANT, Form, with_forms
 from sitcalc.evaluate.gaussian.planes import Planes
+from sitcalc.evaluate.gaussian.precise import Frame
 from sitcalc.evaluate.gaussian.support import AffineSupport, Vector, echelon
 from sitcalc.evaluate.gaussian.transitions import Layout
 from sitcalc.memo import remembered
@@ -95,7 +96,7 @@ def combinations(component: Component, terms: Sequence[Term]) -> Combinations:
     values, deferred = component.values, [term for _, term in component.layout.deferred]
     names = names_in([*terms, *deferred]) if values else ()
     known = frozenset((name, values[name]) for name in names if name in values)
-    return _combinations(tuple(terms), component.layout, known, component.support, component.centre)
+    return _combinations(tuple(terms), component.layout, known, component.support, component.frame)
 
 
 @lru_cache(maxsize=256)
@@ -104,7 +105,7 @@ def _combinations(
     layout: Layout,
     known: frozenset[tuple[str, Value]],
     support: AffineSupport | None,
-    centre: Vector,
+    frame: Frame,
 ) -> Combinations:
     bindings = {name: const(value) for name, value in known}
     if support is not None:
@@ -113,7 +114,8 @@ def _combinations(
             slopes = [way[place] for way in support.directions]
             bindings[name] = _line(slopes, free) + const(support.origin[place])
     deferred = dict(layout.deferred)
-    moved = {name: var(name) + const(at) for name, at in zip(layout.reals, centre, strict=False)}
+    axes = zip(layout.reals, frame, strict=False)
+    moved = {name: const(origin) + const(unit) * var(name) for name, (origin, unit) in axes}
     plain = (substitute(substitute(term, deferred), bindings) for term in terms)
     return Combinations([substitute(term, moved) for term in plain], layout.reals)
 

@@ -20,8 +20,8 @@ from sitcalc.evaluate.gaussian.coefficients import World
 from sitcalc.evaluate.gaussian.factors import EPSILON
 from sitcalc.evaluate.gaussian.guards import FAR, SURELY, Guard, clearance
 from sitcalc.evaluate.gaussian.normal import NOTHING, OUT_OF_RANGE, Evidence, Normal
-from sitcalc.evaluate.gaussian.precise import Precise
-from sitcalc.evaluate.gaussian.support import AffineSupport, Vector
+from sitcalc.evaluate.gaussian.precise import Frame, Precise
+from sitcalc.evaluate.gaussian.support import AffineSupport
 from sitcalc.evaluate.gaussian.tails import log_sum, log_tail
 from sitcalc.evaluate.gaussian.transitions import Layout
 from sitcalc.steps.families import less
@@ -36,7 +36,7 @@ class Component(NamedTuple):
 
     `log_lost` bounds the weight of the worlds that were on the other side of a guard. They may have
     gone anywhere since, so a single reading is taken to fit them perfectly. A `Batch` has a tighter
-    bound for many readings. With a `centre`, `normal` is the law of the difference from it.
+    bound for many readings. With a `frame`, `normal` is over the coordinates in that.
     """
 
     layout: Layout
@@ -46,7 +46,7 @@ class Component(NamedTuple):
     weight: Evidence = Evidence(0.0, 0.0)
     order: int = 0
     log_lost: float = -math.inf
-    centre: Vector = ()
+    frame: Frame = ()
 
     @property
     def condition(self) -> Term:
@@ -103,8 +103,8 @@ class Component(NamedTuple):
         """In floats, as a question needs it."""
         if isinstance(self.normal, Normal):
             return self
-        centre, normal = self.normal.centred()
-        return self._replace(normal=normal, centre=centre)
+        frame, normal = self.normal.centred()
+        return self._replace(normal=normal, frame=frame)
 
     def _line(self, row: np.ndarray, offset: np.ndarray | float) -> tuple[float, float, float]:
         """The mean, the deviation and the rounding error of one combination."""

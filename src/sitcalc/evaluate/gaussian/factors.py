@@ -23,6 +23,9 @@ Factor: TypeAlias = NDArray[Any]
 
 EPSILON = sys.float_info.epsilon
 
+# Tolerance: below this size squares underflow, so every number may be off by as much.
+TINY = 1e-150
+
 # Tuning: floats are used as long as they lose at most this factor of their precision.
 MOST_RATIO = 1e4
 
@@ -167,7 +170,7 @@ def wide_triangular(factor: Factor) -> Factor:
 def whitened(lower: Floats, errors: Floats) -> float:
     """In deviations, the most that such `errors` in the rows of a triangular factor amount to."""
     sizes = lengths(lower)
-    kept = np.flatnonzero(lower.diagonal())
+    kept = np.flatnonzero((lower.diagonal() != 0) & (sizes > TINY))
     scaled = lower[kept][:, kept] / sizes[kept, None]
     inverse = np.linalg.inv(scaled.T).T
     return float((abs(inverse) @ (errors[kept] / sizes[kept])).max(initial=0.0))

@@ -22,6 +22,7 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.gaussian.factors import (
     EPSILON,
     MOST_RATIO,
+    TINY,
     Factor,
     conditioned,
     is_wide,
@@ -150,9 +151,8 @@ class Normal(NamedTuple):
             cancelled = abs(whole - left)
         if not worst < MOST_RATIO:
             (factor, cancelled), worst = wide_product(transition, self.factor, noise), 0.0
-        rounding = (
-            magnitudes.dot(abs(self.mean)) + cancelled + (abs(element.offset) + element.error)
-        )
+        rounding = magnitudes.dot(abs(self.mean)) + cancelled + abs(element.offset)
+        rounding += element.error + TINY / EPSILON
         mean = transition.dot(self.mean) + element.offset
         roundoff = transition.dot(self.roundoff).dot(transition.T)
         return (
@@ -164,7 +164,7 @@ class Normal(NamedTuple):
     def _updated(self, tilt: float, is_exact: bool) -> tuple[Normal, Evidence]:
         """The other coordinates, given a reading of 0 for the last. `tilt` bounds dH L."""
         factor, gain, deviation = reflected(self.factor, 0.0 if is_exact else 1.0)
-        if not 1e-150 < deviation < 1e150:
+        if not TINY < deviation < 1 / TINY:
             raise Unsuited(OUT_OF_RANGE)
         innovation = float(self.mean[-1]) / deviation
         shift = gain * innovation

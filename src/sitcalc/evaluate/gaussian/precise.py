@@ -1,7 +1,7 @@
 """The filter of `normal` with every number at 256 bits, for runs in which floats lose too much.
 
-Coefficients come from the exact terms. What rounding leaves is far below the last digit of a float,
-so no account of it is kept. A question is asked about the mean, which thus need not be rounded.
+Coefficients come from the exact terms, and a question is asked about the mean, which thus need not
+be rounded. Rounding is gauged by filtering a perturbation of the mean, 2^40 times as large as it.
 """
 
 from __future__ import annotations
@@ -13,42 +13,69 @@ import numpy as np
 
 from sitcalc.evaluate.gaussian.factors import EPSILON, Factor, wide_reflected, wide_triangular
 from sitcalc.evaluate.gaussian.normal import LOG_ROOT_TAU, Element, Evidence, Normal
-from sitcalc.evaluate.gaussian.support import Vector
 from sitcalc.terms.arrays import Floats
-from sitcalc.terms.reals import WIDE
+from sitcalc.terms.reals import PRECISION, WIDE
+from sitcalc.terms.values import Number
+
+# For each coordinate, its origin and its unit.
+Frame = tuple[tuple[Number, Number], ...]
+
+# Tolerance: the perturbation at each step, as a share of the numbers that are added.
+_PERTURBATION = 2.0 ** (40 - PRECISION)
+
+# Tuning: a smaller deviation, or one over its inverse, becomes the unit.
+_LEAST = 1e-100
 
 
 class Precise(NamedTuple):
     mean: Factor
     factor: Factor
+    perturbation: Factor
 
     def through(self, element: Element) -> tuple[Precise, Evidence]:
         transition, noise = np.hsplit(element.matrix, [len(self.mean)])
         with gmpy2.context(WIDE):
             mean, log = transition @ self.mean + element.offset, gmpy2.mpfr(0)
             factor = np.concatenate([transition @ self.factor, noise], axis=1)
+            sizes = abs(transition) @ abs(self.mean) + abs(element.offset)
+            # Unequal shares cannot cancel in a difference.
+            shares = _PERTURBATION * (2 + np.cos(np.arange(len(mean))))
+            perturbation = transition @ self.perturbation + sizes * shares
             for done in range(len(mean) - element.outputs):
                 is_exact = done < element.exact
                 factor, gain, deviation = wide_reflected(factor, 0.0 if is_exact else 1.0)
                 innovation = mean[-1] / deviation
                 mean = mean[:-1] - gain * innovation
+                perturbation = perturbation[:-1] - gain * (perturbation[-1] / deviation)
                 log -= innovation**2 / 2 + gmpy2.log(deviation) + LOG_ROOT_TAU * is_exact
         if factor.shape[1] > len(factor) + 4:
             factor = wide_triangular(factor)
-        return Precise(mean, factor), Evidence(float(log), EPSILON * (abs(float(log)) + 1))
+        return Precise(mean, factor, perturbation), Evidence(
+            float(log), EPSILON * (abs(float(log)) + 1)
+        )
 
     def joint(self, matrix: Floats, offset: Any = 0.0) -> tuple[Floats, Floats, Floats]:
-        return self._about(self.mean.astype(float)).joint(matrix, offset)
+        return _rounded(self.mean.astype(float), self.factor, self.perturbation).joint(
+            matrix, offset
+        )
 
     def only(self, places: list[int]) -> Precise:
-        return Precise(self.mean[places], self.factor[places])
+        return Precise(*(part[places] for part in self))
 
-    def centred(self) -> tuple[Vector, Normal]:
-        """The mean, and the law of the difference from it."""
-        return tuple(map(gmpy2.mpq, self.mean)), self._about(np.zeros(len(self.mean)))
+    def centred(self) -> tuple[Frame, Normal]:
+        """The law of the difference from the mean, in units that floats can hold."""
+        with gmpy2.context(WIDE):
+            sizes = [max(map(abs, row), default=0) for row in self.factor]
+            units = [size if size and not _LEAST < size < 1 / _LEAST else 1 for size in sizes]
+            factor = self.factor / np.array(units, object)[:, None]
+            errors = self.perturbation / units
+        frame = zip(map(gmpy2.mpq, self.mean), map(gmpy2.mpq, units), strict=True)
+        return tuple(frame), _rounded(np.zeros(len(factor)), factor, errors)
 
-    def _about(self, mean: Floats) -> Normal:
-        return Normal(mean, self.factor, np.zeros((len(mean), len(mean))), rel_error=4.0)
+
+def _rounded(mean: Floats, factor: Factor, errors: Factor) -> Normal:
+    roundoff = np.diag(abs(errors.astype(float) / EPSILON).clip(max=1e100) ** 2)
+    return Normal(mean, factor, roundoff, rel_error=4.0, steps=len(mean))
 
 
-PRECISE_NOTHING = Precise(np.zeros(0, object), np.zeros((0, 0), object))
+PRECISE_NOTHING = Precise(np.zeros(0, object), np.zeros((0, 0), object), np.zeros(0, object))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.gaussian.factors import EPSILON, conditioned, lengths, times, triangular
+from sitcalc.evaluate.gaussian.factors import EPSILON, TINY, conditioned, lengths, times, triangular
 from sitcalc.evaluate.gaussian.normal import Normal
 from sitcalc.terms.arrays import Floats, Integers
 
@@ -55,7 +55,7 @@ class Stack(NamedTuple):
         sizes, distance = np.abs(transitions), lengths(innovations)
         widths = times(sizes, lengths(self.factor)) + lengths(noises)
         rounding = times(sizes, np.abs(self.mean)) + np.abs(offsets) + errors
-        rounding += widths * (4 + distance[:, None])
+        rounding += widths * (4 + distance[:, None]) + TINY / EPSILON
         closed = transitions[:, :size] - gain @ transitions[:, size:]
         own = rounding[:, :size] + times(np.abs(gain), rounding[:, size:])
         roundoff = closed @ self.roundoff @ closed.mT
