@@ -39,6 +39,7 @@ SENSORS = {
     "normal(x, ~1.5)": ("@{}", lambda z, h: normal(z, h, 1.5)),
     "laplace(x, ~1)": ("@{}", lambda z, h: np.exp(-abs(z - h))),
     "normal(min(H, 7), 1)": ("{}", lambda z, h: normal(z, np.minimum(h, 7))),
+    "laplace(max(@5, x), ~1)": ("@{}", lambda z, h: np.exp(-abs(z - np.maximum(h, 5)))),
     "normal(floor(H), 2)": ("{}", lambda z, h: normal(z, np.floor(h), 2)),
     "normal(H * H / 10, 2)": ("{}", lambda z, h: normal(z, h * h / 10, 2)),
     "mixture([1::uniform(x - ~2, x + ~2), 1::uniform(@-50, @50)])": (

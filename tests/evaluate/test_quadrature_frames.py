@@ -4,9 +4,10 @@ import math
 import random
 from fractions import Fraction
 
+import numpy as np
 import pytest
-from frames import FRAMES, generated
-from robots import check
+from frames import FRAMES, Robot, generated
+from robots import check, ndtr, normal
 from support import only
 
 import sitcalc
@@ -80,3 +81,22 @@ def test_a_long_history_with_a_deviation_that_is_a_fluent(seed):
     limit = total // count + 1
     truth = math.erfc(-(limit - Fraction(total, count)) / 2 / math.sqrt(2)) / 2
     check(theory.bel(f"h =< {limit - travel} / 100", history), truth)
+
+
+@pytest.mark.parametrize("block", ["Piecewise", "Panels"])
+@pytest.mark.parametrize("frame", FRAMES[1:], ids=" by ".join)
+def test_exact_values_far_from_zero_cancel_before_they_are_rounded(block, frame):
+    model = Robot(
+        """fluent(x). prior(x, categorical([1::(@2.1), 1::(@3.3)])).
+        action(see(_)). reading(see(Z), Z, normal(max(@2.7, x), ~1)).
+        action(go(_)). noise(go(Y), Y, normal(0, ~0.1 + 0.1 * abs(x - @0))).
+        ssa(x, go(Y), x + ~1 * sin(H) + Y).""",
+        ["see(@3.1)", "go(_)"],
+        [],
+    )
+    starts, (theory, history) = np.array([2.1, 3.3]), model.loaded(frame)
+    weights = normal(3.1, np.maximum(2.7, starts))
+    below = ndtr((3 - starts - np.sin(starts)) / (0.1 + 0.1 * starts))
+    with only(block):
+        belief = theory.bel(model.written("x < @3", frame), history)
+    check(belief, weights @ below / weights.sum())

@@ -112,7 +112,7 @@ def rational(number: Number) -> Rational:
 
 def _simplest(near: Rational) -> Rational:
     with gmpy2.context(WIDE):
-        return near and mpq(gmpy2.f2q(gmpy2.mpfr(near), gmpy2.mpfr(abs(near)) * 1e-36))
+        return near and mpq(gmpy2.f2q(gmpy2.mpfr(near), 1e-36))
 
 
 @lru_cache(maxsize=256)

@@ -10,18 +10,31 @@ from typing import TypeAlias
 
 from sitcalc.evaluate.calculus import polynomial
 from sitcalc.steps.families import at_most, less
-from sitcalc.terms import ONE, TRUE, ZERO, Term, apply, const, var
+from sitcalc.terms import ONE, TRUE, ZERO, Term, apply, const, postorder, var
 from sitcalc.terms.values import is_rational
 
 # The coefficient of each variable and of each part that is not linear; that of `ONE` is the offset.
 Linear: TypeAlias = dict[Term, Term]
 
 ARITHMETIC = frozenset(["+", "-", "neg", "*", "/"])
+_ALGEBRAIC = ARITHMETIC | {"abs", "min", "max", "sqrt", "hypot"}
 TWO = const(2)
 
 
 def varies(term: Term, varying: Set[str]) -> bool:
     return not term.names.isdisjoint(varying)
+
+
+def is_exact_sum(term: Term, varying: Set[str] = frozenset()) -> bool:
+    """Whether it is a sum that may cancel, and can be taken before it is rounded."""
+    if term.op not in ("+", "-") or not term.names or varies(term, varying):
+        return False
+    nodes = postorder([term], lambda node: bool(node.names))
+    return all(_is_algebraic(node) for node in nodes if node.names and node.op != "var")
+
+
+def _is_algebraic(node: Term) -> bool:
+    return node.op in _ALGEBRAIC or (node.op == "**" and node.args[1] is TWO)
 
 
 def linear(term: Term, varying: Set[str]) -> Linear:

@@ -9,12 +9,13 @@ error.
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from gmpy2 import mpq
 
-from sitcalc.evaluate.forms import ARITHMETIC, combined, linear, varies
+from sitcalc.evaluate.forms import combined, is_exact_sum, linear, varies
 from sitcalc.evaluate.quadrature.masses import EPSILON
 from sitcalc.terms import Term, names_in, postorder, replace, rewrite, value_of, var
 from sitcalc.terms.arrays import ArrayFunction, Floats, to_array
@@ -50,15 +51,9 @@ def collected(term: Term, reals: Collection[str]) -> Term:
 
 
 def exact_sums(terms: Sequence[Term], reals: Collection[str]) -> list[Term]:
-    """The largest sums in `terms` that have no real, and need only rational arithmetic."""
-
-    def is_exact_sum(node: Term) -> bool:
-        if node.op not in ("+", "-") or not node.names or not node.names.isdisjoint(reals):
-            return False
-        inner = postorder([node], lambda part: bool(part.names))
-        return all(part.op in ARITHMETIC or part.op == "var" or not part.names for part in inner)
-
-    return list(filter(is_exact_sum, postorder(terms, lambda node: not is_exact_sum(node))))
+    """The largest sums in `terms` that have no real."""
+    is_sum = partial(is_exact_sum, varying=frozenset(reals))
+    return list(filter(is_sum, postorder(terms, lambda node: not is_sum(node))))
 
 
 class OnArrays:

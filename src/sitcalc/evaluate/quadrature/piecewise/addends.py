@@ -7,16 +7,18 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.forms import TWO, is_affine, linear, quotient, varies
+from sitcalc.evaluate.forms import ARITHMETIC, TWO, is_affine, linear, quotient, varies
 from sitcalc.evaluate.quadrature.integration import factors
 from sitcalc.evaluate.quadrature.integration.regions import VARYING, Answered, Undecided
 from sitcalc.evaluate.quadrature.piecewise.code import Code, as_tuple
 from sitcalc.evaluate.quadrature.piecewise.components import Component
-from sitcalc.evaluate.resolving import MATCHES, STAIRS
+from sitcalc.evaluate.resolving import MATCHES, ORDERS, STAIRS
 from sitcalc.steps.logarithms import logarithm
 from sitcalc.terms import ONE, ZERO, Term, apply, postorder, rebuild, replace, var
 from sitcalc.terms.arrays import ArrayFunction
 
+_SHIFTABLE = ORDERS | {"min", "max", "if"}
+_PLAIN = ARITHMETIC | {"var", "const"}
 _KINDS = {"abs": factors.kink, "log": factors.power}
 
 
@@ -124,4 +126,15 @@ class Lenient(Answered):
             (test,) = undecided.args
             if test.op not in ("<", "=<") or not varies(test, VARYING):
                 raise
-        return rebuild(term, [self.resolved(arg) for arg in term.args])
+        return self._without_offset(term, [self.resolved(arg) for arg in term.args])
+
+    def _without_offset(self, term: Term, args: list[Term]) -> Term:
+        """min(c + x, d) is c + min(x, d - c), in which a large c cancels before it is rounded."""
+        first = int(term.op == "if")
+        forms = (linear(arg, VARYING) for arg in args[first:] if varies(arg, VARYING))
+        offset = next(forms, {}).get(ONE, ZERO)
+        is_plain = all(node.op in _PLAIN for node in postorder([offset]))
+        if term.op not in _SHIFTABLE or offset is ZERO or not is_plain or factors.NOTHING in args:
+            return rebuild(term, args)
+        inner = rebuild(term, args[:first] + [self._smooth("-", a, offset) for a in args[first:]])
+        return inner if term.op in ORDERS else inner + offset

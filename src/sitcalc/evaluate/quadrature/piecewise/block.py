@@ -6,6 +6,7 @@ import math
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, ClassVar
 
 import numpy as np
@@ -45,13 +46,15 @@ from sitcalc.steps.operations import Draw
 from sitcalc.steps.step import Run, Step
 from sitcalc.terms import FALSE, TRUE, ZERO, Term, substitute, value_of
 from sitcalc.terms.arrays import ArrayFunction, Floats
-from sitcalc.terms.values import Value
+from sitcalc.terms.values import Rational, Value
 
 # Limit: with a larger relative error than this an integral is not vouched for.
 _WORST_ERROR = 1e-3
 # Tolerances, in logarithms: the share of an answer that a fringe may have, and the least float.
 _NEGLIGIBLE_FRINGE = math.log(1e-15)
 _UNDERFLOW = 690.0
+# Tuning: with more components, it is quicker to weigh them than to find the peak of each.
+_FEW_PEAKS = 4
 
 
 class Piecewise(Block):
@@ -80,7 +83,7 @@ class Piecewise(Block):
         later = self._walked(run, care)
         if not care.is_exact and has_far_quadratic(later._leading):
             later = self._walked(run, care := Care(True))
-        if care.is_exact and (origins := far_peak(later._leading, self._effort())):
+        if care.is_exact and (origins := later._far_peak()):
             later = self._walked(run, care := Care(True, origins))
         return self._finite(later, run, care)
 
@@ -89,7 +92,7 @@ class Piecewise(Block):
         care = Care(self._state.is_exact or is_ill_conditioned(run))
         later = self._finite(self._walked(run, care), run, care)
         may_cancel = care.is_exact or has_far_quadratic(later._leading)
-        if may_cancel and later._mass.rel_error > AIM and far_peak(later._leading, self._effort()):
+        if may_cancel and later._mass.rel_error > AIM and later._far_peak():
             raise Unsuited("the belief has moved too far from where it began")
         return later
 
@@ -191,6 +194,14 @@ class Piecewise(Block):
         if later._is_infinite(may_diverge):
             raise diverges(run, bisect_left(range(1, len(run)), True, key=has_diverged))
         return later
+
+    def _far_peak(self) -> dict[str, Rational]:
+        """Of many components, the heaviest stands for all."""
+        pieces, effort = [piece for piece in self._whole if piece.region.spans], self._effort()
+        if len(pieces) > _FEW_PEAKS:
+            with suppress(Unsuited):
+                pieces = [max(pieces, key=lambda piece: piece.mass(effort).log)]
+        return far_peak([piece.component for piece in pieces], effort)
 
     def _effort(self) -> Effort:
         tolerance = self._settings.tolerance

@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from sitcalc.evaluate.forms import is_exact_sum
 from sitcalc.evaluate.resolving import STAIRS
-from sitcalc.terms import Term, const, postorder
+from sitcalc.terms import Term, const
 from sitcalc.terms.operators import OPERATORS
 from sitcalc.terms.reals import shorten
 from sitcalc.terms.values import to_float
@@ -19,7 +20,6 @@ _INFIX = {"+": " + ", "-": " - ", "*": " * ", "/": " / "}
 _ORDERS = {"<": "<", "=<": "<=", ">": ">", ">=": ">="}
 _BUILT_IN = frozenset(["abs", "min", "max"])
 _PLAIN = _BUILT_IN | {"+", "-", "neg"}
-_RATIONAL = _PLAIN | {"*", "/", "var", "const"}
 
 
 class Code:
@@ -77,7 +77,7 @@ class Code:
         op = term.op
         if op == "var" and term.label[0] == "#":
             return f"floats[{int(term.label[1:])}]"
-        if op == "var" or op in STAIRS or (self._is_exact and _is_rational_sum(term)):
+        if op == "var" or op in STAIRS or (self._is_exact and is_exact_sum(term)):
             return f"float({self.exact(term)})"
         args = list(map(self.rounded, term.args))
         if op == "**" and term.args[1] is const(2):
@@ -95,13 +95,6 @@ class Code:
 
     def _called(self, function: object, args: list[str]) -> str:
         return f"{self.given(function)}({', '.join(args)})"
-
-
-def _is_rational_sum(term: Term) -> bool:
-    if term.op not in ("+", "-"):
-        return False
-    nodes = postorder([term], lambda node: bool(node.names))
-    return all(node.op in _RATIONAL or node.value is not None for node in nodes)
 
 
 def as_tuple(items: Iterable[str]) -> str:

@@ -30,7 +30,10 @@ _FAR = 1e4
 
 
 class _Scales(NamedTuple):
-    """`size` is the largest constant of a step. `slopes` multiply fluents in its log weights."""
+    """`size` is the largest constant of a step.
+
+    `slopes` multiply fluents in its log weights, or are the inverse of a length that it adds.
+    """
 
     size: float
     slopes: ArrayFunction
@@ -84,6 +87,8 @@ def _scales(step: Step) -> _Scales:
         logs = [move.log_weight for move in moves if isinstance(move, Update)]
         sizes = [abs(to_float(n.label)) for n in postorder(terms) if is_rational(n.label)]
         slopes = list(_slopes(logs, names_in(logs) - set(step.slots)))
+        addends = {arg for n in postorder(terms) if n.op in ("+", "-") for arg in n.args}
+        slopes += [1 / addend for addend in addends if is_rational(addend.label) and addend.label]
         step.compiled[_Scales] = _Scales(max(sizes, default=0.0), ArrayFunction(slopes))
     return step.compiled[_Scales]
 
