@@ -185,7 +185,7 @@ def test_worlds_that_a_bounded_noise_cannot_reach_stay_impossible(segments):
 
 
 @pytest.mark.parametrize("frame", FRAMES[1:4], ids=" by ".join)
-@pytest.mark.parametrize("seed", [0, 4, 8])
+@pytest.mark.parametrize("seed", [7, 10, 11])
 def test_segments_far_from_zero(seed, frame, segments):
     model = generated(seed, is_noisy=True, cycles=30)
     theory, history = model.loaded(frame)

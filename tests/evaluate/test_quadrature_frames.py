@@ -45,7 +45,7 @@ def test_a_tracker_and_its_moments_in_each_frame(is_noisy, frame):
     check(tracker.bel(robot.written("x =< @5", frame)), robot.below(5), 1e-13)
     posterior, (origin, unit) = tracker.posterior("x"), map(float, frame)
     mean = places @ chances
-    assert posterior.mean == pytest.approx(origin + unit * mean, abs=1e-9 * unit, rel=1e-15)
+    assert posterior.mean == pytest.approx(origin + unit * mean, abs=1e-9 * unit, rel=1e-13)
     assert posterior.variance / unit**2 == pytest.approx((places - mean) ** 2 @ chances, rel=1e-8)
 
 

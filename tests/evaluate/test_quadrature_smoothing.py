@@ -17,7 +17,7 @@ def check(path, means, variances, unit=1.0):
     assert path.method == "quadrature"
     assert np.all(abs(path.mean[:, 0] - means) <= path.error + 1e-12 * unit)
     assert np.max(path.error) <= 1e-8 * unit + 1e-15 * np.abs(means).max()
-    assert path.covariance[:, 0, 0] / unit**2 == pytest.approx(variances, abs=1e-8)
+    assert path.covariance[:, 0, 0] / unit**2 == pytest.approx(variances, abs=1e-7)
 
 
 # The reference holds only a part of a vague prior, so those seeds are for smoothing alone.

@@ -37,6 +37,8 @@ Variables = dict[str, Floats]
 
 # Tuning: the inner integrals that are done together.
 _ROWS_AT_ONCE = 4000
+# Tuning: rounding is measured at one in so many nodes.
+_SPARSE = 6
 # Tuning: what handling a point costs, apart from the integrand, in the units of `Effort`.
 _OVERHEAD = 30
 # The variable for the log of the weight that the outer rules give to a row.
@@ -124,7 +126,7 @@ class Nest:
         integrand = self._integrand
         logs = integrand.values(variables, shape)
         draws = integrand.draws if integrand.has_cusps else ()
-        changes = [integrand.rounding(variables, shape)] if self._effort.has_origins else []
+        changes = [self._rounding(variables, shape)] if self._effort.has_origins else []
         if any(is_apart(variables[anchor(d)], variables[offset(d)]).any() for d in draws):
             nudged = {draw: variables[draw] * (1 + 2 * EPSILON) for draw in draws}
             changes.append(abs(integrand.values(variables | nudged, shape) - logs))
@@ -132,6 +134,14 @@ class Nest:
             return logs, None
         change = np.sum(changes, axis=0)
         return logs, logs + np.log(np.where(change < math.inf, change, 0))
+
+    def _rounding(self, variables: Variables, shape: tuple[int, ...]) -> Floats:
+        """It varies slowly, so on a whole panel each node that is looked at stands for several."""
+        step = 1 if shape[1] < _SPARSE else _SPARSE
+        some = {n: x[:, step // 2 :: step] if x.shape[1] > 1 else x for n, x in variables.items()}
+        count = len(range(step // 2, shape[1], step))
+        nearest = np.minimum(np.arange(shape[1]) // step, count - 1)
+        return self._integrand.rounding(some, (shape[0], count))[:, nearest]
 
     def _inner(self, variables: Variables, count: int, depth: int) -> Iterator[Floats]:
         yield np.empty((2, 0))
