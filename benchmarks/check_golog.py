@@ -1,9 +1,9 @@
 """Checks Golog theories against recorded answers: python benchmarks/check_golog.py CASES.json DIR
 
 CASES.json lists theories by `name`, `repo` and `files`. Each of its `queries` has a `formula` with
-its `belief` and perhaps its `chance`, the first `plan` of a program, or a run by `simulate`. It may
-also have `impossible` histories, and the first plan of a `program`. The files are looked for under
-DIR/<repo>, as in a checkout of that repository.
+its `belief` and perhaps its `chance`, the first `plan` of a program, a run by `simulate`, or the
+`value` and `first` action of a `policy`. It may also have `impossible` histories, and the first
+plan of a `program`. The files are looked for under DIR/<repo>, as in a checkout of that repository.
 """
 
 import json
@@ -37,6 +37,9 @@ def answers(theory: sitcalc.Theory, query: Case) -> Iterator[bool]:
         yield abs(theory.chance(query["formula"], " : ".join(history)) - query["chance"]) < 1e-9
     if "plan" in query:
         yield plain(next(theory.plans(query["plan"], history), None)) == plain(query["actions"])
+    if "policy" in query:
+        policy = theory.policy(query["policy"], history, horizon=query["horizon"])
+        yield abs(policy.low - query["value"]) < 1e-9 and policy.action() == query["first"]
     if "simulate" in query:
         run = theory.simulate(query["simulate"])
         yield (plain(run.history), run.finished) == (plain(query["actions"]), query["finished"])
