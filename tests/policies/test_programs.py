@@ -149,16 +149,24 @@ def test_equal_beliefs_merge(tiger):
 
 def test_a_search_without_room_gives_bounds_or_says_that_it_has_none(tiger, monkeypatch):
     monkeypatch.setattr(search, "MOST_CELLS", 50)
-    policy = tiger.policy("while(bel(tiger = left) >= 0, pi(a, a))", horizon=5)
+    guarded = "?(bel(tiger = left) > 0.5) : pi(a, a) # ?(bel(tiger = left) =< 0.5) : pi(a, a)"
+    policy = tiger.policy(f"while(true, {guarded})", horizon=5)
     assert policy.low + 1 < 3.60915 < policy.high - 1
     with pytest.raises(LimitExceeded, match="sure not to get stuck"):
-        tiger.policy("while(true, ?(bel(tiger = left) >= 0) : pi(a, a))", horizon=5)
+        tiger.policy("while(true, ?(2 * bel(tiger = left) < 3) : pi(a, a))", horizon=5)
 
 
 def test_a_program_without_tests_need_not_tell_sets_of_worlds_apart():
     grid, options = load("slippery"), {"goal": "x = 5 and y = 5", "horizon": 10}
     free, programmed = grid.policy(**options), grid.policy("star(pi(a, a))", **options)
     assert programmed.low == pytest.approx(free.low, abs=1e-3)
+
+
+def test_a_recursion_that_keeps_growing_needs_a_horizon():
+    loaded = sitcalc.loads("action(a). action(b). reward(b, 1). proc(nest, nil # a : nest : b).")
+    assert loaded.policy("nest", horizon=7).low == pytest.approx(3)
+    with pytest.raises(LimitExceeded, match="keeps growing"):
+        loaded.policy("nest", discount=0.9)
 
 
 def test_a_counter_is_followed_only_as_far_as_the_horizon():

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array, eye_array
 from systems.machines import example
 
 from sitcalc import POMDP, LimitExceeded, QueryError, UndefinedBelief, progress, read_system
-from sitcalc.policies import stages
+from sitcalc.policies import search, stages
 
 LEFT, RIGHT = ("listen", "hear-left"), ("listen", "hear-right")
 
@@ -32,6 +32,7 @@ def read(tmp_path, text):
 @pytest.mark.parametrize("seed", range(24))
 def test_a_horizon_has_the_value_of_brute_force(seed, monkeypatch):
     monkeypatch.setattr(stages, "MOST_LISTED", [0, 8000][seed % 2])
+    monkeypatch.setattr(search, "LONG", [2, 100][seed // 2 % 2])
     model, discount, gap = (
         random_model(seed, 3 + seed % 4),
         [1, 0.8, 0][seed % 3],
@@ -59,6 +60,11 @@ def test_an_endless_policy_earns_its_lower_bound(seed):
     assert policy.low - 1e-9 <= graph_value(model, policy.to_networkx(), discount) <= policy.high
     tail = 9 * discount**5 / (1 - discount)
     assert best_value(model, model[3], 5, discount) - tail <= policy.high
+
+
+def test_a_long_horizon_comes_to_the_value_without_one():
+    policy = example("tiger.pomdp").policy(horizon=600, seconds=100)
+    assert (policy.low, policy.high) == pytest.approx((19.37137, 19.37137), abs=1e-3)
 
 
 @pytest.mark.parametrize("horizon", [None, 5])

@@ -17,15 +17,19 @@ from sitcalc.deadline import check_deadline
 from sitcalc.errors import LimitExceeded
 from sitcalc.policies import lower, upper
 from sitcalc.policies.beliefs import Points
+from sitcalc.policies.interpolation import on_corners
 from sitcalc.policies.linear import best_columns, fixed_point
 from sitcalc.policies.lower import Vectors
-from sitcalc.policies.problem import END, Problem
+from sitcalc.policies.model import Sparse
+from sitcalc.policies.problem import END, Plans, Problem
 from sitcalc.policies.stages import Branches, Stage
 from sitcalc.policies.walks import walk
 from sitcalc.systems.storage.arrays import Floats, Ints
 
 MOST_BRANCHES = 30_000_000  # limit on the horizon times the branches of the corners
 MOST_CELLS = 25_000_000  # limit on the numbers in beliefs and vectors, past which no point is added
+# Tuning: the horizon from which it pays to rehearse, and the products that all stages then take.
+LONG, REHEARSED_WORK = 20, 500_000_000
 WALKED = 0.1  # tuning: the points that simulated runs add in a round, as a share of all
 SWEEPS = 2  # tuning: backups of the lower bound in a round
 # Tuning: the plans times outcomes that are solved for in a round, on average, and at most.
@@ -74,25 +78,32 @@ def _cells(stage: Stage) -> int:
 
 
 class Finite(Search):
-    """A stage for each step, and one for the horizon. The last few are exact."""
+    """A stage for each step, and one for the horizon. The last few are exact.
 
-    def __init__(self, problem: Problem, points: Points, horizon: int) -> None:
+    Far from the horizon all stages need much the same points. So for a long one they begin with the
+    points and the weights that a search without a horizon finds, which are valid for any values.
+    """
+
+    def __init__(self, problem: Problem, points: Points, horizon: int, gap: float) -> None:
         model = problem.model
         if horizon * len(points.branches.choice) > MOST_BRANCHES:
             raise LimitExceeded(
                 f"for this model a horizon is limited to"
                 f" {MOST_BRANCHES // len(points.branches.choice):,}; use a discount instead"
             )
-        last = Stage(problem, points, None)
+        weights = _rehearsed(problem, points, horizon, gap)
+        last = Stage(problem, points, None, weights)
         ended = problem.plans.add(np.array([END]), np.zeros((1, model.observations), np.intp))
         last.vectors, last.is_exact = Vectors(ended, model.final[:, None]), True
         stages = [last]
         for _ in range(horizon):
-            stages.append(stage := Stage(problem, points.copy(), stages[-1]))
+            stages.append(stage := Stage(problem, points.copy(), stages[-1], weights))
             check_deadline()
             if not stage.add_all_plans():
                 stage.upper = stage.backup(stage.branches.upper())
                 stage.add_first_plans()
+                if points.added and not problem.is_over() and stage.improve(gap / horizon / 4):
+                    stage.prune()
         super().__init__(problem, stages[::-1])
 
     def _incoming(self) -> list[Branches]:
@@ -118,6 +129,21 @@ class Finite(Search):
             branches.refine(flow, tolerance / len(self.stages), may_grow)
             choices = self.entering(branches, flow)
             flow = self.problem.discount * choices[branches.target.points.branches.choice]
+
+
+def _rehearsed(problem: Problem, points: Points, horizon: int, gap: float) -> Sparse:
+    """Adds to `points`, as many as all the stages can afford, and gives the branches' weights."""
+
+    def is_over() -> bool:
+        work = horizon * points.branches.beliefs.nnz * (30 + points.added)
+        return work > REHEARSED_WORK or points.added > horizon or problem.is_over()
+
+    if horizon < LONG or is_over():
+        return on_corners(points.branches.beliefs, problem.model.states)
+    discount, plans = min(problem.discount, 1 - 1 / horizon), Plans(problem.model.observations)
+    search = Endless(Problem(problem.model, discount, plans, is_over), points, gap)
+    search.close(gap)
+    return search.stage.branches.weights
 
 
 class Endless(Search):

@@ -88,7 +88,7 @@ def solve(model: Model, settings: Settings) -> Solution:
         search = (
             Endless(problem, points, gap)
             if settings.horizon is None
-            else Finite(problem, points, settings.horizon)
+            else Finite(problem, points, settings.horizon, gap)
         )
         low, high = search.close(gap)
     vectors = [stage.vectors for stage in search.stages]

@@ -36,9 +36,9 @@ MOST_NEW_CELLS = 4_000_000  # tuning: of the vectors that one backup makes
 class Branches:
     """Unnormalised beliefs that lead into a stage, with both of its bounds on each."""
 
-    def __init__(self, beliefs: Sparse, target: Stage) -> None:
-        self.beliefs, self.target = beliefs, target
-        self._weights, self._ranking = on_corners(beliefs, beliefs.shape[1]), Ranking()
+    def __init__(self, beliefs: Sparse, target: Stage, weights: Sparse | None = None) -> None:
+        self.beliefs, self.target, self._ranking = beliefs, target, Ranking()
+        self._weights = on_corners(beliefs, beliefs.shape[1]) if weights is None else weights
 
     @property
     def weights(self) -> Sparse:
@@ -100,11 +100,17 @@ class Stage:
     It `is_exact` if it has the vector of every plan, so that its lower bound is its value.
     """
 
-    def __init__(self, problem: Problem, points: Points, following: Stage | None) -> None:
+    def __init__(
+        self,
+        problem: Problem,
+        points: Points,
+        following: Stage | None,
+        weights: Sparse | None = None,
+    ) -> None:
         self.problem, self.points = problem, points
         self.upper: Floats = np.full(points.rewards.shape, np.inf)
         self.vectors = Vectors(np.zeros(0, np.intp), np.zeros((problem.model.states, 0)))
-        self.branches = Branches(points.branches.beliefs, following or self)
+        self.branches = Branches(points.branches.beliefs, following or self, weights)
         self.is_exact, self._ranking = False, Ranking()
 
     def backup(self, branch_values: Floats) -> Floats:

@@ -20,8 +20,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from sitcalc import progress
+from sitcalc.convert.worlds import MAX_STATES
 from sitcalc.deadline import check_deadline
 from sitcalc.errors import LimitExceeded, QueryError
+from sitcalc.evaluate.worlds import too_many
 from sitcalc.golog.listed import Row, Seen
 from sitcalc.golog.moves import Move
 from sitcalc.golog.obstacles import Obstacle
@@ -37,6 +39,7 @@ from sitcalc.terms import Term
 from sitcalc.terms.values import Value
 
 MOST_POINTS = 50_000
+MOST_GROWTH = 200  # limit, without a horizon, on the steps that leave a longer program than ever
 
 
 @dataclass(eq=False)
@@ -115,11 +118,13 @@ def _explored(
 
     start = _Point(program, None, dict.fromkeys(belief, False))
     points, level, depth, pairs = {key(program, belief): start}, {start: list(belief)}, 0, 0
+    longest, growth = 0, 0
     while level:
         later: dict[_Point, list[Row]] = defaultdict(list)
         for point, new in level.items():
             progress.advance(depth, horizon or 0)
-            known = kind(task.dynamics, point.rows)
+            # One world stands for those of a pool that have been found to agree.
+            known = kind(task.dynamics, dict.fromkeys([next(iter(point.rows)), *new]))
             choice = task.choice(point.program, known, is_last=depth == horizon)
             # A pool has branches that may never happen, so it cannot tell what gets stuck.
             is_alive = choice.goes_on if depth == horizon else choice.moves
@@ -139,12 +144,18 @@ def _explored(
                         target.rows.update(dict.fromkeys(added, False))
                         later[target] += added
                         pairs += len(added)
+            if max(new) > MAX_STATES:
+                raise too_many(MAX_STATES)
             if pairs > MOST_PAIRS or len(points) > MOST_POINTS:
                 raise LimitExceeded(
                     f"a policy is limited to {MOST_POINTS:,} states of the program and of what the"
                     f" agent knows, with {MOST_PAIRS:,} worlds in all. Give a shorter horizon."
                 )
         level, depth = later, depth + 1
+        length = max((len(point.program) for point in level), default=0)
+        longest, growth = max(longest, length), growth + (length > longest)
+        if horizon is None and growth > MOST_GROWTH:
+            raise LimitExceeded("what is left of this program keeps growing. Give a `horizon`.")
     return list(points.values())
 
 

@@ -11,7 +11,8 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 from sitcalc.errors import QueryError
 from sitcalc.evaluate.block import Unsuited
@@ -19,7 +20,8 @@ from sitcalc.golog.listed import Dynamics, Row, Seen
 from sitcalc.golog.moves import Believes, Judgement, Move
 from sitcalc.policies.programs.choices import Choice, Known, Task
 from sitcalc.steps.ranges import outcomes
-from sitcalc.terms.values import Value
+from sitcalc.terms import Term, postorder, value_of
+from sitcalc.terms.values import Rational, Value, is_rational
 
 MOST_CELLS = 200_000  # tuning: the worlds of all points and steps, past which it is given up
 MOST_CASES = 64  # tuning: the ways to answer the tests of one step
@@ -57,6 +59,34 @@ def _answers_to(judgement: Judgement) -> list[Value]:
     if None in values or term.names - {slot.name for slot in slots}:
         raise Believes
     return [value for value in values if value is not None]
+
+
+def _is_consistent(answers: dict[Judgement, Value], latest: Judgement) -> bool:
+    """False if no one number gives these answers, as to `bel(F) > 0.9` and `bel(F) < 0.5`.
+
+    Comparisons with constants change only at those, so it is enough to try them and a number
+    between each two.
+    """
+    alike = {j.term: a for j, a in answers.items() if j.slots == latest.slots and _is_plain(j.term)}
+    if len(latest.slots) > 1 or not alike:
+        return True
+    ((name, kind, _),) = latest.slots
+    parts = postorder(list(alike), lambda part: part.value is None)
+    constants: list[Any] = [0, 1, *(part.value for part in parts if is_rational(part.value))]
+    marks = sorted(map(Rational, constants))
+    numbers = [marks[0] - 1, *marks, *((a + b) / 2 for a, b in pairwise(marks)), marks[-1] + 1]
+    return any(
+        all(value_of(term, {name: number}) == answer for term, answer in alike.items())
+        for number in numbers
+        if kind == "mean" or 0 <= number <= 1
+    )
+
+
+def _is_plain(term: Term) -> bool:
+    if term.op in ("and", "or", "not"):
+        return all(map(_is_plain, term.args))
+    is_comparison = term.op in ("<", "=<", ">", ">=", "=", "\\=")
+    return is_comparison and all(side.op == "var" or is_rational(side.value) for side in term.args)
 
 
 class Relaxation:
@@ -101,7 +131,8 @@ class Relaxation:
                 found.append(self._task.choice(program, known, is_last=is_last))
             except _Open as test:
                 judgement, possible = test.args
-                cases += [answers | {judgement: answer} for answer in possible]
+                longer = (answers | {judgement: answer} for answer in possible)
+                cases += [each for each in longer if _is_consistent(each, judgement)]
             if len(cases) > 2 * MOST_CASES:
                 return None
         return found
