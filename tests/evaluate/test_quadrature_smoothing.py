@@ -110,3 +110,19 @@ def test_a_mode_and_a_real_covary():
     assert path.mean[0] == pytest.approx([muddy, starts @ weights / weights.sum()], abs=1e-10)
     covariance = muddy * (1 - muddy) * (starts[0] - starts[1])
     assert path.covariance[0, 0, 1] == pytest.approx(covariance, abs=1e-10)
+
+
+def test_a_probability_that_is_too_small_to_follow_is_within_its_error():
+    model = robot(prior="normal(0, 1)", effect="h - Y")
+    history = [("go", 0, None), ("sonar", 0)] * 2
+    means, variances = smoother(history)
+    for belief, tail in zip(
+        model.trace("h > 7", history, smooth=True), ndtr((means - 7) / variances**0.5), strict=True
+    ):
+        assert 0 < belief.error < 1e-9 and abs(belief - tail) <= belief.error
+
+
+def test_a_belief_that_stays_vague():
+    model = robot(prior="uniform(0, 5000)", effect="h - Y")
+    path = model.trajectory("h", ["go(1, _)"] * 4)
+    check(path, 2500 - np.arange(5), (5000**2 / 12 + np.arange(5) / 4) / 100**2, unit=100)

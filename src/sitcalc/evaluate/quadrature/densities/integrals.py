@@ -41,6 +41,8 @@ from sitcalc.terms.arrays import Floats, Integers
 
 # Tuning: with more panels, it pays to rule out those that cannot matter to a target.
 _FEW_PANELS = 14
+# Tuning: the nodes of more grains would be too many targets for the step before.
+_FEW_GRAINS = 100
 # Limits: the stretches that one move may halve, and how often.
 _MOST_HALVED = 150_000
 _MOST_HALVINGS = 48
@@ -117,7 +119,7 @@ class Integrals:
         return lows.min(initial=math.inf), highs.max(initial=-math.inf)
 
     def terms(self, targets: Floats) -> Terms:
-        if finer := self._in_grains_of_noise:
+        if sum(self._crossings) < _FEW_GRAINS and (finer := self._in_grains_of_noise):
             return finer.terms(targets)
         whose, which, lows, highs = self._in_grains(*self._stretches(targets))
         logs, _, is_coarse = self._integrand(targets[whose], which, lows, highs)

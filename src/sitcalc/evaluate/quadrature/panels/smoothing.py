@@ -303,7 +303,7 @@ class _Backward:
 
 def _averages(pieces: Sequence[_Piece], beliefs: Sequence[_Belief]) -> Averages:
     """Values are taken from those at one point, so that a variance far from 0 keeps its digits."""
-    pairs = [pair for pair in zip(pieces, beliefs, strict=True) if pair[1].total[0] > _NEGLIGIBLE]
+    pairs = list(zip(pieces, beliefs, strict=True))
     (_, component, terms), belief = max(pairs, key=lambda pair: pair[1].total[0])
     there = {**component.world, **{name: mpq(belief.rule(name).mode) for name in component.reals}}
     centres = [mpq(to_float(number_of(_as_number(term), there))) for term in terms]
@@ -312,7 +312,13 @@ def _averages(pieces: Sequence[_Piece], beliefs: Sequence[_Belief]) -> Averages:
         gaps, function = _gaps(terms, component.real)
         world = {**component.world, **{f"$centre{n}": centre for n, centre in enumerate(centres)}}
         if component.real:
+            # A piece that was left behind still shows how far its values reach.
             points, masses = belief.rule(component.real)
+            if not len(points):
+                points, masses = (
+                    np.array([component.reals[component.real].centre]),
+                    np.zeros((2, 1)),
+                )
             columns.append(np.broadcast_arrays(points, *function.given(world)(points))[1:])
             weights.append(masses)
         else:
@@ -322,7 +328,8 @@ def _averages(pieces: Sequence[_Piece], beliefs: Sequence[_Belief]) -> Averages:
     means, twins = masses @ values.T / masses.sum(axis=1, keepdims=True)
     values -= means[:, None]
     covariances = values * (masses[0] / masses[0].sum()) @ values.T
-    reach = abs(values[:, abs(masses[0]) > _NEGLIGIBLE]).max(axis=1)
+    is_seen = np.hstack([abs(own[0]) >= min(_NEGLIGIBLE, abs(own[0]).max()) for own in weights])
+    reach = abs(values[:, is_seen]).max(axis=1)
     errors, means = abs(means - twins), means + np.array(centres, float)
     return Averages(means, covariances, errors + 2 * EPSILON * abs(means), reach)
 
