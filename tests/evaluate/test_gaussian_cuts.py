@@ -141,3 +141,13 @@ def test_tests_that_contradict_each_other_leave_no_world():
 @pytest.mark.parametrize("seed", [0, 1, 2, 3, 4, 5, 8, 9, 10, 11, 12, 13])
 def test_generated_cuts_agree_with_simulation(seed):
     check_against_simulation(sitcalc.loads(PLANE), seed)
+
+
+@pytest.mark.parametrize("method", [None, "linearized"])
+def test_a_cut_law_keeps_all_its_weight(method):
+    model = sitcalc.loads("""
+        fluent(x). fluent(y). prior(x, normal(0, 1)). prior(y, truncated(normal(0, 1), 1, 9)).
+        action(see(_)). reading(see(Z), Z, normal(x * y, 1000)).
+    """)
+    evidence = model.log_evidence(["see(0)"], method=method)
+    assert evidence == pytest.approx(norm.logpdf(0, 0, 1000), abs=1e-3)

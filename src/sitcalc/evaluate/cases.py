@@ -380,7 +380,9 @@ class Compiler(Generic[AnyCase]):
         """The case with a new noise, and the value that is drawn."""
         case, noise = with_noise(case, law := law.map(sides.resolved))
         ends = (law.cut_low and law.cut_low - noise, law.cut_high and noise - law.cut_high)
-        yield replace(case, tests=(*case.tests, *filter(None, ends))), noise
+        case = replace(case, tests=(*case.tests, *filter(None, ends)))
+        for new in self._times(case, 1 / law.kept, sides) if law.is_cut else [case]:
+            yield new, noise
 
     def _listed(self, case: AnyCase, law: Law) -> list[Term]:
         """The values of a discrete law, if it has few."""

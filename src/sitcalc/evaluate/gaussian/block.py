@@ -50,10 +50,12 @@ from sitcalc.terms.arrays import Floats, Integers
 from sitcalc.terms.operators import OPERATORS
 from sitcalc.terms.values import Fault, Value, holds
 
-# Tuning: for each relative error, the most work for which a run is done again at 256 bits. A unit
-# of work is a step of one small Gaussian.
-_WORTH_REDOING = {1e-8: 500, 1e-6: 20_000, 1e-3: math.inf}
+# Tunings: a run is done again at 256 bits if its relative error misses the aim and that is little
+# work, or if it is poor and that is not too much. A unit of work is a step of one small Gaussian.
+_POOR = 1e-6
+_LITTLE_WORK, _MUCH_WORK = 500, 20_000
 
+_ROUNDING = "rounding has taken too many digits"
 _PRECISE_BLANK = BLANK._replace(normal=PRECISE_NOTHING)
 
 # Limits: the tests that a question may be conditioned on, in one component and in all.
@@ -74,9 +76,11 @@ def _or_unsuited(method: Callable[Arguments, Result]) -> Callable[Arguments, Res
         try:
             with np.errstate(all="ignore"):
                 return method(*args, **keywords)
-        except (Fault, LimitExceeded, ArithmeticError, ValueError) as reason:
+        except (Fault, LimitExceeded) as reason:
             check_deadline()
             raise Unsuited(str(reason)) from None
+        except (OverflowError, np.linalg.LinAlgError):
+            raise Unsuited(_ROUNDING) from None
 
     return guarded
 
@@ -114,9 +118,14 @@ class Gaussian(Block):
         cls, run: Run, terms: Sequence[Term], stops: Integers, smooth: bool, settings: Settings
     ) -> Moments:
         from sitcalc.evaluate.kalman.along import moments_along
+        from sitcalc.evaluate.straight_line import NO_VALUE
 
         cls._blank(run, settings)
-        return moments_along(run, terms, stops, smooth, partial(cls.of_moments, settings=settings))
+        exact = partial(cls.of_moments, settings=settings)
+        try:
+            return moments_along(run, terms, stops, smooth, exact)
+        except NO_VALUE:
+            raise Unsuited(_ROUNDING) from None
 
     @classmethod
     def of_moments(cls, components: Iterable[blocks.Component], settings: Settings) -> Gaussian:
@@ -174,9 +183,11 @@ class Gaussian(Block):
 
     @_or_unsuited
     def after(self, run: Run) -> Gaussian:
+        """Once a question has needed 256 bits, the steps go on from those."""
         start, settings = vars(self).get("_redone") or self, self._settings
+        whole = run if start._components[0] is BLANK else None
         components = advanced(start._components, run, settings.batching)
-        block = Gaussian(components, settings, self._steps + len(run), None if self._steps else run)
+        block = Gaussian(components, settings, self._steps + len(run), whole)
         check_lost(block._live, self._aim)
         tests = [len(component.layout.tests) for component in block._live]
         if max(tests) > _MOST_TESTS or sum(tests) > _MOST_TESTS_IN_ALL:
@@ -253,7 +264,7 @@ class Gaussian(Block):
         if is_near_guard and len(self._live[0].layout.real_variables) == 1:
             raise Unsuited("the question is about the worlds near a guard")
         if not error <= (self._settings.tolerance or SAMPLING_AIM):
-            raise Unsuited("rounding has taken too many digits")
+            raise Unsuited(_ROUNDING)
 
     @property
     def _aim(self) -> float:
@@ -304,16 +315,19 @@ class Gaussian(Block):
 
     def _sharper(self, error: float) -> Gaussian | None:
         """The same block at 256 bits, if this relative error from rounding is worth the work."""
-        first, tolerance = self._components[0], self._settings.tolerance
-        if error < (tolerance or min(_WORTH_REDOING)) or isinstance(first.normal, Precise):
+        first, settings = self._components[0], self._settings
+        if isinstance(first.normal, Precise):
             return None
-        levels = (most for least, most in _WORTH_REDOING.items() if error >= least)
-        allowed = max([*levels, _WORTH_REDOING[1e-6] if tolerance else 0])
+        if settings.tolerance and 4 * error < settings.tolerance:
+            return None
+        allowed: float = _LITTLE_WORK * (error > 10 * AIM and not settings.is_live)
+        if settings.tolerance or error > _POOR:
+            allowed = math.inf if error > SAMPLING_AIM / 4 else _MUCH_WORK
         work = self._steps * len(self._components) * (1 + (len(first.layout.reals) / 5) ** 3)
         if not 0 < work <= allowed:
             return None
         if self._run is None:
-            raise NeedsHistory("rounding has taken too many digits")
+            raise NeedsHistory(_ROUNDING)
         return self._redone
 
     @remembered
