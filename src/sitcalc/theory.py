@@ -274,13 +274,13 @@ class Theory:
         return plans(self.regressor, program, history, timeout)
 
     def chance(
-        self, formula: str, program: str, history: Actions = (), *, timeout: Seconds = None
+        self, formula: str, program: str, history: Actions = (), *, seed: int = 0, timeout: Seconds = None
     ) -> Belief:
         """The probability that `formula` holds when a program without choices stops."""
         from sitcalc.golog import chance
 
         with deadline(timeout):
-            return chance(self.regressor, formula, program, history)
+            return chance(self.regressor, formula, program, history, seed)
 
     def simulate(self, program: str, seed: int = 0, *, timeout: Seconds = None) -> Simulation:
         """One run of a program, in a world drawn from the prior."""

@@ -31,11 +31,15 @@ _TINY = 1e-300
 
 
 class Update(NamedTuple):
-    """The log evidence of a site, with its slope and its negated curvature in the mean of u."""
+    """The log evidence of a site, with its slope and its negated curvature in the mean of u.
+
+    `fits` has the middle and the width of other places for u, which the site would like far better.
+    """
 
     log: Any
     slope: Any
     curvature: Any
+    fits: tuple[tuple[float, float], ...] = ()
 
 
 class Site(NamedTuple):

@@ -225,7 +225,7 @@ def _step(
     if len(children) > 1 and is_due:
         sizes = [len(child.mode.reals) for child in children]
         states = [child.stepped.state for child in children]
-        if not is_forked and not mixture.is_linear:
+        if not is_forked and not mixture.is_linear and mixture.is_plain:
             budget = budget._replace(most=max(budget.most, _MOST_UNSETTLED))
         groups, boosts, resampled = clusters(
             [child.mode for child in children], sizes, states, budget
@@ -250,7 +250,7 @@ def _step(
         is_whole=mixture.is_whole and sum(map(len, groups)) >= count,
         cancelled=max(mixture.cancelled, *(child.stepped.cancelled for child in children)),
         untidied=0 if is_due else mixture.untidied + 1,
-        has_forked=mixture.has_forked or is_forked,
+        has_forked=mixture.has_forked or is_forked or any(c.stepped.rivals for c in children),
         resampled=mixture.resampled + resampled,
     )
 
@@ -296,6 +296,9 @@ def _looked_into(children: list[_Child], states: Sequence[State], is_forked: boo
     found = []
     for child in children:
         state, (_, stepped, _, model, known, _) = states[child.parent], child
+        for rival in stepped.rivals if stepped.state[0] > floor else ():
+            if math.isfinite((again := model.forward(state, known, rival)).state[0]):
+                found.append(child._replace(stepped=again, place=rival))
         if stepped.alarm <= 1 or (is_crowded and stepped.state[0] < floor):
             found.append(child)
             continue

@@ -75,11 +75,15 @@ class Place(NamedTuple):
 
 
 class Stepped(NamedTuple):
-    """`alarm` is over 1 if the linearisation is in doubt. `cancelled` is as for `TAME`."""
+    """`alarm` is over 1 if the linearisation is in doubt. `cancelled` is as for `TAME`.
+
+    `rivals` confine the case to where a surprising reading would be right.
+    """
 
     state: State
     alarm: float = 0.0
     cancelled: float = 0.0
+    rivals: tuple[Place, ...] = ()
 
 
 class _Weighing(NamedTuple):
@@ -129,6 +133,9 @@ class Model:
         self._log_weight, self._tests = logs[0], len(case.tests)
         self._is_still = not case.noises and self._outputs == list(map(var, self._names))
         self.has_normal_noises = all(law.family is NORMAL for _, law in case.noises)
+        self.has_long_tails = any(
+            law.family is not NORMAL and None in law.support for _, law in case.noises
+        )
         self.is_partial = case.partial
         self.is_plain = not self._others and ZERO not in self.noises
         self.is_linear = (
@@ -172,7 +179,17 @@ class Model:
         case = self._affine(mean, covariance, known, place)
         result, cancelled = _filtered(covariance, case)
         after = packed(log + result.log, result.mean, result.covariance)
-        return Stepped(after, self._alarm(result, case.sensors), cancelled)
+        if place:
+            return Stepped(after, 0.0, cancelled)
+        origin = np.append(mean, np.zeros(self.size - len(mean)))
+        rivals = tuple(
+            Place(tuple(origin), (Window(row / width, (middle - value + row @ origin) / width),))
+            for row, value, (*_, update) in zip(
+                case.jacobian, case.residuals, result.innovations, strict=True
+            )
+            for middle, width in update.fits
+        )
+        return Stepped(after, self._alarm(result, case.sensors), cancelled, rivals)
 
     def backward(
         self, state: State, after: State, later: State, known: Known, place: Place | None
@@ -286,11 +303,11 @@ class Model:
         values = np.asarray(values) + jacobian @ (origin - point)
         if place and place.windows:
             rows, centres = map(np.array, zip(*place.windows, strict=True))
-            jacobian, values = (
-                np.vstack([jacobian, rows]),
-                np.append(values, rows @ origin - centres),
-            )
-            sensors += [1.0] * len(rows)
+            # They go first, so that the other sites see how narrow the component is.
+            first = 0 if self._is_still else len(self._outputs)
+            jacobian = np.insert(jacobian, first, rows, axis=0)
+            values = np.insert(values, first, rows @ origin - centres)
+            sensors = [1.0] * len(rows) + sensors
             log += len(rows) * math.log(math.tau) / 2
         return self._split(mean, values, jacobian, sensors, log)
 

@@ -2,7 +2,9 @@
 
 If u ~ N(m, v) is weighed by f(u), the new Gaussian is given the mean and the variance of that
 product (assumed density filtering: Maybeck, Stochastic Models, Estimation and Control, chapter 12).
-The error is that the product is not normal.
+The error is that the product is not normal. It is worst where a heavy-tailed sensor is far from
+m: each such reading is taken for an outlier, however many agree. So the places that would fit it
+are given as `fits`, for components of their own.
 """
 
 from __future__ import annotations
@@ -25,6 +27,8 @@ _ZOOMS = 4
 _RESOLVED = 12
 # Limit: beyond this many deviations a side of a test has no weight in floats.
 _FARTHEST = 37.0
+# Tunings: a place fits if its likelihood is this many nats over the evidence; the most of them.
+_BETTER, _MOST_FITS = 5.0, 4
 
 
 def negative(mean: float, variance: float) -> Update:
@@ -47,13 +51,18 @@ def weighed(
         log = float(np.ravel(log_likelihood(np.array([mean])))[0])
         return Update(log, 0.0, 0.0) if log > -math.inf else IMPOSSIBLE
     nodes = _GRID if seen is None else np.union1d(_GRID, (seen - mean) / deviation + _NEAR)
+    fits: tuple[tuple[float, float], ...] | None = None
     for _ in range(_ZOOMS):
         logs = np.nan_to_num(log_likelihood(mean + deviation * nodes), nan=-np.inf, neginf=-np.inf)
-        logs = logs - nodes * nodes / 2
+        likelihoods, logs = logs, logs - nodes * nodes / 2
         if (top := logs.max()) == -math.inf:
             return IMPOSSIBLE
         masses = np.exp(logs - top) * np.gradient(nodes)
         total = masses.sum()
+        if fits is None:
+            evidence = top + math.log(total / math.sqrt(math.tau))
+            found = _fits(nodes, likelihoods, masses / total, evidence)
+            fits = tuple((mean + deviation * at, deviation * width) for at, width in found)
         if total * total > _RESOLVED * (masses @ masses):
             break
         heavy = np.flatnonzero(masses > 1e-6 * total)
@@ -64,4 +73,30 @@ def weighed(
     shift = masses @ nodes / total
     spread = masses @ (nodes - shift) ** 2 / total
     log = top + math.log(total / math.sqrt(math.tau))
-    return Update(float(log), float(shift / deviation), float((1 - spread) / variance))
+    return Update(float(log), float(shift / deviation), float((1 - spread) / variance), fits or ())
+
+
+def _fits(
+    nodes: Floats, logs: Floats, shares: Floats, evidence: float
+) -> list[tuple[float, float]]:
+    """The middle and the width of the nearest stretches that fit far better, yet have no weight."""
+    if not (best := logs.max()) > evidence + _BETTER:
+        return []
+    is_good = logs > min(best - 2, (best + evidence + _BETTER) / 2)
+    found = []
+    for first, end in np.flatnonzero(np.diff(is_good, prepend=False, append=False)).reshape(-1, 2):
+        if shares[first:end].sum() < 0.1:
+            low, high = nodes[max(first - 1, 0)], nodes[min(end, len(nodes) - 1)]
+            width = min((high - low) / 2, 4.0)
+            peak = nodes[first + logs[first:end].argmax()]
+            found.append(
+                (
+                    float(
+                        np.clip(peak, low, low + 2 * width)
+                        if low > 0
+                        else np.clip(peak, high - 2 * width, high)
+                    ),
+                    float(width),
+                )
+            )
+    return sorted(found, key=lambda fit: abs(fit[0]))[:_MOST_FITS]

@@ -132,7 +132,7 @@ def _backwards(lattice: Lattice) -> Iterable[Messages]:
             if not time % 256:
                 progress.advance(lattice.length - time, lattice.length)
             parent, child, model, known, place = edges[number := exits[time]]
-            if exits[time + 1] == number + 1 and len(later := of_node[child]) == 1:
+            if exits[time + 1] == number + 1 and len(later := of_node.get(child, ())) == 1:
                 found = model.backward(states[parent], states[child], later[0], known, place)
                 of_edge[number], of_node[parent] = (found,), found[:1]
             else:

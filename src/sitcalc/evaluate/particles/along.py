@@ -22,12 +22,13 @@ from sitcalc.evaluate.block import SAMPLING_AIM, Moments, Settings
 from sitcalc.evaluate.kalman import along as linearized
 from sitcalc.evaluate.kalman.mixture import Mixture
 from sitcalc.evaluate.particles import budget, columns
-from sitcalc.evaluate.particles.batches import cost_of, fitted_proposals, guide_of, planned
+from sitcalc.evaluate.particles.batches import UNSEEN, cost_of, fitted_proposals, guide_of, planned
 from sitcalc.evaluate.particles.drawing import stream
 from sitcalc.evaluate.particles.filter import Extinct, Filter
 from sitcalc.evaluate.particles.guide import Guide
 from sitcalc.evaluate.particles.population import FEWEST, Population, effective
 from sitcalc.evaluate.particles.schedule import in_order
+from sitcalc.evaluate.particles.unseen import Explorer
 from sitcalc.steps.step import Run
 from sitcalc.terms import Term, names_in
 from sitcalc.terms.arrays import Floats, Integers
@@ -51,7 +52,7 @@ def moments_along(
         fitted_proposals(run, settings.seed),
         np.unique(stops, return_inverse=True),
     )
-    best, failure = _Recorder(terms, times), ""
+    best, failure, is_missing = _Recorder(terms, times), "", False
     for own, size in _attempts(run, guide, len(stops) * len(terms), smooth, settings):
         plan = planned(run, own, replace(settings, samples=size), 0, proposals)
         recorder, samples = (
@@ -59,7 +60,8 @@ def moments_along(
             Filter(Population.of(size)),
         )
         try:
-            plan = replace(plan, tasks=in_order(run))
+            explorer = Explorer(run) if own is None and is_missing else None
+            plan = replace(plan, tasks=in_order(run), explorer=explorer)
             samples.carry_out(plan, stream(settings.seed, size), progress.advance, recorder)
             recorder.finish(samples)
         except Extinct as extinct:
@@ -71,6 +73,7 @@ def moments_along(
             if guide
             else recorder
         )
+        is_missing = is_missing or samples.unseen > UNSEEN
         if np.isfinite(best.errors).all():
             break
     if failure and guide is None:
@@ -126,8 +129,7 @@ class _Recorder:
     def _note(self, row: int, samples: Filter, origin: Floats, values: Floats) -> None:
         population = samples.population
         self._measure(row, origin, values, population.weights, population.founders)
-        if not samples.is_vouched:
-            self.errors[row] = math.inf
+        self.errors[row] += _unseen_error(samples, self.covariances[row], self._is_truth)
 
     def _values(self, samples: Filter) -> tuple[Floats, Floats]:
         """The first sample's values, and a row for each term of how far the others are from it."""
@@ -157,6 +159,15 @@ class _Recorder:
             unseen = 32 * spread / (own := effective(weights))
             unseen[self._is_truth | (spread == 0)] = 16 / math.sqrt(own * independent)
             self.errors[row] = 4.5 * np.sqrt(np.vecdot(sums, sums)) + unseen
+
+
+def _unseen_error(samples: Filter, covariances: Floats, is_truth: Any) -> Any:
+    """What unseen worlds add to the error, if they lie four deviations out."""
+    if not samples.is_vouched or samples.unseen > 4 * UNSEEN:
+        return math.inf
+    return samples.unseen and samples.unseen * np.where(
+        is_truth, 1, 4 * np.sqrt(covariances.diagonal(0, -1, -2))
+    )
 
 
 class _Epoch(NamedTuple):
@@ -191,8 +202,7 @@ class _Paths(_Recorder):
                 else:
                     self._measure(row, origin, values, weights, epoch.founders)
                     last = row, values
-        if not samples.is_vouched:
-            self.errors[:] = math.inf
+        self.errors += _unseen_error(samples, self.covariances, self._is_truth)
 
     def _note(self, row: int, samples: Filter, origin: Floats, values: Floats) -> None:
         self._rows.append((row, origin, values))

@@ -28,6 +28,7 @@ from sitcalc.evaluate.particles.population import Population, inner, pooled
 from sitcalc.evaluate.particles.proposals import Proposal, first_proposals
 from sitcalc.evaluate.particles.schedule import delayed, in_order
 from sitcalc.evaluate.particles.smooth import SMOOTH
+from sitcalc.evaluate.particles.unseen import Explorer
 from sitcalc.steps.operations import Draw, Drop, Observe
 from sitcalc.steps.step import START, Run, Step
 from sitcalc.terms import Term, postorder
@@ -40,6 +41,10 @@ _TAPER = 1.3
 # Tunings: a population that has been down to fewer effective samples is made so much larger.
 _COMFORTABLE, _GROWTH = 300, 8
 _FITTING_ROUNDS = 12
+# Tuning: where all samples die, a run of up to this many steps is explored.
+_SHORT = 200
+# Tuning: unseen worlds are searched for if they may have this share of the belief.
+UNSEEN = 5e-3
 
 
 def guide_of(start: Mixture | None, run: Run) -> Guide | None:
@@ -117,6 +122,7 @@ class Batches:
         self.failure = ""
         self._consider(*(plans := [self.plan]))
         if self._is_fixed:
+            self._explore(settings, proposals)
             return
         costs = np.array(list(map(cost_of, run.steps)))[run.order]
         # Blind samples are cheaper, and do as well where the readings say little.
@@ -124,6 +130,7 @@ class Batches:
         if is_contested and costs.sum() * 8 * _LEAST * (1 + 7 * self._is_comfortable) <= self.work:
             plans.append(planned(run, None, settings, self.work))
             self._consider(plans[-1])
+        plans = self._explore(settings, proposals) or plans
         is_needed = settings.tolerance is not None or not (self.first or self.guide)
         limit = budget.MOST_WORK // 2 if is_needed else 2 * budget.USUAL_WORK
         while plans and not self._is_comfortable:
@@ -163,6 +170,15 @@ class Batches:
     def _is_comfortable(self) -> bool:
         return self.first is not None and _health(self.first) >= _COMFORTABLE
 
+    def _explore(self, settings: Settings, proposals: Mapping[str, Proposal]) -> list[Plan]:
+        """The plan that searches for unseen worlds, if they may matter."""
+        run, first = self.plan.run, self.first
+        if first.unseen <= UNSEEN if first else len(run) > _SHORT:
+            return []
+        plan = planned(run, None, settings, self.work // 4, proposals)
+        self._consider(plan := replace(plan, explorer=Explorer(run)))
+        return [plan]
+
     def _consider(self, plan: Plan) -> None:
         trial = self._tried(plan)
         if trial and (self.first is None or _is_better(trial, self.first)):
@@ -190,6 +206,8 @@ def _is_better(trial: Filter, rival: Filter) -> bool:
     own, other = log_total(trial.population), log_total(rival.population)
     if abs(own.value - other.value) > min(own.error() + other.error(), 3.0):
         return own.value > other.value
+    if (trial.unseen > UNSEEN) != (rival.unseen > UNSEEN):
+        return trial.unseen < rival.unseen
     if min(_health(trial), _health(rival)) < _COMFORTABLE:
         return _health(trial) > _health(rival)
     return own.independent / trial.meter.spent > other.independent / rival.meter.spent

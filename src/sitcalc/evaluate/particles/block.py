@@ -39,8 +39,8 @@ from sitcalc.terms.values import Value
 
 Result = TypeVar("Result")
 
-# Tolerance: a tracker's samples may leave out this share of the Gaussian mixture.
-_MISSED = 1e-3
+# Tolerance: a tracker's samples may miss this share of the belief.
+_MISSED = 5e-3
 # Tuning: a tracker whose samples have failed goes through its history again once that has grown by
 # this share since the last time, or while it is short.
 _REPLAY_SHARE, _SHORT = 0.125, 200
@@ -117,10 +117,9 @@ class Particles(Block):
 
     def error_of_mean(self, term: Term, mean: float, deviation: float) -> Estimate:
         best = self._best
-        if not isinstance(best, Questions) or not self._is_vouched or self._missed > _MISSED:
+        if not isinstance(best, Questions) or not self._is_vouched or self._missed > 10 * _MISSED:
             return Estimate(mean, math.inf, "sampling")
-        measure = best.mean(term)
-        error = measure.error_of_mean(deviation) + abs(measure.value - mean)
+        error = best.error_of_mean(term, deviation) + 4 * deviation * self._missed
         return Estimate(mean, error, "sampling")
 
     def atoms(self, terms: Sequence[Term]) -> dict[tuple[Value, ...], float]:
@@ -161,9 +160,13 @@ class Particles(Block):
 
     @remembered
     def _missed(self) -> float:
-        """The share of the Gaussian mixture where the samples are not."""
+        """The share of the belief that may be where the samples are not."""
         samples, mixture, _ = self._found
-        return sum(uncovered(mixture, samples.population).values()) if samples and mixture else 0.0
+        if samples is None:
+            return 0.0
+        return samples.unseen + sum(
+            uncovered(mixture, samples.population).values() if mixture else ()
+        )
 
     @property
     def _is_vouched(self) -> bool:

@@ -125,7 +125,8 @@ def uncovered(
         return {}
     logs = np.array([state[0] for state in mixture.states])
     logs[[mode.order > 0 for mode in mixture.modes]] = -np.inf
-    shares = np.exp(logs - np.logaddexp.reduce(logs)).tolist()
+    # Samples that have found far more weight elsewhere have missed nothing that matters.
+    shares = np.exp(logs - max(np.logaddexp.reduce(logs), population.log_total - 1)).tolist()
     now, found = Evaluator(population.variables, len(population), Meter()), {}
     for place, (mode, state) in enumerate(zip(mixture.modes, mixture.states, strict=True)):
         if not however_light and shares[place] < max(_NEGLIGIBLE, 10 / population.effective):

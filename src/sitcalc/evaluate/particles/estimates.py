@@ -29,9 +29,9 @@ class Measure(NamedTuple):
         skew = min(abs(1 - 2 * self.value), 1)
         return math.sqrt(_ERRORS**2 * self.variance / repeats + unseen**2) + skew * unseen
 
-    def error_of_mean(self, deviation: float) -> float:
-        """What is too rare to have shown is taken to lie within four deviations."""
-        return _ERRORS * (math.sqrt(self.variance) + 2 * _ERRORS * deviation / self.independent)
+    def error_of_mean(self, reach: float) -> float:
+        """What is too rare to have shown is taken to lie within `reach` of the mean."""
+        return _ERRORS * (math.sqrt(self.variance) + 2 * reach / self.independent)
 
 
 def averaged(measures: Sequence[Measure]) -> Measure:

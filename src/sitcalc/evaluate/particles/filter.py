@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -18,7 +18,7 @@ from numpy.random import Generator
 
 from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate.block import faulty, forbidden, no_world
-from sitcalc.evaluate.particles import columns, readings
+from sitcalc.evaluate.particles import columns, readings, unseen
 from sitcalc.evaluate.particles.budget import Meter
 from sitcalc.evaluate.particles.columns import Column
 from sitcalc.evaluate.particles.drawing import drawn
@@ -29,9 +29,10 @@ from sitcalc.evaluate.particles.proposals import Proposal
 from sitcalc.evaluate.particles.resampling import resampled
 from sitcalc.evaluate.particles.schedule import Task
 from sitcalc.evaluate.particles.solving import Record
-from sitcalc.steps.operations import Assign, Draw, Drop, Forbid, Observe, Operation, Require
+from sitcalc.evaluate.particles.unseen import Explorer
+from sitcalc.steps.operations import Assign, Draw, Drop, Forbid, Observe, Operation, Require, Weigh
 from sitcalc.steps.step import START, Run
-from sitcalc.terms import Term
+from sitcalc.terms import ONE, ZERO, Term
 from sitcalc.terms.arrays import Floats, Integers
 from sitcalc.terms.values import Fault, exact
 
@@ -64,6 +65,7 @@ class Plan:
     sizes: Sequence[int]
     guide: Guide | None = None
     proposals: Mapping[str, Proposal] = field(default_factory=dict)
+    explorer: Explorer | None = None
 
 
 class Filter:
@@ -79,6 +81,7 @@ class Filter:
         self._tape: deque[Record | Integers] = deque(maxlen=_TAPE_LENGTH)
         self._waves: dict[Term, Any] = {}
         self._slots: Mapping[str, Any] = {}
+        self._gains: unseen.Gains = {}
         self.meter = Meter()
 
     @property
@@ -93,9 +96,14 @@ class Filter:
     def is_vouched(self) -> bool:
         return self.narrowest >= FEWEST
 
+    @property
+    def unseen(self) -> float:
+        """The share of the belief that worlds may have whose kind was never sampled."""
+        return unseen.share(self._gains, self.population.effective) if self._gains else 0.0
+
     def copy(self) -> Filter:
         twin = Filter(self.population, self.narrowest)
-        twin._tape = self._tape.copy()
+        twin._tape, twin._gains = self._tape.copy(), self._gains
         return twin
 
     def carry_out(
@@ -154,7 +162,9 @@ class Filter:
             if isinstance(operation, Require):
                 self._weigh(operation, np.where(now.truths(operation.formula), 0.0, -np.inf))
             else:
-                self._weigh(operation, now.floats(operation.log_weight))
+                logs = now.floats(operation.log_weight)
+                self._watch(operation.log_weight, now, logs)
+                self._weigh(operation, logs)
 
     def _forbid(self, operation: Forbid, now: Evaluator) -> None:
         offends = now.truths(operation.formula)
@@ -191,7 +201,10 @@ class Filter:
             logs = -log_density
             self._record(operation, now)
         else:
-            column, logs = drawn(operation.branches, now, self._random)
+            if explorer := self._plan.explorer:
+                column, logs = explorer.draw(operation, now, self._random)
+            else:
+                column, logs = drawn(operation.branches, now, self._random)
             self._record(operation, now, column)
         self._set({operation.name: column})
         if logs is not None:
@@ -203,6 +216,9 @@ class Filter:
             seen = readings.observe(operation, now, self.logs, tape, self._random)
         except readings.Unsolved as reason:
             raise LimitExceeded(f"sampling fails at {self._place}: {reason}") from None
+        weight = operation.log_density if operation.mass is ZERO else operation.log_mass
+        if seen.past is None:
+            self._watch(weight, now, seen.logs)
         if seen.is_blind:
             self.narrowest = 0
         if seen.past is not None:
@@ -210,6 +226,12 @@ class Filter:
             self._set({name: seen.now.variables[name] for name in self.variables})
         self._record(operation, seen.now)
         self._weigh(operation, seen.logs, seen.factors)
+
+    def _watch(self, log_weight: Term, now: Evaluator, logs: Any) -> None:
+        """A guide knows what lies out in the tails only of normal noises and sensors."""
+        self._gains = unseen.gained(self._gains, log_weight, now, self.logs, logs)
+        if not ((guide := self._plan.guide) and guide.knows_the_tails):
+            self._gains = unseen.misfitted(self._gains, log_weight, now, logs)
 
     def _weigh(self, operation: Operation, logs: Any, factors: Any = 0) -> None:
         if not np.ndim(logs) and logs == -np.inf and self._is_certain(operation):
@@ -224,6 +246,8 @@ class Filter:
             )
         alive = np.flatnonzero(self.logs > -np.inf)
         if not len(alive):
+            if all(unseen.supremum(term, self.evaluator()) <= 0 for term in _weights(operation)):
+                raise no_world(self._plan.run, self._position, operation)
             raise Extinct(
                 f"all samples died out at {self._place}. What happened is very unlikely, or"
                 " impossible"
@@ -234,10 +258,8 @@ class Filter:
         """A float may be 0 by underflow, so ask for the exact weight."""
         if isinstance(operation, Require):
             return True
-        terms = operation.terms
-        if isinstance(operation, Observe):
-            terms = operation.mass, operation.density
-        return all(columns.is_constant(c) and c == 0 for c in map(self.evaluator().column, terms))
+        weights = map(self.evaluator().column, _weights(operation))
+        return all(columns.is_constant(weight) and weight == 0 for weight in weights)
 
     def _is_resized(self) -> bool:
         return not 0.5 < self._plan.sizes[self._position] / len(self.logs) < 2
@@ -294,3 +316,10 @@ class Filter:
     @property
     def _place(self) -> str:
         return "the prior" if self._index == START else f"action {self._index + 1}"
+
+
+def _weights(operation: Operation) -> Iterable[Term]:
+    """Terms that are all 0, or false, in a world that it leaves no weight."""
+    if isinstance(operation, Observe):
+        return operation.mass, operation.density
+    return operation.terms if isinstance(operation, Require | Weigh) else (ONE,)

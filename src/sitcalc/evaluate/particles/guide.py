@@ -77,6 +77,9 @@ class Guide:
             [] if self.has_exact_readings else iterated(lattice, self._hints, _PRECISION, _ROUNDS)
         )
         self.has_other_laws = not all(model.has_normal_noises for model in models)
+        self.knows_the_tails = self.mixture.is_plain and not any(
+            model.has_long_tails for model in models
+        )
         self.hints = {position: own for block in blocks for position, own in block.items()}
         del self._lattice
         self.is_single = lattice.is_chain

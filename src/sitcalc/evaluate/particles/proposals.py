@@ -12,9 +12,9 @@ from sitcalc.evaluate.sampling import pick
 from sitcalc.steps.distributions import Law
 from sitcalc.steps.families import ALL_INTEGERS, ALL_REALS
 from sitcalc.steps.operations import Draw, Operation
-from sitcalc.terms import postorder
+from sitcalc.terms import Term, postorder
 from sitcalc.terms.arrays import Floats
-from sitcalc.terms.values import is_rational, to_float
+from sitcalc.terms.values import Value, is_rational, to_float
 
 _SCALES = 10.0 ** np.array([-3, -1, 1, 4, 10])
 _MOST_LANDMARKS = 17
@@ -45,12 +45,16 @@ class Proposal(NamedTuple):
         else:
             # A landmark may be a pole, which has no weight but is a fault to land on.
             values = np.where(np.isin(values, self.landmarks), values + scales[which], values)
-        density = np.zeros(count)
+        return values, self.log_density(values)
+
+    def log_density(self, values: Any) -> Floats:
+        centres, scales, shares = self._mixture()
+        density = np.zeros(len(values))
         for centre, scale, share in zip(centres, scales, shares, strict=True):
             square = scale**2 + (values - centre) ** 2
             part = np.arctan2(scale, square - 0.25) if self.is_discrete else scale / square
             density += share * part
-        return values, np.log(density / np.pi)
+        return np.log(density / np.pi)
 
     @property
     def cost(self) -> int:
@@ -80,14 +84,23 @@ class Proposal(NamedTuple):
         centres = np.concatenate([self.centres, marks, np.repeat(marks, len(_SCALES))])
         scales = np.concatenate([self.scales, _hair(marks), np.tile(_SCALES, len(marks))])
         fitted = len(self.centres)
-        shares = np.full(len(centres), (1 - _FITTED_SHARE) / (len(centres) - fitted))
-        shares[:fitted] = _FITTED_SHARE / fitted
+        shares = np.full(len(centres), (1 - _FITTED_SHARE) / max(len(centres) - fitted, 1))
+        shares[:fitted] = _FITTED_SHARE / max(fitted, 1)
+        shares /= shares.sum()
         return centres, scales, shares
 
 
 def _hair(places: Floats) -> Floats:
     """A very short distance that floats can still tell apart there."""
     return 1e-11 * np.maximum(abs(places), 1)
+
+
+def landmarks_in(terms: Iterable[Term], more: Iterable[Value] = ()) -> Floats:
+    """0, and the first few of the numbers that are mentioned, with either sign."""
+    values = (*(node.value for node in postorder(terms)), *more)
+    sizes = [abs(to_float(value)) for value in values if is_rational(value)]
+    signed = (sign * size for size in [0.0, *sizes] if size < 1e100 for sign in (1, -1))
+    return np.array(list(dict.fromkeys(signed))[:_MOST_LANDMARKS])
 
 
 def first_proposals(operations: Iterable[Operation]) -> dict[str, Proposal]:
@@ -97,9 +110,5 @@ def first_proposals(operations: Iterable[Operation]) -> dict[str, Proposal]:
         law = draw.branches[0].source if isinstance(draw, Draw) else None
         if isinstance(draw, Draw) and isinstance(law, Law) and law.family in _EVEN:
             terms = [term for op in operations if draw.name in op.reads for term in op.terms]
-            values = (node.value for node in postorder(terms))
-            sizes = [abs(to_float(v)) for v in values if is_rational(v)]
-            signed = (sign * size for size in [0.0, *sizes] if size < 1e100 for sign in (1, -1))
-            landmarks = list(dict.fromkeys(signed))[:_MOST_LANDMARKS]
-            proposals[draw.name] = Proposal(np.array(landmarks), law.family.is_discrete)
+            proposals[draw.name] = Proposal(landmarks_in(terms), law.family.is_discrete)
     return proposals

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -16,10 +17,15 @@ from sitcalc.evaluate.particles.budget import Meter
 from sitcalc.evaluate.particles.estimates import Clans, Measure, histogram
 from sitcalc.evaluate.particles.evaluator import Evaluator
 from sitcalc.evaluate.particles.population import FEWEST, Population, inner
+from sitcalc.evaluate.particles.unseen import supremum
 from sitcalc.memo import remembered
 from sitcalc.terms import TRUE, Term
 from sitcalc.terms.arrays import Floats
 from sitcalc.terms.values import Value
+
+
+# Tolerance: the share of the variance of a mean that one sample may have.
+_DOMINANT = 0.2
 
 
 class TooRare(LimitExceeded):
@@ -53,6 +59,20 @@ class Questions:
     def mean(self, term: Term) -> Measure:
         with self._evaluator() as now:
             return self._clans.mean(columns.numbers(now.column(term)))
+
+    def error_of_mean(self, term: Term, deviation: float) -> float:
+        """Infinite if one sample makes up much of the variance, as when there is none."""
+        with self._evaluator() as now:
+            column, measure = now.column(term), self.mean(term)
+            if columns.is_constant(column):
+                return 0.0
+            squares = (self.population.weights * (columns.numbers(column) - measure.value)) ** 2
+            reach = max(supremum(term, now) - measure.value, supremum(-term, now) + measure.value)
+        if deviation and reach > 100 * deviation and squares.max() > _DOMINANT * squares.sum():
+            return math.inf
+        if reach == math.inf:
+            reach = 4 * deviation or max(abs(measure.value), 1.0)
+        return measure.error_of_mean(reach)
 
     def expectation(self, term: Term) -> float:
         with self._evaluator() as now:
