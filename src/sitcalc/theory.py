@@ -274,7 +274,13 @@ class Theory:
         return plans(self.regressor, program, history, timeout)
 
     def chance(
-        self, formula: str, program: str, history: Actions = (), *, seed: int = 0, timeout: Seconds = None
+        self,
+        formula: str,
+        program: str,
+        history: Actions = (),
+        *,
+        seed: int = 0,
+        timeout: Seconds = None,
     ) -> Belief:
         """The probability that `formula` holds when a program without choices stops."""
         from sitcalc.golog import chance

@@ -259,7 +259,9 @@ def marginal_of(
     terms: tuple[Term, ...], reals: tuple[str, ...], values: tuple[tuple[str, Value], ...]
 ) -> Marginal:
     # A value from the past is not there until its time, and nothing is asked before that.
-    exact = dict.fromkeys(names_in(terms).difference(reals), ZERO) | {n: const(v) for n, v in values}
+    exact = dict.fromkeys(names_in(terms).difference(reals), ZERO) | {
+        n: const(v) for n, v in values
+    }
     known = [substitute(term, exact) for term in terms]
     return Marginal([{TRUE: ONE, FALSE: ZERO}.get(term, term) for term in known], reals)
 

@@ -18,7 +18,7 @@ from sitcalc import progress
 from sitcalc.evaluate.block import Component, Stopped, Unsuited, faulty, forbidden, no_world
 from sitcalc.evaluate.cases import Cases, Leaf
 from sitcalc.evaluate.kalman.lattice import Edge, Lattice, Mode
-from sitcalc.evaluate.kalman.model import Known, Model, Place, State, Stepped, unpacked
+from sitcalc.evaluate.kalman.model import Known, Model, Place, State, Stepped, tails, unpacked
 from sitcalc.evaluate.kalman.peaks import places
 from sitcalc.evaluate.kalman.reduction import Budget, Reduced, clusters, merged
 from sitcalc.evaluate.straight_line import NO_VALUE
@@ -129,7 +129,7 @@ def advanced(
         while position < len(run):
             progress.advance(position, len(run))
             start = position
-            if len(mixture.states) == 1:
+            if len(mixture.states) == 1 and not budget.tails:
                 mixture, position = _stretch(mixture, run, kinds, knowns, position, lattice)
             if position == start:
                 mixture = _step(mixture, run, position, knowns[position], lattice, budget)
@@ -203,7 +203,7 @@ def _step(
     step = run.steps[run.order[position]]
     leaves: list[Leaf] = []
     ways = {
-        mode: list(_ways(mode, step, run, position, numbers, leaves))
+        mode: list(_ways(mode, step, run, position, numbers, leaves, budget.tails))
         for mode in dict.fromkeys(mixture.modes)
     }
     children = [
@@ -256,7 +256,13 @@ def _step(
 
 
 def _ways(
-    mode: Mode, step: Step, run: Run, position: int, numbers: Known, leaves: list[Leaf]
+    mode: Mode,
+    step: Step,
+    run: Run,
+    position: int,
+    numbers: Known,
+    leaves: list[Leaf],
+    has_tails: bool,
 ) -> Iterator[tuple[Mode, Model, Known]]:
     """For each case: the mode after it, its model, and what that must know."""
     world = _World(mode.values)
@@ -266,8 +272,11 @@ def _ways(
         if isinstance(leaf.last, Forbid):
             at = {name: value_of(term, world) for name, term in leaf.at.items()}
             raise forbidden(run, position, leaf.last, dict(mode.values) | at)
-        for case in leaf.cases:
-            model = Model.of(case, mode.reals, width(step))
+        for model in (
+            Model.of(case, mode.reals, width(step), tail)
+            for case in leaf.cases
+            for tail in (None, *(tails(case) if has_tails else ()))
+        ):
             values = mode.values
             if values or model.updates:
                 gone = model.dropped.union(model.reals_after)

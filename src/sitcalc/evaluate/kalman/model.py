@@ -7,6 +7,7 @@ laid out alike. Small states go through straight-line code, and all others throu
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -27,6 +28,7 @@ from sitcalc.evaluate.straight_line import NO_VALUE, compiled
 from sitcalc.memo import remembered
 from sitcalc.steps.distributions import Law
 from sitcalc.steps.families import ALL_INTEGERS, ALL_REALS
+from sitcalc.steps.logarithms import logarithm
 from sitcalc.terms import (
     ONE,
     ZERO,
@@ -57,6 +59,9 @@ _SHARP, _SURPRISING = 9, 36
 # Tolerance: an update may cancel this factor of a variance before it is done in wide numbers.
 TAME = 1e5
 
+# Tunings: the widths of the normal laws for a long tail, and the most noises that get them.
+_TAIL_SCALES, _MOST_TAILS = (3, 8, 25), 6
+
 _widened = np.frompyfunc(gmpy2.mpfr, 1, 1)
 
 
@@ -72,6 +77,13 @@ class Place(NamedTuple):
 
     point: Sequence[float]
     windows: tuple[Window, ...] = ()
+
+
+class Tail(NamedTuple):
+    """A long tail of the noise at this place, as one more normal law, `scale` times as wide."""
+
+    noise: int
+    scale: int
 
 
 class Stepped(NamedTuple):
@@ -101,9 +113,9 @@ class Model:
     exact values.
     """
 
-    _of_case: WeakKeyDictionary[Case, Model] = WeakKeyDictionary()
+    _of_case: WeakKeyDictionary[Case, dict[Tail | None, Model]] = WeakKeyDictionary()
 
-    def __init__(self, case: Case, reals: tuple[str, ...], width: int) -> None:
+    def __init__(self, case: Case, reals: tuple[str, ...], width: int, tail: Tail | None) -> None:
         self.outcomes, self.order, self.dropped = case.outcomes, case.order, case.dropped
         self.reals, self.size = reals, len(reals) + len(case.noises)
         self.reals_after = tuple(sorted(n for n, t in case.values.items() if case.is_real(t)))
@@ -111,9 +123,14 @@ class Model:
         self._names = [*reals, *(name for name, _ in case.noises)]
         self._varying, self._width = frozenset(self._names), width
         standard: dict[str, Term] = {}
-        for name, law in case.noises:
+        self.scales = [1] * len(case.noises)
+        if tail:
+            self.scales[tail.noise] = tail.scale
+            weight = _log_weight_of(case.noises[tail.noise][1], tail.scale)
+            case = dataclasses.replace(case, log_weight=case.log_weight + weight)
+        for (name, law), scale in zip(case.noises, self.scales, strict=True):
             mean, deviation = (substitute(term, standard) for term in moments(law))
-            standard[name] = mean + deviation * var(name)
+            standard[name] = mean + deviation * scale * var(name)
         weighings = [_weighing(factor, self._varying) for factor in case.likelihoods]
         self._weighings = [weighing for weighing in weighings if weighing]
         unread = (f.log for f, w in zip(case.likelihoods, weighings, strict=True) if not w)
@@ -133,9 +150,7 @@ class Model:
         self._log_weight, self._tests = logs[0], len(case.tests)
         self._is_still = not case.noises and self._outputs == list(map(var, self._names))
         self.has_normal_noises = all(law.family is NORMAL for _, law in case.noises)
-        self.has_long_tails = any(
-            law.family is not NORMAL and None in law.support for _, law in case.noises
-        )
+        self.has_long_tails = bool(tails(case))
         self.is_partial = case.partial
         self.is_plain = not self._others and ZERO not in self.noises
         self.is_linear = (
@@ -148,9 +163,10 @@ class Model:
         self.is_compiled = self.is_plain and self.size <= _SMALL
 
     @classmethod
-    def of(cls, case: Case, reals: tuple[str, ...], width: int) -> Model:
+    def of(cls, case: Case, reals: tuple[str, ...], width: int, tail: Tail | None = None) -> Model:
         """`width` counts the action's numbers that come before the exact terms."""
-        return cls._of_case.get(case) or cls._of_case.setdefault(case, cls(case, reals, width))
+        own = cls._of_case.setdefault(case, {})
+        return own.get(tail) or own.setdefault(tail, cls(case, reals, width, tail))
 
     @property
     def needs_world(self) -> bool:
@@ -439,6 +455,21 @@ def moments(law: Law) -> tuple[Term, Term]:
     if law.family in (ALL_REALS, ALL_INTEGERS):
         return ZERO, _VAGUE
     return law.family.mean(*law.parameters), law.family.deviation(*law.parameters)
+
+
+def tails(case: Case) -> list[Tail]:
+    laws = enumerate(law for _, law in case.noises)
+    long = [place for place, law in laws if law.family is not NORMAL and None in law.support]
+    return [Tail(place, scale) for place in long[:_MOST_TAILS] for scale in _TAIL_SCALES]
+
+
+def _log_weight_of(law: Law, scale: int) -> Term:
+    """That with which a normal law, `scale` times as wide, meets the tail at two deviations."""
+    mean, deviation = moments(law)
+    far = mean + 2 * scale * deviation
+    far = apply("ceiling", far) if law.family.is_discrete else far
+    log = logarithm(law.family.density(far, *law.parameters) * deviation)
+    return apply("min", log + const(math.log(scale * math.sqrt(math.tau)) + 2), const(-2))
 
 
 def _weighing(factor: Likelihood, varying: frozenset[str]) -> _Weighing | None:

@@ -29,11 +29,13 @@ class Budget(NamedTuple):
     """The `most` components, of which any that are within `close` nats are merged.
 
     With `random`, what would be dropped is resampled instead, so that no weight is lost on average.
+    With `tails`, a noise with a long tail gets wider components for that.
     """
 
     most: int = 12
     close: float = 0.004
     random: np.random.Generator | None = None
+    tails: bool = False
 
 
 class Reduced(NamedTuple):

@@ -30,7 +30,7 @@ Key = TypeVar("Key")
 # Tuning, in nats: an edge with less of the smoothed weight is not followed further back.
 _NEGLIGIBLE = 14.0
 # Tunings: messages whose smoothed Gaussians are within this many nats are one; the most at a node.
-_ALIKE, _MOST = 2.0, 4
+_ALIKE, _MOST = 2.0, 6
 # Tuning, in nats: a message so much lighter than one like it adds only its weight.
 _SLIGHT = 5.0
 

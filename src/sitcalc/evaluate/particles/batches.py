@@ -41,8 +41,8 @@ _TAPER = 1.3
 # Tunings: a population that has been down to fewer effective samples is made so much larger.
 _COMFORTABLE, _GROWTH = 300, 8
 _FITTING_ROUNDS = 12
-# Tuning: where all samples die, a run of up to this many steps is explored.
-_SHORT = 200
+# Tuning: a run of up to this many steps is always explored.
+_SHORT = 60
 # Tuning: unseen worlds are searched for if they may have this share of the belief.
 UNSEEN = 5e-3
 
@@ -71,14 +71,15 @@ def planned(
         guide = None
     is_lazy = guide is None and run.index[0] == START
     tasks = list(delayed(run)) if is_lazy else in_order(run)
+    plan = Plan(run, tasks, [], guide, proposals, None, bool(guide and guide.knows_the_tails))
     if settings.samples:
-        return Plan(run, tasks, [settings.samples] * len(run), guide, proposals)
+        return replace(plan, sizes=[settings.samples] * len(run))
     costs = np.array(list(map(cost_of, run.steps)))[run.order] * (guide.cost if guide else 1.0)
     to_come = np.cumsum(costs[::-1])[::-1] + 1
     enough = max(int(12 / (settings.tolerance or SAMPLING_AIM) ** 2), 4 * _LEAST)
     if work >= min(BATCH, enough) * to_come[0]:
         size = max(min(BATCH, enough), min(at_least, int(work / to_come[0])))
-        return Plan(run, tasks, [size] * len(run), guide, proposals)
+        return replace(plan, sizes=[size] * len(run))
     most = min(_AT_THE_END if not settings.is_live else BATCH, enough)
     least = min(
         max(work / to_come[0], _LEAST if guide and not guide.blind > 0.02 else 8 * _LEAST), most
@@ -87,7 +88,7 @@ def planned(
     stretch = 2 * work / most * (1 - 1 / _TAPER)
     doublings = np.floor(_TAPER * np.log2(np.minimum(stretch / to_come, 1)))
     sizes = np.maximum(most * 2**doublings, least).astype(int)
-    return Plan(run, tasks, sizes.tolist(), guide, proposals)
+    return replace(plan, sizes=sizes.tolist())
 
 
 def cost_of(step: Step) -> int:
@@ -120,17 +121,18 @@ class Batches:
         self.plan = planned(run, self.guide, settings, self.work, proposals)
         self.first: Filter | None = None
         self.failure = ""
+        self._trials: list[Filter] = []
         self._consider(*(plans := [self.plan]))
         if self._is_fixed:
-            self._explore(settings, proposals)
+            self._explore(settings)
             return
         costs = np.array(list(map(cost_of, run.steps)))[run.order]
         # Blind samples are cheaper, and do as well where the readings say little.
         is_contested = (guide := self.plan.guide) and (guide.is_single or not self._is_comfortable)
         if is_contested and costs.sum() * 8 * _LEAST * (1 + 7 * self._is_comfortable) <= self.work:
-            plans.append(planned(run, None, settings, self.work))
+            plans.append(self._unguided(settings, self.work))
             self._consider(plans[-1])
-        plans = self._explore(settings, proposals) or plans
+        plans = self._explore(settings) or plans
         is_needed = settings.tolerance is not None or not (self.first or self.guide)
         limit = budget.MOST_WORK // 2 if is_needed else 2 * budget.USUAL_WORK
         while plans and not self._is_comfortable:
@@ -139,6 +141,13 @@ class Batches:
             if (factor := min(_GROWTH, limit // cost, _LARGEST // plan.sizes[-1])) >= 2:
                 plans.append(_scaled(plan, int(factor)))
                 self._consider(plans[-1])
+
+    @property
+    def rivals(self) -> list[Population]:
+        """The other populations that were tried, unless they surely found less weight."""
+        assert self.first
+        others = (trial for trial in self._trials if trial is not self.first and trial.is_vouched)
+        return [trial.population for trial in others if _lead(self.first, trial) < 1]
 
     def count(self, aim: float) -> int:
         """Enough batches for the hardest question, whose answer is one half."""
@@ -170,19 +179,25 @@ class Batches:
     def _is_comfortable(self) -> bool:
         return self.first is not None and _health(self.first) >= _COMFORTABLE
 
-    def _explore(self, settings: Settings, proposals: Mapping[str, Proposal]) -> list[Plan]:
-        """The plan that searches for unseen worlds, if they may matter."""
+    def _unguided(self, settings: Settings, work: int) -> Plan:
+        plan = planned(self.plan.run, None, settings, work, self.plan.proposals)
+        return replace(plan, knows_the_tails=self.plan.knows_the_tails)
+
+    def _explore(self, settings: Settings) -> list[Plan]:
+        """The plan that searches for unseen worlds, if they may matter or it costs little."""
         run, first = self.plan.run, self.first
-        if first.unseen <= UNSEEN if first else len(run) > _SHORT:
+        is_routine = len(run) <= _SHORT and not (first and self._is_fixed)
+        if not is_routine and (first is None or first.unseen <= UNSEEN):
             return []
-        plan = planned(run, None, settings, self.work // 4, proposals)
+        plan = self._unguided(settings, self.work // 4)
         self._consider(plan := replace(plan, explorer=Explorer(run)))
-        return [plan]
+        return [plan] if self.plan is plan or not first or first.unseen > UNSEEN else []
 
     def _consider(self, plan: Plan) -> None:
-        trial = self._tried(plan)
-        if trial and (self.first is None or _is_better(trial, self.first)):
-            self.plan, self.first = plan, trial
+        if trial := self._tried(plan):
+            self._trials.append(trial)
+            if self.first is None or _is_better(trial, self.first):
+                self.plan, self.first = plan, trial
 
     def _tried(self, plan: Plan, number: int = 0, total: int = 1, series: int = 0) -> Filter | None:
         def report(done: int, tasks: int) -> None:
@@ -201,16 +216,22 @@ def _health(samples: Filter) -> float:
     return min(samples.narrowest, samples.population.independent)
 
 
+def _lead(trial: Filter, rival: Filter) -> float:
+    """How much more weight it has found, in units of what chance could explain."""
+    own, other = log_total(trial.population), log_total(rival.population)
+    return (own.value - other.value) / min(math.hypot(own.error(), other.error()), 3.0)
+
+
 def _is_better(trial: Filter, rival: Filter) -> bool:
     """Samples that found less weight than others did have missed some of the best worlds."""
-    own, other = log_total(trial.population), log_total(rival.population)
-    if abs(own.value - other.value) > min(own.error() + other.error(), 3.0):
-        return own.value > other.value
+    if abs(lead := _lead(trial, rival)) > 1:
+        return lead > 0
     if (trial.unseen > UNSEEN) != (rival.unseen > UNSEEN):
         return trial.unseen < rival.unseen
     if min(_health(trial), _health(rival)) < _COMFORTABLE:
         return _health(trial) > _health(rival)
-    return own.independent / trial.meter.spent > other.independent / rival.meter.spent
+    own, other = (one.population.independent / one.meter.spent for one in (trial, rival))
+    return own > other
 
 
 def _scaled(plan: Plan, factor: int) -> Plan:

@@ -119,7 +119,10 @@ class Particles(Block):
         best = self._best
         if not isinstance(best, Questions) or not self._is_vouched or self._missed > 10 * _MISSED:
             return Estimate(mean, math.inf, "sampling")
-        error = best.error_of_mean(term, deviation) + 4 * deviation * self._missed
+        dissent = self._dissent(
+            lambda q: q.mean(term), best.mean(term), lambda m: m.error_of_mean(4 * deviation)
+        )
+        error = max(best.error_of_mean(term, deviation), dissent) + 4 * deviation * self._missed
         return Estimate(mean, error, "sampling")
 
     def atoms(self, terms: Sequence[Term]) -> dict[tuple[Value, ...], float]:
@@ -144,7 +147,7 @@ class Particles(Block):
             return self._source
         samples, mixture = batches.first, batches.guide.mixture if batches.guide else None
         if samples and mixture:
-            mixture = mixture.without(refuted(mixture, samples.population, batches.plan.guide))
+            mixture = mixture.without(refuted(mixture, samples.population, batches.guide))
         return _Found(samples, mixture, batches.failure)
 
     @remembered
@@ -186,6 +189,21 @@ class Particles(Block):
             return Linearized(mixture, self._settings)
         assert self._pooled
         return self._pooled[0]
+
+    def _dissent(
+        self,
+        question: Callable[[Questions], Measure],
+        found: Measure,
+        error: Callable[[Measure], float],
+    ) -> float:
+        """How far off `found` may be, if samples that were drawn in another way contradict it."""
+        furthest = 0.0
+        for population in self._batches.rivals if self._batches else ():
+            with suppress(TooRare):
+                gap = abs((other := question(Questions(population))).value - found.value)
+                if gap > 0.8 * math.hypot(error(found), error(other)):
+                    furthest = max(furthest, gap + error(other))
+        return furthest
 
     def _check_alive(self) -> None:
         samples, mixture, failure = self._found
@@ -229,7 +247,8 @@ class Particles(Block):
             measures.append(question(Questions(population)))
         found = averaged(measures)
         missed = self._missed if worst < math.inf else -math.log1p(-min(self._missed, 1 - 1e-16))
-        return Estimate(found.value, found.error() + missed, "sampling")
+        error = max(found.error(), self._dissent(question, found, Measure.error))
+        return Estimate(found.value, error + missed, "sampling")
 
 
 def _refuse_if_hopeless(

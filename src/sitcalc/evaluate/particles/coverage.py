@@ -110,9 +110,10 @@ def _drawn_from(mixture: Mixture, size: int, random: Generator) -> Population:
 def refuted(mixture: Mixture, population: Population, guide: Guide | None) -> dict[int, float]:
     """The components that stand where no sample can go, though the guide has led them there.
 
-    A Gaussian reaches beyond the law that it stands for, as it does to the next turn of an angle.
+    A Gaussian reaches beyond the law that it stands for, as it does to the next turn of an angle,
+    or beyond a test that has cut it.
     """
-    if guide is None or not guide.has_other_laws:
+    if guide is None or (mixture.is_plain and not guide.has_other_laws):
         return {}
     return uncovered(mixture, population, however_light=not mixture.has_forked)
 

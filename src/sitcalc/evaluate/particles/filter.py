@@ -66,6 +66,7 @@ class Plan:
     guide: Guide | None = None
     proposals: Mapping[str, Proposal] = field(default_factory=dict)
     explorer: Explorer | None = None
+    knows_the_tails: bool = False
 
 
 class Filter:
@@ -230,7 +231,7 @@ class Filter:
     def _watch(self, log_weight: Term, now: Evaluator, logs: Any) -> None:
         """A guide knows what lies out in the tails only of normal noises and sensors."""
         self._gains = unseen.gained(self._gains, log_weight, now, self.logs, logs)
-        if not ((guide := self._plan.guide) and guide.knows_the_tails):
+        if not self._plan.knows_the_tails:
             self._gains = unseen.misfitted(self._gains, log_weight, now, logs)
 
     def _weigh(self, operation: Operation, logs: Any, factors: Any = 0) -> None:

@@ -21,7 +21,7 @@ from sitcalc.evaluate.cases import NORMAL, Outcome
 from sitcalc.evaluate.kalman.lattice import Lattice, Mode
 from sitcalc.evaluate.kalman.mixture import Mixture, advanced
 from sitcalc.evaluate.kalman.model import Model, State, moments, unpacked
-from sitcalc.evaluate.kalman.reduction import divergences
+from sitcalc.evaluate.kalman.reduction import Budget, divergences
 from sitcalc.evaluate.kalman.smoother import Messages, grouped, iterated, smoothed
 from sitcalc.evaluate.particles import columns
 from sitcalc.evaluate.particles.drawing import Drawn, chance_of, from_sources, raised_chances
@@ -39,11 +39,13 @@ from sitcalc.terms.arrays import Floats, Integers
 _PRECISION, _ROUNDS = 1.0, 4
 # Tunings: the most hypotheses at one step, and the least share of the samples that each gets,
 # unless it is this implausible for them.
-_MOST_HINTS, _LEAST_SHARE, _IMPLAUSIBLE = 8, 0.01, 1e-9
+_MOST_HINTS, _LEAST_SHARE, _IMPLAUSIBLE = 12, 0.01, 1e-9
 # Tunings: the constant message is at most this, and adds up to about `_BLIND_TOTAL` over a run.
 _BLIND, _BLIND_TOTAL = 0.2, 10.0
 # Tuning: a single hypothesis goes without it through more draws than this.
 _LONG = 500
+# Tuning: a run of up to this many steps can afford more components.
+_SHORT = 100
 
 # Tuning, in nats: hypotheses this close are one.
 _ALIKE = 2.0
@@ -69,7 +71,8 @@ class Guide:
 
     def __init__(self, start: Mixture, run: Run) -> None:
         self._lattice = lattice = Lattice(start.modes, start.states)
-        self.mixture = advanced(start, run, lattice)
+        budget = Budget(most=40, tails=True) if len(run) <= _SHORT else Budget()
+        self.mixture = advanced(start, run, lattice, budget=budget)
         models = {edge[2] for edge in lattice.edges}
         # An exact reading is met by changing a draw, which would undo that draw's guidance.
         self.has_exact_readings = any(ZERO in model.noises for model in models)
@@ -240,9 +243,11 @@ class GuidedDraws:
             if outcome.value is not None:
                 column = columns.select(here, [column, now.column(outcome.value)])
             elif outcome.place is not None and isinstance(source, Law):
-                mean, deviation = map(now.floats, moments(source))
+                mean, deviation, scale = self._standard(place, outcome, source, now)
                 centre, width = self._conditional(place, outcome)
-                is_telling = _is_normal(source) or width < 0.7 or abs(centre).mean() > 1
+                is_telling = (
+                    _is_normal(source) or scale > 1 or width < 0.7 or abs(centre).mean() > 1
+                )
                 if is_telling and not source.family.is_discrete:
                     noise = centre + width * random.standard_normal(now.count)
                     column = columns.select(here, [column, mean + deviation * noise])
@@ -267,7 +272,7 @@ class GuidedDraws:
         if outcome.place is None:
             return 0.0
         values = np.nan_to_num(columns.loose_floats(seen.variables[_VALUE.label]))
-        mean, deviation = map(seen.floats, moments(source))
+        mean, deviation, _ = self._standard(place, outcome, source, seen)
         noise = self._gaps[place][len(self._hints[place].mean) + outcome.place]
         noise[:] = np.nan_to_num((values - mean) / deviation)
         if place not in steered:
@@ -279,6 +284,14 @@ class GuidedDraws:
         plain = Evaluator({**seen.variables, _VALUE.label: values}, seen.count, seen.meter)
         log = plain.floats(logarithm(Branch(TRUE, ONE, source).weight_at(_VALUE)))
         return -fresh * fresh / 2 - log - np.log(width * deviation * math.sqrt(math.tau))
+
+    def _standard(
+        self, place: int, outcome: Outcome, law: Law, now: Evaluator
+    ) -> tuple[Any, Any, int]:
+        """The mean and the deviation that a hint gives a law, and how far it has widened it."""
+        scale = self._hints[place].model.scales[outcome.place or 0]
+        mean, deviation = map(now.floats, moments(law))
+        return mean, deviation * scale, scale
 
     def _conditional(self, place: int, outcome: Outcome) -> tuple[Floats, float]:
         """The mean and the deviation of a standard noise, under one hint."""

@@ -23,9 +23,9 @@ from sitcalc.terms import TRUE, Term
 from sitcalc.terms.arrays import Floats
 from sitcalc.terms.values import Value
 
-
-# Tolerance: the share of the variance of a mean that one sample may have.
-_DOMINANT = 0.2
+# Tolerance: the share of the variance of a mean that a sample may have which
+# lies this many deviations out.
+_DOMINANT, _FAR = 0.2, 20
 
 
 class TooRare(LimitExceeded):
@@ -66,13 +66,16 @@ class Questions:
             column, measure = now.column(term), self.mean(term)
             if columns.is_constant(column):
                 return 0.0
-            squares = (self.population.weights * (columns.numbers(column) - measure.value)) ** 2
+            gaps = columns.numbers(column) - measure.value
+            squares = (self.population.weights * gaps) ** 2
             reach = max(supremum(term, now) - measure.value, supremum(-term, now) + measure.value)
-        if deviation and reach > 100 * deviation and squares.max() > _DOMINANT * squares.sum():
+        far = squares[abs(gaps) > _FAR * deviation] if reach > 5 * _FAR * deviation > 0 else []
+        largest = max(far, default=0.0) / (squares.sum() + 1e-300)
+        if largest > _DOMINANT:
             return math.inf
         if reach == math.inf:
             reach = 4 * deviation or max(abs(measure.value), 1.0)
-        return measure.error_of_mean(reach)
+        return measure.error_of_mean(reach) / (1 - largest / _DOMINANT)
 
     def expectation(self, term: Term) -> float:
         with self._evaluator() as now:

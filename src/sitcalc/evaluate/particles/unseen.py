@@ -38,6 +38,8 @@ _EXPLORING, _EXPLORATIONS = 0.3, 6.0
 # Tuning: how widely they go round a law's own mean and round a number, in its deviations.
 _SCALES, _NEAR = np.array([1e-9, 1e-3, 4.0, 8.0]), np.array([1e-9, 1e-3, 0.5])
 
+# Limit, in nats: a value so unlikely is dropped, before floats lose its digits.
+_HOPELESS = 1e5
 # Tolerance, in nats: what a world that has fitted better is taken to lose at each later reading.
 _FORGETTING = 0.5
 
@@ -136,7 +138,7 @@ class Explorer:
         proposed = np.logaddexp(own.log_density(values - mean), far.log_density(values))
         mixed = np.logaddexp(true + math.log1p(-self._share), proposed + math.log(self._share / 2))
         now.meter.charge(count * 2 * (own.cost + far.cost))
-        return Drawn(values, np.nan_to_num(true - mixed, nan=-np.inf, neginf=-np.inf))
+        return Drawn(values, np.where(true - mixed > -_HOPELESS, true - mixed, -np.inf))
 
     def _is_covered(self, law: Law, now: Evaluator) -> Any:
         low, high = (None if end is None else now.floats(end) for end in law.support)
