@@ -255,6 +255,9 @@ chance(Formula, Program, History, Probability) :-
 %
 %       ?- policy([horizon(1)], [listen(left), listen(left)], Action, _).
 %       Action = open(right).
+%
+%       ?- load_theory('examples/drawers.pl'), policy([program(fetch), horizon(5)], Action, _).
+%       Action = peek(1, _).
 policy(Options, Action, Bounds) :-
     policy(Options, [], Action, Bounds).
 

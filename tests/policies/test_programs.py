@@ -115,6 +115,8 @@ def test_the_horizon_ends_a_program_at_an_action_but_not_at_a_failed_test(drawer
         ("if(key = 1, take(1))", {"horizon": 2}, "`key=1` is not known"),
         ("branch_on(key = 1)", {"horizon": 2}, "`key=1` is not known"),
         ("?(bel(key = 1) > 0.4) : take(1)", {"horizon": 2}, "may not hold"),
+        ("?(mean(key) < 9) : peek(1, _) : take(1)", {"horizon": 2}, r"after 1 action, \[peek"),
+        ("?(1 / (bel(key = 1) - 0.5) > 0)", {"horizon": 2}, "zero"),
         ("while(true, ?(true))", {"discount": 0.5}, "neither take a step nor stop"),
         ("fetch", {"horizon": 2, "actions": "take(_)"}, "not among `actions`"),
         ("fetch", {}, "needs a `horizon`, or"),
@@ -145,6 +147,13 @@ def test_equal_beliefs_merge(tiger):
     policy = tiger.policy(program, horizon=300, gap=0)
     value = (10 * 0.85**2 - 100 * 0.15**2 - 2) / 0.745
     assert policy.low <= value <= policy.high < value + 1e-5
+
+
+def test_a_belief_may_be_about_a_fluent_that_nothing_else_needs():
+    loaded = sitcalc.loads("""fluent(p). prior(p, bernoulli(0.3)). fluent(q). initially(q, true).
+        action(a). action(b). action(c). reward(_, 1).""")
+    policy = loaded.policy("?(bel(q) > 0) : a : a : if(bel(p) > 0.5, b, c)", horizon=3)
+    assert actions_of(policy) == ["a", "a", "c", None]
 
 
 def test_a_search_without_room_gives_bounds_or_says_that_it_has_none(tiger, monkeypatch):

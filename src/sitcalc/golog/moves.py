@@ -17,7 +17,7 @@ from sitcalc.memo import Memo
 from sitcalc.queries.belief import POOR
 from sitcalc.steps import Regressor
 from sitcalc.terms import Term, const, substitute, value_of
-from sitcalc.terms.values import Value, exact, is_rational, spell, truth
+from sitcalc.terms.values import Fault, Value, exact, is_rational, spell, truth
 
 # Actions and tests, in one run of a program.
 MAX_STEPS = 20_000
@@ -172,7 +172,9 @@ def too_wide(steps: int) -> LimitExceeded:
 
 
 def judge(knowledge: Knowledge, judgement: Judgement) -> Sequence[Value]:
-    """The values that the term may have. There are none if a belief is too rough to say."""
+    """The values that the term may have. If there are none, as where a belief is too rough or
+    a division is by zero, Prolog asks again for each belief, and says what is wrong.
+    """
     kind, is_believed, term, slots = judgement
     numbers: dict[str, Value] = {}
     for slot in slots:
@@ -181,9 +183,12 @@ def judge(knowledge: Knowledge, judgement: Judgement) -> Sequence[Value]:
         )
         if bounds:
             return []
-    if term.names <= numbers.keys():
+    if term.names - numbers.keys():
+        return _answer(kind, is_believed, _given(term, numbers), knowledge)
+    try:
         return [value_of(term, numbers)]
-    return _answer(kind, is_believed, _given(term, numbers), knowledge)
+    except Fault:
+        return []
 
 
 def _given(term: Term, numbers: dict[str, Value]) -> Term:

@@ -48,6 +48,8 @@ class _Supposing(Known):
 
     def judged(self, judgement: Judgement) -> Sequence[Value]:
         if judgement not in self._answers:
+            asked = frozenset[str]().union(*(slot.term.names for slot in judgement.slots))
+            self.dynamics.stage.need(asked - {slot.name for slot in judgement.slots})
             raise _Open(judgement, _answers_to(judgement))
         return [self._answers[judgement]]
 

@@ -21,12 +21,13 @@ from sitcalc import progress
 from sitcalc.deadline import check_deadline
 from sitcalc.errors import LimitExceeded, QueryError
 from sitcalc.golog.listed import ListedAgent, Row
-from sitcalc.golog.obstacles import Obstacle
+from sitcalc.golog.worlds import Widened
 from sitcalc.policies.histories import Reader
 from sitcalc.policies.programs.choices import Choice, Found, Known, Task, no_policy
 from sitcalc.policies.programs.graph import Decisions, Option
 from sitcalc.policies.programs.relaxation import Relaxation, expected
 from sitcalc.policies.solver import ROUNDING, Settings
+from sitcalc.queries.failures import explained
 
 MOST_CELLS = 3_000_000  # limit on the worlds of all nodes, past which the search ends
 FEW_NODES = 2_000  # tuning: a search that is still so small goes on, whatever the gap
@@ -37,22 +38,12 @@ RIVAL, FALL = 0.25, 0.2
 
 @dataclass(eq=False, slots=True)
 class _Node:
-    """It is first reached by the action from `source`."""
-
     program: str
     agent: ListedAgent
     left: int
-    source: tuple[_Node, str] | None
     low: float
     high: float
     options: list[Option] | None = None
-
-    def path(self) -> list[str]:
-        node, actions = self, []
-        while node.source:
-            node, action = node.source
-            actions.append(action)
-        return actions[::-1]
 
 
 def policy(
@@ -73,7 +64,6 @@ class _Search(Decisions[_Node]):
         self._task, self._settings, self._cells, self.largest = task, settings, 0, 0.0
         self._nodes: dict[tuple[str, ListedAgent, int], _Node] = {}
         self._choices: dict[tuple[str, ListedAgent, bool], Choice] = {}
-        self._dead_end: tuple[list[str], list[Obstacle]] | None = None
         began, point = time.monotonic(), (program, frozenset(belief))
         self._bounds = Relaxation(
             task,
@@ -86,18 +76,25 @@ class _Search(Decisions[_Node]):
         self._close(self.start, began + settings.seconds)
 
     def ranked(self, place: _Node) -> list[Option]:
-        options = [o for o in self._options(place) if self._high(o) > -math.inf]
+        with explained(lambda _: "an action of the program"):
+            options = [o for o in self._options(place) if self._high(o) > -math.inf]
         return sorted(options, key=self._low, reverse=True)
 
     def departed(self, place: _Node) -> None:
-        self._close(place, time.monotonic() + self._settings.seconds)
+        try:
+            self._close(place, time.monotonic() + self._settings.seconds)
+        except Widened:
+            raise QueryError(
+                "this history leads to a part of the program that the policy has not looked at."
+                " Ask for a new policy from there."
+            ) from None
 
     def _close(self, root: _Node, end: float) -> None:
         threshold = 1.0
         while True:
             is_whole = self._pass(root, threshold, end)
             if root.high == -math.inf:
-                raise no_policy(*self._dead_end or ([], []))
+                raise self._stuck(root)
             gap = self._settings.gap * (len(self._nodes) > FEW_NODES or threshold < 1e-15)
             if root.high - root.low <= gap or not is_whole:
                 break
@@ -108,6 +105,14 @@ class _Search(Decisions[_Node]):
                 f"after {len(self._nodes):,} beliefs, no policy has been found that is sure not to"
                 " get stuck. Give a shorter horizon, or more `seconds`."
             )
+
+    def _stuck(self, node: _Node) -> QueryError:
+        """Tells of one run to a dead end."""
+        actions = []
+        while options := self._options(node):
+            actions.append(str(options[0].action))
+            node = min((child for _, child in options[0].then.values()), key=lambda n: n.high)
+        return no_policy(actions, self._choices[node.program, node.agent, not node.left].obstacles)
 
     def _pass(self, root: _Node, threshold: float, end: float) -> bool:
         """False if time or room ran out. The most promising policy is followed, whatever its flow,
@@ -161,17 +166,15 @@ class _Search(Decisions[_Node]):
         if (key := (node.program, agent, not node.left)) not in self._choices:
             known = Known(task.dynamics, agent.chances, agent)
             self._choices[key] = task.choice(node.program, known, is_last=not node.left)
-        moves, may_stop, goes_on, obstacles = self._choices[key]
+        moves, may_stop, goes_on, _ = self._choices[key]
         if may_stop or (goes_on and not node.left):
             options.append(Option(None, self._mean(agent, partial(task.worth, may_stop)), {}))
         for action, rest in moves:
             then = {
-                seen: (chance, self._node(rest, later, node.left - 1, (node, action)))
+                seen: (chance, self._node(rest, later, node.left - 1))
                 for seen, (chance, later) in agent.seeing(action).items()
             }
             options.append(Option(action, self._mean(agent, partial(task.earned, action)), then))
-        if not options and not self._dead_end:
-            self._dead_end = node.path(), obstacles
         return options
 
     def _mean(self, agent: ListedAgent, value: Callable[[Row], float]) -> float:
@@ -179,18 +182,14 @@ class _Search(Decisions[_Node]):
         self.largest = max(self.largest, *map(abs, values))
         return math.fsum(map(mul, values, agent.chances.values()))
 
-    def _node(
-        self, program: str, agent: ListedAgent, left: int, source: tuple[_Node, str] | None = None
-    ) -> _Node:
+    def _node(self, program: str, agent: ListedAgent, left: int) -> _Node:
         if (node := self._nodes.get((program, agent, left))) is None:
             chances, low, high = agent.chances, -math.inf, self._task.ceiling
             if bounds := self._bounds[left].get((program, frozenset(chances))):
                 low, high = (
                     expected(((p, side[r]) for r, p in chances.items()), 1) for side in bounds
                 )
-            node = self._nodes[program, agent, left] = _Node(
-                program, agent, left, source, low, high
-            )
+            node = self._nodes[program, agent, left] = _Node(program, agent, left, low, high)
             self._cells += 10 + len(chances)
         return node
 
