@@ -178,6 +178,20 @@ def test_a_recursion_that_keeps_growing_needs_a_horizon():
         loaded.policy("nest", discount=0.9)
 
 
+def test_actions_are_matched_by_their_values_and_not_their_spelling():
+    loaded = sitcalc.loads("action(pour(_)). reward(pour(X), X).")
+    policy = loaded.policy("pour(0.25) # pour(1)", horizon=1, actions="pour(1 / 4)")
+    assert policy.low == pytest.approx(0.25)
+
+
+def test_a_dialects_dead_end_may_be_entered_at_the_horizon():
+    loaded = sitcalc.loads("""primitive_action(leap). poss(leap, S) :- \\+ fallen(S).
+        fallen(do(leap, _)). reward(leap, 5).""")
+    assert loaded.policy(horizon=1).low == pytest.approx(5)
+    with pytest.raises(QueryError, match="no policy"):
+        loaded.policy(horizon=2)
+
+
 def test_a_counter_is_followed_only_as_far_as_the_horizon():
     loaded = sitcalc.loads("""fluent(n). initially(n, 0). action(add(K)) :- member(K, [1, 2]).
         ssa(n, add(K), n + K). reward(add(_), n).""")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from sitcalc.convert.system import NOTHING
 from sitcalc.engine import wire
@@ -34,7 +35,7 @@ class Reader:
     ) -> None:
         """Hand each step after the past to `take`. It must be one of the `choices` then."""
         texts, known = self._texts(read_history(history)), len(self._past)
-        if texts and list(map(plain, texts[:known])) != list(map(plain, self._past)):
+        if texts and list(map(_plain, texts[:known])) != list(map(_plain, self._past)):
             raise QueryError(
                 "give the whole history, which begins with the one that this policy was asked for"
             )
@@ -45,6 +46,11 @@ class Reader:
             results = (_result(action, f, next(rest, "")) for f in self._survey.senses(action))
             take((action, (*seen, *results)))
 
+    def matched(self, text: str, names: Sequence[str]) -> list[Any]:
+        """The place of the action that `text` is an instance of, and its values for each `_`."""
+        request = "deciding", "done", list(map(respell, names)), respell(text)
+        return list(self._rulebook.axioms.ask(*request)[1])
+
     def _texts(self, history: History) -> list[str]:
         return ground_actions(self._rulebook.ruled(history))
 
@@ -53,16 +59,15 @@ class Reader:
         for action in choices:
             outcomes = self._survey.outcomes(action)
             for outcome in outcomes:
-                if plain(outcome) == plain(text):
+                if _plain(outcome) == _plain(text):
                     return action, (outcome,) * (len(outcomes) > 1)
-            if len(outcomes) > 1 and plain(action) == plain(text):
+            if len(outcomes) > 1 and _plain(action) == _plain(text):
                 raise QueryError(
                     f"a policy chooses by what was seen, so give the outcome of `{text}` in its"
                     f" place, such as `{outcomes[0]}`"
                 )
         names = [action for action in choices if not assumptions(action)]
-        request = "deciding", "done", list(map(respell, names)), respell(text)
-        if not (found := self._rulebook.axioms.ask(*request)[1]):
+        if not (found := self.matched(text, names)):
             raise QueryError(f"`{text}` is not among the actions that this policy allows there")
         action, given = names[found[0]], found[1]
         tokens = [given[blank] for blank in self._reading_blanks(action)]
@@ -106,12 +111,12 @@ def label(seen: Seen) -> str:
 def _result(action: str, fluent: str, text: str) -> str:
     """IndiGolog names either the fluent or the action that sensed it."""
     for subject in (fluent, action):
-        if plain(text).startswith(start := plain(f"e({subject},")):
-            return f"e({fluent},{plain(text)[len(start) :]}"
+        if _plain(text).startswith(start := _plain(f"e({subject},")):
+            return f"e({fluent},{_plain(text)[len(start) :]}"
     raise QueryError(
         f"a policy chooses by what was seen, so give `e({fluent}, Value)` after `{action}`"
     )
 
 
-def plain(action: str) -> str:
+def _plain(action: str) -> str:
     return action.replace(" ", "")

@@ -94,7 +94,7 @@ def _expand(
         else:
             place.options.append((end, False))
     if obstacles or not place.options:
-        place.options.insert(0, (end, False))
+        place.options.insert(0, (end, is_last and any(o.kind == "action" for o in obstacles)))
 
 
 def _reward(task: Task, row: Row) -> float:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -21,7 +21,6 @@ from sitcalc.golog.moves import (
     too_long,
 )
 from sitcalc.golog.obstacles import Obstacle, dead_end
-from sitcalc.policies.histories import plain
 from sitcalc.policies.policy import Strategy
 from sitcalc.terms import Term
 from sitcalc.terms.values import Value, holds
@@ -86,13 +85,13 @@ class Choice(NamedTuple):
 @dataclass(frozen=True)
 class Task:
     """What is maximised: the rewards if it `earns`, or else the chance of the `goal`, or else the
-    chance that the program finishes. `actions` are the only ones allowed, if any are given."""
+    chance that the program finishes. Only the actions that it `includes` are allowed."""
 
     interpreter: Interpreter
     dynamics: Dynamics
     earns: bool
     goal: Term | None
-    actions: frozenset[str] | None
+    includes: Callable[[str], bool]
 
     @property
     def ceiling(self) -> float:
@@ -108,14 +107,12 @@ class Task:
             return float(holds(self.dynamics.value(self.goal, row)))
         return float(is_finished and not self.earns)
 
-    def includes(self, action: str) -> bool:
-        return self.actions is None or plain(action) in self.actions
-
     def choice(self, program: str, known: Known, *, is_last: bool = False) -> Choice:
         """At the horizon no action is looked into."""
         obstacles: list[Obstacle] = []
         found = list(dict.fromkeys(self.moves(program, known, obstacles)))
         moves, allowed = [move for move in found if move], []
+        goes_on = bool(moves) or any(obstacle.kind == "action" for obstacle in obstacles)
         for move in () if is_last else moves:
             if not self.includes(move.action):
                 obstacles.append(Obstacle("excluded", move.action))
@@ -124,7 +121,7 @@ class Task:
             else:
                 kind = "unsure" if known.after(move.action) else "action"
                 obstacles.append(Obstacle(kind, move.action))
-        return Choice(allowed, None in found, bool(moves), obstacles)
+        return Choice(allowed, None in found, goes_on, obstacles)
 
     def moves(
         self, program: str, known: Known, obstacles: list[Obstacle], silent: Sequence[str] = ("",)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 from sitcalc.convert.alphabet import alphabet
 from sitcalc.convert.rewards import rewards_of
@@ -12,10 +12,10 @@ from sitcalc.errors import QueryError
 from sitcalc.golog.agent import Agent
 from sitcalc.golog.listed import Dynamics
 from sitcalc.golog.moves import Believes, Interpreter
-from sitcalc.golog.survey import Survey
+from sitcalc.golog.survey import Survey, assumptions
 from sitcalc.golog.worlds import Stage, widening
 from sitcalc.history import Actions, History
-from sitcalc.policies.histories import Reader, plain
+from sitcalc.policies.histories import Reader
 from sitcalc.policies.programs import bestdo, product, search
 from sitcalc.policies.programs.choices import HASTE, Found, Task
 from sitcalc.policies.solver import Settings
@@ -54,7 +54,7 @@ class Question:
         self._interpreter, self._reader = Interpreter(regressor), Reader(regressor, past)
         self._is_dtgolog = self._survey.summary.dialect == "dtgolog"
         names = None if actions is None else alphabet(regressor, actions, ()).actions
-        self._actions = None if names is None else frozenset(map(plain, names))
+        self._includes = cache(partial(self._is_among, names))
         self.earns = goal is None and self._has_rewards()
         if program is None:
             if goal is None and not self.earns:
@@ -67,6 +67,9 @@ class Question:
         self._agent = Agent(regressor, settings_of(None, 0))
         self._agent.do_all(past)
         self._rewards = cache(lambda action: rewards_of(regressor, [action]).summands[0])
+
+    def _is_among(self, names: list[str] | None, action: str) -> bool:
+        return names is None or bool(assumptions(action) or self._reader.matched(action, names))
 
     def _has_rewards(self) -> bool:
         if not self._is_dtgolog:
@@ -100,7 +103,7 @@ class Question:
             seen = ["reading", *["noise"] * self._is_dtgolog]
             rewards = self._rewards if self.earns and not self._is_dtgolog else None
             dynamics = Dynamics(Stage(self._regressor, kept, seen, rewards), self._survey, ".11e")
-            task = Task(self._interpreter, dynamics, self.earns, self._goal, self._actions)
+            task = Task(self._interpreter, dynamics, self.earns, self._goal, self._includes)
             problem = (
                 task,
                 self._program,
