@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sitcalc.evaluate.gaussian.coefficients import AffineMap, World
 from sitcalc.evaluate.gaussian.forms import CONSTANT, Form
 from sitcalc.evaluate.gaussian.support import AffineSupport, Image, echelon, image
-from sitcalc.memo import remembered
+from sitcalc.memo import Memo, remembered
 from sitcalc.steps.operations import Operation
 from sitcalc.steps.step import Run
 from sitcalc.terms import ONE, ZERO, Term, names_in, number_of, value_of
@@ -87,6 +87,40 @@ class Transition:
         """Whether it leaves the coordinates as they are."""
         same = [{name: ONE} for name in list(self.sources)[: self.inputs]]
         return self.outputs == same and not self.exact
+
+    def is_part_of(self, whole: Transition) -> bool:
+        """Whether `whole` does the same, but for more outputs and for the names of the noises."""
+        if whole not in self._wholes:
+            self._wholes.keep(whole, self._is_part_of(whole))
+        return self._wholes.get(whole, False)
+
+    @remembered
+    def _wholes(self) -> Memo[Transition, bool]:
+        return Memo(16)
+
+    @remembered
+    def _names(self) -> frozenset[str]:
+        """The exact values and the action's numbers that the coefficients need."""
+        entries = (entry for form in (*self.outputs, *self.readings) for entry in form.values())
+        return names_in([*entries, *self.sources.values(), self.log_weight])
+
+    def _is_part_of(self, whole: Transition) -> bool:
+        outputs = dict(zip(whole.layout.reals, whole.outputs, strict=True))
+        forms = [*(outputs.get(name, {}) for name in self.layout.reals), *whole.readings]
+        return (
+            whole.log_weight is self.log_weight
+            and whole._names <= self._names
+            and whole._numbered(forms) == self._numbered([*self.outputs, *self.readings])
+        )
+
+    def _numbered(self, forms: list[Form]) -> list[dict[object, Term]]:
+        """With each noise named by its deviation, and by how many were met before it."""
+        noises, met = set(list(self.sources)[self.inputs :]), dict[str, int]()
+
+        def key(name: str) -> object:
+            return (self.sources[name], met.setdefault(name, len(met))) if name in noises else name
+
+        return [{key(name): entry for name, entry in form.items()} for form in forms]
 
     def support_after(self, support: AffineSupport | None, world: World) -> Image | None:
         forms = [*(form for form, _ in self.exact), *self.outputs]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Sequence, Set
+from collections.abc import Iterator, Sequence, Set
+from itertools import islice
 from typing import Any, cast
 
 import numpy as np
@@ -26,6 +27,9 @@ from sitcalc.terms.values import Fault
 
 # Tuning: this bounds the memory that a segment takes.
 _MOST_NUMBERS = 1 << 22
+
+# Tunings: a step that is done at most so often is compared with so many of the commonest.
+_RARE, _MOST_WHOLES = 16, 4
 
 
 class _NoGuess(Exception):
@@ -188,7 +192,7 @@ class Segment:
         kinds, offsets = np.empty(len(self.codes), np.intp), np.zeros((len(self.codes), rows))
         stacks: list[Floats] = []
         common, count, peaks = 0.0, 0, np.zeros(rows)
-        for transition, places in self.by_transition:
+        for transition, places in self._by_whole():
             matrices, which, vectors, log = self.numbers(transition.map, places)
             down = self.indices(transition.layout.reals, len(transition.readings))
             across = self.indices(list(transition.sources)[: transition.inputs], transition.noises)
@@ -203,6 +207,23 @@ class Segment:
             common, count = common + log, count + len(matrices)
         peaks, logs = np.append(peaks[:size], 0.0), np.zeros(len(kinds))
         return Chain(size, np.concatenate(stacks), kinds, offsets, peaks, logs), common
+
+    def _by_whole(self) -> Iterator[tuple[Transition, Integers]]:
+        """As variables cease to matter, each step is a smaller part of a common one.
+
+        That stands in for it, as steps that are alike are joined only once.
+        """
+        groups: dict[Transition, list[Integers]] = {}
+        for transition, places in sorted(self.by_transition, key=lambda pair: -len(pair[1])):
+            wholes = islice(groups, _MOST_WHOLES if len(places) <= _RARE else 0)
+            groups.setdefault(next(filter(transition.is_part_of, wholes), transition), []).append(
+                places
+            )
+        for transition, parts in groups.items():
+            yield (
+                transition,
+                np.sort(np.concatenate(parts), kind="stable") if parts[1:] else parts[0],
+            )
 
     def indices(self, reals: Sequence[str], others: int = 0) -> Integers:
         """The places of these coordinates in a chain, and then of so many noises or readings."""
