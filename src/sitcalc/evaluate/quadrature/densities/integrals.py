@@ -39,8 +39,8 @@ from sitcalc.evaluate.quadrature.masses import EPSILON, NOTHING
 from sitcalc.memo import remembered
 from sitcalc.terms.arrays import Floats, Integers
 
-# Tuning: with more panels, it pays to rule out those that cannot matter to a target.
-_FEW_PANELS = 14
+# Tuning: with more panels of the source, it pays to rule out those that cannot matter to a target.
+_FEW_PANELS = 24
 # Tuning: the nodes of more grains would be too many targets for the step before.
 _FEW_GRAINS = 100
 # Limits: the stretches that one move may halve, and how often.
@@ -97,11 +97,16 @@ class Integrals:
 
     def at(self, targets: Floats) -> Values:
         """By a quick way if there is one, and pair by pair for the targets at which that fails."""
-        lines, rate = self.motion.lines, self.kernel.rate
-        if rate is None or not lines or lines.widening or self.precision.depth > DEEPEST_IN_FLOATS:
+        lines, rate, own = self.motion.lines, self.kernel.rate, self._in_grains_of_noise or self
+        if self.precision.depth > DEEPEST_IN_FLOATS:
             return self._in_batches(targets)
-        own = (self._in_grains_of_noise if rate else None) or self
-        values, missed, abs_error = own._by_primitives(targets, rate)
+        if rate is not None and lines and not lines.widening:
+            own = own if rate else self
+            values, missed, abs_error = own._by_primitives(targets, rate)
+        elif own._has_shared_nodes and len(own._edges) <= _FEW_PANELS:
+            values, missed, abs_error = own._by_matrix(targets)
+        else:
+            return self._in_batches(targets)
         logs, rel_errors = (
             np.log(values) + own.source.mass.log,
             (missed + abs_error) / (values + 1e-300),
@@ -191,6 +196,22 @@ class Integrals:
         crossings = np.repeat(np.divide(self._crossings, counts), counts).tolist()
         return Integrals(self.move, source, self.precision, crossings)
 
+    @property
+    def _has_shared_nodes(self) -> bool:
+        """Whether the panels of the source, as they are, serve all targets."""
+        return not self.kernel.ends and max(self._crossings) <= 1.05
+
+    def _by_matrix(self, targets: Floats) -> tuple[Floats, Floats, Floats]:
+        source = self.source
+        (logs, rel_errors), (drift, spread) = source.values, self.motion.at(source.points)
+        weights = np.exp(logs - source.mass.log) * (np.diff(self._edges) / np.abs(spread))
+        rules = np.dstack([weights[:, :, None] * RULE, weights * rel_errors * WEIGHTS])
+        scale = 1 / spread[:, None] if np.ndim(spread) else 1 / spread
+        kernel = self._log_kernel((targets[:, None] - drift[:, None]) * scale)
+        sums = np.abs(np.exp(kernel, out=kernel) @ rules).transpose(2, 0, 1)
+        missed = quadrature_error(sums[0], sums[1] + sums[2], sums[3] + sums[4])
+        return sums[0].sum(axis=0), missed.sum(axis=0), sums[5].sum(axis=0)
+
     def _by_pairs(self, targets: Floats) -> Values:
         """Each target has its own stretches of the source: those within reach of the noise."""
         whose, which, lows, highs = self._in_grains(*self._stretches(targets))
@@ -262,7 +283,7 @@ class Integrals:
             is_met &= self._may_matter(least, most)
         whose, which = is_met.nonzero()
         lows, highs = edges[which].T
-        if lines is None or not (self.kernel.ends or max(self._crossings) > 1.05):
+        if lines is None or self._has_shared_nodes:
             return whose, which, lows, highs
         shift, slope, width, widening = map(float, lines)
         ends = ends[whose, which]
