@@ -51,6 +51,13 @@ def test_the_truth_near_a_wall_is_within_the_error(sensor, likelihood, segments)
     assert sum(segments) > len(history) / 2
 
 
+def test_noise_that_grows_with_the_distance(segments):
+    history = near_the_wall(3)
+    belief = robot(noise="normal(X, 0.4 + h / 20)").bel("h = 0", history)
+    check(belief, on_a_fixed_grid(history, lambda h: 0.4 + h / 20, normal), 1e-13)
+    assert sum(segments) > len(history) / 2
+
+
 @pytest.mark.parametrize("outliers", [{}, {1: 12}, {61: 9}, {119: -12}, {21: 8, 51: -8, 91: 8}])
 @pytest.mark.parametrize("sensor", [1, 0.1])
 def test_outliers_and_the_evidence_agree_with_a_kalman_filter(outliers, sensor, segments):
@@ -111,6 +118,7 @@ def test_a_faint_peak_between_the_nodes_wins_later():
         {"noise": "uniform(X - 0.7, X + 0.9)", "effect": "min(4, max(0, h - Y))"},
         {"noise": "uniform(X - 1, X + 1 + X / 4)", "sensor": "normal(min(h, 5), 1)"},
         {"noise": "uniform(X - 1, X + 1)", "effect": "min(900, abs(h - Y))"},
+        {"noise": "normal(X, 0.3 + abs(h - 2) / 10)"},
         {"noise": "laplace(X, 0.5)"},
         {"noise": "laplace(X, 0.4 + abs(X) / 4)", "effect": "min(6, max(0, h - Y))"},
         {"noise": "laplace(X, 0.5)", "sensor": "normal(h + if(mud, 1, 0), 1)", "more": MUD},

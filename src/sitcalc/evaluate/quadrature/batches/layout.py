@@ -19,6 +19,7 @@ from sitcalc.evaluate.quadrature.densities.mesh import Interval
 from sitcalc.evaluate.quadrature.transitions.components import Component
 from sitcalc.evaluate.quadrature.transitions.nodes import number
 from sitcalc.steps.step import Run
+from sitcalc.terms.arrays import on_arrays
 from sitcalc.terms.values import Rational
 
 # Tuning: a grid costs as much as this many steps of a filter, and one more for each of its panels.
@@ -49,6 +50,7 @@ class Layout:
         densities = [density for component in components for density in component.reals.values()]
         self._ends: set[End] = {end for density in densities for end in density.support}
         self._first_kinks = {at: order for d in densities for at, order in d.kinks.items()}
+        self._places = [end for d in densities for ends in d.intervals for end in ends] or [0.0]
         routers = [Router(run, kind, origin) for kind in range(len(run.steps))]
         routes = self._explored(routers)
         self._breaks = {end for own in routes for route in own for end in _breaks_of(route)}
@@ -94,13 +96,21 @@ class Layout:
                 self.orders[at] = orders.pop()
             for drift in _drifts(batch.routes):
                 spreads, law = abs(batch.values(drift.spread)), LAWS[drift.law]
+                scales = [x for r in batch.routes if r.onward == drift for x in self._scales(r)]
                 slope = min([1.0, *(abs(float(landing.slope)) for landing in drift.landings)])
-                self._finest[at] = np.minimum(self._finest[at], spreads * law.deviation * slope)
-                self._widest[at] = np.maximum(self._widest[at], spreads * law.tail)
+                self._finest[at] = np.minimum(
+                    self._finest[at], spreads * (law.deviation * slope * min(scales))
+                )
+                self._widest[at] = np.maximum(self._widest[at], spreads * (law.tail * max(scales)))
                 self._shifts[at] = np.maximum(self._shifts[at], np.abs(batch.values(drift.shift)))
         self.count = int(self.orders.argmin())
         if self.count < SETUP or not self._widest[: self.count].any():
             raise Unsuited("a grid would not pay")
+
+    def _scales(self, route: Route) -> list[float]:
+        """Those of its noise where the belief is now."""
+        places = np.clip(self._places, float(route.low), float(route.high))
+        return np.ravel(abs(on_arrays(route.scale, {route.source.real or "": places}))).tolist()
 
     def grid(self, held: Interval, margin: float, share: float) -> Grid:
         """Its panels have this `share` of their usual width, and go `margin` tails past `held`.

@@ -28,6 +28,8 @@ from sitcalc.terms.arrays import Floats, Integers
 _SPACING = 0.52
 # Limit: the even points of one convolution.
 _MOST_POINTS = 5000
+# Limit: the ratio of the widest noise on a grid to the finest.
+_MOST_WIDENING = 12
 # Tolerance: the nodes at which a noise is centred, to see how well a panel resolves the two
 # together.
 _MIDDLES = [ORDER * 3 // 8, ORDER * 5 // 8]
@@ -50,33 +52,40 @@ class _Bands(NamedTuple):
 class Normal(Convolution):
     """Each entry goes to its `centre`, if that is a number, plus a shift and a normal noise.
 
-    There are `shifts` and `deviations` for each position. A noise ends at `reach` deviations.
+    There are `shifts` and `deviations` for each position, times `scales` for each entry. A noise
+    ends at `reach` deviations.
     """
 
     def __init__(
         self,
         grid: Grid,
         centres: Floats,
+        scales: Floats,
         shifts: Floats,
         deviations: Floats,
         landings: Sequence[Landing],
         reach: float,
     ) -> None:
         super().__init__(grid, landings, np.zeros(1, int))
+        least, most = np.fmin.reduce(scales), np.fmax.reduce(scales)
+        if not most < _MOST_WIDENING * least or (most > least and np.ptp(deviations)):
+            raise Unsuited("the width of a noise varies too much")
+        deviations = deviations * least
         self._finest = float(deviations.min())
         self._stage = self._finest / math.sqrt(3)
-        self._step, self._radius = _SPACING * self._stage, math.ceil(reach / _SPACING) + 1
+        self._step, self._reach = _SPACING * self._stage, reach
         self._is_moved = ~np.isnan(centres[grid.panels[:, 0]])
         self._panels = grid.panels[self._is_moved]
-        self._centres = centres[self._panels]
+        self._centres, self._widening = centres[self._panels], scales[self._panels] / least
         atoms = grid.atoms[~np.isnan(centres[grid.atoms])]
-        start = self._to_even(centres, atoms)
+        # Where the noise is wider than at its finest, the first of the three takes the excess.
+        start = self._to_even(centres, self._stage * np.sqrt(3 * (scales / least) ** 2 - 2), atoms)
         rest = np.sqrt(deviations**2 - 2 * self._stage**2)[:, None]
         length = self._points(2 * reach * rest.max())
         firsts = np.floor((shifts - shifts.min()) / self._step).astype(int)
         jump = shifts.min() - length // 2 * self._step
         jumps = jump + self._step * (firsts[:, None] + np.arange(length))
-        self._kernels = _quadratic(jumps, shifts[:, None], rest) * self._step
+        self._kernels = _normal(jumps, shifts[:, None], rest) * self._step
         self._firsts = firsts.tolist()
         count = self._onto.size + length + self._points(np.ptp(shifts))
         even = start + jump + self._step * np.arange(count)
@@ -91,24 +100,24 @@ class Normal(Convolution):
             raise Unsuited("a move reaches too far for its noise")
         return math.ceil(length / self._step) + 2
 
-    def _around(self, places: Floats, start: float) -> Integers:
+    def _around(self, places: Floats, start: float, deviation: float) -> Integers:
         """For each row of `places`, the even points within reach. They begin at `start`."""
-        firsts = np.floor((places.min(axis=1) - start) / self._step).astype(int) - self._radius
-        count = self._points(np.ptp(places, axis=1).max()) + 2 * self._radius
+        radius = self._points(self._reach * deviation) - 1
+        firsts = np.floor((places.min(axis=1) - start) / self._step).astype(int) - radius
+        count = self._points(np.ptp(places, axis=1).max()) + 2 * radius
         return firsts[:, None] + np.arange(count)
 
-    def _to_even(self, centres: Floats, atoms: Integers) -> float:
+    def _to_even(self, centres: Floats, deviations: Floats, atoms: Integers) -> float:
         """Gives the first point. An atom is taken as a panel whose nodes are all in one place."""
         entries = np.concatenate([self._panels, atoms[:, None].repeat(ORDER, axis=1)])
         if not len(entries):
             raise Unsuited("only far worlds are moved")
         places = centres[entries]
         self._points(np.ptp(places))
-        start = float(places.min()) - (self._radius + 1) * self._step
-        near = self._around(places, start)
-        blocks = _quadratic(
-            (start + self._step * near)[:, :, None], places[:, None, :], self._stage
-        )
+        widths = deviations[entries][:, None, :]
+        start = float(places.min()) - self._points(self._reach * widths.max()) * self._step
+        near = self._around(places, start, widths.max())
+        blocks = _normal((start + self._step * near)[:, :, None], places[:, None, :], widths)
         blocks *= self._step
         blocks[len(self._panels) :] /= ORDER
         self._onto = _Bands(blocks, entries[:, :, None], near.ravel(), int(near.max()) + 1)
@@ -117,10 +126,8 @@ class Normal(Convolution):
     def _from_even(self, even: Floats) -> _Bands:
         """Panels have a band of the even points each."""
         places, scales = self._ends.reshape(-1, ORDER), self._scales
-        near = self._around(places, even[0])
-        blocks = _quadratic(
-            places[:, :, None], (even[0] + self._step * near)[:, None, :], self._stage
-        )
+        near = self._around(places, even[0], self._stage)
+        blocks = _normal(places[:, :, None], (even[0] + self._step * near)[:, None, :], self._stage)
         blocks *= scales.reshape(-1, ORDER, 1)
         # The last of the even points never gets any weight.
         sources = np.where((near >= 0) & (near < len(even)), near, len(even) - 1)
@@ -139,7 +146,9 @@ class Normal(Convolution):
         means = own.sum(axis=2)
         for middle in _MIDDLES:
             gaps = (self._centres - self._centres[:, middle, None]) / self._finest
-            rules = (np.exp(-gaps * gaps / 2) / WEIGHTS)[:, :, None] * RULE[:, 1:]
+            rules = (np.exp(-((gaps / self._widening) ** 2) / 2) / (WEIGHTS * self._widening))[
+                :, :, None
+            ] * RULE[:, 1:]
             a, b, c, d = np.abs(own @ rules).transpose(2, 0, 1)
             errors += quadrature_error(means, a + b, c + d)
         missed = np.zeros(masses.shape[:2])
@@ -147,7 +156,7 @@ class Normal(Convolution):
         return missed
 
 
-def _quadratic(points: Any, means: Any, deviations: Any) -> Floats:
+def _normal(points: Any, means: Any, deviations: Any) -> Floats:
     """Not below the `FLOOR`, since products that underflow are slow."""
     gaps: Floats = points - means
     gaps *= gaps

@@ -96,8 +96,8 @@ class Route(NamedTuple):
     """At `places` among the positions of a step, the part of `source` from `low` to `high` goes on.
 
     It is weighed by the first of each of `exponents`, and has `order` more density factors. It goes
-    `onward` to a mode in which its real stays as it is, or by a drift from `centre`. A route with
-    nowhere to go needs the work of a `Filter`.
+    `onward` to a mode in which its real stays as it is, or by a drift from `centre`, whose spread
+    is times `scale`. A route with nowhere to go needs the work of a `Filter`.
     """
 
     source: Mode
@@ -108,6 +108,7 @@ class Route(NamedTuple):
     order: int = 0
     onward: Mode | Drift | None = None
     centre: Term = ZERO
+    scale: Term = ONE
 
 
 class _Noise(NamedTuple):
@@ -204,6 +205,8 @@ class Router:
         parts = linear(drift, {name for name in drift.names if name != real})
         centre = ground(parts.pop(ONE, ZERO), {})
         shift = apply("+", constant, *(part * scale for part, scale in parts.items()))
+        if noise.law == "normal" and spread.names == {real}:
+            route, spread = route._replace(scale=self._on_floats(spread)), ONE
         if real in shift.names | spread.names:
             return route
         if noise.law != "normal" and real and centre is not var(real):

@@ -107,21 +107,21 @@ class Transfer:
 def _convolution(
     grid: Grid, batch: Batch, routes: list[Route], drift: Drift, reach: float
 ) -> Convolution:
-    centres, shifts, spreads = _centres(grid, routes), *map(batch.values, drift[:2])
+    (centres, scales), shifts, spreads = _centres(grid, routes), *map(batch.values, drift[:2])
     if drift.law == "normal":
-        return Normal(grid, centres, shifts, abs(spreads), drift.landings, reach)
+        return Normal(grid, centres, abs(scales), shifts, abs(spreads), drift.landings, reach)
     noise = shifts[:, None], spreads[:, None], drift.landings
     return CONVOLUTIONS[drift.law](grid, batch.positions, centres, *noise)
 
 
 def _alike(grid: Grid, routes: Sequence[Route]) -> list[list[Route]]:
-    """Routes that can be carried on together. In each group, an entry has only one centre."""
+    """Routes that can be carried on together. In each group, an entry has one centre and scale."""
     groups: dict[object, list[Route]] = {}
-    centres: dict[tuple[Drift, Mode], dict[Term, int]] = {}
+    centres: dict[tuple[Drift, Mode], dict[tuple[Term, Term], int]] = {}
     for route in routes:
         if isinstance(route.onward, Drift):
             known = centres.setdefault((route.onward, route.source), {})
-            key: object = route.onward, known.setdefault(route.centre, len(known))
+            key: object = route.onward, known.setdefault((route.centre, route.scale), len(known))
         else:
             key = _offset(grid, route)
         groups.setdefault(key, []).append(route)
@@ -134,13 +134,16 @@ def _offset(grid: Grid, route: Route) -> int:
 
 
 def _centres(grid: Grid, routes: list[Route]) -> Floats:
-    """NaN for the entries that take none of the routes."""
-    centres = np.full(grid.size, math.nan)
+    """A row of centres and one of scales; NaN for the entries that take none of the routes."""
+    centres = np.full((2, grid.size), math.nan)
     for route in routes:
         real = route.source.real
         near = grid.between(route.low, route.high)[0] if real else slice(1)
         points = {real: grid.points[0, near]} if real else {}
-        centres[grid.entries[route.source]][near] = _arrays_of((route.centre,))(points)[0]
+        for row, values in zip(
+            centres, _arrays_of((route.centre, route.scale))(points), strict=True
+        ):
+            row[grid.entries[route.source]][near] = values
     return centres
 
 
