@@ -147,8 +147,20 @@ def conditioned(factors: Floats, outputs: int) -> tuple[Floats, Floats, Floats, 
     count = factors.shape[1] - outputs
     lower = triangular(np.concatenate([factors[:, outputs:], factors[:, :outputs]], axis=1), count)
     root = lower[:, :count, :count]
-    whiten = np.asarray(1 / root if count == 1 else np.linalg.inv(root))
+    whiten = _inverse(root)
     return root, whiten, lower[:, count:, :count] @ whiten, lower[:, count:, count:]
+
+
+def _inverse(lower: Floats) -> Floats:
+    """Of a stack of triangles. numpy does not know that half is 0, so large ones go by halves."""
+    half = lower.shape[1] // 2
+    if half <= _SHORT_ROW:
+        return np.asarray(1 / lower if lower.shape[1] == 1 else np.linalg.inv(lower))
+    inverse = np.zeros(lower.shape)
+    inverse[:, :half, :half] = first = _inverse(lower[:, :half, :half])
+    inverse[:, half:, half:] = second = _inverse(lower[:, half:, half:])
+    inverse[:, half:, :half] = -second @ lower[:, half:, :half] @ first
+    return inverse
 
 
 def wide_triangular(factor: Factor) -> Factor:

@@ -27,17 +27,14 @@ _MOST_GAIN = 1e5
 # Tuning: joined elements are given up if they add this relative error, in units of `EPSILON`.
 _MOST_REL_ERROR = 1e6
 
-# Tuning: the numbers in the matrices of one lot.
-_LOT = 1 << 15
-
 # Tuning: so few elements are quicker to apply than to join.
-_LEFT_OVER = 3
+_LEFT_OVER = 6
 
 # Tuning: a factorisation costs about the same for any number of rows up to this.
 _FEW = 6
 
 # Tuning: with more coordinates, the work on a matrix costs more than the calls that start it.
-_MANY = 24
+MANY = 24
 
 
 class Chain(NamedTuple):
@@ -88,13 +85,10 @@ class Chain(NamedTuple):
 def rounds(chain: Chain, is_thorough: bool = False) -> list[Chain]:
     """The chain after each round of joining, from itself on.
 
-    Elements that are long already are compressed first. With `is_thorough`, `logs` takes in as much
-    as it can, at whatever cost.
+    With `is_thorough`, `logs` takes in as much as it can, at whatever cost.
     """
     size, chains = chain.size, [chain]
     limit = _MOST_GAIN * max(1.0, _largest(chain.matrices[:, :size, :size]))
-    if chain.span > 1 and _is_bulky(chain, is_thorough) and not _is_dear(chain):
-        chains = [chain := _compressed(chain)]
     while len(chain.kinds) > (1 if is_thorough else _LEFT_OVER) and (
         is_thorough or not _is_dear(chain)
     ):
@@ -103,7 +97,7 @@ def rounds(chain: Chain, is_thorough: bool = False) -> list[Chain]:
         if not _largest(chain.matrices[:, size:, size:]) < _MOST_GAIN:
             break
         if _is_bulky(chain, is_thorough):
-            chain = _compressed(chain)
+            chain = compressed(chain)
         if not _largest(chain.matrices[:, :size, :size]) < limit:
             break
         chains.append(chain)
@@ -151,7 +145,7 @@ def _is_bulky(chain: Chain, is_thorough: bool) -> bool:
 def _is_dear(chain: Chain) -> bool:
     """Whether to join these elements would cost more than to apply them."""
     count, rows, _ = chain.matrices.shape
-    return chain.size > _MANY and 2 * rows > 3 * chain.size and 2 * count > len(chain.kinds) > _FEW
+    return chain.size > MANY and 2 * rows > 3 * chain.size and 2 * count > len(chain.kinds) > _FEW
 
 
 def _applied(normal: Normal, chains: Sequence[Chain]) -> tuple[Normal, Evidence]:
@@ -220,30 +214,8 @@ def _paired(chain: Chain) -> Chain:
     )
 
 
-def _compressed(chain: Chain) -> Chain:
-    """The same elements with at most `size` readings and noises each.
-
-    Elements that all differ are taken in lots, whose working arrays stay in the cache.
-    """
-    count = -(-chain.matrices.size // _LOT)
-    if count < 2 or not np.array_equal(chain.kinds, np.arange(len(chain.matrices))):
-        return _compressed_lot(chain)
-    lots = []
-    for kinds in np.array_split(chain.kinds, min(count, len(chain.kinds))):
-        places = slice(kinds[0], kinds[-1] + 1)
-        lot = chain.part(places)._replace(matrices=chain.matrices[places], kinds=kinds - kinds[0])
-        lots.append(_compressed_lot(lot._replace(log_error=0.0)))
-    _, matrices, _, offsets, peaks, logs, errors, _ = zip(*lots, strict=True)
-    return chain._replace(
-        matrices=np.concatenate(matrices),
-        offsets=np.concatenate(offsets),
-        peaks=np.max(peaks, axis=0),
-        logs=np.concatenate(logs),
-        log_error=chain.log_error + sum(errors),
-    )
-
-
-def _compressed_lot(chain: Chain) -> Chain:
+def compressed(chain: Chain) -> Chain:
+    """The same elements with at most `size` readings and noises each."""
     size, matrices, kinds, offsets = chain[:4]
     readings = matrices.shape[1] - size
     noisy = int(np.flatnonzero(matrices[:, size:, size:].any(axis=(0, 2))).max(initial=-1)) + 1
