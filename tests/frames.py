@@ -10,7 +10,7 @@ from decimal import Decimal, localcontext
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special, stats
+from scipy import sparse, special, stats
 
 import sitcalc
 
@@ -117,8 +117,6 @@ def generated(seed, is_noisy, cycles=4, outlier=0, smooth=False):
 
 
 def _moved(places, by, move, is_noisy, stuck):
-    from scipy import sparse
-
     if is_noisy:
         is_walled = move != "x + Y"
         spread = normal(POINTS[:, None], places + by, 0.5) * WIDTHS[:, None]
