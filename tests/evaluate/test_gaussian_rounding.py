@@ -131,3 +131,10 @@ def test_a_spread_below_even_the_wide_digits_of_its_mean_is_refused():
         assert model.bel("x < 1000", ["halve"] * 150) == pytest.approx(0.158655253931457, abs=1e-12)
         with pytest.raises(sitcalc.LimitExceeded, match="rounding"):
             model.bel("x < 1000", ["halve"] * 300)
+
+
+def test_a_rounded_rate_of_decay_compounds_in_the_deviation():
+    model = sitcalc.loads("fluent(x). prior(x, normal(0, 1)). action(fade). ssa(x, fade, 0.9 * x).")
+    history, formula = ["fade"] * 1500, f"x < {float(Decimal('0.9') ** 1500)!r}"
+    for belief in model.bel(formula, history), model.trace(formula, history)[-1]:
+        assert abs(belief - 0.8413447460685429) <= belief.error < 1e-11

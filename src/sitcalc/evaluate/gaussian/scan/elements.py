@@ -79,7 +79,9 @@ class Chain(NamedTuple):
         matrices = self.matrices[self.kinds[places]]
         errors = self.errors(matrices, stack.mean)
         stack = stack.through(matrices, self.offsets[places], errors, self.residuals[places])
-        return stack._replace(log=stack.log + self.logs[places])
+        return stack._replace(
+            log=stack.log + self.logs[places], rel_error=stack.rel_error + self.span
+        )
 
 
 def rounds(chain: Chain, is_thorough: bool = False) -> list[Chain]:
@@ -162,6 +164,8 @@ def _applied(normal: Normal, chains: Sequence[Chain]) -> tuple[Normal, Evidence]
             element = Element(matrix, offset, chain.size, error=own, residual=residual)
             normal, evidence = _at_once(normal, element) or normal.through(element)
             log, error = log + evidence.log, error + evidence.error
+        # A rounded coefficient changes a deviation by as much in each step that uses it.
+        normal = normal._replace(rel_error=normal.rel_error + chain.span * len(chain.kinds))
     return normal, Evidence(log, error)
 
 

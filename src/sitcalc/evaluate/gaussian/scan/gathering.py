@@ -19,7 +19,7 @@ _SMALLEST, _FEWEST_ELEMENTS = 4, 8
 # Tunings: the sensors, and the readings in a long element: for each coordinate, and at most.
 _MOST_SENSORS, _READINGS_EACH, _MOST_READINGS = 8, 6, 60
 # Tuning: elements are compressed in lots of so many numbers, which stay in the cache.
-_LOT = 1 << 16
+_LOT = 3 << 14
 
 # Tolerance: no reading holds the state back within an element, so it must not grow much.
 _MOST_GAIN = 1e3
