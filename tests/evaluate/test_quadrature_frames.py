@@ -64,22 +64,22 @@ def test_what_cancels_in_a_square_is_counted_as_error(block):
     assert abs(belief - truth) <= belief.error + 1e-13 < 1e-7
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_a_long_history_with_a_deviation_that_is_a_fluent(seed):
+@pytest.mark.parametrize(("seed", "sd", "count"), [(0, 2, 10_000), (1, 2, 10_000), (5, 30, 50_000)])
+def test_a_long_history_with_a_deviation_that_is_a_fluent(seed, sd, count):
     """The posterior is normal about the mean of the readings, less the moves."""
-    theory = sitcalc.loads("""
-        fluent(h). prior(h, uniform(200, 212)). fluent(sd). prior(sd, 2).
+    theory = sitcalc.loads(f"""
+        fluent(h). prior(h, uniform(200, 212)). fluent(sd). prior(sd, {sd}).
         action(fwd(_)). ssa(h, fwd(Z), max(0, h - Z)).
         action(see(_)). reading(see(Z), Z, normal(h, sd)).""")
-    rng, history, travel, total, count = random.Random(seed), [], 0, 0, 10_000
+    rng, history, travel, total = random.Random(seed), [], 0, 0
     for _ in range(count):
         move = rng.randint(-50, 50) - travel // 100
         travel += move
-        seen = round(rng.gauss(20_700 - travel, 200))
+        seen = round(rng.gauss(20_700 - travel, 100 * sd))
         total += seen + travel
         history += [("fwd", move / 100), ("see", seen / 100)]
     limit = total // count + 1
-    truth = math.erfc(-(limit - Fraction(total, count)) / 2 / math.sqrt(2)) / 2
+    truth = math.erfc(-(limit - Fraction(total, count)) * math.sqrt(count / 2) / (100 * sd)) / 2
     check(theory.bel(f"h =< {limit - travel} / 100", history), truth)
 
 

@@ -30,7 +30,7 @@ Row = tuple[Factor, Sequence[float]]
 # the centre is moved.
 _OFF_CENTRE = 200.0
 # Tolerance: by how much the log at a log-quadratic's mode may exceed that at its centre.
-_OFF_MODE = 50.0
+_OFF_MODE = 2.0
 # Tuning: fewer rows than this are quicker without a curve.
 _MANY_ROWS = 48
 

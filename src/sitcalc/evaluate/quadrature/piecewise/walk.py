@@ -10,6 +10,7 @@ from sitcalc.evaluate.block import Unsuited, faulty, forbidden, no_world
 from sitcalc.evaluate.quadrature.integration.integrand import Effort
 from sitcalc.evaluate.quadrature.integration.regions import Region
 from sitcalc.evaluate.quadrature.integration.weights import Weight
+from sitcalc.evaluate.quadrature.masses import EPSILON
 from sitcalc.evaluate.quadrature.piecewise.components import (
     Component,
     merged,
@@ -106,6 +107,8 @@ class _Walk:
         self._tidy()
         for component in self._components:
             component.weight.seal()
+            # Each step may round the slope and the curvature of a quadratic the same way.
+            component.weight.error += 2 * EPSILON * length * bool(component.region.spans)
         turnover = self._turnover + length
         return State(self._components, self._scale, turnover, self._sums, self._is_cut_off)
 
