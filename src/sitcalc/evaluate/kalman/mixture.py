@@ -227,6 +227,7 @@ def _step(
         states = [child.stepped.state for child in children]
         if not is_forked and not mixture.is_linear and mixture.is_plain:
             budget = budget._replace(most=max(budget.most, _MOST_UNSETTLED))
+        budget = budget._replace(is_forked=is_forked or mixture.has_forked)
         groups, boosts, resampled = clusters(
             [child.mode for child in children], sizes, states, budget
         )

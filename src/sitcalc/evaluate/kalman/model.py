@@ -151,6 +151,7 @@ class Model:
         self._is_still = not case.noises and self._outputs == list(map(var, self._names))
         self.has_normal_noises = all(law.family is NORMAL for _, law in case.noises)
         self.has_long_tails = bool(tails(case))
+        self.has_curved_readings = not all(map(self._is_affine, self.residuals))
         self.is_partial = case.partial
         self.is_plain = not self._others and ZERO not in self.noises
         self.is_linear = (

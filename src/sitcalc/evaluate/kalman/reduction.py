@@ -30,12 +30,15 @@ class Budget(NamedTuple):
 
     With `random`, what would be dropped is resampled instead, so that no weight is lost on average.
     With `tails`, a noise with a long tail gets wider components for that.
+    Unless the mixture `is_forked` into cases, no later reading can revive a component that another
+    covers.
     """
 
     most: int = 12
     close: float = 0.004
     random: np.random.Generator | None = None
     tails: bool = False
+    is_forked: bool = False
 
 
 class Reduced(NamedTuple):
@@ -47,11 +50,15 @@ class Reduced(NamedTuple):
 
 
 class _Cluster(NamedTuple):
-    """`merit` is the log of what would be lost without it. `host` may take in its `members`."""
+    """`merit` is the log of what would be lost without it. `host` may take in its `members`.
+
+    `remoteness` is how far it is from all heavier ones.
+    """
 
     merit: float
     members: list[int]
     host: _Cluster | None = None
+    remoteness: float = 0.0
 
 
 def clusters(
@@ -65,13 +72,19 @@ def clusters(
     found: list[_Cluster] = []
     for places in by_mode.values():
         top = states[places[0]][0]
-        places = [place for place in places if states[place][0] > top - _LOST]
+        places = [place for place in places if states[place][0] >= top - _LOST]
         found.append(first := _Cluster((1 - _CREDIT) * (top - heaviest), places[:1]))
         if len(places) > 1:
             found += _after(
-                first, places, unpacked([states[p] for p in places], sizes[places[0]]), budget.close
+                first, places, unpacked([states[p] for p in places], sizes[places[0]]), budget
             )
     ranked = sorted(found, key=lambda cluster: -cluster.merit)
+    usual = budget.most - budget.most // 3
+    if len(ranked) > budget.most:
+        # What lies furthest out goes on however light, since later readings may all favour it.
+        far = sorted(ranked[usual:], key=lambda cluster: -cluster.remoteness)[: budget.most // 3]
+        chosen = set(map(id, far := [cluster for cluster in far if cluster.remoteness > _NEAR]))
+        ranked[usual:] = far + [cluster for cluster in ranked[usual:] if id(cluster) not in chosen]
     kept, lost = ranked[: budget.most], set(map(id, ranked[budget.most :]))
     boosts, resampled = [0.0] * len(kept), 0.0
     for cluster in reversed(found):
@@ -81,7 +94,7 @@ def clusters(
             cluster.host.members.extend(cluster.members)
         elif budget.random:
             resampled += sum(math.exp(states[place][0] - heaviest) for place in cluster.members)
-            log_chance = cluster.merit - ranked[budget.most - 1].merit - 1
+            log_chance = cluster.merit - ranked[usual - 1].merit - 1
             if budget.random.random() < math.exp(log_chance):
                 kept.append(cluster)
                 boosts.append(-log_chance)
@@ -115,7 +128,7 @@ def divergences(means: Floats, covariances: Floats) -> tuple[Floats, Floats]:
 
 
 def _after(
-    first: _Cluster, places: list[int], gaussians: tuple[Floats, ...], close: float
+    first: _Cluster, places: list[int], gaussians: tuple[Floats, ...], budget: Budget
 ) -> list[_Cluster]:
     """The other clusters of a mode, whose components come heaviest first."""
     logs, means, covariances = gaussians
@@ -126,11 +139,12 @@ def _after(
     found = {0: first}
     for row, place in enumerate(places[1:], 1):
         nearest = min(found, key=apart[row].__getitem__)
-        if (gap := apart[row][nearest]) < close:
+        if (gap := apart[row][nearest]) < budget.close:
             found[nearest].members.append(place)
         elif gap < _NEAR:
             merit = first.merit + lacks[row, 0] + math.log(gap)
             found[row] = _Cluster(merit, [place], found[nearest])
-        elif min(map(densities[row].__getitem__, found)) > -_COVERED:
-            found[row] = _Cluster(first.merit + min(map(merits[row].__getitem__, found)), [place])
+        elif budget.is_forked or min(map(densities[row].__getitem__, found)) > -_COVERED:
+            merit = first.merit + min(map(merits[row].__getitem__, found))
+            found[row] = _Cluster(merit, [place], None, gap)
     return list(found.values())[1:]

@@ -28,6 +28,8 @@ from sitcalc.terms.values import Fault, Value
 
 # Tunings: the components of each mixture, and how close those are that it always merges.
 _SIZES = ((10, 0.008), (16, 0.003), (28, 0.001))
+# Tunings: a run of fewer steps than this gets more components in proportion, up to this factor.
+_WORK, _MOST_ROOM = 400, 4
 # Tolerances: the error is so many times the gap to each smaller mixture, plus this share of a
 # deviation and this much for what all three may have missed.
 _GAPS, _SHARE, _FLOOR = (1.0, 4.0), 2e-3, 2e-5
@@ -48,10 +50,10 @@ class GaussianSums(Block):
         return cls([Mixture()] * len(_SIZES), settings).after(run)
 
     def after(self, run: Run) -> GaussianSums:
-        mixtures = []
+        mixtures, room = [], min(max(_WORK // (self._age + len(run)), 1), _MOST_ROOM)
         for mixture, (most, close) in zip(self._mixtures, _SIZES, strict=True):
             budget = Budget(
-                most, close, np.random.default_rng([self._settings.seed, most, self._age])
+                most * room, close, np.random.default_rng([self._settings.seed, most, self._age])
             )
             try:
                 mixtures.append(advanced(mixture, run, budget=budget, demand=_objection))

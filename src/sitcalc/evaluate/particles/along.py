@@ -121,7 +121,7 @@ class _Recorder:
             self._done += 1
 
     def descend(self, parents: Integers, before: Population) -> None:
-        pass
+        self._seen = None
 
     def finish(self, samples: Filter) -> None:
         pass

@@ -80,9 +80,10 @@ class Guide:
             [] if self.has_exact_readings else iterated(lattice, self._hints, _PRECISION, _ROUNDS)
         )
         self.has_other_laws = not all(model.has_normal_noises for model in models)
-        self.knows_the_tails = self.mixture.is_plain and not any(
-            model.has_long_tails for model in models
-        )
+        # On a long run, what may lie beyond a curve is left to the search for peaks.
+        is_curved = len(run) <= _SHORT and any(model.has_curved_readings for model in models)
+        has_long_tails = any(model.has_long_tails for model in models)
+        self.knows_the_tails = self.mixture.is_plain and not (has_long_tails or is_curved)
         self.hints = {position: own for block in blocks for position, own in block.items()}
         del self._lattice
         self.is_single = lattice.is_chain
@@ -268,7 +269,7 @@ class GuidedDraws:
         """The log of how much likelier a hint is to draw each value than its branch's law is."""
         if outcome.value is not None:
             mass = seen.floats(Branch(TRUE, ONE, source).weight_at(outcome.value))
-            return np.log(seen.truths(equal(_VALUE, outcome.value)) / mass)
+            return np.where(seen.truths(equal(_VALUE, outcome.value)), -np.log(mass), -np.inf)
         if outcome.place is None:
             return 0.0
         values = np.nan_to_num(columns.loose_floats(seen.variables[_VALUE.label]))

@@ -41,7 +41,7 @@ _SCALES, _NEAR = np.array([1e-9, 1e-3, 4.0, 8.0]), np.array([1e-9, 1e-3, 0.5])
 # Limit, in nats: a value so unlikely is dropped, before floats lose its digits.
 _HOPELESS = 1e5
 # Tolerance, in nats: what a world that has fitted better is taken to lose at each later reading.
-_FORGETTING = 0.5
+_FORGETTING = 1.0
 
 _VALUE, _ANYWHERE, _ALL = var("?value"), (TRUE, TRUE), (np.float64(-np.inf), np.float64(np.inf))
 
