@@ -117,6 +117,46 @@ def test_a_tie_between_two_reals_is_not_left_to_rounding(tie):
     ) == pytest.approx(1)
 
 
+@pytest.mark.parametrize(
+    ("law", "condition", "chance"),
+    [
+        ("poisson(100)", "n = 170", stats.poisson.pmf(170, 100)),
+        ("discrete_uniform(0, 99999999)", "n = 12345678", 1e-8),
+        ("exponential(1)", "n > 20", math.exp(-20)),
+        ("normal(0, 1)", "n * n > 36", 2 * stats.norm.sf(6)),
+    ],
+)
+def test_a_rare_value_that_the_readings_demand_is_searched_for(law, condition, chance):
+    text = f"""{ROVER} fluent(n). prior(n, {law}). action(test(_)).
+        reading(test(Z), Z, bernoulli(if({condition} and hypot(x, y) < 100, 0.99, 0.01)))."""
+    odds = chance / (1 - chance) * 99**10
+    belief = sitcalc.loads(text).bel(condition, ["roll(_)"] + ["test(true)"] * 10, samples=32000)
+    assert abs(belief - odds / (1 + odds)) <= belief.error < 0.2
+
+
+def test_rare_worlds_that_are_not_found_go_into_the_error():
+    text = """fluent(a(I)) :- between(1, 4, I). prior(a(_), normal(0, 1)). action(test(_)).
+        define(near, sum(I, between(1, 4), a(I) ** 2) < 0.0001).
+        reading(test(Z), Z, bernoulli(if(near, 0.99, 0.01)))."""
+    odds = stats.chi2.cdf(1e-4, 4) * 99**10
+    with pytest.warns(PoorEstimate):
+        belief = sitcalc.loads(text).bel("near", ["test(true)"] * 10)
+    assert abs(belief - odds / (1 + odds)) <= belief.error
+
+
+def test_a_value_that_only_some_modes_can_draw_costs_the_others_nothing():
+    text = "fluent(on). fluent(c). prior(on, bernoulli(0.3))."
+    model = sitcalc.loads(text + " prior(c, discrete_uniform(0, if(on, 1, 2))).")
+    belief = model.bel("c = 0", method="sampling")
+    assert abs(belief - (0.3 / 2 + 0.7 / 3)) <= belief.error < 0.02
+
+
+def test_a_precondition_that_intervals_refute_is_impossible():
+    tracker = sitcalc.loads(ROVER + "action(never). poss(never, x * x + y * y < 0).").track()
+    with pytest.raises(sitcalc.UndefinedBelief):
+        tracker.do("roll(_)").do("roll(_)").do("never")
+
+
 STATIC = """
 fluent(a(I)) :- between(1, 12, I). prior(a(_), uniform(0, 1)). action(see(_)).
 reading(see(Z), Z, uniform(0, 2 * product(I, between(1, 12), a(I)) + 0.000000001)).

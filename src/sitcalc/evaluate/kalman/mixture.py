@@ -227,7 +227,8 @@ def _step(
         states = [child.stepped.state for child in children]
         if not is_forked and not mixture.is_linear and mixture.is_plain:
             budget = budget._replace(most=max(budget.most, _MOST_UNSETTLED))
-        budget = budget._replace(is_forked=is_forked or mixture.has_forked)
+        if is_forked or mixture.has_forked:
+            budget = budget._replace(keeps_covered=mixture.is_linear or budget.tails)
         groups, boosts, resampled = clusters(
             [child.mode for child in children], sizes, states, budget
         )

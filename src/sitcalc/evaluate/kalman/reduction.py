@@ -30,15 +30,14 @@ class Budget(NamedTuple):
 
     With `random`, what would be dropped is resampled instead, so that no weight is lost on average.
     With `tails`, a noise with a long tail gets wider components for that.
-    Unless the mixture `is_forked` into cases, no later reading can revive a component that another
-    covers.
+    It `keeps_covered` components where that can be afforded: a run of outliers may revive them.
     """
 
     most: int = 12
     close: float = 0.004
     random: np.random.Generator | None = None
     tails: bool = False
-    is_forked: bool = False
+    keeps_covered: bool = False
 
 
 class Reduced(NamedTuple):
@@ -79,13 +78,10 @@ def clusters(
                 first, places, unpacked([states[p] for p in places], sizes[places[0]]), budget
             )
     ranked = sorted(found, key=lambda cluster: -cluster.merit)
-    usual = budget.most - budget.most // 3
-    if len(ranked) > budget.most:
-        # What lies furthest out goes on however light, since later readings may all favour it.
-        far = sorted(ranked[usual:], key=lambda cluster: -cluster.remoteness)[: budget.most // 3]
-        chosen = set(map(id, far := [cluster for cluster in far if cluster.remoteness > _NEAR]))
-        ranked[usual:] = far + [cluster for cluster in ranked[usual:] if id(cluster) not in chosen]
-    kept, lost = ranked[: budget.most], set(map(id, ranked[budget.most :]))
+    # What lies furthest out goes on however light, since later readings may all favour it.
+    kept, rest = ranked[: budget.most], sorted(ranked[budget.most :], key=lambda c: -c.remoteness)
+    kept += [cluster for cluster in rest[: budget.most // 3] if cluster.remoteness > _NEAR]
+    lost = set(map(id, rest[len(kept) - budget.most :]))
     boosts, resampled = [0.0] * len(kept), 0.0
     for cluster in reversed(found):
         if id(cluster) not in lost:
@@ -94,7 +90,7 @@ def clusters(
             cluster.host.members.extend(cluster.members)
         elif budget.random:
             resampled += sum(math.exp(states[place][0] - heaviest) for place in cluster.members)
-            log_chance = cluster.merit - ranked[usual - 1].merit - 1
+            log_chance = cluster.merit - ranked[budget.most - 1].merit - 1
             if budget.random.random() < math.exp(log_chance):
                 kept.append(cluster)
                 boosts.append(-log_chance)
@@ -144,7 +140,7 @@ def _after(
         elif gap < _NEAR:
             merit = first.merit + lacks[row, 0] + math.log(gap)
             found[row] = _Cluster(merit, [place], found[nearest])
-        elif budget.is_forked or min(map(densities[row].__getitem__, found)) > -_COVERED:
+        elif budget.keeps_covered or min(map(densities[row].__getitem__, found)) > -_COVERED:
             merit = first.merit + min(map(merits[row].__getitem__, found))
             found[row] = _Cluster(merit, [place], None, gap)
     return list(found.values())[1:]

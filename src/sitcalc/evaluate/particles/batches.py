@@ -47,11 +47,11 @@ _SHORT = 60
 UNSEEN = 5e-3
 
 
-def guide_of(start: Mixture | None, run: Run) -> Guide | None:
+def guide_of(start: Mixture | None, run: Run, is_thorough: bool = True) -> Guide | None:
     """None if the theory has no useful Gaussian. Its faults are for the samples to report."""
     if start is not None:
         with suppress(*FAILURES):
-            return Guide(start, run)
+            return Guide(start, run, is_thorough)
     return None
 
 

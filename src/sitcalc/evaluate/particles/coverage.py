@@ -49,7 +49,7 @@ def disagreement(
     Samples that fail show nothing.
     """
     found: tuple[frozenset[str], Container[int]] = frozenset(), ()
-    guide = guide_of(start, run)
+    guide = guide_of(start, run, is_thorough=False)
     for size in _CHECKING if len(run) else ():
         plan = planned(run, guide, replace(settings, samples=size), 0)
         if not (found := _checked(start, plan, end, settings.seed))[0]:

@@ -69,9 +69,9 @@ class Guide:
     It `is_single` if it has only one hypothesis throughout.
     """
 
-    def __init__(self, start: Mixture, run: Run) -> None:
+    def __init__(self, start: Mixture, run: Run, is_thorough: bool) -> None:
         self._lattice = lattice = Lattice(start.modes, start.states)
-        budget = Budget(most=40, tails=True) if len(run) <= _SHORT else Budget()
+        budget = Budget(most=40, tails=True) if is_thorough and len(run) <= _SHORT else Budget()
         self.mixture = advanced(start, run, lattice, budget=budget)
         models = {edge[2] for edge in lattice.edges}
         # An exact reading is met by changing a draw, which would undo that draw's guidance.
