@@ -71,10 +71,14 @@ class Reading(NamedTuple):
 
 
 class Likelihood(NamedTuple):
-    """Any other factor that depends on reals. It may have breaks, and often peaks at `seen`."""
+    """Any other factor that depends on reals. It may have breaks, and often peaks at `seen`.
+
+    `weight` is the factor as it was written, where that is known.
+    """
 
     log: Term
     seen: Term | None = None
+    weight: Term | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -459,7 +463,7 @@ class Compiler(Generic[AnyCase]):
         self, case: AnyCase, weight: Term, sides: Sides, seen: Term | None = None
     ) -> Iterator[AnyCase]:
         if case.is_real(weight):
-            factor = Likelihood(logarithm(weight), seen)
+            factor = Likelihood(logarithm(weight), seen, weight)
             yield replace(case, likelihoods=(*case.likelihoods, factor))
         elif _is_positive(weight) or self.holds(less(ZERO, apply("abs", weight))):
             log = sides.resolved(logarithm(weight))
