@@ -82,7 +82,7 @@ def test_rare_events_by_a_forced_method(seed, options):
     checked(Cart(seed, cycles=6), in_turn(seed), **options)
 
 
-@pytest.mark.parametrize("method", [None, "linearized", "regression"])
+@pytest.mark.parametrize("method", [None, "sampling", "linearized", "regression"])
 @pytest.mark.parametrize("seed", seeds(20))
 def test_each_method_on_symbols_and_ties(seed, method):
     model, steps, history = worlds.generated(seed)
