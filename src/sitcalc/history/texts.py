@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import chain
 
 import numpy as np
@@ -28,6 +29,8 @@ _QUOTED_OR_COMMENT = re.compile(rf"{_QUOTED}|%.*|^[ \t]*#.*", re.MULTILINE)
 _NAME = re.compile(rf"{_QUOTED}|%.*|(\w+)")
 _SITUATION = re.compile(r"(do\s*\(.*),\s*s0([\s)]+)", re.DOTALL)
 _DO = re.compile(r"(^|,)\s*do\s*\(")
+# Limit: the characters of an action that is remembered.
+_SHORT = 200
 
 
 def from_texts(texts: Sequence[str]) -> History:
@@ -35,6 +38,11 @@ def from_texts(texts: Sequence[str]) -> History:
 
 
 def _shaped(texts: Sequence[str]) -> History:
+    may_recur = len(texts) <= 1 and all(len(text) < _SHORT and "." not in text for text in texts)
+    return _recently_searched(tuple(texts)) if may_recur else _searched(texts)
+
+
+def _searched(texts: Sequence[str]) -> History:
     """One search over many actions finds their numbers: a loop would be too slow."""
     different, codes = encode(texts)
     gapped, numbers = list[str](), list[str]()
@@ -59,6 +67,10 @@ def _shaped(texts: Sequence[str]) -> History:
     first = counts.cumsum() - counts
     tidy = [shape.replace(_MASK, "").strip().removesuffix(".") for shape in shapes]
     return History(tidy, kinds[codes], first[codes], Numerals(numbers))
+
+
+# A tracker reads one action at a time, and those without decimals again and again.
+_recently_searched = lru_cache(maxsize=256)(_searched)
 
 
 def from_lines(texts: Sequence[str]) -> History:
