@@ -20,13 +20,13 @@ FORCED = {
         "matrices._NARROW": 0,
     },
     "elimination taken apart": {
-        "methods.states_worth": lambda run, draws: 0,
+        "methods.states_worth": lambda *_: 0,
         "network.Network._is_whole": lambda *_: False,
         "network._CONTEXT_CELLS": 0,
         "tables._DENSE_FUNCTION": 0,
     },
     "elimination by matrix products": {
-        "methods.states_worth": lambda run, draws: 0,
+        "methods.states_worth": lambda *_: 0,
         "network._FACTORS_IN_A_RUN": 3,
         "factors._EINSUM_CELLS": 0,
     },

@@ -161,7 +161,7 @@ def test_both_backward_passes_agree_on_generated_theories(seed):
     first = oracle.expectation(model.run(steps[:length])[-1], lambda world: world["first"])
     found = []
     for most in 0, 2**16:
-        with patch("sitcalc.evaluate.discrete.trajectories.states_worth", return_value=most):
+        with patch("sitcalc.evaluate.discrete.methods.states_worth", return_value=most):
             found.append(theory.trajectory(["a", "b"], history))
         assert found[-1].mean[0, 0] == pytest.approx(float(first), abs=1e-12)
     assert found[0].mean == pytest.approx(found[1].mean, abs=1e-12)

@@ -11,6 +11,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -34,6 +35,7 @@ from sitcalc.evaluate.discrete.lumping import lumped
 from sitcalc.evaluate.discrete.marginals import BELOW_FLOATS, Marginal, log_error, probability_error
 from sitcalc.evaluate.discrete.methods import (
     Joint,
+    continued,
     draws_of,
     for_more_steps,
     joint_after,
@@ -149,10 +151,10 @@ class Discrete(Block):
         if is_action and self.run and len(self.run) == 1 and isinstance(joint, Network):
             joint = for_more_steps(joint, self.run, _options(self.settings))
         if not self.tails:
-            return Discrete(joint.after(run), self.settings, steps)
+            return Discrete(continued(joint, run), self.settings, steps)
         tails = self.tails.after(run)
         try:
-            joint = joint.after(tails.cut(run))
+            joint = continued(joint, tails.cut(run))
         except NoBelief:
             raise Unsuited("the worlds that are left may lie outside the windows") from None
         return Discrete(joint, self.settings, steps, tails)._vouched_for()
@@ -301,8 +303,7 @@ def _within_windows(runs: Sequence[Run], settings: Settings, margin: float) -> D
         first, *later = map(tails.cut, runs)
         try:
             joint = joint_after(first, _options(settings)._replace(margin=tails.state_margin))
-            for run in later:
-                joint = joint.after(run)
+            joint = reduce(continued, later, joint)
         except NoBelief:
             if tails.lost(tails.state_margin < math.inf) == -math.inf:
                 raise

@@ -141,7 +141,7 @@ class Frame:
 
     def truths(self, formula: Term) -> Array:
         """Where `formula` holds, with its faults noted."""
-        column = self.defined(_as_formula(self[formula]), "false")
+        column = self.defined(as_formula(self[formula]), "false")
         return spread(column == "true" if type(column) is str else column, self.shape)
 
     def note(self, cells: Integers, fault: Undefined, name: str = "") -> None:
@@ -166,7 +166,7 @@ class Frame:
         """The branches of an `if` or a `case`, and the place among them of the one taken."""
         key = self[term.args[0]]
         if term.op == "if":
-            options, key = term.args[:0:-1], _as_formula(key)
+            options, key = term.args[:0:-1], as_formula(key)
             if type(key) is np.ndarray:
                 return key.astype(np.intp), options
             index = mapped(lambda value: mpq(holds(value)), [key])
@@ -207,7 +207,7 @@ class Frame:
         for part in parts:
             if not isinstance(result, _ARRAYS) and result != undecided:
                 break
-            later = _as_formula(self[part])
+            later = as_formula(self[part])
             if not isinstance(result, _ARRAYS):
                 result = later
             elif type(result) is np.ndarray and type(later) is np.ndarray:
@@ -315,6 +315,26 @@ def distinct(columns: Sequence[Column]) -> tuple[list[Column], int, Integers]:
     firsts[key.ravel()] = np.arange(key.size)
     places = np.unravel_index(firsts, key.shape) if key.ndim > 1 else (firsts,)
     return [_at(column, places) for column in columns], size, key
+
+
+def row_keys(columns: Sequence[Column], count: int, codes: dict[Any, int]) -> list[bytes]:
+    """Equal for equal rows of any lines. `codes` numbers the values that are not integers."""
+
+    def integer(value: Any) -> int:
+        if _is_small_integer(value):
+            return int(value)
+        return 2 * _LARGEST + codes.setdefault(value, len(codes))
+
+    keys = np.zeros((count, max(len(columns), 1)), np.int64)
+    for place, column in enumerate(columns):
+        if type(column) is Coded:
+            column = np.array(list(map(integer, column.values))).take(column.codes)
+        elif type(column) is not np.ndarray:
+            column = integer(column)
+        elif column.dtype == bool:
+            column = np.where(column, integer("true"), integer("false"))
+        keys[:, place] = column
+    return keys.view(f"V{keys[0].nbytes}").ravel().tolist()
 
 
 def mapped(function: Callable[..., Any], args: Sequence[Column]) -> Column:
@@ -443,7 +463,7 @@ def _guarded(function: Callable[..., Any], *values: Any) -> Any:
         return Undefined(type(error), error.args)
 
 
-def _as_formula(column: Column) -> Column:
+def as_formula(column: Column) -> Column:
     if type(column) is np.ndarray and column.dtype == bool:
         return column
     return mapped(lambda value: truth(holds(value)), [column])

@@ -30,6 +30,8 @@ from sitcalc.terms.arrays import Integers
 _MOST_KEPT = 2**26
 # Tuning: what any sum costs, in cells.
 _CELLS_PER_SUM = 2**9
+# Tuning: a sum this small costs less as a part of the next one.
+_TINY_CELLS, _TINY_FACTORS = 2**6, 6
 
 
 def joint(factors: Sequence[Factor], scope: Scope, sizes: Sizes, is_exact: bool) -> Weights:
@@ -190,12 +192,17 @@ def _carried_out(
     buckets: list[list[Factor]] = [[] for _ in range(end + 1)]
     for factor in factors:
         buckets[min(map(turn_of, factor.scope)) if factor.scope else end].append(factor)
+    cells = [math.prod(map(sizes.__getitem__, nodes + rest)) for nodes, rest in plan] + [math.inf]
     for turn, (_, rest) in enumerate(plan):
-        if len(rest) > 1 or not turn % 16:
-            check_deadline()
-        result = summed(buckets[turn], rest, sizes, is_exact)
-        buckets[min(map(turn_of, rest)) if rest else end].append(result)
+        bucket, buckets[turn] = buckets[turn], []
+        later = min(map(turn_of, rest)) if rest else end
+        together = cells[later] * cells[turn] / math.prod(map(sizes.__getitem__, rest))
+        if together <= _TINY_CELLS and len(bucket) <= _TINY_FACTORS and sums is None:
+            buckets[later] += bucket
+            cells[later] = together
+            continue
+        check_deadline()
+        buckets[later].append(result := summed(bucket, rest, sizes, is_exact))
         if sums is not None:
-            sums.append((buckets[turn], result))
-        buckets[turn] = []
+            sums.append((bucket, result))
     return buckets[end]

@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.discrete.columns import Decimals, Frame, rearranged, taken
+from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.discrete.columns import Column, Decimals, Frame, rearranged, taken
 from sitcalc.evaluate.discrete.likelihood import Arithmetic
-from sitcalc.evaluate.discrete.marginals import Marginal, marginal
+from sitcalc.evaluate.discrete.marginals import Marginal
 from sitcalc.evaluate.discrete.matrices import (
     Diagonals,
     Matrix,
@@ -52,11 +53,17 @@ _READING_CELLS = 2**14
 _OUTCOMES_PER_STATE, _FEW_STATES = 64, 64
 # Tuning: a space with more states than this, and this many for each with weight, is left behind.
 _ROOMY_STATES, _STALE_RATIO = 2**13, 16
+# Tuning: the steps that pay for listing new states once, if elimination has only this many states.
+_STEPS_PER_LISTING, _CHEAP_STATES = 32, 2**8
 # Tuning: rows are found for states this many margins down, so that they are seldom missed.
 _BEYOND = 1.25
 
 # It is shown each segment that was done, and the vectors after its steps.
 Recorder = Callable[[Segment, list[Vectors]], None]
+
+
+class OutOfPatience(Unsuited):
+    """The states can be listed, but elimination is likely to be quicker."""
 
 
 class Options(NamedTuple):
@@ -83,14 +90,19 @@ class Word(NamedTuple):
 
     @staticmethod
     def of(run: Run, is_exact: bool = False, is_split: bool = True) -> Word:
-        own = run.positions if len(run) > 1 else [run.order]
+        if len(run) == 1:
+            # A tracker comes here for every action.
+            its_stages = stages(run.steps[0], run.index[0] == START, is_split)
+            letters = [Letter(s, _numbers(s, run, run.order, is_exact)[0][0]) for s in its_stages]
+            return Word(run, letters, np.arange(len(letters)), np.zeros(len(letters), np.intp))
+        own = run.positions
         staged = [
             stages(step, run.index[at[0]] == START, is_split)
             for step, at in zip(run.steps, own, strict=False)
         ]
         counts = np.array(list(map(len, staged)), np.intp)[run.order]
         starts, order = counts.cumsum() - counts, np.empty(counts.sum(), np.intp)
-        letters: list[Letter] = []
+        letters = []
         for its_stages, at in zip(staged, own, strict=False):
             for place, stage in enumerate(its_stages):
                 rows, codes = _numbers(stage, run, at, is_exact)
@@ -103,7 +115,8 @@ class Word(NamedTuple):
 class Forward:
     """`alpha` has the weight of each of the first few `states`; the others have none.
 
-    At most `dropped` states have been dropped for being light.
+    At most `dropped` states have been dropped for being light. `patience` is how many more times
+    new states are worth listing, and grows with each step.
     """
 
     states: States
@@ -112,9 +125,10 @@ class Forward:
     options: Options
     dropped: int = 0
     amplification: float = 1.0
+    patience: float = math.inf
 
     @staticmethod
-    def before(run: Run, options: Options, most_states: int) -> Forward:
+    def before(run: Run, options: Options, most_states: int, patience: float = math.inf) -> Forward:
         """With no variables yet, in the space that is kept on the first step of `run`."""
         is_exact = options.is_exact
         shelf = run.steps[run.order[0]].compiled if len(run) else {}
@@ -125,7 +139,9 @@ class Forward:
         if not states.count:
             with space.lock:
                 states.numbered({}, 1, 1)
-        return Forward(states, Weights.ones((1,), is_exact), most_states, options)
+        return Forward(
+            states, Weights.ones((1,), is_exact), most_states, options, patience=patience
+        )
 
     def after(self, run: Run) -> Forward:
         return self.through(Word.of(run, self.states.space.is_exact))
@@ -141,9 +157,13 @@ class Forward:
         return now
 
     def joint(self, terms: Sequence[Term], given: Term = TRUE) -> Marginal:
-        active = self.alpha.is_alive.nonzero()[0]
-        columns = [taken(self.states.values(term), active) for term in (given, *terms)]
-        return marginal(columns[0], columns[1:], self.alpha[active], self.amplification)
+        alpha = self.alpha[: self.states.count]
+        return self.states.groups(terms, given).marginal(alpha, self.amplification)
+
+    def active(self) -> tuple[dict[str, Column], Weights]:
+        """The values of the variables in the states that have weight, and those weights."""
+        places, columns = self.alpha.is_alive.nonzero()[0], self.states.frame.columns
+        return {name: taken(column, places) for name, column in columns.items()}, self.alpha[places]
 
     def _advanced(self, word: Word, steps: slice, record: Recorder | None) -> tuple[Forward, int]:
         """After as many of these steps as have their matrices, and with those of the next."""
@@ -167,7 +187,9 @@ class Forward:
         if count < len(segment.kinds):
             kind, position = segment.kinds[count], int(word.positions[steps][count])
             is_alone = len(segment.kinds) == 1
+            known = (reached := transitions[kind].after).count
             now._mend(transitions[kind], segment.matrices[kind], word.run, position, is_alone)
+            now = now._having_listed() if reached.count > known else now
         return now, count
 
     def _mend(
@@ -188,6 +210,15 @@ class Forward:
         active = heavy(self.alpha, margin).nonzero()[0]
         raise cause_of_stop(transition.letter.stage, self.states, active, run, position, most)
 
+    def _having_listed(self) -> Forward:
+        """A matrix does not pay if its states are soon left behind, as those of a clock are."""
+        if self.patience == math.inf:
+            return self
+        active = np.count_nonzero(self.alpha.mantissa)
+        if self.patience < 0 and active <= min(self.states.count / _STALE_RATIO, _CHEAP_STATES):
+            raise OutOfPatience("the fluents keep taking new values")
+        return replace(self, patience=self.patience - 1)
+
     def _moved(self, states: States, alpha: Weights, steps: int) -> Forward:
         margin, dropped = self.options.margin, self.dropped
         if margin < math.inf:
@@ -198,20 +229,23 @@ class Forward:
                 alpha = alpha.where(heavy(alpha, _BEYOND * margin))
             if np.count_nonzero(alpha.mantissa) > self.most_states:
                 raise too_many_states(self.most_states)
-        return Forward(states, alpha, self.most_states, self.options, dropped, self.amplification)
+        patience = self.patience + steps / _STEPS_PER_LISTING
+        return Forward(
+            states, alpha, self.most_states, self.options, dropped, self.amplification, patience
+        )
 
     def _with_room(self) -> Forward:
         """In a new space, if this one is full or has mostly states that have been left behind."""
         states = self.states
         if states.count <= _ROOMY_STATES and not states.space.is_full:
             return self
-        active = self.alpha.is_alive.nonzero()[0]
-        if states.count <= _STALE_RATIO * len(active) and not states.space.is_full:
+        columns, weights = self.active()
+        (count,) = weights.shape
+        if states.count <= _STALE_RATIO * count and not states.space.is_full:
             return self
         fresh = Space(states.space.is_exact).states(states.names)
-        columns = {name: taken(column, active) for name, column in states.frame.columns.items()}
-        numbers = fresh.numbered(columns, len(active), len(active))
-        return replace(self, states=fresh, alpha=self.alpha[active].collected(numbers, fresh.count))
+        numbers = fresh.numbered(columns, count, count)
+        return replace(self, states=fresh, alpha=weights.collected(numbers, fresh.count))
 
 
 def _numbers(

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sitcalc.evaluate.block import Violation
-from sitcalc.evaluate.discrete.columns import Column, Frame, distinct, listed, taken
+from sitcalc.evaluate.discrete.columns import Column, Undefined, as_formula, distinct, listed
 from sitcalc.evaluate.discrete.weights import EPSILON, Weights, spread
 from sitcalc.steps.step import START
-from sitcalc.terms import var
+from sitcalc.terms.arrays import Integers
 from sitcalc.terms.values import Fault, Value
 
 # The log of a share that is too small for a float.
@@ -26,29 +26,36 @@ class Marginal(NamedTuple):
     amplification: float
 
 
-def marginal(
-    given: Column, columns: Sequence[Column], weights: Weights, amplification: float
-) -> Marginal:
-    """Of a line of worlds with weight, as far as they are `given`."""
-    if type(given) is not str or given != "true":
-        frame = Frame({"given": given}, weights.shape)
-        kept = frame.truths(var("given")).nonzero()[0]
-        raise_faults(frame)
-        columns, weights = [taken(column, kept) for column in columns], weights[kept]
-    if not weights.shape[0]:
-        return Marginal([], weights, amplification)
-    different, count, which = distinct(columns)
-    frame = Frame({}, (count,))
-    lists = [listed(frame.defined(column, "false"), count) for column in different]
-    raise_faults(frame)
-    totals = weights.collected(spread(which, weights.shape), count)
-    return Marginal(list(zip(*lists, strict=True)) or [()], totals, amplification)
+class Groups(NamedTuple):
+    """The different `rows` of values in a line of worlds, and `which` each world has.
+
+    Worlds in which the condition differs are kept apart: `given` has its value for each row.
+    """
+
+    given: list[Any]
+    rows: list[tuple[Any, ...]]
+    which: Integers
+
+    @staticmethod
+    def of(given: Column, columns: Sequence[Column], shape: tuple[int, ...]) -> Groups:
+        different, count, which = distinct([as_formula(given), *columns])
+        truths, *lists = [listed(column, count) for column in different]
+        return Groups(truths, list(zip(*lists, strict=True)) or [()] * count, spread(which, shape))
+
+    def marginal(self, weights: Weights, amplification: float) -> Marginal:
+        """`weights` are those of the first few worlds; the others have none."""
+        totals = weights.collected(self.which[: weights.shape[0]], len(self.rows))
+        alive = totals.mantissa.nonzero()[0].tolist()
+        kept = [place for place in alive if defined(self.given[place]) == "true"]
+        rows = [tuple(map(defined, self.rows[place])) for place in kept]
+        return Marginal(rows, totals[kept], amplification)
 
 
-def raise_faults(frame: Frame) -> None:
-    """For the terms of a question, in worlds that all have weight."""
-    for _, fault, _ in frame.faults:
-        raise Violation(str(fault.error), START, None) if fault.kind is Fault else fault.error
+def defined(value: Any) -> Any:
+    """The value of a question's term in a world with weight, where it must have one."""
+    if type(value) is Undefined:
+        raise Violation(str(value.error), START, None) if value.kind is Fault else value.error
+    return value
 
 
 def log_error(amplification: float, steps: Any, size: Any) -> Any:

@@ -66,6 +66,11 @@ class Matrix:
         return type(self)(*back, self.weights, known, size, is_complete=True)
 
     @remembered
+    def covers(self) -> float:
+        """How many states come before the first that is not known."""
+        return math.inf if self.is_complete else int(np.append(self.known, False).argmin())
+
+    @remembered
     def scales(self) -> Floats:
         """For each line, the power of two by which its plain form is too small."""
         with np.errstate(divide="ignore"):
@@ -215,7 +220,7 @@ def propagated(
         check_deadline()
         matrix = matrices[kinds[done]]
         if singles or not may_batch or vector.is_graded or len(kinds) - done < _SHORTEST_BLOCK:
-            if not matrix.is_complete and unknown(vector, matrix, margin).any():
+            if vector.shape[0] > matrix.covers and unknown(vector, matrix, margin).any():
                 return
             vector = latest[matrix.after] = matrix.times(vector, lines[done])
             if not vector.mantissa.any():

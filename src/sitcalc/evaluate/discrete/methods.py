@@ -2,16 +2,18 @@
 
 Elimination pays for every action anew, while the forward algorithm pays once for each state and
 then almost nothing. So it may list as many states as the run is worth. Both methods know the size
-of a table before they fill it, so the one that does not fit gives way at once.
+of a table before they fill it, so the one that does not fit gives way at once. The forward
+algorithm also gives way if its states are always new ones.
 """
 
 from __future__ import annotations
 
+import math
 from contextlib import suppress
 from typing import NamedTuple, TypeAlias
 
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.discrete.forward import MOST_STATES, Forward, Options
+from sitcalc.evaluate.discrete.forward import MOST_STATES, Forward, Options, OutOfPatience
 from sitcalc.evaluate.discrete.network import Network
 from sitcalc.evaluate.discrete.truncation import is_wide
 from sitcalc.steps.operations import Draw
@@ -23,16 +25,22 @@ Joint: TypeAlias = Forward | Network
 _LEAST_STATES, _STATES_PER_STEP = 2**8, 2**5
 # Tuning: the states that a history of unknown length is worth.
 _OPEN_ENDED_STATES = 2**13
+# Tuning: how often new states may be listed before the steps must pay for that.
+_PATIENCE = 32
 # Tuning: how many states are listed for many variables, in case constraints leave only few.
 _LAST_RESORT_STATES = 2**13
 
 
 class Draws(NamedTuple):
-    """What a run draws. `variables` are those that it sets, apart from hidden ones."""
+    """What a run draws. `variables` are those that it sets, apart from hidden ones.
+
+    Up to `renewed` of them are drawn anew in one step, which then holds their old values too.
+    """
 
     variables: frozenset[str] = frozenset()
     has_any: bool = False
     has_wide: bool = False
+    renewed: int = 0
     real: str | None = None
 
 
@@ -44,22 +52,37 @@ def draws_of(run: Run) -> Draws:
             raise Unsuited(f"{draws.real} varies continuously")
     if len(each) == 1:
         return each[0]
-    variables, has_any, has_wide, _ = zip(Draws(), *each, strict=True)
-    return Draws(frozenset[str]().union(*variables), any(has_any), any(has_wide))
+    variables, has_any, has_wide, renewed, _ = zip(Draws(), *each, strict=True)
+    return Draws(frozenset[str]().union(*variables), any(has_any), any(has_wide), max(renewed))
 
 
 def joint_after(run: Run, options: Options) -> Joint:
-    most = states_worth(run, draws_of(run))
-    if most:
-        most = max(most, _OPEN_ENDED_STATES * options.is_live)
-        with suppress(Unsuited):
-            return Forward.before(run, options, most).after(run)
+    try:
+        return worthwhile(run, options).after(run)
+    except Unsuited as refusal:
+        is_hopeless = type(refusal) is not OutOfPatience and states_worth(run) == MOST_STATES
     try:
         return Network.of(run, options.is_exact, options.margin)
     except Unsuited as refusal:
-        if most == MOST_STATES:
+        if is_hopeless:
             raise
         return last_resort(run, options, refusal)
+
+
+def worthwhile(run: Run, options: Options) -> Forward:
+    """The start of a forward pass that gives way where elimination is likely to be quicker."""
+    if not (most := states_worth(run, options.is_live)):
+        raise Unsuited("the fluents have too many joint values to list")
+    return Forward.before(run, options, most, _PATIENCE if options.margin == math.inf else math.inf)
+
+
+def continued(joint: Joint, run: Run) -> Joint:
+    """If the forward algorithm gives way, elimination goes on from its states."""
+    try:
+        return joint.after(run)
+    except OutOfPatience:
+        assert isinstance(joint, Forward)
+        return Network.holding(*joint.active(), joint.amplification).after(run)
 
 
 def for_more_steps(network: Network, start: Run, options: Options) -> Joint:
@@ -67,7 +90,7 @@ def for_more_steps(network: Network, start: Run, options: Options) -> Joint:
     draws = draws_of(start)
     if draws.has_any and len(draws.variables) < _LEAST_STATES.bit_length():
         with suppress(Unsuited):
-            return Forward.before(start, options, _OPEN_ENDED_STATES).after(start)
+            return Forward.before(start, options, _OPEN_ENDED_STATES, _PATIENCE).after(start)
     return network
 
 
@@ -85,8 +108,9 @@ def most_states(run: Run) -> int:
     return _LAST_RESORT_STATES if is_hopeless else MOST_STATES
 
 
-def states_worth(run: Run, draws: Draws) -> int:
+def states_worth(run: Run, is_live: bool = False) -> int:
     """0 if no matrix would be used again, or if two values for each variable are too many."""
+    draws = draws_of(run)
     if not draws.has_any:
         return 0
     if len(draws.variables) <= 1:
@@ -94,7 +118,9 @@ def states_worth(run: Run, draws: Draws) -> int:
     if len(run) == 1 and run.index[0] == START:
         return 0
     most = min(_LEAST_STATES + _STATES_PER_STEP * len(run), MOST_STATES)
-    return most if len(draws.variables) < most.bit_length() else 0
+    if is_live and len(draws.variables) < most.bit_length():
+        most = max(most, _OPEN_ENDED_STATES)
+    return most if len(draws.variables) + draws.renewed < most.bit_length() else 0
 
 
 def _draws(step: Step) -> Draws:
@@ -106,6 +132,7 @@ def _draws(step: Step) -> Draws:
             frozenset([name for op in operations for name in op.writes if name[0] != "_"]),
             any(isinstance(operation, Draw) for operation in operations),
             not reals and any(map(is_wide, with_laws)),
+            sum(name.startswith("_new ") for op in operations for name in op.writes),
             _described(reals[0].name) if reals else None,
         )
     return step.compiled[Draws]

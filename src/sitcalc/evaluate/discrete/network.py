@@ -10,7 +10,7 @@ from __future__ import annotations
 import bisect
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
@@ -21,7 +21,7 @@ from sitcalc.evaluate.block import NoBelief, no_world
 from sitcalc.evaluate.discrete import elimination
 from sitcalc.evaluate.discrete.columns import Column, Undefined, taken
 from sitcalc.evaluate.discrete.factors import MOST_CELLS, Factor, Scope, require_room, summed
-from sitcalc.evaluate.discrete.marginals import Marginal, marginal
+from sitcalc.evaluate.discrete.marginals import Groups, Marginal
 from sitcalc.evaluate.discrete.outcomes import Abbreviate, violation
 from sitcalc.evaluate.discrete.schedule import schedule
 from sitcalc.evaluate.discrete.tables import (
@@ -103,6 +103,16 @@ class Network:
         later._settled, later._cells, later.margin = len(later.factors), 0, margin
         return later._through(run, 1)
 
+    @staticmethod
+    def holding(columns: Mapping[str, Column], weights: Weights, amplification: float) -> Network:
+        """A line of worlds as the values of one node."""
+        network = Network(weights.is_exact)
+        node = network._nodes = 1
+        network.views = {name: _view(node, column) for name, column in columns.items()}
+        network.factors, network.sizes = [Factor((node,), weights)], {node: weights.shape[0]}
+        network.amplification = amplification
+        return network
+
     def after(self, run: Run) -> Network:
         later = self._copy()._through(run, 0)
         # Each question would sum again what has piled up, so a small state is kept up to date.
@@ -152,7 +162,8 @@ class Network:
         names, weights = list(map(str, range(len(layout)))), weights.map(np.ravel)
         cells = weights.is_alive.nonzero()[0]
         columns = frame_of(names, layout).at(cells, frozenset(names)).columns
-        return marginal("true", [columns[n] for n in names], weights[cells], self.amplification)
+        groups = Groups.of("true", [columns[name] for name in names], cells.shape)
+        return groups.marginal(weights[cells], self.amplification)
 
     def _copy(self) -> Network:
         twin = copy.copy(self)

@@ -16,9 +16,9 @@ import numpy as np
 
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.discrete.columns import Frame, listed, taken
+from sitcalc.evaluate.discrete.columns import listed, taken
 from sitcalc.evaluate.discrete.forward import Forward, Word
-from sitcalc.evaluate.discrete.marginals import raise_faults
+from sitcalc.evaluate.discrete.marginals import defined
 from sitcalc.evaluate.discrete.matrices import Diagonals, Matrix, Segment, Vectors, propagated
 from sitcalc.evaluate.discrete.transitions import States
 from sitcalc.evaluate.discrete.weights import Array, Weights
@@ -81,15 +81,15 @@ def most_likely(
 
     start.through(word, record, keeps=True)
     _counted(sum(matrix.size for matrix, _ in steps))
-    path = _viterbi(steps)
-    rows = []
-    for last in (np.searchsorted(word.positions, stops) - 1).tolist():
-        states: Any = steps[last][0].after
-        frame, place = Frame({}, (1,)), np.array([path[last]])
-        columns = [frame.defined(taken(states.values(term), place), "false") for term in terms]
-        raise_faults(frame)
-        rows.append(tuple(listed(column, 1)[0] for column in columns))
-    return rows
+    lasts = np.searchsorted(word.positions, stops) - 1
+    path = np.array(_viterbi(steps))[lasts]
+    ends: Any = np.array([matrix.after for matrix, _ in steps], object)[lasts]
+    values = np.empty((len(stops), len(terms)), object)
+    for states in set(ends):
+        own = (ends == states).nonzero()[0]
+        for place, term in enumerate(terms):
+            values[own, place] = listed(taken(states.values(term), path[own]), len(own))
+    return [tuple(map(defined, row)) for row in values.tolist()]
 
 
 def _viterbi(steps: Sequence[tuple[Matrix, int]]) -> list[int]:

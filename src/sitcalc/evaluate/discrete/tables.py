@@ -20,7 +20,7 @@ from sitcalc.evaluate.discrete.outcomes import Abbreviate, Truncated, assigned, 
 from sitcalc.evaluate.discrete.weights import Array, Weights, spread
 from sitcalc.memo import Memo, remembered
 from sitcalc.steps.operations import Assign, Draw, Operation, Require
-from sitcalc.terms import Term, const, postorder, substitute
+from sitcalc.terms import FORMULAS, Term, const, postorder, substitute
 from sitcalc.terms.arrays import Integers
 
 # Limits on the memory of the tables that are kept, in cells: by an axiom, and by a question
@@ -77,6 +77,7 @@ class Piece:
         is_part = operation.axiom is None and isinstance(operation, Require | Abbreviate)
         self._room = _PART_CELLS_KEPT if is_part else CELLS_KEPT
         self._tables: dict[Layout, Table] = {}
+        self._tests_of: dict[frozenset[str], tuple[list[Term], frozenset[str]]] = {}
         self._cells = 0
         self._latest: tuple[Layout, dict[Term, Column]] = (), {}
 
@@ -110,17 +111,56 @@ class Piece:
         """`layout` is that of `names` and then `slots`."""
         found = self._tables.get(layout)
         if found is None:
-            frame = frame_of([*self.names, *self.slots], layout)
-            require_room(cells := math.prod(frame.shape), self._is_exact)
-            nodes, (latest, known) = layout[: len(self.names)], self._latest
-            frame.known = dict(known) if nodes == latest else {}
-            found = _tabulated(self.operation, frame, Arithmetic(self._is_exact))
-            if self.slots and cells <= CELLS_KEPT / 16:
-                # The next action is likely to differ only in its numbers.
-                shared = {t: c for t, c in frame.known.items() if t.names <= self.operation.reads}
-                self._latest = nodes, shared
-            self._keep(layout, found, found.weights.mantissa.size if found.weights else cells)
+            key = self._decided(layout)
+            found = self._tables.get(key)
+            if found is None:
+                found, cells = self._tabulated(layout)
+                # A fault is reported with the very values that met it.
+                self._keep(layout if found.frame else key, found, cells)
+            if key is not layout:
+                self._keep(layout, found, 0)
         return found
+
+    def _decided(self, layout: Layout) -> Layout:
+        """With the outcomes of tests in place of the known values that are only tested."""
+        names = [*self.names, *self.slots]
+        known = {n: v for n, (axis, v) in zip(names, layout, strict=True) if axis is None}
+        if not 0 < len(known) < len(names):
+            return layout
+        tests, tested = self._tests(frozenset(known))
+        if not tested:
+            return layout
+        frame = Frame(known, (1,))
+        rest = [
+            (None, None) if n in tested else view for n, view in zip(names, layout, strict=True)
+        ]
+        return (*rest, *[(None, frame[test]) for test in tests])
+
+    def _tests(self, known: frozenset[str]) -> tuple[list[Term], frozenset[str]]:
+        """The comparisons that these variables settle, and those that occur nowhere else."""
+
+        def is_test(term: Term) -> bool:
+            is_settled = term.op in FORMULAS and term.names <= known
+            return is_settled and all(node.op != "call" for node in postorder([term]))
+
+        if known not in self._tests_of:
+            nodes = postorder(self.operation.terms, lambda node: not is_test(node))
+            tested = known.difference(node.label for node in nodes if node.op == "var")
+            self._tests_of[known] = list(filter(is_test, nodes)), tested
+        return self._tests_of[known]
+
+    def _tabulated(self, layout: Layout) -> tuple[Table, int]:
+        """With its size in cells."""
+        frame = frame_of([*self.names, *self.slots], layout)
+        require_room(cells := math.prod(frame.shape), self._is_exact)
+        nodes, (latest, known) = layout[: len(self.names)], self._latest
+        frame.known = dict(known) if nodes == latest else {}
+        table = _tabulated(self.operation, frame, Arithmetic(self._is_exact))
+        if self.slots and cells <= CELLS_KEPT / 16:
+            # The next action is likely to differ only in its numbers.
+            shared = {t: c for t, c in frame.known.items() if t.names <= self.operation.reads}
+            self._latest = nodes, shared
+        return table, table.weights.mantissa.size if table.weights else cells
 
     def _keep(self, layout: Layout, table: Table, cells: int) -> None:
         if cells <= self._room:

@@ -10,23 +10,23 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from sitcalc.evaluate.block import Estimate, Unsuited
+from sitcalc.evaluate.block import Estimate, Unsuited, Violation
 from sitcalc.evaluate.discrete import smoothing
-from sitcalc.evaluate.discrete.columns import Column, Frame, as_coded, column_of, mapped, taken
+from sitcalc.evaluate.discrete.columns import Column, column_of, distinct, listed, taken
 from sitcalc.evaluate.discrete.forward import Forward, Options
 from sitcalc.evaluate.discrete.marginals import (
     BELOW_FLOATS,
     Marginal,
+    defined,
     log_error,
     probability_error,
-    raise_faults,
 )
-from sitcalc.evaluate.discrete.methods import draws_of, most_states, states_worth
+from sitcalc.evaluate.discrete.methods import draws_of, most_states, worthwhile
 from sitcalc.evaluate.discrete.network import Network
 from sitcalc.evaluate.discrete.transitions import States
 from sitcalc.evaluate.discrete.truncation import Tails
 from sitcalc.evaluate.discrete.weights import EPSILON
-from sitcalc.steps.step import Run
+from sitcalc.steps.step import START, Run
 from sitcalc.terms import Term
 from sitcalc.terms.arrays import Floats, Integers
 from sitcalc.terms.values import Value, not_a_number, to_float
@@ -41,7 +41,7 @@ def probabilities(run: Run, formula: Term, options: Options) -> list[Estimate]:
         yes, no = (scale * [truths, 1 - truths]) @ rows.T
         values[stops] = yes / (yes + no)
 
-    start = _start(run, options, states_worth(run, draws_of(run)))
+    start = worthwhile(run, options)
     end = smoothing.along(start, run, np.arange(1, len(run) + 1), False, show)
     with np.errstate(divide="ignore"):
         sizes = np.minimum(-np.log(np.minimum(values, 1 - values)), -BELOW_FLOATS)
@@ -65,14 +65,15 @@ class Moments:
         if tails:
             run, options = tails.cut(run), options._replace(margin=tails.state_margin)
         try:
-            found = self._over_states(run, smooth, options, states_worth(run, draws_of(run)))
+            found = self._over_states(worthwhile(run, options), run, smooth)
         except Unsuited:
             if not smooth:
                 raise
             try:
                 found = self._over_buckets(run)
             except Unsuited:
-                found = self._over_states(run, smooth, options, most_states(run))
+                start = Forward.before(run, options, most_states(run))
+                found = self._over_states(start, run, smooth)
         log_weight, amplification, dropped = found
         lost = math.exp(tails.lost(dropped) - log_weight) if tails else 0.0
         rounding = log_error(amplification, _steps(run) * (1 + smooth), abs(log_weight))
@@ -87,13 +88,11 @@ class Moments:
             errors[place] = 40 * error
         return self._results(errors)
 
-    def _over_states(
-        self, run: Run, smooth: bool, options: Options, most: int
-    ) -> tuple[float, float, int]:
+    def _over_states(self, start: Forward, run: Run, smooth: bool) -> tuple[float, float, int]:
         def show(states: States, rows: Floats, scale: Floats, stops: Integers) -> None:
             self._take([states.values(term) for term in self._terms], rows * scale, stops)
 
-        end = smoothing.along(_start(run, options, most), run, self._stops, smooth, show)
+        end = smoothing.along(start, run, self._stops, smooth, show)
         return _log_weight(end), end.amplification, end.dropped
 
     def _over_buckets(self, run: Run) -> tuple[float, float, int]:
@@ -123,12 +122,6 @@ class Moments:
         return self._means, self._covariances, errors
 
 
-def _start(run: Run, options: Options, most_states: int) -> Forward:
-    if not most_states:
-        raise Unsuited("the fluents have too many joint values to list")
-    return Forward.before(run, options, most_states)
-
-
 def _steps(run: Run) -> int:
     return len(draws_of(run).variables) + len(run)
 
@@ -143,15 +136,13 @@ def _floats(column: Column, rows: Floats) -> Floats:
     if type(column) is np.ndarray:
         return column[:count].astype(float)
     used = np.flatnonzero(rows.any(0))
-    frame = Frame({}, used.shape)
-    coded = as_coded(frame.defined(mapped(_as_number, [taken(column, used)]), 0.0))
-    raise_faults(frame)
+    (different,), size, which = distinct([taken(column, used)])
     floats = np.zeros(count)
-    floats[used] = np.array(coded.values, float).take(coded.codes)
+    floats[used] = np.array([_as_number(value) for value in listed(different, size)]).take(which)
     return floats
 
 
 def _as_number(value: Value) -> float:
-    if isinstance(value, str) and value not in ("true", "false"):
-        raise not_a_number(value)
+    if isinstance(defined(value), str) and value not in ("true", "false"):
+        raise Violation(str(not_a_number(value)), START, None)
     return float(value == "true") if isinstance(value, str) else to_float(value)

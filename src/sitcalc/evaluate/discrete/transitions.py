@@ -9,14 +9,16 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited, no_world
-from sitcalc.evaluate.discrete.columns import Column, Frame, distinct, joined, listed, taken
+from sitcalc.evaluate.discrete.columns import Column, Frame, distinct, joined, row_keys, taken
 from sitcalc.evaluate.discrete.likelihood import Arithmetic
+from sitcalc.evaluate.discrete.marginals import Groups
 from sitcalc.evaluate.discrete.matrices import Matrix
 from sitcalc.evaluate.discrete.outcomes import assigned, drawn, faulty_cells, likelihood, violation
 from sitcalc.evaluate.discrete.schedule import schedule, with_early_drops
@@ -105,9 +107,11 @@ class States:
     def __init__(self, space: Space, names: tuple[str, ...]) -> None:
         self.space, self.names = space, names
         self.frame = Frame({}, (0,))
-        self._numbers: dict[tuple[Any, ...], int] = {}
+        self._numbers: dict[bytes, int] = {}
+        self._codes: dict[Any, int] = {}
         self._transitions: dict[Letter, Transition] = {}
         self._values: Memo[tuple[Term, int], Column] = Memo(16)
+        self._groups: Memo[tuple[Any, ...], Groups] = Memo(16)
 
     @property
     def count(self) -> int:
@@ -124,25 +128,34 @@ class States:
             found = self._values.keep(key, Frame(frame.columns, frame.shape)[term])
         return found
 
+    def groups(self, terms: Sequence[Term], given: Term) -> Groups:
+        frame = self.frame
+        found = self._groups.get(key := (*terms, given, frame.shape))
+        if found is None:
+            worlds = Frame(frame.columns, frame.shape)
+            found = Groups.of(worlds[given], [worlds[term] for term in terms], frame.shape)
+            self._groups.keep(key, found)
+        return found
+
     def numbered(self, columns: Mapping[str, Column], worlds: int, most: int) -> Integers:
         """The number of each world's state. Raises `Unsuited` if over `most` of them differ."""
         different, count, which = distinct([columns[name] for name in self.names])
         if count > most:
             raise too_many_states(most)
-        rows = list(zip(*[listed(column, count) for column in different], strict=True)) or [()]
-        old, numbers = self.count, self._numbers
-        new = [place for place, row in enumerate(rows) if row not in numbers]
-        if new:
-            added = [taken(column, np.array(new)) for column in different]
+        keys, old = row_keys(different, count, self._codes), self.count
+        numbers = np.fromiter(map(self._numbers.get, keys, repeat(-1)), np.intp, count)
+        if len(new := (numbers < 0).nonzero()[0]):
+            numbers[new] = np.arange(old, old + len(new))
+            added = [taken(column, new) for column in different]
             grown = {
                 name: joined([self.frame.columns[name], column], [old, len(new)]) if old else column
                 for name, column in zip(self.names, added, strict=True)
             }
             self.frame = Frame(grown, (old + len(new),))
-            numbers.update((rows[place], number) for number, place in enumerate(new, old))
+            self._numbers.update(zip(keys, numbers.tolist(), strict=True))
             self.space.widest = max(self.space.widest, self.count)
             self.space.entries += len(new) * 8 * len(self.names)
-        return spread(np.array([numbers[row] for row in rows]).take(which), (worlds,))
+        return spread(numbers.take(which), (worlds,))
 
 
 class Transition:
