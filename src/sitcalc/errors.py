@@ -7,13 +7,27 @@ from difflib import get_close_matches
 
 
 class SitcalcError(Exception):
-    """Base of all errors. Each pickles, so it can come back from a worker process."""
+    """Base of all errors. Each pickles, so it can come back from a worker process.
+
+    >>> try:
+    ...     sitcalc.loads("fluent(h")
+    ... except SitcalcError as error:
+    ...     error.exit_status
+    2
+    """
 
     exit_status = 2
 
 
 class TheoryError(SitcalcError):
-    """A fault in a theory or a system file, at `path` and `line` where those are known."""
+    """A fault in a theory or a system file, at `path` and `line` where those are known.
+
+    >>> try:
+    ...     sitcalc.loads("fluent(h). prior(hh, 1).")
+    ... except TheoryError as error:
+    ...     error.line
+    1
+    """
 
     def __init__(self, message: str, path: str | None = None, line: int | None = None) -> None:
         super().__init__(message, path, line)
@@ -25,11 +39,25 @@ class TheoryError(SitcalcError):
 
 
 class QueryError(SitcalcError):
-    """A fault in a formula, a history, an experiment or an option."""
+    """A fault in a formula, a history, an experiment or an option.
+
+    >>> try:
+    ...     sitcalc.load("examples/wall.pl").bel("hh > 1")
+    ... except QueryError as error:
+    ...     "Did you mean `h`?" in str(error)
+    True
+    """
 
 
 class UndefinedBelief(SitcalcError):
-    """No world has weight after the action at `index`; None if the prior is the cause."""
+    """No world has weight after the action at `index`; None if the prior is the cause.
+
+    >>> try:
+    ...     sitcalc.loads("action(a). poss(a, false).").bel("true", ["a"])
+    ... except UndefinedBelief as error:
+    ...     error.index
+    0
+    """
 
     exit_status = 3
 
@@ -42,13 +70,27 @@ class UndefinedBelief(SitcalcError):
 
 
 class LimitExceeded(SitcalcError):
-    """A stated limit, a tolerance or the timeout was reached."""
+    """A stated limit, a tolerance or the timeout was reached.
+
+    >>> try:
+    ...     sitcalc.load("examples/wall.pl").bel("h < 5", tolerance=1e-30)
+    ... except LimitExceeded as error:
+    ...     error.exit_status
+    4
+    """
 
     exit_status = 4
 
 
 class PoorEstimate(UserWarning):
-    """A belief came with an error of over 0.05."""
+    """A belief came with an error of over 0.05.
+
+    >>> import warnings
+    >>> with warnings.catch_warnings(record=True) as caught:
+    ...     _ = sitcalc.load("examples/rover.pl").bel("y > 0", ["roll(1, _)"] * 4, samples=100)
+    >>> caught[0].category is PoorEstimate
+    True
+    """
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

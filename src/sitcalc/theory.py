@@ -44,6 +44,10 @@ class Theory:
 
     A history is one string, or a list of strings or of tuples such as `("sonar", 8.1)`. Each call
     gives up with `LimitExceeded` after `timeout` seconds.
+
+    >>> wall = sitcalc.load("examples/wall.pl")
+    >>> wall
+    <Theory from examples/wall.pl>
     """
 
     def __init__(self, rulebook: Rulebook, parameters: Mapping[str, Term] | None = None) -> None:
@@ -96,7 +100,12 @@ class Theory:
         seed: int = 0,
         timeout: Seconds = None,
     ) -> list[Belief]:
-        """The belief for each (formula, history) pair. What histories share is done once."""
+        """The belief for each (formula, history) pair. What histories share is done once.
+
+        >>> wall = sitcalc.load("examples/wall.pl")
+        >>> wall.bel_many([("h = 0", [("fwd", z)]) for z in (3, 4)])
+        [0.1, 0.2]
+        """
         from sitcalc.queries.many import beliefs
 
         with deadline(timeout):
@@ -160,7 +169,12 @@ class Theory:
     def most_likely(
         self, exprs: str | Sequence[str], history: Actions = (), *, timeout: Seconds = None
     ) -> list[tuple[Any, ...]]:
-        """The values of `exprs` along the most likely sequence of states of a finite theory."""
+        """The values of `exprs` along the most likely sequence of states of a finite theory.
+
+        >>> corridor = sitcalc.load("examples/corridor.pl")
+        >>> corridor.most_likely("pos", "look(door), step(1, _), look(door)")
+        [(0,), (0,), (1,), (1,)]
+        """
         from sitcalc.queries.trajectory import most_likely
 
         with deadline(timeout):
@@ -176,7 +190,12 @@ class Theory:
         seed: int = 0,
         timeout: Seconds = None,
     ) -> Approximation:
-        """The log of the history's total weight, under the normalised prior."""
+        """The log of the history's total weight, under the normalised prior.
+
+        >>> corridor = sitcalc.load("examples/corridor.pl")
+        >>> round(corridor.log_evidence(["look(door)"]), 4)
+        -0.9163
+        """
         with deadline(timeout):
             return belief.log_evidence(
                 self.regressor, history, settings_of(tolerance, seed, method, samples)
@@ -193,7 +212,12 @@ class Theory:
         seed: int = 0,
         timeout: Seconds = None,
     ) -> Posterior | JointPosterior:
-        """The distribution of an expression after `history`, or the joint one of a list."""
+        """The distribution of an expression after `history`, or the joint one of a list.
+
+        >>> wall = sitcalc.load("examples/wall.pl")
+        >>> wall.posterior("h", ["fwd(4)"]).atoms
+        {0: 0.2}
+        """
         from sitcalc.queries.posterior import posterior
 
         with deadline(timeout):
@@ -214,7 +238,12 @@ class Theory:
         seed: int = 0,
         timeout: Seconds = None,
     ) -> Tracker:
-        """A tracker at the start, to be told of each action as it happens."""
+        """A tracker at the start, to be told of each action as it happens.
+
+        >>> wall = sitcalc.load("examples/wall.pl")
+        >>> wall.track().do("fwd(4)").bel("h = 0")
+        0.2
+        """
         from sitcalc.queries.tracker import Tracker
 
         with deadline(timeout):
@@ -223,7 +252,12 @@ class Theory:
     def regress(
         self, formula: str, history: Actions = (), *, timeout: Seconds = None
     ) -> Regression:
-        """The formula about the initial state that holds just when `formula` does afterwards."""
+        """The formula about the initial state that holds just when `formula` does afterwards.
+
+        >>> wall = sitcalc.load("examples/wall.pl")
+        >>> print(wall.regress("h =< 5", ["fwd(-2)"]))
+        h =< 3
+        """
         from sitcalc.queries.regression import regress
 
         with deadline(timeout):
@@ -238,7 +272,12 @@ class Theory:
         given: str | None = None,
         timeout: Seconds = None,
     ) -> Expr:
-        """The belief in sympy: a rational, a closed form, or else a sum or an integral."""
+        """The belief in sympy: a rational, a closed form, or else a sum or an integral.
+
+        >>> wall = sitcalc.load("examples/wall.pl")
+        >>> wall.exact("h = 0", ["fwd(4)"])
+        1/5
+        """
         from sitcalc.queries.exact import exact
 
         with deadline(timeout):
@@ -247,7 +286,12 @@ class Theory:
     def explain(
         self, formula: str, history: Actions = (), *, timeout: Seconds = None
     ) -> Derivation:
-        """How the belief is derived, one action at a time."""
+        """How the belief is derived, one action at a time.
+
+        >>> wall = sitcalc.load("examples/wall.pl")
+        >>> "h =< 3" in str(wall.explain("h =< 5", ["fwd(-2)"]))
+        True
+        """
         from sitcalc.queries.explain import explain
 
         with deadline(timeout):
@@ -261,14 +305,23 @@ class Theory:
         given: str | None = None,
         timeout: Seconds = None,
     ) -> Bounds:
-        """The lowest and the highest belief over every prior that the theory allows."""
+        """The lowest and the highest belief over every prior that the theory allows.
+
+        >>> sitcalc.load("examples/unsure.pl").bounds("h =< 2", ["fwd(2)"])
+        Bounds(low=0.5, high=0.9)
+        """
         from sitcalc.queries.bounds import bounds
 
         with deadline(timeout):
             return bounds(self.regressor, formula, history, given)
 
     def plans(self, program: str, history: Actions = (), *, timeout: Seconds = None) -> Plans:
-        """The executions of a Golog program, as they are found. Each gets `timeout` anew."""
+        """The executions of a Golog program, as they are found. Each gets `timeout` anew.
+
+        >>> lift = sitcalc.load("examples/golog/elevator_reiter.pl")
+        >>> next(lift.plans("control"))[:2]
+        ['down', 'serve(2)']
+        """
         from sitcalc.golog import plans
 
         return plans(self.regressor, program, history, timeout)
@@ -282,14 +335,24 @@ class Theory:
         seed: int = 0,
         timeout: Seconds = None,
     ) -> Belief:
-        """The probability that `formula` holds when a program without choices stops."""
+        """The probability that `formula` holds when a program without choices stops.
+
+        >>> courier = sitcalc.load("examples/golog/courier.pl")
+        >>> courier.chance("-carrying", "ride(shop) : deliver")
+        0.72
+        """
         from sitcalc.golog import chance
 
         with deadline(timeout):
             return chance(self.regressor, formula, program, history, seed)
 
     def simulate(self, program: str, seed: int = 0, *, timeout: Seconds = None) -> Simulation:
-        """One run of a program, in a world drawn from the prior."""
+        """One run of a program, in a world drawn from the prior.
+
+        >>> lift = sitcalc.load("examples/golog/elevator_reiter.pl")
+        >>> lift.simulate("down : serve(2)").history
+        ['down', 'serve(2)']
+        """
         from sitcalc.golog import simulate
 
         with deadline(timeout):
@@ -331,7 +394,12 @@ class Theory:
     def as_system(
         self, actions: Actions | None = None, observe: Observed = (), *, timeout: Seconds = None
     ) -> System:
-        """The automaton or POMDP of the worlds that `actions` reach; by default all declared."""
+        """The automaton or POMDP of the worlds that `actions` reach; by default all declared.
+
+        >>> corridor = sitcalc.load("examples/corridor.pl")
+        >>> len(corridor.as_system("step(1, _), look(_)").states)
+        10
+        """
         from sitcalc.convert.system import as_system
 
         with deadline(timeout):
@@ -340,14 +408,24 @@ class Theory:
     def dual(
         self, actions: Actions | None = None, observe: Observed = (), *, timeout: Seconds = None
     ) -> Dual:
-        """The distinct tests of the observed formulas, found without listing any state."""
+        """The distinct tests of the observed formulas, found without listing any state.
+
+        >>> flip = loads("fluent(on, bool). action(flip). ssa(on, flip, not on).")
+        >>> len(flip.dual(observe=["on"]).states)
+        2
+        """
         from sitcalc.convert.dual import dual
 
         with deadline(timeout):
             return dual(self.regressor, actions, observe)
 
     def bind(self, /, **values: Any) -> Theory:
-        """The theory with these parameters set."""
+        """The theory with these parameters set.
+
+        >>> coin = loads("parameter(p). fluent(heads). prior(heads, bernoulli(p)).")
+        >>> coin.bind(p=0.3).bel("heads")
+        0.3
+        """
         bound = {**self.regressor.parameters, **bindings(self.regressor.rulebook, values)}
         return Theory(self.regressor.rulebook, bound)
 
@@ -357,7 +435,11 @@ class Theory:
 
 
 def load(*paths: PathLike, timeout: Seconds = None) -> Theory:
-    """The theory in one file, or in several joined."""
+    """The theory in one file, or in several joined.
+
+    >>> load("examples/wall.pl").bel("h < 7")
+    0.5
+    """
     if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
         raise QueryError("load takes the path of a theory, or several: load(a, b)")
     with deadline(timeout):
@@ -365,7 +447,11 @@ def load(*paths: PathLike, timeout: Seconds = None) -> Theory:
 
 
 def loads(text: str, *, timeout: Seconds = None) -> Theory:
-    """The theory with this text."""
+    """The theory with this text.
+
+    >>> loads("fluent(die). prior(die, discrete_uniform(1, 6)).").exact("die > 4")
+    1/3
+    """
     if not isinstance(text, str):
         raise QueryError(f"loads takes the text of a theory, not {type(text).__name__}")
     with deadline(timeout):

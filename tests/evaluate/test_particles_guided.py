@@ -130,7 +130,7 @@ def test_a_rare_value_that_the_readings_demand_is_searched_for(law, condition, c
     text = f"""{ROVER} fluent(n). prior(n, {law}). action(test(_)).
         reading(test(Z), Z, bernoulli(if({condition} and hypot(x, y) < 100, 0.99, 0.01)))."""
     odds = chance / (1 - chance) * 99**10
-    belief = sitcalc.loads(text).bel(condition, ["roll(_)"] + ["test(true)"] * 10, samples=32000)
+    belief = sitcalc.loads(text).bel(condition, ["roll(_)"] + ["test(true)"] * 10, samples=100_000)
     assert abs(belief - odds / (1 + odds)) <= belief.error < 0.2
 
 

@@ -23,6 +23,10 @@ def compare(
     history and a formula on which two theories were found to.
 
     A Golog theory alone is compared with its own execution in Prolog.
+
+    >>> lights = sitcalc.read_system("examples/systems/lights.dot")
+    >>> compare(lights, lights.minimize()) is None
+    True
     """
     if isinstance(a, systems.System) and isinstance(b, systems.System):
         return systems.compare(a, b, timeout=timeout)

@@ -78,13 +78,24 @@ class Belief(Approximation):
 
 
 class Trace(list[Belief]):
-    """The belief in `formula` before a history and after each of its actions."""
+    """The belief in `formula` before a history and after each of its actions.
+
+    >>> wall = sitcalc.load("examples/wall.pl")
+    >>> wall.trace("h = 0", ["fwd(3)", "fwd(1)"])
+    [0.0, 0.1, 0.2]
+    """
 
     def __init__(self, beliefs: Iterable[Belief] = (), formula: str = "") -> None:
         super().__init__(beliefs)
         self.formula = formula
 
     def plot(self, ax: Axes | None = None, **style: Any) -> Axes:
+        """Draw the beliefs against the actions done, with their errors as a band.
+
+        >>> wall = sitcalc.load("examples/wall.pl")
+        >>> wall.trace("h = 0", ["fwd(3)"]).plot().get_ylabel()
+        'belief'
+        """
         from sitcalc.plot import plot_trace
 
         return plot_trace(self, self.formula, ax, **style)

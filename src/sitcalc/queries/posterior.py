@@ -239,11 +239,21 @@ class Posterior(_Marginal):
         return max(self._expectation(squared, f"variance of `{self.name}`"), 0.0)
 
     def cdf(self, x: ArrayLike) -> Any:
-        """The probability of at most `x`, for a number or an array."""
+        """The probability of at most `x`, for a number or an array.
+
+        >>> h = sitcalc.load("examples/wall.pl").posterior("h", ["fwd(4)"])
+        >>> h.cdf(4)
+        0.6
+        """
         return _for_each(self._cdf, x)
 
     def pdf(self, x: ArrayLike) -> Any:
-        """The density at `x`, for a number or an array. It leaves out the mass of `atoms`."""
+        """The density at `x`, for a number or an array. It leaves out the mass of `atoms`.
+
+        >>> h = sitcalc.load("examples/wall.pl").posterior("h", ["fwd(4)"])
+        >>> h.pdf(4)
+        0.1
+        """
         points, term = _numbers(x).astype(np.float64), self._number
         flat = points.ravel()
         density = np.where(np.isnan(flat), np.nan, 0.0)
@@ -252,14 +262,30 @@ class Posterior(_Marginal):
         return density.reshape(points.shape) if points.ndim else float(density[0])
 
     def quantile(self, q: ArrayLike) -> Any:
-        """The least value whose `cdf` reaches `q`, for a number or an array."""
+        """The least value whose `cdf` reaches `q`, for a number or an array.
+
+        >>> h = sitcalc.load("examples/wall.pl").posterior("h", ["fwd(4)"])
+        >>> h.quantile(0.7)
+        5.0
+        """
         return _for_each(self._quantile, q)
 
     def sample(self, n: int, seed: int | None = None) -> NDArray[Any]:
+        """An array of `n` draws.
+
+        >>> h = sitcalc.load("examples/wall.pl").posterior("h", ["fwd(4)"])
+        >>> h.sample(3).shape
+        (3,)
+        """
         return self._columns(n, seed)[0]
 
     def plot(self, ax: Axes | None = None, **style: Any) -> Axes:
-        """Draw the density, and the atoms as stems."""
+        """Draw the density, and the atoms as stems.
+
+        >>> h = sitcalc.load("examples/wall.pl").posterior("h", ["fwd(4)"])
+        >>> h.plot().get_xlabel()
+        'h'
+        """
         from sitcalc.plot import plot_posterior
 
         return plot_posterior(self, ax, **style)
@@ -389,14 +415,26 @@ class JointPosterior(_Marginal):
         }
 
     def sample(self, n: int, seed: int | None = None) -> NDArray[Any]:
-        """A row for each draw, and a column for each expression."""
+        """A row for each draw, and a column for each expression.
+
+        >>> cart = sitcalc.load("examples/cart.pl")
+        >>> joint = cart.posterior(["x", "v"])
+        >>> joint.sample(3).shape
+        (3, 2)
+        """
         columns = self._columns(n, seed)
         is_numeric = all(column.dtype.kind in "fib" for column in columns)
         with explained(self._source.place):
             return np.column_stack(columns if is_numeric else [c.astype(object) for c in columns])
 
     def plot(self, ax: Axes | None = None, **style: Any) -> Axes:
-        """Draw two expressions as a map."""
+        """Draw two expressions as a map.
+
+        >>> cart = sitcalc.load("examples/cart.pl")
+        >>> joint = cart.posterior(["x", "v"])
+        >>> joint.plot().get_ylabel()
+        'v'
+        """
         from sitcalc.plot import plot_joint
 
         return plot_joint(self, ax, **style)

@@ -73,7 +73,12 @@ class Trajectory:
         return np.hstack([self.mean, self.deviation])
 
     def to_frame(self) -> DataFrame:
-        """Its `table` as a data frame, whose index counts the actions done."""
+        """Its `table` as a data frame, whose index counts the actions done.
+
+        >>> cart = sitcalc.load("examples/cart.pl")
+        >>> list(cart.trajectory("x", ["tick(_)"]).to_frame())
+        ['x', 'deviation(x)']
+        """
         import pandas
 
         return pandas.DataFrame(self.table, columns=self.headings).rename_axis("step")
@@ -82,6 +87,10 @@ class Trajectory:
         """Draw each mean with a band of two deviations, or the first two as a path in the `plane`.
 
         The latter is the default for exactly two expressions.
+
+        >>> cart = sitcalc.load("examples/cart.pl")
+        >>> cart.trajectory("x, v", ["tick(_)"]).plot().get_ylabel()
+        'v'
         """
         from sitcalc.plot import plot_bands, plot_path
 

@@ -90,7 +90,12 @@ class Tracker:
         return ground_actions(self._regressor.rulebook.ruled(actions))
 
     def do(self, action: Action, *, timeout: float | None = None) -> Tracker:
-        """Take in one action. If it is refused, the tracker is as it was."""
+        """Take in one action. If it is refused, the tracker is as it was.
+
+        >>> tracker = sitcalc.load("examples/wall.pl").track()
+        >>> tracker.do("fwd(4)").do(("sonar", 1.5)).history
+        ['fwd(4)', 'sonar(1.5)']
+        """
         settled, count, links, state = self._now
         if state is not None and timeout is None:
             key, cells = cells_of(action)
@@ -109,7 +114,12 @@ class Tracker:
         return self
 
     def do_all(self, actions: Actions, *, timeout: float | None = None) -> Tracker:
-        """Take in all of these actions, or none."""
+        """Take in all of these actions, or none.
+
+        >>> tracker = sitcalc.load("examples/wall.pl").track()
+        >>> tracker.do_all("fwd(4), sonar(1.5)")
+        <Tracker after 2 actions>
+        """
         with deadline(timeout):
             self._keep(self._after(_settled(self._now), actions, _NOTHING))
         return self
@@ -117,6 +127,12 @@ class Tracker:
     def bel(
         self, formula: str, *, given: str | None = None, timeout: float | None = None
     ) -> Belief:
+        """The belief in `formula` now.
+
+        >>> tracker = sitcalc.load("examples/wall.pl").track()
+        >>> tracker.do("fwd(4)").bel("h = 0")
+        0.2
+        """
         with deadline(timeout):
             terms = self._terms([formula] if given is None else [formula, given], is_formula=True)
             settled = self._state
@@ -129,6 +145,12 @@ class Tracker:
     def posterior(
         self, expr: str | Sequence[str], *, timeout: float | None = None
     ) -> Posterior | JointPosterior:
+        """The distribution of an expression now, or the joint one of a list.
+
+        >>> tracker = sitcalc.load("examples/wall.pl").track()
+        >>> tracker.do("fwd(4)").posterior("h").mean
+        3.2
+        """
         key = tuple(expr) if type(expr) is list else expr
         settled, count, _, state = now = self._now
         if state is not None and type(key) in (tuple, str):
@@ -155,7 +177,12 @@ class Tracker:
             return Approximation(*settled.sweep.log_weight(), settled.sweep.why())
 
     def copy(self) -> Tracker:
-        """A tracker that goes its own way from here."""
+        """A tracker that goes its own way from here.
+
+        >>> tracker = sitcalc.load("examples/wall.pl").track()
+        >>> tracker.copy().do("fwd(4)").history, tracker.history
+        (['fwd(4)'], [])
+        """
         twin = Tracker.__new__(Tracker)
         vars(twin).update(vars(self))
         return twin
