@@ -32,6 +32,7 @@ LADDER = ["Discrete", "Gaussian", "Piecewise", "Panels", "Nested", "GaussianSums
 
 _LADDER_OF = {"sampling": ["Particles"], "linearized": ["Discrete", "Gaussian", "Linearized"]}
 _FOR_REALS = frozenset(LADDER[1:-1])
+_SAME_IDEA = ["Piecewise", "Nested"]
 _HOME = {
     "Linearized": "kalman.block",
     "GaussianSums": "kalman.sums",
@@ -244,7 +245,11 @@ def _solved(run: Run, settings: Settings, rung: int = 0, refusals: tuple[str, ..
         try:
             return _Held(block_named(names[place]).of(run, settings), place, refusals)
         except Unsuited as refusal:
-            refusals = (*refusals, str(refusal))
+            # Whatever is too much for Piecewise, Nested has a better word on.
+            refusals = (
+                *refusals,
+                "" if names[place : place + 3 : 2] == _SAME_IDEA else str(refusal),
+            )
     raise unevaluable(refusals)
 
 

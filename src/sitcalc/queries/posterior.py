@@ -215,7 +215,7 @@ class Posterior(_Marginal):
             own = block.expectation(number)
             return abs(mean - own) + block.error_of_mean(number, own, deviation).error
 
-        return self._ask([number], question)
+        return float(self._ask([number], question))
 
     @property
     def method(self) -> Method:

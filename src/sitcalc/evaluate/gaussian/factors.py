@@ -38,7 +38,7 @@ _NEGLIGIBLE = 1e-60
 # Tuning: for longer rows, BLAS is worth a call for each.
 _SHORT_ROW = 8
 
-_widened = np.frompyfunc(gmpy2.mpfr, 1, 1)
+widened = np.frompyfunc(gmpy2.mpfr, 1, 1)
 
 
 def is_wide(factor: Factor) -> bool:
@@ -94,10 +94,10 @@ def wide_product(transition: Floats, factor: Factor, noise: Floats) -> tuple[Fac
     """
     with gmpy2.context(WIDE):
         carried = np.full((len(transition), factor.shape[1]), gmpy2.mpfr(0))
-        factor = _widened(factor)
+        factor = widened(factor)
         for row, column in zip(*transition.nonzero(), strict=True):
             carried[row] += factor[column] * float(transition[row, column])
-        result = np.concatenate([carried, _widened(noise)], axis=1)
+        result = np.concatenate([carried, widened(noise)], axis=1)
     left = np.abs(carried.astype(float))
     lost = np.abs(transition) @ np.abs(factor.astype(float)) - left
     scales = lengths(result.astype(float)) + EPSILON * lengths(lost) + 1e-300

@@ -181,4 +181,4 @@ def _symmetric(matrix: Array) -> Array:
 
 
 def _log(number: Any) -> Any:
-    return apply("log", number) if isinstance(number, Term) else math.log(abs(number))
+    return apply("log", number) if isinstance(number, Term) else math.log(abs(number) + _TINY)

@@ -22,6 +22,7 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.calculus import derivative
 from sitcalc.evaluate.cases import NORMAL, Case, Likelihood
 from sitcalc.evaluate.forms import is_affine, linear, varies
+from sitcalc.evaluate.gaussian.factors import widened
 from sitcalc.evaluate.kalman import equations, sites
 from sitcalc.evaluate.kalman.equations import Affine, Array, Filtered, Message
 from sitcalc.evaluate.straight_line import NO_VALUE, compiled
@@ -61,8 +62,6 @@ TAME = 1e5
 
 # Tunings: the widths of the normal laws for a long tail, and the most noises that get them.
 _TAIL_SCALES, _MOST_TAILS = (3, 8, 25), 6
-
-_widened = np.frompyfunc(gmpy2.mpfr, 1, 1)
 
 
 class Window(NamedTuple):
@@ -133,7 +132,11 @@ class Model:
             standard[name] = mean + deviation * scale * var(name)
         weighings = [_weighing(factor, self._varying) for factor in case.likelihoods]
         self._weighings = [weighing for weighing in weighings if weighing]
-        unread = (f.log for f, w in zip(case.likelihoods, weighings, strict=True) if not w)
+        unread = (
+            f.log
+            for f, w in zip(case.likelihoods, weighings, strict=True)
+            if not w and not _has_choices(f.log)
+        )
         groups = [
             [case.values[name] for name in self.reals_after],
             [reading.residual for reading in case.readings],
@@ -152,11 +155,11 @@ class Model:
         self.has_normal_noises = all(law.family is NORMAL for _, law in case.noises)
         self.has_long_tails = bool(tails(case))
         self.has_curved_readings = not all(map(self._is_affine, self.residuals))
-        self.is_partial = case.partial
+        self.is_partial = case.partial or len(self._weighings) < len(weighings)
         self.is_plain = not self._others and ZERO not in self.noises
         self.is_linear = (
             self.is_plain
-            and not case.partial
+            and not (case.partial or case.likelihoods)
             and self.has_normal_noises
             and all(map(self._is_affine, (*self._outputs, *self.residuals)))
             and not any(varies(term, self._varying) for term in (*self.noises, *logs))
@@ -361,10 +364,7 @@ class Model:
         def is_exact(node: Term) -> bool:
             if not node.names or varies(node, self._varying):
                 return False
-            steps = postorder([node])
-            return any(n.op in ("if", "case", "call") for n in steps) or any(
-                name[0] != "#" for name in node.names
-            )
+            return _has_choices(node) or any(name[0] != "#" for name in node.names)
 
         return list(filter(is_exact, postorder(terms, lambda node: not is_exact(node))))
 
@@ -440,7 +440,7 @@ def _filtered(covariance: Floats, case: Affine) -> tuple[Filtered, float]:
     if (cancelled := max(ratios, default=0.0)) <= TAME:
         return result, 0.0
     with gmpy2.context(WIDE):
-        return equations.forward(_widened(covariance), case), cancelled
+        return equations.forward(widened(covariance), case), cancelled
 
 
 def _nudged(point: Floats, covariance: Floats) -> Iterator[Floats]:
@@ -477,16 +477,21 @@ def _weighing(factor: Likelihood, varying: frozenset[str]) -> _Weighing | None:
     """By the smallest subterm through which alone the likelihood depends on reals.
 
     A distance serves better than its square. If there is no such term, the likelihood is only
-    taken at the point of linearisation.
+    taken at the point of linearisation, or left out if it has branches.
     """
-    reals, stand_in = factor.log.names & varying, var("~")
-    nodes = postorder([factor.log])
+    whole = factor.weight or apply("exp", factor.log)
+    reals, stand_in, nodes = whole.names & varying, var("~"), postorder([whole])
     for node in (node for node in nodes[:-1] if reals <= node.names):
         node = apply("sqrt", node) if apply("sqrt", node) in nodes else node
-        log = replace(factor.log, {node: stand_in})
-        if not varies(log, varying) and not any(n.op in ("if", "case") for n in postorder([node])):
+        weight = replace(whole, {node: stand_in})
+        if not varies(weight, varying) and not _has_choices(node):
+            log = logarithm(weight)
             return _Weighing(node, ArrayFunction([log]), tuple(log.names - stand_in.names))
     return None
+
+
+def _has_choices(term: Term) -> bool:
+    return any(node.op in ("if", "case", "call") for node in postorder([term]))
 
 
 def _log_of(weighing: _Weighing, known: Mapping[str, Any], values: Floats) -> Floats:
