@@ -24,6 +24,7 @@ FORCED = {
         "network.Network._is_whole": lambda *_: False,
         "network._CONTEXT_CELLS": 0,
         "tables._DENSE_FUNCTION": 0,
+        "tables._FIRST_PIECES": {},
     },
     "elimination by matrix products": {
         "methods.states_worth": lambda *_: 0,

@@ -68,7 +68,7 @@ class Decimals:
 # One value for all worlds, an array of bools or integers, `Coded` or `Decimals`.
 Column: TypeAlias = Any
 
-_ARRAYS = (np.ndarray, Coded, Decimals)
+_ARRAYS = frozenset([np.ndarray, Coded, Decimals])
 
 
 class Frame:
@@ -205,10 +205,10 @@ class Frame:
         undecided = truth(op == "and")
         result: Column = undecided
         for part in parts:
-            if not isinstance(result, _ARRAYS) and result != undecided:
+            if type(result) not in _ARRAYS and result != undecided:
                 break
             later = as_formula(self[part])
-            if not isinstance(result, _ARRAYS):
+            if type(result) not in _ARRAYS:
                 result = later
             elif type(result) is np.ndarray and type(later) is np.ndarray:
                 result = result & later if op == "and" else result | later
@@ -223,7 +223,7 @@ def column_of(values: Sequence[Any], codes: Integers | None = None) -> Column:
     places = places if codes is None else places.take(codes)
     if len(different) == 1:
         return different[0]
-    if all(type(value) is str and value in ("true", "false") for value in different):
+    if all(map(_is_truth, different)):
         return places == (different.index("true") if different else 0)
     if all(map(_is_small_integer, different)):
         return np.fromiter(map(int, different), np.int64, len(different)).take(places)
@@ -269,7 +269,7 @@ def joined(columns: Sequence[Column], counts: Sequence[int]) -> Column:
 
 def selected(index: Integers, options: Sequence[Column]) -> Column:
     """In each world, the value of the option at its `index`."""
-    if not any(isinstance(option, _ARRAYS) for option in options):
+    if _ARRAYS.isdisjoint(map(type, options)):
         return column_of(options, index)
     if arrays := _plain(options):
         return chosen(index, arrays)
@@ -339,10 +339,10 @@ def row_keys(columns: Sequence[Column], count: int, codes: dict[Any, int]) -> li
 
 def mapped(function: Callable[..., Any], args: Sequence[Column]) -> Column:
     """`function` of the values in each world, computed once for each combination of them."""
-    if not any(isinstance(arg, _ARRAYS) for arg in args):
+    if _ARRAYS.isdisjoint(map(type, args)):
         return _guarded(function, *args)
     arrays: list[Any] = [
-        arg.codes if type(arg) is Coded else arg for arg in args if isinstance(arg, _ARRAYS)
+        arg.codes if type(arg) is Coded else arg for arg in args if type(arg) in _ARRAYS
     ]
     shape = arrays[0].shape
     if arrays[0].size <= _FEW and all(array.shape == shape for array in arrays):
@@ -360,7 +360,7 @@ def mapped(function: Callable[..., Any], args: Sequence[Column]) -> Column:
 
 def applied(op: str, *args: Column) -> Column:
     """An operator that looks at all its arguments."""
-    if any(type(arg) is np.ndarray for arg in args) and (arrays := _plain(args)):
+    if np.ndarray in map(type, args) and (arrays := _plain(args)):
         if arrays[0].dtype == bool:
             if op in ("not", "=", "\\="):
                 return _ON_INTEGERS[op](*arrays)
@@ -368,7 +368,7 @@ def applied(op: str, *args: Column) -> Column:
             return _ON_INTEGERS[op](*arrays)
     if op in ("=", "in") and type(args[0]) is Coded and all(type(arg) is str for arg in args[1:]):
         values = args[0].values
-        if not any(type(value) is Undefined for value in values):
+        if Undefined not in map(type, values):
             return np.array([value in args[1:] for value in values]).take(args[0].codes)
     exact = OPERATORS[op].exact
     assert exact
@@ -412,6 +412,10 @@ def _is_small_integer(value: Any) -> bool:
     return type(value) is mpq and value.denominator == 1 and abs(value) <= _LARGEST
 
 
+def _is_truth(value: Any) -> bool:
+    return type(value) is str and value in ("true", "false")
+
+
 def _plain(columns: Sequence[Column]) -> list[Any] | None:
     """As numpy's values, if they are all truth values or all integers."""
     arrays: list[Any] = []
@@ -420,7 +424,7 @@ def _plain(columns: Sequence[Column]) -> list[Any] | None:
             arrays.append(column)
         elif _is_small_integer(column):
             arrays.append(np.int64(column))
-        elif type(column) is str and column in ("true", "false"):
+        elif _is_truth(column):
             arrays.append(np.bool_(column == "true"))
         else:
             return None
@@ -464,7 +468,7 @@ def _guarded(function: Callable[..., Any], *values: Any) -> Any:
 
 
 def as_formula(column: Column) -> Column:
-    if type(column) is np.ndarray and column.dtype == bool:
+    if _is_truth(column) or (type(column) is np.ndarray and column.dtype == bool):
         return column
     return mapped(lambda value: truth(holds(value)), [column])
 

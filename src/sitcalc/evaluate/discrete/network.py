@@ -258,7 +258,7 @@ class Network:
         return results[-1]
 
     def _added(self, table: Table, scope: Scope, piece: Piece, run: Run, position: int) -> View:
-        values, weights, codes, has_zeros, frame, amplification = table
+        values, weights, codes, has_zeros, frame, amplification, cells = table
         if frame is not None:
             # Each such check sums the whole graph, which is therefore kept small.
             self._is_due = True
@@ -279,7 +279,7 @@ class Network:
             (*scope, node) if node else scope, weights, is_node and piece.is_conditional, codes
         )
         self.factors.append(factor)
-        self._cells += factor.cells
+        self._cells += cells
         self.amplification = max(self.amplification, amplification)
         if has_zeros:
             self._constrain(factor, piece, run, position)

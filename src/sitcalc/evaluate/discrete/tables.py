@@ -19,8 +19,9 @@ from sitcalc.evaluate.discrete.narrowing import by_context, narrowed
 from sitcalc.evaluate.discrete.outcomes import Abbreviate, Truncated, assigned, drawn, likelihood
 from sitcalc.evaluate.discrete.weights import Array, Weights, spread
 from sitcalc.memo import Memo, remembered
-from sitcalc.steps.operations import Assign, Draw, Operation, Require
-from sitcalc.terms import FORMULAS, Term, const, postorder, substitute
+from sitcalc.steps.distributions import Branch
+from sitcalc.steps.operations import Assign, Draw, Observe, Operation, Require
+from sitcalc.terms import FORMULAS, Term, const, postorder, substitute, var
 from sitcalc.terms.arrays import Integers
 
 # Limits on the memory of the tables that are kept, in cells: by an axiom, and by a question
@@ -29,6 +30,8 @@ CELLS_KEPT, _PART_CELLS_KEPT = 2**22, 2**14
 _CELLS_PER_TABLE = 2**8
 # Tuning: a function is written out as weights of 0 and 1 up to this many cells.
 _DENSE_FUNCTION = 2**9
+# Tuning: a longer table of Dists is unlikely to have a twin.
+_FEW_BRANCHES = 16
 
 
 class Values:
@@ -40,6 +43,7 @@ class Values:
 
 
 _VALUES: WeakValueDictionary[Hashable, Values] = WeakValueDictionary()
+_FIRST_PIECES: WeakValueDictionary[Hashable, Piece] = WeakValueDictionary()
 
 # For each input its axis and its `Values`, or None and its one value.
 Layout: TypeAlias = tuple[tuple[int | None, Any], ...]
@@ -59,6 +63,7 @@ class Table(NamedTuple):
     has_zeros: bool = False
     frame: Frame | None = None
     amplification: float = 1.0
+    cells: int = 0
 
 
 class Piece:
@@ -112,14 +117,25 @@ class Piece:
         found = self._tables.get(layout)
         if found is None:
             key = self._decided(layout)
-            found = self._tables.get(key)
-            if found is None:
-                found, cells = self._tabulated(layout)
-                # A fault is reported with the very values that met it.
-                self._keep(layout if found.frame else key, found, cells)
-            if key is not layout:
-                self._keep(layout, found, 0)
+            found = self._tables.get(key) or (self._twin and self._twin.table(layout))
+            # A fault is reported with the very names and values that met it.
+            if not found or found.frame:
+                found = self._tabulated(layout)
+            for each in {layout, layout if found.frame else key}:
+                self._keep(each, found)
         return found
+
+    @remembered
+    def _twin(self) -> Piece | None:
+        """An earlier one that differs only in its variables, as the instances of an axiom do."""
+        operation = self.operation
+        if len(_branches(operation)) > _FEW_BRANCHES or isinstance(operation, Truncated):
+            return None
+        places = {name: var(f"_{place}") for place, name in enumerate(self.names + self.slots)}
+        general = operation.map(lambda term: substitute(term, places))
+        kind = type(general), self._is_exact, len(self.names), len(self.slots)
+        first = _FIRST_PIECES.setdefault((kind, *general.terms, _branches(general)), self)
+        return None if first is self else first
 
     def _decided(self, layout: Layout) -> Layout:
         """With the outcomes of tests in place of the known values that are only tested."""
@@ -149,8 +165,7 @@ class Piece:
             self._tests_of[known] = list(filter(is_test, nodes)), tested
         return self._tests_of[known]
 
-    def _tabulated(self, layout: Layout) -> tuple[Table, int]:
-        """With its size in cells."""
+    def _tabulated(self, layout: Layout) -> Table:
         frame = frame_of([*self.names, *self.slots], layout)
         require_room(cells := math.prod(frame.shape), self._is_exact)
         nodes, (latest, known) = layout[: len(self.names)], self._latest
@@ -160,14 +175,14 @@ class Piece:
             # The next action is likely to differ only in its numbers.
             shared = {t: c for t, c in frame.known.items() if t.names <= self.operation.reads}
             self._latest = nodes, shared
-        return table, table.weights.mantissa.size if table.weights else cells
+        return table._replace(cells=table.weights.mantissa.size if table.weights else cells)
 
-    def _keep(self, layout: Layout, table: Table, cells: int) -> None:
-        if cells <= self._room:
+    def _keep(self, layout: Layout, table: Table) -> None:
+        if table.cells <= self._room:
             if self._cells > self._room:
                 self._tables, self._cells = {}, 0
             self._tables[layout] = table
-            self._cells += cells + _CELLS_PER_TABLE
+            self._cells += table.cells + _CELLS_PER_TABLE
 
     @remembered
     def _specialised(self) -> Memo[tuple[tuple[str, Any], ...], Piece]:
@@ -207,6 +222,10 @@ def values_of(column: Column) -> Any:
     fresh = Values()
     fresh.column, fresh.size = column, len(array)
     return _VALUES.setdefault(key, fresh)
+
+
+def _branches(operation: Operation) -> tuple[Branch, ...]:
+    return operation.branches if isinstance(operation, Draw | Observe) else ()
 
 
 def _tabulated(operation: Operation, frame: Frame, arithmetic: Arithmetic) -> Table:
