@@ -14,7 +14,6 @@ FORCED = {
         "methods._LEAST_STATES": 2**16,
         "likelihood._FEW_CELLS": 0,
         "likelihood._PIECE_CELLS": 8,
-        "outcomes._FEW_WORLDS": 0,
         "matrices._SHORTEST_BLOCK": 1,
         "matrices._DENSE_CELLS": 0,
         "matrices._NARROW": 0,

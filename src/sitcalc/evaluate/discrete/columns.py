@@ -33,8 +33,6 @@ Shape = tuple[int, ...]
 _LARGEST = 2**53
 # Tuning: how many values are computed between looks at the deadline.
 _BATCH = 2**10
-# Tuning: among this few worlds, equal ones are not looked for.
-_FEW = 8
 
 
 @dataclass(frozen=True)
@@ -116,14 +114,10 @@ class Frame:
 
     def distinct(self, names: frozenset[str]) -> tuple[Frame, Integers]:
         """The different values of these variables, in a line, and which each world has."""
-        if len(self.shape) == 1 and self.shape[0] <= _FEW:
-            return self, np.arange(self.shape[0])
         own = list(names & self.columns.keys())
         columns, count, which = distinct([self.columns[name] for name in own])
-        part, which = (
-            Frame(dict(zip(own, columns, strict=True)), (count,)),
-            spread(which, self.shape),
-        )
+        part = Frame(dict(zip(own, columns, strict=True)), (count,))
+        which = spread(which, self.shape)
         part._origin = self, lambda cells: np.flatnonzero(np.isin(which, cells))
         return part, which
 
@@ -341,14 +335,6 @@ def mapped(function: Callable[..., Any], args: Sequence[Column]) -> Column:
     """`function` of the values in each world, computed once for each combination of them."""
     if _ARRAYS.isdisjoint(map(type, args)):
         return _guarded(function, *args)
-    arrays: list[Any] = [
-        arg.codes if type(arg) is Coded else arg for arg in args if type(arg) in _ARRAYS
-    ]
-    shape = arrays[0].shape
-    if arrays[0].size <= _FEW and all(array.shape == shape for array in arrays):
-        lines = [listed(rearranged(arg, np.ndarray.ravel), arrays[0].size) for arg in args]
-        column = column_of([_guarded(function, *row) for row in zip(*lines, strict=True)])
-        return rearranged(column, lambda array: array.reshape(shape))
     columns, count, codes = distinct(args)
     lists = [listed(column, count) for column in columns]
     values: list[Any] = []

@@ -142,7 +142,7 @@ def _with_evidence(
     masks: dict[int, Array] = {}
     for scope, weights, is_conditional, codes in factors:
         is_evidence = len(scope) <= most_nodes and codes is None and not is_conditional
-        for axis, node in enumerate(scope) if is_evidence and not weights.mantissa.all() else ():
+        for axis, node in enumerate(scope) if is_evidence and weights.has_zeros else ():
             if node not in fixed:
                 mask = weights.mantissa.swapaxes(0, axis).reshape(sizes[node], -1).any(1)
                 masks[node] = mask.astype(bool) & masks.get(node, True)

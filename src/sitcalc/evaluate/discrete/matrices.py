@@ -122,10 +122,8 @@ class Matrix:
         is_diagonal = width > _NARROW and np.array_equal(sources, targets)
         is_dense = not is_diagonal and width**2 <= _DENSE_RATIO * len(sources) + _DENSE_CELLS
         if self.by_target is not None and not (is_dense or is_diagonal):
-            columns, weights = (
-                _padded(self.by_target[0], width),
-                self.by_target[1].resized(width),
-            )
+            columns = np.pad(self.by_target[0], [(0, 0), (0, width - self.size)])
+            weights = self.by_target[1].resized(width)
             entries = _clipped(weights, before[columns] - after - self.scales)
             return [(partial(_gathered, columns), entries)]
         entries = _clipped(self.weights, before[sources] - after[targets] - self.scales)
@@ -223,7 +221,7 @@ def propagated(
             if vector.shape[0] > matrix.covers and unknown(vector, matrix, margin).any():
                 return
             vector = latest[matrix.after] = matrix.times(vector, lines[done])
-            if not vector.mantissa.any():
+            if not np.count_nonzero(vector.mantissa):
                 return
             yield Vectors(vector[None], [matrix.after])
             done, singles = done + 1, max(singles - 1, 0)
@@ -312,10 +310,6 @@ def _scattered(
     sources: Integers, targets: Integers, vector: Floats, entries: Floats, result: Floats
 ) -> None:
     result[:] = np.bincount(targets, vector.take(sources) * entries, len(result))
-
-
-def _padded(columns: Integers, width: int) -> Integers:
-    return np.pad(columns, [(0, 0), (0, width - columns.shape[1])])
 
 
 def _exponents(vector: Weights | None, width: int) -> tuple[Floats, float]:

@@ -167,11 +167,8 @@ class Network:
 
     def _copy(self) -> Network:
         twin = copy.copy(self)
-        twin.views, twin.factors, twin.sizes = (
-            dict(self.views),
-            list(self.factors),
-            dict(self.sizes),
-        )
+        twin.views, twin.sizes = dict(self.views), dict(self.sizes)
+        twin.factors = list(self.factors)
         twin._subterms, twin._narrowed = dict(self._subterms), dict(self._narrowed)
         twin._constraints = []
         return twin
@@ -303,7 +300,7 @@ class Network:
 
         def is_empty(constraint: _Constraint) -> bool:
             earlier = self.factors[: constraint.factors]
-            factors = [f for f in earlier if f.codes is not None or not f.weights.mantissa.all()]
+            factors = [f for f in earlier if f.codes is not None or f.weights.has_zeros]
             return not elimination.joint(factors, (), self.sizes, self.is_exact).is_alive
 
         constraints, self._constraints = self._constraints, []

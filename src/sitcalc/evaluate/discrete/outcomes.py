@@ -34,9 +34,6 @@ from sitcalc.terms.values import Fault
 # Limit: the outcomes of one draw, over all the worlds of a frame.
 MOST_OUTCOMES = 2**22
 
-# Tuning: among fewer worlds than this, equal ones are not looked for.
-_FEW_WORLDS = 32
-
 # The families whose far tails need not be listed to be bounded.
 CONCENTRATED = frozenset(["poisson", "binomial"])
 
@@ -93,20 +90,6 @@ def assigned(operation: Assign, frame: Frame) -> dict[str, Column]:
 
 def drawn(draw: Draw, frame: Frame, arithmetic: Arithmetic, most: int = MOST_OUTCOMES) -> Outcomes:
     """Those with weight. Raises `Unsuited`, before listing them, if there are more than `most`."""
-    worlds = math.prod(frame.shape)
-    if len(frame.shape) > 1 or worlds < _FEW_WORLDS:
-        return _listed(draw, frame, arithmetic, most)
-    # Worlds that agree on what the draw reads have the same outcomes.
-    part, which = frame.distinct(draw.mentions)
-    cells, values, weights = _listed(draw, part, arithmetic, most)
-    order = np.argsort(cells, kind="stable")
-    counts = np.bincount(cells, minlength=part.shape[0])
-    cells, entries = _enumerated(counts[which], most)
-    entries = order[entries + (counts.cumsum() - counts)[which][cells]]
-    return Outcomes(cells, taken(values, entries), weights[entries])
-
-
-def _listed(draw: Draw, frame: Frame, arithmetic: Arithmetic, most: int) -> Outcomes:
     table = _table(draw, arithmetic)
     where = [frame.truths(when).ravel().nonzero()[0] for when in table.conditions]
     cells = np.concatenate(where)
@@ -257,9 +240,9 @@ def _enumerated(counts: Integers, most: int) -> tuple[Integers, Integers]:
 
 
 def _alive(cells: Integers, values: Column, weights: Weights) -> Outcomes:
-    if (is_alive := weights.is_alive).all():
+    if not weights.has_zeros:
         return Outcomes(cells, values, weights)
-    kept = is_alive.nonzero()[0]
+    kept = weights.mantissa.nonzero()[0]
     return Outcomes(cells[kept], taken(values, kept), weights[kept])
 
 

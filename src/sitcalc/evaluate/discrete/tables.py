@@ -71,10 +71,8 @@ class Piece:
 
     def __init__(self, operation: Operation, is_exact: bool) -> None:
         self.operation, self._is_exact = operation, is_exact
-        self.names, self.slots = (
-            sorted(operation.reads),
-            sorted(operation.mentions - operation.reads),
-        )
+        self.names = sorted(operation.reads)
+        self.slots = sorted(operation.mentions - operation.reads)
         self.output: str | None = next(iter(operation.writes), None)
         self.is_conditional = self.output is not None and not isinstance(operation, Truncated)
         is_plain = isinstance(operation, Assign) and not self.slots
@@ -117,7 +115,9 @@ class Piece:
         found = self._tables.get(layout)
         if found is None:
             key = self._decided(layout)
-            found = self._tables.get(key) or (self._twin and self._twin.table(layout))
+            found = self._tables.get(key)
+            if not found and self._twin:
+                found = self._twin.table(layout)
             # A fault is reported with the very names and values that met it.
             if not found or found.frame:
                 found = self._tabulated(layout)
@@ -238,7 +238,7 @@ def _tabulated(operation: Operation, frame: Frame, arithmetic: Arithmetic) -> Ta
     else:
         weights = likelihood(operation, frame, arithmetic).rescaled()
         is_one = weights.is_plain and not weights.logs().any()
-        table = Table(None, None if is_one else weights, has_zeros=not weights.mantissa.all())
+        table = Table(None, None if is_one else weights, has_zeros=weights.has_zeros)
     if table.weights and not has_nodes:
         table = table._replace(weights=table.weights[0])
     noted = frame if frame.faults else None

@@ -178,7 +178,7 @@ class Transition:
             is_new = np.ones(self.before.count, bool)
             is_new[: len(self._explored)] = ~self._explored
             needed, everything = needed[is_new[needed]], is_new.nonzero()[0]
-            if is_eager and 0 < len(needed) < len(everything) <= 4 * len(needed) + 64:
+            if is_eager and 0 < len(needed) < len(everything) <= 2 * len(needed) + 64:
                 with suppress(Unsuited):
                     self._add(everything, most_states, most_outcomes)
                     return
@@ -245,11 +245,8 @@ class Ways:
         else:
             part, which = frame.distinct(operation.mentions)
             factors = likelihood(operation, part, self._arithmetic)[which]
-            if factors.mantissa.all():
-                self.weights *= factors
-            else:
-                cells = factors.mantissa.nonzero()[0]
-                self._keep(cells, factors[cells])
+            cells = factors.mantissa.nonzero()[0]
+            self._keep(cells, factors[cells])
         if frame.faults:
             self.is_faulty[sources[faulty_cells(frame)]] = True
         return frame

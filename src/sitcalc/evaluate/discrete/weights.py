@@ -103,6 +103,10 @@ class Weights:
     def is_alive(self) -> Array:
         return np.asarray(self.mantissa != 0)
 
+    @property
+    def has_zeros(self) -> bool:
+        return bool(np.count_nonzero(self.mantissa) < self.mantissa.size)
+
     def map(self, arrange: Callable[[Array], Array]) -> Weights:
         """With the entries rearranged, as by `reshape` or `take`."""
         exponent, order = self.exponent, self.order
