@@ -328,3 +328,67 @@ def test_docstrings(module, monkeypatch):
     failed, attempted = doctest.testmod(module)
     assert attempted > 0
     assert failed == 0
+
+
+FLIP = """
+fluent(done). initially(done, false). action(go). ssa(done, go, true). reward(go, 1).
+fluent(saw). initially(saw, false). ssa(saw, flip(Z), Z).
+action(flip(_)). reading(flip(Z), Z, bernoulli(0.3)).
+action(slip(_)). noise(slip(Y), Y, bernoulli(0.3)).
+action(say(B)) :- member(B, [true, false]).
+proc(toss(Z), flip(Z)).
+proc(twice(P), P : P).
+proc(tosses(N, Z), if(N > 0, flip(Z) : tosses(N - 1, Z))).
+proc(unless(Z), if(Z = false, go)).
+proc(react(true), nil). proc(react(false), go).
+"""
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "flip(Z) : if(Z = false, go, nil)",
+        "flip(Z) : if(Z, go)",
+        "flip(Z) : ?(Z = true) : go",
+        "pi(z, flip(z) : go : if(z = true, go))",
+        "slip(Y) : if(Y = false, go)",
+        "flip(Z) : say(Z)",
+        "toss(Z) : unless(Z)",
+        "flip(Z) : react(Z)",
+        "while(-done, flip(Z) : if(Z = true, go))",
+    ],
+)
+def test_a_variable_that_nature_chooses_is_not_used_later(program):
+    flip = sitcalc.loads(FLIP)
+    for run in (
+        lambda: flip.chance("done", program),
+        lambda: flip.simulate(program),
+        lambda: list(flip.plans(program)),
+        lambda: flip.policy(program, horizon=3),
+    ):
+        with pytest.raises(QueryError, match=r"the program .*`.lip\(_\)`.*ssa\(saw, .lip\(Z\), Z"):
+            run()
+
+
+@pytest.mark.parametrize("body", ["flip(Z) : unless(Z)", "go : pi(z, flip(z) : ?(z = true))"])
+def test_the_procedure_that_uses_an_outcome_is_named(body):
+    with pytest.raises(QueryError, match="the procedure p/0"):
+        sitcalc.loads(f"{FLIP} proc(p, {body}).").chance("done", "p")
+
+
+@pytest.mark.parametrize(
+    ("program", "expected"),
+    [
+        ("flip(_) : if(saw = false, go)", 0.7),
+        ("twice(flip(_) : if(saw, go))", 1 - 0.7**2),
+        ("for(n, [1, 2, 3], toss(_) : if(saw, go))", 1 - 0.7**3),
+        ("for(n, [1, 2], tosses(2, _) : if(saw, go))", 1 - 0.7**2),
+        ("while(-saw, flip(Z)) : go", 1),
+    ],
+)
+def test_an_outcome_is_kept_in_a_fluent_and_drawn_anew(program, expected):
+    assert sitcalc.loads(FLIP).chance("done", program) == pytest.approx(expected)
+
+
+def test_a_run_that_is_stuck_counts_where_it_stopped():
+    assert sitcalc.loads(FLIP).chance("saw", "flip(_) : ?(false)") == pytest.approx(0.3)

@@ -12,7 +12,7 @@
 :- use_module('../regress/initial',
               [ initial_fluents/3, fluent_domain/4, initial_axiom/3, parameter/3
               ]).
-:- use_module('../regress/outcomes', [drawn_part/2]).
+:- use_module('../regress/outcomes', [drawn_path/3]).
 :- use_module('../regress/rules', [rule/3]).
 :- use_module(lint, [lint_check/2, lint/4, without_plain_rows/2]).
 :- autoload(constants, [check_constants/2]).
@@ -224,14 +224,6 @@ sample(Theory, Pattern, Budget, Samples, Pattern) :-
     findall(Path, drawn_path(Theory, Pattern, Path), Drawn),
     findall(Path, ( subterm(Pattern, Path, Open), var(Open), \+ memberchk(Path, Drawn) ), Paths),
     foldl(slot_at(Pattern), Paths, 0, _).
-
-drawn_path(Theory, Action, Path) :-
-    member(Head, [noise(General, Y, _), reading(General, Y, _)]),
-    axiom(Theory, Head, _, _),
-    \+ General \= Action,
-    drawn_part(Y, Part),
-    subterm(General, Path, Argument),
-    Argument == Part.
 
 slot_at(Action, Path, N, Next) :-
     once(subterm(Action, Path, Argument)),

@@ -9,6 +9,7 @@
 :- use_module('../theory/syntax', [spelt/2]).
 :- use_module(actions, [chosen/3]).
 :- use_module(conditions, [surely/2, possibly/2, confirmed/2]).
+:- use_module(drawn, [must_be_unused/3]).
 :- use_module(syntax,
               [read_program/3, action_text/2, obstacle_data/2, stored_text/2, stored_term/2]).
 :- use_module(transitions, [situation/5, in_world/3, running/2, move/4, obstacles/3, blocked/2]).
@@ -69,6 +70,10 @@ is_last(Move, Found, Count) :-
 
 move_data(done, []).
 move_data(next(Rest, Later), [Action, Text]) :-
+    (   in_world(Later, Theory, after(Done, _))
+    ->  must_be_unused(Theory, Done, Rest)
+    ;   true
+    ),
     last_action(Later, Action, _),
     running(Later, Running),
     stored_text(Running-Rest, Text).

@@ -1,6 +1,7 @@
 :- module(sitcalc_outcomes,
           [ outcomes/4,                 % +Theory, +Action, -Outcomes, -Informed
             drawn_part/2,               % +Drawn, -Part
+            drawn_path/3,               % +Theory, +Action, -Path
             with_lists/2                % +Theory, ?Written
           ]).
 :- use_module(library(apply), [foldl/5, maplist/2, maplist/3]).
@@ -94,6 +95,16 @@ drawn_part(Drawn, Part) :-
     ->  member(Part, Drawn)
     ;   Part = Drawn
     ).
+
+%!  drawn_path(+Theory, +Action, -Path) is nondet.
+%   A `noise` or `reading` clause that may match Action draws its argument at Path.
+drawn_path(Theory, Action, Path) :-
+    member(Head, [noise(General, Y, _), reading(General, Y, _)]),
+    axiom(Theory, Head, _, _),
+    \+ General \= Action,
+    drawn_part(Y, Part),
+    subterm(General, Path, Argument),
+    Argument == Part.
 
 %!  with_lists(+Theory, ?Written) is det.
 %   Bind each `_` of the action Written that stands for a list to a list of them.

@@ -1,4 +1,5 @@
 :- module(sitcalc_dialect_words, []).
+:- use_module(library(apply), [maplist/2]).
 
 /** <module> The words for what can go wrong in a dialect or a program
 */
@@ -40,6 +41,11 @@ words(open_action(Action), "nothing gives a value to the variables of `~w`. \c
       Bind them with a test, or with pi(X, Domain, Program).", [Action]).
 words(open_test(Test), "the values of the variables in the test `~w` cannot be listed. \c
       Use pi(X, Domain, Program).", [Test]).
+words(outcome_used(Action), Format, Arguments) :-
+    outcome_words("the program", Action, Format, Arguments).
+words(outcome_used(Action, Procedure), Format, Arguments) :-
+    format(string(Who), "the procedure ~q", [Procedure]),
+    outcome_words(Who, Action, Format, Arguments).
 words(uncertain(Test), "the program needs `~w`, which is not known for certain here. \c
       Test a belief, as in bel(Formula) > 0.9, or ask `policy` for a plan that branches.", [Test]).
 words(rough_belief(Test), "the belief in `~w` is too rough an estimate to decide the test", [Test]).
@@ -59,6 +65,14 @@ words(needs_one_world(Condition), "`~w` is supported only in a theory that is wh
 words(nothing_to_sense(Action, F), "`~w` senses `~w`, which has no value in the simulated world. \c
       Give it an `initially` or a `prior`.", [Action, F]).
 words(no_step, "the program neither takes a step nor ends. Is there a recursion without end?", []).
+
+outcome_words(Who, Action, "~w goes on to use a variable that nature chooses in `~w`, but a \c
+              variable does not keep an outcome. Keep it in a fluent, as in `ssa(saw, ~w, Z)`, \c
+              and test that.", [Who, Action, Text]) :-
+    copy_term(Action, Named, _),
+    term_variables(Named, ['$VAR'('Z')|Others]),
+    maplist(=('$VAR'('_')), Others),
+    format(string(Text), "~W", [Named, [quoted(true), numbervars(true), spacing(next_argument)]]).
 
 reason(random, "it chooses at random. Use `ndet`, `conc` or `pi`.").
 reason(branches, "it makes a plan that branches. Ask `policy` for one.").
