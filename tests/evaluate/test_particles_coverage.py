@@ -168,3 +168,22 @@ def test_the_log_evidence_is_that_of_a_kalman_filter(seed):
     with only("Particles"):
         found = loads(WALK.format(bias=1, sensor=1)).log_evidence(history, seed=seed)
     assert found == pytest.approx(truth, abs=0.006)
+
+
+BALL = "".join(f"fluent({name}). prior({name}, normal(0, 1)). " for name in "uvwk")
+BALL += "define(r2, u*u + v*v + w*w + k*k). "
+
+
+def test_a_branch_of_an_effect_that_no_sample_takes_is_in_the_error():
+    theory = sitcalc.loads(
+        BALL + "fluent(c). prior(c, normal(0, 0.01)). action(go). action(check(_)). "
+        "ssa(c, go, if(r2 < 0.0001, c + 3, c)). reading(check(Z), Z, normal(c, 1))."
+    )
+    odds = stats.chi2.cdf(1e-4, 4) * np.exp(45)
+    belief = theory.bel("c > 1", ["go"] + ["check(3)"] * 10, method="sampling", samples=4000)
+    assert abs(belief - odds / (1 + odds)) <= belief.error
+
+
+def test_a_branch_of_a_mean_that_no_sample_takes_is_in_the_error():
+    found = sitcalc.loads(BALL).posterior("if(r2 > 45, 1e12, u)", method="sampling", samples=4000)
+    assert abs(found.mean - 1e12 * stats.chi2.sf(45, 4)) <= found.error

@@ -107,3 +107,7 @@ def test_no_sequence_outweighs_the_most_likely(seed):
     model, steps, history = worlds.generated(seed)
     rows = sitcalc.loads(model.text).most_likely(worlds.FLUENTS, history)
     assert worlds.heaviest(model, steps, rows) == worlds.heaviest(model, steps)
+
+
+def test_a_trajectory_beside_a_mirror_peak():
+    checked(Line(5059, mixed=True), answers.trajectory)

@@ -22,7 +22,15 @@ from sitcalc.evaluate.block import SAMPLING_AIM, Moments, Settings
 from sitcalc.evaluate.kalman import along as linearized
 from sitcalc.evaluate.kalman.mixture import Mixture
 from sitcalc.evaluate.particles import budget, columns
-from sitcalc.evaluate.particles.batches import UNSEEN, cost_of, fitted_proposals, guide_of, planned
+from sitcalc.evaluate.particles.batches import (
+    SHORT,
+    UNSEEN,
+    cost_of,
+    fitted_proposals,
+    guide_of,
+    lead,
+    planned,
+)
 from sitcalc.evaluate.particles.drawing import stream
 from sitcalc.evaluate.particles.filter import Extinct, Filter
 from sitcalc.evaluate.particles.guide import Guide
@@ -53,31 +61,32 @@ def moments_along(
         np.unique(stops, return_inverse=True),
     )
     best, failure, is_missing = _Recorder(terms, times), "", False
-    for own, size in _attempts(run, guide, len(stops) * len(terms), smooth, settings):
+    trials: list[tuple[_Recorder, Filter]] = []
+    for own, size, is_check in _attempts(run, guide, len(stops) * len(terms), smooth, settings):
         plan = planned(run, own, replace(settings, samples=size), 0, proposals)
         recorder, samples = (
             (_Paths if smooth else _Recorder)(terms, times),
             Filter(Population.of(size)),
         )
         try:
-            explorer = Explorer(run) if own is None and is_missing else None
+            explorer = Explorer(run) if is_check or (own is None and is_missing) else None
             plan = replace(plan, tasks=in_order(run), explorer=explorer)
             samples.carry_out(plan, stream(settings.seed, size), progress.advance, recorder)
             recorder.finish(samples)
         except Extinct as extinct:
             failure = str(extinct)
+            if guide is None:
+                continue
         else:
-            failure = ""
-        best = (
-            min(recorder, best, key=lambda found: np.isinf(found.errors).sum())
-            if guide
-            else recorder
-        )
+            trials.append((recorder, samples))
+        rivals = (best, recorder) if is_check and len(trials) > 1 else (recorder, best)
+        best = min(rivals, key=lambda found: np.isinf(found.errors).sum())
         is_missing = is_missing or samples.unseen > UNSEEN
-        if np.isfinite(best.errors).all():
+        if np.isfinite(best.errors).all() and (len(trials) > 1 or len(run) > SHORT):
             break
-    if failure and guide is None:
+    if not trials and guide is None:
         raise LimitExceeded(f"this needs sampling, and {failure}")
+    best = _confronted(best, trials, smooth)
     means, covariances, errors = best.means, best.covariances, best.errors
     if guide and (is_open := np.isinf(errors).any(axis=1)).any():
         stand_in = linearized.moments_along(run, terms, times[is_open], smooth)
@@ -85,23 +94,42 @@ def moments_along(
     return Moments(means[rows], covariances[rows], errors[rows], "sampling")
 
 
+def _confronted(best: _Recorder, trials: list[tuple[_Recorder, Filter]], smooth: bool) -> _Recorder:
+    """Samples that were drawn in another way may contradict `best`, or have found more weight."""
+    own = dict(trials).get(best)
+    for other, samples in trials:
+        ahead = lead(samples, own) if own else 0.0
+        if other is best or (smooth and ahead < -1):
+            continue
+        if ahead > 1:
+            best, other, own = other, best, samples
+            if smooth:
+                continue
+        gaps = abs(other.means - best.means)
+        is_denied = gaps > 0.8 * np.hypot(best.errors, other.errors)
+        best.errors[is_denied] = (gaps + other.errors)[is_denied]
+    return best
+
+
 def _attempts(
     run: Run, guide: Guide | None, cells: int, smooth: bool, settings: Settings
-) -> Iterator[tuple[Guide | None, int]]:
-    """The guide and the number of samples: the usual, and then more, if the run is short."""
+) -> Iterator[tuple[Guide | None, int, bool]]:
+    """The guide, the number of samples, and whether they are only a second opinion."""
     if settings.samples:
-        yield guide, settings.samples
+        yield guide, settings.samples, False
         return
     work = budget.USUAL_WORK if settings.tolerance is None else budget.MOST_WORK // 4
     cost = np.array(list(map(cost_of, run.steps)))[run.order].sum() + 12 * cells
     most = min(_MOST_KEPT // cells if smooth else _MOST_SAMPLES, _MOST_SAMPLES)
     enough = 32 / (settings.tolerance or SAMPLING_AIM) ** 2
     size = int(max(min(work / cost / (guide.cost if guide else 1), most, enough), _LEAST))
-    yield guide, size
+    yield guide, size, False
+    if len(run) <= SHORT:
+        yield None, max(min(int(work / cost / 2), most), _LEAST), True
     for own in dict.fromkeys([None, guide]):
         larger = int(min(4 * work / cost / (own.cost if own else 1), most))
         if larger >= 16 * _LEAST and (own is not guide or larger >= 2 * size):
-            yield own, larger
+            yield own, larger, False
 
 
 class _Recorder:

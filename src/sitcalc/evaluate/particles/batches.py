@@ -42,7 +42,7 @@ _TAPER = 1.3
 _COMFORTABLE, _GROWTH = 300, 8
 _FITTING_ROUNDS = 12
 # Tuning: a run of up to this many steps is always explored.
-_SHORT = 60
+SHORT = 60
 # Tuning: unseen worlds are searched for if they may have this share of the belief.
 UNSEEN = 5e-3
 
@@ -128,8 +128,8 @@ class Batches:
             return
         costs = np.array(list(map(cost_of, run.steps)))[run.order]
         # Blind samples are cheaper, and do as well where the readings say little.
-        is_contested = (guide := self.plan.guide) and (guide.is_single or not self._is_comfortable)
-        if is_contested and costs.sum() * 8 * _LEAST * (1 + 7 * self._is_comfortable) <= self.work:
+        least_work = costs.sum() * 8 * _LEAST * (1 + 7 * self._is_comfortable)
+        if self.plan.guide and least_work <= self.work:
             plans.append(self._unguided(settings, self.work))
             self._consider(plans[-1])
         plans = self._explore(settings) or plans
@@ -147,7 +147,7 @@ class Batches:
         """The other populations that were tried, unless they surely found less weight."""
         assert self.first
         others = (trial for trial in self._trials if trial is not self.first and trial.is_vouched)
-        return [trial.population for trial in others if _lead(self.first, trial) < 1]
+        return [trial.population for trial in others if lead(self.first, trial) < 1]
 
     def count(self, aim: float) -> int:
         """Enough batches for the hardest question, whose answer is one half."""
@@ -186,7 +186,7 @@ class Batches:
     def _explore(self, settings: Settings) -> list[Plan]:
         """The plan that searches for unseen worlds, if they may matter or it costs little."""
         run, first = self.plan.run, self.first
-        is_routine = len(run) <= _SHORT and not (first and self._is_fixed)
+        is_routine = len(run) <= SHORT and not (first and self._is_fixed)
         if not is_routine and (first is None or first.unseen <= UNSEEN):
             return []
         plan = self._unguided(settings, self.work // 4)
@@ -216,16 +216,19 @@ def _health(samples: Filter) -> float:
     return min(samples.narrowest, samples.population.independent)
 
 
-def _lead(trial: Filter, rival: Filter) -> float:
+def lead(trial: Filter, rival: Filter) -> float:
     """How much more weight it has found, in units of what chance could explain."""
+    if fewer := np.min(rival.population.factors) - np.min(trial.population.factors):
+        # A mass outweighs any density.
+        return math.copysign(math.inf, fewer)
     own, other = log_total(trial.population), log_total(rival.population)
     return (own.value - other.value) / min(math.hypot(own.error(), other.error()), 3.0)
 
 
 def _is_better(trial: Filter, rival: Filter) -> bool:
     """Samples that found less weight than others did have missed some of the best worlds."""
-    if abs(lead := _lead(trial, rival)) > 1:
-        return lead > 0
+    if abs(ahead := lead(trial, rival)) > 1:
+        return ahead > 0
     if (trial.unseen > UNSEEN) != (rival.unseen > UNSEEN):
         return trial.unseen < rival.unseen
     if min(_health(trial), _health(rival)) < _COMFORTABLE:

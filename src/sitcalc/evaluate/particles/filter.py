@@ -39,6 +39,8 @@ from sitcalc.terms.values import Fault, exact
 _TAPE_LENGTH = 24
 # Tuning: under a single hint the weights change slowly, and are looked at once in so many draws.
 _PATIENCE = 6
+# Tolerance, in nats below the best sample.
+_HOPELESS = 30
 
 
 class Extinct(Exception):
@@ -83,6 +85,8 @@ class Filter:
         self._waves: dict[Term, Any] = {}
         self._slots: Mapping[str, Any] = {}
         self._gains: unseen.Gains = {}
+        # Whether some effect has a branch that no sample took.
+        self._has_gaps = False
         self.meter = Meter()
 
     @property
@@ -104,7 +108,7 @@ class Filter:
 
     def copy(self) -> Filter:
         twin = Filter(self.population, self.narrowest)
-        twin._tape, twin._gains = self._tape.copy(), self._gains
+        twin._tape, twin._gains, twin._has_gaps = self._tape.copy(), self._gains, self._has_gaps
         return twin
 
     def carry_out(
@@ -183,6 +187,7 @@ class Filter:
                 values[name] = now.column(term)
             except Fault as fault:
                 raise faulty(self._plan.run, self._position, operation, fault, name) from None
+            self._has_gaps = self._has_gaps or any(True for _ in unseen.untaken(term, now))
         self._record(operation, now)
         self._set(values)
 
@@ -231,7 +236,10 @@ class Filter:
     def _watch(self, log_weight: Term, now: Evaluator, logs: Any) -> None:
         """A guide knows what lies out in the tails only of normal noises and sensors."""
         self._gains = unseen.gained(self._gains, log_weight, now, self.logs, logs)
-        if not self._plan.knows_the_tails:
+        if self._has_gaps:
+            # A sample that fits, but is hopeless, does not speak for the worlds in the gap.
+            logs = logs[self.logs > self.logs.max() - _HOPELESS] if np.ndim(logs) else logs
+        if self._has_gaps or not self._plan.knows_the_tails:
             self._gains = unseen.misfitted(self._gains, log_weight, now, logs)
 
     def _weigh(self, operation: Operation, logs: Any, factors: Any = 0) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,11 @@ from sitcalc.evaluate.particles.budget import Meter
 from sitcalc.evaluate.particles.estimates import Clans, Measure, histogram
 from sitcalc.evaluate.particles.evaluator import Evaluator
 from sitcalc.evaluate.particles.population import FEWEST, Population, inner
-from sitcalc.evaluate.particles.unseen import supremum
+from sitcalc.evaluate.particles.unseen import supremum, untaken
 from sitcalc.memo import remembered
 from sitcalc.terms import TRUE, Term
 from sitcalc.terms.arrays import Floats
-from sitcalc.terms.values import Value
+from sitcalc.terms.values import Fault, Value
 
 # Tolerance: the share of the variance of a mean that a sample may have which
 # lies this many deviations out.
@@ -69,13 +69,14 @@ class Questions:
             gaps = columns.numbers(column) - measure.value
             squares = (self.population.weights * gaps) ** 2
             reach = max(supremum(term, now) - measure.value, supremum(-term, now) + measure.value)
+            elsewhere = max(self._shifts(term, now, measure.value), default=0.0)
         far = squares[abs(gaps) > _FAR * deviation] if reach > 5 * _FAR * deviation > 0 else []
         largest = max(far, default=0.0) / (squares.sum() + 1e-300)
         if largest > _DOMINANT:
             return math.inf
         if reach == math.inf:
             reach = 4 * deviation or max(abs(measure.value), 1.0)
-        return measure.error_of_mean(reach) / (1 - largest / _DOMINANT)
+        return measure.error_of_mean(max(reach, elsewhere)) / (1 - largest / _DOMINANT)
 
     def expectation(self, term: Term) -> float:
         with self._evaluator() as now:
@@ -105,6 +106,12 @@ class Questions:
         places = ends[:-1].searchsorted(random.random(max(count, 1)) * ends[-1], side="right")
         with self._evaluator(self.population.take(places)) as now:
             return [columns.as_array(now.column(term), now.count)[:count] for term in terms]
+
+    def _shifts(self, term: Term, now: Evaluator, mean: float) -> Iterator[float]:
+        """How far from `mean` the branches lie that no sample takes."""
+        for other in untaken(term, now):
+            with suppress(Fault):
+                yield float(np.nanmax(abs(columns.numbers(now.column(other)) - mean), initial=0))
 
     @contextmanager
     def _evaluator(self, population: Population | None = None) -> Iterator[Evaluator]:

@@ -10,7 +10,8 @@ goes into the error.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -78,6 +79,14 @@ def misfitted(gains: Gains, log_weight: Term, now: Evaluator, logs: Any) -> Gain
         return gains
     gain = gains.get(_ANYWHERE, 0.0) + best - float(logs.max()) - _FORGETTING
     return {**gains, _ANYWHERE: gain if gain > 0 else 0.0}
+
+
+def untaken(term: Term, now: Evaluator) -> Iterator[Term]:
+    """What `term` would be in each of its branches that no sample takes."""
+    for test, value, other in _branches(term):
+        with suppress(Fault):
+            if not (columns.is_constant(now.column(test)) or now.truths(equal(test, value)).any()):
+                yield other
 
 
 def supremum(term: Term, now: Evaluator) -> float:
@@ -157,15 +166,15 @@ def _supremum(term: Term) -> float | None:
 
 
 @lru_cache(maxsize=256)
-def _branches(log_weight: Term) -> list[tuple[Term, Term, Term]]:
-    """Each test in a likelihood with each of its values, and the likelihood where it has that."""
+def _branches(term: Term) -> list[tuple[Term, Term, Term]]:
+    """Each test in `term` with each of its values, and the term where it has that."""
     found: dict[tuple[Term, Term], None] = {}
-    for node in postorder([log_weight]):
+    for node in postorder([term]):
         if node.op in ("if", "case") and any(name[0] != "#" for name in node.args[0].names):
             values: Iterable[Term] = (TRUE, FALSE) if node.op == "if" else node.args[1:-1:2]
             found.update(dict.fromkeys((node.args[0], value) for value in values))
     pairs = list(found)[-_MOST_BRANCHES:]
-    return [(test, value, replace(log_weight, {test: value})) for test, value in pairs]
+    return [(test, value, replace(term, {test: value})) for test, value in pairs]
 
 
 def _log_total(logs: Floats) -> float:
