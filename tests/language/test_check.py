@@ -35,6 +35,14 @@ FAULTS = [
     ("ssa(h, fwd(Z, _), Z).", "`fwd` takes 1 argument"),
     ("ssa(h, sweep).", "Did you mean ssa/3?"),
     ("intially(x, 1).", "Did you mean initially/2?"),
+    ("rewrad(sweep, -8).", "Did you mean reward/2?"),
+    ("rewards(fwd(_), 1).", "Did you mean reward/2?"),
+    ("reward(sweep, hall, 1).", "Did you mean reward/2?"),
+    ("reward(swep, 1).", "Did you mean `sweep`?"),
+    ("reward(fwd, 1).", "`fwd` takes 1 argument"),
+    ("reward(sweep, 1). reward(dance, 1).", "`dance` is not an action"),
+    ("reward(sweep, maxx(h, 1)).", "Did you mean `max`?"),
+    ("porc(tidy, [sweep, sweep]).", "Did you mean proc/2?"),
     ("prior(x, gaussian(0, 1)).", "gaussian/2 is not a known distribution"),
     ("prior(x, normal(0)).", "`normal` takes 2 arguments, not 1"),
     ("ssa(h, fwd(Z), maxx(0, h - Z)).", "Did you mean `max`?"),
@@ -125,6 +133,7 @@ def test_axioms_that_disagree_across_files_name_both():
         ("fluent(z, room). poss(sweep, z = hal).", "Did you mean `hall`?"),
         ("ssa(x, sweep, if(h > 3, normal(0, -1), 0)).", "not negative"),
         ("ssa(x, fwd(A - B), A * B).", "never matches numbers"),
+        ("reward(gold, 10).", "`gold` is not an action"),
     ],
 )
 def test_a_likely_slip_is_a_warning(clause, words):
@@ -161,6 +170,8 @@ SOUND = [
     "define(lab, 10). ssa(x, fwd(R), lab) :- R = lab.",
     "define(pi, 3). ssa(x, fwd(Z), Y) :- Y is Z * pi.",
     "ssa(x, A, exists(Z, A = fwd(Z) and Z > 2) or x).",
+    "reward(_, -1). reward(fwd(Z), Z * h). reward(pour(spill), -5). proc(tidy, sweep).",
+    "reward(gold, high). ssa(x, fwd(Z), R) :- reward(Z, R).",
     "close(X) :- X < 3. poss(sweep, close(h)).",
 ]
 

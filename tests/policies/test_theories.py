@@ -199,7 +199,7 @@ def test_a_reward_predicate_of_the_theorys_own_is_left_alone():
     assert sitcalc.loads(text).bel("worth = 10") == 1
     assert sitcalc.loads(text).as_system().payoff.expected is None
     with pytest.warns(UserWarning, match="no rewards: 2: .*cake"):
-        sitcalc.loads(f"{COIN} action(dig). reward(dig, cake).").as_system()
+        sitcalc.loads(f"{COIN} action(dig). reward(dig, cake). p(X) :- reward(_, X).").as_system()
 
 
 def test_a_goal_over_a_noisy_sensor_beats_moving_blind():

@@ -4,13 +4,14 @@
             other_term/3,               % +Theory, +Clause, -Term
             without_plain_rows/2        % +Clauses, -Others
           ]).
-:- use_module(library(apply), [maplist/2]).
+:- use_module(library(apply), [maplist/2, maplist/3]).
 :- use_module(library(lists), [member/2]).
 :- use_module('../theory/memo', [memoized/3]).
 :- use_module('../theory/names', [name_in/2, is_written/2]).
 :- use_module('../theory/problems', [refuse/1]).
 :- use_module('../theory/syntax', [quantifier/2]).
-:- use_module('../theory/theory', [axiom_head/1, axiom/4, declares/3, declared_name/4]).
+:- use_module('../theory/theory',
+              [axiom_head/1, stored_head/1, axiom/4, declares/3, declared_name/4]).
 :- use_module('../language/distributions', [distribution/2]).
 :- use_module('../language/domains', [possible_values/3]).
 :- use_module('../language/expand', [expand/4]).
@@ -41,6 +42,7 @@ expression(reading(A, _, E), E, outcome, A).
 expression(noise(A, _, E), E, outcome, A).
 expression(define(Head, E), E, outcome, Head).
 expression(constraint(E), E, formula, []).
+expression(reward(A, E), E, number, A).
 
 about(initially(F, _), fluent(F)).
 about(prior(F, _), fluent(F)).
@@ -50,6 +52,7 @@ about(poss(A, _), action(A)).
 about(likelihood(A, _), action(A)).
 about(reading(A, _, _), action(A)).
 about(noise(A, _, _), action(A)).
+about(reward(A, _), rewarded(A)).
 about(reading(A, Z, _), drawn(A, Z)).
 about(noise(A, Y, _), drawn(A, Y)).
 about(fluent(F), name(fluent, F)).
@@ -139,6 +142,12 @@ lint(action(Written), Theory, _, clause(_, _, _, Names)) :-
     \+ declared_name(Theory, option, extended, 0),
     name_variables(Names),
     refuse(warning(arithmetic_pattern(Pattern))).
+lint(rewarded(A), Theory, Clauses, Clause) :-
+    is_for_policies(Theory),
+    (   ( rewards_an_action(Theory) ; is_near_action(Theory, A) )
+    ->  lint(action(A), Theory, Clauses, Clause)
+    ;   refuse(warning(undeclared_action(A, Theory)))
+    ).
 lint(drawn(A, Y), _, _, clause(_, Body, _, Names)) :-
     drawn_part(Y, Part),
     \+ ( var(Part), subterm(A-Body, _, Argument), Argument == Part ),
@@ -187,8 +196,9 @@ lint(new_value(F, Expression), Theory, _, clause(ssa(_, A, _), _, _, Names)) :-
     name_variables(Names),
     refuse(equation_as_value(ssa(F, A, Value))).
 lint(expression, Theory, Clauses, Clause) :-
-    checked_term(Theory, Clause, Term),
     Clause = clause(Head, _, _, _),
+    ( Head = reward(_, _) -> is_for_policies(Theory), rewards_an_action(Theory) ; true ),
+    checked_term(Theory, Clause, Term),
     forall(unknown_distribution(Theory, Clauses, Head, Term, Problem), refuse(Problem)),
     forall(( number_operand(Term, fluent(F)), is_symbolic(Theory, Clauses, F) ),
            refuse(symbolic_fluent(F))).
@@ -196,7 +206,7 @@ lint(predicate, Theory, _, clause(Head, _, _, _)) :-
     functor(Head, Name, Arity),
     (   declares(Theory, fluent, Head)
     ->  refuse(warning(fluent_as_fact(Name/Arity)))
-    ;   memoized(meant(Theory, Name/Arity), meant_axiom(Theory, Name), [Meant]),
+    ;   memoized(meant(Theory, Name/Arity), meant_axiom(Theory, Name/Arity), [Meant]),
         (   memberchk(Name, [fluent, action, define, parameter])
         ;   subterm(Head, [_|_], Part),
             callable(Part),
@@ -214,6 +224,22 @@ lint(predicate, Theory, _, clause(Head, _, Place, _)) :-
 lint(body, Theory, _, clause(Head, Body, _, _)) :-
     body_problem(Theory, Head, Body, Problem),
     refuse(Problem).
+
+% reward/2 may also be a table of the theory's own, or DT-Golog's reward of a situation.
+is_for_policies(Theory) :-
+    \+ is_written(Theory, reward),
+    \+ declared_name(Theory, option, extended, 0).
+
+rewards_an_action(Theory) :-
+    axiom(Theory, reward(A, _), _, _),
+    ( var(A) ; callable(A), declares(Theory, action, A) ),
+    !.
+
+is_near_action(Theory, A) :-
+    callable(A),
+    functor(A, Name, _),
+    declared_name(Theory, action, Action, _),
+    is_slip_for(Name, Action).
 
 % What other action languages call the axioms.
 foreign_axiom(Name, Ours) :-
@@ -362,16 +388,19 @@ is_never_number(Theory, F, Term) :-
            )).
 
 % The head of a language clause that an uncalled predicate is one slip of the finger away from.
-meant_axiom(Theory, Name, Meant) :-
-    atom_chars(Name, Written),
-    (   axiom_head(Head),
+meant_axiom(Theory, Name/Given, Meant) :-
+    (   ( stored_head(Head) ; Head = proc(_, _), Given = 2, \+ foreign_axiom(Name, _) ),
         functor(Head, Word, Arity),
-        atom_chars(Word, Letters),
-        one_slip(Written, Letters),
+        is_slip_for(Name, Word),
+        Name/Given \== Word/Arity,
         \+ is_written(Theory, Name)
     ->  Meant = [Word/Arity]
     ;   Meant = []
     ).
+
+is_slip_for(Name, Word) :-
+    maplist(atom_chars, [Name, Word], [Written, Letters]),
+    one_slip(Written, Letters).
 
 one_slip(Same, Same).
 one_slip([_|Same], Same).
