@@ -392,3 +392,9 @@ def test_an_outcome_is_kept_in_a_fluent_and_drawn_anew(program, expected):
 
 def test_a_run_that_is_stuck_counts_where_it_stopped():
     assert sitcalc.loads(FLIP).chance("saw", "flip(_) : ?(false)") == pytest.approx(0.3)
+
+
+@pytest.mark.parametrize(("program", "meant"), [("flip : flip", "flip"), ("toss(_, _)", "toss")])
+def test_a_wrong_number_of_arguments_is_told_the_right_one(program, meant):
+    with pytest.raises(QueryError, match=rf"Did you mean `{meant}\(_\)`\?$"):
+        sitcalc.loads(FLIP).simulate(program)

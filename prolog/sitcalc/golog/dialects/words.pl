@@ -1,5 +1,6 @@
 :- module(sitcalc_dialect_words, []).
 :- use_module(library(apply), [maplist/2]).
+:- use_module('../../theory/theory', [declared_name/4]).
 
 /** <module> The words for what can go wrong in a dialect or a program
 */
@@ -36,6 +37,18 @@ words(passed_over(Goal), "the directive `~w` is not run", [Goal]).
 words(not_found(File), "`~w` is not there, and is taken to be an interpreter", [File]).
 words(is_run(What), "~w cannot be regressed by unfolding, so it is run as Prolog in each world",
       [What]).
+words(not_program(Written, Theory), "`~w` is neither an action nor a procedure. \c
+      Did you mean `~w`?", [Written, Meant]) :-
+    callable(Written),
+    functor(Written, Name, _),
+    (   declared_name(Theory, action, Name, Arity),
+        functor(Meant, Name, Arity)
+    ;   declared_name(Theory, predicate, proc, 2),
+        clause(Theory:proc(Head, _), _),
+        callable(Head),
+        functor(Head, Name, Arity),
+        functor(Meant, Name, Arity)
+    ).
 words(not_program(Name, _), "`~w` is neither an action nor a procedure", [Name]).
 words(open_action(Action), "nothing gives a value to the variables of `~w`. \c
       Bind them with a test, or with pi(X, Domain, Program).", [Action]).

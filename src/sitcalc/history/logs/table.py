@@ -77,7 +77,7 @@ class Header:
             raise QueryError(f"{place}: `{name}` could be the columns {listed}. {fix}")
         shown = [other[:40] for other in self.names if other]
         listed = ", ".join(shown[:30]) + (", ..." if len(shown) > 30 else "")
-        hint = suggestion(name.casefold(), map(str.casefold, self.names)) or advice
+        hint = suggestion(name.casefold(), map(str.casefold, self.names)) + advice
         raise QueryError(f"{place} has no column `{name}`, only: {listed}.{hint}")
 
 
