@@ -212,7 +212,7 @@ class Theory:
         seed: int = 0,
         timeout: Seconds = None,
     ) -> Posterior | JointPosterior:
-        """The distribution of an expression after `history`, or the joint one of a list.
+        """The distribution of an expression after `history`, or the joint one of several.
 
         >>> wall = sitcalc.load("examples/wall.pl")
         >>> wall.posterior("h", ["fwd(4)"]).atoms

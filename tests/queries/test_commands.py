@@ -107,3 +107,15 @@ def test_no_value_of_an_option_is_dropped():
 
 def test_a_formula_may_start_with_a_minus():
     assert float(run("bel", WALL, "-h < -3").stdout) == pytest.approx(0.9)
+
+
+@pytest.mark.parametrize("asked", [["h, 2 * h"], ["[h, 2 * h]"], ["h", "2 * h"]])
+def test_a_posterior_of_several_expressions(asked):
+    data = json.loads(run("posterior", WALL, *asked, "--json").stdout)
+    assert data["mean"] == pytest.approx([7, 14])
+
+
+def test_only_bel_offers_regression():
+    assert "regression" in run("bel", "--help").stdout
+    for name in ("posterior", "trajectory"):
+        assert "regression" not in run(name, "--help").stdout

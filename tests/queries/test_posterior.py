@@ -113,3 +113,16 @@ def test_posteriors_and_trackers_pickle():
     )
     assert (tracked.quantile(1), joint.mean.tolist()) == (8, [0, 1])
     assert later.do("fwd(1)").bel("h = 0") == pytest.approx(0.3)
+
+
+@pytest.mark.parametrize("asked", ["x, max(y, y)", " [x, y] ", ["x", "y"]])
+def test_one_string_may_list_several_expressions(asked):
+    plane = sitcalc.loads("""fluent(x). prior(x, normal(1, 2)). fluent(y). prior(y, normal(5, 3)).
+        action(go). ssa(x, go, x + 1).""")
+    tracker = plane.track().do("go")
+    for joint in plane.posterior(asked, "go"), tracker.posterior(asked), tracker.posterior(asked):
+        assert joint.mean == pytest.approx([2, 5])
+        assert joint.deviation == pytest.approx([2, 3])
+    assert plane.trajectory(asked, "go").mean[-1] == pytest.approx([2, 5])
+    assert plane.posterior("y").deviation == pytest.approx(3)
+    assert plane.posterior("(x > 1, y > 5)").mean == pytest.approx(0.25)

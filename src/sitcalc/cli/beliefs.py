@@ -44,7 +44,7 @@ if TYPE_CHECKING:
 @click.option("--each", is_flag=True, help="Give the belief after each action, as it arrives.")
 @click.option("--smooth", is_flag=True, help="With --each or --plot, use the later readings too.")
 @click.option("--plot", metavar="FILE", help="Draw the belief along the history too.")
-@accuracy_options
+@accuracy_options("regression")
 @theory_options
 def bel(
     theory: str,
@@ -206,7 +206,7 @@ def explain(
 @click.argument("expressions", metavar="EXPR...", nargs=-1, required=True)
 @history_options
 @click.option("--plot", metavar="FILE", help="Draw it too, as .png, .svg or .pdf.")
-@accuracy_options
+@accuracy_options()
 @theory_options
 def posterior(
     theory: str,
@@ -225,7 +225,7 @@ def posterior(
     \b
     sitcalc posterior examples/wall.pl h --after "fwd(4)" --plot h.png
     """
-    asked = expressions[0] if len(expressions) == 1 else list(expressions)
+    asked = expressions[0] if len(expressions) == 1 else ", ".join(expressions)
     history = history_of(after, history_file)
     found = load_theory(theory, also, values).posterior(asked, history, **accuracy)
     from sitcalc.queries.summary import describe, summary
@@ -243,7 +243,7 @@ def posterior(
 @click.option("--smooth/--no-smooth", default=True, help="Use the later readings too, or not.")
 @click.option("--most-likely", is_flag=True, help="Give the most likely sequence of values.")
 @click.option("--plot", metavar="FILE", help="Draw it too, as .png, .svg or .pdf.")
-@accuracy_options
+@accuracy_options()
 @theory_options
 def trajectory(
     theory: str,
@@ -264,7 +264,7 @@ def trajectory(
     \b
     sitcalc trajectory examples/cart.pl "x, v" --after "tick(_), gps(1.1)"
     """
-    from sitcalc.queries.trajectory import expressions_in
+    from sitcalc.queries.expressions import expressions_in
     from sitcalc.terms.values import spell_python
 
     if most_likely and (plot or not smooth):

@@ -35,16 +35,19 @@ theory_options = all_of(
 history_options = all_of(*histories.HISTORY_OPTIONS)
 history_of: Callable[[str | None, str | None], Any] = histories.history_of
 seed_option = click.option("--seed", type=int, default=0, help="The seed, for what is sampled.")
-accuracy_options = all_of(
-    click.option(
-        "--method",
-        type=click.Choice(["linearized", "sampling", "regression"]),
-        help="How to compute it; by default, as exactly as possible.",
-    ),
-    click.option("--samples", type=int, help="How many samples to draw, where it samples."),
-    click.option("--tolerance", type=float, help="The largest error to accept."),
-    seed_option,
-)
+
+
+def accuracy_options(*more_methods: str) -> Callable[[Function], Function]:
+    return all_of(
+        click.option(
+            "--method",
+            type=click.Choice(["linearized", "sampling", *more_methods]),
+            help="How to compute it; by default, as exactly as possible.",
+        ),
+        click.option("--samples", type=int, help="How many samples to draw, where it samples."),
+        click.option("--tolerance", type=float, help="The largest error to accept."),
+        seed_option,
+    )
 
 
 def load_theory(path: str, also: Sequence[str] = (), values: Sequence[str] = ()) -> Theory:

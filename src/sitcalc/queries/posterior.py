@@ -21,6 +21,7 @@ from sitcalc.evaluate.sweep import Sweep
 from sitcalc.history import Actions
 from sitcalc.memo import remembered
 from sitcalc.queries.belief import stepwise
+from sitcalc.queries.expressions import expressions_in, one_or_several
 from sitcalc.queries.failures import explained
 from sitcalc.steps import Regressor
 from sitcalc.steps.families import at_most, less
@@ -178,7 +179,7 @@ class Posterior(_Marginal):
         facts = [f"{value}: {mass:.4g}" for value, mass in atoms[:6]] + ["..."] * (len(atoms) > 6)
         listed = [f"atoms {{{', '.join(facts)}}}"] if atoms else []
         if self.has_moments:
-            listed.insert(0, f"mean {self.mean:.6g}, deviation {math.sqrt(self.variance):.6g}")
+            listed.insert(0, f"mean {self.mean:.6g}, deviation {self.deviation:.6g}")
         elif self.is_numeric:
             listed.insert(0, f"median {self.quantile(0.5):.6g}")
         return f"<Posterior of {self.name}: {', '.join(listed)}>"
@@ -207,7 +208,7 @@ class Posterior(_Marginal):
         """A bound on the error of `mean`; of any of the atoms, if there is no mean."""
         if not (self.has_moments or set(self.atoms) <= {True, False}):
             return self._at_the_middle.error
-        number, mean, deviation = self._number, self.mean, math.sqrt(self.variance)
+        number, mean, deviation = self._number, self.mean, self.deviation
         if not number.names:
             return 0.0
 
@@ -237,6 +238,10 @@ class Posterior(_Marginal):
     def variance(self) -> float:
         squared = (self._number - const(self.mean)) ** 2
         return max(self._expectation(squared, f"variance of `{self.name}`"), 0.0)
+
+    @property
+    def deviation(self) -> float:
+        return math.sqrt(max(self.variance, 0.0))
 
     def cdf(self, x: ArrayLike) -> Any:
         """The probability of at most `x`, for a number or an array.
@@ -292,7 +297,7 @@ class Posterior(_Marginal):
 
     @property
     def _asked(self) -> str:
-        return self.name
+        return self.name if isinstance(one_or_several(self.name), str) else f"({self.name})"
 
     @property
     def _term(self) -> Term:
@@ -323,7 +328,7 @@ class Posterior(_Marginal):
     @property
     def _extent(self) -> tuple[float, float]:
         """Where to start looking for a quantile, and by what steps."""
-        return (self.mean, math.sqrt(self.variance)) if self.has_moments else (0.0, 1.0)
+        return (self.mean, self.deviation) if self.has_moments else (0.0, 1.0)
 
     def _cdf(self, x: Any) -> float:
         if not math.isfinite(x):
@@ -407,6 +412,10 @@ class JointPosterior(_Marginal):
                 )
         return matrix
 
+    @property
+    def deviation(self) -> Floats:
+        return np.array([marginal.deviation for marginal in self.marginals])
+
     @remembered
     def atoms(self) -> dict[tuple[bool | int | float | str, ...], float]:
         found = self._ask(self._terms, lambda block: block.atoms(self._terms))
@@ -444,15 +453,6 @@ class JointPosterior(_Marginal):
         return self.names
 
 
-def listed(expressions: str | Sequence[str]) -> list[str]:
-    if isinstance(expressions, str) and expressions.lstrip().startswith("["):
-        raise QueryError('give several expressions as a list of strings, such as ["x", "v"]')
-    texts = list(expressions) if isinstance(expressions, list | tuple) else [expressions]
-    if not texts:
-        raise QueryError("a posterior needs at least one expression")
-    return texts  # type: ignore[return-value]
-
-
 def marginal(
     expressions: str | Sequence[str],
     source: Source | Callable[[], Source],
@@ -471,7 +471,8 @@ def posterior(
     settings: Settings,
     timeout: float | None,
 ) -> Posterior | JointPosterior:
-    question = regressor.question(history, expressions=listed(expressions))
+    expressions = one_or_several(expressions)
+    question = regressor.question(history, expressions=expressions_in(expressions))
     with explained(question.history.place):
         sweep = Sweep(question.run, stepwise(settings))
     place, read = question.history.place, question.history

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -14,8 +13,8 @@ from sitcalc.evaluate.along import Along
 from sitcalc.evaluate.block import Estimate, Method, Settings, Unsuited
 from sitcalc.history import Actions, History, read_history
 from sitcalc.queries.belief import stepwise, vouched
+from sitcalc.queries.expressions import expressions_in
 from sitcalc.queries.failures import explained
-from sitcalc.queries.posterior import listed
 from sitcalc.steps import Regressor
 from sitcalc.steps.past import mentions_past
 from sitcalc.steps.rulebook import Ruled
@@ -27,8 +26,6 @@ from sitcalc.terms.values import to_python
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from pandas import DataFrame
-
-_BRACKETS_AND_COMMAS = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[][(),]""")
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,19 +155,3 @@ def _along(regressor: Regressor, texts: list[str], history: History, settings: S
     terms = [regressor.term(text, False, ruled.symbols) for text in texts]
     question = regressor.about(ruled, terms, throughout=True)
     return Along(question.run, question.terms, len(history), stepwise(settings))
-
-
-def expressions_in(expressions: str | Sequence[str]) -> list[str]:
-    """One string may list several expressions, as "x, y" does."""
-    if not isinstance(expressions, str):
-        return listed(expressions)
-    texts, depth, start = [], 0, 0
-    for mark in _BRACKETS_AND_COMMAS.finditer(expressions):
-        depth += (mark[0] in ("(", "[")) - (mark[0] in (")", "]"))
-        if mark[0] == "," and not depth:
-            texts.append(expressions[start : mark.start()].strip())
-            start = mark.end()
-    texts.append(expressions[start:].strip())
-    if not all(texts):
-        raise QueryError(f"an expression is missing in {expressions!r}")
-    return [text for own in texts for text in listed(own)]

@@ -21,8 +21,9 @@ from sitcalc.evaluate.straight_line import NO_VALUE
 from sitcalc.evaluate.sweep import Sweep
 from sitcalc.history import Action, Actions, read_history
 from sitcalc.queries.belief import Approximation, Belief, stepwise, vouched, warn_if_poor
+from sitcalc.queries.expressions import expressions_in, one_or_several
 from sitcalc.queries.failures import explained
-from sitcalc.queries.posterior import JointPosterior, Posterior, Source, listed, marginal
+from sitcalc.queries.posterior import JointPosterior, Posterior, Source, marginal
 from sitcalc.queries.tracker.follower import WINDOW, Follower, cells_of
 from sitcalc.queries.tracker.log import Links, Log
 from sitcalc.queries.tracker.reach import Reach, united
@@ -145,12 +146,13 @@ class Tracker:
     def posterior(
         self, expr: str | Sequence[str], *, timeout: float | None = None
     ) -> Posterior | JointPosterior:
-        """The distribution of an expression now, or the joint one of a list.
+        """The distribution of an expression now, or the joint one of a list or of "x, y".
 
         >>> tracker = sitcalc.load("examples/wall.pl").track()
         >>> tracker.do("fwd(4)").posterior("h").mean
         3.2
         """
+        expr = one_or_several(expr)
         key = tuple(expr) if type(expr) is list else expr
         settled, count, _, state = now = self._now
         if state is not None and type(key) in (tuple, str):
@@ -161,7 +163,7 @@ class Tracker:
                 moments[1].shape = view.shape
                 return marginal(expr, partial(self._source, now, key, timeout), moments)
         with deadline(timeout):
-            terms, found = self._terms(listed(expr), is_formula=False), None
+            terms, found = self._terms(expressions_in(expr), is_formula=False), None
             settled = _settled(self._now)
             if settled.follower:
                 follower = settled.follower.checked(self._regressor, settled.log, self._settings)
@@ -202,7 +204,9 @@ class Tracker:
         """What a posterior needs beyond its moments. The tracker may have moved on since."""
         with deadline(timeout):
             settled = self._caught_up(now)
-            terms = [self._regressor.term(text, False, settled.symbols) for text in listed(expr)]
+            terms = [
+                self._regressor.term(text, False, settled.symbols) for text in expressions_in(expr)
+            ]
             origin = partial(_origin, self._regressor, settled.log)
             return Source.of(settled.sweep, terms, settled.log.place, timeout, origin)
 
