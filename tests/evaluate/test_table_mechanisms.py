@@ -18,6 +18,11 @@ FORCED = {
         "matrices._DENSE_CELLS": 0,
         "matrices._NARROW": 0,
     },
+    "forward with states listed ahead": {
+        "methods._LEAST_STATES": 2**16,
+        "methods.PATIENCE": -1,
+        "forward._LONG_RUN": 0,
+    },
     "elimination taken apart": {
         "methods.states_worth": lambda *_: 0,
         "network.Network._is_whole": lambda *_: False,

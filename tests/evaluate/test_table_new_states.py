@@ -1,5 +1,6 @@
-"""Runs whose states are always new, so that the forward algorithm gives way to elimination."""
+"""Runs whose states are always new, so that they are listed ahead or left to elimination."""
 
+import math
 import random
 
 import numpy as np
@@ -55,3 +56,25 @@ def test_a_clock_is_traced():
 def test_a_fault_is_found_at_its_time_though_earlier_times_pass_the_same_tests():
     with pytest.raises(sitcalc.SitcalcError, match="action 300 of 300"):
         sitcalc.loads(CLOCK).bel("on", ["tick", "share"] * 150)
+
+
+WALK = """
+fluent(x).  initially(x, 0).
+action(hop).  ssa(x, hop, categorical([1::x - 3, 1::x + 3])).
+action(tick).  ssa(x, tick, x + 1).
+early(N) :- N =< 100 -> true ; repeat, fail.
+action(check).  poss(check, early(x)).
+"""
+
+
+def test_a_walk_whose_states_are_listed_ahead_is_binomial():
+    belief = sitcalc.loads(WALK).bel("x = 30", ["hop"] * 500)
+    assert belief == pytest.approx(math.comb(500, 255) / 2**500, rel=1e-12)
+
+
+@pytest.mark.parametrize("actions", [["tick"] * 100, ["tick", "check"] * 100])
+def test_no_goal_is_called_on_a_state_that_is_never_reached(actions):
+    theory = sitcalc.loads(
+        WALK + "fluent(y). prior(y, bernoulli(0.25)). ssa(y, tick, y and x >= 0)."
+    )
+    assert theory.bel("y and early(x)", actions, timeout=10) == pytest.approx(0.25)

@@ -55,6 +55,9 @@ _OUTCOMES_PER_STATE, _FEW_STATES = 64, 64
 _ROOMY_STATES, _STALE_RATIO = 2**13, 16
 # Tuning: the steps that pay for listing new states once, if elimination has only this many states.
 _STEPS_PER_LISTING, _CHEAP_STATES = 32, 2**8
+# Tuning: how often new states may be listed before the steps must pay for that; and how many
+# stages must be left for it to be worth listing states ahead.
+PATIENCE, _LONG_RUN = 32, 64
 # Tuning: rows are found for states this many margins down, so that they are seldom missed.
 _BEYOND = 1.25
 
@@ -150,11 +153,13 @@ class Forward:
         """If it `keeps` its space, states have the same numbers from start to end."""
         now, done, length = self, 0, _SEGMENT_STAGES
         while done < len(word.order):
+            if now.patience < 0:
+                now = now._hurried(word, not record and len(word.order) - done > _LONG_RUN)
             now = now if keeps else now._with_room()
             length = min(length, _SEGMENT_STAGES, _SEGMENT_CELLS // now.states.space.widest + 1)
             now, count = now._advanced(word, slice(done, done + length), record)
             done, length = done + count, 4 * length if count == length else count + 1
-        return now
+        return now._afresh(False) if now.states.space.extrapolates else now
 
     def joint(self, terms: Sequence[Term], given: Term = TRUE) -> Marginal:
         alpha = self.alpha[: self.states.count]
@@ -189,7 +194,8 @@ class Forward:
             is_alone = len(segment.kinds) == 1
             known = (reached := transitions[kind].after).count
             now._mend(transitions[kind], segment.matrices[kind], word.run, position, is_alone)
-            now = now._having_listed() if reached.count > known else now
+            if reached.count > known and now.patience < math.inf:
+                now = replace(now, patience=now.patience - 1)
         return now, count
 
     def _mend(
@@ -210,14 +216,17 @@ class Forward:
         active = heavy(self.alpha, margin).nonzero()[0]
         raise cause_of_stop(transition.letter.stage, self.states, active, run, position, most)
 
-    def _having_listed(self) -> Forward:
-        """A matrix does not pay if its states are soon left behind, as those of a clock are."""
-        if self.patience == math.inf:
-            return self
+    def _hurried(self, word: Word, may_extrapolate: bool) -> Forward:
+        """States keep being new. They are listed ahead, and if that fails elimination may do."""
         active = np.count_nonzero(self.alpha.mantissa)
-        if self.patience < 0 and active <= min(self.states.count / _STALE_RATIO, _CHEAP_STATES):
+        is_stale = active <= min(self.states.count / _STALE_RATIO, _CHEAP_STATES)
+        # Readings that are done together cost as much for a stale state as for any other.
+        pays = not any(s.has_calls or (is_stale and n is None) for s, n in word.letters)
+        if may_extrapolate and pays and not self.states.space.extrapolates:
+            return replace(self._afresh(True), patience=PATIENCE)
+        if is_stale:
             raise OutOfPatience("the fluents keep taking new values")
-        return replace(self, patience=self.patience - 1)
+        return replace(self, patience=PATIENCE)
 
     def _moved(self, states: States, alpha: Weights, steps: int) -> Forward:
         margin, dropped = self.options.margin, self.dropped
@@ -236,14 +245,15 @@ class Forward:
 
     def _with_room(self) -> Forward:
         """In a new space, if this one is full or has mostly states that have been left behind."""
-        states = self.states
-        if states.count <= _ROOMY_STATES and not states.space.is_full:
-            return self
+        count, space = self.states.count, self.states.space
+        is_stale = count > _ROOMY_STATES and count > _STALE_RATIO * self.alpha.is_alive.sum()
+        return self._afresh(space.extrapolates) if is_stale or space.is_full else self
+
+    def _afresh(self, extrapolates: bool) -> Forward:
+        """In a space of its own, with only the states that have weight."""
         columns, weights = self.active()
         (count,) = weights.shape
-        if states.count <= _STALE_RATIO * count and not states.space.is_full:
-            return self
-        fresh = Space(states.space.is_exact).states(states.names)
+        fresh = Space(weights.is_exact, extrapolates).states(self.states.names)
         numbers = fresh.numbered(columns, count, count)
         return replace(self, states=fresh, alpha=weights.collected(numbers, fresh.count))
 

@@ -3,7 +3,7 @@
 Elimination pays for every action anew, while the forward algorithm pays once for each state and
 then almost nothing. So it may list as many states as the run is worth. Both methods know the size
 of a table before they fill it, so the one that does not fit gives way at once. The forward
-algorithm also gives way if its states are always new ones.
+algorithm also gives way if its states are always new ones, which it cannot list ahead.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import NamedTuple, TypeAlias
 
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.discrete.forward import MOST_STATES, Forward, Options, OutOfPatience
+from sitcalc.evaluate.discrete.forward import MOST_STATES, PATIENCE, Forward, Options, OutOfPatience
 from sitcalc.evaluate.discrete.network import Network
 from sitcalc.evaluate.discrete.truncation import is_wide
 from sitcalc.steps.operations import Draw
@@ -25,8 +25,6 @@ Joint: TypeAlias = Forward | Network
 _LEAST_STATES, _STATES_PER_STEP = 2**8, 2**5
 # Tuning: the states that a history of unknown length is worth.
 _OPEN_ENDED_STATES = 2**13
-# Tuning: how often new states may be listed before the steps must pay for that.
-_PATIENCE = 32
 # Tuning: how many states are listed for many variables, in case constraints leave only few.
 _LAST_RESORT_STATES = 2**13
 
@@ -73,7 +71,7 @@ def worthwhile(run: Run, options: Options) -> Forward:
     """The start of a forward pass that gives way where elimination is likely to be quicker."""
     if not (most := states_worth(run, options.is_live)):
         raise Unsuited("the fluents have too many joint values to list")
-    return Forward.before(run, options, most, _PATIENCE if options.margin == math.inf else math.inf)
+    return Forward.before(run, options, most, PATIENCE if options.margin == math.inf else math.inf)
 
 
 def continued(joint: Joint, run: Run) -> Joint:
@@ -90,7 +88,7 @@ def for_more_steps(network: Network, start: Run, options: Options) -> Joint:
     draws = draws_of(start)
     if draws.has_any and len(draws.variables) < _LEAST_STATES.bit_length():
         with suppress(Unsuited):
-            return Forward.before(start, options, _OPEN_ENDED_STATES, _PATIENCE).after(start)
+            return Forward.before(start, options, _OPEN_ENDED_STATES, PATIENCE).after(start)
     return network
 
 

@@ -23,15 +23,17 @@ from sitcalc.evaluate.discrete.matrices import Matrix
 from sitcalc.evaluate.discrete.outcomes import assigned, drawn, faulty_cells, likelihood, violation
 from sitcalc.evaluate.discrete.schedule import schedule, with_early_drops
 from sitcalc.evaluate.discrete.weights import Array, Weights, spread
-from sitcalc.memo import Memo
+from sitcalc.memo import Memo, remembered
 from sitcalc.steps.operations import Assign, Draw, Drop, Operation
 from sitcalc.steps.step import Run, Step
-from sitcalc.terms import Term
+from sitcalc.terms import Term, postorder
 from sitcalc.terms.arrays import Integers
 from sitcalc.terms.values import Rational
 
 # Limit on the memory of a `Space`, in entries of matrices. Each matrix counts for a few more.
 _MOST_ENTRIES, _ENTRIES_PER_MATRIX = 2**24, 2**10
+# Tuning: the most states that are listed ahead at one time.
+_MOST_EXTRAPOLATED = 2**11
 
 
 class Stage:
@@ -41,6 +43,11 @@ class Stage:
         self.operations = operations
         self.slots = sorted({slot for op in operations for slot in op.mentions - op.reads})
         self.is_reading = bool(self.slots) and all(map(_only_weighs, operations))
+
+    @remembered
+    def has_calls(self) -> bool:
+        terms = (term for operation in self.operations for term in operation.terms)
+        return any(node.op == "call" for node in postorder(terms))
 
     def names_after(self, before: Sequence[str]) -> tuple[str, ...]:
         names = set(before)
@@ -86,10 +93,14 @@ class Letter(NamedTuple):
 
 
 class Space:
-    """The states and matrices of one theory. They only grow, under the `lock`."""
+    """The states and matrices of one theory. They only grow, under the `lock`.
 
-    def __init__(self, is_exact: bool) -> None:
-        self.is_exact, self.entries, self.widest = is_exact, 0, 1
+    One that `extrapolates` also has states that may never be reached, so no goal is called on it.
+    """
+
+    def __init__(self, is_exact: bool, extrapolates: bool = False) -> None:
+        self.is_exact, self.extrapolates = is_exact, extrapolates
+        self.entries, self.widest = 0, 1
         self.lock = threading.Lock()
         self._states: dict[tuple[str, ...], States] = {}
 
@@ -157,6 +168,22 @@ class States:
             self.space.entries += len(new) * 8 * len(self.names)
         return spread(numbers.take(which), (worlds,))
 
+    def extrapolate(self, frontier: Integers, older: Integers) -> None:
+        """Doubles the states, further along the integers in which the `frontier` has moved on."""
+        turns = min(self.count, _MOST_EXTRAPOLATED) // len(frontier) + 1
+        places, ahead = np.tile(frontier, turns), np.arange(1, turns + 1).repeat(len(frontier))
+        counters = {
+            name: column
+            for name, column in self.frame.columns.items()
+            if type(column) is np.ndarray and column.dtype != bool and abs(column).max() < 2**32
+        }
+        for sign in 1, -1:
+            columns = {name: taken(column, places) for name, column in self.frame.columns.items()}
+            for name, column in counters.items():
+                if (sign * column[frontier]).max() > (sign * column[older]).max():
+                    columns[name] += sign * np.gcd.reduce(column - column[0]) * ahead
+            self.numbered(columns, len(places), len(places))
+
 
 class Transition:
     """What a letter does to the states `before`. A state that meets a fault has no known row."""
@@ -177,8 +204,12 @@ class Transition:
         with self.before.space.lock:
             is_new = np.ones(self.before.count, bool)
             is_new[: len(self._explored)] = ~self._explored
-            needed, everything = needed[is_new[needed]], is_new.nonzero()[0]
-            if is_eager and 0 < len(needed) < len(everything) <= 2 * len(needed) + 64:
+            needed, extrapolates = needed[is_new[needed]], self.before.space.extrapolates
+            is_few = np.count_nonzero(is_new) <= 2 * len(needed) + 64
+            if extrapolates and is_few and len(needed) and not is_new.all():
+                self.before.extrapolate(needed, (~is_new).nonzero()[0])
+            everything = np.append(is_new.nonzero()[0], np.arange(len(is_new), self.before.count))
+            if is_eager and (is_few or extrapolates) and 0 < len(needed) < len(everything):
                 with suppress(Unsuited):
                     self._add(everything, most_states, most_outcomes)
                     return
