@@ -32,8 +32,9 @@ from sitcalc.evaluate.discrete.columns import (
     mapped,
 )
 from sitcalc.evaluate.discrete.weights import EPSILON, Array, Weights, spread
+from sitcalc.steps.domains import is_evident
 from sitcalc.steps.logarithms import logarithm
-from sitcalc.terms import FORMULAS, ONE, ZERO, Term, apply, postorder
+from sitcalc.terms import FORMULAS, ONE, ZERO, Term, apply, postorder, replace, var
 from sitcalc.terms.arrays import Floats
 from sitcalc.terms.operators import OPERATORS
 from sitcalc.terms.reals import Real
@@ -48,6 +49,7 @@ _PIECE_CELLS = 2**16
 # Limit on the table of log-factorials.
 _MOST_FACTORIALS = 2**16
 
+_STATISTIC = "_statistic"
 _FINE = gmpy2.context(precision=100)
 _IN_100_BITS: dict[str, Callable[..., Any]] = {
     "+": lambda *args: reduce(_FINE.add, args),
@@ -85,6 +87,13 @@ class Arithmetic:
             column = frame.defined(mapped(_number, [frame[total]]), mpq(0))
             coded = as_coded(column)
             return self.of_numbers(coded.values)[spread(coded.codes, frame.shape)]
+        count = _whole_statistic(total) if math.prod(frame.shape) > _PIECE_CELLS else None
+        if count and not _decimals(frame) and type(frame[count]) is np.ndarray:
+            # The worlds matter only through one integer, such as how many lamps are lit.
+            frame.columns = {**frame.columns, _STATISTIC: frame[count]}
+            part, which = frame.distinct(total.names - count.names | {_STATISTIC})
+            shorter = tuple(replace(each, {count: var(_STATISTIC)}) for each in parts)
+            return self.weights(shorter, part)[which]
         return Weights.of_logs(self.floats(_logarithm(parts), frame, -math.inf))
 
     def of_numbers(self, numbers: Sequence[Any]) -> Weights:
@@ -276,6 +285,20 @@ def _sum(parts: tuple[Term, ...]) -> tuple[Term, bool]:
     """With whether it is better computed by its logarithm."""
     total = apply("+", *parts)
     return total, any(node.op in _VAST for node in postorder([total]))
+
+
+@lru_cache(maxsize=256)
+def _whole_statistic(term: Term) -> Term | None:
+    """The innermost sum of integers through which alone it depends on its several variables."""
+    names = {name for name in term.names if name[0] != "#"}
+    for node in postorder([term]) if len(names) > 1 else ():
+        if (
+            node.names == names
+            and node.op == "+"
+            and is_evident(node, "integer", lambda _: "integer")
+        ):
+            return None if names & replace(term, {node: var(_STATISTIC)}).names else node
+    return None
 
 
 @lru_cache(maxsize=256)
