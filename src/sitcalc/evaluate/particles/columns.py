@@ -41,6 +41,7 @@ class Coded(NamedTuple):
 
 
 Column: TypeAlias = Any
+_NOT_NUMBERS = (np.ndarray, Coded, str, type(None))
 
 
 def is_constant(column: Column) -> bool:
@@ -99,6 +100,8 @@ def loose_floats(column: Column) -> Any:
 
 
 def floats(column: Column) -> Any:
+    if not isinstance(column, _NOT_NUMBERS):
+        return np.float64(to_float(column))
     if is_truth(column):
         raise Fault("a truth value is used as a number")
     may_hold_symbols = isinstance(column, str) or (

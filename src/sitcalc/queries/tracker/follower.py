@@ -18,7 +18,6 @@ from sitcalc.evaluate.block import Settings
 from sitcalc.evaluate.kalman.along import marginal_of, mixed
 from sitcalc.evaluate.kalman.mixture import Mixture, steady, width
 from sitcalc.evaluate.kalman.model import State
-from sitcalc.evaluate.particles.coverage import disagreement
 from sitcalc.history import Action, read_history
 from sitcalc.history.texts import NUMBER
 from sitcalc.queries.tracker.log import Log
@@ -131,6 +130,8 @@ class Follower(NamedTuple):
             (reach, start), kept = self.marks[0], self.reach.kept
             ruled = regressor.rulebook.ruled(read_history(log.since(reach.length)), reach.length)
             run = regressor.onward(ruled, kept, reach.length)
+        from sitcalc.evaluate.particles.coverage import disagreement
+
         doubted, refuted = disagreement(start, run, self.mixture, settings)
         follower = self._replace(views={}).moved(self.reach, self.mixture.without(refuted))
         if refuted:
