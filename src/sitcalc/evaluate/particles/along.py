@@ -43,7 +43,8 @@ from sitcalc.terms.arrays import Floats, Integers
 
 # Limits: the numbers that are kept for smoothing, and the samples.
 _MOST_KEPT, _MOST_SAMPLES = 40_000_000, 2**20
-_LEAST = 2**9
+# Tunings: the fewest samples, and the most for a second opinion.
+_LEAST, _MOST_CHECKING = 2**9, 2**17
 # Tolerance: the effective number of ancestors that smoothing weights must reach.
 _ANCESTORS = 64
 _HORIZONS = 6
@@ -125,7 +126,7 @@ def _attempts(
     size = int(max(min(work / cost / (guide.cost if guide else 1), most, enough), _LEAST))
     yield guide, size, False
     if len(run) <= SHORT:
-        yield None, max(min(int(work / cost / 2), most), _LEAST), True
+        yield None, max(min(int(work / cost / 2), most, _MOST_CHECKING), _LEAST), True
     for own in dict.fromkeys([None, guide]):
         larger = int(min(4 * work / cost / (own.cost if own else 1), most))
         if larger >= 16 * _LEAST and (own is not guide or larger >= 2 * size):
