@@ -109,5 +109,5 @@ def test_no_sequence_outweighs_the_most_likely(seed):
     assert worlds.heaviest(model, steps, rows) == worlds.heaviest(model, steps)
 
 
-def test_a_trajectory_beside_a_mirror_peak():
+def test_a_mirror_peak_that_only_a_long_tail_reaches():
     checked(Line(5059, mixed=True), answers.trajectory)

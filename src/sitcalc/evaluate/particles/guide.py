@@ -44,7 +44,7 @@ _MOST_HINTS, _LEAST_SHARE, _IMPLAUSIBLE = 12, 0.01, 1e-9
 _BLIND, _BLIND_TOTAL = 0.2, 10.0
 # Tuning: a single hypothesis goes without it through more draws than this.
 _LONG = 500
-# Tuning: a run of up to this many steps can afford more components.
+# Tuning: a run of up to this many steps can afford more components and hypotheses.
 _SHORT = 100
 
 # Tuning, in nats: hypotheses this close are one.
@@ -71,7 +71,9 @@ class Guide:
 
     def __init__(self, start: Mixture, run: Run, is_thorough: bool) -> None:
         self._lattice = lattice = Lattice(start.modes, start.states)
-        budget = Budget(most=40, tails=True) if is_thorough and len(run) <= _SHORT else Budget()
+        is_lavish = is_thorough and len(run) <= _SHORT
+        budget = Budget(most=40, tails=True) if is_lavish else Budget()
+        self._most_hints = _MOST_HINTS * (3 if is_lavish else 1)
         self.mixture = advanced(start, run, lattice, budget=budget)
         models = {edge[2] for edge in lattice.edges}
         # An exact reading is met by changing a draw, which would undo that draw's guidance.
@@ -136,7 +138,7 @@ class Guide:
                 if all(apart[place][other] > _ALIKE for other in kept):
                     kept.append(place)
             ranked += [(logs[place], own[place]) for place in kept]
-        return [ways[place] for _, place in sorted(ranked, reverse=True)[:_MOST_HINTS]]
+        return [ways[place] for _, place in sorted(ranked, reverse=True)[: self._most_hints]]
 
 
 class GuidedDraws:
@@ -250,6 +252,10 @@ class GuidedDraws:
                     _is_normal(source) or scale > 1 or width < 0.7 or abs(centre).mean() > 1
                 )
                 if is_telling and not source.family.is_discrete:
+                    # A Gaussian may point beyond the law's ends, where every sample would be lost.
+                    for end, nearer in zip(source.support, (np.maximum, np.minimum), strict=True):
+                        if end is not None:
+                            centre = nearer(centre, (now.floats(end) - mean) / deviation)
                     noise = centre + width * random.standard_normal(now.count)
                     column = columns.select(here, [column, mean + deviation * noise])
                     steered[place] = centre, width
