@@ -111,3 +111,7 @@ def test_no_sequence_outweighs_the_most_likely(seed):
 
 def test_a_mirror_peak_that_only_a_long_tail_reaches():
     checked(Line(5059, mixed=True), answers.trajectory)
+
+
+def test_both_peaks_where_the_tangent_is_flat():
+    checked(Line(8079, mixed=True, surprise=True), answers.smoothed_trajectory)

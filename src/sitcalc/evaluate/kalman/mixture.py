@@ -34,6 +34,8 @@ _MOST_UNSETTLED, _TIDYING = 96, 8
 _USUAL = Budget()
 # Tuning, in nats: a surprising reading is looked into if its case is within this of the best.
 _CONTENDER = 25.0
+# Tuning, in nats below the heaviest component.
+_HEAVY = 5.0
 _STRETCH = 4096
 
 
@@ -219,7 +221,7 @@ def _step(
         raise Unsuited("no Gaussian that was kept allows what happened")
     mixture = _after(mixture, [model for own in ways.values() for _, model, _ in own])
     is_forked = any(len(own) > 1 for own in ways.values())
-    children = _looked_into(children, mixture.states, is_forked)
+    children = _looked_into(children, mixture.states, is_forked, budget.tails)
     groups, boosts, resampled = Reduced([[place] for place in range(len(children))], [])
     is_due = len(children) > len(mixture.states) or mixture.untidied >= _TIDYING
     if len(children) > 1 and is_due:
@@ -300,17 +302,23 @@ class _World(dict[str, Value]):
         return slots[name]
 
 
-def _looked_into(children: list[_Child], states: Sequence[State], is_forked: bool) -> list[_Child]:
-    """Linearise anew where a reading raised the alarm. Most cases of a fork are simply wrong."""
+def _looked_into(
+    children: list[_Child], states: Sequence[State], is_forked: bool, is_thorough: bool
+) -> list[_Child]:
+    """Linearise anew where a reading raised the alarm. Most cases of a fork are simply wrong.
+
+    But a flat tangent makes a heavy component look wrong too, so a thorough search goes by parents.
+    """
     floor = max(child.stepped.state[0] for child in children) - _CONTENDER
     is_crowded = is_forked or len(children) > _USUAL.most
+    heavy = max(state[0] for state in states) - _HEAVY if is_thorough else math.inf
     found = []
     for child in children:
         state, (_, stepped, _, model, known, _) = states[child.parent], child
         for rival in stepped.rivals if stepped.state[0] > floor else ():
             if math.isfinite((again := model.forward(state, known, rival)).state[0]):
                 found.append(child._replace(stepped=again, place=rival))
-        if stepped.alarm <= 1 or (is_crowded and stepped.state[0] < floor):
+        if stepped.alarm <= 1 or (is_crowded and stepped.state[0] < floor and state[0] < heavy):
             found.append(child)
             continue
         for place in places(model, state, known):
