@@ -64,10 +64,7 @@ class Hint(NamedTuple):
 
 
 class Guide:
-    """`hints` are for the positions that draw, with messages whose mean under the filter is 1.
-
-    It `is_single` if it has only one hypothesis throughout.
-    """
+    """`hints` are for the positions that draw, with messages whose mean under the filter is 1."""
 
     def __init__(self, start: Mixture, run: Run, is_thorough: bool) -> None:
         self._lattice = lattice = Lattice(start.modes, start.states)
@@ -88,8 +85,7 @@ class Guide:
         self.knows_the_tails = self.mixture.is_plain and not (has_long_tails or is_curved)
         self.hints = {position: own for block in blocks for position, own in block.items()}
         del self._lattice
-        self.is_single = lattice.is_chain
-        is_sure = self.is_single and len(self.hints) > _LONG
+        is_sure = lattice.is_chain and len(self.hints) > _LONG
         self.blind = 0.0 if is_sure else min(_BLIND, _BLIND_TOTAL / max(len(self.hints), 1))
 
     @property
