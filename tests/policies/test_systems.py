@@ -9,7 +9,7 @@ from policies.oracles import best_value, earned, graph_value, random_model, two_
 from scipy.sparse import csr_array, eye_array
 from systems.machines import example
 
-from sitcalc import POMDP, LimitExceeded, QueryError, UndefinedBelief, progress, read_system
+from sitcalc import POMDP, LimitExceeded, Policy, QueryError, UndefinedBelief, progress, read_system
 from sitcalc.policies import search, stages
 
 LEFT, RIGHT = ("listen", "hear-left"), ("listen", "hear-right")
@@ -181,3 +181,17 @@ def test_what_cannot_be_seen_is_refused():
 def test_faults_in_a_request(name, options, error, message):
     with pytest.raises(error, match=message):
         example(name).policy(**options)
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "text"),
+    [
+        (11.9149996, 11.9150004, "from 11.91499 to 11.91501"),
+        (-11.9150004, -11.9149996, "from -11.91501 to -11.91499"),
+        (2e-10, 3e-10, "from 2e-10 to 3e-10"),
+        (11.9149996, 11.9149996, "11.9149996"),
+        (-1e-13, 2e-13, "0"),
+    ],
+)
+def test_printed_bounds_are_bounds(low, high, text):
+    assert repr(Policy(low, high, None)) == f"<Policy: value {text}>"

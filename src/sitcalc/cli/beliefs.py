@@ -24,6 +24,7 @@ from sitcalc.cli.theories import (
     theory_options,
 )
 from sitcalc.errors import SitcalcError, TheoryError
+from sitcalc.rounding import rounded_up
 
 if TYPE_CHECKING:
     from sitcalc.history import LogFile
@@ -110,7 +111,7 @@ def _remark_on(found: Belief | Trajectory) -> None:
     if found.method == "linearized":
         remark("by linearizing, for which nothing vouches")
     elif found.error > 1e-8:
-        remark(f"error at most {found.error:.2g}, by {found.method}")
+        remark(f"error at most {rounded_up(found.error, 2)}, by {found.method}")
     if found.method == "sampling":
         remark(found.why)
 

@@ -13,10 +13,13 @@ from sitcalc.deadline import deadline
 from sitcalc.errors import LimitExceeded, QueryError
 from sitcalc.files import PathLike
 from sitcalc.formats.graph import GRAPH_SUFFIXES, Graph
+from sitcalc.rounding import rounded_down, rounded_up
 from sitcalc.systems.refinement import coarsest
 
 if TYPE_CHECKING:
     import networkx
+
+SAME = 1e-9  # tolerance: the relative gap below which the bounds are shown as one value
 
 
 class MustLook(QueryError):
@@ -76,8 +79,13 @@ class Policy:
         return f"<Policy: {self.value_text()}>"
 
     def value_text(self) -> str:
-        low, high = (f"{round(bound, 9) + 0:.7g}" for bound in (self.low, self.high))
-        return f"value {low}" if low == high else f"value from {low} to {high}"
+        """One number only if the bounds differ by no more than the rounding of floats."""
+        low, high = self.low, self.high
+        if low <= 0 <= high and high - low < SAME:
+            return "value 0"
+        if high - low < SAME * abs(high):
+            return f"value {(low + high) / 2:.9g}"
+        return f"value from {rounded_down(low, 7)} to {rounded_up(high, 7)}"
 
     def action(self, history: Any = (), *, timeout: float | None = None) -> str | None:
         """The next action, or None at the end. For a system, `history` is an experiment.

@@ -24,6 +24,7 @@ from sitcalc.policies.model import Sparse
 from sitcalc.policies.problem import END, Plans, Problem
 from sitcalc.policies.stages import Branches, Stage
 from sitcalc.policies.walks import walk
+from sitcalc.rounding import rounded_up
 from sitcalc.systems.storage.arrays import Floats, Ints
 
 MOST_BRANCHES = 30_000_000  # limit on the horizon times the branches of the corners
@@ -57,7 +58,7 @@ class Search(ABC):
         """Rounds, until the bounds are within `gap`, the time is up, or nothing changes."""
         (low, high), looseness = self.bounds(), None
         while high - low > gap and not self.problem.is_over():
-            progress.advance(0, 0, f"gap {high - low:.3g}")
+            progress.advance(0, 0, f"gap {rounded_up(high - low, 3)}")
             tolerance = (high - low) / 50
             self.expand(tolerance, sum(map(_cells, self.stages)) < MOST_CELLS)
             self.back_up(tolerance)

@@ -28,6 +28,7 @@ from sitcalc.policies.programs.graph import Decisions, Option
 from sitcalc.policies.programs.relaxation import Relaxation, expected
 from sitcalc.policies.solver import ROUNDING, Settings
 from sitcalc.queries.failures import explained
+from sitcalc.rounding import rounded_up
 
 MOST_CELLS = 3_000_000  # limit on the worlds of all nodes, past which the search ends
 FEW_NODES = 2_000  # tuning: a search that is still so small goes on, whatever the gap
@@ -98,7 +99,7 @@ class _Search(Decisions[_Node]):
             gap = self._settings.gap * (len(self._nodes) > FEW_NODES or threshold < 1e-15)
             if root.high - root.low <= gap or not is_whole:
                 break
-            progress.advance(0, 0, f"gap {root.high - root.low:.3g}")
+            progress.advance(0, 0, f"gap {rounded_up(root.high - root.low, 3)}")
             threshold *= FALL
         if root.low == -math.inf:
             raise LimitExceeded(
