@@ -42,7 +42,8 @@ kept_for(200 000).
 %   that was blocked.
 %
 %   For "plans", Data is [Plans, Ending], without the first Known plans. It has one at least, and as
-%   many more as come quickly. For "simulate", Data is [Ending, IsFinished, Values] for Fluents.
+%   many more as come quickly. For "simulate", Data is [Ending, How, Values] for Fluents, where
+%   How is "finished", "stuck" or "horizon".
 run_data(Request, Theory, [Text, History|Arguments], Data) :-
     stored_term(Text, Running-Program),
     (   has_one_world(Theory, Program),
@@ -97,9 +98,9 @@ run("plans", Program, S, [Known], [Plans, Ending]) :-
     ),
     arg(2, Found, Latest),
     reverse(Latest, Plans).
-run("simulate", Program, S, [Seed, Fluents], [Ending, IsFinished, Values]) :-
+run("simulate", Program, S, [Seed, Fluents, Horizon], [Ending, How, Values]) :-
     in_world(S, Theory, _),
-    in_environment(Theory, Seed, online(Program, S, 0, End, IsFinished, Obstacles)),
+    in_environment(Theory, Seed, online(Program, S, 0, Horizon, end(End, How, Obstacles))),
     in_world(End, _, world(_, Actions, State, _)),
     ending(Actions, Obstacles, Ending),
     maplist(value_token_in(Theory, State), Fluents, Values).
@@ -173,21 +174,40 @@ dead_end(Program, S) :-
     \+ ( arg(3, Budget, dead_end(Further, _, _)), Further > Length ),
     nb_setarg(3, Budget, dead_end(Length, Actions, Obstacles)).
 
-online(Program, S, Steps, End, IsFinished, Obstacles) :-
+online(Program, S, Steps, Horizon, End) :-
     stepped(S, Steps, More),
     in_world(S, Theory, world(Budget, Actions, _, _)),
     renew(Budget),
-    (   event(Theory, Event)
+    (   Horizon > 0,
+        event(Theory, Event)
     ->  with_action(Event, S, Later),
-        online(Program, Later, More, End, IsFinished, Obstacles)
+        onward(Program, Later, More, Horizon-Actions, S, End)
     ;   move(online, Program, S, Move)
     ->  (   Move = next(Rest, Acted)
         ->  with_results(Actions, Acted, Later),
-            online(Rest, Later, More, End, IsFinished, Obstacles)
-        ;   End-IsFinished-Obstacles = S-1-[]
+            onward(Rest, Later, More, Horizon-Actions, S, End)
+        ;   End = end(S, "finished", [])
         )
-    ;   End-IsFinished = S-0,
+    ;   End = end(S, "stuck", Obstacles),
         obstacles(move(online, Program, S, _), S, Obstacles)
+    ).
+
+% Horizon is the number of actions that may yet follow those that were done Earlier, in S.
+onward(Program, Later, Steps, Horizon-Earlier, S, End) :-
+    in_world(Later, _, world(_, Actions, _, _)),
+    left(Actions, Earlier, Horizon, Left),
+    (   Horizon =< 0,
+        Left < Horizon
+    ->  End = end(S, "horizon", [])
+    ;   online(Program, Later, Steps, Left, End)
+    ).
+
+left(Actions, Earlier, Horizon, Left) :-
+    (   same_term(Actions, Earlier)
+    ->  Left = Horizon
+    ;   Actions = [_|Before],
+        Fewer is Horizon - 1,
+        left(Before, Earlier, Fewer, Left)
     ).
 
 with_results(Earlier, S, Later) :-

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -16,9 +17,11 @@ from sitcalc.cli.theories import (
     seed_option,
     theory_options,
 )
+from sitcalc.errors import QueryError
+from sitcalc.rounding import rounded_up
 
 if TYPE_CHECKING:
-    from sitcalc.golog import Plans, Simulation
+    from sitcalc.golog import Online, Plans, Simulation
 
 
 @command
@@ -29,6 +32,8 @@ if TYPE_CHECKING:
     "--plans", "most", type=click.IntRange(1), metavar="N", help="Give up to N executions, not one."
 )
 @click.option("--simulate", is_flag=True, help="Run it once, in a world drawn from the prior.")
+@click.option("--horizon", type=int, metavar="N", help="End a simulation after N actions.")
+@click.option("--online", is_flag=True, help="Print each action, and read its readings as a line.")
 @click.option("--chance", metavar="FORMULA", help="Give the probability of FORMULA at its end.")
 @seed_option
 @theory_options
@@ -39,6 +44,8 @@ def run(
     history_file: str | None,
     most: int | None,
     simulate: bool,
+    horizon: int | None,
+    online: bool,
     chance: str | None,
     seed: int,
     also: Texts,
@@ -46,27 +53,34 @@ def run(
 ) -> int:
     """Find an execution of the Golog PROGRAM.
 
-    The exit status is 1 if there is none, or if a simulation does not finish.
+    The exit status is 1 if there is none, or if a run does not finish.
 
     \b
     sitcalc run examples/golog/elevator_reiter.pl control
     """
-    from sitcalc.golog import chances, plans
+    from sitcalc.golog import Online, chances, plans, simulation
+    from sitcalc.queries.belief import settings_of
 
     history = history_of(after, history_file)
-    if simulate + (chance is not None) + (most is not None) > 1:
-        raise click.UsageError("--plans, --simulate and --chance exclude each other")
+    if simulate + online + (chance is not None) + (most is not None) > 1:
+        raise click.UsageError("--plans, --simulate, --online and --chance exclude each other")
+    if horizon is not None and not simulate:
+        raise click.UsageError("--horizon goes with --simulate")
     if simulate and history:
         raise click.UsageError("--simulate starts from the prior, so it takes no history")
     loaded = load_theory(theory, also, values)
     if simulate:
-        return _simulation(loaded.simulate(program, seed))
+        return _simulation(
+            simulation.simulate(loaded.regressor, program, settings_of(None, seed), horizon)
+        )
+    if online:
+        return _online(Online(loaded.regressor, program, history, settings_of(None, seed)))
     if chance is None:
         return _plans(plans(loaded.regressor, program, history, None), most or 1)
     found = chances.chance(loaded.regressor, chance, program, history, seed)
     answer(float(found), {"chance": float(found), "error": found.error, "method": found.method})
     if found.error > 1e-8:
-        remark(f"error at most {found.error:.2g}, by {found.method}")
+        remark(f"error at most {rounded_up(found.error, 2)}, by {found.method}")
     return 0
 
 
@@ -88,6 +102,20 @@ def _simulation(run: Simulation) -> int:
     if not run.finished:
         remark(f"the program could not go on: {run.why}")
     return int(not run.finished)
+
+
+def _online(run: Online) -> int:
+    while action := run.action():
+        answer(action, {"action": action, "readings": run.readings})
+        if not run.readings:
+            run.done()
+        elif line := sys.stdin.readline().strip():
+            run.done(*line.split(",", run.readings - 1))
+        else:
+            raise QueryError(f"the input has no reading for `{action}`")
+    if run.why:
+        remark(f"the program could not go on: {run.why}")
+    return int(bool(run.why))
 
 
 def compare_theories(first: str, second: str | None, seed: int, also: Texts, values: Texts) -> int:

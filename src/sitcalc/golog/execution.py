@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from sitcalc.engine import wire
 from sitcalc.golog.moves import too_long, too_wide
-from sitcalc.golog.obstacles import Obstacle, dead_end
+from sitcalc.golog.obstacles import Obstacle, cut_short, dead_end
 from sitcalc.steps import Regressor
 from sitcalc.terms.values import Value
 
@@ -36,13 +36,14 @@ def executions_in_prolog(
 
 
 def run_in_prolog(
-    regressor: Regressor, program: str, seed: int, fluents: Sequence[str]
+    regressor: Regressor, program: str, seed: int, fluents: Sequence[str], horizon: int
 ) -> Execution | None:
-    if not (reply := _ask(regressor, "simulate", program, [], seed, list(fluents))):
+    if not (reply := _ask(regressor, "simulate", program, [], seed, list(fluents), horizon)):
         return None
-    (_, actions, obstacles), is_finished, values = reply
+    (_, actions, obstacles), end, values = reply
     world = dict(zip(fluents, map(wire.value, values), strict=True))
-    return Execution(actions, world, "" if is_finished else _why(actions, obstacles))
+    why = {"finished": "", "horizon": cut_short(actions), "stuck": _why(actions, obstacles)}
+    return Execution(actions, world, why[end])
 
 
 def _ask(regressor: Regressor, *arguments: Any) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from numbers import Integral
 from typing import Literal, NamedTuple, Protocol
 
 from sitcalc.deadline import check_deadline
@@ -159,6 +160,12 @@ class Interpreter:
         if reason == "end":
             return moves, [Obstacle(*obstacle) for obstacle in details[0]]
         return moves, wire.error(details[0]) if reason == "error" else None
+
+
+def checked_horizon(horizon: object) -> int:
+    if not (isinstance(horizon, Integral) and int(horizon) >= 0):
+        raise QueryError(f"horizon must be a whole number, 0 or more, not {horizon!r}")
+    return int(horizon)
 
 
 def too_long() -> LimitExceeded:

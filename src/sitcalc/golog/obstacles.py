@@ -27,13 +27,21 @@ class Obstacle(NamedTuple):
         return f"the precondition of `{self.text}` does not hold"
 
 
+def cut_short(actions: Sequence[str]) -> str:
+    return f"{_place(actions)} the horizon was reached"
+
+
 def dead_end(actions: Sequence[str], obstacles: Sequence[Obstacle]) -> str:
     """How far a run got, and what stopped it there."""
-    shown = ["..."] * (len(actions) > _MOST_ACTIONS) + list(actions[-_MOST_ACTIONS:])
-    count = f"{len(actions)} action{'s' * (len(actions) > 1)}"
-    place = f"after {count}, [{', '.join(shown)}]," if actions else "at the start"
     in_order = sorted(dict.fromkeys(obstacles), key=lambda obstacle: obstacle.kind != "test")
     causes = [str(obstacle) for obstacle in in_order]
     if (hidden := len(causes) - _MOST_OBSTACLES) > 0:
         causes[_MOST_OBSTACLES:] = [f"{hidden} more fail"]
-    return f"{place} {', and '.join(causes) or 'the program can neither take a step nor stop'}"
+    cause = ", and ".join(causes) or "the program can neither take a step nor stop"
+    return f"{_place(actions)} {cause}"
+
+
+def _place(actions: Sequence[str]) -> str:
+    shown = ["..."] * (len(actions) > _MOST_ACTIONS) + list(actions[-_MOST_ACTIONS:])
+    count = f"{len(actions)} action{'s' * (len(actions) > 1)}"
+    return f"after {count}, [{', '.join(shown)}]," if actions else "at the start"

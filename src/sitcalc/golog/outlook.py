@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from sitcalc.errors import QueryError
@@ -76,6 +76,7 @@ class Outlook:
     planner: Planner
     believer: Foreseer
     before: tuple[Outlook, str] | None = None
+    _means: dict[Term, float] = field(default_factory=dict)
 
     def truths(self, formula: Term) -> Sequence[Value]:
         return self.believer.truths(formula)
@@ -95,7 +96,9 @@ class Outlook:
     def mean(self, term: Term) -> float:
         if self.before:
             raise _Unseen
-        return self.believer.mean(term)
+        if term not in self._means:
+            self._means[term] = self.believer.mean(term)
+        return self._means[term]
 
     judged = judge
 

@@ -6,6 +6,7 @@ to hold more fluents meets the same world.
 
 from __future__ import annotations
 
+import sys
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -19,8 +20,8 @@ from sitcalc.evaluate.sampling import draw_law, pick
 from sitcalc.evaluate.worlds import World, successors
 from sitcalc.golog.agent import Agent
 from sitcalc.golog.execution import Execution, run_in_prolog
-from sitcalc.golog.moves import MAX_STEPS, Interpreter, too_long
-from sitcalc.golog.obstacles import Obstacle, dead_end
+from sitcalc.golog.moves import MAX_STEPS, Interpreter, checked_horizon, too_long
+from sitcalc.golog.obstacles import Obstacle, cut_short, dead_end
 from sitcalc.golog.outlook import InWorld, Outlook, Planner
 from sitcalc.golog.survey import Survey
 from sitcalc.golog.worlds import Stage, widening
@@ -38,8 +39,8 @@ from sitcalc.terms.values import Value, exact, holds, not_a_number, to_float, to
 class Simulation:
     """`history` is as the agent saw it, and `world` has the true values of the fluents at its end.
 
-    A run has not `finished` if it came to an action or a test that the world did not allow. Then
-    `why` says which.
+    A run has not `finished` if it came to an action or a test that the world did not allow, or to
+    its horizon. Then `why` says which.
 
     >>> import sitcalc
     >>> run = sitcalc.load("examples/golog/elevator.pl").simulate("[up, ?(at = 5)]")
@@ -55,17 +56,20 @@ class Simulation:
     why: str = ""
 
 
-def simulate(regressor: Regressor, program: str, settings: Settings) -> Simulation:
+def simulate(
+    regressor: Regressor, program: str, settings: Settings, horizon: int | None = None
+) -> Simulation:
+    most = sys.maxsize if horizon is None else checked_horizon(horizon)
     interpreter, survey = Interpreter(regressor), Survey(regressor)
     start = interpreter.read(program)
 
     def run(kept: frozenset[str]) -> Execution:
         life = _Life(Planner(interpreter, survey), Stage(regressor, kept), settings)
-        why = life.live(start)
+        why = life.live(start, most)
         return Execution(life.history, life.world, why)
 
     with explained(lambda _: "an action of the program"):
-        found = run_in_prolog(regressor, start, settings.seed, survey.summary.fluents)
+        found = run_in_prolog(regressor, start, settings.seed, survey.summary.fluents, most)
         history, world, why = found or widening(survey.summary.fluents, run)
     shown = {name: to_python(value) for name, value in survey.shown(world).items()}
     return Simulation(history, shown, not why, why)
@@ -81,7 +85,7 @@ class _Life:
         self.history: list[str] = []
         self.world = self._first_world()
 
-    def live(self, program: str) -> str:
+    def live(self, program: str, horizon: int) -> str:
         """Why the run could not go on, or nothing if it finished."""
         for step in range(1, MAX_STEPS + 1):
             knowledge = InWorld(self._stage, self.world, self._now, partial(self._allows, step))
@@ -89,6 +93,8 @@ class _Life:
             for move in self._planner.interpreter.moves(program, knowledge, obstacles, "online"):
                 if move is None:
                     return ""
+                if move.action and len(self.history) >= horizon:
+                    return cut_short(self.history)
                 if not move.action or self._take(move.action, step):
                     program = move.rest
                     break

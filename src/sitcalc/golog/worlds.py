@@ -95,6 +95,13 @@ def blanks_filled(action: str, filler: Callable[[int], str]) -> str:
     return _BLANK.sub(lambda found: found[1] or filler(next(blanks)), action)
 
 
+def reading_blanks(regressor: Regressor, action: str) -> list[int]:
+    """Which of an action's `_` are its readings. Prolog names them `_1`, `_2` and so on."""
+    (rule,) = regressor.rulebook.ruled(read_history([action])).rules
+    readings = (o.value for o in rule.outcomes if o.hidden and o.distribution.kind == "reading")
+    return [int(value.label[1:]) - 1 for value in readings]
+
+
 def widening(fluents: Iterable[str], work: Callable[[frozenset[str]], Result]) -> Result:
     kept = frozenset(fluents)
     while True:

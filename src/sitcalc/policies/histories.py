@@ -11,6 +11,7 @@ from sitcalc.engine.respell import respell
 from sitcalc.errors import QueryError, UndefinedBelief
 from sitcalc.golog.listed import Seen
 from sitcalc.golog.survey import Survey, assumptions
+from sitcalc.golog.worlds import reading_blanks
 from sitcalc.history import Actions, History, read_history
 from sitcalc.memo import Memo
 from sitcalc.policies.controller import Controller
@@ -70,16 +71,10 @@ class Reader:
         if not (found := self.matched(text, names)):
             raise QueryError(f"`{text}` is not among the actions that this policy allows there")
         action, given = names[found[0]], found[1]
-        tokens = [given[blank] for blank in self._reading_blanks(action)]
+        tokens = [given[blank] for blank in reading_blanks(self._survey.regressor, action)]
         if not all(tokens):
             raise QueryError(f"a policy chooses by what was seen, so give the reading of `{text}`")
         return action, tuple(spell(wire.value(token)) for (token,) in tokens)
-
-    def _reading_blanks(self, action: str) -> list[int]:
-        """Which of an action's `_` are its readings. Prolog names them `_1`, `_2` and so on."""
-        (rule,) = self._rulebook.ruled(read_history([action])).rules
-        readings = (o.value for o in rule.outcomes if o.distribution.kind == "reading")
-        return [int(value.label[1:]) - 1 for value in readings]
 
 
 class Told:
