@@ -18,7 +18,8 @@ list of tokens in postfix order, so that neither side recurses on its depth:
 
     7                    a small integer
     "n1/3", "slab"       any other number, and a symbol
-    "vlit(3)"            a variable
+    "vlit(3)", "h_1"     a fluent or a parameter, and a hidden value
+    ["slot", N]          an action's number
     ["part", Id]         a part, which the reply has defined before
     [Op, Arity]          an operator, over the last Arity terms; `call` and `fault` add a label
 */
@@ -30,8 +31,8 @@ term_tokens(Term, Tokens) :-
 tokens(value(Value)) --> { value_token(Value, Token) }, [Token].
 tokens(fluent(F)) --> { term_text(F, Name) }, variable(Name).
 tokens(parameter(P)) --> { term_text(P, Name) }, variable(Name).
-tokens(slot(N)) --> { atom_concat(#, N, Name) }, variable(Name).
-tokens(hidden(Name, _)) --> variable(Name).
+tokens(slot(N)) --> [["slot", N]].
+tokens(hidden(Name, _)) --> { string_concat(h, Name, Token) }, [Token].
 tokens(part(Id)) --> [["part", Id]].
 tokens(apply(Operator, Terms)) --> node(Operator, Terms, []).
 tokens(call(Name, Terms)) --> { term_text(Name, Label) }, node(call, Terms, [Label]).

@@ -16,7 +16,7 @@ from oxidd.util import DDMemoryError
 from sitcalc import progress
 from sitcalc.convert.alphabet import BOOLEAN, Alphabet, Observed, alphabet, finite_domain
 from sitcalc.convert.diagrams import MAX_NODES, Diagrams
-from sitcalc.engine.rules import Axiom, slot_name
+from sitcalc.engine.rules import Axiom
 from sitcalc.errors import LimitExceeded, QueryError, TheoryError
 from sitcalc.files import PathLike
 from sitcalc.formats.graph import MOST_NODES_SHOWN, Graph
@@ -26,6 +26,7 @@ from sitcalc.steps.distributions import is_distribution
 from sitcalc.steps.lowering import checked
 from sitcalc.steps.operations import Forbid
 from sitcalc.terms import FORMULAS, Term, apply, const, fault_message, substitute, var
+from sitcalc.terms.names import Slot
 from sitcalc.terms.printing import short_text, written_size
 from sitcalc.terms.values import Rational, Value, spell
 
@@ -249,7 +250,9 @@ class _Action:
         self._rule = rule = ruled.rules[ruled.order[place]]
         first = int(ruled.history.first[place])
         numbers = ruled.history.numerals.exact(range(first, first + ruled.history.slots(place)))
-        self._slots = {slot_name(slot): const(number) for slot, number in enumerate(numbers)}
+        self._slots: dict[str, Term] = {
+            Slot(slot): const(number) for slot, number in enumerate(numbers)
+        }
         if (
             rule.likelihood
             or rule.outcomes

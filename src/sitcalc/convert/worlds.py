@@ -21,13 +21,14 @@ from sitcalc.steps.operations import Draw, Observe, Operation, Weigh
 from sitcalc.steps.step import START, Step
 from sitcalc.systems.storage.tables import normalised, summed
 from sitcalc.terms import number_of, var
+from sitcalc.terms.names import Carried, Slot
 from sitcalc.terms.values import Number, Rational, Value, is_rational, spell
 
 MAX_STATES = 50_000
 ROUNDING = 1e-12  # tolerance: how far probabilities that are not rational may miss a sum of 1
 
-# Variables that an action sets beside its fluents, so that they are still there after it.
-READING, REWARD = "@reading ", "@reward "
+# The roles of variables that an action sets beside its fluents, which last beyond it.
+READING, REWARD = "reading", "reward"
 
 # A world's values, in the order of the fluents. The sink has none.
 State = tuple[Value, ...] | None
@@ -56,7 +57,7 @@ class Worlds:
         self._actions, ruled = letters.actions, letters.ruled
         own = (ruled.rules[kind] for kind in ruled.order)
         self.rules = list(map(_keeping_outputs, own, rewards.summands))
-        outputs = frozenset(name for rule in self.rules for name in _outputs(rule, "@"))
+        outputs = frozenset(name for rule in self.rules for name in _outputs(rule, READING, REWARD))
         kept = regressor.closure(self.rules, outputs.union(listed, used))
         self.fluents = [*listed, *sorted(kept.difference(outputs, listed))]
         each = replace(ruled, rules=self.rules, order=np.arange(len(self.rules)))
@@ -107,7 +108,10 @@ class Worlds:
         for position, index in enumerate(run.index.tolist()):
             total = sum(weights.values())
             weights = summed(
-                (frozenset(item for item in after.items() if item[0][0] != "#"), share / total * p)
+                (
+                    frozenset(item for item in after.items() if not isinstance(item[0], Slot)),
+                    share / total * p,
+                )
                 for before, share in weights.items()
                 for after, p in successors(run, position, dict(before), MAX_STATES)
             )
@@ -152,13 +156,15 @@ class Worlds:
 
 def _keeping_outputs(rule: Rule, rewards: list[Axiom]) -> Rule:
     seen = (o.value for o in rule.outcomes if o.hidden and o.distribution.kind == "reading")
-    kept = {f"{READING}{place}": Axiom(value, "reading") for place, value in enumerate(seen)}
-    kept |= {f"{REWARD}{place}": axiom for place, axiom in enumerate(rewards)}
+    kept: dict[str, Axiom] = {
+        Carried(READING, place): Axiom(value, "reading") for place, value in enumerate(seen)
+    }
+    kept |= {Carried(REWARD, place): axiom for place, axiom in enumerate(rewards)}
     return replace(rule, effects={**rule.effects, **kept}) if kept else rule
 
 
-def _outputs(rule: Rule, kind: str) -> list[str]:
-    return [name for name in rule.effects if name.startswith(kind)]
+def _outputs(rule: Rule, *roles: str) -> list[str]:
+    return [name for name in rule.effects if isinstance(name, Carried) and name.role in roles]
 
 
 def _by_density(operation: Operation) -> Operation:

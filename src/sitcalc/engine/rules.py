@@ -1,6 +1,6 @@
 """What Prolog tells Python about a theory: each axiom regressed to terms about the state before.
 
-These are plain data. `Axioms` makes them, and `script` strings them into steps.
+These are plain data. `Axioms` makes them, and `steps` strings them into steps.
 """
 
 from __future__ import annotations
@@ -78,10 +78,6 @@ class Inspected(NamedTuple):
     """The axioms look at the numbers in these slots, so each value needs a rule of its own."""
 
     slots: tuple[int, ...]
-
-
-def slot_name(index: int) -> str:
-    return f"#{index}"
 
 
 def slot_text(index: int) -> str:

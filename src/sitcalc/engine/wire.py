@@ -12,9 +12,13 @@ from sitcalc import terms
 from sitcalc.engine.rules import Axiom, Domain, Fluent, Inspected, Outcome, Rule
 from sitcalc.errors import LimitExceeded, QueryError, SitcalcError, TheoryError, suggestion
 from sitcalc.terms import Term
+from sitcalc.terms.names import Hidden, Slot
 from sitcalc.terms.values import Value
 
 Data = Any
+
+# The roles of the claims whose key is the name of a variable.
+_OF_VARIABLES = ("hidden", "named")
 
 
 class Claim(NamedTuple):
@@ -50,6 +54,8 @@ class Decoder:
                 stack.append(_leaf(token))
             elif token[0] == "part":
                 stack.append(self.parts[token[1]])
+            elif token[0] == "slot":
+                stack.append(terms.var(Slot(token[1])))
             else:
                 first = len(stack) - token[1]
                 stack[first:] = [self._node(token, stack[first:])]
@@ -82,7 +88,10 @@ class Decoder:
         return Stage(self._claims(settled), self._claims(still_open), axioms, effects)
 
     def _claims(self, data: Data) -> list[Claim]:
-        return [Claim(role, key, self.term(tokens)) for role, key, tokens in data]
+        return [
+            Claim(role, Hidden(key) if role in _OF_VARIABLES else key, self.term(tokens))
+            for role, key, tokens in data
+        ]
 
     def rule(self, form: str, data: Data) -> Rule | Inspected | SitcalcError:
         if data[0] == "inspected":
@@ -112,6 +121,8 @@ def value(token: int | str) -> Value:
 def _leaf(token: int | str) -> Term:
     if isinstance(token, str) and token[0] == "v":
         return terms.var(token[1:])
+    if isinstance(token, str) and token[0] == "h":
+        return terms.var(Hidden(token[1:]))
     return terms.const(value(token))
 
 

@@ -17,6 +17,7 @@ from sitcalc.steps.operations import Assign, Forbid, Operation
 from sitcalc.steps.step import Run
 from sitcalc.terms import TRUE, Term, const, fault_message, substitute
 from sitcalc.terms.arrays import Floats, Integers
+from sitcalc.terms.names import slots_in
 from sitcalc.terms.values import Value, spell
 
 Method = Literal["sum", "closed-form", "quadrature", "sampling", "linearized"]
@@ -196,8 +197,9 @@ def forbidden(
     run: Run, position: int, operation: Forbid, world: Mapping[str, Value] | None = None
 ) -> Violation:
     """`world` has the values of an offending world, as far as they are known."""
-    slots = sorted(name for name in operation.fault.names if name[0] == "#")
-    known = {slot: run.exact(slot, np.array([position]))[0] for slot in slots} | dict(world or {})
+    slots = slots_in(operation.fault.names)
+    known: dict[str, Value] = {slot: run.exact(slot, np.array([position]))[0] for slot in slots}
+    known.update(world or {})
     bindings = {name: const(value) for name, value in known.items()}
     shown = (substitute(arg, bindings) for arg in operation.fault.args)
     texts = (repr(term) if term.value is None else spell(term.value) for term in shown)

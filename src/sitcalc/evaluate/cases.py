@@ -39,6 +39,7 @@ from sitcalc.steps.operations import (
 from sitcalc.steps.ranges import ranges
 from sitcalc.steps.step import Step
 from sitcalc.terms import FALSE, ONE, TRUE, ZERO, Term, apply, const, substitute, value_of, var
+from sitcalc.terms.names import Auxiliary
 from sitcalc.terms.values import Fault, Value, to_float
 
 NORMAL = FAMILIES["normal"]
@@ -474,7 +475,7 @@ class Compiler(Generic[AnyCase]):
 
 
 def with_noise(case: AnyCase, law: Law) -> tuple[AnyCase, Term]:
-    noise = var(f"~{len(case.noises)}")
+    noise = var(Auxiliary("noise", len(case.noises)))
     noises = (*case.noises, (noise.label, law))
     return replace(case, reals=case.reals | noise.names, noises=noises), noise
 

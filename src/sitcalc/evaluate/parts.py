@@ -24,6 +24,7 @@ from sitcalc.steps.operations import (
 from sitcalc.steps.ranges import ranges
 from sitcalc.steps.step import Dropping, Run, Step
 from sitcalc.terms import TRUE, Term
+from sitcalc.terms.names import Hidden, without_slots
 
 Item = TypeVar("Item", bound=Hashable)
 
@@ -186,7 +187,7 @@ def _strand(variables: frozenset[str], operations: list[Operation]) -> Strand:
         elif not isinstance(operation, Assign):
             weighs = weighs or not isinstance(operation, Forbid)
             may_stop = may_stop or not _lets_all_through(operation)
-    names = frozenset([name for name in variables if name[:1] != "_"] or [NO_FLUENT])
+    names = frozenset([name for name in variables if not isinstance(name, Hidden)] or [NO_FLUENT])
     return Strand(names, variables, weighs, may_stop, is_finite)
 
 
@@ -195,8 +196,7 @@ def _links(operation: Operation) -> list[tuple[frozenset[str], Operation]]:
     if not isinstance(operation, Assign):
         return [] if isinstance(operation, Drop) else [(_variables(operation), operation)]
     return [
-        (frozenset([name, *[read for read in term.names if read[0] != "#"]]), operation)
-        for name, term in operation.values.items()
+        (without_slots(term.names) | {name}, operation) for name, term in operation.values.items()
     ]
 
 

@@ -11,11 +11,12 @@ from sitcalc.steps.distributions import Law
 from sitcalc.steps.operations import Assign, Draw, Drop, Forbid, Observe, Operation, Require
 from sitcalc.steps.step import Run
 from sitcalc.terms import number_of, value_of, var
+from sitcalc.terms.names import Auxiliary
 from sitcalc.terms.values import Fault, Number, Rational, Value, holds
 
 World = dict[str, Value]
 
-_DRAWN = var("_drawn")
+_DRAWN = var(Auxiliary("drawn"))
 
 
 def successors(

@@ -32,6 +32,7 @@ from sitcalc.steps.distributions import Branch, Law
 from sitcalc.steps.operations import Draw, Operation
 from sitcalc.steps.step import Run, Step
 from sitcalc.terms import ONE, TRUE, Term, const, value_of
+from sitcalc.terms.names import Slot
 from sitcalc.terms.values import Value, exact, holds, not_a_number, to_float, to_python
 
 
@@ -149,7 +150,7 @@ class _Life:
             if not ways:
                 return None
             world = ways[0][0]
-        return {name: value for name, value in world.items() if name[0] != "#"}
+        return {name: value for name, value in world.items() if not isinstance(name, Slot)}
 
     def _settled(self, operation: Operation, world: World, step: int) -> Operation:
         """A draw with its outcome put in the place of its distribution."""

@@ -18,6 +18,7 @@ from sitcalc.history import read_history
 from sitcalc.memo import Memo
 from sitcalc.steps import Regressor
 from sitcalc.steps.step import Run
+from sitcalc.terms.names import Carried
 from sitcalc.terms.values import Value, spell
 
 Result = TypeVar("Result")
@@ -79,13 +80,17 @@ class Stage:
         (rule,) = ruled.rules
         _refuse_given(action, rule)
         read = [o.distribution._replace(term=o.value) for o in rule.outcomes]
-        shown = {f"@{axiom.term.label}": axiom for axiom in read if axiom.kind in self._seen}
+        shown: dict[str, Axiom] = {
+            Carried("shown", axiom.term.label): axiom for axiom in read if axiom.kind in self._seen
+        }
         summands = self._rewards(action) if self._rewards else []
-        earned = {f"@reward {place}": axiom for place, axiom in enumerate(summands)}
+        earned: dict[str, Axiom] = {
+            Carried("reward", place): axiom for place, axiom in enumerate(summands)
+        }
         ruled = replace(ruled, rules=[replace(rule, effects={**rule.effects, **shown, **earned})])
         kept = self.regressor.closure(ruled.rules, self.kept.union(shown, earned))
         self.need(kept.difference(shown, earned))
-        readings = {int(name[2:]) - 1: name for name in shown}
+        readings = {int(axiom.term.label[1:]) - 1: name for name, axiom in shown.items()}
         return Effect(action, rule, self.regressor.onward(ruled, kept, 0), readings, list(earned))
 
 

@@ -27,6 +27,7 @@ from sitcalc.steps.rulebook import ground_actions
 from sitcalc.steps.start import NoPrior
 from sitcalc.terms import TRUE, Term, apply, names_in, rewrite, substitute, var
 from sitcalc.terms.latex import name_latex
+from sitcalc.terms.names import Hidden
 from sitcalc.terms.values import is_rational
 
 # Of a longer history, only the last few actions and the first are shown.
@@ -106,8 +107,12 @@ def _step(step: Step, bound: Mapping[str, Term]) -> Iterator[Row]:
 
 def _hidden_names(step: Step) -> dict[str, Term]:
     """An axiom numbers its action's hidden values from 1, and a regression adds the position."""
-    own = [name for name in names_in(axiom.term for axiom in step.axioms) if name[0] == "_"]
-    return {name: var(f"_Y{step.position + 1}{'' if name == '_1' else name}") for name in own}
+    own = [
+        name for name in names_in(axiom.term for axiom in step.axioms) if isinstance(name, Hidden)
+    ]
+    return {
+        name: var(Hidden(f"_Y{step.position + 1}{'' if name == '_1' else name}")) for name in own
+    }
 
 
 def _hidden(regression: Regression) -> dict[str, Term]:

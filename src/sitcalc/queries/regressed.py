@@ -21,6 +21,7 @@ from sitcalc.steps.regressor import Question, Regressor
 from sitcalc.steps.rulebook import ground_actions
 from sitcalc.steps.step import Run, Step, dropping
 from sitcalc.terms import names_in, substitute, var
+from sitcalc.terms.names import Carried
 
 
 def regressed_question(regressor: Regressor, history: Actions, formulas: Sequence[str]) -> Question:
@@ -42,7 +43,9 @@ def regressed_question(regressor: Regressor, history: Actions, formulas: Sequenc
     fluents = [var(name) for name in sorted(names - regression.hidden.keys())]
     (priors,) = regressor.about(rulebook.ruled(read_history(())), fluents).run
     # A hidden value lasts only for its step, so those that are asked about are copied out of it.
-    lasting = {name: var(f"@{name}") for name in names_in(asked) & regression.hidden.keys()}
+    lasting = {
+        name: var(Carried("hidden", name)) for name in names_in(asked) & regression.hidden.keys()
+    }
     copies = [Assign({copy.label: var(name)}) for name, copy in sorted(lasting.items())]
     step = Step((*priors.operations, *_weight(regression), *copies))
     summed = (names - names_in(asked)) | regression.hidden.keys()

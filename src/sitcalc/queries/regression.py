@@ -15,6 +15,7 @@ from sitcalc.engine.rules import Axiom
 from sitcalc.engine.wire import Claim
 from sitcalc.steps.distributions import is_distribution
 from sitcalc.terms import ONE, TRUE, Term, apply, postorder, rebuild, substitute, var
+from sitcalc.terms.names import Hidden
 from sitcalc.terms.printing import text
 
 # A subterm with this many arguments in all is worth a name.
@@ -261,7 +262,7 @@ def _without_repeats(term: Term, names: dict[Term, Term]) -> Term:
     for node in nodes:
         done[node] = part = rebuild(node, [done[arg] for arg in node.args])
         if uses[node] > 1 and not (_is_short(part) or is_distribution(part)):
-            done[node] = names.setdefault(part, var(f"_shared {len(names)} x"))
+            done[node] = names.setdefault(part, var(Hidden(f"_shared {len(names)} x")))
     return done[term]
 
 

@@ -13,6 +13,7 @@ from sitcalc.steps.distributions import is_distribution
 from sitcalc.steps.operations import Assign, Operation
 from sitcalc.steps.step import Step, dropping
 from sitcalc.terms import TRUE, Term, apply, var
+from sitcalc.terms.names import Carried, Hidden, NewValue
 
 _ALWAYS = Axiom(TRUE, "poss")
 
@@ -28,7 +29,9 @@ class Core:
         mentioned = [name for operation in self.operations for name in operation.reads]
         self.reads = context.fluents_in(mentioned)
         self.open_parameters = context.open_in(self.operations)
-        self._hidden = {name for op in self.operations for name in op.writes if name[0] == "_"}
+        self._hidden = {
+            name for op in self.operations for name in op.writes if isinstance(name, Hidden)
+        }
         self._whole = Step(tuple(self.operations))
         self._steps: Memo[frozenset[str], Step] = Memo(64)
 
@@ -49,7 +52,7 @@ def _operations(context: Context, rule: Rule, needed: Mapping[str, Axiom]) -> li
     values: dict[str, Term] = {}
     for name, axiom in effects.items():
         if is_distribution(axiom.term):
-            operations, value = lowering.draw(f"_new {name}", axiom), var(f"_new {name}")
+            operations, value = lowering.draw(NewValue(name), axiom), var(NewValue(name))
         else:
             operations, value = lowering.checked(axiom)
         rest += operations + (domains.check(watched[name], value, axiom) if name in watched else [])
@@ -76,7 +79,9 @@ def _guards(precondition: Axiom) -> tuple[Axiom, Axiom]:
     if not precondition.term.names:
         return precondition, _ALWAYS
     parts = precondition.term.args if precondition.term.op == "and" else (precondition.term,)
-    early = list(takewhile(lambda part: all(name[0] != "_" for name in part.names), parts))
+    early = list(
+        takewhile(lambda part: all(not isinstance(name, Hidden) for name in part.names), parts)
+    )
     before, after = apply("and", *early), apply("and", *parts[len(early) :])
     return precondition._replace(term=before), precondition._replace(term=after)
 
@@ -90,5 +95,5 @@ def _watched(context: Context, rule: Rule, needed: Mapping[str, Axiom]) -> dict[
 
 
 def _leaving(context: Context, effects: Mapping[str, Axiom]) -> dict[str, Fluent]:
-    fluents = context.rulebook.fluents(name for name in effects if name[0] != "@")
+    fluents = context.rulebook.fluents(name for name in effects if not isinstance(name, Carried))
     return {f.name: f for f in fluents if context.may_leave(f, effects[f.name].term)}

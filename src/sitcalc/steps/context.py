@@ -13,6 +13,7 @@ from sitcalc.steps import domains
 from sitcalc.steps.operations import Operation
 from sitcalc.steps.rulebook import Rulebook
 from sitcalc.terms import Term, apply, substitute
+from sitcalc.terms.names import Hidden, Slot
 from sitcalc.terms.values import Value
 
 
@@ -31,7 +32,8 @@ class Context:
     def fluents_in(self, names: Iterable[str]) -> frozenset[str]:
         """`names` without slots, hidden values and parameters."""
         parameters = self.rulebook.axioms.parameters
-        return frozenset([name for name in names if name[0] not in "#_" and name not in parameters])
+        lasting = [name for name in names if not isinstance(name, (Slot, Hidden))]
+        return frozenset(lasting).difference(parameters)
 
     def open_in(self, operations: Sequence[Operation]) -> frozenset[str]:
         parameters = self.rulebook.axioms.parameters

@@ -16,6 +16,7 @@ from sitcalc.memo import remembered
 from sitcalc.steps.distributions import Branch, Law, density_at, mass_at, possible, weights_at
 from sitcalc.steps.logarithms import logarithm
 from sitcalc.terms import ZERO, Term, apply, names_in
+from sitcalc.terms.names import without_slots
 
 Change = Callable[[Term], Term]
 
@@ -46,7 +47,7 @@ class _Operation:
     @remembered
     def reads(self) -> frozenset[str]:
         """The variables that it looks at, apart from slots."""
-        return frozenset([name for name in self.mentions if name[0] != "#"])
+        return without_slots(self.mentions)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ from typing import Any
 from sitcalc.errors import QueryError
 from sitcalc.steps.distributions import is_distribution
 from sitcalc.terms import Term, postorder, replace, rewrite, substitute, var
+from sitcalc.terms.names import Carried
 from sitcalc.terms.values import is_rational
 
 Snapshots = dict[int, dict[str, Term]]
@@ -33,7 +34,10 @@ def snapshots(
         if node.op != "after":
             return node
         time = _time(node.args[0], length)
-        copies = {name: f"@{time} {name}" for name in fluents_in(node.args[1].names) - dated.keys()}
+        copies = {
+            name: Carried(f"after {time}", name)
+            for name in fluents_in(node.args[1].names) - dated.keys()
+        }
         dated.update({copy: (time, name) for name, copy in copies.items()})
         return substitute(node.args[1], {name: var(copy) for name, copy in copies.items()})
 
@@ -49,7 +53,7 @@ def snapshots(
         if (time := time_of(node)) is not None:
             stand_ins[node] = value = substitute(node, present)
             if time != length:
-                name = f"@{len(stand_ins)}"
+                name = Carried("past", len(stand_ins))
                 taken.setdefault(time, {})[name], stand_ins[node] = value, var(name)
     return [replace(term, stand_ins) for term in stamped], taken
 

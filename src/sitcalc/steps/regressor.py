@@ -21,6 +21,7 @@ from sitcalc.steps.slots import decide_slots
 from sitcalc.steps.start import Start
 from sitcalc.steps.step import START, Run, Step
 from sitcalc.terms import Term, substitute
+from sitcalc.terms.names import Carried
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ class Regressor:
             length = None if throughout else len(ruled.history)
             terms, taken = snapshots(terms, length, self.context.fluents_in)
         asked = self.fluents_in(terms)
-        pinned = frozenset(name for name in asked if throughout and name[0] != "@")
+        pinned = frozenset(name for name in asked if throughout and not isinstance(name, Carried))
         return Question(ruled.history, self._run(ruled, asked, pinned, taken), list(terms))
 
     def fluents_in(self, terms: Iterable[Term]) -> frozenset[str]:
@@ -124,7 +125,7 @@ class Regressor:
             check_deadline()
             core = Core(self.context, rule, {name: effects[name] for name in sorted(changed)})
             self._refuse_open(core.open_parameters)
-            if not any(name[0] == "@" for name in changed):
+            if not any(isinstance(name, Carried) for name in changed):
                 self._cores.keep((rule, changed), core)
         return core, changed
 

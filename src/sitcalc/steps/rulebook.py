@@ -20,6 +20,7 @@ from sitcalc.history.history import GAP, filled
 from sitcalc.memo import Memo
 from sitcalc.terms import Term
 from sitcalc.terms.arrays import Integers
+from sitcalc.terms.names import Carried
 from sitcalc.terms.values import Rational, spell
 
 # Rules, and the steps cut from them. With what blocks compile from it, each takes about 25 KB.
@@ -96,7 +97,7 @@ class Rulebook:
         if rule.is_complete:
             return rule.effects
         known = self._successors.setdefault(rule, dict(rule.effects))
-        if unasked := [name for name in fluents - known.keys() if name[0] != "@"]:
+        if unasked := [name for name in fluents - known.keys() if not isinstance(name, Carried)]:
             known.update(dict.fromkeys(unasked) | self.axioms.successors(rule.form, unasked))
         return {name: effect for name in fluents if (effect := known.get(name))}
 

@@ -17,6 +17,7 @@ from sitcalc.steps.lowering import simplified
 from sitcalc.steps.step import Run, Step, undropped
 from sitcalc.terms import FORMULAS, Term, apply, const, postorder, replace, rewrite, value_of
 from sitcalc.terms.arrays import Integers, on_arrays
+from sitcalc.terms.names import slots_in, without_slots
 from sitcalc.terms.values import Fault, Rational, Value, is_rational, to_float
 
 _CONNECTIVES = frozenset(["and", "or", "not", "implies"])
@@ -65,7 +66,7 @@ def _find_choices(step: Step) -> _Choices | None:
 
 
 def _is_known(term: Term) -> bool:
-    return bool(term.names) and all(name[0] == "#" for name in term.names)
+    return bool(term.names) and not without_slots(term.names)
 
 
 def _is_known_remainder(term: Term) -> bool:
@@ -80,7 +81,7 @@ def _open_remainder(term: Term) -> Term:
 
 
 def _outcomes(run: Run, positions: Integers, condition: Term) -> list[Value]:
-    slots = sorted(condition.names)
+    slots = slots_in(condition.names)
     if len(positions) > 16 and (quick := _against_a_constant(run, positions, condition)):
         return quick
     rows, codes = run.distinct(slots, positions)

@@ -12,6 +12,7 @@ from sitcalc.history.numerals import Numerals
 from sitcalc.memo import remembered
 from sitcalc.steps.operations import Drop, Operation
 from sitcalc.terms.arrays import Floats, Integers
+from sitcalc.terms.names import Slot, slots_in
 from sitcalc.terms.values import Rational
 
 START = -1
@@ -29,9 +30,8 @@ class Step:
     compiled: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     @remembered
-    def slots(self) -> tuple[str, ...]:
-        names = {name for op in self.operations for name in op.mentions if name[0] == "#"}
-        return tuple(sorted(names))
+    def slots(self) -> tuple[Slot, ...]:
+        return slots_in(name for op in self.operations for name in op.mentions)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,22 +96,22 @@ class Run:
         ends = np.cumsum(np.bincount(self.order, minlength=len(self.steps))).tolist()
         return [by_step[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
-    def floats(self, slot: str, positions: Integers) -> Floats:
-        return self.numerals.floats[self.first[positions] + int(slot[1:])]
+    def floats(self, slot: Slot, positions: Integers) -> Floats:
+        return self.numerals.floats[self.first[positions] + slot.place]
 
-    def exact(self, slot: str, positions: Integers) -> list[Rational]:
-        return self.numerals.exact((self.first[positions] + int(slot[1:])).tolist())
+    def exact(self, slot: Slot, positions: Integers) -> list[Rational]:
+        return self.numerals.exact((self.first[positions] + slot.place).tolist())
 
     def slots_at(self, position: int) -> dict[str, Rational]:
         slots, first = self.steps[self.order[position]].slots, int(self.first[position])
-        values = self.numerals.exact([first + int(slot[1:]) for slot in slots])
+        values = self.numerals.exact([first + slot.place for slot in slots])
         return dict(zip(slots, values, strict=True))
 
     def distinct(
-        self, slots: Sequence[str], positions: Integers
+        self, slots: Sequence[Slot], positions: Integers
     ) -> tuple[list[tuple[Rational, ...]], Integers]:
         """The different values that `slots` have at `positions`, and which each position has."""
-        return self.numerals.distinct(self.first[positions], [int(slot[1:]) for slot in slots])
+        return self.numerals.distinct(self.first[positions], [slot.place for slot in slots])
 
     def part(self, positions: Integers | slice) -> Run:
         """The run at these positions only."""

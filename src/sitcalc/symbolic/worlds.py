@@ -50,11 +50,12 @@ from sitcalc.symbolic.inequalities import signs, solutions, zero
 from sitcalc.symbolic.integrals import MOST_SUMMANDS
 from sitcalc.symbolic.regions import EVERYWHERE, Region, is_continuous
 from sitcalc.terms import var
+from sitcalc.terms.names import Hidden, NewValue
 from sitcalc.terms.values import Fault, not_a_number
 
 MAX_SPARE_VARIABLES = 8
 
-_DRAWN = var("_drawn")
+_DRAWN = var(Hidden("_drawn"))
 
 
 class World(NamedTuple):
@@ -172,7 +173,8 @@ class Worlds:
 
 def _outcomes(name: str, law: Law, scope: Scope, region: Region) -> Iterator[tuple[Any, Region]]:
     """The values of a law if they are few, and else a variable."""
-    stem = "u" if re.fullmatch(r"_\d+", name) else re.sub(r"\W+", "_", name.removeprefix("_new "))
+    name = name.fluent if isinstance(name, NewValue) else name
+    stem = "u" if re.fullmatch(r"_\d+", name) else re.sub(r"\W+", "_", name)
     kind = "integer" if law.family.is_discrete else "real"
     variable = atom(sympy.Dummy(stem.strip("_") or "u", **{kind: True}))
     low, high = law.support

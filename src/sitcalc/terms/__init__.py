@@ -1,7 +1,7 @@
 """Expressions and formulas, as a graph in which equal subterms are one object.
 
 Build terms with `const`, `var` and `apply`, which folds what is known. A variable is a fluent (its
-Prolog text, `lit(3)`), a parameter, a hidden value (`_Y`) or a slot for an action's number (`#0`).
+Prolog text, `lit(3)`), a parameter, or one of the kinds in `names`.
 
 Besides the rows of `OPERATORS` and the distributions, a term may be:
 
@@ -112,6 +112,7 @@ def const(value: Value | int | float) -> Term:
 
 
 def var(name: str) -> Term:
+    assert type(name) is not str or name[0] not in "#_@", "give it its kind, from terms.names"
     return _node("var", (), name)
 
 

@@ -42,10 +42,11 @@ from sitcalc.terms import (
     var,
 )
 from sitcalc.terms.arrays import Floats
+from sitcalc.terms.names import Auxiliary, Slot
 
 # A log-weight that stands for no bound.
 UNBOUNDED = 1e300
-_DRAWN = "_drawn"
+_DRAWN = Auxiliary("drawn")
 # Tolerance, in nats: it covers the rounding of a log-mass at its peak.
 _SLACK = 1e-6
 # Limit on the memory of results, in blocks.
@@ -122,7 +123,7 @@ class Envelope:
             check_deadline()
             later._time += 1
             for slot in step.slots:
-                number = run.numerals.floats[run.first[position] + int(slot[1:])]
+                number = run.numerals.floats[run.first[position] + slot.place]
                 box[slot] = number, number
             whole = [slot for slot in step.slots if box[slot][0] % 1 == 0]
             functions, later._whole = _functions(step, later._whole.union(whole))
@@ -163,7 +164,7 @@ class Envelope:
         for place in range(0, len(values), 3):
             (low, _), (_, high), (peak, _) = values[place : place + 3]
             best = np.clip(peak, low, high)
-            box[f"_peak {place}"] = best, best
+            box[Auxiliary("peak", place)] = best, best
         return np.fmin(log_mass(box)[0][1] + _SLACK, 0) if values else 0
 
     def _pin(self, reading: Observe) -> None:
@@ -259,7 +260,9 @@ def _at_peaks(reading: Observe) -> tuple[IntervalFunction, IntervalFunction]:
             law = branch.source
             if not isinstance(law, Law) or law.family.name not in _PEAKS or law.is_cut:
                 continue
-            if any(name[0] != "#" for other in law.parameters[1:] for name in other.names):
+            if any(
+                not isinstance(name, Slot) for other in law.parameters[1:] for name in other.names
+            ):
                 continue
             # The law covers the point to which it collapses, so that need not be counted twice.
             collapsed, when = law.family.collapsed(*law.parameters), branch.when
@@ -268,7 +271,7 @@ def _at_peaks(reading: Observe) -> tuple[IntervalFunction, IntervalFunction]:
             if point in branches and law.family.name == "poisson":
                 branches.remove(point)
                 when = anyway
-            peaked = Law(law.family, (var(f"_peak {len(terms)}"), *law.parameters[1:]))
+            peaked = Law(law.family, (var(Auxiliary("peak", len(terms))), *law.parameters[1:]))
             branches[branches.index(branch)] = Branch(when, branch.chance, peaked)
             terms += _PEAKS[law.family.name](reading.value, *law.parameters)
         log_mass = Observe(reading.value, tuple(branches)).log_mass

@@ -269,7 +269,7 @@ def _numbers(
         return [()], 0
     if is_exact or not stage.is_reading:
         return run.distinct(stage.slots, at)
-    items, offsets = run.numerals.items, [int(slot[1:]) for slot in stage.slots]
+    items, offsets = run.numerals.items, [slot.place for slot in stage.slots]
     some = [float(items[first + k]) for first in run.first[at[:32]].tolist() for k in offsets]
     if all(abs(x) < 256 and x % 0.5 == 0 for x in some) or 4 * len(set(some)) <= len(some):
         rows, codes = run.distinct(stage.slots, at)
@@ -316,7 +316,7 @@ def _readings(
     for start in range(0, len(positions), size):
         firsts = run.first[positions[start : start + size]]
         for slot in stage.slots:
-            numerals = np.array([[items[at]] for at in (firsts + int(slot[1:])).tolist()], object)
+            numerals = np.array([[items[at]] for at in (firsts + slot.place).tolist()], object)
             columns[slot] = Decimals(numerals.astype(float), numerals)
         weights = None
         for operation in stage.operations:

@@ -36,6 +36,7 @@ from sitcalc.steps.domains import is_evident
 from sitcalc.steps.logarithms import logarithm
 from sitcalc.terms import FORMULAS, ONE, ZERO, Term, apply, postorder, replace, var
 from sitcalc.terms.arrays import Floats
+from sitcalc.terms.names import Auxiliary, without_slots
 from sitcalc.terms.operators import OPERATORS
 from sitcalc.terms.reals import Real
 from sitcalc.terms.values import Fault, not_a_number, to_float
@@ -49,7 +50,7 @@ _PIECE_CELLS = 2**16
 # Limit on the table of log-factorials.
 _MOST_FACTORIALS = 2**16
 
-_STATISTIC = "_statistic"
+_STATISTIC = Auxiliary("statistic")
 _FINE = gmpy2.context(precision=100)
 _IN_100_BITS: dict[str, Callable[..., Any]] = {
     "+": lambda *args: reduce(_FINE.add, args),
@@ -290,7 +291,7 @@ def _sum(parts: tuple[Term, ...]) -> tuple[Term, bool]:
 @lru_cache(maxsize=256)
 def _whole_statistic(term: Term) -> Term | None:
     """The innermost sum of integers through which alone it depends on its several variables."""
-    names = {name for name in term.names if name[0] != "#"}
+    names = without_slots(term.names)
     for node in postorder([term]) if len(names) > 1 else ():
         if (
             node.names == names

@@ -24,6 +24,7 @@ from sitcalc.steps.operations import Draw, Operation
 from sitcalc.steps.step import START, Run, Step
 from sitcalc.terms import FORMULAS, TRUE, Term, const, postorder
 from sitcalc.terms.arrays import Floats
+from sitcalc.terms.names import slots_in, without_slots
 
 # Limits: the stretches of one variable, and the size of its values, which floats must tell apart.
 _MOST_STRETCHES, _LARGEST = 2**14, 2**40
@@ -59,7 +60,7 @@ def _lumped(draw: Draw, run: Run, asked: Sequence[Term]) -> Draw:
         if any(draw.name in op.writes and op is not draw for op in step.operations):
             raise _too_many(draw)
         for test in _tests(draw, [term for op in step.operations for term in op.terms]):
-            slots = sorted(test.names - {draw.name})
+            slots = slots_in(test.names)
             numbers = np.unique([run.floats(slot, at) for slot in slots], axis=1) if slots else ()
             cuts.update(_changes(draw, test, dict(zip(slots, numbers, strict=True)), low, high))
     stretches = pairwise(sorted(cuts))
@@ -71,7 +72,7 @@ def _tests(draw: Draw, terms: Iterable[Term]) -> list[Term]:
     """The comparisons of the variable with numbers, which must be all that mentions it."""
 
     def is_test(term: Term) -> bool:
-        return term.op in _TESTS and all(n == draw.name or n[0] == "#" for n in term.names)
+        return term.op in _TESTS and without_slots(term.names) <= {draw.name}
 
     nodes = postorder(terms, lambda term: draw.name in term.names and not is_test(term))
     if any(node.op == "var" and node.label == draw.name for node in nodes):

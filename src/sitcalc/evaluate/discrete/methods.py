@@ -18,6 +18,7 @@ from sitcalc.evaluate.discrete.network import Network
 from sitcalc.evaluate.discrete.truncation import is_wide
 from sitcalc.steps.operations import Draw
 from sitcalc.steps.step import START, Run, Step, undropped
+from sitcalc.terms.names import Hidden, NewValue
 
 Joint: TypeAlias = Forward | Network
 
@@ -127,15 +128,17 @@ def _draws(step: Step) -> Draws:
         with_laws = [op for op in operations if isinstance(op, Draw) and op.laws]
         reals = [op for op in with_laws if not all(law.family.is_discrete for law in op.laws)]
         step.compiled[Draws] = Draws(
-            frozenset([name for op in operations for name in op.writes if name[0] != "_"]),
+            frozenset(
+                [name for op in operations for name in op.writes if not isinstance(name, Hidden)]
+            ),
             any(isinstance(operation, Draw) for operation in operations),
             not reals and any(map(is_wide, with_laws)),
-            sum(name.startswith("_new ") for op in operations for name in op.writes),
+            sum(isinstance(name, NewValue) for op in operations for name in op.writes),
             _described(reals[0].name) if reals else None,
         )
     return step.compiled[Draws]
 
 
 def _described(name: str) -> str:
-    name = name.removeprefix("_new ")
-    return "an action's noise" if name[0] == "_" else f"`{name}`"
+    name = name.fluent if isinstance(name, NewValue) else name
+    return "an action's noise" if isinstance(name, Hidden) else f"`{name}`"

@@ -16,7 +16,8 @@ from sitcalc.steps.distributions import Branch, branches
 from sitcalc.steps.families import equal
 from sitcalc.steps.noisy_or import coins
 from sitcalc.steps.operations import Draw, Forbid, Observe, Operation, Require, Weigh
-from sitcalc.terms import ONE, ZERO, Term, apply, postorder, rebuild, var
+from sitcalc.terms import ONE, ZERO, Term, apply, names_in, postorder, rebuild, var
+from sitcalc.terms.names import Hidden, without_slots
 
 _ASSOCIATIVE = frozenset(["+", "*", "min", "max", "and", "or"])
 
@@ -70,7 +71,9 @@ def _with_coins(operation: Operation) -> tuple[list[Draw], Operation]:
     if options != branches(apply("bernoulli", chance)) or not (found := coins(chance)):
         return [], operation
     whole, factors = found
-    tosses = [Draw(f"_coin {n}", branches(apply("bernoulli", q))) for n, q in enumerate(factors)]
+    tosses = [
+        Draw(Hidden(f"_coin {n}"), branches(apply("bernoulli", q))) for n, q in enumerate(factors)
+    ]
     all_up = apply("if", apply("and", *(var(toss.name) for toss in tosses)), ONE, ZERO)
     return tosses, operation.map(lambda term: terms.replace(term, {whole: all_up}))
 
@@ -105,7 +108,7 @@ class _Parts:
         """The same value from one variable."""
         if _width(term) <= 1 or term.op == "fault":
             return term
-        return self.names.setdefault(term, var(f"_subterm {len(self.names)}"))
+        return self.names.setdefault(term, var(Hidden(f"_subterm {len(self.names)}")))
 
     def _joined(self, term: Term) -> Term:
         op, args = ("+", summands(term)) if term.op in ("+", "-") else (term.op, list(term.args))
@@ -124,7 +127,7 @@ class _Parts:
 
 
 def _width(*parts: Term) -> int:
-    return len({name for term in parts for name in term.names if name[0] != "#"})
+    return len(without_slots(names_in(parts)))
 
 
 def _is_wide(term: Term) -> bool:

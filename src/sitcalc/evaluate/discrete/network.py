@@ -38,6 +38,7 @@ from sitcalc.evaluate.discrete.weights import Weights, heavy
 from sitcalc.steps.operations import Forbid, Operation, Require
 from sitcalc.steps.step import START, Run, Step, undropped
 from sitcalc.terms import TRUE, Term
+from sitcalc.terms.names import Auxiliary, Hidden
 
 # A variable's node and its `Values` there, or `KNOWN` and its value. Nodes count from 1.
 View: TypeAlias = tuple[int, Any]
@@ -153,7 +154,7 @@ class Network:
 
     def _answers(self, terms: Sequence[Term]) -> tuple[Scope, Layout]:
         """Adds what it takes for each term to be a function of one node."""
-        names = [f"_answer {place}" for place in range(len(terms))]
+        names = [Auxiliary("answer", place) for place in range(len(terms))]
         pairs = zip(terms, names, strict=True)
         self._do([_asking(term, name, self.is_exact) for term, name in pairs], _QUESTION, 0)
         return _lined_up([self.views.pop(name) for name in names])
@@ -216,7 +217,7 @@ class Network:
     def _result(self, piece: Piece, run: Run, position: int, may_split: bool = True) -> View:
         """Does a piece, and gives the view of its output if it has one."""
         inputs = list(map(self.views.__getitem__, piece.names))
-        if piece.is_copy and piece.names[0][0] != "_":
+        if piece.is_copy and not isinstance(piece.names[0], Hidden):
             return inputs[0]
         scope, layout = _lined_up(inputs)
         if len(scope) > 2 and may_split:

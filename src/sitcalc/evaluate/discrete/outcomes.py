@@ -29,6 +29,7 @@ from sitcalc.steps.operations import Assign, Draw, Forbid, Observe, Operation, R
 from sitcalc.steps.step import Run
 from sitcalc.terms import Term, apply, const, names_in, var
 from sitcalc.terms.arrays import Integers
+from sitcalc.terms.names import Auxiliary
 from sitcalc.terms.values import Fault
 
 # Limit: the outcomes of one draw, over all the worlds of a frame.
@@ -39,7 +40,7 @@ CONCENTRATED = frozenset(["poisson", "binomial"])
 
 Ends = tuple[Term | None, Term | None]
 
-_DRAWN = "_drawn"
+_DRAWN = Auxiliary("drawn")
 _FORBIDDEN = Undefined(Fault, ())
 
 
@@ -215,9 +216,11 @@ def _near_the_mean(law: Law, frame: Frame, margin: float) -> Ends:
         return low, high
     mean = Arithmetic(False).floats(law.family.mean(*law.parameters), frame, 0.0).clip(0, 2.0**52)
     reach = np.sqrt(2 * mean * margin) + margin + 1
-    ends = {"_first": np.maximum(mean - reach, 0), "_last": mean + reach}
+    ends = {Auxiliary("first"): np.maximum(mean - reach, 0), Auxiliary("last"): mean + reach}
     frame.columns = {**frame.columns, **{name: end.astype(np.int64) for name, end in ends.items()}}
-    return var("_first"), apply("min", high or var("_last"), var("_last"))
+    return var(Auxiliary("first")), apply(
+        "min", high or var(Auxiliary("last")), var(Auxiliary("last"))
+    )
 
 
 def _spans(law: Law, support: Ends, window: Sequence[range] | None) -> list[tuple[Term, Term]]:

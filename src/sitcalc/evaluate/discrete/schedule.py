@@ -13,6 +13,7 @@ from sitcalc.evaluate.discrete.outcomes import Abbreviate
 from sitcalc.steps.operations import Assign, Draw, Drop, Observe, Operation
 from sitcalc.steps.step import Dropping, Step, undropped
 from sitcalc.terms import Term, apply, replace, rewrite, var
+from sitcalc.terms.names import Hidden
 
 
 class Schedule(NamedTuple):
@@ -98,7 +99,7 @@ class _ReadyParts:
     def named(self, term: Term) -> Term:
         if term.op == "var" or self.drawn not in term.names:
             return term
-        return self.names.setdefault(term, var(f"_part {self._count + len(self.names)}"))
+        return self.names.setdefault(term, var(Hidden(f"_part {self._count + len(self.names)}")))
 
     def shortened(self, term: Term) -> Term:
         if term.op == "var" or self.drawn not in term.names:
@@ -116,7 +117,9 @@ class _ReadyParts:
 
 
 def _ready_parts(drawn: str, later: Sequence[Operation], count: int) -> _ReadyParts:
-    unset = {name for operation in later for name in operation.writes if name[0] == "_"}
+    unset: set[str] = {
+        name for operation in later for name in operation.writes if isinstance(name, Hidden)
+    }
     parts = _ReadyParts(drawn, unset, count)
     readers = [op for op in later if drawn in op.reads and _is_plain(op)]
     for term in (term for op in readers if isinstance(op, Assign) for term in op.terms):

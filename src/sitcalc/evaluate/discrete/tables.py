@@ -23,6 +23,7 @@ from sitcalc.steps.distributions import Branch
 from sitcalc.steps.operations import Assign, Draw, Observe, Operation, Require
 from sitcalc.terms import FORMULAS, Term, const, postorder, substitute, var
 from sitcalc.terms.arrays import Integers
+from sitcalc.terms.names import Auxiliary
 
 # Limits on the memory of the tables that are kept, in cells: by an axiom, and by a question
 # or a subterm, of which there may be thousands.
@@ -131,7 +132,10 @@ class Piece:
         operation = self.operation
         if len(_branches(operation)) > _FEW_BRANCHES or isinstance(operation, Truncated):
             return None
-        places = {name: var(f"_{place}") for place, name in enumerate(self.names + self.slots)}
+        places = {
+            name: var(Auxiliary("input", place))
+            for place, name in enumerate(self.names + self.slots)
+        }
         general = operation.map(lambda term: substitute(term, places))
         kind = type(general), self._is_exact, len(self.names), len(self.slots)
         first = _FIRST_PIECES.setdefault((kind, *general.terms, _branches(general)), self)

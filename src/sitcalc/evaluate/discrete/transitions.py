@@ -28,6 +28,7 @@ from sitcalc.steps.operations import Assign, Draw, Drop, Operation
 from sitcalc.steps.step import Run, Step
 from sitcalc.terms import Term, postorder
 from sitcalc.terms.arrays import Integers
+from sitcalc.terms.names import slots_in
 from sitcalc.terms.values import Rational
 
 # Limit on the memory of a `Space`, in entries of matrices. Each matrix counts for a few more.
@@ -41,7 +42,7 @@ class Stage:
 
     def __init__(self, operations: Sequence[Operation]) -> None:
         self.operations = operations
-        self.slots = sorted({slot for op in operations for slot in op.mentions - op.reads})
+        self.slots = slots_in(name for op in operations for name in op.mentions)
         self.is_reading = bool(self.slots) and all(map(_only_weighs, operations))
 
     @remembered

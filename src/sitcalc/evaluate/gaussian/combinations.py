@@ -18,6 +18,7 @@ from sitcalc.evaluate.gaussian.support import AffineSupport, Vector, echelon
 from sitcalc.evaluate.gaussian.transitions import Layout
 from sitcalc.memo import remembered
 from sitcalc.terms import ZERO, Term, apply, const, names_in, number_of, substitute, value_of, var
+from sitcalc.terms.names import Auxiliary
 from sitcalc.terms.values import Number, Value, holds, to_float
 
 
@@ -56,14 +57,15 @@ class Combinations:
 
         def note(form: Form) -> Term:
             forms.append(form)
-            return var(f"~{len(forms)}")
+            return var(Auxiliary("form", len(forms)))
 
         sketches = with_forms(terms, frozenset(reals), note)
         vectors = [vector(form) for form in forms]
         basis = echelon(vectors)
         self.names = [f"y{i}" for i in range(len(basis))]
-        parts = {
-            f"~{i}": _line([entries[p] for p in basis], self.names) + form.get(CONSTANT, ZERO)
+        parts: dict[str, Term] = {
+            Auxiliary("form", i): _line([entries[p] for p in basis], self.names)
+            + form.get(CONSTANT, ZERO)
             for i, (form, entries) in enumerate(zip(forms, vectors, strict=True), 1)
         }
         self.terms = [substitute(sketch, parts) for sketch in sketches]

@@ -17,6 +17,7 @@ from sitcalc.evaluate.gaussian.forms import CONSTANT, affine
 from sitcalc.evaluate.resolving import ORDERS
 from sitcalc.terms import ZERO, Term, apply, const, number_of, postorder, replace, var
 from sitcalc.terms.arrays import ArrayFunction, Floats, as_truths
+from sitcalc.terms.names import Auxiliary
 from sitcalc.terms.values import to_float
 
 
@@ -31,7 +32,7 @@ class Planes:
             parts = [(form or {}).get(name, ZERO) for name in (*names, CONSTANT)]
             if lead := next((part for part in parts[:2] if part is not ZERO), None):
                 line = tuple(const(number_of(part / lead, {})) for part in parts)
-                side = lines.setdefault(line, var(f"~{len(lines)}"))
+                side = lines.setdefault(line, var(Auxiliary("side", len(lines))))
                 sides[node] = apply(node.op, lead * side, ZERO)
         plain = [replace(formula, sides) for formula in formulas]
         if any(not formula.names.isdisjoint(names) for formula in plain):
@@ -70,5 +71,7 @@ class Planes:
 
     def _truths(self, beyond: Floats, outward: Floats) -> list[Floats]:
         """`beyond` is 1 or -1 for each line, by whether it lies between the point and the mean."""
-        sides = {f"~{line}": beyond[line] * outward[line] for line in range(len(outward))}
+        sides: dict[str, Floats] = {
+            Auxiliary("side", line): beyond[line] * outward[line] for line in range(len(outward))
+        }
         return [as_truths(truth).astype(float) for truth in self._function(sides)]

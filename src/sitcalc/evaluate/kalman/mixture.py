@@ -107,7 +107,7 @@ def steady(step: Step, mode: Mode) -> Model | None:
 
 def width(step: Step) -> int:
     """How many of an action's numbers its step needs, counted from the first."""
-    return max((int(slot[1:]) + 1 for slot in step.slots), default=0)
+    return max((slot.place + 1 for slot in step.slots), default=0)
 
 
 def advanced(

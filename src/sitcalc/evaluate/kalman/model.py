@@ -44,6 +44,7 @@ from sitcalc.terms import (
     var,
 )
 from sitcalc.terms.arrays import ArrayFunction, Floats, to_array
+from sitcalc.terms.names import Auxiliary, Slot, without_slots
 from sitcalc.terms.reals import WIDE
 from sitcalc.terms.values import Value, to_float
 
@@ -147,7 +148,7 @@ class Model:
         ]
         groups = [[substitute(term, standard) for term in group] for group in groups]
         self._exact = self._exact_parts([term for group in groups for term in group])
-        inputs = {term: var(f"#{width + place}") for place, term in enumerate(self._exact)}
+        inputs = {term: var(Slot(width + place)) for place, term in enumerate(self._exact)}
         groups = [[replace(term, inputs) for term in group] for group in groups]
         self._outputs, self.residuals, self._others, self.noises, logs, self._seen = groups
         self._log_weight, self._tests = logs[0], len(case.tests)
@@ -276,7 +277,7 @@ class Model:
 
     @remembered
     def _inputs(self) -> list[Term]:
-        return [var(f"#{place}") for place in range(self._width + len(self._exact))]
+        return [var(Slot(place)) for place in range(self._width + len(self._exact))]
 
     @remembered
     def _rows(self) -> list[Term]:
@@ -364,7 +365,7 @@ class Model:
         def is_exact(node: Term) -> bool:
             if not node.names or varies(node, self._varying):
                 return False
-            return _has_choices(node) or any(name[0] != "#" for name in node.names)
+            return _has_choices(node) or bool(without_slots(node.names))
 
         return list(filter(is_exact, postorder(terms, lambda node: not is_exact(node))))
 
@@ -480,7 +481,7 @@ def _weighing(factor: Likelihood, varying: frozenset[str]) -> _Weighing | None:
     taken at the point of linearisation, or left out if it has branches.
     """
     whole = factor.weight or apply("exp", factor.log)
-    reals, stand_in, nodes = whole.names & varying, var("~"), postorder([whole])
+    reals, stand_in, nodes = whole.names & varying, var(Auxiliary("value")), postorder([whole])
     for node in (node for node in nodes[:-1] if reals <= node.names):
         node = apply("sqrt", node) if apply("sqrt", node) in nodes else node
         weight = replace(whole, {node: stand_in})
@@ -495,7 +496,7 @@ def _has_choices(term: Term) -> bool:
 
 
 def _log_of(weighing: _Weighing, known: Mapping[str, Any], values: Floats) -> Floats:
-    return weighing.function({**known, "~": values})[0]
+    return weighing.function({**known, Auxiliary("value"): values})[0]
 
 
 def _variables(name: str, count: int) -> tuple[list[Any], Array, Array]:

@@ -34,6 +34,7 @@ from sitcalc.steps.operations import Draw
 from sitcalc.steps.step import Run
 from sitcalc.terms import ONE, TRUE, ZERO, const, var
 from sitcalc.terms.arrays import Floats, Integers
+from sitcalc.terms.names import Auxiliary
 
 # Tunings: the path is settled to this many deviations, in at most this many rounds.
 _PRECISION, _ROUNDS = 1.0, 4
@@ -50,7 +51,7 @@ _SHORT = 100
 # Tuning, in nats: hypotheses this close are one.
 _ALIKE = 2.0
 
-_VALUE = var("?value")
+_VALUE = var(Auxiliary("value"))
 
 
 class Hint(NamedTuple):

@@ -18,8 +18,9 @@ from sitcalc.steps.families import equal, less
 from sitcalc.steps.operations import Assign, Draw, Forbid, Observe, Operation
 from sitcalc.terms import FALSE, ONE, TRUE, ZERO, Term, apply, substitute, var
 from sitcalc.terms.arrays import Integers
+from sitcalc.terms.names import Auxiliary
 
-_UNKNOWN, _TARGET = var("?unknown"), var("?target")
+_UNKNOWN, _TARGET = var(Auxiliary("unknown")), var(Auxiliary("target"))
 
 
 class Record(NamedTuple):
@@ -144,7 +145,9 @@ def _in_terms_of(name: str, later: Sequence[Record], known: dict[str, Column]) -
         if isinstance(operation, Assign):
             for written, term in operation.values.items():
                 if term.names & dependent.keys():
-                    others = {other: f"{other}@{place}" for other in term.names - dependent.keys()}
+                    others = {
+                        other: Auxiliary(other, place) for other in term.names - dependent.keys()
+                    }
                     known |= {new: inputs[old] for old, new in others.items()}
                     renamed = {old: var(new) for old, new in others.items()}
                     news[written] = substitute(term, dependent | renamed)

@@ -30,6 +30,7 @@ from sitcalc.steps.operations import Draw, Observe
 from sitcalc.steps.step import Run
 from sitcalc.terms import FALSE, FORMULAS, TRUE, Term, const, postorder, replace, substitute, var
 from sitcalc.terms.arrays import Floats
+from sitcalc.terms.names import Auxiliary, without_slots
 from sitcalc.terms.values import Fault
 
 # Limit: the branches of one likelihood that are watched.
@@ -44,7 +45,11 @@ _HOPELESS = 1e5
 # Tolerance, in nats: what a world that has fitted better is taken to lose at each later reading.
 _FORGETTING = 1.0
 
-_VALUE, _ANYWHERE, _ALL = var("?value"), (TRUE, TRUE), (np.float64(-np.inf), np.float64(np.inf))
+_VALUE, _ANYWHERE, _ALL = (
+    var(Auxiliary("value")),
+    (TRUE, TRUE),
+    (np.float64(-np.inf), np.float64(np.inf)),
+)
 
 # For a test, and a value of it that no sample has: the log of what its worlds may have gained.
 Gains = Mapping[tuple[Term, Term], float]
@@ -170,7 +175,7 @@ def _branches(term: Term) -> list[tuple[Term, Term, Term]]:
     """Each test in `term` with each of its values, and the term where it has that."""
     found: dict[tuple[Term, Term], None] = {}
     for node in postorder([term]):
-        if node.op in ("if", "case") and any(name[0] != "#" for name in node.args[0].names):
+        if node.op in ("if", "case") and without_slots(node.args[0].names):
             values: Iterable[Term] = (TRUE, FALSE) if node.op == "if" else node.args[1:-1:2]
             found.update(dict.fromkeys((node.args[0], value) for value in values))
     pairs = list(found)[-_MOST_BRANCHES:]

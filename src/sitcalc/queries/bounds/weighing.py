@@ -16,13 +16,14 @@ from sitcalc.steps.operations import Assign, Draw, Drop
 from sitcalc.steps.rulebook import Ruled
 from sitcalc.steps.step import Step
 from sitcalc.terms import ZERO, Term, apply, call, const, var
+from sitcalc.terms.names import Carried, Hidden
 from sitcalc.terms.values import Rational, Value, holds
 
 # A float keeps its digits this far below the total. Lighter starts are weighed again on their own.
 _VISIBLE = 1e-100
 _UNSEEN = Rational(1, 10**330)
 
-_DRAWN, _KEPT = var("_start"), var("@start")
+_DRAWN, _KEPT = var(Hidden("_start")), var(Carried("start"))
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,6 +20,7 @@ from sitcalc.evaluate.quadrature.transitions.components import Later, World
 from sitcalc.evaluate.quadrature.transitions.motions import Finish, Mixing
 from sitcalc.evaluate.quadrature.transitions.nodes import ground, number
 from sitcalc.evaluate.quadrature.transitions.planner import first_node
+from sitcalc.evaluate.quadrature.transitions.program import is_drawn
 from sitcalc.evaluate.quadrature.transitions.switches import line
 from sitcalc.steps.step import Run
 from sitcalc.terms import (
@@ -36,7 +37,8 @@ from sitcalc.terms import (
     value_of,
     var,
 )
-from sitcalc.terms.arrays import ArrayFunction, Integers
+from sitcalc.terms.arrays import ArrayFunction, Floats, Integers
+from sitcalc.terms.names import Auxiliary, without_slots
 from sitcalc.terms.values import Rational, Value, to_float
 
 # Tuning: a move on a ring may go round it this often.
@@ -128,7 +130,9 @@ class Router:
 
     def __init__(self, run: Run, kind: int, origin: Rational) -> None:
         self._step, self._positions, self._origin = run.steps[kind], run.positions[kind], origin
-        self.slots = {slot: run.floats(slot, self._positions)[:, None] for slot in self._step.slots}
+        self.slots: dict[str, Floats] = {
+            slot: run.floats(slot, self._positions)[:, None] for slot in self._step.slots
+        }
         self._sums: dict[Term, Term] = {}
         self._column = cache(partial(run.exact, positions=self._positions))
         self._choices: dict[tuple[Term, bytes], Mapping[Value, Integers]] = {}
@@ -137,7 +141,7 @@ class Router:
         """There are none from a mode that can only come up elsewhere, as it lacks a variable."""
         world = dict(source.values)
         start = first_node(self._step, source.real, world)
-        if any(name[0] not in "#%" and name not in (*world, source.real) for name in start.names):
+        if not all(map(is_drawn, without_slots(start.names) - {*world, source.real})):
             return []
         route = Route(source, np.arange(len(self._positions)), low, high)
         return list(self._via(start, route, world, None))
@@ -235,7 +239,7 @@ class Router:
 
     def _slot_for(self, term: Term) -> Term:
         if term not in self._sums:
-            slot = self._sums[term] = var(f"#sum{len(self._sums)}")
+            slot = self._sums[term] = var(Auxiliary("sum of slots", len(self._sums)))
             names = sorted(term.names)
             rows = zip(*map(self._column, names), strict=True)
             values = (number(term, dict(zip(names, row, strict=True))) for row in rows)

@@ -19,10 +19,11 @@ from sitcalc.evaluate.forms import combined, is_exact_sum, linear, varies
 from sitcalc.evaluate.quadrature.masses import EPSILON
 from sitcalc.terms import Term, names_in, postorder, replace, rewrite, value_of, var
 from sitcalc.terms.arrays import ArrayFunction, Floats, to_array
+from sitcalc.terms.names import Auxiliary
 from sitcalc.terms.values import Rational, Value
 
 # The exact variable that holds the origin of a component's real between steps, unless that is 0.
-ORIGIN = "@origin"
+ORIGIN = Auxiliary("origin", -1)
 NO_ORIGIN = mpq(0)
 
 # Tuning: a density gets a new origin when it is this many of its extents from all others.
@@ -30,7 +31,7 @@ _FAR = 32
 
 
 def is_origin(name: str) -> bool:
-    return name.startswith(ORIGIN)
+    return isinstance(name, Auxiliary) and name.role == ORIGIN.role
 
 
 def origin_near(place: Any, extent: float, origins: Iterable[Rational]) -> Rational:
@@ -64,7 +65,9 @@ class OnArrays:
         self._varies = [name in term.names for term in terms]
         terms = [collected(term, [self._name]) for term in terms]
         self._has_cancelled = self._varies != [name in term.names for term in terms]
-        sums = {term: var(f"$sum{n}") for n, term in enumerate(exact_sums(terms, [self._name]))}
+        sums = {
+            term: var(Auxiliary("sum", n)) for n, term in enumerate(exact_sums(terms, [self._name]))
+        }
         terms = [replace(term, sums) for term in terms]
         self._exact = {own: var(own) for own in names_in(terms) - {self._name}}
         self._exact |= {short.label: term for term, short in sums.items()}

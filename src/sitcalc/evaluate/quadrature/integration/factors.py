@@ -34,6 +34,7 @@ from sitcalc.terms import (
     var,
 )
 from sitcalc.terms.arrays import ArrayFunction, Floats
+from sitcalc.terms.names import Auxiliary
 
 NOTHING = apply("log", ZERO)
 
@@ -62,7 +63,7 @@ _COSTS = {
 
 
 def column(index: int) -> Term:
-    return var(f"${index}")
+    return var(Auxiliary("column", index))
 
 
 @lru_cache(maxsize=512)
@@ -161,13 +162,15 @@ class Factor:
         """Sets of columns in which the term is jointly quadratic: none, each alone, and all."""
 
         def is_quadratic(names: Sequence[str]) -> bool:
-            scaled = substitute(self.term, {name: var(name) * var("$t") for name in names})
-            return polynomial(scaled, "$t", 2) is not None
+            scale = Auxiliary("scale")
+            scaled = substitute(self.term, {name: var(name) * var(scale) for name in names})
+            return polynomial(scaled, scale, 2) is not None
 
-        alone = [name for name in sorted(self.term.names - VARYING) if is_quadratic([name])]
+        own = [name for name in self.term.names - VARYING if isinstance(name, Auxiliary)]
+        alone = [name for name in sorted(own) if is_quadratic([name])]
         sets = [[], *([name] for name in alone)]
         sets += [alone] * (len(alone) > 1 and is_quadratic(alone))
-        return [[int(name[1:]) for name in names] for names in sets]
+        return [[name.place for name in names] for names in sets]
 
     @remembered
     def _nodes(self) -> list[Term]:
@@ -230,7 +233,7 @@ Tables = dict[Factor, Floats]
 
 def columns(table: Floats) -> dict[str, Any]:
     """The variables for a table whose last axis counts the columns."""
-    return {f"${index}": table[..., index] for index in range(table.shape[-1])}
+    return {Auxiliary("column", index): table[..., index] for index in range(table.shape[-1])}
 
 
 def anchor(draw: str) -> str:

@@ -22,9 +22,10 @@ from sitcalc.evaluate.roots import FARTHEST, TooManyPieces, subdivide
 from sitcalc.steps.families import less
 from sitcalc.terms import FALSE, ONE, TRUE, ZERO, Term, apply, const, value_of, var
 from sitcalc.terms.arrays import Floats, Integers
+from sitcalc.terms.names import Auxiliary
 from sitcalc.terms.values import Fault, Number, Rational, to_float
 
-DRAWS = ("~0", "~1", "~2")
+DRAWS = tuple[str, ...](Auxiliary("draw", place) for place in range(3))
 VARYING = frozenset(DRAWS)
 
 # Limits: of a region, its constraints and stairs, and the cells and rows that decide its volume.

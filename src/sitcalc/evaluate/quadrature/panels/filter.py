@@ -38,6 +38,7 @@ from sitcalc.evaluate.quadrature.transitions.program import Program, Task, finis
 from sitcalc.steps.operations import Assign, Forbid
 from sitcalc.steps.step import Run
 from sitcalc.terms import Term, substitute, var
+from sitcalc.terms.names import Auxiliary
 from sitcalc.terms.values import Fault, Rational
 
 # Tuning: after so many steps it is checked that the windows still hold the belief.
@@ -196,7 +197,7 @@ def _results(work: Work, starts: list[tuple[Later, Component]], slots: World) ->
 def _question(terms: tuple[Term, ...], goal: Goal, real: str | None, has_origin: bool) -> Later:
     if real and has_origin:
         terms = tuple(substitute(term, {real: var(real) + var(ORIGIN)}) for term in terms)
-    last = finish({f"?{place:06}": term for place, term in enumerate(terms)})
+    last = finish({Auxiliary(f"answer {place:06}"): term for place, term in enumerate(terms)})
     tasks = {
         "values": (last,),
         "atoms": (Task("exact", 0, terms), last),

@@ -52,6 +52,7 @@ from sitcalc.terms import (
     var,
 )
 from sitcalc.terms.arrays import Floats, Integers
+from sitcalc.terms.names import Auxiliary
 from sitcalc.terms.values import to_float
 
 # Tolerance: the twin of a rule keeps the degrees below this one on each panel.
@@ -310,7 +311,8 @@ def _averages(pieces: Sequence[_Piece], beliefs: Sequence[_Belief]) -> Averages:
     columns, weights = list[Any](), []
     for (_, component, terms), belief in pairs:
         gaps, function = _gaps(terms, component.real)
-        world = {**component.world, **{f"$centre{n}": centre for n, centre in enumerate(centres)}}
+        world = dict(component.world)
+        world.update((Auxiliary("centre", n), centre) for n, centre in enumerate(centres))
         if component.real:
             # A piece that was left behind still shows how far its values reach.
             points, masses = belief.rule(component.real)
@@ -336,7 +338,7 @@ def _averages(pieces: Sequence[_Piece], beliefs: Sequence[_Belief]) -> Averages:
 
 @lru_cache(maxsize=64)
 def _gaps(terms: tuple[Term, ...], real: str | None) -> tuple[list[Term], OnArrays]:
-    gaps = [_as_number(term) - var(f"$centre{n}") for n, term in enumerate(terms)]
+    gaps = [_as_number(term) - var(Auxiliary("centre", n)) for n, term in enumerate(terms)]
     return gaps, OnArrays(gaps, real)
 
 

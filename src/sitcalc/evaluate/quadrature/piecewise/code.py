@@ -12,6 +12,7 @@ from typing import Any
 from sitcalc.evaluate.forms import is_exact_sum
 from sitcalc.evaluate.resolving import STAIRS
 from sitcalc.terms import Term, const
+from sitcalc.terms.names import Slot
 from sitcalc.terms.operators import OPERATORS
 from sitcalc.terms.reals import shorten
 from sitcalc.terms.values import to_float
@@ -64,7 +65,7 @@ class Code:
     def _exact(self, term: Term) -> str:
         op, name = term.op, term.label
         if op == "var":
-            return f"{'exact' if name[0] == '#' else 'numbers'}[{int(name[1:])}]"
+            return f"{'exact' if isinstance(name, Slot) else 'numbers'}[{name.place}]"
         args = list(map(self.exact, term.args))
         if op in _ORDERS:
             return f"'true' if {args[0]} {_ORDERS[op]} {args[1]} else 'false'"
@@ -75,8 +76,8 @@ class Code:
 
     def _rounded(self, term: Term) -> str:
         op = term.op
-        if op == "var" and term.label[0] == "#":
-            return f"floats[{int(term.label[1:])}]"
+        if op == "var" and isinstance(term.label, Slot):
+            return f"floats[{term.label.place}]"
         if op == "var" or op in STAIRS or (self._is_exact and is_exact_sum(term)):
             return f"float({self.exact(term)})"
         args = list(map(self.rounded, term.args))

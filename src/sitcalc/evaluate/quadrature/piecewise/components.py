@@ -21,6 +21,7 @@ from sitcalc.evaluate.quadrature.integration.weights import Weight
 from sitcalc.evaluate.quadrature.masses import Mass, total
 from sitcalc.evaluate.roots import FARTHEST
 from sitcalc.terms import ONE, ZERO, Term, apply, const, postorder, replace, substitute, var
+from sitcalc.terms.names import Auxiliary
 from sitcalc.terms.values import Number, to_float
 
 # Limit: the subterms of one value.
@@ -51,7 +52,9 @@ class Component:
         return Component(self.shape, self.numbers, region, weight, self.order, self.is_fringe)
 
     def bindings(self) -> dict[str, Term]:
-        return {f"@{index}": const(number) for index, number in enumerate(self.numbers)}
+        return {
+            Auxiliary("number", index): const(number) for index, number in enumerate(self.numbers)
+        }
 
     def values(self) -> dict[str, Term]:
         """Each variable as a term of the draws alone."""
@@ -121,7 +124,7 @@ def shaped(values: Mapping[str, Term]) -> tuple[Term, list[Term]]:
 
     def number(term: Term) -> Term:
         numbers.append(term)
-        return var(f"@{len(numbers) - 1}")
+        return var(Auxiliary("number", len(numbers) - 1))
 
     def curve(part: Term) -> Term:
         nodes = postorder([part], lambda node: varies(node, VARYING))

@@ -12,6 +12,7 @@ from sitcalc.evaluate.quadrature.piecewise.pieces import Piece
 from sitcalc.evaluate.quadrature.piecewise.plans import Care, Exact, Leaf, Move, Plan
 from sitcalc.evaluate.resolving import ORDERS
 from sitcalc.terms import ONE, ZERO, Term, apply, postorder, rebuild, rewrite, substitute, var
+from sitcalc.terms.names import Slot
 from sitcalc.terms.values import Rational, is_rational
 
 HOLDS, FAILS, EXCLUDED = ONE, -ONE, ZERO
@@ -62,7 +63,7 @@ def _compiled(formula: Term, given: Term) -> tuple[Plan, Exact] | None:
         if not is_rational(side.label):
             return side
         limits.append(side.label)
-        return var(f"#{len(limits) - 1}")
+        return var(Slot(len(limits) - 1))
 
     def with_slots(node: Term) -> Term:
         is_comparison = node.op in ORDERS or node.op in ("=", "\\=")

@@ -29,6 +29,7 @@ from sitcalc.terms import (
     var,
 )
 from sitcalc.terms.arrays import on_arrays
+from sitcalc.terms.names import Auxiliary
 from sitcalc.terms.values import Rational, Value
 
 # Limit: the components at one time.
@@ -101,7 +102,9 @@ class Spread(Move):
             if care.is_exact:
                 origin, unit = _frame(law, component, exact)
                 count = len(component.numbers)
-                place = var(f"@{count}") * place + var(f"@{count + 1}")
+                place = var(Auxiliary("number", count)) * place + var(
+                    Auxiliary("number", count + 1)
+                )
                 component.numbers = (
                     *component.numbers,
                     unit,
@@ -136,7 +139,9 @@ class Count(Move):
                 last = first + _poisson_reach(known(mean, component, exact), component)
             if last - first > MOST_COMPONENTS:
                 raise Unsuited("a count has too many values to be listed beside a real value")
-            shape = shape_of({**values, self.name: var(f"@{len(component.numbers)}")})
+            shape = shape_of(
+                {**values, self.name: var(Auxiliary("number", len(component.numbers)))}
+            )
             counted = [component.copy() for _ in range(first, last + 1)]
             for value, each in enumerate(counted, first):
                 each.shape, each.numbers = shape, (*component.numbers, mpq(value))

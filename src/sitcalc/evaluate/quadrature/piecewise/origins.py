@@ -22,7 +22,7 @@ from sitcalc.evaluate.quadrature.piecewise.moves import Update
 from sitcalc.evaluate.quadrature.piecewise.programs import moves_in, way_of
 from sitcalc.steps.step import Run, Step
 from sitcalc.terms import Term, apply, names_in, postorder
-from sitcalc.terms.arrays import ArrayFunction
+from sitcalc.terms.arrays import ArrayFunction, Floats
 from sitcalc.terms.values import Rational, is_rational, to_float
 
 # Tolerance: a value that is this many widths of a peak from 0 has lost too many of its digits.
@@ -44,7 +44,7 @@ def is_ill_conditioned(run: Run) -> bool:
     for kind, step in enumerate(run.steps):
         scales = _scales(step)
         positions = run.positions[kind] if len(run) > 1 else run.order
-        slots = {slot: run.floats(slot, positions) for slot in step.slots}
+        slots: dict[str, Floats] = {slot: run.floats(slot, positions) for slot in step.slots}
         size = max([size, scales.size, *(abs(column).max() for column in slots.values())])
         slope = max([slope, *(abs(own).max() for own in scales.slopes(slots))])
     return size * slope > _FAR

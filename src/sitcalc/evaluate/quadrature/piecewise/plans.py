@@ -13,6 +13,7 @@ from sitcalc.evaluate.quadrature.piecewise.code import Code
 from sitcalc.evaluate.quadrature.piecewise.components import Component, templates
 from sitcalc.memo import Memo
 from sitcalc.terms import ONE, ZERO, Term, const, substitute
+from sitcalc.terms.names import Slot
 from sitcalc.terms.values import Rational, Value
 
 Exact = Sequence[Rational]
@@ -34,7 +35,7 @@ class Care(NamedTuple):
 
 def known(term: Term, component: Component, exact: Exact) -> Term:
     """`term` with the numbers of the component and of the action put in."""
-    slots = {f"#{index}": const(number) for index, number in enumerate(exact)}
+    slots: dict[str, Term] = {Slot(index): const(number) for index, number in enumerate(exact)}
     return substitute(term, component.bindings() | slots)
 
 

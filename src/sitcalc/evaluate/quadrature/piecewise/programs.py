@@ -41,6 +41,7 @@ from sitcalc.terms import (
     rebuild,
     var,
 )
+from sitcalc.terms.names import Auxiliary
 
 _EXACT = FORMULAS | MATCHES | STAIRS | {"case"}
 
@@ -59,7 +60,7 @@ class Program:
     def __init__(self, step: Step, care: Care) -> None:
         ways = [(operation, way_of(operation)) for operation in step.operations]
         exact = names_in(term for _, way in ways for term in _exact_terms(way))
-        self.width = max((int(slot[1:]) + 1 for slot in step.slots), default=0)
+        self.width = max((slot.place + 1 for slot in step.slots), default=0)
         self.is_exact = care.is_exact or not exact.isdisjoint(step.slots)
         self._care = care
         self.carriers = [
@@ -127,7 +128,7 @@ def _drawn(name: str, branch: Branch) -> Way:
     if not isinstance(law, Law):
         return [Update(*chosen, values={name: law})]
     # The law may mention the old value of the variable, so the new one has a name of its own.
-    fresh = var(f"{name} anew")
+    fresh = var(Auxiliary(f"{name} anew"))
     density = law.density(fresh)
     is_possible = _nonzero(density) if law.family.is_discrete else law.covers(fresh)
     return [

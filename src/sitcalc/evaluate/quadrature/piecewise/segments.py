@@ -27,6 +27,7 @@ from sitcalc.memo import Memo
 from sitcalc.steps.step import Run
 from sitcalc.terms import ONE, ZERO, Term
 from sitcalc.terms.arrays import Floats, Integers
+from sitcalc.terms.names import Auxiliary, Slot
 from sitcalc.terms.values import Rational, is_rational, to_float
 
 # A tuning and a tolerance: a shorter segment is slower than its steps, and in a longer one rounding
@@ -132,9 +133,9 @@ class Segments:
             component.numbers = tuple(numbers)
 
     def _sum(self, slot: str, positions: Integers) -> Rational:
-        if not slot:
+        if not isinstance(slot, Slot):
             return mpq(len(positions))
-        numerals, places = self._run.numerals, self._run.first[positions] + int(slot[1:])
+        numerals, places = self._run.numerals, self._run.first[positions] + slot.place
         return _exact_sum(
             [*map(numerals.items.__getitem__, places.tolist())], numerals.floats[places]
         )
@@ -158,8 +159,10 @@ def _exact_sum(numerals: Sequence[str | int | float], floats: Floats) -> Rationa
 
 def _weigh(placed: Placed, move: Shift, columns: dict[str, Floats], travel: Floats) -> None:
     for component, form in placed:
-        numbers: dict[str, Any] = {f"@{i}": to_float(x) for i, x in enumerate(component.numbers)}
-        numbers[f"@{form.offset}"] += travel
+        numbers: dict[str, Any] = {
+            Auxiliary("number", i): to_float(x) for i, x in enumerate(component.numbers)
+        }
+        numbers[Auxiliary("number", form.offset)] += travel
         move.batch(form.term)(component, columns | numbers, len(travel))
         component.order += move.order * len(travel)
 
@@ -169,8 +172,8 @@ def _form(term: Term | None) -> _Form | None:
         return None
     if (offset := form.pop(ONE, ONE)).op != "var":
         return None
-    slopes = {part.label: None if c is ONE else int(c.label[1:]) for part, c in form.items()}
-    return _Form(term, int(offset.label[1:]), slopes)
+    slopes = {part.label: None if c is ONE else c.label.place for part, c in form.items()}
+    return _Form(term, offset.label.place, slopes)
 
 
 def _ends(component: Component, form: _Form) -> tuple[float, float]:

@@ -15,6 +15,7 @@ from sitcalc.evaluate.resolving import MATCHES
 from sitcalc.memo import Memo
 from sitcalc.steps.step import Step
 from sitcalc.terms import FALSE, FORMULAS, ONE, TRUE, ZERO, Term, postorder, substitute, var
+from sitcalc.terms.names import Slot
 from sitcalc.terms.values import Fault, Rational, is_rational
 
 # The coefficient of each slot; that of "" is the constant.
@@ -130,7 +131,7 @@ class _Trial(Answered):
         self._values = {n: v for n, v in (self._values | new).items() if n not in move.dropped}
 
     def _put(self, term: Term) -> Term:
-        if any(name[0] != "#" and name not in self._values for name in term.names):
+        if any(not isinstance(name, Slot) and name not in self._values for name in term.names):
             raise Unsuited("the step reads another variable")
         placed = substitute(term, self._values)
         if any(node.op == "case" and varies(node, VARYING) for node in postorder([placed])):

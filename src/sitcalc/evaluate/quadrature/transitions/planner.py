@@ -10,7 +10,14 @@ from sitcalc.evaluate.quadrature.densities.origins import ORIGIN, collected
 from sitcalc.evaluate.quadrature.transitions import nodes
 from sitcalc.evaluate.quadrature.transitions.components import Later, Node, World
 from sitcalc.evaluate.quadrature.transitions.motions import TWO_REALS, Bending, Finish, Mixing
-from sitcalc.evaluate.quadrature.transitions.program import Program, Task, cut_to, program_of, sees
+from sitcalc.evaluate.quadrature.transitions.program import (
+    Program,
+    Task,
+    cut_to,
+    is_drawn,
+    program_of,
+    sees,
+)
 from sitcalc.evaluate.quadrature.transitions.switches import (
     KINKS,
     Mix,
@@ -220,7 +227,7 @@ class Planner:
                 )
         program = program.touching(name)
         if switch.op in STAIRS:
-            whole = program.unused_name("%whole")
+            whole = program.unused_name("whole")
             rounded, outcome = stair(switch, var(whole))
             if straight := line(rounded, name):
                 repeats = (
@@ -263,7 +270,7 @@ class Planner:
         drift, spread = straight
         source = next((name for name in program.reals_in(mix.term) if name != mix.noise), None)
         silent = self.later(program.map(lambda term: _without(mix, term)))
-        origin = program.unused_name(ORIGIN)
+        origin = program.unused_name(ORIGIN.role)
         afar = {mix.name: var(mix.name) + var(origin)}
         ways = mix.program, mix.program.map(lambda term: substitute(term, afar))
         return Mixing(mix, source, drift, spread, origin, [*map(self.later, ways)], silent)
@@ -311,7 +318,7 @@ def _cut_in_three(program: Program, name: str, offset: Term, slope: Term) -> lis
 
 def _is_ready(switch: Term, program: Program) -> bool:
     """Whether `switch` mentions nothing that is yet to be drawn."""
-    return not any(name[0] == "%" and name not in program.reals for name in switch.names)
+    return not any(is_drawn(name) and name not in program.reals for name in switch.names)
 
 
 def _is_on_one_real(task: Task, program: Program) -> bool:

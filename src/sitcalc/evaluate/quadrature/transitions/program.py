@@ -24,8 +24,7 @@ from sitcalc.steps.operations import (
     Weigh,
 )
 from sitcalc.terms import ONE, ZERO, Term, apply, substitute, var
-
-_NOISE = "%noise"
+from sitcalc.terms.names import Auxiliary
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,12 +121,17 @@ class Program:
         reals = tuple(name for name in self.reals if name not in names)
         return replace(self, reals=reals, laws=tuple(e for e in self.laws if e[0] in reals))
 
-    def unused_name(self, stem: str) -> str:
-        return next(name for n in count() if (name := f"{stem}{n}") not in self.names)
+    def unused_name(self, role: str) -> str:
+        return next(name for n in count() if (name := Auxiliary(role, n)) not in self.names)
+
+
+def is_drawn(name: str) -> bool:
+    """Whether it stands for a draw of the step, or for a mix or a whole part of those."""
+    return isinstance(name, Auxiliary) and name.role in ("drawn", "noise", "mix", "whole")
 
 
 def is_noise(name: str) -> bool:
-    return name.startswith(_NOISE)
+    return isinstance(name, Auxiliary) and name.role == "noise"
 
 
 def cut_to(law: Law, low: Term | None, high: Term | None) -> Law:
@@ -150,7 +154,7 @@ def program_of(operations: Iterable[Operation], held: Collection[str], real: str
         elif isinstance(operation, Drop):
             values = {name: term for name, term in values.items() if name not in operation.names}
         elif isinstance(operation, Draw):
-            values[operation.name] = var(f"%{place}")
+            values[operation.name] = var(Auxiliary("drawn", place))
             tasks.append(Task("ways", place, (), ways=tuple(_draws(operation, place))))
         elif isinstance(operation, Observe):
             tasks.append(Task("ways", place, (), ways=tuple(_sightings(operation, place))))
@@ -169,7 +173,7 @@ def finish(values: Mapping[str, Term], place: int = 0) -> Task:
 
 def _draws(draw: Draw, place: int) -> Iterator[tuple[Task, ...]]:
     """In each way, a task `let` says which term the drawn value stands for."""
-    name, standard = f"%{place}", f"{_NOISE}{place}"
+    name, standard = Auxiliary("drawn", place), Auxiliary("noise", place)
     for branch in draw.branches:
         law = branch.source
         start = Task("require", place, (branch.when,)), Task("chance", place, (branch.chance,))

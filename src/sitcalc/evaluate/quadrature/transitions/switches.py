@@ -153,7 +153,7 @@ def _against_zero(term: Term, program: Program) -> Term:
 
 
 def _mix(term: Term, noise: str, parts: list[Term], program: Program) -> Mix | None:
-    name, used = program.unused_name("%mix"), program.reals_in(term)
+    name, used = program.unused_name("mix"), program.reals_in(term)
     own = linear(term, set(program.reals))
     offset = own.pop(ONE, ZERO)
     pivot = min(own, key=lambda key: own[key].value is None)
