@@ -66,6 +66,7 @@ class Header:
         return [*((way, list(map(way, self.names))) for way in ways), (_loosely, bare)]
 
     def column(self, name: str, is_quoted: bool = False, advice: str = "") -> int:
+        """`advice` takes the place of a suggestion, for a name that the user did not write."""
         found = self.matches(name, is_quoted)
         if len(found) == 1:
             return found[0]
@@ -77,7 +78,7 @@ class Header:
             raise QueryError(f"{place}: `{name}` could be the columns {listed}. {fix}")
         shown = [other[:40] for other in self.names if other]
         listed = ", ".join(shown[:30]) + (", ..." if len(shown) > 30 else "")
-        hint = suggestion(name.casefold(), map(str.casefold, self.names)) + advice
+        hint = advice or suggestion(name.casefold(), map(str.casefold, self.names))
         raise QueryError(f"{place} has no column `{name}`, only: {listed}.{hint}")
 
 
