@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from functools import wraps
+from typing import Any, Generic, TypeVar, cast
 
 Key = TypeVar("Key")
 Result = TypeVar("Result")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Memo(dict[Key, Result]):
@@ -33,3 +35,21 @@ class remembered(Generic[Result]):
             return self  # type: ignore[return-value]
         result = instance.__dict__[self._name] = self._method(instance)
         return result
+
+
+def kept_on_first(function: Function) -> Function:
+    """Keeps each result in `compiled` of the first argument, so that it is freed with that.
+
+    That argument is a step or an operation. The others must be hashable, and take few values.
+    """
+
+    @wraps(function)
+    def kept(owner: Any, *others: Any) -> Any:
+        key = (function, *others) if others else function
+        try:
+            return owner.compiled[key]
+        except KeyError:
+            pass
+        return owner.compiled.setdefault(key, function(owner, *others))
+
+    return cast(Function, kept)

@@ -22,8 +22,8 @@ START = -1
 class Step:
     """What one kind of action does to the variables that still matter, in order.
 
-    A theory reuses its steps from query to query. `compiled` is for blocks to keep, under keys of
-    their own, what they have worked out about this one; it must not grow without bound.
+    A theory reuses its steps from query to query. A function under `memo.kept_on_first` keeps
+    what it has worked out about this one in `compiled`, which must not grow without bound.
     """
 
     operations: tuple[Operation, ...]
