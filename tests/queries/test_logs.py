@@ -167,7 +167,7 @@ def test_the_table_shows_which_mark_is_the_decimal_one(saved, text, decimal, exp
         ("t,z\n1,2\n", "go(kitchen)", "no column `kitchen`.*write 'kitchen'"),
         ("a,a\n1,2\n", "f(a)", "row 1: `a` could be the columns 1 .* and 2"),
         ("v,V\n1,2\n", "f(v)", "could be the columns .* double quotes"),
-        ("t,z\n1,2\n", None, r"no column `action`, only: t, beacon\. Say which .*--row"),
+        ("t,beacon\n1,2\n", None, r"no column `action`, only: t, beacon\. Say which .*--row"),
         ("t,beacon\n1,2\n", None, r"no column `action`, only: t, beacon\. Say which .*--row"),
         ("action,z\nfwd,1\n,2\n", None, "row 3, column `action`: .* no name"),
         ("action,z\nfwd,1\nlook,up\nfwd,far\n", None, "row 4, column `z`: `far` is not a number"),

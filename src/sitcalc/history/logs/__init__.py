@@ -82,7 +82,8 @@ def _histories(
         header = log.header
         if row is None:
             patterns = []
-            used = list(range(header.column("action", advice=_NO_ACTION_COLUMN), len(header.names)))
+            first = header.column("action", advice=_NO_ACTION_COLUMN, is_written=False)
+            used = list(range(first, len(header.names)))
         else:
             patterns = row.patterns(header)
             used = sorted({column for pattern in patterns for column in pattern.columns})

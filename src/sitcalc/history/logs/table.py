@@ -65,8 +65,10 @@ class Header:
         bare = [_loosely(_UNIT.sub("", name)) for name in self.names]
         return [*((way, list(map(way, self.names))) for way in ways), (_loosely, bare)]
 
-    def column(self, name: str, is_quoted: bool = False, advice: str = "") -> int:
-        """`advice` takes the place of a suggestion, for a name that the user did not write."""
+    def column(
+        self, name: str, is_quoted: bool = False, advice: str = "", *, is_written: bool = True
+    ) -> int:
+        """Only a name that `is_written` by the user may have been misspelt."""
         found = self.matches(name, is_quoted)
         if len(found) == 1:
             return found[0]
@@ -78,8 +80,8 @@ class Header:
             raise QueryError(f"{place}: `{name}` could be the columns {listed}. {fix}")
         shown = [other[:40] for other in self.names if other]
         listed = ", ".join(shown[:30]) + (", ..." if len(shown) > 30 else "")
-        hint = advice or suggestion(name.casefold(), map(str.casefold, self.names))
-        raise QueryError(f"{place} has no column `{name}`, only: {listed}.{hint}")
+        hint = suggestion(name.casefold(), map(str.casefold, self.names)) if is_written else ""
+        raise QueryError(f"{place} has no column `{name}`, only: {listed}.{hint}{advice}")
 
 
 @dataclass
