@@ -22,7 +22,7 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.quadrature.batches.convolution import Convolution
 from sitcalc.evaluate.quadrature.batches.grid import FLOOR, Gauss, Grid
 from sitcalc.evaluate.quadrature.batches.routes import Landing
-from sitcalc.evaluate.quadrature.masses import EPSILON
+from sitcalc.evaluate.weights import EPSILON
 from sitcalc.terms.arrays import Floats, Integers
 
 # Limit: an exponential noise may fall by this much, in logarithms, over one panel.

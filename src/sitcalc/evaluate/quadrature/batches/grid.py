@@ -24,8 +24,8 @@ from sitcalc.evaluate.quadrature.densities.mesh import (
     Interval,
     as_panels,
 )
-from sitcalc.evaluate.quadrature.masses import NOTHING, Mass
 from sitcalc.evaluate.quadrature.transitions.components import Component
+from sitcalc.evaluate.weights import NOTHING, Weight
 from sitcalc.terms.arrays import Floats, Integers
 from sitcalc.terms.values import Rational, is_rational
 
@@ -173,7 +173,7 @@ class Grid:
             errors[entries] += off + shares * math.exp(min(whole.lost, 0))
         return masses, errors + masses * self.is_far
 
-    def _sampled(self, density: Density, mass: Mass) -> Floats:
+    def _sampled(self, density: Density, mass: Weight) -> Floats:
         """The masses and their errors. A peak between the nodes may matter, however faint."""
         logs, rel_errors = density.at(self.points[0])
         masses = np.exp(logs + mass.log) * self.shares[0]
@@ -216,7 +216,7 @@ class Grid:
             world, own, abs_error = dict(mode.values), masses[entries], errors[entries]
             if mode.real:
                 for density in self._densities(own, abs_error, mesh, depth):
-                    yield Component(world, {mode.real: density}, Mass(), order)
+                    yield Component(world, {mode.real: density}, Weight(), order)
             elif own[0] > 0:
                 yield Component(
                     world, {}, _mass(own[0] * ~self.is_far[entries][0], abs_error[0]), order
@@ -258,7 +258,7 @@ class Grid:
         return {at: order for order, own in levels for at in own[mesh].tolist() if low < at < high}
 
 
-def _mass(value: float, error: float) -> Mass:
+def _mass(value: float, error: float) -> Weight:
     if error < 1e-3 * value:
-        return Mass(math.log(value), float(error / value))
-    return Mass(math.log(value) if value else NOTHING, 0.0, math.log(error + FLOOR))
+        return Weight(math.log(value), float(error / value))
+    return Weight(math.log(value) if value else NOTHING, 0.0, math.log(error + FLOOR))

@@ -15,7 +15,7 @@ import numpy as np
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.quadrature.batches.routes import Landing
 from sitcalc.evaluate.quadrature.densities.mesh import Interval
-from sitcalc.evaluate.quadrature.masses import EPSILON
+from sitcalc.evaluate.weights import EPSILON
 from sitcalc.terms.arrays import Floats
 
 # Limit: the kinks of one order at one time.

@@ -20,7 +20,7 @@ from sitcalc.evaluate.quadrature.batches.convolution import Convolution
 from sitcalc.evaluate.quadrature.batches.grid import FLOOR, Grid
 from sitcalc.evaluate.quadrature.batches.routes import Landing
 from sitcalc.evaluate.quadrature.densities.mesh import ORDER, RULE, WEIGHTS, quadrature_error
-from sitcalc.evaluate.quadrature.masses import EPSILON
+from sitcalc.evaluate.weights import EPSILON
 from sitcalc.terms.arrays import Floats, Integers
 
 # Tolerance: the spacing of the even points, in deviations of the first noise.

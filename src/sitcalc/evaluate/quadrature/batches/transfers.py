@@ -22,7 +22,7 @@ from sitcalc.evaluate.quadrature.densities.peaks import (
     probes,
     with_ends,
 )
-from sitcalc.evaluate.quadrature.masses import NOTHING
+from sitcalc.evaluate.weights import NOTHING
 from sitcalc.terms import Term
 from sitcalc.terms.arrays import ArrayFunction, Floats, Integers
 

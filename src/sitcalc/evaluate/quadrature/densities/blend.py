@@ -11,7 +11,7 @@ from sitcalc.evaluate.quadrature.densities.density import Density, Hole, Spacing
 from sitcalc.evaluate.quadrature.densities.integrals import Integrals, Terms
 from sitcalc.evaluate.quadrature.densities.mesh import Precision, Values
 from sitcalc.evaluate.quadrature.densities.moves import Move, kernel_of
-from sitcalc.evaluate.quadrature.masses import NOTHING
+from sitcalc.evaluate.weights import NOTHING
 from sitcalc.terms.arrays import Floats
 
 # Tuning: a kink in a higher derivative than these is left to the halving of panels.

@@ -34,7 +34,7 @@ from sitcalc.evaluate.quadrature.densities.peaks import (
     sharp_peaks,
     with_ends,
 )
-from sitcalc.evaluate.quadrature.masses import EPSILON, NOTHING, Mass, log_sum
+from sitcalc.evaluate.weights import EPSILON, NOTHING, Weight, log_sum
 from sitcalc.memo import remembered
 from sitcalc.terms.arrays import Floats
 
@@ -77,10 +77,10 @@ class Density:
     formula: Callable[[Floats], Floats] | None = None
 
     @remembered
-    def mass(self) -> Mass:
+    def mass(self) -> Weight:
         log = log_sum([panel.mass for panel in self.panels])
         rel_error = sum([panel.rel_error * math.exp(panel.mass - log) for panel in self.panels])
-        return Mass(log, rel_error, max([hole.lost for hole in self.holes], default=NOTHING))
+        return Weight(log, rel_error, max([hole.lost for hole in self.holes], default=NOTHING))
 
     @remembered
     def intervals(self) -> list[Interval]:
@@ -134,11 +134,11 @@ class Density:
             logs = np.where((float(low) <= points) & (points <= float(high)), logs, NOTHING)
         return logs, np.zeros(points.shape)
 
-    def height(self, point: float) -> Mass:
+    def height(self, point: float) -> Weight:
         """The density at one point of the support."""
         logs, rel_errors = self.at(np.array([point]))
         lost = [hole.lost + 8 for hole in self.holes if hole.low <= point <= hole.high]
-        return Mass(float(logs[0]), float(rel_errors[0]), max(lost, default=NOTHING))
+        return Weight(float(logs[0]), float(rel_errors[0]), max(lost, default=NOTHING))
 
     def matters_at(self, point: End) -> bool:
         low, high = self.support

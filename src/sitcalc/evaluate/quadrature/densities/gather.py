@@ -17,20 +17,20 @@ from sitcalc.evaluate.quadrature.densities.blend import Blend, blended
 from sitcalc.evaluate.quadrature.densities.density import Density, Hole, Spacing, divided, uncovered
 from sitcalc.evaluate.quadrature.densities.mesh import MOST_PANELS, Interval, Precision, Values, fit
 from sitcalc.evaluate.quadrature.densities.moves import Move
-from sitcalc.evaluate.quadrature.masses import EPSILON, NOTHING, Mass, log_sum
+from sitcalc.evaluate.weights import EPSILON, NOTHING, Weight, log_sum
 from sitcalc.terms.arrays import Floats
 
 # Tolerance: more missing weight than this is no rounding: later evidence may favour the place where
 # it was.
 _FEATURE = 1e-10
 
-Part = tuple[Mass, Density | Move]
-_Term = tuple[Mass, Density | Blend]
+Part = tuple[Weight, Density | Move]
+_Term = tuple[Weight, Density | Blend]
 
 
 def gather(
     parts: Sequence[Part], precision: Precision, cuts: Sequence[float]
-) -> list[tuple[Mass, Density]]:
+) -> list[tuple[Weight, Density]]:
     """One density for each stretch of the line on which there are worlds. Panels end at `cuts`."""
     terms = [(mass, blended(p, precision) if isinstance(p, Move) else p) for mass, p in parts]
     groups: list[list[_Term]] = []
@@ -46,7 +46,7 @@ def gather(
 
 def _sum(
     parts: Sequence[_Term], precision: Precision, cuts: Iterable[float]
-) -> tuple[Mass, Density]:
+) -> tuple[Weight, Density]:
     mass, first = parts[0]
     if len(parts) == 1 and isinstance(first, Density) and mass.lost == NOTHING:
         return mass, first
@@ -58,7 +58,7 @@ def _sum(
     if len(plain) == len(parts) and all(
         a.support[1] == b.support[0] for (_, a), (_, b) in pairwise(plain)
     ):
-        return Mass(unit), _adjoined(plain, unit, precision)
+        return Weight(unit), _adjoined(plain, unit, precision)
     holes: list[Hole] = []
     kinks: dict[float, int] = {}
     heavy: list[_Term] = []
@@ -86,11 +86,13 @@ def _sum(
     due = log_sum([mass.log + part.mass.log for mass, part in heavy])
     missing = abs(density.mass.log - due) - density.mass.rel_error if heavy else 0.0
     if missing > _FEATURE:
-        return Mass(unit, 0.0, unit + due + math.log(4 * missing)), density
-    return Mass(unit, 4 * missing if missing > 64 * EPSILON else 0.0), density
+        return Weight(unit, 0.0, unit + due + math.log(4 * missing)), density
+    return Weight(unit, 4 * missing if missing > 64 * EPSILON else 0.0), density
 
 
-def _adjoined(parts: Sequence[tuple[Mass, Density]], unit: float, precision: Precision) -> Density:
+def _adjoined(
+    parts: Sequence[tuple[Weight, Density]], unit: float, precision: Precision
+) -> Density:
     """Densities that lie end to end keep their panels."""
     panels = [
         p.scaled(mass.log - unit, mass.rel_error) for mass, part in parts for p in part.panels

@@ -35,7 +35,7 @@ from sitcalc.evaluate.quadrature.densities.mesh import (
     quadrature_error,
 )
 from sitcalc.evaluate.quadrature.densities.moves import Move, kernel_of
-from sitcalc.evaluate.quadrature.masses import EPSILON, NOTHING
+from sitcalc.evaluate.weights import EPSILON, NOTHING
 from sitcalc.memo import remembered
 from sitcalc.terms.arrays import Floats, Integers
 

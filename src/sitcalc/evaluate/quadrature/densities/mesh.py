@@ -19,7 +19,7 @@ from numpy.polynomial import legendre
 
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.quadrature.masses import EPSILON, NOTHING
+from sitcalc.evaluate.weights import EPSILON, NOTHING
 from sitcalc.terms.arrays import Floats, Integers
 
 # Tuning: the nodes of a panel.

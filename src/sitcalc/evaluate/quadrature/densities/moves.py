@@ -19,7 +19,7 @@ from sitcalc.evaluate.quadrature.densities.density import (
     image,
 )
 from sitcalc.evaluate.quadrature.densities.mesh import WEIGHTS
-from sitcalc.evaluate.quadrature.masses import NOTHING, Mass
+from sitcalc.evaluate.weights import NOTHING, Weight
 
 
 class Lines(NamedTuple):
@@ -50,7 +50,7 @@ class Move(NamedTuple):
     motion: Motion
     preimage: Callable[[Any], Any] | None = None
 
-    def times(self, mass: Mass) -> Mass:
+    def times(self, mass: Weight) -> Weight:
         return mass.times(self.source.mass) if self.source else mass
 
     def holes(self, mode: float, log: float) -> list[Hole]:

@@ -16,7 +16,7 @@ import numpy as np
 from gmpy2 import mpq
 
 from sitcalc.evaluate.forms import combined, is_exact_sum, linear, varies
-from sitcalc.evaluate.quadrature.masses import EPSILON
+from sitcalc.evaluate.weights import EPSILON
 from sitcalc.terms import Term, names_in, postorder, replace, rewrite, value_of, var
 from sitcalc.terms.arrays import ArrayFunction, Floats, to_array
 from sitcalc.terms.names import Auxiliary

@@ -23,8 +23,8 @@ from sitcalc.evaluate.quadrature.integration.factors import (
 from sitcalc.evaluate.quadrature.integration.kronrod import EXCESS, NODES, WEIGHTS, joined, taken
 from sitcalc.evaluate.quadrature.integration.quadratics import LogQuadratic
 from sitcalc.evaluate.quadrature.integration.regions import Span
-from sitcalc.evaluate.quadrature.masses import EPSILON, Mass
 from sitcalc.evaluate.roots import subdivide
+from sitcalc.evaluate.weights import EPSILON, Weight
 from sitcalc.terms.arrays import Floats
 from sitcalc.terms.values import to_float
 
@@ -64,7 +64,7 @@ class Curve:
         ends, bulge = self(np.stack([low, high])), self._bend * (high - low) ** 2 / 8
         return ends.min(axis=0) - bulge, ends.max(axis=0) + bulge, bulge
 
-    def mass(self, quadratic: LogQuadratic, span: Span) -> Mass | None:
+    def mass(self, quadratic: LogQuadratic, span: Span) -> Weight | None:
         """Its integral times a log-quadratic, if a few equal panels resolve the peak."""
         centre, slope, curvature = quadratic
         start, width, bend = to_float(span.low), span.width, self._bend + abs(curvature)
@@ -85,7 +85,7 @@ class Curve:
                 swing = abs(np.diff(scaled)).sum() * abs(x).max() / step
                 error = (abs(scaled @ EXCESS).sum() + EPSILON * swing) / area
                 error += roundoff(self(x.ravel()[scaled.argmax()])) + 4 * EPSILON * abs(top)
-                return Mass(top + math.log(area) + math.log(step), float(error))
+                return Weight(top + math.log(area) + math.log(step), float(error))
             if len(kept) < count:
                 start, width = start + step * kept[0], step * (kept[-1] + 1 - kept[0])
         return None

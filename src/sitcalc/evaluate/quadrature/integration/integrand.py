@@ -22,8 +22,8 @@ from sitcalc.evaluate.quadrature.integration.factors import (
 )
 from sitcalc.evaluate.quadrature.integration.regions import VARYING, Region, by_name
 from sitcalc.evaluate.quadrature.integration.ridges import ridges_of
-from sitcalc.evaluate.quadrature.integration.weights import Weight
-from sitcalc.evaluate.quadrature.masses import EPSILON
+from sitcalc.evaluate.quadrature.integration.weights import WeightFunction
+from sitcalc.evaluate.weights import EPSILON
 from sitcalc.terms import ZERO, Term, replace
 from sitcalc.terms.arrays import Floats, Integers
 
@@ -73,7 +73,7 @@ class Integrand:
     A weight with parts is a graph, in which each row belongs to one node, its owner.
     """
 
-    def __init__(self, weight: Weight, region: Region) -> None:
+    def __init__(self, weight: WeightFunction, region: Region) -> None:
         draws = frozenset(region.spans)
         self.draws = sorted(draws)
         nodes = list(weight.nodes())
@@ -235,9 +235,9 @@ def _finite(swing: Any) -> Any:
     return np.where(swing < math.inf, swing, 0)
 
 
-def _levels(nodes: list[Weight]) -> list[_Level]:
+def _levels(nodes: list[WeightFunction]) -> list[_Level]:
     place = {node: index for index, node in enumerate(nodes)}
-    depth: dict[Weight, int] = {}
+    depth: dict[WeightFunction, int] = {}
     members = defaultdict(list)
     for node in nodes:
         depth[node] = 1 + max((depth[part] for part in node.parts), default=-1)

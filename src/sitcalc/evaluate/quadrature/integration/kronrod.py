@@ -17,7 +17,7 @@ from numpy.polynomial import legendre
 
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.quadrature.masses import EPSILON
+from sitcalc.evaluate.weights import EPSILON
 from sitcalc.terms.arrays import Floats, Integers
 
 # Tolerances: nearer than this to an end, and beyond this towards infinity, the integrand is taken

@@ -20,9 +20,9 @@ from sitcalc.evaluate.quadrature.integration.nesting import Nest, Variables
 from sitcalc.evaluate.quadrature.integration.powers import power_mass
 from sitcalc.evaluate.quadrature.integration.quadratics import FLAT, kinked_mass, quadratic_mass
 from sitcalc.evaluate.quadrature.integration.regions import VARYING, Region, by_name
-from sitcalc.evaluate.quadrature.integration.weights import Weight
-from sitcalc.evaluate.quadrature.masses import EPSILON, Mass
+from sitcalc.evaluate.quadrature.integration.weights import WeightFunction
 from sitcalc.evaluate.roots import FARTHEST
+from sitcalc.evaluate.weights import EPSILON, Weight
 from sitcalc.memo import Memo
 from sitcalc.terms import Term, const, substitute
 from sitcalc.terms.arrays import Floats
@@ -42,11 +42,11 @@ class Mesh(NamedTuple):
     rest: float
 
     @property
-    def mass(self) -> Mass:
+    def mass(self) -> Weight:
         log = float(np.logaddexp.reduce(self.sums.value))
         if math.isinf(log):
-            return Mass(log, 0.0)
-        return Mass(
+            return Weight(log, 0.0)
+        return Weight(
             log, float(np.exp(np.logaddexp.reduce(self.sums.error, initial=self.rest) - log))
         )
 
@@ -57,12 +57,12 @@ class Measure:
     Draws that nothing ties together are integrated apart. Call it with numpy's warnings off.
     """
 
-    def __init__(self, weight: Weight, region: Region) -> None:
+    def __init__(self, weight: WeightFunction, region: Region) -> None:
         self.weight, self.region = weight, region
         self._tables = weight.tables()
         self._integrands: dict[frozenset[str], Integrand] = {}
         self._meshes: dict[frozenset[str], Mesh] = {}
-        self._masses: Memo[Region, Mass] = Memo(256)
+        self._masses: Memo[Region, Weight] = Memo(256)
 
     def groups(self, region: Region) -> list[frozenset[str]]:
         if self.weight.parts or len(region.spans) < 2:
@@ -71,11 +71,11 @@ class Measure:
         cluster = connected(ties + [frozenset([draw]) for draw in region.spans])
         return list(dict.fromkeys(cluster[draw] for draw in region.spans))
 
-    def mass(self, region: Region, effort: Effort) -> Mass:
+    def mass(self, region: Region, effort: Effort) -> Weight:
         masses = [self.mass_of(region.only(draws), effort) for draws in self.groups(region)]
-        return Mass(sum(mass.log for mass in masses), sum(mass.rel_error for mass in masses))
+        return Weight(sum(mass.log for mass in masses), sum(mass.rel_error for mass in masses))
 
-    def mass_of(self, group: Region, effort: Effort) -> Mass:
+    def mass_of(self, group: Region, effort: Effort) -> Weight:
         """Over the draws of one group alone."""
         if mass := self._closed_form(group) or self._masses.get(group):
             return mass
@@ -120,7 +120,7 @@ class Measure:
             self._meshes[draws] = mesh
         return mesh
 
-    def _closed_form(self, group: Region) -> Mass | None:
+    def _closed_form(self, group: Region) -> Weight | None:
         if len(group.spans) > 1 or self.weight.parts:
             return None
         ((draw, span),) = group.spans.items()
@@ -138,7 +138,7 @@ class Measure:
             return None
         return kinked_mass(quadratic, span, -offset / slope, sharpness)
 
-    def _by_curve(self, group: Region, effort: Effort) -> Mass | None:
+    def _by_curve(self, group: Region, effort: Effort) -> Weight | None:
         if len(group.spans) > 1 or self.weight.parts:
             return None
         ((draw, span),) = group.spans.items()
@@ -148,7 +148,7 @@ class Measure:
         mass = curve.mass(self.weight.quadratics.get(draw, FLAT), span)
         return mass if mass and mass.rel_error < 20 * effort.aim else None
 
-    def _from_whole(self, group: Region, effort: Effort) -> Mass | None:
+    def _from_whole(self, group: Region, effort: Effort) -> Weight | None:
         """A part of the range of one draw needs only its two ends anew, unless it is a far tail."""
         draws = frozenset(group.spans)
         if len(draws) > 1 or group == (whole := self.region.only(draws)):

@@ -30,7 +30,7 @@ from sitcalc.evaluate.quadrature.integration.kronrod import (
 )
 from sitcalc.evaluate.quadrature.integration.levels import Level, face
 from sitcalc.evaluate.quadrature.integration.quadratics import fitted_masses
-from sitcalc.evaluate.quadrature.masses import EPSILON
+from sitcalc.evaluate.weights import EPSILON
 from sitcalc.terms.arrays import Floats, Integers
 
 Variables = dict[str, Floats]

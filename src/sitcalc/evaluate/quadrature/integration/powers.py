@@ -14,7 +14,7 @@ import numpy as np
 
 from sitcalc.evaluate.quadrature.integration.quadratics import LogQuadratic, moved
 from sitcalc.evaluate.quadrature.integration.regions import Span
-from sitcalc.evaluate.quadrature.masses import EPSILON, Mass
+from sitcalc.evaluate.weights import EPSILON, Weight
 from sitcalc.terms.arrays import Floats
 from sitcalc.terms.values import to_float
 
@@ -22,7 +22,7 @@ from sitcalc.terms.values import to_float
 _LEAST = 1e-3
 
 
-def power_mass(line: LogQuadratic, span: Span, table: Floats) -> Mass | None:
+def power_mass(line: LogQuadratic, span: Span, table: Floats) -> Weight | None:
     """Each row of `table` is an exponent, and the slope and offset of its base."""
     exponents, slopes, offsets = table.T
     low, high, zeros = to_float(span.low), to_float(span.high), -offsets / slopes
@@ -44,4 +44,4 @@ def power_mass(line: LogQuadratic, span: Span, table: Floats) -> Mass | None:
     size = 16 + sum(map(abs, logs)) + abs(exponents).sum() * (1 + 1 / min(p, q))
     # An end may differ from the zero of a base by rounding.
     gap = EPSILON * (abs(low) + abs(high)) / span.width if low and high < math.inf else 0.0
-    return Mass(math.fsum(logs), float(8 * EPSILON * size + (p + q) * gap))
+    return Weight(math.fsum(logs), float(8 * EPSILON * size + (p + q) * gap))

@@ -16,7 +16,7 @@ from gmpy2 import mpq
 
 from sitcalc.evaluate.quadrature.integration.kronrod import NODES, WEIGHTS
 from sitcalc.evaluate.quadrature.integration.regions import Span
-from sitcalc.evaluate.quadrature.masses import EPSILON, Mass
+from sitcalc.evaluate.weights import EPSILON, Weight
 from sitcalc.terms.arrays import Floats
 from sitcalc.terms.values import to_float
 
@@ -40,7 +40,7 @@ def moved(quadratic: LogQuadratic, centre: float) -> tuple[LogQuadratic, float]:
     return (centre, slope - curvature * shift, curvature), (slope - curvature * shift / 2) * shift
 
 
-def kinked_mass(quadratic: LogQuadratic, span: Span, kinks: Floats, sharpness: Floats) -> Mass:
+def kinked_mass(quadratic: LogQuadratic, span: Span, kinks: Floats, sharpness: Floats) -> Weight:
     """As `quadratic_mass`, for kinks in any order. If all lie outside, they only tilt it."""
     low, high = to_float(span.low), to_float(span.high)
     is_left = kinks <= low
@@ -51,19 +51,19 @@ def kinked_mass(quadratic: LogQuadratic, span: Span, kinks: Floats, sharpness: F
     pulls = np.where(is_left, -sharpness, sharpness)
     log += float(pulls @ (centre - kinks))
     mass = quadratic_mass((centre, slope + float(pulls.sum()), curvature), span)
-    return Mass(mass.log + log, mass.rel_error + 4 * EPSILON * (len(kinks) + abs(log)))
+    return Weight(mass.log + log, mass.rel_error + 4 * EPSILON * (len(kinks) + abs(log)))
 
 
 def quadratic_mass(
     quadratic: LogQuadratic, span: Span, kinks: Floats = _NONE, sharpness: Floats = _NONE
-) -> Mass:
+) -> Weight:
     """Its integral times each exp(-sharpness |x - kink|); `kinks` are in order.
 
     It is taken outwards from the mode, so nothing cancels in a far or a narrow span.
     """
     mode = min(max(_mode(quadratic, kinks, sharpness), to_float(span.low)), to_float(span.high))
     if not math.isfinite(mode):
-        return Mass(abs(mode), 0.0)
+        return Weight(abs(mode), 0.0)
     (_, slope, curvature), log = moved(quadratic, mode)
     exact = mpq(mode)
     left, right = to_float(exact - span.low), to_float(span.high - exact)
@@ -78,11 +78,11 @@ def quadratic_mass(
     else:
         area = _side(-slope, curvature, right) + _side(slope, curvature, left)
     if not area:
-        return Mass(-math.inf, 0.0)
+        return Weight(-math.inf, 0.0)
     bending = curvature * area + (2 * float(sharpness.sum()) if len(kinks) else 0.0)
     steepness = abs(slope) + min(bending, math.sqrt(curvature) + 1 / area)
     error = 4 * EPSILON * (16 + len(kinks) + abs(log) + abs(mode) * steepness)
-    return Mass(log + math.log(area), error)
+    return Weight(log + math.log(area), error)
 
 
 def fitted_masses(

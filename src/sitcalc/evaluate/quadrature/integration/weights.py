@@ -19,7 +19,7 @@ from sitcalc.evaluate.quadrature.integration.factors import (
 )
 from sitcalc.evaluate.quadrature.integration.quadratics import FLAT, LogQuadratic, moved
 from sitcalc.evaluate.quadrature.integration.regions import Region, Span
-from sitcalc.evaluate.quadrature.masses import Mass, total
+from sitcalc.evaluate.weights import Weight, total
 from sitcalc.terms import Term, substitute
 from sitcalc.terms.arrays import Floats
 from sitcalc.terms.values import to_float
@@ -70,7 +70,7 @@ class _Past:
 _NO_ROWS = _Past({})
 
 
-class Weight:
+class WeightFunction:
     """exp(`log` + a quadratic for each draw + all rows of factors), times the sum of any `parts`.
 
     `error` bounds the relative error of the integrals that have gone into `log`.
@@ -78,7 +78,9 @@ class Weight:
 
     __slots__ = ("_past", "quadratics", "error", "log", "parts", "recent")
 
-    def __init__(self, log: float = 0.0, error: float = 0.0, parts: Sequence[Weight] = ()) -> None:
+    def __init__(
+        self, log: float = 0.0, error: float = 0.0, parts: Sequence[WeightFunction] = ()
+    ) -> None:
         self.log, self.error, self.parts = log, error, tuple(parts)
         self.quadratics: dict[str, LogQuadratic] = {}
         self.recent: list[Row] = []
@@ -89,9 +91,9 @@ class Weight:
         if self.recent:
             self._past, self.recent = _Past((self._past, self.recent)), []
 
-    def copy(self) -> Weight:
+    def copy(self) -> WeightFunction:
         self.seal()
-        twin = Weight(self.log, self.error, self.parts)
+        twin = WeightFunction(self.log, self.error, self.parts)
         twin.quadratics, twin._past = self.quadratics.copy(), self._past
         return twin
 
@@ -117,10 +119,10 @@ class Weight:
         past.curves = {**past.curves, draw: curve}
         return curve
 
-    def shares_rows(self, other: Weight) -> bool:
+    def shares_rows(self, other: WeightFunction) -> bool:
         return self._past is other._past is not _NO_ROWS
 
-    def is_proportional(self, other: Weight) -> bool:
+    def is_proportional(self, other: WeightFunction) -> bool:
         is_alike = self._past is other._past and self.parts == other.parts
         return is_alike and self.quadratics == other.quadratics and self.recent == other.recent
 
@@ -174,9 +176,9 @@ class Weight:
     def add_table(self, kind: Factor, table: Floats) -> None:
         self._past = _Past((self._past, {kind: table}))
 
-    def without(self, draws: frozenset[str], mass: Mass) -> Weight:
+    def without(self, draws: frozenset[str], mass: Weight) -> WeightFunction:
         """The weight once the factors of these draws have been integrated, to give `mass`."""
-        rest = Weight(self.log + mass.log, self.error + mass.rel_error)
+        rest = WeightFunction(self.log + mass.log, self.error + mass.rel_error)
         rest.quadratics = {
             draw: quadratic for draw, quadratic in self.quadratics.items() if draw not in draws
         }
@@ -184,17 +186,19 @@ class Weight:
             rest._past = _Past(kept)
         return rest
 
-    def constrained(self, draw: str, value: Term) -> Weight:
+    def constrained(self, draw: str, value: Term) -> WeightFunction:
         """The weight where `draw` equals `value`, a term of the other draws."""
-        done: dict[Weight, Weight] = {}
+        done: dict[WeightFunction, WeightFunction] = {}
         for weight in self.nodes():
             done[weight] = weight._constrained(draw, value, [done[part] for part in weight.parts])
         return done[self]
 
-    def _constrained(self, draw: str, value: Term, parts: list[Weight]) -> Weight:
-        result = Weight(self.log, self.error, parts)
+    def _constrained(self, draw: str, value: Term, parts: list[WeightFunction]) -> WeightFunction:
+        result = WeightFunction(self.log, self.error, parts)
         if parts and not any(part.parts or part._past is not _NO_ROWS for part in parts):
-            result = Weight(self.log + total([Mass(p.log, 0.0) for p in parts]).log, self.error)
+            result = WeightFunction(
+                self.log + total([Weight(p.log, 0.0) for p in parts]).log, self.error
+            )
         for kind, table in self.all_tables().items():
             if draw in kind.draws:
                 kind = factor(substitute(kind.term, {draw: value}))
@@ -206,9 +210,9 @@ class Weight:
         result.seal()
         return result
 
-    def nodes(self) -> Iterator[Weight]:
+    def nodes(self) -> Iterator[WeightFunction]:
         """This weight and all its parts, each once and after its own parts."""
-        seen: set[Weight] = set()
+        seen: set[WeightFunction] = set()
         stack = [(self, False)]
         while stack:
             weight, is_done = stack.pop()

@@ -25,11 +25,11 @@ from sitcalc.evaluate.block import (
 )
 from sitcalc.evaluate.quadrature.densities.mesh import Precision
 from sitcalc.evaluate.quadrature.densities.origins import collected
-from sitcalc.evaluate.quadrature.masses import EPSILON, NOTHING, Mass, total
 from sitcalc.evaluate.quadrature.panels.filter import Filter, TooShallow
 from sitcalc.evaluate.quadrature.panels.smoothing import filtered, smoothed
 from sitcalc.evaluate.quadrature.questions import quietly, refined_mean, shuffled
 from sitcalc.evaluate.quadrature.transitions.components import Component
+from sitcalc.evaluate.weights import EPSILON, NOTHING, Weight, total
 from sitcalc.steps.families import less
 from sitcalc.steps.step import Run
 from sitcalc.terms import ONE, TRUE, ZERO, Term, apply, const, substitute, var
@@ -268,7 +268,7 @@ def _values(component: Component) -> tuple[Value, ...]:
     return tuple(component.world.values())
 
 
-def _share(yes: Mass, no: Mass) -> tuple[float, float]:
+def _share(yes: Weight, no: Weight) -> tuple[float, float]:
     """yes / (yes + no), and its error."""
     whole = total([yes, no]).log
     if whole == NOTHING:

@@ -23,7 +23,6 @@ from sitcalc.evaluate.block import Unsuited, forbidden, no_world
 from sitcalc.evaluate.quadrature.batches.segments import Batcher
 from sitcalc.evaluate.quadrature.densities.mesh import Precision
 from sitcalc.evaluate.quadrature.densities.origins import ORIGIN, origin_near
-from sitcalc.evaluate.quadrature.masses import Mass, total
 from sitcalc.evaluate.quadrature.transitions.components import (
     Component,
     Forbidden,
@@ -35,6 +34,7 @@ from sitcalc.evaluate.quadrature.transitions.components import (
 from sitcalc.evaluate.quadrature.transitions.lineage import Change, Descent, Sum
 from sitcalc.evaluate.quadrature.transitions.planner import Planner, first_node
 from sitcalc.evaluate.quadrature.transitions.program import Program, Task, finish
+from sitcalc.evaluate.weights import Weight, total
 from sitcalc.steps.operations import Assign, Forbid
 from sitcalc.steps.step import Run
 from sitcalc.terms import Term, substitute, var
@@ -65,7 +65,7 @@ class Filter(NamedTuple):
     """
 
     precision: Precision
-    components: Sequence[Component] = (Component({}, {}, Mass(), 0),)
+    components: Sequence[Component] = (Component({}, {}, Weight(), 0),)
     unit: float = 0.0
     is_partial: bool = False
     is_padded: bool = False
@@ -96,7 +96,7 @@ class Filter(NamedTuple):
         return [component for component in self.components if component.order == least]
 
     @property
-    def weight(self) -> Mass:
+    def weight(self) -> Weight:
         return total([component.weight for component in self.leading])
 
     @property

@@ -30,13 +30,13 @@ from sitcalc.evaluate.quadrature.densities.density import Density
 from sitcalc.evaluate.quadrature.densities.mesh import NODES, WEIGHTS, Precision, in_parts, nodes
 from sitcalc.evaluate.quadrature.densities.moves import Move
 from sitcalc.evaluate.quadrature.densities.origins import ORIGIN, OnArrays
-from sitcalc.evaluate.quadrature.masses import EPSILON
 from sitcalc.evaluate.quadrature.panels.filter import Filter
 from sitcalc.evaluate.quadrature.transitions.components import Component
 from sitcalc.evaluate.quadrature.transitions.lineage import Descent, Sum
 from sitcalc.evaluate.quadrature.transitions.nodes import ground, smooth_pieces
 from sitcalc.evaluate.quadrature.transitions.program import is_noise
 from sitcalc.evaluate.quadrature.transitions.switches import is_smooth
+from sitcalc.evaluate.weights import EPSILON
 from sitcalc.steps.step import Run
 from sitcalc.terms import (
     FALSE,

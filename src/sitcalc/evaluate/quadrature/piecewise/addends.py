@@ -1,4 +1,4 @@
-"""The logarithm of a weight as a sum of what a `Weight` can take, at one action or at many."""
+"""The logarithm of a weight as a sum of what a weight function takes, at one action or at many."""
 
 from __future__ import annotations
 

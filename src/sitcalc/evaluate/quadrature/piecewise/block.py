@@ -24,7 +24,6 @@ from sitcalc.evaluate.block import (
 )
 from sitcalc.evaluate.quadrature.integration.factors import factor
 from sitcalc.evaluate.quadrature.integration.integrand import Effort
-from sitcalc.evaluate.quadrature.masses import EPSILON, Mass, total
 from sitcalc.evaluate.quadrature.piecewise.components import Component
 from sitcalc.evaluate.quadrature.piecewise.indicators import EXCLUDED, FAILS, HOLDS, indicated
 from sitcalc.evaluate.quadrature.piecewise.moves import too_many_draws
@@ -40,6 +39,7 @@ from sitcalc.evaluate.quadrature.piecewise.sampling import draws_from
 from sitcalc.evaluate.quadrature.piecewise.walk import Limits, State, start, trimmed, walk
 from sitcalc.evaluate.quadrature.questions import quietly, refined_mean, shuffled
 from sitcalc.evaluate.roots import TooManyPieces
+from sitcalc.evaluate.weights import EPSILON, Weight, total
 from sitcalc.memo import remembered
 from sitcalc.steps.families import less
 from sitcalc.steps.operations import Draw
@@ -98,7 +98,7 @@ class Piecewise(Block):
 
     @quietly
     def log_weight(self) -> Estimate:
-        log, error, _ = self._total
+        log, error, *_ = self._total
         log += self._state.scale
         return Estimate(log, error + self._rounding + 2 * EPSILON * abs(log), "quadrature")
 
@@ -219,11 +219,11 @@ class Piecewise(Block):
         return whole_pieces(self._leading)
 
     @remembered
-    def _mass(self) -> Mass:
+    def _mass(self) -> Weight:
         return mass_of(self._whole, self._effort())
 
     @remembered
-    def _total(self) -> Mass:
+    def _total(self) -> Weight:
         _check_fringe(self._whole, self._mass.log, self._effort())
         return _vouched(self._mass)
 
@@ -232,7 +232,7 @@ class Piecewise(Block):
         """How far the logarithms of the weights may have drifted."""
         return 16 * EPSILON * self._state.turnover
 
-    def _drift(self, pieces: list[Piece], whole: Mass, sensitivity: float) -> float:
+    def _drift(self, pieces: list[Piece], whole: Weight, sensitivity: float) -> float:
         """What `_rounding`, which only shifts weight between components, does to a probability."""
         if self._rounding * sensitivity > self.AIM:
             top = max(
@@ -261,7 +261,7 @@ class Piecewise(Block):
             return divide(whole_pieces(trimmed(self._leading, self._effort())))
 
 
-def _vouched(mass: Mass) -> Mass:
+def _vouched(mass: Weight) -> Weight:
     if not (math.isfinite(mass.log) and mass.rel_error < _WORST_ERROR):
         raise Unsuited("the likelihood cannot be integrated accurately")
     return mass

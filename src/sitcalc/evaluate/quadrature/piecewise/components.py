@@ -17,9 +17,9 @@ from sitcalc.evaluate.quadrature.integration.factors import window
 from sitcalc.evaluate.quadrature.integration.integrand import Effort, Integrand
 from sitcalc.evaluate.quadrature.integration.measure import Measure
 from sitcalc.evaluate.quadrature.integration.regions import VARYING, Region, Span
-from sitcalc.evaluate.quadrature.integration.weights import Weight
-from sitcalc.evaluate.quadrature.masses import Mass, total
+from sitcalc.evaluate.quadrature.integration.weights import WeightFunction
 from sitcalc.evaluate.roots import FARTHEST
+from sitcalc.evaluate.weights import Weight, total
 from sitcalc.terms import ONE, ZERO, Term, apply, const, postorder, replace, substitute, var
 from sitcalc.terms.names import Auxiliary
 from sitcalc.terms.values import Number, to_float
@@ -43,7 +43,7 @@ class Component:
     shape: Term
     numbers: tuple[Number, ...]
     region: Region
-    weight: Weight
+    weight: WeightFunction
     order: int = 0
     is_fringe: bool = False
 
@@ -66,8 +66,8 @@ class Component:
         if self.region.spans.keys() <= self.shape.names:
             return
         if not (self.shape.names & VARYING or self.weight.parts):
-            log, error, _ = Measure(self.weight, self.region).mass(self.region, effort)
-            self.weight = Weight(self.weight.log + log, self.weight.error + error)
+            log, error, *_ = Measure(self.weight, self.region).mass(self.region, effort)
+            self.weight = WeightFunction(self.weight.log + log, self.weight.error + error)
             self.region = Region({}, (), self.region.is_sure)
             return
         measure = Measure(self.weight, self.region)
@@ -224,11 +224,11 @@ def _absorb(components: list[Component], axis: str) -> bool:
                 start = -math.inf if span.low == low else to_float(span.low)
                 weight.recent.append((window(axis), (start, to_float(span.high))))
     if not first.region.spans or all(map(first.weight.is_proportional, weights)):
-        first.weight.log, first.weight.error, _ = total([Mass(w.log, w.error) for w in weights])
+        first.weight.log, first.weight.error, *_ = total([Weight(w.log, w.error) for w in weights])
         return False
     log = max(weight.log for weight in weights)
     for weight in weights:
         weight.log -= log
         weight.seal()
-    first.weight = Weight(log, max(weight.error for weight in weights), weights)
+    first.weight = WeightFunction(log, max(weight.error for weight in weights), weights)
     return True

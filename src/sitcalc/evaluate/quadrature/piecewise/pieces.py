@@ -14,10 +14,10 @@ from sitcalc.evaluate.quadrature.integration.integrand import Effort
 from sitcalc.evaluate.quadrature.integration.kronrod import log_sums
 from sitcalc.evaluate.quadrature.integration.measure import Measure
 from sitcalc.evaluate.quadrature.integration.regions import Region
-from sitcalc.evaluate.quadrature.masses import Mass, total
 from sitcalc.evaluate.quadrature.piecewise.components import Component, merged, shape_of
 from sitcalc.evaluate.quadrature.piecewise.constraining import constrained
 from sitcalc.evaluate.roots import Zeros
+from sitcalc.evaluate.weights import Weight, total
 from sitcalc.steps.logarithms import logarithm
 from sitcalc.terms import Term, apply, const, substitute, value_of, var
 from sitcalc.terms.arrays import Floats, on_arrays
@@ -46,9 +46,9 @@ class Piece(NamedTuple):
         component.weight.recent.append((factor(logarithm(term)), ()))
         return self._replace(component=component, measure=Measure(component.weight, self.region))
 
-    def mass(self, effort: Effort) -> Mass:
-        log, error, _ = self.measure.mass(self.region, effort)
-        return Mass(log + self.component.weight.log, error + self.component.weight.error)
+    def mass(self, effort: Effort) -> Weight:
+        log, error, *_ = self.measure.mass(self.region, effort)
+        return Weight(log + self.component.weight.log, error + self.component.weight.error)
 
     def log_density(self, points: Floats, effort: Callable[[], Effort]) -> Floats:
         """Of its one term, which must vary."""
@@ -85,7 +85,7 @@ def whole_pieces(components: Iterable[Component]) -> list[Piece]:
     return pieces
 
 
-def mass_of(pieces: Sequence[Piece], effort: Effort) -> Mass:
+def mass_of(pieces: Sequence[Piece], effort: Effort) -> Weight:
     """Weights that are sums share most of their parts, so they are integrated together."""
     sums = [piece.component.copy(piece.region) for piece in pieces if piece.component.weight.parts]
     if len(sums) > 1:

@@ -19,10 +19,10 @@ from gmpy2 import mpq
 from sitcalc.evaluate.breaks import End
 from sitcalc.evaluate.forms import is_affine, linear
 from sitcalc.evaluate.quadrature.integration.regions import VARYING
-from sitcalc.evaluate.quadrature.masses import EPSILON
 from sitcalc.evaluate.quadrature.piecewise.components import Component, templates
 from sitcalc.evaluate.quadrature.piecewise.shifts import Line, Shift, shift_of
 from sitcalc.evaluate.roots import FARTHEST
+from sitcalc.evaluate.weights import EPSILON
 from sitcalc.memo import Memo
 from sitcalc.steps.step import Run
 from sitcalc.terms import ONE, ZERO, Term

@@ -9,8 +9,7 @@ from typing import NamedTuple
 from sitcalc.evaluate.block import Unsuited, faulty, forbidden, no_world
 from sitcalc.evaluate.quadrature.integration.integrand import Effort
 from sitcalc.evaluate.quadrature.integration.regions import Region
-from sitcalc.evaluate.quadrature.integration.weights import Weight
-from sitcalc.evaluate.quadrature.masses import EPSILON
+from sitcalc.evaluate.quadrature.integration.weights import WeightFunction
 from sitcalc.evaluate.quadrature.piecewise.components import (
     Component,
     merged,
@@ -22,6 +21,7 @@ from sitcalc.evaluate.quadrature.piecewise.plans import Care
 from sitcalc.evaluate.quadrature.piecewise.programs import program
 from sitcalc.evaluate.quadrature.piecewise.segments import Segments, segments_of
 from sitcalc.evaluate.roots import TooManyPieces
+from sitcalc.evaluate.weights import EPSILON
 from sitcalc.steps.operations import Forbid, Operation
 from sitcalc.steps.step import Run
 from sitcalc.terms.values import Fault, Rational, exact
@@ -59,7 +59,7 @@ class State(NamedTuple):
 
 
 def start() -> State:
-    return State([Component(shape_of({}), (), Region({}), Weight())])
+    return State([Component(shape_of({}), (), Region({}), WeightFunction())])
 
 
 def walk(

@@ -12,8 +12,8 @@ from sitcalc.evaluate.quadrature.densities.density import Density, End
 from sitcalc.evaluate.quadrature.densities.gather import gather
 from sitcalc.evaluate.quadrature.densities.mesh import Interval, Precision
 from sitcalc.evaluate.quadrature.densities.origins import NO_ORIGIN, ORIGIN, origin_near
-from sitcalc.evaluate.quadrature.masses import NOTHING, Mass, total
 from sitcalc.evaluate.quadrature.transitions.lineage import Change, Descent, Share, Sum
+from sitcalc.evaluate.weights import NOTHING, Weight, total
 from sitcalc.memo import remembered
 from sitcalc.terms.values import Rational, Value
 
@@ -34,7 +34,7 @@ class Component:
 
     world: World
     reals: Mapping[str, Density]
-    mass: Mass
+    mass: Weight
     order: int
 
     @property
@@ -48,7 +48,7 @@ class Component:
         return self.world.get(ORIGIN, NO_ORIGIN)
 
     @property
-    def weight(self) -> Mass:
+    def weight(self) -> Weight:
         mass = self.mass
         for density in self.reals.values():
             mass = mass.times(density.mass)
@@ -207,11 +207,9 @@ class Work:
                 Component(like.world, {**like.reals, name: d}, mass, like.order) for mass, d in sums
             ]
         else:
-            components = [
-                Component(
-                    like.world, {}, total([share.parent.mass for share in shares]), like.order
-                )
-            ]
+            masses = [share.parent.mass for share in shares]
+            mass = total(masses)._replace(lost=max(mass.lost for mass in masses))
+            components = [Component(like.world, {}, mass, like.order)]
         if self.lineage is not None:
             self.lineage.append(Sum(shares, components, name))
         return components

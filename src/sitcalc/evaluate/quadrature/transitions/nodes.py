@@ -18,7 +18,6 @@ from sitcalc.evaluate.quadrature.densities.density import Density, End, affine_e
 from sitcalc.evaluate.quadrature.densities.mesh import Precision
 from sitcalc.evaluate.quadrature.densities.noise import standard_density
 from sitcalc.evaluate.quadrature.densities.origins import OnArrays, collected
-from sitcalc.evaluate.quadrature.masses import EPSILON, Mass
 from sitcalc.evaluate.quadrature.transitions.components import (
     MOST_COMPONENTS,
     Component,
@@ -30,6 +29,7 @@ from sitcalc.evaluate.quadrature.transitions.components import (
 )
 from sitcalc.evaluate.quadrature.transitions.lineage import Change
 from sitcalc.evaluate.quadrature.transitions.program import Task
+from sitcalc.evaluate.weights import EPSILON, Weight
 from sitcalc.memo import Memo
 from sitcalc.steps.distributions import Law
 from sitcalc.steps.logarithms import logarithm
@@ -287,7 +287,7 @@ class Scale(Node):
             work.lose(self.task.place)
             return
         mass = component.mass.times(
-            Mass(log, EPSILON * (abs(log) + min(abs(component.mass.log), 1e9)))
+            Weight(log, EPSILON * (abs(log) + min(abs(component.mass.log), 1e9)))
         )
         if kind == "chance" and self.name is None and log < 0:
             mass = mass._replace(lost=component.mass.lost)
