@@ -6,8 +6,8 @@
 :- use_module('../theory/arithmetic', [use_exact_arithmetic/1]).
 :- use_module('../theory/problems', [refuse/1, at/2]).
 :- use_module('../theory/theory',
-              [ axiom_head/1, stored_head/1, add_axiom/4, axiom/4, declare/3, declares/3,
-                declared_name/4
+              [ axiom_head/1, stored_head/1, add_axiom/4, add_row/3, axiom/4, declare/3,
+                declares/3, declared_name/4
               ]).
 :- use_module('../language/enumerate', [solutions/4]).
 :- use_module('../language/functions', [derived_function/2]).
@@ -48,28 +48,45 @@ is_checked(clause(_, _, _, Names)) :- Names \== unchecked.
 % Predicates are declared first, so that one which hides a built-in does so in every body.
 add_items(Theory, Items, Problems) :-
     (   memberchk(directive(_, _), Items)
-    ->  declare(Theory, option, directives)
-    ;   true
+    ->  declare(Theory, option, directives),
+        Others = Items,
+        Runs = Items
+    ;   in_runs(Items, Runs, Others)
     ),
     findall(Problem,
-            ( member(Stage, [declare_item, add_item, initialize_item]),
-              member(Item, Items),
-              has_work(Stage, Item),
+            ( member(Stage-Own, [declare_item-Others, add_item-Runs, initialize_item-Others]),
+              member(Item, Own),
               catch(for_its_problem(Stage, Item, Theory), sitcalc(Place, Cause), true),
               Problem = sitcalc(Place, Cause)
             ),
             Problems),
     forall(names_of(Kind, Named, Head), declare_names(Theory, Kind, Named, Head)).
 
+% Most of a large theory is rows of tables, which need only be stored. Each run of them is one item.
+in_runs([], [], []).
+in_runs([Item|Items], [Run|Runs], Others) :-
+    (   is_row(Item)
+    ->  leading_rows(Items, Rows, Later),
+        Run = rows([Item|Rows]),
+        in_runs(Later, Runs, Others)
+    ;   Run = Item,
+        Others = [Item|Rest],
+        in_runs(Items, Runs, Rest)
+    ).
+
+leading_rows([Item|Items], [Item|Rows], Later) :- is_row(Item), !, leading_rows(Items, Rows, Later).
+leading_rows(Later, [], Later).
+
+is_row(clause(define(Head, _), Body, _, _)) :-
+    Body == true,
+    compound(Head),
+    \+ may_hold_arithmetic(Head).
+
 % Does the work and fails, unless it throws.
 for_its_problem(Stage, Item, Theory) :-
     call(Stage, Item, Theory),
     !,
     fail.
-
-has_work(declare_item, clause(Head, _, _, _)) :- \+ ( axiom_head(Head), ground(Head) ).
-has_work(add_item, _).
-has_work(initialize_item, directive(_, _)).
 
 declare_item(clause(Head, _, Place, _), Theory) :-
     (   axiom_head(Head)
@@ -100,6 +117,9 @@ declare_predicate(Theory, Head) :-
 
 add_item(sitcalc(Place, Problem), _) :-
     throw(sitcalc(Place, Problem)).
+add_item(rows(Rows), Theory) :-
+    declare(Theory, axiom, define),
+    forall(member(clause(Row, _, Place, _), Rows), add_row(Theory, Row, Place)).
 add_item(clause(Head, Body, Place, _), Theory) :-
     at(Place, assertz(Theory:(Head :- Body), Reference)),
     stored_head(Head),

@@ -61,7 +61,12 @@ next_items(Reader, Items) :-
     Reader = reader(_, _, _, [Path|_]),
     next_term(Reader, Term, [variable_names(Names), term_position(Start)]),
     stream_position_data(line_count, Start, Line),
-    at(line(Path, Line), items(Term, Reader, line(Path, Line), Names, Items)).
+    Place = line(Path, Line),
+    (   nonvar(Term),
+        Term = define(_, _)                     % most of a large theory, and surely a clause
+    ->  Items = [clause(Term, true, Place, Names)]
+    ;   at(Place, items(Term, Reader, Place, Names, Items))
+    ).
 
 unread(Exception, reader(_, Stream, _, [Path|_]), [sitcalc(Place, Problem)]) :-
     catch(unreadable(Exception, Stream, Path), sitcalc(Place, Problem), true).

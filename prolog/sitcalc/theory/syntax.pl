@@ -55,24 +55,22 @@ read_exact(Module, Stream, Text, Term, Options) :-
 
 plain_data(term_position(_, _, _, _, Layouts), Text, Term) :-
     compound_name_arity(Term, Name, _),
-    \+ needs_care(Name),
+    Name \== '$term', Name \== '.', Name \== (**), Name \== (^),
     plain_arguments(Layouts, Text, Term, 1).
 plain_data(list_position(_, _, Layouts, none), Text, List) :-
     plain_items(Layouts, Text, List).
-
-needs_care('$term').
-needs_care('.').
-needs_care(**).
-needs_care(^).
 
 plain_arguments([], _, _, _).
 plain_arguments([Layout|Layouts], Text, Term, N) :-
     arg(N, Term, Argument),
     (   atom(Argument)
     ->  true
+    ;   float(Argument)
+    ->  numeral(Layout, Text, Argument, Number),
+        setarg(N, Term, Number)
     ;   compound(Argument)
     ->  plain_data(Layout, Text, Argument)
-    ;   plain_constant(Argument, Layout, Text, Term, N)
+    ;   \+ string(Argument)
     ),
     Next is N + 1,
     plain_arguments(Layouts, Text, Term, Next).
@@ -80,20 +78,15 @@ plain_arguments([Layout|Layouts], Text, Term, N) :-
 plain_items([], _, _).
 plain_items([Layout|Layouts], Text, List) :-
     List = [Item|Items],
-    (   atom(Item)
-    ->  true
-    ;   compound(Item)
-    ->  plain_data(Layout, Text, Item)
-    ;   plain_constant(Item, Layout, Text, List, 1)
+    (   Layout = term_position(_, _, _, _, [Own, _]),
+        Item = ::(Weight, Value),
+        float(Weight),
+        atom(Value)
+    ->  numeral(Own, Text, Weight, Number),
+        setarg(1, Item, Number)
+    ;   plain_arguments([Layout], Text, List, 1)
     ),
     plain_items(Layouts, Text, Items).
-
-plain_constant(Constant, Layout, Text, Term, N) :-
-    (   float(Constant)
-    ->  numeral(Layout, Text, Constant, Number),
-        setarg(N, Term, Number)
-    ;   \+ string(Constant)
-    ).
 
 as_written(Text, Read, Layout, Term) :-
     (   compound(Read)

@@ -4,6 +4,7 @@
             axiom_head/1,               % ?Head
             stored_head/1,              % ?Head
             add_axiom/4,                % +Theory, +Head, +Body, +Place
+            add_row/3,                  % +Theory, +Definition, +Place
             axiom/4,                    % +Theory, ?Head, -Body, -Place
             axiom/5,                    % +Theory, ?Head, -Body, -OnCut, -Place
             has_axioms/2,               % +Theory, +Head
@@ -101,6 +102,13 @@ add_axiom(Theory, Written, Body, Place) :-
     noting_cuts(Body, OnCut, Noting),
     functor(Head, Name, _),
     declare(Theory, axiom, Name),
+    assertz(Theory:Fact).
+
+%!  add_row(+Theory, +Definition, +Place) is det.
+%   Add a `define` that has no body, both as a fact and as an axiom.
+add_row(Theory, Row, Place) :-
+    assertz(Theory:Row),
+    stored(Row, rest(true, _, Place), Fact),
     assertz(Theory:Fact).
 
 noting_cuts(Body, _, Body) :- var(Body), !.
