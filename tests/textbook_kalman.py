@@ -19,10 +19,12 @@ class Kalman:
     def __init__(self, means, deviations):
         self.mean, self.covariance = wide(means), np.diag(wide(deviations) ** 2)
         self.log_evidence = 0
+        self.filtered, self._steps = [(self.mean, self.covariance)], []
 
     def move(self, transition, noise, shift=0):
         self.mean = transition @ self.mean + shift
         self.covariance = transition @ self.covariance @ transition.T + noise @ noise.T
+        self._note(transition, 0, 0)
 
     def read(self, row, deviation, value):
         across = self.covariance @ row
@@ -30,6 +32,24 @@ class Kalman:
         self.mean = self.mean + across * (miss / variance)
         self.covariance = self.covariance - np.outer(across, across) / variance
         self.log_evidence -= (miss**2 / variance + gmpy2.log(2 * gmpy2.const_pi() * variance)) / 2
+        closed = np.eye(len(row), dtype=int) - np.outer(across, row) / variance
+        self._note(closed, row * (miss / variance), np.outer(row, row) / variance)
+
+    def _note(self, *step):
+        self.filtered.append((self.mean, self.covariance))
+        self._steps.append(step)
+
+    @property
+    def smoothed(self):
+        """By the adjoint equations of Bryson and Frazier, as Bierman modified them."""
+        slope, curvature, rows = 0 * self.mean, 0 * self.covariance, [self.filtered[-1]]
+        for (mean, covariance), step in zip(self.filtered[-2::-1], self._steps[::-1], strict=True):
+            closed, news, information = step
+            slope, curvature = closed.T @ slope + news, closed.T @ curvature @ closed + information
+            rows.append(
+                (mean + covariance @ slope, covariance - covariance @ curvature @ covariance)
+            )
+        return rows[::-1]
 
     def question(self, weights, names):
         """A formula whose belief is not near 0 or 1, and that belief."""

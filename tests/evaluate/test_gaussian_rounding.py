@@ -109,6 +109,28 @@ def test_what_floats_cannot_hold_is_still_exact(kind, seed):
         assert abs(belief - expected) <= belief.error < 1e-8
 
 
+def paths(kind, seed, lengths=(6, 40, 150)):
+    """Trajectories of each variable and of what a sensor reads, with true means and deviations."""
+    with only("Discrete", "Gaussian"), gmpy2.context(precision=600):
+        system = System(random.Random(f"{kind} {seed}"), kind)
+        model, (history, kalman) = system.theory(), system.drive(lengths[seed % len(lengths)])
+        for rows in np.eye(len(system.priors), dtype=int).astype(object), system.rows[:1]:
+            for smooth, truths in (False, kalman.filtered), (True, kalman.smoothed):
+                path = model.trajectory(list(map(system.sum, rows)), history, smooth=smooth)
+                means = np.array([wide(rows) @ mean for mean, _ in truths], float)
+                variances = [(wide(rows) @ own @ wide(rows).T).diagonal() for _, own in truths]
+                yield path, means, np.sqrt(np.array(variances, float))
+
+
+@pytest.mark.parametrize("kind", ["vague", "outliers", "units", "far"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_badly_scaled_trajectory_is_exact(kind, seed):
+    for path, means, deviations in paths(kind, seed):
+        assert abs(path.mean - means).max() <= path.error
+        assert (abs(path.mean - means) <= 1e-6 * deviations + 1e-15 * abs(means)).all()
+        assert path.deviation == pytest.approx(deviations, rel=1e-6)
+
+
 @pytest.mark.parametrize("is_batched", [True, False])
 @pytest.mark.parametrize("halvings", [520, 1100])
 def test_a_value_that_decays_below_all_floats_keeps_its_sign(halvings, is_batched):

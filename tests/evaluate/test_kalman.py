@@ -8,6 +8,7 @@ from scipy import optimize, stats
 from support import only, theory
 
 import sitcalc
+from sitcalc.evaluate.kalman import lattice, recurrence
 
 UNICYCLE = """
 fluent(x). fluent(y). fluent(th).
@@ -85,16 +86,34 @@ def extended_kalman_filter(history):
     return map(np.array, zip(*rows, strict=True))
 
 
-def test_the_filter_is_the_extended_kalman_filter():
-    history, _ = circling(60)
+@pytest.mark.parametrize("steps", [60, 1500])
+def test_the_filter_is_the_extended_kalman_filter(steps):
+    history, _ = circling(steps)
     means, covariances = extended_kalman_filter(history)
     path = unicycle().trajectory("x, y, th", history, smooth=False, method="linearized")
     assert (path.method, path.error) == ("linearized", math.inf)
-    assert path.mean == pytest.approx(means, abs=1e-7)
+    assert path.mean == pytest.approx(means, abs=1e-7 * steps / 60)
     assert path.covariance == pytest.approx(covariances, abs=1e-8)
     belief = unicycle().bel(f"x > {means[-1, 0] + 0.05:.9f}", history, method="linearized")
     assert belief == pytest.approx(stats.norm.sf(0.05 / covariances[-1, 0, 0] ** 0.5), abs=1e-6)
     assert (belief.method, belief.error) == ("linearized", 1)
+
+
+@pytest.mark.parametrize("smooth", [False, True])
+@pytest.mark.parametrize("heading", ["normal(3, 0.1)", "uniform(-9, 9)"])
+def test_machine_code_and_replayed_blocks_change_no_digit(smooth, heading, monkeypatch):
+    history, _ = circling(150)
+    history[201] = (*history[201][:3], 9.0, 1.0)
+
+    def path(steps_to_compile, block):
+        monkeypatch.setattr(recurrence, "WORTH_COMPILING", steps_to_compile)
+        monkeypatch.setattr(lattice, "_BLOCK", block)
+        robot = unicycle(slip=0.01, th=heading)
+        return robot.trajectory("x, y, th", history, smooth=smooth, method="linearized")
+
+    plain, compiled, replayed = path(10**9, 10**9), path(0, 10**9), path(10**9, 500)
+    assert np.array_equal(compiled.table, plain.table)
+    assert replayed.table == pytest.approx(plain.table, rel=1e-9)
 
 
 @pytest.mark.parametrize("method", [None, "linearized"])

@@ -79,6 +79,22 @@ def test_a_linear_trajectory_is_exact(smooth, start, vagueness):
     assert path.covariance == pytest.approx(covariances, rel=1e-5, abs=1e-9)
 
 
+@pytest.mark.parametrize("vagueness", [10, 10**12])
+def test_a_long_linear_trajectory_is_exact(vagueness):
+    text = (THEORIES / "cart.pl").read_text().replace("normal(0, 10)", f"normal(0, {vagueness})")
+    means, covariances = rauch_tung_striebel(history := drive(1200), 0, vagueness)[1]
+    path = sitcalc.loads(text).trajectory(["x", "v"], history)
+    assert abs(path.mean - means).max() <= path.error < 1e-6
+    assert path.covariance == pytest.approx(covariances, rel=1e-9)
+
+
+@pytest.mark.parametrize("smooth", [False, True])
+def test_a_value_is_not_beyond_its_own_copy(smooth):
+    for formula, truth in ("x > after(0, x)", 0), ("x >= after(0, x)", 1):
+        first = theory("cart").trace(formula, drive(2), smooth=smooth)[0]
+        assert abs(first - truth) <= first.error < 1e-6
+
+
 @pytest.mark.parametrize("formula", ["x > 4", "2 < x < 4"])
 def test_a_smoothed_trace_is_the_belief_about_each_time(formula):
     history = drive(6)

@@ -13,7 +13,8 @@ from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any
 
-from sitcalc.terms import Term, const, number_of, postorder
+from sitcalc.evaluate.forms import TWO
+from sitcalc.terms import Term, const, names_in, number_of, postorder
 from sitcalc.terms.operators import OPERATORS
 from sitcalc.terms.values import to_float
 
@@ -28,9 +29,10 @@ _ON_FLOATS: dict[str, Callable[..., Any]] = {
     "abs": abs,
     "max": max,
     "min": min,
-    **{op: getattr(math, op) for op in ("sqrt", "exp", "log", "sin", "cos", "atan2", "floor")},
+    **{op: getattr(math, op) for op in ("sqrt", "exp", "log", "sin", "cos", "tan", "atan2")},
+    "floor": math.floor,
 }
-_TWO, _MINUS_ONE = const(2), const(-1)
+_MINUS_ONE = const(-1)
 
 
 def compiled(
@@ -42,8 +44,9 @@ def compiled(
 ) -> Callable[..., Any]:
     """A function from one sequence for each of `inputs`, to one tuple for each of `outputs`.
 
-    An input that is None is passed over. A single tuple is returned by itself. Unless `limit` comes
-    to at most 1, the function gives None.
+    An input that is None is passed over, and so is the end of a longer sequence, except in the
+    first. A single tuple is returned by itself. Unless `limit` comes to at most 1, the function
+    gives None.
 
     >>> x, y = var("x"), var("y")
     >>> compiled([[x, None, y]], [[x * y, x - y]])([3.0, 0.0, 2.0])
@@ -52,7 +55,7 @@ def compiled(
     roots = [*chain(*outputs), *([] if limit is None else [limit])]
     source = _Source(roots, on_arrays)
     for place, group in enumerate(inputs):
-        source.unpack(f"given{place}", group)
+        (source.pick if place else source.unpack)(f"given{place}", group)
     source.compute()
     if limit is not None:
         source.lines.append(f"if not {source.text[limit]} <= 1.0: return None")
@@ -80,11 +83,18 @@ class _Source:
         if set(targets) - {"_"}:
             self.lines.append(f"{', '.join(targets)}, = {sequence}")
 
+    def pick(self, sequence: str, terms: Sequence[Term | None]) -> None:
+        used = names_in(self._roots)
+        for place, term in enumerate(terms):
+            if term is not None and term.names <= used:
+                self.text[term] = f"v{len(self.text)}"
+                self.lines.append(f"{self.text[term]} = {sequence}[{place}]")
+
     def compute(self) -> None:
         nodes = postorder(self._roots, lambda node: node.value is None and node not in self.text)
         nodes = [node for node in nodes if node not in self.text]
         uses = Counter(chain(self._roots, *(node.args for node in nodes if node.value is None)))
-        uses.update(node.args[0] for node in nodes if _is_square(node))
+        uses.update(node.args[0] for node in nodes if is_square(node))
         depth: dict[Term, int] = {}
         for node in nodes:
             if node.value is not None:
@@ -106,12 +116,12 @@ class _Source:
             return "(" + f" {op} ".join(args) + ")"
         if op == "neg":
             return f"(-{args[0]})"
-        if _is_square(node):
+        if is_square(node):
             return f"({args[0]} * {args[0]})"
         name = f"f{list(OPERATORS).index(op)}"
         self.namespace[name] = (not self._on_arrays and _ON_FLOATS.get(op)) or OPERATORS[op].numpy
         return f"{name}({', '.join(args)})"
 
 
-def _is_square(term: Term) -> bool:
-    return term.op == "**" and term.args[1] is _TWO
+def is_square(term: Term) -> bool:
+    return term.op == "**" and term.args[1] is TWO

@@ -117,15 +117,11 @@ class Gaussian(Block):
     def moments_along(
         cls, run: Run, terms: Sequence[Term], stops: Integers, smooth: bool, settings: Settings
     ) -> Moments:
-        from sitcalc.evaluate.kalman.along import moments_along
-        from sitcalc.evaluate.straight_line import NO_VALUE
+        from sitcalc.evaluate.kalman.along import exact_moments_along
 
         cls._blank(run, settings)
         exact = partial(cls.of_moments, settings=settings)
-        try:
-            return moments_along(run, terms, stops, smooth, exact)
-        except NO_VALUE:
-            raise Unsuited(_ROUNDING) from None
+        return exact_moments_along(run, terms, stops, smooth, exact)
 
     @classmethod
     def of_moments(cls, components: Iterable[blocks.Component], settings: Settings) -> Gaussian:

@@ -10,17 +10,15 @@ import math
 from collections.abc import Mapping, Sequence
 from itertools import count
 
-import gmpy2
 import numpy as np
 
 from sitcalc.evaluate.forms import ARITHMETIC
-from sitcalc.evaluate.gaussian.factors import Factor
+from sitcalc.evaluate.gaussian.factors import Factor, to_wide
 from sitcalc.evaluate.gaussian.forms import CONSTANT, Form
 from sitcalc.steps.step import Run
 from sitcalc.terms import ZERO, Term, apply, number_of, postorder, replace, var
 from sitcalc.terms.arrays import ArrayFunction, Floats, Integers
-from sitcalc.terms.reals import PRECISION, Real
-from sitcalc.terms.values import Number, Value, to_float
+from sitcalc.terms.values import Value, to_float
 
 World = Mapping[str, Value]
 
@@ -125,7 +123,7 @@ class AffineMap:
 
     def wide(self, world: World) -> tuple[Factor, Factor]:
         """The matrix and the offset at 256 bits. `world` has the action's numbers too."""
-        numbers = np.array([_wide(number_of(term, world)) for term in self._terms], object)
+        numbers = np.array([to_wide(number_of(term, world)) for term in self._terms], object)
         split = self.shape[0] * self.shape[1]
         return numbers[:split].reshape(self.shape), numbers[split:]
 
@@ -143,10 +141,6 @@ class AffineMap:
         *offsets, logs = (varying.get(place, fixed[place]) for place in range(split, len(fixed)))
         log = float(logs.sum()) if logs.ndim else float(logs) * len(positions)
         return matrices.reshape(len(matrices), *self.shape), which, offsets, log
-
-
-def _wide(number: Number) -> gmpy2.mpfr:
-    return gmpy2.mpfr(number.low if isinstance(number, Real) else number, PRECISION)
 
 
 def _margin(total: Term) -> Term:

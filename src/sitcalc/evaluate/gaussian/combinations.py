@@ -69,7 +69,8 @@ class Combinations:
             for i, (form, entries) in enumerate(zip(forms, vectors, strict=True), 1)
         }
         self.terms = [substitute(sketch, parts) for sketch in sketches]
-        floats = [[to_float(entry) for entry in way] for way in basis.values()]
+        self.rows = list(basis.values())
+        floats = [[to_float(entry) for entry in row] for row in self.rows]
         self.matrix = np.array(floats).reshape(len(basis), len(reals))
 
     @remembered

@@ -1,276 +1,214 @@
 """Means and covariances of some terms at every point of a history, filtered or smoothed.
 
-Those of a mixture are the weighted means of its components' own, plus the spread between them. In
-a component they are exact for affine terms and for one half-plane. For other terms they come from
-fixed normal points, unless the theory is linear and an exact block is given. The error of a linear
-theory is rounding, which grows with the size of the values and with what an update cancels.
+Those of a mixture are the weighted means of its components' own, plus the spread between them. The
+error of a linear theory is rounding. In deviations, that is the precision times
+
+    sqrt(steps) * (deviations of a mean from 0) + (factor that a variance cancels) * (innovation)
+
+each at its worst. This is an estimate to first order, and no proof. Where floats lose too much, as
+under a vague prior, the first steps are done again at 256 bits. If that does not help, all are.
 """
 
 from __future__ import annotations
 
 import math
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
-from itertools import chain, groupby
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
+import gmpy2
 import numpy as np
 
 from sitcalc.deadline import check_deadline
-from sitcalc.evaluate.block import Block, Component, Moments, Unsuited
-from sitcalc.evaluate.forms import is_affine, linear
-from sitcalc.evaluate.kalman.lattice import Lattice
+from sitcalc.evaluate.block import Moments, Unsuited
+from sitcalc.evaluate.gaussian.factors import EPSILON, TINY, is_wide
+from sitcalc.evaluate.kalman.lattice import Lattice, Mode, Tables
+from sitcalc.evaluate.kalman.marginal import Exact, Marginal, marginal_of
 from sitcalc.evaluate.kalman.mixture import Mixture, advanced, exactly
-from sitcalc.evaluate.kalman.model import TAME, packed, unpacked
-from sitcalc.evaluate.kalman.reduction import merged
-from sitcalc.evaluate.kalman.smoother import Messages, iterated, smoothed
-from sitcalc.memo import remembered
+from sitcalc.evaluate.kalman.model import TAME
+from sitcalc.evaluate.kalman.smoother import Ways, backwards, iterated
+from sitcalc.evaluate.kalman.states import Gaussians, pooled, unpacked
+from sitcalc.evaluate.straight_line import NO_VALUE
 from sitcalc.steps.step import Run
-from sitcalc.terms import (
-    FALSE,
-    FORMULAS,
-    ONE,
-    TRUE,
-    ZERO,
-    Term,
-    apply,
-    const,
-    names_in,
-    number_of,
-    substitute,
-)
-from sitcalc.terms.arrays import ArrayFunction, Floats, Integers
-from sitcalc.terms.operators import OPERATORS
-from sitcalc.terms.values import Value, to_float
-
-Exact = Callable[[list[Component]], Block]
+from sitcalc.terms import Term, names_in
+from sitcalc.terms.arrays import Integers
+from sitcalc.terms.reals import PRECISION, WIDE
 
 # Tunings: the path is settled to this many deviations, in at most this many rounds.
-_PRECISION, _ROUNDS = 0.02, 10
-# Tunings: the points for a term that is not affine, and the components taken at once.
-_POINTS, _CHUNK = 256, 2048
-# Tuning: the numbers of the states that are taken at once.
-_NUMBERS = 2**17
-# Tolerance: the weight of the modes that smoothing leaves out.
-_LEFT_OUT = 1e-5
+_SETTLED, _ROUNDS = 0.02, 10
+# Tolerances: what a step may add to a rounding error, in floats and in wide numbers.
+_ROUNDING, _WIDE_ROUNDING = 16 * EPSILON, 2.0 ** (5 - PRECISION)
+# Tolerance: the backward pass and its product with the filter multiply that by this.
+_BOTH_WAYS = 8
+# Tunings, in deviations: an error that is worth a whole run in wide numbers, and one to refuse.
+_POOR, _USELESS = 1e-6, 1e-3
+# Tunings: the steps in which readings are expected to tame a vague prior, for each real, and the
+# most work in wide numbers, as steps times the cube of a fifth of the reals.
+_TAMING, _MOST_WORK = 16, 30_000
+
+_ROUNDED = "rounding has taken too many digits"
 
 
-def moments_along(
-    run: Run, terms: Sequence[Term], stops: Integers, smooth: bool, exact: Exact | None = None
-) -> Moments:
-    """With `exact`, which makes a block of components, a theory that is not linear is refused."""
-    start = Mixture()
-    lattice = Lattice(start.modes, start.states)
-    mixture = advanced(start, run, lattice, demand=exactly if exact else None)
-    widths = np.diff(lattice.nodes)
-    is_forked = smooth and not lattice.is_chain
-    if exact and smooth and (np.diff(widths[1:]) > 0).any():
-        raise Unsuited("discrete modes switch along the way")
-    sums = _Sums(lattice, tuple(terms), exact)
+class _Part(NamedTuple):
+    """Gaussians of one mode, each with its time."""
+
+    mode: Mode
+    times: Integers
+    gaussians: Gaussians
+
+
+def moments_along(run: Run, terms: Sequence[Term], stops: Integers, smooth: bool) -> Moments:
+    """By the extended Kalman filter, or the iterated smoother."""
+    advanced(Mixture(), run, lattice := Lattice(Mixture().states))
+    sums = _Sums(lattice, tuple(terms))
     with np.errstate(all="ignore"):
-        if smooth:
-            parts = iterated(lattice, sums.smoothed, _PRECISION, _ROUNDS)
-        else:
-            parts = list(sums.filtered())
-    means, covariances = (np.concatenate(tables)[stops - 1] for tables in zip(*parts, strict=True))
+        blocks = iterated(lattice, sums.smoothed, _SETTLED, _ROUNDS) if smooth else sums.filtered()
+    _, means, covariances = Gaussians.joined(blocks).take(stops - (not smooth))
     if not np.isfinite(covariances).all():
         raise Unsuited("a value is out of the range of floats")
-    if exact is None:
-        return Moments(means, covariances, math.inf, "linearized")
-    deviations = np.sqrt(abs(covariances.diagonal(0, 1, 2)))
-    rounding = 16 * sys.float_info.epsilon
-    shift = rounding * (math.sqrt(len(run)) * sums.farthest + max(mixture.cancelled, TAME))
-    errors = (shift + _LEFT_OUT * is_forked + sums.error) * (deviations + sums.error)
-    if not shift < 1e-3:
-        raise Unsuited("rounding has taken too many digits")
-    return Moments(means, covariances, errors + sums.error + rounding * abs(means), "closed-form")
+    return Moments(means, covariances, math.inf, "linearized")
+
+
+def exact_moments_along(
+    run: Run, terms: Sequence[Term], stops: Integers, smooth: bool, exact: Exact
+) -> Moments:
+    """A theory that is not linear is refused."""
+    wide = 0
+    with np.errstate(all="ignore"), gmpy2.context(WIDE):
+        while True:
+            lattice = Lattice(Mixture().states)
+            sums, found = _ExactSums(lattice, len(run), tuple(terms), exact), None
+            try:
+                advanced(Mixture(), run, lattice, demand=sums.objection, wide=wide)
+                found, reason = sums.moments(stops, smooth), _ROUNDED
+            except (Unsuited, np.linalg.LinAlgError, *NO_VALUE) as failure:
+                reason = str(failure) if isinstance(failure, Unsuited) else _ROUNDED
+            if (needed := sums.steps_to_widen(wide)) <= wide:
+                break
+            wide = needed
+    if found is None or not sums.shifts.max() < _USELESS:
+        raise Unsuited(reason)
+    return found
 
 
 class _Sums:
-    """`farthest` is the most deviations that a mean has been from 0, and `error` that of blocks."""
+    """Gives the moments of the terms at each time of a block, over all its components."""
 
-    def __init__(self, lattice: Lattice, terms: tuple[Term, ...], exact: Exact | None) -> None:
-        self._lattice, self._terms, self._exact = lattice, terms, exact
-        self._names = names_in(terms)
-        self.farthest = self.error = 0.0
+    def __init__(self, lattice: Lattice, terms: tuple[Term, ...]) -> None:
+        self._lattice, self._terms, self._names = lattice, terms, names_in(terms)
 
-    def filtered(self) -> Iterator[tuple[Floats, Floats]]:
-        lattice = self._lattice
-        for block in lattice.blocks():
-            lattice.recall(block)
-            yield self._of_block(block, None)
-            lattice.release(block)
-
-    def smoothed(self, messages: Messages) -> tuple[Floats, Floats]:
-        return self._of_block(messages.block, messages.of_node)
-
-    def _of_block(self, block: range, messages: dict[int, Any] | None) -> tuple[Floats, Floats]:
-        """The moments after each step of a block."""
-        lattice = self._lattice
-        firsts = np.array(lattice.nodes[block.start + 1 : block.stop + 2])
-        parts = []
-        for (reals, values), nodes in self._alike(range(firsts[0], firsts[-1]), messages).items():
-            marginal, step = (
-                marginal_of(self._terms, reals, values),
-                _NUMBERS // (len(reals) + 1) ** 2,
-            )
-            for some in (
-                nodes[start : start + step + 1] for start in range(0, len(nodes), step + 1)
-            ):
-                check_deadline()
-                own = list(chain.from_iterable(map(messages.__getitem__, some))) if messages else []
-                if messages and len(own) > len(some):
-                    some = [node for node in some for _ in messages[node]]
-                states = list(map(lattice.states.__getitem__, some))
-                logs, *gaussians = (
-                    smoothed(states, own, len(reals)) if own else unpacked(states, len(reals))
+    def filtered(self) -> list[Gaussians]:
+        """For each block, after each of its steps."""
+        blocks = []
+        for place in range(len(self._lattice.blocks)):
+            tables = Tables[tuple[Mode, bool]]()
+            for link in self._lattice.recalled(place):
+                link.add_nodes(tables)
+            blocks.append(
+                self._pooled(
+                    _Part(mode, times, unpacked(states, len(mode.reals)))
+                    for (mode, _), (times, states) in tables
                 )
-                parts.append((np.array(some), logs, *self._of_terms(marginal, *gaussians)))
-        places, logs, means, covariances = map(np.concatenate, zip(*parts, strict=True))
-        order = np.argsort(places, kind="stable")
-        logs, means, covariances = logs[order], means[order], covariances[order]
-        if len(logs) == len(block):
-            return means, covariances
-        bounds = np.searchsorted(places[order], firsts)
-        starts, sizes = bounds[:-1], np.diff(bounds)
-        shares = np.exp(logs - np.repeat(np.maximum.reduceat(logs, starts), sizes))
-        shares /= np.repeat(np.add.reduceat(shares, starts), sizes)
-        mixed = np.add.reduceat(shares[:, None] * means, starts)
-        gaps = means - np.repeat(mixed, sizes, axis=0)
-        covariances += gaps[:, :, None] * gaps[:, None]
-        return mixed, np.add.reduceat(shares[:, None, None] * covariances, starts)
-
-    def _alike(self, nodes: range, messages: dict[int, Any] | None) -> dict[Any, list[int]]:
-        """The nodes that have weight, by their reals and by the exact values that are asked of."""
-        groups: dict[Any, list[int]] = {}
-        start = nodes.start
-        for mode, same in groupby(self._lattice.modes[start : nodes.stop]):
-            own = range(start, start := start + len(list(same)))
-            values = tuple(item for item in mode.values if item[0] in self._names)
-            if messages is not None or not mode.order:
-                live = own if messages is None else filter(messages.__contains__, own)
-                groups.setdefault((mode.reals, values), []).extend(live)
-        return groups
-
-    def _of_terms(self, marginal: Marginal, means: Floats, covariances: Floats) -> Any:
-        if self._exact is None:
-            return marginal.moments(means, covariances)
-        deviations = np.sqrt(covariances.diagonal(0, 1, 2))
-        ratios = abs(means[deviations > 0]) / deviations[deviations > 0]
-        self.farthest = max(self.farthest, ratios.max(initial=0.0))
-        if marginal.is_closed:
-            return marginal.moments(means, covariances)
-        pairs = zip(means, covariances, strict=True)
-        blocks = (self._exact([Component(marginal.reals, {}, 0.0, *pair)]) for pair in pairs)
-        found = [self._by_block(block, marginal.terms) for block in blocks]
-        return tuple(map(np.array, zip(*found, strict=True)))
-
-    def _by_block(self, block: Block, terms: list[Term]) -> tuple[list[float], list[list[float]]]:
-        check_deadline()
-        if len(terms) == 1 and terms[0].op in FORMULAS:
-            chance, error, _ = block.probability(terms[0])
-            self.error = max(self.error, error)
-            return [chance], [[chance * (1 - chance)]]
-        numbers = [apply("if", term, ONE, ZERO) if term.op in FORMULAS else term for term in terms]
-        means = list(map(block.expectation, numbers))
-        gaps = [number - const(mean) for number, mean in zip(numbers, means, strict=True)]
-        self.error = max(self.error, 1e-10)
-        return means, [[block.expectation(a * b) for a in gaps] for b in gaps]
-
-
-class Marginal:
-    """Some terms in the components of one mode. It `is_closed` if no points are needed."""
-
-    def __init__(self, terms: list[Term], reals: tuple[str, ...]) -> None:
-        self.terms, self.reals = terms, reals
-        (term, *others), self._sign = terms, 0
-        if not others and term.op in ("<", "=<", ">", ">="):
-            terms, self._sign = [term.args[0] - term.args[1]], 1 if ">" in term.op else -1
-        forms = [linear(term, frozenset(reals)) for term in terms]
-        self.is_closed = all(map(is_affine, forms))
-        self._rows = np.zeros((len(terms), len(reals)))
-        self._offsets = np.zeros(len(terms))
-        for place, form in enumerate(forms if self.is_closed else ()):
-            for part, scale in form.items():
-                table = self._offsets if part is ONE else self._rows[:, reals.index(part.label)]
-                table[place] = to_float(number_of(scale, {}))
-
-    def moments(self, means: Floats, covariances: Floats) -> tuple[Floats, Floats]:
-        """For a stack of Gaussians."""
-        if not self.is_closed:
-            chunks = range(0, len(means), _CHUNK)
-            parts = (
-                self._by_points(means[i : i + _CHUNK], covariances[i : i + _CHUNK]) for i in chunks
             )
-            own, joint = map(np.concatenate, zip(*parts, strict=True))
-            return own, joint
-        own = means @ self._rows.T + self._offsets
-        if self._picked is None:
-            joint = self._rows @ covariances @ self._rows.T
+        return blocks
+
+    def smoothed(self, block: list[Ways]) -> Gaussians:
+        """Before each step of a block, and at the end of the last."""
+        parts = [_Part(ways.mode, ways.times, ways.smoothed) for ways in block]
+        end, length = self._lattice.last, self._lattice.length
+        if any(ways.times.max() == length - 1 for ways in block):
+            for mode, state in zip(end.modes, end.after, strict=True):
+                if not mode.order:
+                    parts.append(
+                        _Part(mode, np.array([length]), unpacked([state], len(mode.reals)))
+                    )
+        return self._pooled(parts)
+
+    def _pooled(self, parts: Iterable[_Part]) -> Gaussians:
+        all_times, found = [], []
+        for (reals, values, _), times, gaussians in parts:
+            check_deadline()
+            asked = tuple(item for item in values if item[0] in self._names)
+            all_times.append(times)
+            found.append(self._moments(marginal_of(self._terms, reals, asked), times, gaussians))
+        order = np.argsort(times := np.concatenate(all_times), kind="stable")
+        starts = np.flatnonzero(np.diff(times[order], prepend=-1))
+        in_order = Gaussians.joined(found).take(order)
+        return in_order if len(starts) == len(order) else pooled(in_order, starts)
+
+    def _moments(self, marginal: Marginal, times: Integers, gaussians: Gaussians) -> Gaussians:
+        return marginal.moments(marginal.forms(gaussians))
+
+
+class _ExactSums(_Sums):
+    """`shifts` has the error that rounding adds at each time, in deviations."""
+
+    def __init__(
+        self, lattice: Lattice, length: int, terms: tuple[Term, ...], exact: Exact
+    ) -> None:
+        super().__init__(lattice, terms)
+        self._exact, self._error, self._is_linear = exact, 0.0, True
+        self.shifts, self._last_cancelled = np.zeros(length + 1), 0
+        self._innovation = 0.0
+
+    def objection(self, mixture: Mixture) -> str:
+        """Follows the forward pass."""
+        link = self._lattice.last
+        if not link.is_wide:
+            self._innovation = max(self._innovation, math.sqrt(2 * link.surprise))
+        if link.cancelled:
+            self._note(np.array([self._lattice.length]), 0.0, link.cancelled, link.is_wide)
+        self._is_linear = mixture.is_linear
+        return exactly(mixture)
+
+    def steps_to_widen(self, wide: int) -> int:
+        """How many steps the next attempt should take at 256 bits, after one with so many."""
+        links, length = self._lattice.links, len(self.shifts) - 1
+        size = max((model.size for model in self._lattice.models), default=0)
+        components = max((len(link.modes) for link in links), default=1)
+        affordable = _MOST_WORK / components / (1 + (size / 5) ** 3)
+        steps = 0 if self.shifts.max() < _POOR and not self._last_cancelled else length
+        if self._last_cancelled and not wide:
+            steps = min(self._last_cancelled + _TAMING * size, length)
+        is_worth = steps < affordable / 30 or not self.shifts.max() < _POOR
+        return steps if self._is_linear and is_worth and steps < affordable else 0
+
+    def moments(self, stops: Integers, smooth: bool) -> Moments | None:
+        if smooth:
+            blocks = list(map(self.smoothed, backwards(self._lattice, is_exact=True)))[::-1]
         else:
-            joint = covariances[:, self._picked[:, None], self._picked]
-        if not self._sign:
-            return own, joint
-        distances = np.nan_to_num(self._sign * own / np.sqrt(abs(joint[:, 0])))
-        chances = OPERATORS["ndtr"].numpy(distances)
-        return chances, (chances * (1 - chances))[:, None]
+            blocks = self.filtered()
+        _, means, covariances = Gaussians.joined(blocks).take(stops - (not smooth))
+        shifts = (
+            _BOTH_WAYS * self.shifts.max()
+            if smooth
+            else np.maximum.accumulate(self.shifts)[stops, None]
+        )
+        deviations = np.sqrt(abs(covariances.diagonal(0, 1, 2))) + self._error
+        errors = (shifts + self._error + _ROUNDING) * deviations + _ROUNDING * abs(means) + TINY
+        if not np.isfinite(errors).all():
+            return None
+        return Moments(means, covariances, errors + self._error, "closed-form")
 
-    @remembered
-    def picked(self) -> list[int] | None:
-        """The coordinate that each term is, if each is one."""
-        is_plain = all(term.op == "var" for term in self.terms)
-        return [self.reals.index(term.label) for term in self.terms] if is_plain else None
+    def smoothed(self, block: list[Ways]) -> Gaussians:
+        for ways in block:
+            self._note(ways.times, 0.0, ways.cancelled, is_wide(ways.states))
+        return super().smoothed(block)
 
-    @remembered
-    def _picked(self) -> Integers | None:
-        return None if self.picked is None else np.array(self.picked)
+    def _moments(self, marginal: Marginal, times: Integers, gaussians: Gaussians) -> Gaussians:
+        forms = marginal.forms(gaussians)
+        cancelled = marginal.cancelled(gaussians, forms)
+        self._note(times, gaussians.distances(), cancelled, is_wide(gaussians.means))
+        moments, error = marginal.exactly(forms, cancelled, self._exact)
+        self._error = max(self._error, error)
+        return moments
 
-    def _by_points(self, means: Floats, covariances: Floats) -> tuple[Floats, Floats]:
-        names = sorted(names_in(self.terms))
-        places = np.array(list(map(self.reals.index, names)))
-        variances, axes = np.linalg.eigh(covariances[:, places[:, None], places])
-        roots = axes * np.sqrt(variances.clip(min=0))[:, None]
-        points = means[:, places, None] + roots @ _normal_points(len(names))
-        values = self._function(dict(zip(names, points.swapaxes(0, 1), strict=True)))
-        table = np.stack(np.broadcast_arrays(points[:, 0], *values)[1:], axis=1).astype(float)
-        own = table.mean(axis=2)
-        table -= own[:, :, None]
-        return own, table @ table.mT / _POINTS
-
-    @remembered
-    def _function(self) -> ArrayFunction:
-        return ArrayFunction(self.terms)
-
-
-def mixed(marginals: Sequence[Marginal], mixture: Mixture) -> tuple[Floats, Floats]:
-    """The mean and the covariance in a mixture, from the marginal of each component."""
-    states = []
-    for marginal, mode, state in zip(marginals, mixture.modes, mixture.states, strict=True):
-        if not mode.order:
-            log, *gaussian = unpacked([state], len(mode.reals))
-            mean, covariance = marginal.moments(*gaussian)
-            states.append(packed(log[0], mean[0], covariance[0]))
-    return unpacked(merged(states, count := len(marginals[0].terms)), count)[1:]
-
-
-@lru_cache(maxsize=256)
-def marginal_of(
-    terms: tuple[Term, ...], reals: tuple[str, ...], values: tuple[tuple[str, Value], ...]
-) -> Marginal:
-    # A value from the past is not there until its time, and nothing is asked before that.
-    exact = dict.fromkeys(names_in(terms).difference(reals), ZERO) | {
-        n: const(v) for n, v in values
-    }
-    known = [substitute(term, exact) for term in terms]
-    return Marginal([{TRUE: ONE, FALSE: ZERO}.get(term, term) for term in known], reals)
-
-
-@lru_cache(maxsize=16)
-def _normal_points(size: int) -> Floats:
-    """Fixed points in opposite pairs, whose covariance is exactly the identity."""
-    half = np.random.default_rng(size).standard_normal((size, _POINTS // 2))
-    if size >= _POINTS // 2:
-        return np.hstack([half, -half])
-    white = np.linalg.solve(np.linalg.cholesky(half @ half.T / half.shape[1]), half)
-    return np.hstack([white, -white], dtype=float)
+    def _note(self, times: Integers, distances: Any, cancelled: Any, is_wide: bool) -> None:
+        sizes = np.sqrt(len(self.shifts) * np.maximum(cancelled, 1)) * distances
+        shifts = (sizes + np.maximum(cancelled, TAME) * max(self._innovation / 4, 1)) * (
+            _WIDE_ROUNDING if is_wide else _ROUNDING
+        )
+        np.maximum.at(self.shifts, times, shifts)
+        if not is_wide:
+            self._last_cancelled = int(
+                (times * (cancelled > TAME)).max(initial=self._last_cancelled)
+            )

@@ -9,7 +9,8 @@ Bayesian Filtering and Smoothing, chapters 4 and 5). Backwards, the likelihood o
 is a message exp(c + h d - d J d / 2) in d = x - mean, from which each noise is integrated in turn.
 The error is that of the linearisation, which nothing here bounds.
 
-The arrays hold floats, or terms. On terms these functions write the code for small states.
+The arrays hold floats, wide numbers or terms. On terms these functions write the code for small
+states.
 """
 
 from __future__ import annotations
@@ -21,13 +22,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sitcalc.terms import Term, apply
+from sitcalc.evaluate.kalman.states import Gaussians
+from sitcalc.terms import ZERO, Term, apply, const
 
 Array = NDArray[Any]
 
 # Tolerance: an exact reading is given this share of the variance of what it reads as its noise.
 _EXACT = 1e-12
 _TINY = 1e-300
+# Tolerance: a variance that has cancelled by this factor may as well be 0.
+ALL_CANCELLED = 1e50
 
 
 class Update(NamedTuple):
@@ -67,25 +71,23 @@ class Affine(NamedTuple):
 
 
 class Filtered(NamedTuple):
-    """`innovations` has the mean and the variance that each u had, and its update."""
+    """`innovations` has the mean and the variance that each u had, and its update.
+
+    `cancelled` bounds the factor by which a variance is smaller than the parts that it comes from.
+    """
 
     log: Any
     mean: Array
     covariance: Array
     innovations: list[tuple[Any, Any, Update]]
-
-
-class Message(NamedTuple):
-    log: Any
-    gradient: Array
-    information: Array
+    cancelled: Any
 
 
 def forward(covariance: Array, case: Affine) -> Filtered:
     """Update by each site, and then predict."""
     size = case.jacobian.shape[1]
     mean, joint = np.zeros(size, covariance.dtype), _beside_noise(covariance, size)
-    log, innovations = case.log_weight, []
+    log, innovations, cancelled = case.log_weight, [], 0
     for row, residual, sensor in zip(case.jacobian, case.residuals, case.sensors, strict=True):
         gain = joint @ row
         expected, variance = residual + row @ mean, row @ gain
@@ -93,28 +95,39 @@ def forward(covariance: Array, case: Affine) -> Filtered:
             update = sensor(float(expected), max(float(variance), 0.0))
         else:
             update = _normal_update(expected, variance + _noise(sensor, variance))
+            cancelled += (row * row) @ joint.diagonal() / sensor if sensor else 0
         mean = mean + gain * update.slope
         joint = joint - _outer(gain, update.curvature)
         log = log + update.log
         innovations.append((expected, variance, update))
     if (transition := case.transition) is None:
-        return Filtered(log, case.offset + mean, joint, innovations)
+        return Filtered(log, case.offset + mean, joint, innovations, cancelled)
     predicted = _symmetric(transition @ joint @ transition.T)
-    return Filtered(log, case.offset + transition @ mean, predicted, innovations)
+    cancelled += cancellation(transition, joint.diagonal(), predicted.diagonal()).sum()
+    return Filtered(log, case.offset + transition @ mean, predicted, innovations, cancelled)
+
+
+def cancellation(rows: Array, variances: Array, results: Array) -> Array:
+    """How many times the variance of each row goes into the sum of those of its parts."""
+    parts = variances @ (rows * rows).T
+    if parts.size and isinstance(parts.flat[0], Term):
+        is_sum = (rows != ZERO).sum(axis=1) > 1
+        return parts[is_sum] / np.array([apply("abs", r) + const(_TINY) for r in results[is_sum]])
+    return parts / (abs(results) + abs(parts) / ALL_CANCELLED + _TINY)
 
 
 def backward(
-    later: Message, centre: Array, case: Affine, sites: Sequence[Site], reals: int
-) -> tuple[Message, list[Array]]:
+    later: Gaussians, centre: Array, case: Affine, sites: Sequence[Site], reals: int
+) -> tuple[Gaussians, list[Array]]:
     """The message before a case, from that after it, which is about `centre`.
 
     With it comes a row (g, m, k...) for each noise: given x and the noises before it, and all later
     readings, that noise has the precision 1 + m and the mean (g - k . z) / (1 + m).
     """
-    shift = case.offset - centre
-    pull = later.information @ shift
-    log = later.log + case.log_weight + (later.gradient - pull * 0.5) @ shift
-    gradient, information = later.gradient - pull, later.information
+    (log, gradient, information), shift = later, case.offset - centre
+    pull = information @ shift
+    log = log + case.log_weight + (gradient - pull * 0.5) @ shift
+    gradient = gradient - pull
     if (transition := case.transition) is not None:
         gradient = transition.T @ gradient
         information = _symmetric(transition.T @ information @ transition)
@@ -131,7 +144,7 @@ def backward(
         log = log + (own * own / precision - _log(precision)) * 0.5
         gradient = gradient[:last] - coupling * (own / precision)
         information = information[:last, :last] - _outer(coupling, 1 / precision)
-    return Message(log, gradient, information), rows[::-1]
+    return Gaussians(log, gradient, information), rows[::-1]
 
 
 def normal_site(noise: Any) -> Site:

@@ -1,24 +1,31 @@
 """The record of a forward pass: its components as nodes, and the cases between them as edges.
 
-Layer t has the nodes after t steps, and the edges that leave them. Nodes and edges are numbered in
-order of time. Large states would fill the memory, so only the first layer of each block keeps
-them, and a block is replayed when it is needed.
+A `Layer` has the edges of one step, and a `Stretch` those of many steps in which no
+component splits. Edges are numbered link by link. Large states would fill the memory, so only the
+start of each block of links keeps them, and a block is replayed when it is needed.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from itertools import chain, count, repeat
-from typing import Any, NamedTuple
+import math
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
 
 from sitcalc.deadline import check_deadline
-from sitcalc.evaluate.kalman.model import Known, Model, Place, State
-from sitcalc.evaluate.kalman.reduction import merged
-from sitcalc.terms.arrays import Floats
+from sitcalc.evaluate.kalman.model import Known, Model, Place
+from sitcalc.evaluate.kalman.recurrence import scanned
+from sitcalc.evaluate.kalman.states import State, cast, merged
+from sitcalc.terms.arrays import Floats, Integers
 from sitcalc.terms.values import Value
 
+Key = TypeVar("Key", bound=Hashable)
+
 # Limit: the numbers in the states of one block.
-_BLOCK = 4_000_000
+_BLOCK = 2_000_000
 
 
 class Mode(NamedTuple):
@@ -30,111 +37,247 @@ class Mode(NamedTuple):
 
 
 class Edge(NamedTuple):
+    """`parent` and `child` count the nodes within their layers."""
+
     parent: int
     child: int
     model: Model
     known: Known
-    place: Place | None
+    place: Place | None = None
 
 
-class Lattice:
-    """`nodes[t]` and `exits[t]` are the first node and the first edge of layer t.
+class Tables(Generic[Key]):
+    """Collects rows, singly or many at once, in one table for each key."""
 
-    An edge is a plain tuple laid out as `Edge`, which is several times as quick to make.
+    def __init__(self) -> None:
+        self._rows: dict[Key, list[tuple[Any, ...]]] = {}
+        self._parts: dict[Key, list[Sequence[Any]]] = {}
+
+    def add(self, key: Key, *cells: Any) -> None:
+        self._rows.setdefault(key, []).append(cells)
+
+    def extend(self, key: Key, *columns: Any) -> None:
+        self._parts.setdefault(key, []).append(columns)
+
+    def __iter__(self) -> Iterator[tuple[Key, list[Any]]]:
+        for key in list(self._rows):
+            self.extend(key, *map(np.array, zip(*self._rows.pop(key), strict=True)))
+        for key in list(self._parts):
+            yield key, list(map(np.concatenate, zip(*self._parts.pop(key), strict=True)))
+
+
+@dataclass
+class Layer:
+    """`cancelled` is as in `Stepped`. If it `is_wide`, so are its states."""
+
+    modes_before: Sequence[Mode]
+    modes: Sequence[Mode]
+    edges: list[Edge]
+    before: Sequence[State]
+    after: Sequence[State]
+    cancelled: float = 0.0
+    is_wide: bool = False
+    time: int = 0
+    number: int = 0
+    length = 1
+
+    @property
+    def models(self) -> set[Model]:
+        return {edge.model for edge in self.edges}
+
+    @property
+    def count(self) -> int:
+        return len(self.edges)
+
+    @property
+    def surprise(self) -> float:
+        """The most that a step changes a log weight."""
+        return float(
+            max(abs(self.after[e.child][0] - self.before[e.parent][0]) for e in self.edges)
+        )
+
+    def replay(self, before: Sequence[State]) -> None:
+        self.before = [cast(state, self.is_wide) for state in before]
+        arriving: list[list[State]] = [[] for _ in self.modes]
+        for parent, child, model, known, place in self.edges:
+            arriving[child].append(model.forward(self.before[parent], known, place).state)
+        sizes = (len(mode.reals) for mode in self.modes)
+        self.after = list(map(merged, arriving, sizes))
+
+    def move(self, points: Floats) -> None:
+        for place, (edge, point) in enumerate(zip(self.edges, points.tolist(), strict=True)):
+            if not math.isnan(point[0]):
+                windows = edge.place.windows if edge.place else ()
+                self.edges[place] = Edge(*edge[:4], Place(point[: edge.model.size], windows))
+
+    def release(self) -> None:
+        self.before = self.after = ()
+
+    def add_nodes(self, tables: Tables[tuple[Mode, bool]]) -> None:
+        for mode, state in zip(self.modes, self.after, strict=True):
+            if not mode.order:
+                tables.add((mode, self.is_wide), self.time + 1, state)
+
+
+@dataclass
+class Stretch:
+    """The step at each place has the model of its kind, and a row of `knowns`.
+
+    Each component has one of the `tracks`: its state at the start and after each step. Once moved,
+    it has one of the `points` too, with a row for each step.
     """
 
-    def __init__(self, modes: Sequence[Mode], states: Sequence[State]) -> None:
-        self.modes = list(modes)
-        self.states: list[Any] = list(states)
-        self._edges: list[Any] = []
-        self._unlisted: list[Iterable[Any]] = []
-        self.nodes, self.exits = [0, len(states)], [0]
-        self._starts, self._held = [0], 0
+    mode: Mode
+    of_kind: dict[int, Model]
+    kinds: Integers
+    knowns: Floats
+    tracks: list[Floats]
+    points: dict[int, Floats] = field(default_factory=dict)
+    time: int = 0
+    number: int = 0
+    cancelled, is_wide = 0.0, False
 
     @property
     def length(self) -> int:
-        """The number of steps."""
-        return len(self.exits) - 1
+        return len(self.kinds)
 
     @property
-    def edges(self) -> list[Any]:
-        """They are listed when first needed, since a filter that keeps its states needs none."""
-        if self._unlisted:
-            self._edges += chain.from_iterable(self._unlisted)
-            self._unlisted.clear()
-        return self._edges
+    def count(self) -> int:
+        return self.length * len(self.tracks)
+
+    @property
+    def models(self) -> set[Model]:
+        return set(self.of_kind.values())
+
+    @property
+    def surprise(self) -> float:
+        return float(max(abs(np.diff(track[:, 0])).max() for track in self.tracks))
+
+    @property
+    def modes(self) -> list[Mode]:
+        return [self.mode] * len(self.tracks)
+
+    @property
+    def after(self) -> list[State]:
+        return [tuple(track[-1].tolist()) for track in self.tracks]
+
+    def replay(self, before: Sequence[State]) -> None:
+        self.tracks = [self._forward(node, state) for node, state in enumerate(before)]
+
+    def _forward(self, node: int, start: State) -> Floats:
+        def singly(place: int, state: State) -> State:
+            model, known, at = self._edge(node, place)
+            return model.forward(state, known, at).state
+
+        tables = self._tables(node)
+        programs = {kind: model.forwards(len(tables) > 1) for kind, model in self.of_kind.items()}
+        return scanned(programs, self.kinds, start, tables, singly)
+
+    def backward(self, node: int, later: State) -> Floats:
+        """For each step of a track, the message before it and the rows of its noises."""
+
+        def singly(done: int, message: State) -> State:
+            model, known, at = self._edge(node, place := self.length - 1 - done)
+            before, after = track[place : place + 2].tolist()
+            return [*chain(*model.backward(before, after, message, known, at))]
+
+        track, tables = self.tracks[node], self._tables(node)
+        programs = {kind: model.backwards(len(tables) > 1) for kind, model in self.of_kind.items()}
+        tables = [table[::-1] for table in (track[:-1], track[1:], *tables)]
+        return scanned(programs, self.kinds[::-1], later, tables, singly)[:0:-1]
+
+    def move(self, points: Floats) -> None:
+        each = enumerate(np.split(points, len(self.tracks)))
+        self.points = {node: own for node, own in each if not np.isnan(own).all()}
+
+    def release(self) -> None:
+        self.tracks = [np.empty(0)] * len(self.tracks)
+
+    def add_nodes(self, tables: Tables[tuple[Mode, bool]]) -> None:
+        for track in self.tracks:
+            tables.extend((self.mode, False), self.time + 1 + np.arange(self.length), track[1:])
+
+    def _tables(self, node: int) -> list[Floats]:
+        return [self.knowns, self.points[node]] if node in self.points else [self.knowns]
+
+    def _edge(self, node: int, place: int) -> tuple[Model, Known, Place | None]:
+        model = self.of_kind[self.kinds[place]]
+        known, *point = (table[place].tolist() for table in self._tables(node))
+        at = Place(point[0][: model.size]) if point and not model.is_linear else None
+        return model, known[: model.width], at
+
+
+Link = Layer | Stretch
+
+
+class Block(NamedTuple):
+    start: Sequence[State]
+    links: list[Link]
+
+
+class Lattice:
+    """`length` counts the steps so far, and `count` the edges."""
+
+    def __init__(self, start: Sequence[State]) -> None:
+        self.blocks = [Block(start, [])]
+        self.length = self.count = self._held = 0
+        self._recalled = 0
+
+    @property
+    def links(self) -> list[Link]:
+        return [link for block in self.blocks for link in block.links]
+
+    @property
+    def models(self) -> set[Model]:
+        return set[Model]().union(*(link.models for link in self.links))
+
+    @property
+    def last(self) -> Link:
+        return self.blocks[-1].links[-1]
 
     @property
     def is_chain(self) -> bool:
-        return self.exits[-1] == self.length
+        return self.count == self.length
 
-    def layer(self, time: int) -> range:
-        return range(self.nodes[time], self.nodes[time + 1])
-
-    def add_layer(self, modes: list[Mode], states: list[State], edges: list[Edge]) -> None:
-        """The edges count their nodes within the two layers."""
-        before, after = self.nodes[-2:]
-        self._unlisted.append([(before + p, after + c, *rest) for p, c, *rest in edges])
-        self.modes += modes
-        self.states += states
-        self.nodes.append(len(self.states))
-        self.exits.append(self.exits[-1] + len(edges))
-        self._hold(sum(map(len, states)))
-
-    def add_chain(self, states: list[State], models: list[Model], knowns: list[Known]) -> None:
-        """Layers of one node each, in the mode of the last."""
-        first, end, edges = len(self.states), len(self.states) + len(states), self.exits[-1]
-        self._unlisted.append(zip(count(first - 1), count(first), models, knowns, repeat(None)))
-        self.modes += [self.modes[-1]] * len(states)
-        self.states += states
-        self.nodes += range(first + 1, end + 1)
-        self.exits += range(edges + 1, edges + len(states) + 1)
-        self._hold(len(states) * len(states[0]))
-
-    def blocks(self) -> list[range]:
-        """The steps of each block. It has the layers before and after each of them."""
-        ends = [*self._starts[1:], self.length]
-        return [
-            range(start, end) for start, end in zip(self._starts, ends, strict=True) if start < end
-        ]
-
-    def move(self, numbers: list[int], points: Floats) -> None:
-        """Have these edges linearised at other points."""
-        edges = self.edges
-        for number, point in zip(numbers, map(tuple, points.tolist()), strict=True):
-            *rest, place = edges[number]
-            edges[number] = (*rest, Place(point, place.windows if place else ()))
-
-    def recall(self, block: range) -> None:
-        """Make sure that the states of a block are there."""
-        if len(block) > 1 and self.states[self.nodes[block.start + 1]] is None:
-            self.replay(block)
-
-    def release(self, block: range) -> None:
-        if len(self._starts) > 1 and block:
-            first, end = self.nodes[block.start + 1], self.nodes[block.stop]
-            self.states[first:end] = [None] * (end - first)
-
-    def replay(self, block: range) -> None:
-        """Work the states out again, at the places that the edges now have."""
-        states, exits, edges = self.states, self.exits, self.edges
-        for time in block:
-            if exits[time + 1] - exits[time] == 1:
-                parent, child, model, known, place = edges[exits[time]]
-                states[child] = model.forward(states[parent], known, place).state
-            else:
-                arriving: dict[int, list[State]] = {}
-                for parent, child, model, known, place in edges[exits[time] : exits[time + 1]]:
-                    after = model.forward(states[parent], known, place).state
-                    arriving.setdefault(child, []).append(after)
-                for child, parts in arriving.items():
-                    states[child] = merged(parts, len(self.modes[child].reals))
-            if not time % 64:
-                check_deadline()
-
-    def _hold(self, numbers: int) -> None:
-        self._held += numbers
+    def add(self, link: Link) -> None:
         if self._held > _BLOCK:
-            self._starts.append(self.length)
+            self.blocks.append(Block(self.last.after, []))
+            self._turn_to(len(self.blocks) - 1)
             self._held = 0
-            self.release(range(*self._starts[-2:]))
+        link.time, link.number = self.length, self.count
+        self.blocks[-1].links.append(link)
+        self.length, self.count = self.length + link.length, self.count + link.count
+        self._held += link.length * sum((len(mode.reals) + 1) ** 2 for mode in link.modes)
+
+    def recalled(self, place: int) -> list[Link]:
+        """The links of a block, with their states."""
+        if place != self._recalled:
+            self._replay(place)
+        return self.blocks[place].links
+
+    def replay(self) -> None:
+        """Work all states out again, at the places that the edges now have."""
+        for place in range(len(self.blocks)):
+            end = self._replay(place)
+            if place + 1 < len(self.blocks):
+                self.blocks[place + 1] = self.blocks[place + 1]._replace(start=end)
+
+    def move(self, points: Floats) -> None:
+        """Have each edge linearised at its row of `points`, unless that is NaN."""
+        for link in self.links:
+            link.move(points[link.number : link.number + link.count])
+
+    def _replay(self, place: int) -> Sequence[State]:
+        self._turn_to(place)
+        states, links = self.blocks[place]
+        for link in links:
+            check_deadline()
+            link.replay(states)
+            states = link.after
+        return states
+
+    def _turn_to(self, place: int) -> None:
+        if place != self._recalled:
+            for link in self.blocks[self._recalled].links:
+                link.release()
+        self._recalled = place

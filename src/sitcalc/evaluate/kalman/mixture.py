@@ -10,19 +10,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from sitcalc import progress
 from sitcalc.evaluate.block import Component, Stopped, Unsuited, faulty, forbidden, no_world
 from sitcalc.evaluate.cases import Cases, Leaf
-from sitcalc.evaluate.kalman.lattice import Edge, Lattice, Mode
-from sitcalc.evaluate.kalman.model import Known, Model, Place, State, Stepped, tails, unpacked
+from sitcalc.evaluate.kalman.lattice import Edge, Lattice, Layer, Link, Mode, Stretch
+from sitcalc.evaluate.kalman.model import NOT_EXACT, Known, Model, Place, Stepped
+from sitcalc.evaluate.kalman.noises import tails
 from sitcalc.evaluate.kalman.peaks import places
-from sitcalc.evaluate.kalman.reduction import Budget, Reduced, clusters, merged
+from sitcalc.evaluate.kalman.recurrence import scanned
+from sitcalc.evaluate.kalman.reduction import Budget, Reduced, clusters
+from sitcalc.evaluate.kalman.states import State, cast, merged, unpacked
 from sitcalc.evaluate.straight_line import NO_VALUE
-from sitcalc.memo import Memo
+from sitcalc.memo import kept_on_first
 from sitcalc.steps.operations import Forbid
 from sitcalc.steps.step import Run, Step
 from sitcalc.terms import value_of
@@ -36,8 +39,8 @@ _USUAL = Budget()
 _CONTENDER = 25.0
 # Tuning, in nats below the heaviest component.
 _HEAVY = 5.0
-_STRETCH = 4096
-
+# Tunings: the steps that are first tried at once, and the numbers in the states of the most.
+_FIRST_REACH, _MOST_NUMBERS = 16, 2**18
 
 # All that a caller may meet who only tries whether a Gaussian will do.
 FAILURES = (Unsuited, Stopped, Fault, RecursionError, *NO_VALUE)
@@ -50,6 +53,7 @@ class Mixture(NamedTuple):
     Until it `has_forked` into cases, its components are only the peaks of sharp readings. While it
     `is_plain`, no real value has decided a fault, or whether a world has weight. It
     `is_linear` if every case was, and `resampled` adds up the shares of weight that have been.
+    Its components have been as many for `age` steps, and were last `tidied` at that age.
     """
 
     modes: Sequence[Mode] = (Mode((), (), 0),)
@@ -57,11 +61,19 @@ class Mixture(NamedTuple):
     is_exact: bool = True
     is_whole: bool = True
     cancelled: float = 0.0
-    untidied: int = 0
+    age: int = 0
+    tidied: int = 0
     has_forked: bool = False
     is_plain: bool = True
     is_linear: bool = True
     resampled: float = 0.0
+
+    @property
+    def respite(self) -> float:
+        """The steps until it is tidied. Components that have long stayed apart can wait longer."""
+        if len(self.states) == 1:
+            return math.inf
+        return self.tidied + max(_TIDYING, self.tidied // 2) - self.age
 
     def components(self) -> list[Component]:
         """Those with the fewest density factors, which take all the belief."""
@@ -91,18 +103,18 @@ class _Child(NamedTuple):
 
 def steady(step: Step, mode: Mode) -> Model | None:
     """The step's model, if it has only one, which has code and leaves the mode as it is."""
-    shelf = step.compiled.get(steady) or step.compiled.setdefault(steady, Memo(64))
-    if mode not in shelf:
-        root, model = Cases.of(step, mode.reals), None
-        if root.test is None and len(root.leaf.cases) == 1:
-            model = Model.of(root.leaf.cases[0], mode.reals, width(step))
-            is_steady = model.reals_after == mode.reals and not model.needs_world
-            if not (
-                is_steady and model.is_compiled and model.dropped.isdisjoint(dict(mode.values))
-            ):
-                model = None
-        return shelf.keep(mode, model)
-    return shelf.get(mode)
+    model = _only_model(step, mode.reals)
+    return model if model and model.dropped.isdisjoint(dict(mode.values)) else None
+
+
+@kept_on_first
+def _only_model(step: Step, reals: tuple[str, ...]) -> Model | None:
+    root = Cases.of(step, reals)
+    if root.test is not None or len(root.leaf.cases) != 1:
+        return None
+    model = Model.of(root.leaf.cases[0], reals, width(step))
+    is_steady = model.reals_after == reals and not model.needs_world
+    return model if is_steady and model.is_compiled else None
 
 
 def width(step: Step) -> int:
@@ -117,72 +129,72 @@ def advanced(
     *,
     budget: Budget = _USUAL,
     demand: Callable[[Mixture], str] | None = None,
+    wide: int = 0,
 ) -> Mixture:
     """The mixture after `run`. `lattice` records the way there.
 
-    It is refused as soon as `demand` has an objection to it.
+    It is refused as soon as `demand` has an objection to it. The first `wide` steps, which must
+    be linear, are taken at 256 bits.
     """
-    # Tuples of floats cost the garbage collector nothing, where lists would double the time.
-    numbers, kinds = tuple(run.numerals.floats.tolist()), run.order.tolist()
-    ends = run.first + np.array(list(map(width, run.steps)), np.intp)[run.order]
-    knowns = list(map(numbers.__getitem__, map(slice, run.first.tolist(), ends.tolist())))
-    position = 0
+    position, reach = 0, _FIRST_REACH
     with np.errstate(all="ignore"):
         while position < len(run):
             progress.advance(position, len(run))
-            start = position
-            if len(mixture.states) == 1 and not budget.tails:
-                mixture, position = _stretch(mixture, run, kinds, knowns, position, lattice)
-            if position == start:
-                mixture = _step(mixture, run, position, knowns[position], lattice, budget)
-                position += 1
+            link: Link | None = None
+            if wide and position <= wide:
+                states = [cast(state, position < wide) for state in mixture.states]
+                mixture = mixture._replace(states=states)
+            if not budget.tails and position >= wide:
+                link = _stretch(mixture, run, position, reach)
+            if link:
+                mixture = _after(mixture, link.models)._replace(
+                    states=link.after, age=mixture.age + link.length
+                )
+            else:
+                mixture, link = _step(mixture, run, position, budget, position < wide)
+            if lattice:
+                lattice.add(link)
+            position += link.length
+            # What was prepared beyond an alarm is wasted, so the reach follows what was achieved.
+            reach = max(8 * link.length, reach // 2, _FIRST_REACH)
             if demand and (objection := demand(mixture)):
                 raise Unsuited(objection)
     return mixture
 
 
 def exactly(mixture: Mixture) -> str:
-    return "" if mixture.is_exact else "it is not linear and Gaussian, or has too many modes"
+    return "" if mixture.is_exact else NOT_EXACT
 
 
-def _stretch(
-    mixture: Mixture,
-    run: Run,
-    kinds: list[int],
-    knowns: list[Any],
-    start: int,
-    lattice: Lattice | None,
-) -> tuple[Mixture, int]:
-    """Take one component as far as its steps are `steady`, and raise no alarm."""
-    (mode,), (state,) = mixture.modes, mixture.states
-    models: dict[int, Any] = {}
-    codes: dict[int, Callable[..., Any]] = {}
-    states: list[State] = []
-    try:
-        for position in range(start, min(2 * start + 16, start + _STRETCH, len(kinds))):
-            code = codes.get(kind := kinds[position])
-            if code is None:
-                if (model := steady(run.steps[kind], mode)) is None:
-                    break
-                models[kind], code = model, codes.setdefault(kind, model.code)
-            if (state := code(state, knowns[position])) is None:
-                break
-            states.append(state)
-    except (*NO_VALUE, Fault):
-        pass
-    if not states:
-        return mixture, start
-    end = start + len(states)
-    if not math.isfinite(sum(states[-1])):
+def _stretch(mixture: Mixture, run: Run, start: int, reach: int) -> Stretch | None:
+    """Take components of one mode as far as their steps are `steady`, and raise no alarm."""
+    mode, reach = mixture.modes[0], int(min(reach, mixture.respite))
+    if reach < 1 or not steady(run.steps[run.order[start]], mode) or len(set(mixture.modes)) > 1:
+        return None
+    kinds = run.order[start : start + min(reach, _MOST_NUMBERS // sum(map(len, mixture.states)))]
+    models: dict[int, Model] = {}
+    for kind in dict.fromkeys(kinds.tolist()):
+        if (model := steady(run.steps[kind], mode)) is None:
+            kinds = kinds[: (kinds == kind).argmax()]
+            break
+        models[kind] = model
+    most = max(model.width for model in models.values())
+    slots = run.first[start : start + len(kinds), None] + np.arange(most)
+    knowns, tracks = run.numerals.floats.take(slots, mode="clip"), []
+    programs = {kind: model.forwards() for kind, model in models.items()}
+    for state in mixture.states:
+        tracks.append(scanned(programs, kinds, state, [knowns[: len(kinds)]]))
+        if not len(kinds := kinds[: len(tracks[-1]) - 1]):
+            return None
+    if len(kinds) < len(knowns):
+        knowns, tracks = knowns[: len(kinds)].copy(), [t[: len(kinds) + 1].copy() for t in tracks]
+        models = {kind: models[kind] for kind in dict.fromkeys(kinds.tolist())}
+    if not all(np.isfinite(track[-1]).all() for track in tracks):
         raise Unsuited("a value is out of the range of floats")
-    if lattice:
-        lattice.add_chain(
-            states, list(map(models.__getitem__, kinds[start:end])), knowns[start:end]
-        )
-    return _after(mixture, list(models.values()))._replace(states=states[-1:]), end
+    return Stretch(mode, models, kinds, knowns, tracks)
 
 
-def _after(mixture: Mixture, models: list[Model]) -> Mixture:
+def _after(mixture: Mixture, models: set[Model]) -> Mixture:
     """With the claims that these cases leave standing."""
     is_linear = mixture.is_linear and all(model.is_linear for model in models)
     is_plain = mixture.is_plain and all(m.is_plain and not m.is_partial for m in models)
@@ -195,14 +207,10 @@ def _after(mixture: Mixture, models: list[Model]) -> Mixture:
 
 
 def _step(
-    mixture: Mixture,
-    run: Run,
-    position: int,
-    numbers: Known,
-    lattice: Lattice | None,
-    budget: Budget,
-) -> Mixture:
-    step = run.steps[run.order[position]]
+    mixture: Mixture, run: Run, position: int, budget: Budget, is_wide: bool
+) -> tuple[Mixture, Layer]:
+    step, first = run.steps[run.order[position]], run.first[position]
+    numbers = None if is_wide else run.numerals.floats[first : first + width(step)].tolist()
     leaves: list[Leaf] = []
     ways = {
         mode: list(_ways(mode, step, run, position, numbers, leaves, budget.tails))
@@ -219,14 +227,14 @@ def _step(
         if not count and mixture.is_whole and leaves[0].last:
             raise no_world(run, position, leaves[0].last)
         raise Unsuited("no Gaussian that was kept allows what happened")
-    mixture = _after(mixture, [model for own in ways.values() for _, model, _ in own])
+    mixture = _after(mixture, {model for own in ways.values() for _, model, _ in own})
     is_forked = any(len(own) > 1 for own in ways.values())
     children = _looked_into(children, mixture.states, is_forked, budget.tails)
     groups, boosts, resampled = Reduced([[place] for place in range(len(children))], [])
-    is_due = len(children) > len(mixture.states) or mixture.untidied >= _TIDYING
+    is_due = len(children) > len(mixture.states) or mixture.respite <= 0
     if len(children) > 1 and is_due:
         sizes = [len(child.mode.reals) for child in children]
-        states = [child.stepped.state for child in children]
+        states = [cast(child.stepped.state, False) for child in children]
         if not is_forked and not mixture.is_linear and mixture.is_plain:
             budget = budget._replace(most=max(budget.most, _MOST_UNSETTLED))
         if is_forked or mixture.has_forked:
@@ -243,20 +251,23 @@ def _step(
     ]
     for place, boost in enumerate(boosts):
         states[place] = (states[place][0] + boost, *states[place][1:]) if boost else states[place]
-    if lattice:
-        kept = ((node, children[m]) for node, members in enumerate(groups) for m in members)
-        edges = [Edge(c.parent, node, c.model, c.known, c.place) for node, c in kept]
-        lattice.add_layer(modes, states, edges)
-    return mixture._replace(
+    kept = ((node, children[m]) for node, members in enumerate(groups) for m in members)
+    edges = [Edge(c.parent, node, c.model, c.known, c.place) for node, c in kept]
+    cancelled = max(child.stepped.cancelled for child in children)
+    layer = Layer(mixture.modes, modes, edges, mixture.states, states, cancelled, is_wide)
+    age = mixture.age + 1 if len(states) == len(mixture.states) == count else 0
+    after = mixture._replace(
         modes=modes,
         states=states,
         is_exact=mixture.is_exact and len(groups) == count and not resampled,
         is_whole=mixture.is_whole and sum(map(len, groups)) >= count,
-        cancelled=max(mixture.cancelled, *(child.stepped.cancelled for child in children)),
-        untidied=0 if is_due else mixture.untidied + 1,
+        cancelled=max(mixture.cancelled, cancelled),
+        age=age,
+        tidied=age if is_due else min(mixture.tidied, age),
         has_forked=mixture.has_forked or is_forked or any(c.stepped.rivals for c in children),
         resampled=mixture.resampled + resampled,
     )
+    return after, layer
 
 
 def _ways(
@@ -264,11 +275,14 @@ def _ways(
     step: Step,
     run: Run,
     position: int,
-    numbers: Known,
+    numbers: list[float] | None,
     leaves: list[Leaf],
     has_tails: bool,
 ) -> Iterator[tuple[Mode, Model, Known]]:
-    """For each case: the mode after it, its model, and what that must know."""
+    """For each case: the mode after it, its model, and what that must know.
+
+    Without the action's `numbers` in floats, that is the exact world.
+    """
     world = _World(mode.values)
     world.slots = lambda: run.slots_at(position)
     try:
@@ -287,7 +301,8 @@ def _ways(
                 kept = {name: value for name, value in values if name not in gone}
                 values = tuple(sorted((kept | model.values_after(world)).items()))
             after = Mode(model.reals_after, values, mode.order + model.order)
-            yield after, model, model.known(numbers, world)
+            exact = {**world, **world.slots()} if numbers is None else None
+            yield after, model, model.known(numbers, world) if exact is None else exact
     except Fault as fault:
         raise faulty(run, position, step.operations[0], fault) from None
 

@@ -1,17 +1,17 @@
 """One case of a step with its Jacobians, which takes a Gaussian forward and a message back.
 
-Each noise is its law's mean plus its deviation times a standard normal value, whatever the law. A
-state is one flat sequence: the log weight, the mean, and the covariance row by row. A message is
-laid out alike. Small states go through straight-line code, and all others through numpy.
+    x' = f(z) ~ f(p) + A (z - p)        u = h(z) ~ h(p) + H (z - p)
+
+for z = (x, noises), about a point p that is the mean unless a `Place` is given. The error is what
+the tangents leave out. Small states go through straight-line code, and all others through numpy.
 """
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
-from itertools import chain
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -20,16 +20,16 @@ import numpy as np
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.calculus import derivative
-from sitcalc.evaluate.cases import NORMAL, Case, Likelihood
+from sitcalc.evaluate.cases import NORMAL, Case
 from sitcalc.evaluate.forms import is_affine, linear, varies
-from sitcalc.evaluate.gaussian.factors import widened
+from sitcalc.evaluate.gaussian.factors import is_wide, to_wide, widened
 from sitcalc.evaluate.kalman import equations, sites
-from sitcalc.evaluate.kalman.equations import Affine, Array, Filtered, Message
+from sitcalc.evaluate.kalman.equations import Affine, Array, Filtered
+from sitcalc.evaluate.kalman.noises import Tail, standardized, tails
+from sitcalc.evaluate.kalman.recurrence import Program
+from sitcalc.evaluate.kalman.states import SMALL, Gaussians, State, packed, unpacked
 from sitcalc.evaluate.straight_line import NO_VALUE, compiled
 from sitcalc.memo import remembered
-from sitcalc.steps.distributions import Law
-from sitcalc.steps.families import ALL_INTEGERS, ALL_REALS
-from sitcalc.steps.logarithms import logarithm
 from sitcalc.terms import (
     ONE,
     ZERO,
@@ -43,26 +43,20 @@ from sitcalc.terms import (
     value_of,
     var,
 )
-from sitcalc.terms.arrays import ArrayFunction, Floats, to_array
+from sitcalc.terms.arrays import Floats, to_array
 from sitcalc.terms.names import Auxiliary, Slot, without_slots
 from sitcalc.terms.reals import WIDE
 from sitcalc.terms.values import Value, to_float
 
-State = Sequence[float]
-Known = Sequence[Any]
+Known = Any
 
-# Tuning: the most reals and noises for which straight-line code beats numpy.
-_SMALL = 10
-# Tuning: the deviation that stands for an even spread over all numbers.
-_VAGUE = const(10**6)
+NOT_EXACT = "it is not linear and Gaussian, or has too many modes"
+
 # Tuning: a reading that is not linear gets a closer look if it narrows or moves what it reads by
 # this many variances of its noise, or if its squared innovation is this many variances.
 _SHARP, _SURPRISING = 9, 36
-# Tolerance: an update may cancel this factor of a variance before it is done in wide numbers.
+# Tolerance: a step may cancel this factor of a variance before it is done in wide numbers.
 TAME = 1e5
-
-# Tunings: the widths of the normal laws for a long tail, and the most noises that get them.
-_TAIL_SCALES, _MOST_TAILS = (3, 8, 25), 6
 
 
 class Window(NamedTuple):
@@ -79,13 +73,6 @@ class Place(NamedTuple):
     windows: tuple[Window, ...] = ()
 
 
-class Tail(NamedTuple):
-    """A long tail of the noise at this place, as one more normal law, `scale` times as wide."""
-
-    noise: int
-    scale: int
-
-
 class Stepped(NamedTuple):
     """`alarm` is over 1 if the linearisation is in doubt. `cancelled` is as for `TAME`.
 
@@ -98,19 +85,11 @@ class Stepped(NamedTuple):
     rivals: tuple[Place, ...] = ()
 
 
-class _Weighing(NamedTuple):
-    """A likelihood as a function of the one real term `argument`."""
-
-    argument: Term
-    function: ArrayFunction
-    names: tuple[str, ...]
-
-
 class Model:
     """`reals` are the coordinates before the case, and `reals_after` those after it.
 
-    What a model needs besides a state is `known`: the action's numbers, and then some terms of the
-    exact values.
+    What a model needs besides a state is `known`: the first `width` of the action's numbers, and
+    then some terms of the exact values. For a wide state it is the world with all of these, exact.
     """
 
     _of_case: WeakKeyDictionary[Case, dict[Tail | None, Model]] = WeakKeyDictionary()
@@ -121,30 +100,24 @@ class Model:
         self.reals_after = tuple(sorted(n for n, t in case.values.items() if case.is_real(t)))
         self.updates = {n: t for n, t in case.values.items() if not case.is_real(t)}
         self._names = [*reals, *(name for name, _ in case.noises)]
-        self._varying, self._width = frozenset(self._names), width
-        standard: dict[str, Term] = {}
-        self.scales = [1] * len(case.noises)
-        if tail:
-            self.scales[tail.noise] = tail.scale
-            weight = _log_weight_of(case.noises[tail.noise][1], tail.scale)
-            case = dataclasses.replace(case, log_weight=case.log_weight + weight)
-        for (name, law), scale in zip(case.noises, self.scales, strict=True):
-            mean, deviation = (substitute(term, standard) for term in moments(law))
-            standard[name] = mean + deviation * scale * var(name)
-        weighings = [_weighing(factor, self._varying) for factor in case.likelihoods]
+        self._varying, self.width = frozenset(self._names), width
+        # The numbers that `backward` gives about the noises.
+        self.row_count = sum(range(len(reals) + 2, self.size + 2))
+        standard, self.scales, log_share = standardized(case, tail)
+        weighings = [sites.Weighing.of(factor, self._varying) for factor in case.likelihoods]
         self._weighings = [weighing for weighing in weighings if weighing]
         unread = (
             f.log
             for f, w in zip(case.likelihoods, weighings, strict=True)
-            if not w and not _has_choices(f.log)
+            if not w and not sites.has_choices(f.log)
         )
         groups = [
             [case.values[name] for name in self.reals_after],
             [reading.residual for reading in case.readings],
             [*case.tests, *(weighing.argument for weighing in self._weighings)],
             [reading.deviation**2 for reading in case.readings],
-            [apply("+", case.log_weight, *unread)],
-            [f.seen or ZERO for f, w in zip(case.likelihoods, weighings, strict=True) if w],
+            [apply("+", case.log_weight, log_share, *unread)],
+            [weighing.seen for weighing in self._weighings],
         ]
         groups = [[substitute(term, standard) for term in group] for group in groups]
         self._exact = self._exact_parts([term for group in groups for term in group])
@@ -155,17 +128,20 @@ class Model:
         self._is_still = not case.noises and self._outputs == list(map(var, self._names))
         self.has_normal_noises = all(law.family is NORMAL for _, law in case.noises)
         self.has_long_tails = bool(tails(case))
-        self.has_curved_readings = not all(map(self._is_affine, self.residuals))
+        self._is_curved = [not self._is_affine(residual) for residual in self.residuals]
+        self.has_curved_readings = any(self._is_curved)
         self.is_partial = case.partial or len(self._weighings) < len(weighings)
         self.is_plain = not self._others and ZERO not in self.noises
         self.is_linear = (
             self.is_plain
             and not (case.partial or case.likelihoods)
             and self.has_normal_noises
-            and all(map(self._is_affine, (*self._outputs, *self.residuals)))
+            and not self.has_curved_readings
+            and all(map(self._is_affine, self._outputs))
             and not any(varies(term, self._varying) for term in (*self.noises, *logs))
         )
-        self.is_compiled = self.is_plain and self.size <= _SMALL
+        self.is_compiled = self.is_plain and self.size <= SMALL
+        self._programs: dict[tuple[Callable[..., Program], bool], Program] = {}
 
     @classmethod
     def of(cls, case: Case, reals: tuple[str, ...], width: int, tail: Tail | None = None) -> Model:
@@ -189,17 +165,15 @@ class Model:
         return {name: value_of(term, world) for name, term in self.updates.items()}
 
     def forward(self, state: State, known: Known, place: Place | None = None) -> Stepped:
-        if self.is_compiled and not (place and place.windows):
-            try:
-                after = self._about(state, known, place.point) if place else self.code(state, known)
-                if after is not None:
+        if self._has_code(known, place):
+            with suppress(*NO_VALUE):
+                if after := self.forwards(bool(place)).function(state, known, *(place or ())[:1]):
                     return Stepped(after)
-            except NO_VALUE:
-                pass
         log, mean, covariance = unpacked(state, len(self.reals))
         case = self._affine(mean, covariance, known, place)
-        result, cancelled = _filtered(covariance, case)
+        result = _filtered(covariance, case)
         after = packed(log + result.log, result.mean, result.covariance)
+        cancelled = float(result.cancelled) if result.cancelled > TAME else 0.0
         if place:
             return Stepped(after, 0.0, cancelled)
         origin = np.append(mean, np.zeros(self.size - len(mean)))
@@ -216,39 +190,43 @@ class Model:
         self, state: State, after: State, later: State, known: Known, place: Place | None
     ) -> tuple[State, State]:
         """The message for `state` from that for the state `after`, and the rows of the noises."""
-        if self.is_compiled and not (place and place.windows):
-            try:
-                if place:
-                    return self._back_about(state, after, later, known, place.point)
-                return self._back(state, after, later, known)
-            except NO_VALUE:
-                pass
+        if self._has_code(known, place):
+            with suppress(*NO_VALUE):
+                function = self.backwards(bool(place)).function
+                output = function(later, state, after, known, *(place or ())[:1])
+                return output[: len(state)], output[len(state) :]
         _, mean, covariance = unpacked(state, len(self.reals))
         case = self._affine(mean, covariance, known, place)
         if self.is_plain:
             found = list(map(equations.normal_site, case.sensors))
         else:
-            updates = zip(case.sensors, _filtered(covariance, case)[0].innovations, strict=True)
+            updates = zip(case.sensors, _filtered(covariance, case).innovations, strict=True)
             found = [equations.site_of(sensor, *update) for sensor, update in updates]
         count = len(self.reals_after)
-        centre, message = np.asarray(after[1 : 1 + count]), Message(*unpacked(later, count))
+        centre, message = np.asarray(after[1 : 1 + count]), unpacked(later, count)
         message, rows = equations.backward(message, centre, case, found, len(mean))
         return packed(*message), tuple(np.concatenate([[], *rows]).tolist())
 
-    def noises_given(self, gaps: Floats, rows: Sequence[State]) -> tuple[Floats, Floats]:
+    def noises_given(self, gaps: Floats, rows: Floats) -> tuple[Floats, Floats]:
         """For each row of `gaps` from the mean, the means of the noises and their own variances."""
-        table, start, size = np.asarray(rows, float), 0, len(self.reals)
+        start, size = 0, len(self.reals)
         variances = np.zeros((len(gaps), self.size - size, self.size - size))
         for place, count in enumerate(range(size, self.size)):
-            own, start = table[:, start : start + count + 2], start + count + 2
+            own, start = rows[:, start : start + count + 2], start + count + 2
             variances[:, place, place] = variance = 1 / (1 + own[:, 1])
             gaps = np.column_stack([gaps, (own[:, 0] - np.vecdot(own[:, 2:], gaps)) * variance])
         return gaps[:, size:], variances
 
-    @remembered
-    def code(self) -> Callable[[State, Known], State | None]:
-        """The whole step at the mean. It gives None where `forward` must have a closer look."""
-        return self._forward_code(False)
+    def forwards(self, is_placed: bool = False) -> Program:
+        """From a state, what is known, and a point if it `is_placed`, to the state after.
+
+        It gives up where `forward` must have a closer look.
+        """
+        return self._program(Model._forward_program, is_placed)
+
+    def backwards(self, is_placed: bool) -> Program:
+        """From the later message and the other arguments of `backward`, to both its results."""
+        return self._program(Model._backward_program, is_placed)
 
     @remembered
     def read_places(self) -> list[int]:
@@ -259,7 +237,7 @@ class Model:
     def whitened(self, points: Floats, known: Known) -> tuple[Floats, Floats]:
         """The residuals in deviations, and their Jacobians, at many rows of `read_places`."""
         count, rows = len(self.read_places), len(self.residuals)
-        values = self._whitened(points.T, known[: len(self._inputs)])
+        values = self._whitened(points.T, known)
         table = np.empty((len(points), len(values)))
         for place, column in enumerate(values):
             table[:, place] = column
@@ -277,7 +255,7 @@ class Model:
 
     @remembered
     def _inputs(self) -> list[Term]:
-        return [var(Slot(place)) for place in range(self._width + len(self._exact))]
+        return [var(Slot(place)) for place in range(self.width + len(self._exact))]
 
     @remembered
     def _rows(self) -> list[Term]:
@@ -302,12 +280,12 @@ class Model:
         self, mean: Floats, covariance: Floats, known: Known, place: Place | None
     ) -> Affine:
         origin = np.concatenate([mean, np.zeros(self.size - len(mean))])
+        if is_wide(mean):
+            return self._wide(origin, known)
         fixed, places, code = self._numeric
         for point in _nudged(np.asarray(place.point) if place else origin, covariance):
             try:
-                values, slopes, noises, seen, (log,) = code(
-                    point.tolist(), known[: len(self._inputs)]
-                )
+                values, slopes, noises, seen, (log,) = code(point.tolist(), known)
                 break
             except NO_VALUE:
                 continue
@@ -320,7 +298,7 @@ class Model:
         for weighing, near, rest in zip(
             self._weighings, seen, known[len(self._inputs) :], strict=True
         ):
-            sensors.append(partial(sites.weighed, partial(_log_of, weighing, rest), near))
+            sensors.append(partial(sites.weighed, partial(weighing.log, rest), near))
         values = np.asarray(values) + jacobian @ (origin - point)
         if place and place.windows:
             rows, centres = map(np.array, zip(*place.windows, strict=True))
@@ -332,6 +310,19 @@ class Model:
             log += len(rows) * math.log(math.tau) / 2
         return self._split(mean, values, jacobian, sensors, log)
 
+    def _wide(self, origin: Array, world: Mapping[str, Value]) -> Affine:
+        """Of a linear case, with coefficients that have not been rounded to floats."""
+        if not self.is_linear:
+            raise Unsuited(NOT_EXACT)
+        inputs = zip(self._inputs[self.width :], self._exact, strict=True)
+        at = {name.label: number_of(term, world) for name, term in inputs}
+        at |= dict(world) | dict.fromkeys(self._names, ZERO.label)
+        wide: Any = np.frompyfunc(lambda term: to_wide(number_of(term, at)), 1, 1)
+        jacobian, offsets = wide(self._jacobian), wide(np.array(self._rows, object))
+        noises, mean = list(map(wide, self.noises)), origin[: len(self.reals)]
+        values = offsets + jacobian @ origin
+        return self._split(mean, values, jacobian, noises, wide(self._log_weight))
+
     def _split(self, mean: Array, values: Array, jacobian: Array, sensors: Any, log: Any) -> Affine:
         if self._is_still:
             return Affine(None, mean, jacobian, values, sensors, log)
@@ -342,22 +333,19 @@ class Model:
 
     def _alarm(self, result: Filtered, noises: Sequence[Any]) -> Any:
         alarm: Any = 0
-        updates = zip(self.residuals, noises, result.innovations, strict=False)
-        for residual, noise, (innovation, variance, update) in updates:
-            if not self._is_affine(residual):
+        updates = zip(self._is_curved, noises, result.innovations, strict=False)
+        for is_curved, noise, (innovation, variance, update) in updates:
+            if is_curved:
                 moved = variance * update.slope
                 narrowed = (variance + moved * moved) / (noise * _SHARP + 1e-300)
                 alarm = alarm + narrowed - innovation * update.slope / _SURPRISING
         return alarm
 
     def _is_affine(self, term: Term) -> bool:
-        return self._affinity.get(term) or self._affinity.setdefault(
-            term, term not in self._affinity and is_affine(linear(term, self._varying))
-        )
+        return is_affine(linear(term, self._varying))
 
-    @remembered
-    def _affinity(self) -> dict[Term, bool]:
-        return {}
+    def _has_code(self, known: Known, place: Place | None) -> bool:
+        return self.is_compiled and type(known) is not dict and not (place and place.windows)
 
     def _exact_parts(self, terms: list[Term]) -> list[Term]:
         """The largest subterms that mention exact values and no real, or are not arithmetic."""
@@ -365,7 +353,7 @@ class Model:
         def is_exact(node: Term) -> bool:
             if not node.names or varies(node, self._varying):
                 return False
-            return _has_choices(node) or bool(without_slots(node.names))
+            return sites.has_choices(node) or bool(without_slots(node.names))
 
         return list(filter(is_exact, postorder(terms, lambda node: not is_exact(node))))
 
@@ -373,8 +361,8 @@ class Model:
         """The inputs of straight-line code, and the covariance and the case in terms of them."""
         state, mean, covariance = _variables("state", len(self.reals))
         origin = np.array([*mean, *[ZERO] * (self.size - len(mean))], object)
-        point = np.array([var(f"point {i}") for i in range(self.size)], object)
-        point = point if is_placed else origin
+        points = [var(Auxiliary("point", i)) for i in range(self.size)]
+        point = np.array(points, object) if is_placed and not self.is_linear else origin
         at: Any = np.frompyfunc(
             partial(substitute, bindings=dict(zip(self._names, point, strict=True))), 1, 1
         )
@@ -382,66 +370,40 @@ class Model:
         values = values + jacobian @ (origin - point)
         noises = [at(noise) for noise in self.noises]
         case = self._split(mean, values, jacobian, noises, at(self._log_weight))
-        return [state, [*self._inputs], *([list(point)] if is_placed else [])], covariance, case
+        return [state, [*self._inputs], [*points]][: 2 + is_placed], covariance, case
 
-    def _forward_code(self, is_placed: bool) -> Callable[..., Any]:
+    def _program(self, make: Callable[[Model, bool], Program], is_placed: bool) -> Program:
+        key = make, is_placed
+        return self._programs.get(key) or self._programs.setdefault(key, make(self, is_placed))
+
+    def _forward_program(self, is_placed: bool) -> Program:
         inputs, covariance, case = self._symbolic(is_placed)
         result = equations.forward(covariance, case)
-        pairs = zip(result.innovations, case.sensors, strict=True)
-        limit = sum(variance / (noise * TAME) for (_, variance, _), noise in pairs)
+        limit = (ZERO + result.cancelled) * const(1 / TAME)
         limit = limit if is_placed else limit + self._alarm(result, case.sensors)
         after = _terms(inputs[0][0] + result.log, result.mean, result.covariance)
-        return compiled(inputs, [after], limit=limit if isinstance(limit, Term) else None)
+        return Program(inputs, after, limit)
 
-    def _backward_code(self, is_placed: bool) -> Callable[..., Any]:
+    def _backward_program(self, is_placed: bool) -> Program:
         (state, *inputs), _, case = self._symbolic(is_placed)
         after, centre, _ = _variables("after", len(self.reals_after))
         later, *message = _variables("later", len(self.reals_after))
         found = list(map(equations.normal_site, case.sensors))
         before, rows = equations.backward(
-            Message(later[0], *message), centre, case, found, len(self.reals)
+            Gaussians(later[0], *message), centre, case, found, len(self.reals)
         )
-        return compiled([state, after, later, *inputs], [_terms(*before), _terms(*rows)])
-
-    @remembered
-    def _about(self) -> Callable[..., Any]:
-        return self._forward_code(True)
-
-    @remembered
-    def _back(self) -> Callable[..., Any]:
-        return self._backward_code(False)
-
-    @remembered
-    def _back_about(self) -> Callable[..., Any]:
-        return self._backward_code(True)
+        return Program([later, state, after, *inputs], _terms(*before, *rows))
 
 
-def packed(log: Any, vector: Array, matrix: Array) -> State:
-    flat: Any = np.concatenate([[log], vector, matrix.ravel()]).astype(float, copy=False)
-    return tuple(flat.tolist()) if len(vector) <= _SMALL else flat
-
-
-def unpacked(states: Any, count: int) -> tuple[Any, Floats, Floats]:
-    """The parts of a state or a message over `count` reals, or of a list of them."""
-    if type(states) is list and type(states[0]) is tuple:
-        table = np.fromiter(chain.from_iterable(states), float).reshape(len(states), -1)
-    else:
-        table = np.asarray(states, float)
-    matrices = table[..., 1 + count :].reshape(*table.shape[:-1], count, count)
-    return table[..., 0], table[..., 1 : 1 + count], matrices
-
-
-def _filtered(covariance: Floats, case: Affine) -> tuple[Filtered, float]:
+def _filtered(covariance: Floats, case: Affine) -> Filtered:
     """After a vague prior, a sharp reading leaves a difference that floats have lost."""
     result = equations.forward(covariance, case)
-    pairs = zip(result.innovations, case.sensors, strict=True)
-    ratios = (
-        variance / noise for (_, variance, _), noise in pairs if not callable(noise) and noise
-    )
-    if (cancelled := max(ratios, default=0.0)) <= TAME:
-        return result, 0.0
+    if not result.cancelled > TAME or is_wide(covariance):
+        return result
     with gmpy2.context(WIDE):
-        return equations.forward(widened(covariance), case), cancelled
+        log, mean, covariance, innovations, _ = equations.forward(widened(covariance), case)
+    mean, covariance = mean.astype(float), covariance.astype(float)
+    return Filtered(float(log), mean, covariance, innovations, result.cancelled)
 
 
 def _nudged(point: Floats, covariance: Floats) -> Iterator[Floats]:
@@ -453,63 +415,13 @@ def _nudged(point: Floats, covariance: Floats) -> Iterator[Floats]:
         yield point + share * deviations * np.cos(np.arange(len(point)) / 3)
 
 
-def moments(law: Law) -> tuple[Term, Term]:
-    if law.family in (ALL_REALS, ALL_INTEGERS):
-        return ZERO, _VAGUE
-    return law.family.mean(*law.parameters), law.family.deviation(*law.parameters)
-
-
-def tails(case: Case) -> list[Tail]:
-    laws = enumerate(law for _, law in case.noises)
-    long = [place for place, law in laws if law.family is not NORMAL and None in law.support]
-    return [Tail(place, scale) for place in long[:_MOST_TAILS] for scale in _TAIL_SCALES]
-
-
-def _log_weight_of(law: Law, scale: int) -> Term:
-    """That with which a normal law, `scale` times as wide, meets the tail at two deviations."""
-    mean, deviation = moments(law)
-    far = mean + 2 * scale * deviation
-    far = apply("ceiling", far) if law.family.is_discrete else far
-    log = logarithm(law.family.density(far, *law.parameters) * deviation)
-    return apply("min", log + const(math.log(scale * math.sqrt(math.tau)) + 2), const(-2))
-
-
-def _weighing(factor: Likelihood, varying: frozenset[str]) -> _Weighing | None:
-    """By the smallest subterm through which alone the likelihood depends on reals.
-
-    A distance serves better than its square. If there is no such term, the likelihood is only
-    taken at the point of linearisation, or left out if it has branches.
-    """
-    whole = factor.weight or apply("exp", factor.log)
-    reals, stand_in, nodes = whole.names & varying, var(Auxiliary("value")), postorder([whole])
-    for node in (node for node in nodes[:-1] if reals <= node.names):
-        node = apply("sqrt", node) if apply("sqrt", node) in nodes else node
-        weight = replace(whole, {node: stand_in})
-        if not varies(weight, varying) and not _has_choices(node):
-            log = logarithm(weight)
-            return _Weighing(node, ArrayFunction([log]), tuple(log.names - stand_in.names))
-    return None
-
-
-def _has_choices(term: Term) -> bool:
-    return any(node.op in ("if", "case", "call") for node in postorder([term]))
-
-
-def _log_of(weighing: _Weighing, known: Mapping[str, Any], values: Floats) -> Floats:
-    return weighing.function({**known, Auxiliary("value"): values})[0]
-
-
-def _variables(name: str, count: int) -> tuple[list[Any], Array, Array]:
+def _variables(role: str, count: int) -> tuple[list[Any], Array, Array]:
     """Those of a state or a message: as code unpacks them, the vector, and the matrix."""
-    vector = [var(f"{name} {i}") for i in range(count)]
-    cells = [(i, j) for i in range(count) for j in range(count)]
-    matrix = [var(f"{name} {max(i, j)} {min(i, j)}") for i, j in cells]
-    flat = [
-        var(name),
-        *vector,
-        *(t if j <= i else None for t, (i, j) in zip(matrix, cells, strict=True)),
-    ]
-    return flat, np.array(vector, object), np.array(matrix, object).reshape(count, count)
+    flat = np.array([var(Auxiliary(role, i)) for i in range(1 + count + count * count)], object)
+    _, vector, cells = unpacked(flat, count)
+    is_lower = np.tri(count, dtype=bool)
+    matrix, cells[~is_lower] = np.where(is_lower, cells, cells.T), None
+    return list(flat), vector, matrix
 
 
 def _terms(*parts: Any) -> list[Term]:

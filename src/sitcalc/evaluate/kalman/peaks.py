@@ -16,7 +16,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.kalman.model import Known, Model, Place, State, Window, unpacked
+from sitcalc.evaluate.kalman.model import Known, Model, Place, Window
+from sitcalc.evaluate.kalman.states import State, principal_axes, unpacked
 from sitcalc.terms.arrays import Floats
 
 # Tunings: the starts, the rounds of Gauss-Newton, and the most components from one reading.
@@ -131,8 +132,7 @@ def _newton(gaps: Floats, values: Floats, slopes: Floats) -> Floats:
 
 def _roots(covariance: Floats) -> tuple[Floats, Floats]:
     """A square root with a column for each direction that varies, and its left inverse."""
-    scales = np.sqrt(abs(covariance.diagonal())) + 1e-150
-    variances, axes = np.linalg.eigh(covariance / np.outer(scales, scales))
+    scales, variances, axes = principal_axes(covariance)
     axes, deviations = axes[:, variances > 1e-12], np.sqrt(variances[variances > 1e-12])
     return scales[:, None] * axes * deviations, (axes / deviations).T / scales
 

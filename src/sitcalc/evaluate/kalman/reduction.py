@@ -15,8 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.kalman.model import State, packed, unpacked
-from sitcalc.terms.arrays import Floats
+from sitcalc.evaluate.kalman.states import Gaussians, State, divergences, unpacked
 
 # Tunings, in nats: components within `_NEAR` may be merged. One is
 # dropped if it is `_LOST` below the heaviest of its mode, or `_COVERED` below one at its own mean.
@@ -97,34 +96,8 @@ def clusters(
     return Reduced([cluster.members for cluster in kept], boosts, resampled)
 
 
-def merged(states: Sequence[State], size: int) -> State:
-    """The Gaussian with the weight, the mean and the covariance of their sum."""
-    if len(states) == 1:
-        return states[0]
-    logs, means, covariances = unpacked(states, size)
-    shares = np.exp(logs - logs.max())
-    total = shares.sum()
-    shares /= total
-    mean = shares @ means
-    gaps = means - mean
-    within = (shares @ covariances.reshape(len(states), -1)).reshape(size, size)
-    return packed(logs.max() + np.log(total), mean, within + (gaps.T * shares) @ gaps)
-
-
-def divergences(means: Floats, covariances: Floats) -> tuple[Floats, Floats]:
-    """In nats, taking the coordinates one by one, for each pair of Gaussians.
-
-    First from the mean of a row's to that of a column's, in the deviations of the latter. Then how
-    far the two are apart, in their widths too.
-    """
-    variances = abs(covariances.diagonal(0, 1, 2)) + 1e-300
-    ratios = np.log(variances)[:, None] - np.log(variances)
-    distances = ((means[:, None] - means) ** 2 / variances).sum(axis=2) / 2
-    return distances, np.maximum(distances, distances.T) + (ratios * ratios).sum(axis=2) / 4
-
-
 def _after(
-    first: _Cluster, places: list[int], gaussians: tuple[Floats, ...], budget: Budget
+    first: _Cluster, places: list[int], gaussians: Gaussians, budget: Budget
 ) -> list[_Cluster]:
     """The other clusters of a mode, whose components come heaviest first."""
     logs, means, covariances = gaussians

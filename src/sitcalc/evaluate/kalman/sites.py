@@ -10,15 +10,22 @@ are given as `fits`, for components of their own.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from sitcalc.evaluate.cases import Likelihood
+from sitcalc.evaluate.forms import varies
 from sitcalc.evaluate.gaussian.tails import log_tail
 from sitcalc.evaluate.kalman.equations import Update
-from sitcalc.terms.arrays import Floats
+from sitcalc.steps.logarithms import logarithm
+from sitcalc.terms import ZERO, Term, apply, postorder, replace, var
+from sitcalc.terms.arrays import ArrayFunction, Floats
+from sitcalc.terms.names import Auxiliary
 
 IMPOSSIBLE = Update(-math.inf, 0.0, 0.0)
+_ARGUMENT = var(Auxiliary("argument"))
 
 # Tuning: the grid, in deviations of u; and how often it may close in on a narrow product.
 _GRID = np.sinh(np.linspace(-3.1, 3.1, 193)) * 3.4
@@ -29,6 +36,40 @@ _RESOLVED = 12
 _FARTHEST = 37.0
 # Tunings: a place fits if its likelihood is this many nats over the evidence; the most of them.
 _BETTER, _MOST_FITS = 5.0, 4
+
+
+class Weighing(NamedTuple):
+    """A likelihood as a function of the one real term `argument`, and of the exact `names`."""
+
+    argument: Term
+    seen: Term
+    function: ArrayFunction
+    names: tuple[str, ...]
+
+    @staticmethod
+    def of(factor: Likelihood, varying: frozenset[str]) -> Weighing | None:
+        """By the smallest subterm through which alone the likelihood depends on reals.
+
+        A distance serves better than its square. If there is no such term, the likelihood is only
+        taken at the point of linearisation, or left out if it has branches.
+        """
+        whole = factor.weight or apply("exp", factor.log)
+        reals, nodes = whole.names & varying, postorder([whole])
+        for node in (node for node in nodes[:-1] if reals <= node.names):
+            node = apply("sqrt", node) if apply("sqrt", node) in nodes else node
+            weight = replace(whole, {node: _ARGUMENT})
+            if not varies(weight, varying) and not has_choices(node):
+                log = logarithm(weight)
+                names = tuple(log.names - _ARGUMENT.names)
+                return Weighing(node, factor.seen or ZERO, ArrayFunction([log]), names)
+        return None
+
+    def log(self, known: Mapping[str, Any], arguments: Floats) -> Floats:
+        return self.function({**known, _ARGUMENT.label: arguments})[0]
+
+
+def has_choices(term: Term) -> bool:
+    return any(node.op in ("if", "case", "call") for node in postorder([term]))
 
 
 def negative(mean: float, variance: float) -> Update:
@@ -89,14 +130,6 @@ def _fits(
             low, high = nodes[max(first - 1, 0)], nodes[min(end, len(nodes) - 1)]
             width = min((high - low) / 2, 4.0)
             peak = nodes[first + logs[first:end].argmax()]
-            found.append(
-                (
-                    float(
-                        np.clip(peak, low, low + 2 * width)
-                        if low > 0
-                        else np.clip(peak, high - 2 * width, high)
-                    ),
-                    float(width),
-                )
-            )
+            ends = (low, low + 2 * width) if low > 0 else (high - 2 * width, high)
+            found.append((float(np.clip(peak, *ends)), float(width)))
     return sorted(found, key=lambda fit: abs(fit[0]))[:_MOST_FITS]

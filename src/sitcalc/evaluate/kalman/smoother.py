@@ -12,17 +12,27 @@ that replacement.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from sitcalc import progress
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.kalman.lattice import Lattice
-from sitcalc.evaluate.kalman.model import State, packed, unpacked
-from sitcalc.evaluate.kalman.reduction import divergences
-from sitcalc.terms.arrays import Floats
+from sitcalc.evaluate.gaussian.factors import widened
+from sitcalc.evaluate.kalman.lattice import Lattice, Layer, Mode, Stretch, Tables
+from sitcalc.evaluate.kalman.model import Model
+from sitcalc.evaluate.kalman.states import (
+    Gaussians,
+    State,
+    divergences,
+    packed,
+    smoothed,
+    unpacked,
+)
+from sitcalc.memo import remembered
+from sitcalc.terms.arrays import Floats, Integers
 
 Result = TypeVar("Result")
 Key = TypeVar("Key")
@@ -35,71 +45,97 @@ _ALIKE, _MOST = 2.0, 6
 _SLIGHT = 5.0
 
 
-class Moments(NamedTuple):
-    """Of several Gaussians: their log weights, means and covariances."""
+@dataclass(frozen=True)
+class Ways:
+    """Edges of one model that leave nodes of one mode, with a row for each message along them.
 
-    logs: Floats
-    means: Floats
-    covariances: Floats
-
-    def take(self, rows: list[int]) -> Moments:
-        return Moments(self.logs[rows], self.means[rows], self.covariances[rows])
-
-
-class Messages(NamedTuple):
-    """Those of one block, for the nodes and edges that matter, the heaviest first.
-
-    Each of an edge's comes with the rows of its noises.
+    A row has the time before the edge, its number, the log evidence until that time, the state of
+    its parent, the message for that, and the `rows` of its noises. A message is divided by the
+    whole evidence, so times its state it is a share of the smoothed belief. That share is 1 if the
+    edges `are_alone` at their times.
     """
 
-    block: range
-    of_node: dict[int, list[State]]
-    of_edge: dict[int, list[tuple[State, State]]]
+    model: Model
+    mode: Mode
+    are_alone: bool
+    times: Integers
+    numbers: Integers
+    evidence: Floats
+    states: Floats
+    messages: Floats
+    rows: Floats
+
+    @remembered
+    def smoothed(self) -> Gaussians:
+        return smoothed(self.states, self.messages, len(self.mode.reals), not self.are_alone)
+
+    @property
+    def cancelled(self) -> Floats:
+        """Bounds the factor by which each message narrows its state."""
+        pairs = (unpacked(table, len(self.mode.reals)) for table in (self.states, self.messages))
+        diagonals = (pair.covariances.diagonal(0, 1, 2) for pair in pairs)
+        return np.einsum("ki,ki->k", *diagonals).astype(float)
+
+    @remembered
+    def noises(self) -> tuple[Floats, Floats]:
+        """Their smoothed means, and their variances given the state."""
+        gaps = self.smoothed.means - unpacked(self.states, len(self.mode.reals)).means
+        return self.model.noises_given(gaps, self.rows)
 
 
-def smoothed(states: Sequence[State], messages: Sequence[State], size: int) -> Moments:
-    return _product(unpacked(states, size), unpacked(messages, size))
+class _Way(NamedTuple):
+    edge: int
+    parent: int
+    message: State
+    rows: State
 
 
-def _product(filtered: tuple[Floats, ...], messages: tuple[Floats, ...]) -> Moments:
-    (logs, means, covariances), (constants, gradients, information) = filtered, messages
-    size = means.shape[1]
-    spread = np.eye(size) + covariances @ information
-    covariances = np.asarray(np.linalg.solve(spread, covariances), float)
-    shifts = np.einsum("kij,kj->ki", covariances, gradients)
-    gains = np.einsum("ki,ki->k", gradients, shifts) - np.linalg.slogdet(spread)[1]
-    return Moments(logs + constants + gains / 2, means + shifts, (covariances + covariances.mT) / 2)
+_WayTables = Tables[tuple[Model, Mode, bool]]
 
 
 def iterated(
-    lattice: Lattice, gather: Callable[[Messages], Result], precision: float, rounds: int
+    lattice: Lattice, gather: Callable[[list[Ways]], Result], precision: float, rounds: int
 ) -> list[Result]:
     """What `gather` makes of each block, once the path has settled to within `precision`.
 
     That is in filtered deviations. A round that moves the path further than the one before ends
     the search, with the results from before it.
     """
-    is_linear = all(model.is_linear for model in {edge[2] for edge in lattice.edges})
-    best: list[Result] = []
-    last = math.inf
+    path, best, last = _Path(lattice), list[Result](), math.inf
     with np.errstate(all="ignore"):
         for done in range(rounds):
-            moved: list[tuple[list[int], Floats]] = []
             results, move = [], 0.0
-            for messages in _backwards(lattice):
-                results.append(gather(messages))
-                if not is_linear:
-                    move = max(move, _relinearised(lattice, messages, moved))
+            for block in backwards(lattice):
+                results.append(gather(block))
+                move = max([move, *map(path.move_to, block)])
             if done and not move < last:
                 break
             best, last = results[::-1], move
-            if move < precision or done == rounds - 1:
-                break
-            for numbers, points in moved:
-                lattice.move(numbers, points)
-            if not _replayed(lattice):
+            if move < precision or done == rounds - 1 or not path.follow():
                 break
     return best
+
+
+def backwards(lattice: Lattice, is_exact: bool = False) -> Iterator[list[Ways]]:
+    """Those of each block, from the last. If it `is_exact`, no message is merged or left out."""
+    end = lattice.recalled(len(lattice.blocks) - 1)[-1]
+    logs = [
+        -math.inf if m.order else float(s[0]) for m, s in zip(end.modes, end.after, strict=True)
+    ]
+    total = float(np.logaddexp.reduce(logs))
+    later: list[list[State]] = [
+        [] if mode.order else [(-total, *[0.0] * (len(state) - 1))]
+        for mode, state in zip(end.modes, end.after, strict=True)
+    ]
+    for place in reversed(range(len(lattice.blocks))):
+        tables: _WayTables = Tables()
+        for link in reversed(lattice.recalled(place)):
+            progress.advance(lattice.length - link.time, lattice.length)
+            if isinstance(link, Stretch):
+                later = _through_stretch(link, later, tables)
+            else:
+                later = _through_layer(link, later, tables, is_exact)
+        yield [Ways(model, mode, lattice.is_chain, *own) for (model, mode, _), own in tables]
 
 
 def grouped(keys: Iterable[Key], items: Iterable[int]) -> dict[Key, list[int]]:
@@ -109,78 +145,114 @@ def grouped(keys: Iterable[Key], items: Iterable[int]) -> dict[Key, list[int]]:
     return groups
 
 
-def _replayed(lattice: Lattice) -> bool:
-    try:
-        for block in lattice.blocks():
-            lattice.replay(block)
-            lattice.release(block)
-    except Unsuited:
-        return False
-    return all(math.isfinite(sum(lattice.states[node])) for node in lattice.layer(lattice.length))
+class _Path:
+    """For each edge, the smoothed mean of its state and its noises, or NaN while it has none."""
+
+    def __init__(self, lattice: Lattice) -> None:
+        self._lattice = lattice
+        width = max((model.size for model in lattice.models if not model.is_linear), default=0)
+        self._points = np.full((lattice.count, max(width, 1)), np.nan)
+        for link in lattice.links:
+            for number, edge in enumerate(link.edges if isinstance(link, Layer) else ()):
+                if edge.place:
+                    self._points[link.number + number, : edge.model.size] = edge.place.point
+        self._next = self._points.copy()
+
+    def move_to(self, ways: Ways) -> float:
+        """Note where the heaviest message of each edge leads. Gives the furthest weighty move."""
+        if ways.model.is_linear:
+            return 0.0
+        size, (logs, points, _) = len(ways.mode.reals), ways.smoothed
+        heaviest = np.argsort(-logs, kind="stable")
+        numbers, firsts = np.unique(ways.numbers[heaviest], return_index=True)
+        own = heaviest[firsts]
+        self._next[numbers, : ways.model.size] = np.hstack([points, ways.noises[0]])[own]
+        _, means, covariances = unpacked(ways.states, size)
+        before = self._points[ways.numbers, :size]
+        scales = np.sqrt(abs(covariances.diagonal(0, 1, 2))) + 1e-12 * abs(means) + 1e-300
+        moves = abs(points - np.where(np.isnan(before), means, before)) / scales
+        moves *= np.exp(logs.clip(max=0))[:, None]
+        return float(np.nan_to_num(moves[own], nan=np.inf).max(initial=0.0))
+
+    def follow(self) -> bool:
+        """Filter again along the new path. False if that fails."""
+        self._points = self._next.copy()
+        self._lattice.move(self._points)
+        try:
+            self._lattice.replay()
+        except Unsuited:
+            return False
+        return all(math.isfinite(sum(state)) for state in self._lattice.last.after)
 
 
-def _backwards(lattice: Lattice) -> Iterable[Messages]:
-    states, edges, exits = lattice.states, lattice.edges, lattice.exits
-    last = [node for node in lattice.layer(lattice.length) if not lattice.modes[node].order]
-    total = float(np.logaddexp.reduce([states[node][0] for node in last]))
-    # Divided by the evidence, a message times a state's weight is its share of the smoothed whole.
-    of_node: dict[int, Any] = {n: [[-total] + [0.0] * (len(states[n]) - 1)] for n in last}
-    for block in reversed(lattice.blocks()):
-        lattice.recall(block)
-        of_edge: dict[int, Any] = {}
-        for time in reversed(block):
-            if not time % 256:
-                progress.advance(lattice.length - time, lattice.length)
-            parent, child, model, known, place = edges[number := exits[time]]
-            if exits[time + 1] == number + 1 and len(later := of_node.get(child, ())) == 1:
-                found = model.backward(states[parent], states[child], later[0], known, place)
-                of_edge[number], of_node[parent] = (found,), found[:1]
-            else:
-                _layer(lattice, range(number, exits[time + 1]), of_node, of_edge)
-        yield Messages(block, of_node, of_edge)
-        of_node = {node: of_node[node] for node in lattice.layer(block.start) if node in of_node}
-        lattice.release(block)
+def _through_stretch(
+    stretch: Stretch, later: list[list[State]], tables: _WayTables
+) -> list[list[State]]:
+    evidence = np.logaddexp.reduce([track[:, 0] for track in stretch.tracks])
+    earlier: list[list[State]] = [[] for _ in later]
+    for node, message in ((node, own) for node, each in enumerate(later) for own in each):
+        outputs, size = stretch.backward(node, message), len(message)
+        earlier[node].append(tuple(outputs[0, :size].tolist()))
+        for kind, model in stretch.of_kind.items():
+            places = np.flatnonzero(stretch.kinds == kind)
+            times, numbers = stretch.time + places, stretch.number + node * stretch.length + places
+            states, own = stretch.tracks[node].take(places, axis=0), outputs[places]
+            columns = evidence[places], states, own[:, :size], own[:, size : size + model.row_count]
+            tables.extend((model, stretch.mode, False), times, numbers, *columns)
+    return earlier
 
 
-def _layer(
-    lattice: Lattice, numbers: range, of_node: dict[int, Any], of_edge: dict[int, Any]
-) -> None:
-    states, edges = lattice.states, lattice.edges
-    found: list[Any] = []
-    for number in numbers:
-        parent, child, model, known, place = edges[number]
-        for later in of_node.get(child, ()):
-            found.append(
-                (
-                    number,
-                    parent,
-                    *model.backward(states[parent], states[child], later, known, place),
-                )
-            )
-    if len({parent for _, parent, *_ in found}) == len(found) > 0:
-        for number, parent, message, rows in found:
-            of_edge[number], of_node[parent] = [(message, rows)], [message]
-        return
-    sizes = [len(lattice.modes[parent].reals) for _, parent, *_ in found]
-    tables = [
-        (own, smoothed([states[found[k][1]] for k in own], [found[k][2] for k in own], size))
-        for size, own in grouped(sizes, range(len(found))).items()
+def _through_layer(
+    layer: Layer, later: list[list[State]], tables: _WayTables, is_exact: bool
+) -> list[list[State]]:
+    """The messages for each node before a layer, from those for each node after it."""
+    before, after = layer.before, layer.after
+    ways = [
+        _Way(edge, parent, *model.backward(before[parent], after[child], message, known, place))
+        for edge, (parent, child, model, known, place) in enumerate(layer.edges)
+        for message in (map(widened, later[child]) if layer.is_wide else later[child])
     ]
-    floor = max((np.fmax.reduce(table.logs) for _, table in tables), default=math.nan) - _NEGLIGIBLE
+    earlier: list[list[State]] = [[] for _ in before]
+    if ways and (is_exact or len({way.parent for way in ways}) == len(ways)):
+        for way in ways:
+            earlier[way.parent].append(way.message)
+    else:
+        ways = _reduced(layer, ways, earlier)
+    logs = [float(state[0]) for state in before]
+    evidence = np.logaddexp.reduce(logs) if logs[1:] else logs[0]
+    for edge, parent, message, rows in ways:
+        key = layer.edges[edge].model, layer.modes_before[parent], layer.is_wide
+        tables.add(key, layer.time, layer.number + edge, evidence, before[parent], message, rows)
+    return earlier
+
+
+def _reduced(layer: Layer, ways: list[_Way], earlier: list[list[State]]) -> list[_Way]:
+    """The ways that matter. Each node gets a few messages in `earlier`, for the sum of its own."""
+    states, sizes = layer.before, (len(layer.modes_before[way.parent].reals) for way in ways)
+    groups = [
+        ([ways[place] for place in places], size)
+        for size, places in grouped(sizes, range(len(ways))).items()
+    ]
+    tables = [
+        smoothed([states[way.parent] for way in own], [way.message for way in own], size)
+        for own, size in groups
+    ]
+    floor = max((np.fmax.reduce(table.logs) for table in tables), default=math.nan) - _NEGLIGIBLE
     if not math.isfinite(floor):
         raise Unsuited("the backward pass has left the range of floats")
-    for own, table in tables:
+    kept = []
+    for (own, _), table in zip(groups, tables, strict=True):
         heavy = np.argsort(-table.logs)[: np.count_nonzero(table.logs > floor)].tolist()
-        for number, _, message, rows in (found[own[row]] for row in heavy):
-            of_edge.setdefault(number, []).append((message, rows))
-        for parent, members in grouped((found[own[row]][1] for row in heavy), heavy).items():
-            of_node[parent] = [
-                _sum(states[parent], [found[own[row]][2] for row in alike], table.take(alike))
+        kept += [own[row] for row in heavy]
+        for parent, members in grouped((own[row].parent for row in heavy), heavy).items():
+            earlier[parent] = [
+                _sum(states[parent], [own[row].message for row in alike], table.take(alike))
                 for alike in _alike(members, table)
             ]
+    return kept
 
 
-def _alike(rows: list[int], table: Moments) -> list[list[int]]:
+def _alike(rows: list[int], table: Gaussians) -> list[list[int]]:
     """These rows of the table, which come heaviest first, in a few groups."""
     if len(rows) == 1:
         return [rows]
@@ -195,15 +267,15 @@ def _alike(rows: list[int], table: Moments) -> list[list[int]]:
     return list(groups.values())
 
 
-def _sum(state: State, messages: list[State], smooth: Moments) -> State:
+def _sum(state: State, messages: list[State], smooth: Gaussians) -> State:
     """By the slope and curvature of the log evidence in the mean, which need no inverse."""
     logs, means, covariances = smooth
-    size = means.shape[1]
+    size, total = means.shape[1], np.logaddexp.reduce(logs)
     if logs[0] - logs[1:].max(initial=-np.inf) > _SLIGHT:
-        return [messages[0][0] + np.logaddexp.reduce(logs) - logs[0], *messages[0][1:]]
+        first, *rest = messages[0]
+        return (float(first + total - logs[0]), *rest)
     _, mean, covariance = unpacked(state, size)
     _, gradients, information = unpacked(messages, size)
-    total = np.logaddexp.reduce(logs)
     shares = np.exp(logs - total)
     slopes = gradients - np.einsum("kij,kj->ki", information, means - mean)
     slope = shares @ slopes
@@ -219,30 +291,3 @@ def _sum(state: State, messages: list[State], smooth: Moments) -> State:
     gradient = spread @ slope
     gain = gradient @ covariance @ slope - np.linalg.slogdet(spread)[1]
     return packed(total - state[0] - gain / 2, gradient, (joined + joined.T) / 2)
-
-
-def _relinearised(
-    lattice: Lattice, messages: Messages, moved: list[tuple[list[int], Floats]]
-) -> float:
-    """Note the smoothed mean of each edge in `moved`, and give the furthest move that matters."""
-    edges, of_edge, furthest = lattice.edges, messages.of_edge, 0.0
-    for model, numbers in grouped((edges[number][2] for number in of_edge), of_edge).items():
-        if model.is_linear:
-            continue
-        size, states = len(model.reals), [lattice.states[edges[number][0]] for number in numbers]
-        _, means, covariances = filtered = unpacked(states, size)
-        later = unpacked([of_edge[number][0][0] for number in numbers], size)
-        logs, points, _ = _product(filtered, later)
-        noises, _ = model.noises_given(
-            points - means, [of_edge[number][0][1] for number in numbers]
-        )
-        origins = np.pad(means, [(0, 0), (0, model.size - size)])
-        points, places = np.hstack([points, noises]), [edges[number][4] for number in numbers]
-        before = origins
-        if any(places):
-            before = np.array([p.point if p else o for p, o in zip(places, origins, strict=True)])
-        scales = np.sqrt(abs(covariances.diagonal(0, 1, 2))) + 1e-12 * abs(means) + 1e-300
-        moves = abs(points - before)[:, :size] / scales * np.exp(logs.clip(max=0))[:, None]
-        furthest = max(furthest, float(np.nan_to_num(moves, nan=np.inf).max(initial=0.0)))
-        moved.append((numbers, points))
-    return furthest

@@ -12,9 +12,9 @@ from sitcalc import progress
 from sitcalc.deadline import check_deadline
 from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate.block import Settings, Stopped
-from sitcalc.evaluate.kalman.along import marginal_of, mixed
+from sitcalc.evaluate.kalman.marginal import marginal_of, mixed
 from sitcalc.evaluate.kalman.mixture import Mixture
-from sitcalc.evaluate.kalman.model import unpacked
+from sitcalc.evaluate.kalman.states import unpacked
 from sitcalc.evaluate.particles import columns
 from sitcalc.evaluate.particles.batches import guide_of, planned
 from sitcalc.evaluate.particles.budget import Meter

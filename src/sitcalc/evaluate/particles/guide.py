@@ -12,6 +12,8 @@ The weights are right for any message. A poor one costs samples, and that shows 
 from __future__ import annotations
 
 import math
+from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,9 +22,11 @@ from numpy.random import Generator
 from sitcalc.evaluate.cases import NORMAL, Outcome
 from sitcalc.evaluate.kalman.lattice import Lattice, Mode
 from sitcalc.evaluate.kalman.mixture import Mixture, advanced
-from sitcalc.evaluate.kalman.model import Model, State, moments, unpacked
-from sitcalc.evaluate.kalman.reduction import Budget, divergences
-from sitcalc.evaluate.kalman.smoother import Messages, grouped, iterated, smoothed
+from sitcalc.evaluate.kalman.model import Model
+from sitcalc.evaluate.kalman.noises import moments
+from sitcalc.evaluate.kalman.reduction import Budget
+from sitcalc.evaluate.kalman.smoother import Ways, grouped, iterated
+from sitcalc.evaluate.kalman.states import State, divergences, unpacked
 from sitcalc.evaluate.particles import columns
 from sitcalc.evaluate.particles.drawing import Drawn, chance_of, from_sources, raised_chances
 from sitcalc.evaluate.particles.evaluator import Evaluator
@@ -68,12 +72,12 @@ class Guide:
     """`hints` are for the positions that draw, with messages whose mean under the filter is 1."""
 
     def __init__(self, start: Mixture, run: Run, is_thorough: bool) -> None:
-        self._lattice = lattice = Lattice(start.modes, start.states)
+        lattice = Lattice(start.states)
         is_lavish = is_thorough and len(run) <= _SHORT
         budget = Budget(most=40, tails=True) if is_lavish else Budget()
         self._most_hints = _MOST_HINTS * (3 if is_lavish else 1)
         self.mixture = advanced(start, run, lattice, budget=budget)
-        models = {edge[2] for edge in lattice.edges}
+        models = lattice.models
         # An exact reading is met by changing a draw, which would undo that draw's guidance.
         self.has_exact_readings = any(ZERO in model.noises for model in models)
         blocks = (
@@ -85,7 +89,6 @@ class Guide:
         has_long_tails = any(model.has_long_tails for model in models)
         self.knows_the_tails = self.mixture.is_plain and not (has_long_tails or is_curved)
         self.hints = {position: own for block in blocks for position, own in block.items()}
-        del self._lattice
         is_sure = lattice.is_chain and len(self.hints) > _LONG
         self.blind = 0.0 if is_sure else min(_BLIND, _BLIND_TOTAL / max(len(self.hints), 1))
 
@@ -96,46 +99,40 @@ class Guide:
             return 1.3
         return 1.2 + sum(map(len, self.hints.values())) / len(self.hints)
 
-    def _hints(self, messages: Messages) -> dict[int, list[Hint]]:
-        lattice, of_edge = self._lattice, messages.of_edge
-        found: dict[int, list[Hint]] = {}
-        for time in messages.block:
-            numbers = range(lattice.exits[time], lattice.exits[time + 1])
-            if not lattice.edges[numbers[0]][2].outcomes:
-                continue
-            logs = [lattice.states[node][0] for node in lattice.layer(time)]
-            total = np.logaddexp.reduce(logs) if logs[1:] else logs[0]
-            found[time] = []
-            ways = [(number, *own) for number in numbers for own in of_edge.get(number, ())]
-            for number, message, rows in self._distinct(ways):
-                parent, _, model, *_ = lattice.edges[number]
-                mean = np.array(lattice.states[parent][1 : 1 + len(model.reals)])
-                scaled = np.array(message)
-                scaled[0] += total
-                found[time].append(Hint(lattice.modes[parent], model, mean, scaled, rows))
-        return found
-
-    def _distinct(self, ways: list[tuple[int, State, State]]) -> list[tuple[int, State, State]]:
-        """The heaviest messages, but for those that lead where a heavier one of their case does."""
-        if len(ways) == 1:
-            return ways
-        edges, states, modes = self._lattice.edges, self._lattice.states, self._lattice.modes
-        ranked: list[tuple[float, int]] = []
-        keys = ((edges[number][2], modes[edges[number][0]]) for number, *_ in ways)
-        for (model, _), own in grouped(keys, range(len(ways))).items():
-            parents = [states[edges[ways[place][0]][0]] for place in own]
-            logs, *before = smoothed(parents, [ways[place][1] for place in own], len(model.reals))
-            after = model.noises_given(
-                before[0] - unpacked(parents, len(model.reals))[1],
-                [ways[place][2] for place in own],
+    def _hints(self, block: list[Ways]) -> dict[int, list[Hint]]:
+        ranked: dict[int, list[tuple[float, Hint]]] = {}
+        for ways in (ways for ways in block if ways.model.outcomes):
+            own = _distinct(ways)
+            means, messages = ways.states[own, 1 : 1 + len(ways.mode.reals)], ways.messages[own]
+            messages[:, 0] += ways.evidence[own]
+            hints = map(
+                partial(Hint, ways.mode, ways.model), means, messages, ways.rows[own].tolist()
             )
-            apart = (divergences(*before)[1] + divergences(*after)[1]).tolist()
-            kept: list[int] = []
-            for place in np.argsort(-logs).tolist():
-                if all(apart[place][other] > _ALIKE for other in kept):
-                    kept.append(place)
-            ranked += [(logs[place], own[place]) for place in kept]
-        return [ways[place] for _, place in sorted(ranked, reverse=True)[: self._most_hints]]
+            logs = np.zeros(len(own)) if ways.are_alone else ways.smoothed.logs[own]
+            for time, log, hint in zip(ways.times[own].tolist(), logs.tolist(), hints, strict=True):
+                ranked.setdefault(time, []).append((-log, hint))
+        return {
+            time: [hint for _, hint in sorted(own, key=itemgetter(0))[: self._most_hints]]
+            for time, own in ranked.items()
+        }
+
+
+def _distinct(ways: Ways) -> Integers:
+    """The rows, but for those that lead where a heavier one of their time does."""
+    if ways.are_alone:
+        return np.arange(len(ways.times))
+    (logs, means, covariances), (noises, variances), kept = ways.smoothed, ways.noises, []
+    heaviest = np.argsort(-logs)
+    for rows in grouped(ways.times[heaviest].tolist(), heaviest.tolist()).values():
+        places = [0]
+        if rows[1:]:
+            apart = divergences(means[rows], covariances[rows])[1]
+            apart += divergences(noises[rows], variances[rows])[1]
+            for place, gaps in enumerate(apart.tolist()):
+                if place and all(gaps[other] > _ALIKE for other in places):
+                    places.append(place)
+        kept += [rows[place] for place in places]
+    return np.array(kept)
 
 
 class GuidedDraws:

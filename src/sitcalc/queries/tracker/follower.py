@@ -15,9 +15,9 @@ import numpy as np
 
 from sitcalc.engine.rules import Axiom, slot_text
 from sitcalc.evaluate.block import Settings
-from sitcalc.evaluate.kalman.along import marginal_of, mixed
+from sitcalc.evaluate.kalman.marginal import marginal_of, mixed
 from sitcalc.evaluate.kalman.mixture import Mixture, steady, width
-from sitcalc.evaluate.kalman.model import State
+from sitcalc.evaluate.kalman.states import State
 from sitcalc.history import Action, read_history
 from sitcalc.history.texts import NUMBER
 from sitcalc.queries.tracker.log import Log
@@ -115,7 +115,9 @@ class Follower(NamedTuple):
             fork = self.routes.get(key)
             if fork is None or fork.places != fixed or len(fork.routes) > _MOST_ROUTES:
                 fork = self.routes[key] = Fork(fixed, itemgetter(*fixed) if fixed else type, {})
-            fork.routes[fork.fixed(cells)] = Route(model.code, _picker(places[: width(step)]))
+            fork.routes[fork.fixed(cells)] = Route(
+                model.forwards().function, _picker(places[: width(step)])
+            )
 
     def checked(self, regressor: Regressor, log: Log, settings: Settings) -> Follower:
         """After samples have gone through the latest actions, if that is due."""

@@ -1,0 +1,130 @@
+"""Weighted Gaussians in covariance form, one at a time and in stacks.
+
+A state is one flat sequence: the log weight, the mean, and the covariance row by row. A message
+exp(c + h d - d J d / 2), in the distance d from a state's mean, is laid out alike as c, h and J.
+The product of the two has the covariance (I + P J)^-1 P, for which neither need have an inverse
+(Fraser and Potter, 1969). The error is rounding. An array of objects holds wide numbers.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sitcalc.evaluate.gaussian.factors import is_wide, times, wide_solved, widened
+from sitcalc.terms.arrays import Floats
+
+State = Sequence[float]
+
+# Tuning: the most reals and noises for which straight-line code beats numpy.
+SMALL = 10
+
+
+class Gaussians(NamedTuple):
+    """The parts of a state or a message, or of a stack of them."""
+
+    logs: Any
+    means: Floats
+    covariances: Floats
+
+    @staticmethod
+    def joined(stacks: Sequence[Gaussians]) -> Gaussians:
+        return Gaussians(*map(np.concatenate, zip(*stacks, strict=True)))
+
+    def distances(self) -> Floats:
+        """For each, the most deviations that a coordinate which varies is from 0."""
+        _, means, covariances = self.rounded()
+        variances = abs(covariances.diagonal(0, 1, 2))
+        ratios = abs(means) / np.sqrt(np.where(variances, variances, np.inf))
+        return np.ascontiguousarray(ratios.T).max(axis=0, initial=0.0)
+
+    def rounded(self) -> Gaussians:
+        return Gaussians(*(np.asarray(part, float) for part in self))
+
+    def take(self, rows: Any) -> Gaussians:
+        return Gaussians(self.logs[rows], self.means[rows], self.covariances[rows])
+
+
+def packed(log: Any, vector: Floats, matrix: Floats) -> State:
+    flat: Any = np.concatenate([[log], vector, matrix.ravel()])
+    return flat if len(vector) > SMALL or is_wide(flat) else tuple(flat.tolist())
+
+
+def unpacked(states: Any, count: int) -> Gaussians:
+    """Of a state or a message over `count` reals, or of many."""
+    if type(states) is list and type(states[0]) is tuple:
+        table = np.fromiter(chain.from_iterable(states), float).reshape(len(states), -1)
+    else:
+        table = np.asarray(states)
+    matrices = table[..., 1 + count :].reshape(*table.shape[:-1], count, count)
+    return Gaussians(table[..., 0], table[..., 1 : 1 + count], matrices)
+
+
+def cast(state: State, is_wide: bool) -> State:
+    if is_wide:
+        return widened(state)
+    return state if type(state) is tuple else np.asarray(state, float)  # type: ignore[return-value]
+
+
+def smoothed(states: Any, messages: Any, size: int, is_weighed: bool = True) -> Gaussians:
+    """Each state times its message. The weights cost half the time, and may be left out."""
+    (logs, means, covariances), later = unpacked(states, size), unpacked(messages, size)
+    constants, gradients, information = later
+    # Pivots are chosen by size, so the units must be taken out.
+    scales = np.sqrt(abs(covariances.diagonal(0, 1, 2).astype(float))) + 1e-150
+    units = np.einsum("ki,kj->kij", scales, scales)
+    if is_wide(covariances):
+        units = widened(scales)[:, None] * scales[:, :, None]
+    correlations = covariances / units
+    spread = np.eye(size) + correlations @ (information * units)
+    if is_wide(spread):
+        correlations, shrinking = wide_solved(spread, correlations)
+    else:
+        correlations = np.linalg.solve(spread, correlations)
+        shrinking = np.linalg.slogdet(spread)[1] if is_weighed else np.zeros(len(spread))
+    covariances = correlations * units
+    shifts = times(covariances, gradients)
+    gains = np.einsum("ki,ki->k", gradients, shifts) - shrinking
+    logs = np.asarray(logs + constants + gains / 2, float) if is_weighed else np.zeros(len(logs))
+    return Gaussians(logs, means + shifts, (covariances + covariances.mT) / 2)
+
+
+def pooled(gaussians: Gaussians, starts: Any = (0,)) -> Gaussians:
+    """From each of `starts` to the next, the Gaussian with the weight and moments of their sum."""
+    logs, means, covariances = gaussians
+    sizes = np.diff(starts, append=len(logs))
+    totals = np.logaddexp.reduceat(logs, starts)
+    shares = np.exp(logs - totals.repeat(sizes))
+    shares /= np.add.reduceat(shares, starts).repeat(sizes)
+    mixed = np.add.reduceat(shares[:, None] * means, starts)
+    gaps = means - mixed.repeat(sizes, axis=0)
+    spreads = covariances + gaps[:, :, None] * gaps[:, None]
+    return Gaussians(totals, mixed, np.add.reduceat(shares[:, None, None] * spreads, starts))
+
+
+def merged(states: Sequence[State], size: int) -> State:
+    if len(states) == 1:
+        return states[0]
+    return packed(*pooled(unpacked(states, size).rounded()).take(0))
+
+
+def divergences(means: Floats, covariances: Floats) -> tuple[Floats, Floats]:
+    """In nats, taking the coordinates one by one, for each pair of Gaussians.
+
+    First from the mean of a row's to that of a column's, in the deviations of the latter. Then how
+    far the two are apart, in their widths too.
+    """
+    variances = abs(covariances.diagonal(0, 1, 2)) + 1e-300
+    ratios = np.log(variances)[:, None] - np.log(variances)
+    distances = ((means[:, None] - means) ** 2 / variances).sum(axis=2) / 2
+    return distances, np.maximum(distances, distances.T) + (ratios * ratios).sum(axis=2) / 4
+
+
+def principal_axes(covariance: Floats, floor: Any = 1e-150) -> tuple[Floats, Floats, Floats]:
+    """The deviations, and the eigenvalues and axes of the correlations, which no unit can skew."""
+    scales = np.sqrt(abs(covariance.diagonal(0, -2, -1))) + floor
+    variances, axes = np.linalg.eigh(covariance / (scales[..., None] * scales[..., None, :]))
+    return scales, variances, axes
