@@ -7,22 +7,21 @@ Within a case every new value is a smooth term of the old reals and the noises. 
 are depends on the exact values and the action's numbers, so they hang on a tree of `Cases` that
 asks about those, and grows as its branches are taken. A case holds no belief, and can be read
 forwards or backwards. A method that knows more about its belief refines the `Compiler`, and may
-put questions of its own in the tree.
+put questions of its own in the tree. Where one of those has several answers, the belief divides.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
-from weakref import WeakKeyDictionary
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.forms import TWO, combined, linear, varies
 from sitcalc.evaluate.resolving import ORDERS, Resolver
-from sitcalc.memo import Memo
+from sitcalc.memo import Memo, kept_on_first
 from sitcalc.steps.distributions import Branch, Law
 from sitcalc.steps.families import FAMILIES, at_most, equal, less
 from sitcalc.steps.logarithms import logarithm
@@ -48,7 +47,7 @@ NORMAL = FAMILIES["normal"]
 MOST_CASES = 1024
 
 # Tuning: the trees that are kept for one step.
-_MOST_TREES = 256
+_MOST_TREES = 1024
 
 # Tuning: a law without an end is listed to this many deviations, and this many values more.
 _DEVIATIONS, _MORE_VALUES = 6, 14
@@ -108,6 +107,7 @@ class Case:
 
 AnyCase = TypeVar("AnyCase", bound=Case)
 End = TypeVar("End")
+State = TypeVar("State")
 
 # It answers a term with its exact value. Other questions are those of a refined `Compiler`.
 Oracle = Callable[[Any], Any]
@@ -121,14 +121,34 @@ class Leaf(NamedTuple):
     at: Mapping[str, Term] = {}
 
 
+class Unanswered(Exception):
+    """The compiler needs the answer to `test`. With `resume`, it need not start afresh then."""
+
+    resume: Callable[[Any], Any] | None = None
+
+    def __init__(self, test: Any) -> None:
+        self.test = test
+
+
+class Answers(dict[Any, Any]):
+    """An oracle that knows the answers on the way to one node."""
+
+    def __call__(self, test: Any) -> Any:
+        if test not in self:
+            raise Unanswered(test)
+        if isinstance(answer := self[test], Fault):
+            raise Fault(*answer.args)
+        return answer
+
+
 class Cases(Generic[End]):
     """A node of the tree. It has a `test`, or else a `leaf`."""
 
-    __slots__ = ("_children", "_compile", "leaf", "test")
+    __slots__ = ("_answers", "_children", "_compile", "leaf", "test")
     leaf: End
 
-    def __init__(self, compile_leaf: Callable[[Oracle], End], test: Any = None) -> None:
-        self._compile, self.test = compile_leaf, test
+    def __init__(self, compile_leaf: Callable[[Any], End], test: Any = None) -> None:
+        self._compile, self.test, self._answers = compile_leaf, test, _NO_ANSWERS
         self._children: Memo[Any, Cases[End]] = Memo(MOST_CASES)
 
     @staticmethod
@@ -139,15 +159,22 @@ class Cases(Generic[End]):
     @staticmethod
     def by(compile_leaf: Callable[..., End], step: Step, start: Hashable) -> Cases[End]:
         """The root of the leaves that `compile_leaf(operations, start, oracle)` gives."""
-        roots = _ROOTS.get(step) or _ROOTS.setdefault(step, Memo(_MOST_TREES))
+        roots = _roots(step)
         if (root := roots.get((compile_leaf, start))) is None:
-            root = Cases(partial(compile_leaf, step.operations, start))
-            try:
-                root.leaf = root._compile(_unanswered)
-            except _Unanswered as question:
-                (root.test,) = question.args
+            root = Cases._opened(partial(compile_leaf, step.operations, start), _NO_ANSWERS)
             roots.keep((compile_leaf, start), root)
         return root
+
+    @staticmethod
+    def _opened(compile_leaf: Callable[[Any], End], answers: Answers) -> Cases[End]:
+        """The node for the first test that `answers` lacks."""
+        node = Cases(compile_leaf)
+        try:
+            node.leaf = compile_leaf(answers)
+        except Unanswered as question:
+            node.test, node._answers = question.test, answers
+            node._compile = question.resume or compile_leaf
+        return node
 
     def at(self, world: Mapping[str, Value]) -> End:
         """`world` has the exact values and the action's numbers."""
@@ -161,6 +188,23 @@ class Cases(Generic[End]):
                 return node._grown(answers, oracle)
             node = child
         return node.leaf
+
+    def each(self, state: State, ask: Callable[[Any, State], Any]) -> list[tuple[End, State]]:
+        """The leaves that the parts of `state` come to. The tree grows one node at a time.
+
+        `ask` gives the answer to a test or, as a list, each answer with the part that has it.
+        """
+        node = self
+        while (test := node.test) is not None:
+            if type(answer := ask(test, state)) is list:
+                return [end for own, part in answer for end in node._child(own).each(part, ask)]
+            node = node._children.get(answer) or node._child(answer)
+        return [(node.leaf, state)]
+
+    def _child(self, answer: Any) -> Cases[End]:
+        return self._children.get(answer) or self._children.keep(
+            answer, Cases._opened(self._compile, Answers(self._answers | {self.test: answer}))
+        )
 
     def _grown(self, answers: dict[Any, Any], oracle: Oracle) -> End:
         """Compile a leaf below this node, with a new node for each test that `answers` lacks."""
@@ -177,11 +221,12 @@ class Cases(Generic[End]):
         return leaf
 
 
-_ROOTS: WeakKeyDictionary[Step, Memo[Hashable, Cases[Any]]] = WeakKeyDictionary()
+_NO_ANSWERS = Answers()
 
 
-class _Unanswered(Exception):
-    """The root has a test."""
+@kept_on_first
+def _roots(step: Step) -> Memo[Hashable, Cases[Any]]:
+    return Memo(_MOST_TREES)
 
 
 class Undecided(Exception):
@@ -190,10 +235,6 @@ class Undecided(Exception):
 
 class Violated(Exception):
     """A `Forbid` holds in a case."""
-
-
-def _unanswered(test: Any) -> Any:
-    raise _Unanswered(test)
 
 
 def _plain_leaf(operations: Sequence[Operation], reals: tuple[str, ...], oracle: Oracle) -> Leaf:
@@ -325,7 +366,7 @@ class Compiler(Generic[AnyCase]):
                 kept = {name: term for name, term in case.values.items() if name not in names}
                 yield replace(case, values=kept, dropped=case.dropped | names)
             case Draw(name=name, branches=branches):
-                for place, branch in enumerate(branches):
+                for place, branch in self._taken_branches(branches):
                     for drawn, value, outcome in self._drawn(case, place, branch.map(now), sides):
                         values, outcomes = {name: value}, {**drawn.outcomes, name: outcome}
                         yield replace(drawn, values={**drawn.values, **values}, outcomes=outcomes)
@@ -338,6 +379,9 @@ class Compiler(Generic[AnyCase]):
                 yield case
             case Forbid(formula=formula):
                 yield self._checked(case, now(formula), sides)
+
+    def _taken_branches(self, branches: Sequence[Branch]) -> Iterable[tuple[int, Branch]]:
+        return enumerate(branches)
 
     def _value(self, case: AnyCase, term: Term, sides: Sides) -> Term:
         return sides.resolved(term)

@@ -1,7 +1,7 @@
 """Two or three real draws, by one quadrature within another."""
 
 from sitcalc.evaluate.quadrature.piecewise import Piecewise
-from sitcalc.evaluate.quadrature.piecewise.walk import Limits
+from sitcalc.evaluate.quadrature.piecewise.mixture import Limits
 
 
 class Nested(Piecewise):
@@ -10,5 +10,4 @@ class Nested(Piecewise):
     Only sampling is left after this block, so it also bears with longer sums of discrete cases.
     """
 
-    LIMITS = Limits(draws=3, sums=30_000)
-    AIM = 1e-10
+    LIMITS = Limits(draws=3, sums=30_000, aim=1e-10)

@@ -49,6 +49,9 @@ class Effort:
     def __init__(self, aim: float, has_origins: bool = False) -> None:
         self.aim, self.has_origins, self._left = aim, has_origins, _MOST_WORK
 
+    def anew(self) -> Effort:
+        return Effort(self.aim, self.has_origins)
+
     def spend(self, work: float) -> None:
         self.require(work)
         self._left -= work

@@ -15,18 +15,20 @@ from gmpy2 import mpq
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.breaks import End, affine, inside, rational, split
+from sitcalc.evaluate.cases import Answers, Case, Unanswered
 from sitcalc.evaluate.forms import is_affine, linear
 from sitcalc.evaluate.intervals import Interval, IntervalFunction
-from sitcalc.evaluate.resolving import Resolver
+from sitcalc.evaluate.quadrature.paths import Asking
 from sitcalc.evaluate.roots import FARTHEST, TooManyPieces, subdivide
 from sitcalc.steps.families import less
-from sitcalc.terms import FALSE, ONE, TRUE, ZERO, Term, apply, const, value_of, var
+from sitcalc.terms import ONE, TRUE, ZERO, Term, apply, const, value_of, var
 from sitcalc.terms.arrays import Floats, Integers
 from sitcalc.terms.names import Auxiliary
-from sitcalc.terms.values import Fault, Number, Rational, to_float
+from sitcalc.terms.values import Fault, Number, Rational, Value, to_float, truth
 
 DRAWS = tuple[str, ...](Auxiliary("draw", place) for place in range(3))
 VARYING = frozenset(DRAWS)
+_IN_DRAWS = Case({}, VARYING)
 
 # Limits: of a region, its constraints and stairs, and the cells and rows that decide its volume.
 _MOST_CONSTRAINTS, _MOST_STAIRS, _MOST_CELLS, _MOST_ROWS = 48, 200, 5000, 3000
@@ -96,42 +98,40 @@ class Region:
 
     def pieces(self, terms: Sequence[Term]) -> Iterator[tuple[Region, list[Term]]]:
         """Parts of the region on which `terms`, of the draws alone, are smooth, and those there."""
-        pending = [(self, Answered({}))]
+        pending = [(self, Answers())]
         while pending:
             check_deadline()
-            region, resolver = pending.pop()
+            region, answers = pending.pop()
             try:
-                resolved = list(map(resolver.resolved, terms))
-            except Undecided as undecided:
-                (test,) = undecided.args
-                pending += [(part, resolver.told(test, o)) for part, o in region.cases(test)]
+                resolved = list(map(Asking(_IN_DRAWS, answers).resolved, terms))
+            except Unanswered as question:
+                parts = region.cases(test := question.test)
+                pending += [(part, Answers(answers | {test: outcome})) for part, outcome in parts]
             else:
                 yield region, resolved
 
-    def cases(self, test: Term) -> list[tuple[Region, Term]]:
+    def cases(self, test: Term) -> Parts:
         """The parts of the region on which a resolver's `test` is constant, and those constants."""
         if not test.names:
-            return [(self, const(value_of(test, {})))]
+            return [(self, value_of(test, {}))]
         if len(test.names) == 1:
             return self._along(test, *test.names)
         if test.op == "=":
-            return [(self, apply("and", *(const(value_of(test, at)) for at in self._probes())))]
+            return [(self, truth(all(value_of(test, at) == "true" for at in self._probes())))]
         if test.op == "floor":
             return self._stairs(*test.args)
         if test in self.constraints or ~test in self.constraints:
-            return [(self, TRUE if test in self.constraints else FALSE)]
+            return [(self, truth(test in self.constraints))]
         if len(self.constraints) == _MOST_CONSTRAINTS:
             raise Unsuited("too many comparisons tie several real values together")
-        sides = [(TRUE, test), (FALSE, ~test)]
-        parts = [(replace(self, constraints=(*self.constraints, c)), o) for o, c in sides]
+        sides = [("true", test), ("false", ~test)]
+        parts: Parts = [(replace(self, constraints=(*self.constraints, c)), o) for o, c in sides]
         return self._with_volume(parts)
 
-    def sides(
-        self, draw: str, root: Number, rises: bool, at_root: bool
-    ) -> list[tuple[Region, Term]]:
+    def sides(self, draw: str, root: Number, rises: bool, at_root: bool) -> Parts:
         """The cases of a test that holds below `root` if its term `rises`, and else above."""
         low, high, has_low, has_high = self.spans[draw]
-        below, above = (TRUE, FALSE) if rises else (FALSE, TRUE)
+        below, above = truth(rises), truth(not rises)
         root = rational(root)
         if not low <= root <= high:
             return [(self, above if root < low else below)]
@@ -141,11 +141,11 @@ class Region:
         parts = [(lower, below), (upper, above)]
         return self._cut(draw, [part for part in parts if part[0].low < part[0].high])
 
-    def _cut(self, draw: str, parts: list[tuple[Span, Term]]) -> list[tuple[Region, Term]]:
+    def _cut(self, draw: str, parts: list[tuple[Span, Value]]) -> Parts:
         regions = [(self.with_span(draw, span), outcome) for span, outcome in parts]
         return self._with_volume(regions) if self.constraints and len(parts) > 1 else regions
 
-    def _along(self, test: Term, draw: str) -> list[tuple[Region, Term]]:
+    def _along(self, test: Term, draw: str) -> Parts:
         if test.op in ("<", "=<") and (line := affine(test.args[0], draw)) and line[0] != 0:
             return self.sides(draw, -line[1] / line[0], line[0] > 0, test.op == "=<")
         whole = self.spans[draw]
@@ -158,7 +158,7 @@ class Region:
             has_high = whole.has_high or high != whole.high
             has_low = has_low and _gives(test, outcome, draw, low)
             has_high = has_high and _gives(test, outcome, draw, high)
-            parts.append((Span(low, high, has_low, has_high), outcome))
+            parts.append((Span(low, high, has_low, has_high), outcome.label))
         return self._cut(draw, parts)
 
     def _probes(self) -> Iterator[dict[str, Rational]]:
@@ -168,17 +168,17 @@ class Region:
             spans[draw] = Span(point[draw], spans[draw].high)
             yield point
 
-    def _stairs(self, term: Term) -> list[tuple[Region, Term]]:
+    def _stairs(self, term: Term) -> Parts:
         low, high = self.bounds(term)
         if not high - low < _MOST_STAIRS:
             raise TooManyPieces("a value is rounded on too wide a range")
         found = []
         for whole in range(math.floor(low) - 1, math.floor(high) + 2):
             on_step = ~less(term - whole, ZERO) & less(term - (whole + 1), ZERO)
-            found += [(part, const(whole)) for part, (t,) in self.pieces([on_step]) if t is TRUE]
+            found += [(part, mpq(whole)) for part, (t,) in self.pieces([on_step]) if t is TRUE]
         return found
 
-    def _with_volume(self, parts: list[tuple[Region, Term]]) -> list[tuple[Region, Term]]:
+    def _with_volume(self, parts: Parts) -> Parts:
         verdicts = [(part, outcome, part._has_volume()) for part, outcome in parts]
         kept = [(replace(p, is_sure=bool(has)), o) for p, o, has in verdicts if has is not False]
         return [(self, kept[0][1])] if len(kept) == 1 else kept
@@ -212,27 +212,8 @@ class Region:
         return None if low.size else False
 
 
-class Undecided(Exception):
-    """The outcome of this test is needed."""
-
-
-class Answered(Resolver):
-    """Knows the `outcomes` of some tests, and raises `Undecided` at the first other."""
-
-    def __init__(self, outcomes: Mapping[Term, Term]) -> None:
-        super().__init__(VARYING)
-        self.outcomes = outcomes
-
-    def decide(self, test: Term) -> Term:
-        if test not in self.outcomes:
-            raise Undecided(test)
-        return self.outcomes[test]
-
-    def told(self, test: Term, outcome: Term) -> Answered:
-        """One that knows this outcome too, and goes on from what is done."""
-        wiser = Answered({**self.outcomes, test: outcome})
-        wiser._done = self._done.copy()
-        return wiser
+# The parts of a region, each with the value of a test there.
+Parts = list[tuple[Region, Value]]
 
 
 def by_name(

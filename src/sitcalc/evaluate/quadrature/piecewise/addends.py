@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from sitcalc.evaluate.cases import Unanswered
 from sitcalc.evaluate.forms import ARITHMETIC, TWO, is_affine, linear, quotient, varies
 from sitcalc.evaluate.quadrature.integration import factors
-from sitcalc.evaluate.quadrature.integration.regions import VARYING, Answered, Undecided
+from sitcalc.evaluate.quadrature.integration.regions import VARYING
 from sitcalc.evaluate.quadrature.piecewise.code import Code, as_tuple
 from sitcalc.evaluate.quadrature.piecewise.components import Component
-from sitcalc.evaluate.resolving import MATCHES, ORDERS, STAIRS
+from sitcalc.evaluate.resolving import MATCHES, ORDERS, STAIRS, Resolver
 from sitcalc.steps.logarithms import logarithm
 from sitcalc.terms import ONE, ZERO, Term, apply, postorder, rebuild, replace, var
-from sitcalc.terms.arrays import ArrayFunction
 
 _SHIFTABLE = ORDERS | {"min", "max", "if"}
 _PLAIN = ARITHMETIC | {"var", "const"}
@@ -42,28 +42,19 @@ class Addend(NamedTuple):
         else:
             code.add(f"component.weight.recent.append(({target}, {as_tuple(numbers)}))")
 
-
-class Batch:
-    """Weighs a component by `count` actions at once; the variables have an entry for each."""
-
-    def __init__(self, log_weight: Term) -> None:
-        self._addends = list(addends(Lenient(Answered({})).resolved(log_weight)))
-        self._numbers = ArrayFunction([n for addend in self._addends for n in addend.numbers])
-
-    def __call__(self, component: Component, variables: Mapping[str, Any], count: int) -> None:
-        weight, columns = component.weight, iter(self._numbers(variables))
-        for kind, target, numbers in self._addends:
-            table = np.empty((len(numbers), count))
-            for index in range(len(numbers)):
-                table[index] = next(columns)
-            if kind == "constant":
-                weight.log += float(table.sum())
-            elif kind == "line":
-                weight.add_line(target, float(table.sum()))
-            elif kind == "square":
-                weight.add_squares(target, table, component.region)
-            else:
-                weight.add_table(target, table.T.copy())
+    def add_columns(self, component: Component, columns: Iterator[Any], count: int) -> None:
+        """For `count` actions at once. The next `columns` have its numbers."""
+        weight, table = component.weight, np.empty((len(self.numbers), count))
+        for row in table:
+            row[:] = next(columns)
+        if self.kind == "constant":
+            weight.log += float(table.sum())
+        elif self.kind == "line":
+            weight.add_line(self.target, float(table.sum()))
+        elif self.kind == "square":
+            weight.add_squares(self.target, table, component.region)
+        else:
+            weight.add_table(self.target, table.T.copy())
 
 
 def addends(log_weight: Term) -> Iterator[Addend]:
@@ -92,12 +83,15 @@ def _addend(part: Term, scale: Term) -> Addend:
     return Addend("row", factors.factor(in_columns), row)
 
 
-class Lenient(Answered):
+class Lenient(Resolver):
     """Leaves in a weight the kinks and jumps that need not divide its worlds."""
 
-    def __init__(self, strict: Answered) -> None:
-        super().__init__(strict.outcomes)
+    def __init__(self, strict: Resolver) -> None:
+        super().__init__(VARYING)
         self._strict = strict
+
+    def decide(self, test: Term) -> Term:
+        return self._strict.decide(test)
 
     def vanishes(self, coefficient: Term) -> bool:
         return coefficient is ZERO
@@ -122,9 +116,8 @@ class Lenient(Answered):
             return super()._resolved(chosen) if chosen.op == "case" else self.resolved(chosen)
         try:
             return super()._resolved(term)
-        except Undecided as undecided:
-            (test,) = undecided.args
-            if test.op not in ("<", "=<") or not varies(test, VARYING):
+        except Unanswered as question:
+            if (test := question.test).op not in ("<", "=<") or not varies(test, VARYING):
                 raise
         return self._without_offset(term, [self.resolved(arg) for arg in term.args])
 

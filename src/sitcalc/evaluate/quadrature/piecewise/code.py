@@ -1,12 +1,13 @@
 """Python functions written from terms, so that a step costs a microsecond for each component.
 
-Such a function takes a component, and the numbers of the action twice: exact, and as floats. Only
-names made here get into its text; every value reaches it through its globals.
+Such a function takes a component, and the numerals of the action. Only names made here get into its
+text; every value reaches it through its globals.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 from sitcalc.evaluate.forms import is_exact_sum
@@ -15,24 +16,31 @@ from sitcalc.terms import Term, const
 from sitcalc.terms.names import Slot
 from sitcalc.terms.operators import OPERATORS
 from sitcalc.terms.reals import shorten
-from sitcalc.terms.values import to_float
+from sitcalc.terms.values import exact, to_float
+
+Numerals = Sequence[str | int | float]
+
+# All components need the same few.
+rational = lru_cache(maxsize=16, typed=True)(exact)
 
 _INFIX = {"+": " + ", "-": " - ", "*": " * ", "/": " / "}
 _ORDERS = {"<": "<", "=<": "<=", ">": ">", ">=": ">="}
 _BUILT_IN = frozenset(["abs", "min", "max"])
+# What floats cannot be trusted with.
+JUMPS = STAIRS | {"sign"}
 _PLAIN = _BUILT_IN | {"+", "-", "neg"}
 
 
 class Code:
-    """`exact` and `rounded` give Python for a term of slots and of a component's numbers, `@0` on.
+    """`exact` and `rounded` give Python for a term of slots and of a component's numbers.
 
     If it `is_exact`, sums of rationals are rounded only once they are taken.
     """
 
     def __init__(self, is_exact: bool = False) -> None:
         self._is_exact = is_exact
-        self._lines = ["def code(component, exact, floats):", "numbers = component.numbers"]
-        self._globals: dict[str, Any] = {}
+        self._lines = ["def code(component, numerals):", "numbers = component.numbers"]
+        self._globals: dict[str, Any] = {"rational": rational}
         self._locals: dict[tuple[Term, bool], str] = {}
 
     def add(self, line: str) -> None:
@@ -65,7 +73,8 @@ class Code:
     def _exact(self, term: Term) -> str:
         op, name = term.op, term.label
         if op == "var":
-            return f"{'exact' if isinstance(name, Slot) else 'numbers'}[{name.place}]"
+            is_slot = isinstance(name, Slot)
+            return f"rational(numerals[{name.place}])" if is_slot else f"numbers[{name.place}]"
         args = list(map(self.exact, term.args))
         if op in _ORDERS:
             return f"'true' if {args[0]} {_ORDERS[op]} {args[1]} else 'false'"
@@ -77,8 +86,8 @@ class Code:
     def _rounded(self, term: Term) -> str:
         op = term.op
         if op == "var" and isinstance(term.label, Slot):
-            return f"floats[{term.label.place}]"
-        if op == "var" or op in STAIRS or (self._is_exact and is_exact_sum(term)):
+            return f"float(numerals[{term.label.place}])"
+        if op == "var" or op in JUMPS or (self._is_exact and is_exact_sum(term)):
             return f"float({self.exact(term)})"
         args = list(map(self.rounded, term.args))
         if op == "**" and term.args[1] is const(2):

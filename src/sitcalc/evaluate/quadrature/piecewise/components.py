@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 
 from gmpy2 import mpq
@@ -24,8 +25,8 @@ from sitcalc.terms import ONE, ZERO, Term, apply, const, postorder, replace, sub
 from sitcalc.terms.names import Auxiliary
 from sitcalc.terms.values import Number, to_float
 
-# Limit: the subterms of one value.
-_LARGEST_SHAPE = 400
+# Limits: the components at one time, and the subterms of one value.
+MOST_COMPONENTS, _LARGEST_SHAPE = 5000, 400
 # Tolerance: a tail that is this far below the peak, in logarithms, may be cut off.
 _UNDERFLOW = 760.0
 # Tuning: sets that only touch are quicker apart, unless there are more than this.
@@ -34,7 +35,7 @@ _FEW = 16
 
 @dataclass(slots=True, eq=False)
 class Component:
-    """`shape` gives each variable as a term of the draws and of `numbers`, called `@0` and so on.
+    """`shape` gives each variable as a term of the draws and of `numbers`.
 
     `order` counts density factors. `is_fringe` marks the last worlds before an infinite range
     was cut off: while those weigh nothing, the ones beyond them weigh nothing either.
@@ -52,9 +53,7 @@ class Component:
         return Component(self.shape, self.numbers, region, weight, self.order, self.is_fringe)
 
     def bindings(self) -> dict[str, Term]:
-        return {
-            Auxiliary("number", index): const(number) for index, number in enumerate(self.numbers)
-        }
+        return {number(place).label: const(value) for place, value in enumerate(self.numbers)}
 
     def values(self) -> dict[str, Term]:
         """Each variable as a term of the draws alone."""
@@ -108,6 +107,12 @@ class Component:
         return [self.copy(core), *fringes]
 
 
+@cache
+def number(place: int) -> Term:
+    """The variable for one of a component's numbers."""
+    return var(Auxiliary("number", place))
+
+
 def shape_of(values: Mapping[str, Term]) -> Term:
     """As one shared term, so that it is hashed and compared at once."""
     return apply("shape", *(part for name in sorted(values) for part in (var(name), values[name])))
@@ -122,24 +127,24 @@ def shaped(values: Mapping[str, Term]) -> tuple[Term, list[Term]]:
     numbers: list[Term] = []
     inner: dict[Term, Term] = {}
 
-    def number(term: Term) -> Term:
+    def numbered(term: Term) -> Term:
         numbers.append(term)
-        return var(Auxiliary("number", len(numbers) - 1))
+        return number(len(numbers) - 1)
 
     def curve(part: Term) -> Term:
         nodes = postorder([part], lambda node: varies(node, VARYING))
         if len(nodes) > _LARGEST_SHAPE:
             raise Unsuited("a fluent has become too intricate a function of its random start")
         fresh = [n for n in nodes if n.names and not varies(n, VARYING) and n not in inner]
-        inner.update({node: number(node) for node in fresh})
+        inner.update({node: numbered(node) for node in fresh})
         return replace(part, inner)
 
     def template(value: Term) -> Term:
         if not varies(value, VARYING):
-            return value if isinstance(value.value, str) else number(value)
+            return value if isinstance(value.value, str) else numbered(value)
         form = linear(value, VARYING)
-        offset = number(form.pop(ONE, ZERO))
-        parts = {curve(p): c if c is ONE else number(c) for p, c in form.items()}
+        offset = numbered(form.pop(ONE, ZERO))
+        parts = {curve(p): c if c is ONE else numbered(c) for p, c in form.items()}
         return combined(parts | {ONE: offset})
 
     return shape_of({name: template(values[name]) for name in sorted(values)}), numbers

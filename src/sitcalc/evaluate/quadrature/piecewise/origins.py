@@ -8,25 +8,31 @@ rationals, each draw is measured from its mean or its peak, and what still cance
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 from gmpy2 import mpq
 
+from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.forms import varies
 from sitcalc.evaluate.quadrature.integration.bounding import branch_and_bound
 from sitcalc.evaluate.quadrature.integration.integrand import Effort, Integrand
 from sitcalc.evaluate.quadrature.integration.regions import Region, Span
 from sitcalc.evaluate.quadrature.piecewise.components import Component
-from sitcalc.evaluate.quadrature.piecewise.moves import Update
-from sitcalc.evaluate.quadrature.piecewise.programs import moves_in, way_of
+from sitcalc.evaluate.quadrature.piecewise.pieces import Piece
+from sitcalc.memo import kept_on_first
+from sitcalc.steps.logarithms import logarithm
+from sitcalc.steps.operations import Draw, Observe, Operation, Weigh
 from sitcalc.steps.step import Run, Step
-from sitcalc.terms import Term, apply, names_in, postorder
+from sitcalc.terms import Term, apply, names_in, postorder, var
 from sitcalc.terms.arrays import ArrayFunction, Floats
 from sitcalc.terms.values import Rational, is_rational, to_float
 
 # Tolerance: a value that is this many widths of a peak from 0 has lost too many of its digits.
 _FAR = 1e4
+# Tuning: of more components, the heaviest stands for all.
+_FEW_PEAKS = 4
 
 
 class _Scales(NamedTuple):
@@ -60,9 +66,13 @@ def has_far_quadratic(components: Sequence[Component]) -> bool:
     )
 
 
-def far_peak(components: Sequence[Component], effort: Effort) -> dict[str, Rational]:
+def far_peak(pieces: Sequence[Piece]) -> dict[str, Rational]:
     """Where the weight is greatest, in the draws for which that is many widths from 0."""
-    peaks = [_peak(component, effort) for component in components if component.region.spans]
+    pieces = [piece for piece in pieces if piece.region.spans]
+    if len(pieces) > _FEW_PEAKS:
+        with suppress(Unsuited):
+            pieces = [max(pieces, key=lambda piece: piece.mass().log)]
+    peaks = [_peak(piece.component, piece.effort) for piece in pieces]
     _, cell = max(peaks, key=lambda peak: peak[0], default=(0.0, Region({})))
     middles = {draw: to_float(span.low + span.high) / 2 for draw, span in cell.spans.items()}
     return {d: mpq(x) for d, x in middles.items() if abs(x) > 100 * cell.spans[d].width}
@@ -80,17 +90,25 @@ def _peak(component: Component, effort: Effort) -> tuple[float, Region]:
     return component.weight.log + cells.log_mass[top], region
 
 
+@kept_on_first
 def _scales(step: Step) -> _Scales:
-    if _Scales not in step.compiled:
-        terms = [term for operation in step.operations for term in operation.terms]
-        moves = (move for operation in step.operations for move in moves_in(way_of(operation)))
-        logs = [move.log_weight for move in moves if isinstance(move, Update)]
-        sizes = [abs(to_float(n.label)) for n in postorder(terms) if is_rational(n.label)]
-        slopes = list(_slopes(logs, names_in(logs) - set(step.slots)))
-        addends = {arg for n in postorder(terms) if n.op in ("+", "-") for arg in n.args}
-        slopes += [1 / addend for addend in addends if is_rational(addend.label) and addend.label]
-        step.compiled[_Scales] = _Scales(max(sizes, default=0.0), ArrayFunction(slopes))
-    return step.compiled[_Scales]
+    terms = [term for operation in step.operations for term in operation.terms]
+    logs = [log for operation in step.operations for log in _log_weights(operation)]
+    sizes = [abs(to_float(n.label)) for n in postorder(terms) if is_rational(n.label)]
+    slopes = list(_slopes(logs, names_in(logs) - set(step.slots)))
+    addends = {arg for n in postorder(terms) if n.op in ("+", "-") for arg in n.args}
+    slopes += [1 / addend for addend in addends if is_rational(addend.label) and addend.label]
+    return _Scales(max(sizes, default=0.0), ArrayFunction(slopes))
+
+
+def _log_weights(operation: Operation) -> list[Term]:
+    if isinstance(operation, Draw):
+        chances = [branch.chance for branch in operation.branches]
+        densities = [law.density(var(operation.name)) for law in operation.laws]
+        return list(map(logarithm, chances + densities))
+    if isinstance(operation, Observe):
+        return [operation.log_mass, operation.log_density]
+    return [operation.log_weight] if isinstance(operation, Weigh) else []
 
 
 def _slopes(logs: Sequence[Term], fluents: frozenset[str]) -> Iterable[Term]:

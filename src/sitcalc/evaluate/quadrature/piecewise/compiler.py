@@ -1,0 +1,98 @@
+"""The paths of a step for components of one shape, as Python that changes a component in place."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from sitcalc.evaluate.cases import Answers, Sides
+from sitcalc.evaluate.quadrature.integration.regions import VARYING
+from sitcalc.evaluate.quadrature.paths import End, Path, PathCompiler
+from sitcalc.evaluate.quadrature.piecewise.addends import Addend, Lenient, addends
+from sitcalc.evaluate.quadrature.piecewise.code import Code, as_tuple
+from sitcalc.evaluate.quadrature.piecewise.components import shaped, templates
+from sitcalc.memo import kept_on_first
+from sitcalc.steps.logarithms import logarithm
+from sitcalc.steps.operations import Assign, Draw, Observe, Operation, Weigh
+from sitcalc.steps.step import Step
+from sitcalc.terms import Term, apply
+from sitcalc.terms.names import without_slots
+
+
+class Start(NamedTuple):
+    """If it `is_exact`, sums of rationals are rounded only once they are taken."""
+
+    shape: Term
+    is_exact: bool
+
+
+class Update:
+    """What happens at the `end` of the path with these `answers`.
+
+    `run` takes the component and the action's numerals. It adds the `addends`
+    to the log weight and, unless they are None, sets `numbers` and `shape`. An exact reading is
+    left for after that: its `equality` has what is read, and what that is seen to be.
+    """
+
+    def __init__(self, end: End, start: Start, answers: Answers) -> None:
+        self.end, self.answers, case = end, answers, end.case
+        self.addends: list[Addend] = []
+        self.shape, self.numbers = start.shape, None
+        self.equality = case.equalities[0] if case.equalities else None
+        if end.fate != "through":
+            return
+        logs = (likelihood.log for likelihood in case.likelihoods)
+        self.addends = list(addends(apply("+", case.log_chance, case.log_weight, *logs)))
+        code = Code(start.is_exact)
+        for addend in self.addends:
+            addend.write(code)
+        if case.order:
+            code.add(f"component.order += {case.order}")
+        if case.values != templates(start.shape):
+            self.shape, self.numbers = shaped(case.values)
+            code.add(f"component.numbers = {as_tuple([*map(code.exact, self.numbers)])}")
+            code.add(f"component.shape = {code.given(self.shape)}")
+        self.run = code.function()
+
+
+class Compiler(PathCompiler):
+    def _first_case(self) -> Path:
+        return Path(templates(self._start.shape), VARYING)
+
+    def _compiled(self, end: End) -> Update:
+        return Update(end, self._start, self._answers)
+
+    def _log_of(self, weights: Sequence[Term], sides: Sides) -> Term:
+        logs = [logarithm(weight) for weight in weights]
+        return Lenient(sides).resolved(apply("logaddexp", *logs) if len(logs) > 1 else logs[0])
+
+    def _constrained(self, case: Path, source: Term, value: Term) -> Iterator[Path]:
+        yield replace(case, equalities=((source, value),))
+
+
+@kept_on_first
+def stages(step: Step) -> list[Step]:
+    """The parts that are compiled as one: the whole step, or else each of its operations.
+
+    A draw or an exact reading changes which reals there are, and a weight must see the exact
+    result of an assignment.
+    """
+    has_assigned = has_read = False
+    for operation in step.operations:
+        is_weighed = has_assigned and isinstance(operation, Observe | Weigh)
+        if is_weighed or isinstance(operation, Draw) or has_read and operation.mentions:
+            return list(map(_alone, step.operations))
+        has_assigned |= isinstance(operation, Assign)
+        has_read |= _may_read_exactly(operation)
+    return [Step(step.operations)]
+
+
+@kept_on_first
+def _alone(operation: Operation) -> Step:
+    return Step((operation,))
+
+
+def _may_read_exactly(operation: Operation) -> bool:
+    sources = [b.source for b in operation.branches] if isinstance(operation, Observe) else []
+    return any(isinstance(source, Term) and without_slots(source.names) for source in sources)
