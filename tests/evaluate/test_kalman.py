@@ -4,6 +4,9 @@ import math
 
 import numpy as np
 import pytest
+from generated import answers
+from generated.carts import Cart
+from generated.lines import Line
 from scipy import optimize, stats
 from support import only, theory
 
@@ -283,3 +286,58 @@ def test_an_impossible_action_and_a_fault_are_still_reported():
         model.bel("x > 0.5", ["use", "use"], method="linearized")
     with pytest.raises(sitcalc.TheoryError, match="division by zero"):
         model.bel("x > 0.5", ["use", "share"], method="linearized")
+
+
+@pytest.mark.parametrize(
+    ("axioms", "actions"),
+    [
+        ("poss(go, x * x + y * y < 0).", ["go"]),
+        ("poss(go, th > 3.3 and th < 3.2).", ["go"]),
+        ("poss(go, 2 * (x - y) > 0.2). poss(stay, not(y - x > -0.1) and x < y).", ["go", "stay"]),
+        ("fluent(u). prior(u, uniform(0, 1)). poss(go, u + sin(x) > 2.01).", ["go"]),
+    ],
+)
+def test_an_action_that_only_the_tail_of_a_gaussian_allows_is_impossible(axioms, actions):
+    text = UNICYCLE.format(slip=0, x="normal(0, 0.1)", th="normal(3, 0.1)")
+    robot = sitcalc.loads(f"{text} action(go). action(stay). {axioms}")
+    history = [*circling(80)[0], *actions]
+    for question in robot.bel, robot.trajectory:
+        with pytest.raises(sitcalc.UndefinedBelief, match=f"action {len(history)} of"):
+            question("x > 0", history, method="linearized")
+
+
+def test_a_condition_that_rounding_would_break_is_possible():
+    model = sitcalc.loads("""
+        fluent(x). fluent(y). prior(x, uniform(0, 1)). prior(y, normal(0, 1)).
+        fluent(n). initially(n, 0). action(go). ssa(n, go, n + 0.1). ssa(y, go, y * x).
+        action(stop). poss(stop, n =< 0.3 and n >= 0.3 and y < 5).
+    """)
+    assert model.bel("y < 0", "go, go, go, stop", method="linearized") == pytest.approx(0.5)
+
+
+def test_a_count_whose_rate_falls_with_the_distance_places_a_source():
+    model = sitcalc.loads("""
+        fluent(x). fluent(y). prior(x, normal(2, 0.6)). prior(y, normal(0, 0.1)).
+        action(count(_)). reading(count(Z), Z, poisson(100 / (1 + x * x + y * y))).
+    """)
+    x, y = np.meshgrid(np.linspace(0, 5, 400), np.linspace(-0.5, 0.5, 50))
+    weights = stats.norm.pdf(x, 2, 0.6) * stats.norm.pdf(y, 0, 0.1)
+    weights *= stats.poisson.pmf(16, 100 / (1 + x * x + y * y))
+    found = model.posterior("x", ["count(16)"], method="linearized")
+    assert found.mean == pytest.approx(np.average(x, weights=weights), abs=0.06)
+
+
+def test_components_that_differ_only_in_a_sum_of_fluents_are_not_merged():
+    parts = {"curve": "straight", "drift": "still", "prior": "two peaks", "move": "rare jumps"}
+    line = Line(48, mixed=True, surprise=True, cycles=25, error="outliers", **parts)
+    with only("GaussianSums"):
+        check = answers.fault(line, sitcalc.loads(line.text))
+    assert abs(check.value - check.truth) <= check.error < 2e-3
+
+
+@pytest.mark.parametrize("event", ["outlier", "kick", "fault"])
+def test_a_few_switches_are_smoothed_exactly(event):
+    cart = Cart(4, cycles=3, event=event, frame=("0", "1"))
+    with only("Gaussian"):
+        path = sitcalc.loads(cart.text).trajectory("x", cart.history)
+    assert abs(path.mean[:, 0] - cart.truths[0].mean(smooth=True)).max() <= path.error < 1e-6

@@ -14,6 +14,7 @@ from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate.block import Block, Estimate, Moments, Settings, Unsuited
 from sitcalc.evaluate.gaussian import Gaussian
 from sitcalc.evaluate.kalman.along import moments_along
+from sitcalc.evaluate.kalman.bounds import Bounds, bounds_after
 from sitcalc.evaluate.kalman.mixture import Mixture, advanced
 from sitcalc.memo import remembered
 from sitcalc.steps.step import Run
@@ -30,8 +31,8 @@ _DRAWS = 200_000
 class Linearized(Block):
     is_approximate = True
 
-    def __init__(self, mixture: Mixture, settings: Settings) -> None:
-        self._mixture, self._settings = mixture, settings
+    def __init__(self, mixture: Mixture, settings: Settings, bounds: Bounds | None = None) -> None:
+        self._mixture, self._settings, self._bounds = mixture, settings, bounds or {}
 
     @classmethod
     def of(cls, run: Run, settings: Settings) -> Linearized:
@@ -41,10 +42,12 @@ class Linearized(Block):
     def moments_along(
         cls, run: Run, terms: Sequence[Term], stops: Integers, smooth: bool, settings: Settings
     ) -> Moments:
+        bounds_after({}, run)
         return moments_along(run, terms, stops, smooth)
 
     def after(self, run: Run) -> Linearized:
-        return Linearized(advanced(self._mixture, run), self._settings)
+        bounds = bounds_after(self._bounds, run)
+        return Linearized(advanced(self._mixture, run), self._settings, bounds)
 
     def log_weight(self) -> Estimate:
         return Estimate(self._gaussian.log_weight().value, math.inf, "linearized")

@@ -18,6 +18,7 @@ import numpy as np
 from sitcalc.evaluate.cases import Likelihood
 from sitcalc.evaluate.forms import varies
 from sitcalc.evaluate.gaussian.tails import log_tail
+from sitcalc.evaluate.kalman.bounds import Interval, range_of
 from sitcalc.evaluate.kalman.equations import Update
 from sitcalc.steps.logarithms import logarithm
 from sitcalc.terms import ZERO, Term, apply, postorder, replace, var
@@ -39,9 +40,13 @@ _BETTER, _MOST_FITS = 5.0, 4
 
 
 class Weighing(NamedTuple):
-    """A likelihood as a function of the one real term `argument`, and of the exact `names`."""
+    """A likelihood as a function of the one real term `argument`, and of the exact `names`.
+
+    The Gaussian may reach beyond the `ends` of the argument, where the function means nothing.
+    """
 
     argument: Term
+    ends: Interval
     seen: Term
     function: ArrayFunction
     names: tuple[str, ...]
@@ -61,11 +66,13 @@ class Weighing(NamedTuple):
             if not varies(weight, varying) and not has_choices(node):
                 log = logarithm(weight)
                 names = tuple(log.names - _ARGUMENT.names)
-                return Weighing(node, factor.seen or ZERO, ArrayFunction([log]), names)
+                return Weighing(
+                    node, range_of(node), factor.seen or ZERO, ArrayFunction([log]), names
+                )
         return None
 
     def log(self, known: Mapping[str, Any], arguments: Floats) -> Floats:
-        return self.function({**known, _ARGUMENT.label: arguments})[0]
+        return self.function({**known, _ARGUMENT.label: arguments.clip(*self.ends)})[0]
 
 
 def has_choices(term: Term) -> bool:

@@ -21,6 +21,8 @@ State = Sequence[float]
 
 # Tuning: the most reals and noises for which straight-line code beats numpy.
 SMALL = 10
+# Tuning: Gaussians are compared as if each variance were larger by this share, so none is singular.
+_BLUR = 1e-8
 
 
 class Gaussians(NamedTuple):
@@ -112,15 +114,18 @@ def merged(states: Sequence[State], size: int) -> State:
 
 
 def divergences(means: Floats, covariances: Floats) -> tuple[Floats, Floats]:
-    """In nats, taking the coordinates one by one, for each pair of Gaussians.
+    """In nats, for each pair of Gaussians.
 
-    First from the mean of a row's to that of a column's, in the deviations of the latter. Then how
-    far the two are apart, in their widths too.
+    First from the mean of a row's to that of a column's, by the latter's covariance. Then how far
+    the two are apart, in their shapes too: on a line, by a quarter of log(variance ratio)^2.
     """
-    variances = abs(covariances.diagonal(0, 1, 2)) + 1e-300
-    ratios = np.log(variances)[:, None] - np.log(variances)
-    distances = ((means[:, None] - means) ** 2 / variances).sum(axis=2) / 2
-    return distances, np.maximum(distances, distances.T) + (ratios * ratios).sum(axis=2) / 4
+    count, size = means.shape
+    covariances = covariances + np.eye(size) * (_BLUR * abs(covariances) + 1e-150)
+    inverses, gaps = np.linalg.inv(covariances), means - means[:, None]
+    distances = abs(np.vecdot(gaps @ inverses, gaps)).T / 2
+    traces = covariances.reshape(count, -1) @ inverses.reshape(count, -1).T
+    shapes = np.arccosh(1 + abs((traces + traces.T) / 2 - size))
+    return distances, np.maximum(distances, distances.T) + shapes * shapes / 4
 
 
 def principal_axes(covariance: Floats, floor: Any = 1e-150) -> tuple[Floats, Floats, Floats]:
