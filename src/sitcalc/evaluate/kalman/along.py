@@ -25,6 +25,7 @@ from sitcalc.evaluate.kalman.lattice import Lattice, Mode, Tables
 from sitcalc.evaluate.kalman.marginal import Exact, Marginal, marginal_of
 from sitcalc.evaluate.kalman.mixture import Mixture, advanced, exactly
 from sitcalc.evaluate.kalman.model import TAME
+from sitcalc.evaluate.kalman.reduction import Budget
 from sitcalc.evaluate.kalman.smoother import Ways, backwards, iterated
 from sitcalc.evaluate.kalman.states import Gaussians, pooled, unpacked
 from sitcalc.evaluate.straight_line import NO_VALUE
@@ -44,6 +45,8 @@ _POOR, _USELESS = 1e-6, 1e-3
 # Tunings: the steps in which readings are expected to tame a vague prior, for each real, and the
 # most work in wide numbers, as steps times the cube of a fifth of the reals.
 _TAMING, _MOST_WORK = 16, 30_000
+# Limit: the components of an exact trajectory.
+_UNMERGED = Budget(most=128, close=0.0, keeps_covered=True)
 
 _ROUNDED = "rounding has taken too many digits"
 
@@ -78,7 +81,9 @@ def exact_moments_along(
             lattice = Lattice(Mixture().states)
             sums, found = _ExactSums(lattice, len(run), tuple(terms), exact), None
             try:
-                advanced(Mixture(), run, lattice, demand=sums.objection, wide=wide)
+                advanced(
+                    Mixture(), run, lattice, budget=_UNMERGED, demand=sums.objection, wide=wide
+                )
                 found, reason = sums.moments(stops, smooth), _ROUNDED
             except (Unsuited, np.linalg.LinAlgError, *NO_VALUE) as failure:
                 reason = str(failure) if isinstance(failure, Unsuited) else _ROUNDED

@@ -111,7 +111,7 @@ def _after(
         if (gap := apart[row][nearest]) < budget.close:
             found[nearest].members.append(place)
         elif gap < _NEAR:
-            merit = first.merit + lacks[row, 0] + math.log(gap)
+            merit = first.merit + lacks[row, 0] + math.log(gap + 1e-300)
             found[row] = _Cluster(merit, [place], found[nearest])
         elif budget.keeps_covered or min(map(densities[row].__getitem__, found)) > -_COVERED:
             merit = first.merit + min(map(merits[row].__getitem__, found))
