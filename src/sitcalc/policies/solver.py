@@ -17,8 +17,8 @@ from sitcalc.policies.lower import Vectors
 from sitcalc.policies.model import Model
 from sitcalc.policies.problem import Plans, Problem
 from sitcalc.policies.search import Endless, Finite
-from sitcalc.systems.linear.threads import one_thread
 from sitcalc.systems.storage.arrays import Ints
+from sitcalc.threads import one_thread
 
 MOST_STEPS = 10_000  # limit on the horizon
 ROUNDING = 1e-14  # tolerance: the error of one step, relative to the largest value

@@ -16,8 +16,8 @@ from sitcalc.errors import LimitExceeded, QueryError, UndefinedBelief
 from sitcalc.files import PathLike, write_whole
 from sitcalc.systems.experiments import Experiment, Pair, as_text, spell
 from sitcalc.systems.linear.basis import core_tests
-from sitcalc.systems.linear.threads import one_thread
 from sitcalc.systems.storage.arrays import Floats, Ints
+from sitcalc.threads import one_thread
 
 if TYPE_CHECKING:
     from sitcalc.systems.system import Start, System
