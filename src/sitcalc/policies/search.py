@@ -128,7 +128,7 @@ class Finite(Search):
             if self.problem.is_over():
                 return
             branches.refine(flow, tolerance / len(self.stages), may_grow)
-            choices = self.entering(branches, flow)
+            choices = branches.target.spreading()(self.entering(branches, flow))
             flow = self.problem.discount * choices[branches.target.points.branches.choice]
 
 
@@ -216,7 +216,12 @@ class Endless(Search):
         self.start.refine(starts, tolerance / 50, may_grow)
         first, choice = self.entering(self.start, starts), stage.points.branches.choice
         moves = upper.greedy(stage.branches.weights, choice, len(first), stage.upper)[1]
-        step = (problem.discount * moves).T.__matmul__
+        onward, spread = (problem.discount * moves).T, stage.spreading()
+        first = spread(first)
+
+        def step(flow: Floats) -> Floats:
+            return spread(onward @ flow)
+
         guess = np.pad(self._flow, (0, len(first) - len(self._flow)))
         self._flow = fixed_point(step, first, guess, 1e-4, problem.is_over)
         if not problem.is_over():

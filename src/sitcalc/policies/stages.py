@@ -11,6 +11,7 @@ point at which L is backed up. So the branches with the most flow times slack be
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
@@ -29,6 +30,8 @@ from sitcalc.systems.storage.arrays import Floats, Ints
 # the points may grow.
 REWEIGHED, EXPANDED, GROWTH = 0.95, 0.8, 0.25
 MOST_LISTED, MOST_LISTED_CELLS = 8_000, 500_000  # tuning: of the plans of an exact stage
+# Tuning: the share of a point's flow that is spread over its actions, and how sharply.
+SPREAD, SHARPNESS = 0.85, 8
 BATCHES = 12  # tuning: of one sweep
 MOST_NEW_CELLS = 4_000_000  # tuning: of the vectors that one backup makes
 
@@ -123,6 +126,21 @@ class Stage:
     def lower(self) -> Ranking:
         self._ranking.update(self.points.beliefs, self.vectors)
         return self._ranking
+
+    def spreading(self) -> Callable[[Floats], Floats]:
+        """Hands a share of each point's flow to the actions that may be nearly as good.
+
+        Else a round would refute one of them, and the bound would only fall to the next.
+        """
+        hope = (self.upper - self.lower().value[:, None]).clip(1e-300)
+        hope = (hope / hope.max(axis=1, keepdims=True)) ** SHARPNESS
+        shares = SPREAD * hope / hope.sum(axis=1, keepdims=True)
+
+        def spread(flow: Floats) -> Floats:
+            totals = flow.reshape(shares.shape).sum(axis=1, keepdims=True)
+            return (1 - SPREAD) * flow + (totals * shares).ravel()
+
+        return spread
 
     def looseness(self) -> float:
         """The sum of the gaps at all points and actions, which changes whenever a bound does."""
