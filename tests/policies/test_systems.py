@@ -10,7 +10,7 @@ from scipy.sparse import csr_array, eye_array
 from systems.machines import example
 
 from sitcalc import POMDP, LimitExceeded, Policy, QueryError, UndefinedBelief, progress, read_system
-from sitcalc.policies import search, stages
+from sitcalc.policies import finite, stages
 
 LEFT, RIGHT = ("listen", "hear-left"), ("listen", "hear-right")
 
@@ -32,7 +32,7 @@ def read(tmp_path, text):
 @pytest.mark.parametrize("seed", range(24))
 def test_a_horizon_has_the_value_of_brute_force(seed, monkeypatch):
     monkeypatch.setattr(stages, "MOST_LISTED", [0, 8000][seed % 2])
-    monkeypatch.setattr(search, "LONG", [2, 100][seed // 2 % 2])
+    monkeypatch.setattr(finite, "LONG", [2, 100][seed // 2 % 2])
     model, discount, gap = (
         random_model(seed, 3 + seed % 4),
         [1, 0.8, 0][seed % 3],

@@ -14,8 +14,8 @@ from scipy.sparse import csr_array
 from sitcalc.policies.model import Sparse
 from sitcalc.systems.storage.arrays import Floats, Ints
 
-# All three are tuning.
-MOST_SIMPLEX_STATES = 32
+# All are tuning.
+MOST_SIMPLEX_STATES, PIVOT = 32, 1e-7
 TEETH = (0.6, 1, 1)  # how much is taken of each point in turn, as a share of all that fits
 ROWS_AT_ONCE = 256
 
@@ -131,19 +131,14 @@ def _simplex(
     for _ in range(3 * size):
         gains = prices @ priced
         entering, each = gains.argmax(axis=1), np.arange(len(live))
-        gain = gains[each, entering]
-        if not (going := gain > 1e-8 * spread).all():
-            live, entering, gain, each = (
-                live[going],
-                entering[going],
-                gain[going],
-                each[: going.sum()],
-            )
-            inverse, prices = inverse[going], prices[going]
+        gain, direction = gains[each, entering], (inverse @ columns[entering][:, :, None])[:, :, 0]
+        if not (going := (gain > 1e-8 * spread) & (direction.max(axis=1) > PIVOT)).all():
+            live, entering, gain = live[going], entering[going], gain[going]
+            inverse, prices, direction = inverse[going], prices[going], direction[going]
+            each = each[: len(live)]
         if not len(live):
             break
-        direction = (inverse @ columns[entering][:, :, None])[:, :, 0]
-        leaving = _ratios(weight[live], direction, 1e-7).argmin(axis=1)
+        leaving = _ratios(weight[live], direction, PIVOT).argmin(axis=1)
         step = weight[live, leaving] / direction[each, leaving]
         pivot = inverse[each, leaving] / direction[each, leaving, None]
         inverse -= direction[:, :, None] * pivot[:, None, :]

@@ -13,10 +13,11 @@ from typing import NamedTuple
 from sitcalc.deadline import check_deadline
 from sitcalc.errors import LimitExceeded, QueryError
 from sitcalc.policies.beliefs import Points
+from sitcalc.policies.endless import Endless
+from sitcalc.policies.finite import Finite
 from sitcalc.policies.lower import Vectors
 from sitcalc.policies.model import Model
 from sitcalc.policies.problem import Plans, Problem
-from sitcalc.policies.search import Endless, Finite
 from sitcalc.systems.storage.arrays import Ints
 from sitcalc.threads import one_thread
 

@@ -32,7 +32,6 @@ REWEIGHED, EXPANDED, GROWTH = 0.95, 0.8, 0.25
 MOST_LISTED, MOST_LISTED_CELLS = 8_000, 500_000  # tuning: of the plans of an exact stage
 # Tuning: the share of a point's flow that is spread over its actions, and how sharply.
 SPREAD, SHARPNESS = 0.85, 8
-BATCHES = 12  # tuning: of one sweep
 MOST_NEW_CELLS = 4_000_000  # tuning: of the vectors that one backup makes
 
 
@@ -153,17 +152,17 @@ class Stage:
             self.upper = np.vstack([self.upper, self.backup(self.branches.upper())[known:]])
         return places
 
-    def improve(self, tolerance: float) -> bool:
+    def improve(self, tolerance: float, batches: int = 1) -> bool:
         """Back the lower bound up at the points where it gains more than `tolerance`, if any.
 
-        Newer points lie deeper. Where a stage follows itself they go first, a batch at a time, and
-        each batch may go on with the plans of those before it (Gauss-Seidel).
+        Newer points lie deeper. Where a stage follows itself they may go first, in `batches`, each
+        of which goes on with the plans of those before it (Gauss-Seidel).
         """
         problem, points, branches = self.problem, self.points, self.branches
         model, ahead = problem.model, branches.target.vectors
         plan, value = branches.lower().plan.copy(), branches.lower().value.copy()
         needed, made = self.lower().value + tolerance, self.vectors.only(plan[:0])
-        count = min(BATCHES, 1 + points.added // 16) if branches.target is self else 1
+        count = min(batches, 1 + points.added // 16)
         most = 1 + MOST_NEW_CELLS // max(model.states, model.observations) // count
         bounds = np.linspace(points.uniform, len(points), count + 1).astype(int).tolist()
         for low, high in reversed(list(pairwise(bounds))):

@@ -16,6 +16,7 @@ from sitcalc.systems.storage.arrays import Floats
 
 FAINTEST = 0.05  # tuning: a run ends where the discount has come down to this
 LONGEST = 200
+LEAVE = 0.1  # tuning: the least chance in each step that a run leaves the plan
 
 
 def walk(start: Branches, stage: Stage, rng: np.random.Generator) -> Iterator[Floats]:
@@ -24,7 +25,7 @@ def walk(start: Branches, stage: Stage, rng: np.random.Generator) -> Iterator[Fl
     model, plans, discount = problem.model, problem.plans, problem.discount
     row, state = _drawn(start.beliefs, 0, start.beliefs.shape[0], rng)
     belief, plan = start.beliefs[[row]].toarray()[0], start.lower().plan[row]
-    planned, seen = rng.geometric(1 - discount) - 1, set()
+    planned, seen = rng.geometric(max(1 - discount, LEAVE)) - 1, set()
     for step in range(LONGEST):
         action = plans.action[plan] if step < planned else stage.upper[state].argmax()
         low, high = points.branch_bounds[state * model.actions + action :][:2]
@@ -44,6 +45,5 @@ def _drawn(rows: Sparse, low: int, high: int, rng: np.random.Generator) -> tuple
     """The row and the column of an entry of some rows, in proportion to its size."""
     totals = np.cumsum(rows.data[rows.indptr[low] : rows.indptr[high]])
     entry = rows.indptr[low] + np.searchsorted(totals, rng.random() * totals[-1])
-    return low + int(np.searchsorted(rows.indptr[low:high], entry, "right")) - 1, rows.indices[
-        entry
-    ]
+    row = low + int(np.searchsorted(rows.indptr[low:high], entry, "right")) - 1
+    return row, rows.indices[entry]
