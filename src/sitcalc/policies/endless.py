@@ -162,10 +162,14 @@ class Endless(Search):
         stage, problem, starts = self.stage, self.problem, np.ones(self.start.beliefs.shape[0])
         first, choice = self.entering(self.start, starts), stage.points.branches.choice
         moves = upper.greedy(stage.branches.weights, choice, len(first), stage.upper)[1]
-        onward = (problem.discount * moves).T
+        onward, discount = moves.T, problem.discount
         guess = np.pad(self._flow, (0, len(first) - len(self._flow)))
         return fixed_point(
-            lambda flow: spread(onward @ flow), spread(first), guess, 1e-4, problem.is_over
+            lambda flow: discount * spread(onward @ flow),
+            spread(first),
+            guess,
+            1e-4,
+            problem.is_over,
         )
 
     def _add_walks(self) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy.sparse import csr_array
 
-from sitcalc.policies.model import Sparse
+from sitcalc.policies.model import Sparse, compact
 from sitcalc.systems.storage.arrays import Floats, Ints
 
 # All are tuning.
@@ -48,7 +48,7 @@ def interpolated(
         row, state = np.nonzero(block > 0)
         entries.append((block[row, state], rows[row], columns[state]))
     weights, row, point = map(np.concatenate, zip(*entries, strict=True))
-    return csr_array((weights, (row, point)), (beliefs.shape[0], len(values)))
+    return compact(csr_array((weights, (row, point)), (beliefs.shape[0], len(values))))
 
 
 def _fitted(beliefs: Floats, points: Floats, weight: Floats) -> tuple[Floats, Floats]:
@@ -73,7 +73,7 @@ def on_points(beliefs: Sparse, points: Sparse, places: Ints) -> Sparse:
     rest.data[rest.data < 1e-15 * np.repeat(share, np.diff(rest.indptr))] = 0
     rest.eliminate_zeros()
     whole = csr_array((share, places, np.arange(len(places) + 1)), (len(places), points.shape[0]))
-    return whole + on_corners(rest, points.shape[0])
+    return compact(whole + on_corners(rest, points.shape[0]))
 
 
 def _blocks(beliefs: Sparse) -> Iterator[tuple[Ints, Ints, Floats]]:

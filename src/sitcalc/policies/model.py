@@ -24,6 +24,14 @@ Sparse = Any  # a scipy CSR array
 MOST_ENTRIES = 40_000_000
 
 
+def compact(rows: Sparse) -> Sparse:
+    """With indices of 32 bits. They are much of what a search holds, and scipy keeps 64."""
+    rows.indices, rows.indptr = (
+        a.astype(np.int32, copy=False) for a in (rows.indices, rows.indptr)
+    )
+    return rows
+
+
 class Successors(NamedTuple):
     """Beliefs one step on. `choice` is the row that each came from, times actions, plus action."""
 
@@ -114,7 +122,7 @@ class Model:
         )
         source = np.searchsorted(joint.indptr, bounds[:-1], side="right") - 1
         action, observation = np.divmod(letter[bounds[:-1]], self.observations)
-        return Successors(rows, source * self.actions + action, observation)
+        return Successors(compact(rows), source * self.actions + action, observation)
 
     @cached_property
     def _by_action(self) -> list[tuple[list[Sparse], Ints, Ints]]:

@@ -9,6 +9,7 @@ Poupart, Kim and Kim's GapMin. Its value is at least the POMDP's, by convexity.
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
@@ -41,8 +42,9 @@ def replaced(weights: Sparse, rows: Ints, new: Sparse) -> Sparse:
 def greedy(weights: Sparse, choice: Ints, choices: int, values: Floats) -> tuple[Floats, Sparse]:
     """The bound on each branch, and the moves between choices if each takes its best action."""
     products = weights @ values
-    action = products.argmax(axis=1)
-    columns = weights.indices * values.shape[1] + np.repeat(action, np.diff(weights.indptr))
+    action = products.argmax(axis=1).astype(weights.indices.dtype)
+    columns = np.repeat(action, np.diff(weights.indptr))
+    columns += weights.indices * values.shape[1]
     bounds = weights.indptr[np.searchsorted(choice, np.arange(choices + 1))]
     moves = csr_array((weights.data, columns, bounds), (choices, values.size))
     return products[np.arange(len(action)), action], moves
@@ -69,8 +71,11 @@ def solved(
         if abs(change).max() <= slack or is_over():
             break
         accuracy = max(slack / 2, abs(change).max() / 100)
-        step = (discount * moves).__matmul__
-        values = fixed_point(step, rewards, backed_up.ravel(), accuracy, is_over).reshape(
-            bound.shape
-        )
+        step = partial(_discounted, discount, moves)
+        values = fixed_point(step, rewards, backed_up.ravel(), accuracy, is_over)
+        values = values.reshape(bound.shape)
     return bound
+
+
+def _discounted(discount: float, moves: Sparse, values: Floats) -> Floats:
+    return discount * (moves @ values)
