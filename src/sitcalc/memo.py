@@ -45,7 +45,7 @@ def kept_on_first(function: Function) -> Function:
 
     @wraps(function)
     def kept(owner: Any, *others: Any) -> Any:
-        key = (function, *others) if others else function
+        key = (kept, *others) if others else kept
         try:
             return owner.compiled[key]
         except KeyError:

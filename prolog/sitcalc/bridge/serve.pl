@@ -176,10 +176,8 @@ summary(Theory, [Parameters, Weights, Constraints, HasDomains, HasOneWorld]) :-
 initial_data(Theory, Name, Data) :-
     findall(Datum, ( initial_axiom(Theory, Name, Axiom), axiom_data(Axiom, Datum) ), Data).
 
-request(expression, Theory, [Text, KindName, Symbols], Tokens) :-
-    atom_string(Kind, KindName),
-    query(Theory, Text, Kind, Symbols, Term),
-    term_tokens(Term, Tokens).
+request(expressions, Theory, [Queries, Symbols], Data) :-
+    maplist(query_tokens(Theory, Symbols), Queries, Data).
 request(fluents, Theory, [Names], Data) :-
     maplist(named(Theory), Names, Fluents),
     initial_fluents(Theory, Fluents, Descriptions),
@@ -228,6 +226,11 @@ request(repertoire, Theory, [Pattern], Data) :-
     repertoire(Theory, Pattern, Data).
 request(regress, Theory, [Text, Actions, Each], Data) :-
     regression_data(Theory, Text, Actions, Each, Data).
+
+query_tokens(Theory, Symbols, [Text, KindName], Tokens) :-
+    atom_string(Kind, KindName),
+    query(Theory, Text, Kind, Symbols, Term),
+    term_tokens(Term, Tokens).
 
 ruled_action(Theory, Form, Action) :-
     text_term(Theory, Form, Written, _),

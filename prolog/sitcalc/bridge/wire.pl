@@ -7,6 +7,7 @@
             problem_data/2,             % +Exception, -Data
             data_text/2                 % +Data, -Text
           ]).
+:- use_module('../theory/memo', [memoized/3]).
 :- use_module('../theory/syntax', [term_text/2]).
 :- autoload('../check/hints', [problem_hint/3]).
 :- autoload('../check/messages', [problem_text/2, is_limit/1]).
@@ -43,7 +44,11 @@ fault_text(no_such_fluent(F), Text) :- !, quoting(F, "`~s` is not a fluent", Tex
 fault_text(no_entry(Head), Text) :- !, quoting(Head, "no `define` gives a value to `~s`", Text).
 fault_text(Problem, Text) :- problem_text(Problem, Text).
 
+% Each level of a table has the same fault for its missing rows.
 quoting(Term, Format, Text) :-
+    memoized(quoting(Term, Format), quoted_in(Term, Format), Text).
+
+quoted_in(Term, Format, Text) :-
     term_text(Term, Quoted),
     format(string(Text), Format, [Quoted]).
 

@@ -50,11 +50,13 @@ class Axioms:
         """The data that `request/4` of serve.pl gives, and the decoder for its terms."""
         return self._module.ask(request, *arguments)
 
-    def expression(self, text: str, *, is_formula: bool, symbols: Iterable[str] = ()) -> Term:
-        """A query, with `after(K, E)` left in. `symbols` are those that the history mentions."""
-        kind = "formula" if is_formula else "value"
-        decoder, tokens = self.ask("expression", query_text(text), kind, list(symbols))
-        return decoder.term(tokens)
+    def expressions(
+        self, queries: Iterable[tuple[str, bool]], symbols: Iterable[str] = ()
+    ) -> list[Term]:
+        """Each text, a formula or not, with `after(K, E)` left in. The history has `symbols`."""
+        asked = [[query_text(text), "formula" if kind else "value"] for text, kind in queries]
+        decoder, rows = self.ask("expressions", asked, list(symbols))
+        return list(map(decoder.term, rows))
 
     def fluents(self, names: Iterable[str]) -> dict[str, Fluent]:
         """These fluents, and all that their priors mention, each after those that it mentions."""

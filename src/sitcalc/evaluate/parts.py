@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from sitcalc.memo import Memo
+from sitcalc.memo import Memo, kept_on_first
 from sitcalc.steps.distributions import Branch, Law
 from sitcalc.steps.operations import (
     Assign,
@@ -22,7 +22,7 @@ from sitcalc.steps.operations import (
     Weigh,
 )
 from sitcalc.steps.ranges import ranges
-from sitcalc.steps.step import Dropping, Run, Step
+from sitcalc.steps.step import Run, Step, dropping
 from sitcalc.terms import TRUE, Term
 from sitcalc.terms.names import Hidden, without_slots
 
@@ -70,26 +70,14 @@ def connected(groups: Iterable[frozenset[Item]]) -> dict[Item, frozenset[Item]]:
     return found
 
 
-def strands(step: Step) -> list[Strand]:
-    found = step.compiled.get(Strand)
-    if found is None:
-        found = strands(step.whole) if isinstance(step, Dropping) else _strands(step)
-        step.compiled[Strand] = found
-    return found
-
-
 class Parts:
     """The parts of one run, and the run of any of them."""
 
     def __init__(self, run: Run) -> None:
         self.run = run
-        if len(run.steps) > 1:
-            self.strands, self.of_name, self._kinds = _split(run.steps)
-        else:
-            # A tracker comes here for every action.
-            shelf = run.steps[0].compiled if run.steps else {}
-            found = shelf.get(Parts) or shelf.setdefault(Parts, _split(run.steps))
-            self.strands, self.of_name, self._kinds = found
+        # A tracker comes here with one step for every action.
+        split = _split_alone(run.steps[0].whole) if len(run.steps) == 1 else _split(run.steps)
+        self.strands, self.of_name, self._kinds = split
 
     def of_strand(self, strand: Strand) -> Part:
         return self.of_name[next(iter(strand.names))]
@@ -131,32 +119,47 @@ def draws_reals(step: Step) -> bool:
     return any(not law.family.is_discrete for draw in draws for law in draw.laws)
 
 
-def _split(
-    steps: Sequence[Step],
-) -> tuple[list[tuple[int, Strand]], dict[str, Part], dict[Part, set[int]]]:
+class _Split(NamedTuple):
     """Each strand with the number of its step, each name's part, and the steps of each part."""
-    numbered = [(kind, strand) for kind, step in enumerate(steps) for strand in strands(step)]
-    groups = sorted({strand.names for _, strand in numbered}, key=len, reverse=True)
-    of_name = connected(groups)
+
+    strands: list[tuple[int, Strand]]
+    of_name: dict[str, Part]
+    kinds: dict[Part, set[int]]
+
+
+def _split(steps: Sequence[Step]) -> _Split:
+    numbered = [(kind, s) for kind, step in enumerate(steps) for s in _strands(step.whole)]
+    of_name = connected(sorted({strand.names for _, strand in numbered}, key=len, reverse=True))
     kinds: dict[Part, set[int]] = defaultdict(set)
     for kind, strand in numbered:
         kinds[of_name[next(iter(strand.names))]].add(kind)
-    return numbered, of_name, kinds
+    return _Split(numbered, of_name, kinds)
+
+
+@kept_on_first
+def _split_alone(step: Step) -> _Split:
+    return _split([step])
 
 
 def restricted(step: Step, names: Part) -> Step:
     """`step` with only the strands that are about `names`."""
-    own = strands(step)
+    own = _strands(step.whole)
     kept = tuple(place for place, strand in enumerate(own) if not strand.names.isdisjoint(names))
     if len(kept) == len(own):
         return step
-    steps = step.compiled.get(restricted) or step.compiled.setdefault(restricted, Memo(4096))
-    if found := steps.get(kept):
+    if found := _restrictions(step).get(kept):
         return found
     variables = frozenset[str]().union(*(own[place].variables for place in kept))
-    return steps.keep(
-        kept, Step(tuple(filter(None, (_cut(o, variables) for o in step.operations))))
-    )
+    if step.dying:
+        cut = dropping(restricted(step.whole, names), step.dying & variables)
+    else:
+        cut = Step(tuple(filter(None, [_cut(op, variables) for op in step.operations])))
+    return _restrictions(step).keep(kept, cut)
+
+
+@kept_on_first
+def _restrictions(_: Step) -> Memo[tuple[int, ...], Step]:
+    return Memo(4096)
 
 
 def _cut(operation: Operation, variables: frozenset[str]) -> Operation | None:
@@ -168,36 +171,38 @@ def _cut(operation: Operation, variables: frozenset[str]) -> Operation | None:
     return operation if _variables(operation) <= variables else None
 
 
+@kept_on_first
 def _strands(step: Step) -> list[Strand]:
     links = [link for operation in step.operations for link in _links(operation)]
     if len(links) == 1:
-        return [_strand(links[0][0], [links[0][1]])]
-    cluster = connected([variables for variables, _ in links])
-    members: dict[frozenset[str], list[Operation]] = {}
-    for variables, operation in links:
-        members.setdefault(cluster[next(iter(variables))], []).append(operation)
-    return [_strand(variables, operations) for variables, operations in members.items()]
+        return links
+    cluster = connected([link.variables for link in links])
+    members: dict[frozenset[str], list[Strand]] = defaultdict(list)
+    for link in links:
+        members[cluster[next(iter(link.variables))]].append(link)
+    return [_joined(variables, own) for variables, own in members.items()]
 
 
-def _strand(variables: frozenset[str], operations: list[Operation]) -> Strand:
-    weighs, may_stop, is_finite = False, False, True
-    for operation in operations:
-        if isinstance(operation, Draw):
-            is_finite = is_finite and all(map(_is_finite, operation.laws))
-        elif not isinstance(operation, Assign):
-            weighs = weighs or not isinstance(operation, Forbid)
-            may_stop = may_stop or not _lets_all_through(operation)
-    names = frozenset([name for name in variables if not isinstance(name, Hidden)] or [NO_FLUENT])
-    return Strand(names, variables, weighs, may_stop, is_finite)
+def _joined(variables: frozenset[str], links: Sequence[Strand]) -> Strand:
+    _, _, weighs, may_stop, is_finite = zip(*links, strict=True)
+    return Strand(_fluents(variables), variables, any(weighs), any(may_stop), all(is_finite))
 
 
-def _links(operation: Operation) -> list[tuple[frozenset[str], Operation]]:
-    """A Drop links nothing, and what it drops was used earlier in the same step."""
-    if not isinstance(operation, Assign):
-        return [] if isinstance(operation, Drop) else [(_variables(operation), operation)]
-    return [
-        (without_slots(term.names) | {name}, operation) for name, term in operation.values.items()
-    ]
+@kept_on_first
+def _links(operation: Operation) -> list[Strand]:
+    """Its own strands. A Drop has none, for what it drops was used earlier in the same step."""
+    if isinstance(operation, Assign):
+        groups = [without_slots(term.names) | {name} for name, term in operation.values.items()]
+    else:
+        groups = [] if isinstance(operation, Drop) else [_variables(operation)]
+    weighs = isinstance(operation, Observe | Require | Weigh)
+    may_stop = isinstance(operation, Forbid) or (weighs and not _lets_all_through(operation))
+    is_finite = not isinstance(operation, Draw) or all(map(_is_finite, operation.laws))
+    return [Strand(_fluents(own), own, weighs, may_stop, is_finite) for own in groups]
+
+
+def _fluents(variables: frozenset[str]) -> frozenset[str]:
+    return frozenset([name for name in variables if not isinstance(name, Hidden)] or [NO_FLUENT])
 
 
 def _variables(operation: Operation) -> frozenset[str]:

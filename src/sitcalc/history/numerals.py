@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import chain, count
 from typing import TypeVar
 
@@ -50,9 +51,14 @@ class Numerals:
         columns = [map(self.items.__getitem__, (firsts + offset).tolist()) for offset in offsets]
         if len(columns) == 1:
             numbers, codes = encode(list(columns[0]))
-            return [(mpq(str(number)),) for number in numbers], codes
+            return list(zip(map(_exact, numbers))), codes
         given, codes = encode(list(zip(*columns, strict=True)))
-        return [tuple(map(mpq, map(str, row))) for row in given], codes
+        return [tuple(map(_exact, row)) for row in given], codes
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _exact(item: str | int | float) -> Rational:
+    return mpq(str(item))
 
 
 def batches(items: Sequence[Item]) -> Iterator[Sequence[Item]]:
@@ -71,3 +77,12 @@ def encode(items: Sequence[Key]) -> tuple[list[Key], NDArray[np.intp]]:
     places: dict[Key, int] = defaultdict(count().__next__)
     codes = np.fromiter(map(places.__getitem__, _in_time(items)), np.intp, len(items))
     return list(places), codes
+
+
+def grouped(codes: NDArray[np.intp], count: int = 0) -> list[NDArray[np.intp]]:
+    """For each code, and for at least `count` of them, the places where it occurs."""
+    places, ends = (
+        codes.argsort(kind="stable"),
+        np.bincount(codes, minlength=count).cumsum().tolist(),
+    )
+    return [places[start:end] for start, end in zip([0, *ends], ends, strict=False)]

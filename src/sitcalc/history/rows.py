@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from sitcalc.errors import QueryError
 from sitcalc.history.history import GAP, History
-from sitcalc.history.numerals import Numerals, encode
+from sitcalc.history.numerals import Numerals, encode, grouped
 from sitcalc.history.texts import NUMBER, from_texts
 from sitcalc.terms.values import quoted
 
@@ -120,9 +120,7 @@ def _grouped(keys: list[Any], rows: list[Any]) -> Iterator[tuple[Positions, list
     if keys.count(keys[0]) == len(keys):
         yield np.arange(len(rows)), rows
         return
-    codes = encode(keys)[1]
-    by_key = codes.argsort(kind="stable")
-    for positions in np.split(by_key, np.bincount(codes).cumsum()[:-1]):
+    for positions in grouped(encode(keys)[1]):
         yield positions, list(map(rows.__getitem__, positions.tolist()))
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from sitcalc.engine.rules import Axiom
 from sitcalc.steps import distributions
+from sitcalc.steps.conditional_table import ConditionalTable
 from sitcalc.steps.distributions import Law, branches
 from sitcalc.steps.families import FAMILIES, at_most, equal, less
 from sitcalc.steps.noisy_or import coins
@@ -36,6 +37,8 @@ _TOTAL = (FORMULAS - {"between"}) | {"var", "if", "case", "+", "-", "*", "neg", 
 
 
 def draw(name: str, axiom: Axiom) -> list[Operation]:
+    if (table := ConditionalTable.of(axiom.term)) is not None:
+        return [Draw(name, table, axiom=axiom)]
     checks, dist = checked(axiom)
     return [*checks, _drawn(Draw(name, branches(dist), axiom=axiom))]
 

@@ -7,12 +7,13 @@ beside variables. A symbol that is used as a number shows only when computed, as
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from sitcalc.engine.rules import Axiom
 from sitcalc.memo import remembered
+from sitcalc.steps.conditional_table import ConditionalTable
 from sitcalc.steps.distributions import Branch, Law, density_at, mass_at, possible, weights_at
 from sitcalc.steps.logarithms import logarithm
 from sitcalc.terms import ZERO, Term, apply, names_in
@@ -55,7 +56,7 @@ class Draw(_Operation):
     """A new variable takes a random value."""
 
     name: str
-    branches: tuple[Branch, ...]
+    branches: Sequence[Branch]
 
     @property
     def terms(self) -> Iterable[Term]:
@@ -66,8 +67,15 @@ class Draw(_Operation):
         return (self.name,)
 
     @remembered
+    def mentions(self) -> frozenset[str]:
+        table = self.branches
+        return table.dist.names if isinstance(table, ConditionalTable) else names_in(self.terms)
+
+    @remembered
     def laws(self) -> tuple[Law, ...]:
-        """Its sources that are not points. A table has thousands of branches, and none of these."""
+        """Its sources that are not points."""
+        if isinstance(self.branches, ConditionalTable):
+            return ()
         return tuple(b.source for b in self.branches if isinstance(b.source, Law))
 
     def map(self, change: Change) -> Draw:
@@ -85,7 +93,7 @@ class Observe(_Operation):
     """
 
     value: Term
-    branches: tuple[Branch, ...]
+    branches: Sequence[Branch]
 
     @property
     def terms(self) -> Iterable[Term]:

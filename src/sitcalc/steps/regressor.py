@@ -64,9 +64,9 @@ class Regressor:
     ) -> Question:
         """Its terms are the formulas, then the expressions."""
         ruled = self.rulebook.ruled(read_history(actions))
-        terms = [self.term(text, True, ruled.symbols) for text in formulas]
-        terms += [self.term(text, False, ruled.symbols) for text in expressions]
-        return self.about(ruled, terms)
+        queries = [(text, True) for text in formulas] + [(text, False) for text in expressions]
+        terms = self.rulebook.expressions(queries, lambda: ruled.symbols)
+        return self.about(ruled, list(map(self.bound, terms)))
 
     def term(self, text: str, is_formula: bool, symbols: Iterable[str] = ()) -> Term:
         """A query with the parameters put in. `symbols` are those that the history mentions."""
@@ -74,7 +74,7 @@ class Regressor:
 
     def bound(self, term: Term) -> Term:
         term = substitute(term, self.parameters)
-        self._refuse_open(term.names & self.rulebook.axioms.parameters.keys())
+        self._refuse_open(term.names.intersection(self.rulebook.axioms.parameters))
         return term
 
     def about(self, ruled: Ruled, terms: Sequence[Term], *, throughout: bool = False) -> Question:
@@ -145,7 +145,7 @@ class Regressor:
         return decide_slots(self._starting(self._start.step(frozenset(live)), run))
 
     def _starting(self, start: Step, run: Run) -> Run:
-        self._refuse_open(self.context.open_in(start.operations))
+        self._refuse_open(self.context.open_in(start.whole.operations))
         order = np.concatenate(([len(run.steps)], run.order))
         index, first = np.concatenate(([START], run.index)), np.concatenate(([0], run.first))
         return Run([*run.steps, start], order, index, first, run.numerals)
@@ -182,8 +182,9 @@ class Regressor:
         order[len(order) - len(backwards) :] = backwards[::-1]
         return list(numbers), order
 
-    def _refuse_open(self, parameters: Iterable[str]) -> None:
-        if not self._is_symbolic and (names := sorted(parameters)):
+    def _refuse_open(self, parameters: frozenset[str]) -> None:
+        if parameters and not self._is_symbolic:
+            names = sorted(parameters)
             listed = ", ".join(f"`{name}`" for name in names)
             raise QueryError(
                 f"no value is set for the parameter{'s' * (len(names) > 1)} {listed}."

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from operator import itemgetter
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -17,6 +16,7 @@ from sitcalc.engine.rules import Axiom, Fluent, Inspected, Rule, Source, slot_te
 from sitcalc.errors import QueryError, SitcalcError
 from sitcalc.history import History
 from sitcalc.history.history import GAP, filled
+from sitcalc.history.numerals import grouped
 from sitcalc.memo import Memo
 from sitcalc.terms import Term
 from sitcalc.terms.arrays import Integers
@@ -62,35 +62,46 @@ class Rulebook:
         self.axioms = axioms
         self._rules: Memo[Form, Rule | Inspected] = Memo(MOST_REMEMBERED)
         self._queries: Memo[tuple[str, bool], Term] = Memo(1_000)
-        self._fluents: dict[str, tuple[int, Fluent]] = {}
+        self._fluents: dict[str, Fluent] = {}
+        self._ranks: dict[str, int] = {}
         self._successors: WeakKeyDictionary[Rule, dict[str, Axiom | None]] = WeakKeyDictionary()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _loaded, (self.axioms.sources,)
 
     def expression(self, text: str, is_formula: bool, symbols: Iterable[str]) -> Term:
-        if hasattr(text, "describe"):
-            # What `regress` gave.
-            text = str(text)
-        if not isinstance(text, str):
-            raise QueryError(f"a query is a string, not {type(text).__name__}")
-        if term := self._queries.get((text, is_formula)):
-            return term
-        try:
-            term = self.axioms.expression(text, is_formula=is_formula)
-        except QueryError:
-            # What only this history makes sense of is not remembered.
-            return self.axioms.expression(text, is_formula=is_formula, symbols=symbols)
-        return self._queries.keep((text, is_formula), term)
+        return self.expressions([(text, is_formula)], lambda: symbols)[0]
+
+    def expressions(
+        self, queries: Sequence[tuple[str, bool]], symbols: Callable[[], Iterable[str]]
+    ) -> list[Term]:
+        """Each query is a text and whether it is a formula. `symbols` are the history's."""
+        queries = [(_as_text(text), is_formula) for text, is_formula in queries]
+        terms: dict[tuple[str, bool], Any] = {query: self._queries.get(query) for query in queries}
+        if new := [query for query, term in terms.items() if term is None]:
+            try:
+                terms.update(
+                    zip(
+                        new, map(self._queries.keep, new, self.axioms.expressions(new)), strict=True
+                    )
+                )
+            except QueryError:
+                # What only this history makes sense of is not remembered.
+                terms.update(zip(new, self.axioms.expressions(new, symbols()), strict=True))
+        return [terms[query] for query in queries]
 
     def fluents(self, names: Iterable[str]) -> list[Fluent]:
         """These fluents, each after those that its prior mentions."""
+        return list(map(self._fluents.__getitem__, self.in_order(names)))
+
+    def in_order(self, names: Iterable[str]) -> list[str]:
+        """The names of `fluents`."""
         wanted = set(names)
-        if missing := wanted - self._fluents.keys():
+        if missing := wanted.difference(self._ranks):
             for name, fluent in self.axioms.fluents(sorted(missing, key=_naturally)).items():
-                self._fluents.setdefault(name, (len(self._fluents), fluent))
-        ranked = sorted(map(self._fluents.__getitem__, wanted), key=itemgetter(0))
-        return [fluent for _, fluent in ranked]
+                self._fluents.setdefault(name, fluent)
+                self._ranks.setdefault(name, len(self._ranks))
+        return sorted(wanted, key=self._ranks.__getitem__)
 
     def effects(self, rule: Rule, fluents: set[str]) -> Mapping[str, Axiom]:
         """All that `rule` does to `fluents`, and perhaps to others."""
@@ -106,7 +117,7 @@ class Rulebook:
         history = history.spelt(self.axioms.spelling)
         forms, order = [Form(shape) for shape in history.shapes], history.order
         answers = self._answers(forms, history.is_padded)
-        while any(isinstance(answer, Inspected) for answer in answers):
+        while Inspected in map(type, answers):
             forms, order = _specialised(history, forms, answers, order)
             answers = self._answers(forms, history.is_padded)
         rules = [answer for answer in answers if isinstance(answer, Rule)]
@@ -115,7 +126,7 @@ class Rulebook:
         return Ruled(history, rules, order)
 
     def _answers(self, forms: Sequence[Form], is_padded: bool) -> list[Answer]:
-        answers: list[Answer | None] = list(map(self._rules.get, forms))
+        answers: list[Any] = list(map(self._rules.get, forms))
         if new := [index for index, answer in enumerate(answers) if answer is None]:
             regressed = self.axioms.rules([forms[index].text() for index in new])
             for index, answer in zip(new, regressed, strict=True):
@@ -123,7 +134,7 @@ class Rulebook:
                     answers[index] = self._rules.keep(forms[index], answer)
                 else:
                     answers[index] = (is_padded and self._unpadded(forms[index])) or answer
-        return [answer for answer in answers if answer is not None]
+        return answers
 
     def _unpadded(self, form: Form) -> Rule | Inspected | None:
         """The answer for a row without its last cell, if that is empty and the rest an action."""
@@ -154,6 +165,15 @@ class Rulebook:
                 cause = _with_numbers(str(faults[index]), history, index)
                 raise QueryError(f"{history.place(index, before)}: {cause}")
             raise faults[index]
+
+
+def _as_text(query: Any) -> str:
+    if hasattr(query, "describe"):
+        # What `regress` gave.
+        return str(query)
+    if not isinstance(query, str):
+        raise QueryError(f"a query is a string, not {type(query).__name__}")
+    return query
 
 
 @lru_cache(maxsize=8)
@@ -188,8 +208,7 @@ def _specialised(
     """A form for each value of the slots that are inspected."""
     finer: list[Form] = []
     new_order = np.empty_like(order)
-    by_kind = np.split(order.argsort(kind="stable"), np.bincount(order).cumsum()[:-1])
-    for form, answer, positions in zip(forms, answers, by_kind, strict=True):
+    for form, answer, positions in zip(forms, answers, grouped(order, len(forms)), strict=True):
         if isinstance(answer, Inspected):
             slots = form.slots + answer.slots
             rows, codes = history.numerals.distinct(history.first[positions], slots)

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from sitcalc.history.numerals import encode
-from sitcalc.memo import Memo
+from sitcalc.memo import Memo, kept_on_first
 from sitcalc.steps.lowering import simplified
-from sitcalc.steps.step import Run, Step, undropped
+from sitcalc.steps.step import Run, Step
 from sitcalc.terms import FORMULAS, Term, apply, const, postorder, replace, rewrite, value_of
 from sitcalc.terms.arrays import Integers, on_arrays
 from sitcalc.terms.names import slots_in, without_slots
@@ -31,7 +31,7 @@ class _Choices(NamedTuple):
 
 
 def decide_slots(run: Run) -> Run:
-    undecided = {kind: c for kind, step in enumerate(run.steps) if (c := _choices(step))}
+    undecided = {k: c for k, step in enumerate(run.steps) if step.slots and (c := _choices(step))}
     if not undecided:
         return run
     steps, order = list(run.steps), run.order.copy()
@@ -45,12 +45,9 @@ def decide_slots(run: Run) -> Run:
     return changed(run, steps=steps, order=order)
 
 
+@kept_on_first
 def _choices(step: Step) -> _Choices | None:
-    if _Choices not in step.compiled:
-        whole = undropped(step)
-        has_none = not step.slots if whole is step else not _choices(whole)
-        step.compiled[_Choices] = None if has_none else _find_choices(step)
-    return step.compiled[_Choices]
+    return _find_choices(step) if step.whole is step or _choices(step.whole) else None
 
 
 def _find_choices(step: Step) -> _Choices | None:

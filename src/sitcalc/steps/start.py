@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from itertools import chain, count
+from typing import Any, NamedTuple
 
 from sitcalc.engine.rules import Axiom, Fluent
 from sitcalc.errors import QueryError, TheoryError
@@ -61,35 +62,27 @@ class Start:
 
     def _whole(self, pieces: dict[str, _Piece]) -> Step:
         """Each weight comes as soon as its fluents are there."""
-        names = [fluent.name for fluent in self._context.rulebook.fluents(pieces)]
-        rank = {name: place for place, name in enumerate(names)}
-        weights: dict[int, list[Operation]] = {}
+        names = self._context.rulebook.in_order(pieces)
+        groups = [[], *[pieces[name].operations for name in names]]
+        rank = dict(zip(names, count(1), strict=False))
         for weight in self._weights:
-            last = max(map(rank.__getitem__, weight.needs), default=-1)
-            weights.setdefault(last, []).extend(weight.operations)
-        operations = weights.pop(-1, [])
-        for place, name in enumerate(names):
-            operations += pieces[name].operations + weights.get(place, [])
-        return Step(tuple(operations))
+            last = max(map(rank.__getitem__, weight.needs), default=0)
+            groups[last] = groups[last] + weight.operations
+        return Step(tuple(chain.from_iterable(groups)))
 
     def _pieces(self, names: Iterable[str]) -> dict[str, _Piece]:
         """The priors of `names`, and of all that those mention."""
-        pieces: dict[str, _Piece] = {}
-        unknown: list[str] = []
+        pieces: dict[str, Any] = {}
         wanted = set(names)
         while wanted:
-            found = {name: piece for name in wanted if (piece := self._priors.get(name))}
-            if len(found) < len(wanted):
-                for fluent in self._context.rulebook.fluents(wanted - found.keys()):
-                    if piece := self._prior(fluent):
-                        found[fluent.name] = piece
-                    else:
-                        unknown.append(fluent.name)
+            found = dict(zip(wanted, map(self._priors.get, wanted), strict=True))
+            if None in found.values():
+                new = self._context.rulebook.fluents(n for n, piece in found.items() if not piece)
+                found |= {fluent.name: self._prior(fluent) for fluent in new}
             pieces |= found
-            needs = set[str]().union(*[piece.needs for piece in found.values()])
-            wanted = needs.difference(pieces).difference(unknown)
-        if unknown:
-            raise NoPrior(tuple(unknown))
+            wanted = set[str]().union(*[p.needs for p in found.values() if p]).difference(pieces)
+        if unknown := [name for name, piece in pieces.items() if not piece]:
+            raise NoPrior(tuple(self._context.rulebook.in_order(unknown)))
         return pieces
 
     def _prior(self, fluent: Fluent) -> _Piece | None:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from sitcalc.history.numerals import Numerals
+from sitcalc.history.numerals import Numerals, grouped
 from sitcalc.memo import remembered
 from sitcalc.steps.operations import Drop, Operation
 from sitcalc.terms.arrays import Floats, Integers
@@ -18,7 +18,6 @@ from sitcalc.terms.values import Rational
 START = -1
 
 
-@dataclass(frozen=True, eq=False)
 class Step:
     """What one kind of action does to the variables that still matter, in order.
 
@@ -26,41 +25,50 @@ class Step:
     what it has worked out about this one in `compiled`, which must not grow without bound.
     """
 
-    operations: tuple[Operation, ...]
-    compiled: dict[Any, Any] = field(default_factory=dict, repr=False)
+    dying: frozenset[str] = frozenset()
+
+    def __init__(self, operations: tuple[Operation, ...]) -> None:
+        self.operations = operations
+        self.compiled: dict[Any, Any] = {}
+
+    @property
+    def whole(self) -> Step:
+        """The step that it is, but for dropping each of `dying` after its last use.
+
+        What dies differs from query to query, so most of what is compiled is best kept there.
+        """
+        return self
 
     @remembered
     def slots(self) -> tuple[Slot, ...]:
-        return slots_in(name for op in self.operations for name in op.mentions)
+        if self.whole is not self:
+            return self.whole.slots
+        return slots_in(frozenset[str]().union(*[op.mentions for op in self.operations]))
 
 
-@dataclass(frozen=True, eq=False)
-class Dropping(Step):
-    """It is `whole`, but with each of `dying` dropped after its last use.
+class _Dropping(Step):
+    def __init__(self, whole: Step, dying: frozenset[str]) -> None:
+        self._whole, self.dying, self.compiled = whole, dying, {}
 
-    What dies differs from query to query, while most of what is compiled can be kept on `whole`.
-    """
+    @property
+    def whole(self) -> Step:
+        return self._whole
 
-    whole: Step = field(kw_only=True, repr=False)
-    dying: frozenset[str] = field(kw_only=True)
-
-
-def undropped(step: Step) -> Step:
-    return step.whole if isinstance(step, Dropping) else step
+    @remembered
+    def operations(self) -> tuple[Operation, ...]:
+        left = set(self.dying)
+        backwards: list[Operation] = []
+        for operation in reversed(self._whole.operations):
+            if left and (done := left.intersection([*operation.reads, *operation.writes])):
+                backwards.append(Drop(frozenset(done)))
+                left -= done
+            backwards.append(operation)
+        return tuple(reversed(backwards))
 
 
 def dropping(whole: Step, dying: frozenset[str]) -> Step:
     """The step that drops each of `dying` right after its last use."""
-    if not dying:
-        return whole
-    left = set(dying)
-    backwards: list[Operation] = []
-    for operation in reversed(whole.operations):
-        if left and (done := left.intersection([*operation.reads, *operation.writes])):
-            backwards.append(Drop(frozenset(done)))
-            left -= done
-        backwards.append(operation)
-    return Dropping(tuple(reversed(backwards)), whole=whole, dying=dying)
+    return _Dropping(whole, dying) if dying else whole
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,9 +100,7 @@ class Run:
     @remembered
     def positions(self) -> list[Integers]:
         """For each step, where it is done."""
-        by_step = np.argsort(self.order, kind="stable")
-        ends = np.cumsum(np.bincount(self.order, minlength=len(self.steps))).tolist()
-        return [by_step[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+        return grouped(self.order, len(self.steps))
 
     def floats(self, slot: Slot, positions: Integers) -> Floats:
         return self.numerals.floats[self.first[positions] + slot.place]
@@ -122,4 +128,4 @@ class Run:
             used, order = np.unique(order, return_inverse=True)
         steps = [self.steps[kind] for kind in used.tolist()]
         index, first = self.index[positions], self.first[positions]
-        return replace(self, steps=steps, order=order, index=index, first=first)
+        return Run(steps, order, index, first, self.numerals)

@@ -294,6 +294,16 @@ def number_of(term: Term, world: Mapping[str, Value]) -> Number:
     return value
 
 
+def option_taken(choice: Term, world: Mapping[str, Value]) -> Term:
+    """The branch of an `if` or a `case` that gives its value in this world."""
+    return _option(choice, _value(choice.args[0], world, {}))
+
+
+def _option(choice: Term, key: Value) -> Term:
+    args = choice.args
+    return args[1 if holds(key) else 2] if choice.op == "if" else _selected(key, args[1:])
+
+
 def _value(term: Term, world: Mapping[str, Value], known: dict[Term, Value]) -> Value:
     if term.value is not None:
         return term.value
@@ -302,10 +312,8 @@ def _value(term: Term, world: Mapping[str, Value], known: dict[Term, Value]) -> 
         return world[term.label]
     if term in known:
         return known[term]
-    if op == "if":
-        value = _value(args[1 if holds(_value(args[0], world, known)) else 2], world, known)
-    elif op == "case":
-        value = _value(_selected(_value(args[0], world, known), args[1:]), world, known)
+    if op in ("if", "case"):
+        value = _value(_option(term, _value(args[0], world, known)), world, known)
     elif op in ("and", "or"):
         value = truth((all if op == "and" else any)(holds(_value(a, world, known)) for a in args))
     elif op == "implies":

@@ -17,7 +17,7 @@ from sitcalc.evaluate.discrete.forward import MOST_STATES, PATIENCE, Forward, Op
 from sitcalc.evaluate.discrete.network import Network
 from sitcalc.evaluate.discrete.truncation import is_wide
 from sitcalc.steps.operations import Draw
-from sitcalc.steps.step import START, Run, Step, undropped
+from sitcalc.steps.step import START, Run, Step
 from sitcalc.terms.names import Hidden, NewValue
 
 Joint: TypeAlias = Forward | Network
@@ -45,7 +45,7 @@ class Draws(NamedTuple):
 
 def draws_of(run: Run) -> Draws:
     """Raises `Unsuited` if it draws a real number."""
-    each = [_draws(undropped(step)) for step in run.steps]
+    each = [_draws(step.whole) for step in run.steps]
     for draws in each:
         if draws.real:
             raise Unsuited(f"{draws.real} varies continuously")

@@ -36,7 +36,7 @@ from sitcalc.evaluate.discrete.tables import (
 )
 from sitcalc.evaluate.discrete.weights import Weights, heavy
 from sitcalc.steps.operations import Forbid, Operation, Require
-from sitcalc.steps.step import START, Run, Step, undropped
+from sitcalc.steps.step import START, Run, Step
 from sitcalc.terms import TRUE, Term
 from sitcalc.terms.names import Auxiliary, Hidden
 
@@ -91,7 +91,7 @@ class Network:
         if not len(run) or run.index[0] != START:
             return Network(is_exact).after(run)
         first = run.steps[run.order[0]]
-        shelf = undropped(first).compiled
+        shelf = first.whole.compiled
         begun = shelf.get((Network, is_exact))
         if begun is None:
             begun = Network(is_exact)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from sitcalc.evaluate.discrete.outcomes import Abbreviate
 from sitcalc.steps.operations import Assign, Draw, Drop, Observe, Operation
-from sitcalc.steps.step import Dropping, Step, undropped
+from sitcalc.steps.step import Step
 from sitcalc.terms import Term, apply, replace, rewrite, var
 from sitcalc.terms.names import Hidden
 
@@ -25,7 +25,7 @@ class Schedule(NamedTuple):
 
 def schedule(step: Step, is_start: bool) -> Schedule:
     """The draws of the start are fluents, which stay."""
-    whole = undropped(step)
+    whole = step.whole
     if Schedule not in whole.compiled:
         operations: list[Operation] = [op for op in whole.operations if not isinstance(op, Drop)]
         dropped = [op.names for op in whole.operations if isinstance(op, Drop)]
@@ -34,7 +34,7 @@ def schedule(step: Step, is_start: bool) -> Schedule:
             dropped += [frozenset(op.writes) for op in operations if isinstance(op, Abbreviate)]
         whole.compiled[Schedule] = Schedule(operations, frozenset[str]().union(*dropped))
     found = whole.compiled[Schedule]
-    return found._replace(dying=found.dying | step.dying) if isinstance(step, Dropping) else found
+    return found._replace(dying=found.dying | step.dying) if step.dying else found
 
 
 def with_early_drops(planned: Schedule) -> list[Operation]:

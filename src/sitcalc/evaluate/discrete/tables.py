@@ -229,7 +229,7 @@ def values_of(column: Column) -> Any:
 
 
 def _branches(operation: Operation) -> tuple[Branch, ...]:
-    return operation.branches if isinstance(operation, Draw | Observe) else ()
+    return tuple(operation.branches) if isinstance(operation, Draw | Observe) else ()
 
 
 def _tabulated(operation: Operation, frame: Frame, arithmetic: Arithmetic) -> Table:

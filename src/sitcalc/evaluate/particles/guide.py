@@ -214,7 +214,7 @@ class GuidedDraws:
 
     def _mixed(
         self,
-        branches: tuple[Branch, ...],
+        branches: Sequence[Branch],
         outcomes: list[Outcome],
         now: Evaluator,
         random: Generator,
