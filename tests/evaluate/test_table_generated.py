@@ -16,7 +16,7 @@ from sitcalc.evaluate.discrete.forward import Forward
 from sitcalc.evaluate.discrete.network import Network
 
 METHODS = {
-    "forward": lambda run, options: Forward.before(run, options, 10**5).after(run),
+    "forward": lambda run, options: Forward(run, options, 10**5).after(run),
     "network": lambda run, options: Network.of(run, options.is_exact),
 }
 

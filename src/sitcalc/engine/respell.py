@@ -29,6 +29,7 @@ _SPELLINGS = re.compile(
       | (?P<bare_point> (?<![\w)\]]) \. (?=\d) )""",
     re.VERBOSE,
 )
+_LITERAL = re.compile(r"(not )?[a-z]\w*(\(\w+(, ?\w+)*\))?( = (\w+|'\w+'))?", re.ASCII)
 _LAST_STOP = re.compile(r"(?<=[\w)\]'])\s*\.\s*\Z")
 
 
@@ -44,6 +45,13 @@ def query_text(text: str) -> str:
     if len(text) > MAX_NESTING:
         _refuse_if_huge(re.sub(_QUOTED, "q", text, flags=re.VERBOSE))
     return respell(_LAST_STOP.sub("", text))
+
+
+def literals(formula: str) -> list[str]:
+    """The parts of a conjunction such as `lit(3) and not wet and room = hall`; else the whole."""
+    parts = formula.split(" and ")
+    is_plain = 1 < len(parts) < MAX_NESTING and all(map(_LITERAL.fullmatch, parts))
+    return parts if is_plain else [formula]
 
 
 def _refuse_if_huge(text: str) -> None:

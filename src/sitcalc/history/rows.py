@@ -27,7 +27,8 @@ _FEW = 24
 _SAMPLE = 128
 
 _NUMERIC = {int, float, np.float64, np.int64}
-_WORDY = {str, bool, np.bool_, type(None)}
+_TRUTHS = {bool, np.bool_}
+_WORDY = {str, type(None), *_TRUTHS}
 # A plain name, a compound, a list, a quotation, or arithmetic on numbers and pi.
 _PROLOG = re.compile(
     r"[a-z]\w*(\(.*\))?|\[.*\]|'.*'|_|([-+*/^(). ]|pi|\d(e[-+]?\d)?)*(\d\.?|pi|\))",
@@ -43,8 +44,8 @@ class _NotAnAction(Exception):
 
 def from_rows(rows: list[Any], kinds: set[type]) -> History:
     """`kinds` are the types among `rows`, some of which may be strings."""
-    if kinds == {tuple} and _mostly_repeat(rows):
-        different, codes = encode(rows)
+    if kinds == {tuple} and (repeated := _repeated(rows)):
+        different, codes = repeated
         # An error must name its place among all the rows, so it is found again below.
         with suppress(QueryError):
             short = from_rows(different, kinds)
@@ -79,19 +80,21 @@ def cell_text(cell: Any) -> str:
         raise QueryError(str(cause)) from None
 
 
-def _mostly_repeat(rows: list[tuple[Any, ...]]) -> bool:
-    """Only of cells that are equal just when they mean the same, as 1 and True are not."""
-    sample = rows[:_SAMPLE]
-    return (
-        len(sample) == _SAMPLE
-        and _are_plain(sample)
-        and 2 * len(set(sample)) < _SAMPLE
-        and _are_plain(rows)
-    )
-
-
-def _are_plain(rows: list[tuple[Any, ...]]) -> bool:
-    return set(map(type, chain.from_iterable(rows))) <= {str, int, type(None)}
+def _repeated(rows: list[tuple[Any, ...]]) -> tuple[list[Any], Positions] | None:
+    """The different rows and the place of each, if they are few and equal ones mean the same."""
+    try:
+        if len(rows) < _SAMPLE or 2 * len(set(rows[:_SAMPLE])) >= _SAMPLE:
+            return None
+        different, codes = encode(rows)
+    except TypeError:
+        return None
+    cells = list(chain.from_iterable(different))
+    if not all(type(c) in _WORDY or (type(c) is int and abs(c) < 2**53) for c in cells):
+        return None
+    # To Python 1 and True are equal, so rows that may hide either are looked at one by one.
+    unsure = np.array([0 in row or 1 in row for row in different]).take(codes).nonzero()[0]
+    kinds = set(map(type, chain.from_iterable(map(rows.__getitem__, unsure.tolist()))))
+    return (different, codes) if kinds <= _WORDY or kinds.isdisjoint(_TRUTHS) else None
 
 
 def _written(rows: Sequence[Any]) -> History:

@@ -48,6 +48,15 @@ class ConditionalTable(Sequence[Branch]):
             term = option_taken(term, world)
         return self._places[term]
 
+    def entries(self) -> list[list[tuple[Any, Any]]]:
+        """For each row, the chance and the value of each outcome."""
+        rows: list[list[Any]] = [[arg.value for arg in row.args] for row in self.rows]
+        totals = (sum(row[::2]) for row in rows)
+        return [
+            [(weight / total, value) for weight, value in zip(row[::2], row[1::2], strict=True)]
+            for row, total in zip(rows, totals, strict=True)
+        ]
+
     @remembered
     def _branches(self) -> tuple[Branch, ...]:
         return branches(self.dist)

@@ -76,6 +76,6 @@ class Context:
         return fluent.domain if fluent.start or fluent.name in self.weighed else None
 
     def _domain_of(self, name: str) -> Domain | None:
-        return (
-            self._kept_domain(*self.rulebook.fluents([name])) if self.fluents_in([name]) else None
-        )
+        if not self.fluents_in([name]):
+            return "real" if isinstance(name, Slot) else None
+        return self._kept_domain(*self.rulebook.fluents([name]))

@@ -11,7 +11,6 @@ from sitcalc.steps.lowering import forbid
 from sitcalc.steps.operations import Operation
 from sitcalc.steps.ranges import outcomes
 from sitcalc.terms import FALSE, ONE, TRUE, Term, apply, const, fault, postorder, var
-from sitcalc.terms.names import Slot
 from sitcalc.terms.operators import OPERATORS
 from sitcalc.terms.values import spell
 
@@ -67,7 +66,7 @@ def _is_inside(term: Term, domain: Domain, domain_of: Callable[[str], Domain | N
     if term.value is not None:
         return within(term, domain) is TRUE
     if term.op == "var":
-        own = "real" if isinstance(term.label, Slot) else domain_of(term.label)
+        own = domain_of(term.label)
         return own == domain or (domain in ("real", "integer") and isinstance(own, range))
     if domain == "real":
         return term.op in OPERATORS or is_distribution(term)

@@ -11,14 +11,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from sitcalc.engine.axioms import Axioms
-from sitcalc.engine.respell import respell
+from sitcalc.engine.respell import literals, respell
 from sitcalc.engine.rules import Axiom, Fluent, Inspected, Rule, Source, slot_text
 from sitcalc.errors import QueryError, SitcalcError
 from sitcalc.history import History
 from sitcalc.history.history import GAP, filled
 from sitcalc.history.numerals import grouped
 from sitcalc.memo import Memo
-from sitcalc.terms import Term
+from sitcalc.terms import Term, apply
 from sitcalc.terms.arrays import Integers
 from sitcalc.terms.names import Carried
 from sitcalc.terms.values import Rational, spell
@@ -61,7 +61,7 @@ class Rulebook:
     def __init__(self, axioms: Axioms) -> None:
         self.axioms = axioms
         self._rules: Memo[Form, Rule | Inspected] = Memo(MOST_REMEMBERED)
-        self._queries: Memo[tuple[str, bool], Term] = Memo(1_000)
+        self._queries: Memo[tuple[str, bool], Term] = Memo(4_000)
         self._fluents: dict[str, Fluent] = {}
         self._ranks: dict[str, int] = {}
         self._successors: WeakKeyDictionary[Rule, dict[str, Axiom | None]] = WeakKeyDictionary()
@@ -77,18 +77,20 @@ class Rulebook:
     ) -> list[Term]:
         """Each query is a text and whether it is a formula. `symbols` are the history's."""
         queries = [(_as_text(text), is_formula) for text, is_formula in queries]
-        terms: dict[tuple[str, bool], Any] = {query: self._queries.get(query) for query in queries}
+        # Evidence comes in ever new conjunctions of the same few literals.
+        groups = [[(part, True) for part in literals(q[0])] if q[1] else [q] for q in queries]
+        terms: dict[Any, Any] = {part: self._queries.get(part) for own in groups for part in own}
         if new := [query for query, term in terms.items() if term is None]:
             try:
-                terms.update(
-                    zip(
-                        new, map(self._queries.keep, new, self.axioms.expressions(new)), strict=True
-                    )
-                )
+                found = self.axioms.expressions(new)
             except QueryError:
                 # What only this history makes sense of is not remembered.
-                terms.update(zip(new, self.axioms.expressions(new, symbols()), strict=True))
-        return [terms[query] for query in queries]
+                return self.axioms.expressions(queries, symbols())
+            terms.update(zip(new, map(self._queries.keep, new, found), strict=True))
+        return [
+            apply("and", *map(terms.__getitem__, own)) if own[1:] else terms[own[0]]
+            for own in groups
+        ]
 
     def fluents(self, names: Iterable[str]) -> list[Fluent]:
         """These fluents, each after those that its prior mentions."""

@@ -17,6 +17,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -237,6 +238,12 @@ def postorder(roots: Iterable[Term], enter: Callable[[Term], bool] | None = None
             if term.args and (enter is None or enter(term)):
                 stack.extend([(arg, False) for arg in reversed(term.args)])
     return order
+
+
+@lru_cache(maxsize=1024)
+def has_calls(term: Term) -> bool:
+    """Whether its value takes a goal of the theory, which may be slow or may never end."""
+    return any(node.op == "call" for node in postorder([term]))
 
 
 def rebuild(term: Term, args: Sequence[Term]) -> Term:

@@ -10,24 +10,26 @@ import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 
+import numpy as np
+
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.discrete.factors import (
     MOST_CELLS,
     MOST_EXACT_CELLS,
+    MOST_KEPT,
     Factor,
     Scope,
     Sizes,
     lined_up,
+    require_keepable,
     require_room,
     summed,
 )
-from sitcalc.evaluate.discrete.ordering import Plan, elimination_order, harmless_order
+from sitcalc.evaluate.discrete.ordering import Plan, elimination_order, partial_order
 from sitcalc.evaluate.discrete.weights import Array, Weights, spread
 from sitcalc.terms.arrays import Integers
 
-# Limit: the weights that a backward pass may keep.
-_MOST_KEPT = 2**26
 # Tuning: what any sum costs, in cells.
 _CELLS_PER_SUM = 2**9
 # Tuning: a sum this small costs less as a part of the next one.
@@ -74,20 +76,19 @@ def marginals(factors: Sequence[Factor], scopes: Sequence[Scope], sizes: Sizes) 
     """The `joint` of each scope: all together, unless the scopes would tie too much together."""
     ones = {s: Factor(s, Weights.ones(tuple([sizes[node] for node in s]), False)) for s in scopes}
     needed = without_barren([*factors, *ones.values()], ())
-    alone = _cells(elimination_order(without_barren(factors, ()), (), sizes, MOST_CELLS), sizes)
+    alone = _cells(elimination_order(without_barren(factors, ()), (), sizes, MOST_CELLS))
     apart = (alone + _CELLS_PER_SUM * len(needed)) * len(ones)
     with suppress(Unsuited):
         plan = elimination_order(needed, (), sizes, MOST_CELLS)
-        if _cells(plan, sizes) <= min(apart, _MOST_KEPT):
+        if _cells(plan) <= min(apart, MOST_KEPT):
             found = _forth_and_back(plan, needed, list(ones.values()), sizes)
             return [_in_full(found.get(id(ones[s]), ones[s]), s, sizes) for s in scopes]
-    if alone * len(ones) > _MOST_KEPT:
-        raise Unsuited(f"a backward pass would keep more than {_MOST_KEPT:,} weights")
+    require_keepable(alone * len(ones))
     return [joint(factors, scope, sizes, False) for scope in scopes]
 
 
-def _cells(plan: Plan, sizes: Sizes) -> int:
-    return sum(math.prod([sizes[node] for node in rest]) for _, rest in plan)
+def _cells(plan: Plan) -> float:
+    return sum(cells for _, _, cells in plan)
 
 
 def _forth_and_back(
@@ -118,15 +119,15 @@ def tidied(
 ) -> list[Factor]:
     """Like `eliminated`, but it leaves the nodes whose removal would make a larger factor."""
     largest = max([8, *(factor.cells for factor in factors)])
-    return _carried_out(harmless_order(factors, kept, sizes, largest), factors, sizes, is_exact)
+    return _carried_out(partial_order(factors, kept, sizes, largest), factors, sizes, is_exact)
 
 
 def _onto(factors: Sequence[Factor], scope: Scope, sizes: Sizes, is_exact: bool) -> Factor:
     """Their product, summed over the nodes outside `scope`."""
     if not factors:
         return Factor((), Weights.ones((), is_exact))
-    mentioned = tuple(node for node in scope if any(node in factor.scope for factor in factors))
-    return summed(factors, mentioned, sizes, is_exact)
+    mentioned = set[int]().union(*[factor.scope for factor in factors])
+    return summed(factors, tuple([node for node in scope if node in mentioned]), sizes, is_exact)
 
 
 def _in_full(factor: Factor, scope: Scope, sizes: Sizes) -> Weights:
@@ -141,14 +142,14 @@ def _with_evidence(
     fixed = {factor.scope[-1] for factor in factors if factor.codes is not None}.union(kept)
     masks: dict[int, Array] = {}
     for scope, weights, is_conditional, codes in factors:
-        is_evidence = len(scope) <= most_nodes and codes is None and not is_conditional
-        for axis, node in enumerate(scope) if is_evidence and weights.has_zeros else ():
-            if node not in fixed:
-                mask = weights.mantissa.swapaxes(0, axis).reshape(sizes[node], -1).any(1)
-                masks[node] = mask.astype(bool) & masks.get(node, True)
-    possible = {
-        node: mask.nonzero()[0] for node, mask in masks.items() if 0 < mask.sum() < len(mask)
-    }
+        if not is_conditional and len(scope) <= most_nodes and codes is None and weights.has_zeros:
+            for axis, node in enumerate(scope):
+                mask = weights.mantissa
+                if len(scope) > 1:
+                    mask = weights.is_alive.swapaxes(0, axis).reshape(sizes[node], -1).any(1)
+                masks[node] = np.logical_and(mask, masks[node]) if node in masks else mask
+    found = {node: mask.nonzero()[0] for node, mask in masks.items() if node not in fixed}
+    possible = {node: values for node, values in found.items() if 0 < len(values) < sizes[node]}
     return restricted(factors, possible, sizes) if possible else (factors, sizes)
 
 
@@ -156,23 +157,17 @@ def restricted(
     factors: Sequence[Factor], possible: Mapping[int, Integers], sizes: Sizes
 ) -> tuple[list[Factor], dict[int, int]]:
     """With only these values of some nodes. A node that has one left loses its axis."""
-
-    def cut(factor: Factor) -> Factor:
-        def take(array: Array) -> Array:
-            for axis, node in reversed(list(enumerate(factor.scope[: array.ndim]))):
-                if node in possible:
-                    values = possible[node]
-                    array = array.take(values if len(values) > 1 else values[0], axis)
-            return array
-
-        scope = tuple([node for node in factor.scope if len(possible.get(node, "..")) > 1])
-        if factor.codes is None:
-            return Factor(scope, factor.weights.map(take))
-        return Factor(scope, None, codes=take(factor.codes))
-
-    nodes = possible.keys()
-    smaller = {**sizes, **{node: len(values) for node, values in possible.items()}}
-    return [f if nodes.isdisjoint(f.scope) else cut(f) for f in factors], smaller
+    factors = list(factors)
+    for place, (scope, weights, _, codes) in enumerate(factors):
+        if possible.keys().isdisjoint(scope):
+            continue
+        for node in possible.keys() & scope:
+            axis, values = scope.index(node), possible[node]
+            index = (*[slice(None)] * axis, values if len(values) > 1 else int(values[0]))
+            weights, codes = (weights[index], None) if codes is None else (None, codes[index])
+            scope = scope if len(values) > 1 else scope[:axis] + scope[axis + 1 :]
+        factors[place] = Factor(scope, weights, False, codes)
+    return factors, {**sizes, **{node: len(values) for node, values in possible.items()}}
 
 
 def _carried_out(
@@ -187,21 +182,23 @@ def _carried_out(
     `sums` is given each bucket with its result.
     """
     end = len(plan)
-    turns = dict.fromkeys(sizes, end) | {n: turn for turn, (ns, _) in enumerate(plan) for n in ns}
+    turns = dict.fromkeys(sizes, end) | {n: t for t, (own, _, _) in enumerate(plan) for n in own}
     turn_of = turns.__getitem__
     buckets: list[list[Factor]] = [[] for _ in range(end + 1)]
     for factor in factors:
         buckets[min(map(turn_of, factor.scope)) if factor.scope else end].append(factor)
-    cells = [math.prod(map(sizes.__getitem__, nodes + rest)) for nodes, rest in plan] + [math.inf]
-    for turn, (_, rest) in enumerate(plan):
+    terms = [cells * sizes[own[0]] if len(own) == 1 else math.inf for own, _, cells in plan]
+    terms.append(math.inf)
+    for turn, (_, rest, cells) in enumerate(plan):
         bucket, buckets[turn] = buckets[turn], []
         later = min(map(turn_of, rest)) if rest else end
-        together = cells[later] * cells[turn] / math.prod(map(sizes.__getitem__, rest))
+        together = terms[later] * terms[turn] / cells
         if together <= _TINY_CELLS and len(bucket) <= _TINY_FACTORS and sums is None:
             buckets[later] += bucket
-            cells[later] = together
+            terms[later] = together
             continue
-        check_deadline()
+        if terms[turn] > _CELLS_PER_SUM:
+            check_deadline()
         buckets[later].append(result := summed(bucket, rest, sizes, is_exact))
         if sums is not None:
             sums.append((bucket, result))

@@ -22,7 +22,7 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.discrete.outcomes import Truncated
 from sitcalc.evaluate.discrete.schedule import summands
 from sitcalc.evaluate.intervals import Interval, IntervalFunction
-from sitcalc.memo import Memo
+from sitcalc.memo import Memo, kept_on_first
 from sitcalc.steps.distributions import Branch, Law
 from sitcalc.steps.domains import is_evident
 from sitcalc.steps.families import ALL_INTEGERS
@@ -38,11 +38,10 @@ from sitcalc.terms import (
     names_in,
     replace,
     rewrite,
-    substitute,
     var,
 )
 from sitcalc.terms.arrays import Floats
-from sitcalc.terms.names import Auxiliary, Slot
+from sitcalc.terms.names import Auxiliary, without_slots
 
 # A log-weight that stands for no bound.
 UNBOUNDED = 1e300
@@ -247,36 +246,32 @@ def _hull(draw: Draw, known: list[Interval]) -> Interval:
     return reduce(np.minimum, lows), reduce(np.maximum, highs)
 
 
+@kept_on_first
 def _at_peaks(reading: Observe) -> tuple[IntervalFunction, IntervalFunction]:
     """Intervals make far too much of k log m - m. But each of these laws has just one peak.
 
     The first function gives the ends and the peak of each parameter that varies, and the second the
     log-mass, with a variable for each of those.
     """
-    if Envelope not in reading.compiled:
-        terms: list[Term] = []
-        branches = list(reading.branches)
-        for branch in reading.branches:
-            law = branch.source
-            if not isinstance(law, Law) or law.family.name not in _PEAKS or law.is_cut:
-                continue
-            if any(
-                not isinstance(name, Slot) for other in law.parameters[1:] for name in other.names
-            ):
-                continue
-            # The law covers the point to which it collapses, so that need not be counted twice.
-            collapsed, when = law.family.collapsed(*law.parameters), branch.when
-            anyway = replace(when, {collapsed: FALSE})
-            point = Branch(anyway & collapsed, branch.chance, law.family.mean(*law.parameters))
-            if point in branches and law.family.name == "poisson":
-                branches.remove(point)
-                when = anyway
-            peaked = Law(law.family, (var(Auxiliary("peak", len(terms))), *law.parameters[1:]))
-            branches[branches.index(branch)] = Branch(when, branch.chance, peaked)
-            terms += _PEAKS[law.family.name](reading.value, *law.parameters)
-        log_mass = Observe(reading.value, tuple(branches)).log_mass
-        reading.compiled[Envelope] = _Bounds(terms), _Bounds([log_mass])
-    return reading.compiled[Envelope]
+    terms: list[Term] = []
+    branches = list(reading.branches)
+    for branch in reading.branches:
+        law = branch.source
+        if not isinstance(law, Law) or law.family.name not in _PEAKS or law.is_cut:
+            continue
+        if without_slots(names_in(law.parameters[1:])):
+            continue
+        # The law covers the point to which it collapses, so that need not be counted twice.
+        collapsed, when = law.family.collapsed(*law.parameters), branch.when
+        anyway = replace(when, {collapsed: FALSE})
+        point = Branch(anyway & collapsed, branch.chance, law.family.mean(*law.parameters))
+        if point in branches and law.family.name == "poisson":
+            branches.remove(point)
+            when = anyway
+        peaked = Law(law.family, (var(Auxiliary("peak", len(terms))), *law.parameters[1:]))
+        branches[branches.index(branch)] = Branch(when, branch.chance, peaked)
+        terms += _PEAKS[law.family.name](reading.value, *law.parameters)
+    return _Bounds(terms), _Bounds([Observe(reading.value, tuple(branches)).log_mass])
 
 
 _PEAKS: dict[str, Callable[..., list[Term]]] = {
@@ -289,28 +284,26 @@ _PEAKS: dict[str, Callable[..., list[Term]]] = {
 }
 
 
+@kept_on_first
 def _log_mass(draw: Draw) -> IntervalFunction:
     """Of its laws. A window leaves its point masses alone."""
-    if Envelope not in draw.compiled:
-        laws = [branch for branch in draw.branches if isinstance(branch.source, Law)]
-        draw.compiled[Envelope] = _Bounds([Observe(var(_DRAWN), tuple(laws)).log_mass])
-    return draw.compiled[Envelope]
+    laws = [branch for branch in draw.branches if isinstance(branch.source, Law)]
+    return _Bounds([Observe(var(_DRAWN), tuple(laws)).log_mass])
 
 
+@kept_on_first
 def _functions(
     step: Step, whole: frozenset[str]
 ) -> tuple[list[tuple[Operation, IntervalFunction]], frozenset[str]]:
-    """Given the variables and slots that are integers; and with the variables that are so after."""
-    known = step.compiled.setdefault(Envelope, Memo(16))
-    if found := known.get(whole):
-        return found
-    facts, functions = _Facts(set(whole)), []
+    """Given which of its variables and slots are integers; and with those that are so after it."""
+    facts = _Facts(set(whole))
+    functions: list[tuple[Operation, IntervalFunction]] = []
     for operation in step.operations:
         if not isinstance(operation, Drop):
             terms = [rewrite(term, facts.sharpened) for term in _terms(operation)]
             functions.append((operation, _Bounds(terms)))
         facts.take_in(operation)
-    return known.keep(whole, (functions, frozenset(facts.whole.difference(step.slots))))
+    return functions, frozenset(facts.whole.difference(step.slots))
 
 
 class _Facts:
@@ -350,9 +343,7 @@ class _Facts:
         return term
 
     def _is_whole(self, term: Term) -> bool:
-        # To `is_evident` any slot is a real, so the integers go by other names.
-        term = substitute(term, {name: var(f"whole {name}") for name in self.whole & term.names})
-        return is_evident(term, "integer", lambda name: "integer" if name[:6] == "whole " else None)
+        return is_evident(term, "integer", lambda name: "integer" if name in self.whole else None)
 
 
 def _is_collapsed(point: Branch, laws: Mapping[Any, Law]) -> bool:

@@ -6,8 +6,10 @@ A node is a number that stands for a random variable, with an axis in each facto
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import reduce
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +22,8 @@ Sizes = Mapping[int, int]
 
 # Limits: the cells of one factor, and of one in rationals.
 MOST_CELLS, MOST_EXACT_CELLS = 2**24, 2**20
+# Limit: the weights that a backward pass may keep.
+MOST_KEPT = 2**26
 # Tuning: up to here one call of `einsum` beats a matrix product.
 _EINSUM_CELLS, _EINSUM_FACTORS = 2**11, 12
 
@@ -43,26 +47,24 @@ class Factor(NamedTuple):
 
 def summed(factors: Sequence[Factor], rest: Scope, sizes: Sizes, is_exact: bool) -> Factor:
     """The product of `factors`, summed over their nodes outside `rest`."""
-    axes = {node: axis for axis, node in enumerate(rest)}
+    axes = defaultdict(count(len(rest)).__next__, zip(rest, count(), strict=False))
+    axis_of = axes.__getitem__
     operands: list[Any] = []
     span, exponent, order = 0.0, 0.0, 0
     for scope, weights, _, codes in factors:
-        if codes is not None or not weights.is_plain:
+        if codes is not None:
+            return _through_functions(factors, rest, sizes, is_exact)
+        if weights.is_plain:
+            operands += weights.mantissa, [*map(axis_of, scope)]
+            span += weights.span
+            exponent += weights.exponent
+            order += weights.order
+        else:
             span = math.inf
-            break
-        for node in scope:
-            if node not in axes:
-                axes[node] = len(axes)
-        operands += weights.mantissa, list(map(axes.__getitem__, scope))
-        span += weights.span
-        exponent += weights.exponent
-        order += weights.order
     cells = math.prod(map(sizes.__getitem__, axes))
     if span > MOST_SPAN or cells > _EINSUM_CELLS or len(factors) > _EINSUM_FACTORS:
-        if any(factor.codes is not None for factor in factors):
-            return _through_functions(factors, rest, sizes, is_exact)
         return _in_pairs(factors, rest, sizes)
-    total = np.einsum(*operands, list(range(len(rest))))
+    total = np.einsum(*operands, [*range(len(rest))])
     return Factor(rest, Weights(total, exponent, order, span + math.log2(cells / total.size)))
 
 
@@ -70,6 +72,11 @@ def require_room(cells: float, is_exact: bool = False) -> None:
     most = MOST_EXACT_CELLS if is_exact else MOST_CELLS
     if cells > most:
         raise too_wide(most)
+
+
+def require_keepable(cells: float) -> None:
+    if cells > MOST_KEPT:
+        raise Unsuited(f"a backward pass would keep more than {MOST_KEPT:,} weights")
 
 
 def too_wide(most: int) -> Unsuited:

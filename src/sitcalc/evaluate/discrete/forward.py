@@ -7,39 +7,34 @@ unless the caller gives a `margin` below which states may be dropped.
 
 from __future__ import annotations
 
+import copy
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.discrete.columns import Column, Decimals, Frame, rearranged, taken
+from sitcalc.evaluate.columns import Coded, Column, rearranged
+from sitcalc.evaluate.discrete.frames import Frame
 from sitcalc.evaluate.discrete.likelihood import Arithmetic
 from sitcalc.evaluate.discrete.marginals import Marginal
-from sitcalc.evaluate.discrete.matrices import (
-    Diagonals,
-    Matrix,
-    Segment,
-    Vectors,
-    propagated,
-    unknown,
-)
+from sitcalc.evaluate.discrete.matrices import Diagonals, Matrix
 from sitcalc.evaluate.discrete.outcomes import MOST_OUTCOMES, faulty_cells, likelihood
+from sitcalc.evaluate.discrete.propagation import Segment, Vectors, propagated, unknown
 from sitcalc.evaluate.discrete.transitions import (
-    Letter,
-    Space,
+    Instance,
     Stage,
-    States,
+    StateSpace,
     Transition,
     cause_of_stop,
     stages,
     too_many_states,
 )
 from sitcalc.evaluate.discrete.weights import Weights, heavy
-from sitcalc.steps.step import START, Run
-from sitcalc.terms import TRUE, Term
+from sitcalc.memo import kept_on_first
+from sitcalc.steps.step import START, Run, Step
+from sitcalc.terms import TRUE, Term, has_calls
 from sitcalc.terms.arrays import Integers
 
 # Limit: the states that have weight at one time.
@@ -53,16 +48,11 @@ _READING_CELLS = 2**14
 _OUTCOMES_PER_STATE, _FEW_STATES = 64, 64
 # Tuning: a space with more states than this, and this many for each with weight, is left behind.
 _ROOMY_STATES, _STALE_RATIO = 2**13, 16
-# Tuning: the steps that pay for listing new states once, if elimination has only this many states.
-_STEPS_PER_LISTING, _CHEAP_STATES = 32, 2**8
-# Tuning: how often new states may be listed before the steps must pay for that; and how many
-# stages must be left for it to be worth listing states ahead.
-PATIENCE, _LONG_RUN = 32, 64
+# Tuning: new states may be listed this often, and once more for each so many steps, before
+# elimination is preferred; but only if it has no more than so many states to start from.
+PATIENCE, _STEPS_PER_LISTING, _CHEAP_STATES = 24, 32, 2**8
 # Tuning: rows are found for states this many margins down, so that they are seldom missed.
 _BEYOND = 1.25
-
-# It is shown each segment that was done, and the vectors after its steps.
-Recorder = Callable[[Segment, list[Vectors]], None]
 
 
 class OutOfPatience(Unsuited):
@@ -70,7 +60,7 @@ class OutOfPatience(Unsuited):
 
 
 class Options(NamedTuple):
-    """Whether weights are rationals, and whether steps are taken in blocks.
+    """Whether weights are rationals, and whether many steps are taken at once.
 
     States more than `margin` nats below the heaviest may be dropped. A pass that `ignores_weights`
     finds only which states are possible. A run that `is_live` is likely to go on.
@@ -83,179 +73,205 @@ class Options(NamedTuple):
     is_live: bool = False
 
 
-class Word(NamedTuple):
-    """A run as stages: the `letters` at the places in `order`, from these `positions`."""
+class StagedRun(NamedTuple):
+    """A run as stages: the `instances` at the places in `order`, from these `positions`."""
 
     run: Run
-    letters: list[Letter]
+    instances: list[Instance]
     order: Integers
     positions: Integers
 
     @staticmethod
-    def of(run: Run, is_exact: bool = False, is_split: bool = True) -> Word:
+    def of(run: Run, is_exact: bool = False, is_split: bool = True) -> StagedRun:
         if len(run) == 1:
             # A tracker comes here for every action.
-            its_stages = stages(run.steps[0], run.index[0] == START, is_split)
-            letters = [Letter(s, _numbers(s, run, run.order, is_exact)[0][0]) for s in its_stages]
-            return Word(run, letters, np.arange(len(letters)), np.zeros(len(letters), np.intp))
-        own = run.positions
-        staged = [
-            stages(step, run.index[at[0]] == START, is_split)
-            for step, at in zip(run.steps, own, strict=False)
-        ]
+            own = stages(run.steps[0], bool(run.index[0] == START), is_split)
+            instances = [Instance(s, _numbers(s, run, run.order, is_exact)[0][0]) for s in own]
+            return StagedRun(run, instances, np.arange(len(own)), np.zeros(len(own), np.intp))
+        pairs = zip(run.steps, run.positions, strict=True)
+        staged = [stages(step, bool(run.index[at[0]] == START), is_split) for step, at in pairs]
         counts = np.array(list(map(len, staged)), np.intp)[run.order]
         starts, order = counts.cumsum() - counts, np.empty(counts.sum(), np.intp)
-        letters = []
-        for its_stages, at in zip(staged, own, strict=False):
-            for place, stage in enumerate(its_stages):
+        instances = []
+        for own, at in zip(staged, run.positions, strict=True):
+            for place, stage in enumerate(own):
                 rows, codes = _numbers(stage, run, at, is_exact)
-                order[starts[at] + place] = len(letters) + codes
-                letters += [Letter(stage, row) for row in rows]
-        return Word(run, letters, order, np.repeat(np.arange(len(run)), counts))
+                order[starts[at] + place] = len(instances) + codes
+                instances += [Instance(stage, row) for row in rows]
+        return StagedRun(run, instances, order, np.repeat(np.arange(len(run)), counts))
 
 
-@dataclass(frozen=True)
 class Forward:
     """`alpha` has the weight of each of the first few `states`; the others have none.
 
-    At most `dropped` states have been dropped for being light. `patience` is how many more times
-    new states are worth listing, and grows with each step.
+    It starts with no variables, in the space that is kept on the first step of `run`. At most
+    `dropped` states have been dropped for being light.
     """
 
-    states: States
-    alpha: Weights
-    most_states: int
-    options: Options
-    dropped: int = 0
-    amplification: float = 1.0
-    patience: float = math.inf
-
-    @staticmethod
-    def before(run: Run, options: Options, most_states: int, patience: float = math.inf) -> Forward:
-        """With no variables yet, in the space that is kept on the first step of `run`."""
-        is_exact = options.is_exact
-        shelf = run.steps[run.order[0]].compiled if len(run) else {}
-        space = shelf.get((Space, is_exact))
+    def __init__(
+        self, run: Run, options: Options, most_states: int, patience: float = math.inf
+    ) -> None:
+        spaces = _spaces(run.steps[run.order[0]]) if len(run) else {}
+        space = spaces.get(options.is_exact)
         if space is None or space.is_full:
-            space = shelf[Space, is_exact] = Space(is_exact)
-        states = space.states(())
-        if not states.count:
-            with space.lock:
-                states.numbered({}, 1, 1)
-        return Forward(
-            states, Weights.ones((1,), is_exact), most_states, options, patience=patience
-        )
+            space = spaces[options.is_exact] = StateSpace(options.is_exact)
+        self.states, self.alpha = space.states(()), Weights.ones((1,), options.is_exact)
+        self.options, self.dropped, self.amplification = options, 0, 1.0
+        self._most_states, self._patience = most_states, patience
 
     def after(self, run: Run) -> Forward:
-        return self.through(Word.of(run, self.states.space.is_exact))
+        later = copy.copy(self)
+        for _ in later.advance(StagedRun.of(run, self.options.is_exact), False):
+            pass
+        return later
 
-    def through(self, word: Word, record: Recorder | None = None, keeps: bool = False) -> Forward:
-        """If it `keeps` its space, states have the same numbers from start to end."""
-        now, done, length = self, 0, _SEGMENT_STAGES
-        while done < len(word.order):
-            if now.patience < 0:
-                now = now._hurried(word, not record and len(word.order) - done > _LONG_RUN)
-            now = now if keeps else now._with_room()
-            length = min(length, _SEGMENT_STAGES, _SEGMENT_CELLS // now.states.space.widest + 1)
-            now, count = now._advanced(word, slice(done, done + length), record)
+    def advance(
+        self, staged: StagedRun, is_recorded: bool, keeps_space: bool = False
+    ) -> Iterator[tuple[Segment, list[Vectors]]]:
+        """Changes this pass. Gives each segment, and the vector after each step if `is_recorded`.
+
+        If it `keeps_space`, states have the same numbers from start to end.
+        """
+        done, length = 0, _SEGMENT_STAGES
+        while done < len(staged.order):
+            if not keeps_space:
+                self._make_room()
+            length = min(length, _SEGMENT_STAGES, _SEGMENT_CELLS // self.states.space.widest + 1)
+            transitions, segment = self._segment(staged, slice(done, done + length))
+            vectors: list[Vectors] = []
+            count = self._through(segment, vectors if is_recorded else None)
+            if count:
+                yield segment.first(count), vectors
+            if count < len(segment.kinds):
+                kind, position = segment.kinds[count], int(staged.positions[done + count])
+                # Of several readings, it may be another that has a fault in the state.
+                if len(segment.kinds) == 1 or not isinstance(segment.matrices[kind], Diagonals):
+                    self._explore(transitions[kind], segment.matrices[kind], staged.run, position)
             done, length = done + count, 4 * length if count == length else count + 1
-        return now._afresh(False) if now.states.space.extrapolates else now
 
     def joint(self, terms: Sequence[Term], given: Term = TRUE) -> Marginal:
-        alpha = self.alpha[: self.states.count]
-        return self.states.groups(terms, given).marginal(alpha, self.amplification)
+        now = self
+        if self.states.space.is_extrapolated and any(map(has_calls, [*terms, given])):
+            (now := copy.copy(self))._start_afresh()
+        alpha = now.alpha.resized(min(now.alpha.shape[0], now.states.count))
+        return now.states.groups(terms, given).marginal(alpha, now.amplification)
 
     def active(self) -> tuple[dict[str, Column], Weights]:
         """The values of the variables in the states that have weight, and those weights."""
-        places, columns = self.alpha.is_alive.nonzero()[0], self.states.frame.columns
-        return {name: taken(column, places) for name, column in columns.items()}, self.alpha[places]
+        (places,) = self.alpha.mantissa.nonzero()
+        return self.states.at(places), self.alpha[places]
 
-    def _advanced(self, word: Word, steps: slice, record: Recorder | None) -> tuple[Forward, int]:
-        """After as many of these steps as have their matrices, and with those of the next."""
-        arithmetic = Arithmetic(False, self.amplification)
-        transitions, segment = _segment(self.states, word, steps, arithmetic)
+    def _segment(self, staged: StagedRun, steps: slice) -> tuple[list[Transition], Segment]:
+        """The matrices of these steps as far as they are known, each with its transition."""
+        transitions: list[Transition] = []
+        # For some states, and an instance that has met them: its place, and what comes after it.
+        links: dict[Any, dict[int, tuple[int, Any]]] = {self.states: {}}
+        here = links[self.states]
+        kinds: list[int] = []
+        for instance in staged.order[steps].tolist():
+            if instance not in here:
+                before = transitions[kinds[-1]].after if kinds else self.states
+                transitions.append(transition := before.transition(staged.instances[instance]))
+                here[instance] = len(transitions) - 1, links.setdefault(transition.after, {})
+            kind, here = here[instance]
+            kinds.append(kind)
+        matrices, lines = (
+            [transition.matrix for transition in transitions],
+            np.zeros(len(kinds), int),
+        )
+        for kind, transition in enumerate(transitions):
+            if transition.instance.numbers is None and transition.before.count:
+                (own,) = np.equal(kinds, kind).nonzero()
+                lines[own] = np.arange(len(own))
+                matrices[kind] = self._readings(
+                    transition, staged.run, staged.positions[steps][own]
+                )
+            self.amplification = max(self.amplification, transition.amplification)
+        return transitions, Segment(matrices, kinds, lines)
+
+    def _readings(self, transition: Transition, run: Run, positions: Integers) -> Diagonals:
+        """The likelihoods at these positions. A state is not known if any has a fault there."""
+        stage, states = transition.instance.stage, transition.before.frame
+        variables = {name: rearranged(c, np.atleast_2d) for name, c in states.variables.items()}
+        arithmetic, is_faulty = Arithmetic(False, self.amplification), np.zeros(states.size, bool)
+        parts: list[Any] = []
+        for start in range(0, len(positions), size := _READING_CELLS // states.size + 1):
+            own = positions[start : start + size]
+            for slot in stage.slots:
+                codes, floats = np.arange(len(own))[:, None], run.floats(slot, own)[:, None]
+                variables[slot] = Coded(codes, run.exact(slot, own), floats)
+            weights = None
+            for operation in stage.operations:
+                frame = Frame(variables, (len(own), states.size))
+                factors = likelihood(operation, frame, arithmetic)
+                if frame.faults:
+                    is_faulty |= (faulty_cells(frame) & (not weights or weights.is_alive)).any(0)
+                weights = weights * factors if weights else factors
+            parts.append(weights)
+        self.amplification = arithmetic.amplification
+        return Diagonals.of(transition.before, Weights.joined(parts), ~is_faulty)
+
+    def _through(self, segment: Segment, record: list[Vectors] | None) -> int:
+        """Takes as many of the steps as have the rows that they need, and says how many."""
         _, batching, margin, ignores_weights, _ = self.options
-        matrices = [matrix.pattern if ignores_weights else matrix for matrix in segment.matrices]
-        count = 0
-        vectors: list[Vectors] = []
-        for block in propagated(self.alpha, segment._replace(matrices=matrices), batching, margin):
-            count += len(block.states)
-            vectors = vectors if record else []
-            vectors.append(block)
-        now = self
-        if count:
-            now = self._moved(transitions[segment.kinds[count - 1]].after, vectors[-1].last, count)
-            worst = max(arithmetic.amplification, *(t.amplification for t in transitions))
-            now = now if worst == now.amplification else replace(now, amplification=worst)
-            if record:
-                record(segment.first(count), vectors)
-        if count < len(segment.kinds):
-            kind, position = segment.kinds[count], int(word.positions[steps][count])
-            is_alone = len(segment.kinds) == 1
-            known = (reached := transitions[kind].after).count
-            now._mend(transitions[kind], segment.matrices[kind], word.run, position, is_alone)
-            if reached.count > known and now.patience < math.inf:
-                now = replace(now, patience=now.patience - 1)
-        return now, count
+        if ignores_weights:
+            segment = segment._replace(matrices=[matrix.pattern for matrix in segment.matrices])
+        alpha, count = propagated(self.alpha, segment, batching, margin, record)
+        if not count:
+            return 0
+        self.states = segment.matrices[segment.kinds[count - 1]].after
+        self._patience += count / _STEPS_PER_LISTING
+        if margin < math.inf:
+            self.dropped += (count + 1) * self.states.space.widest
+        if alpha.shape[0] > _FEW_STATES:
+            alpha = alpha.resized(min(alpha.shape[0], self.states.count))
+            if margin < math.inf:
+                alpha = alpha.where(heavy(alpha, _BEYOND * margin))
+            if np.count_nonzero(alpha.mantissa) > self._most_states:
+                raise too_many_states(self._most_states)
+        self.alpha = alpha
+        return count
 
-    def _mend(
-        self, transition: Transition, matrix: Matrix, run: Run, position: int, is_alone: bool
-    ) -> None:
+    def _explore(self, transition: Transition, matrix: Matrix, run: Run, position: int) -> None:
         """Finds the rows that the next step lacks, or else raises what stops the run there."""
-        margin = self.options.margin
-        most = min(_OUTCOMES_PER_STATE * self.most_states, MOST_OUTCOMES)
-        if isinstance(matrix, Diagonals):
-            if not is_alone:
-                # It may be another of these readings that has a fault in the state.
-                return
-        elif unknown(self.alpha, matrix, margin).any():
+        margin, known = self.options.margin, transition.after.count
+        most = min(_OUTCOMES_PER_STATE * self._most_states, MOST_OUTCOMES)
+        if not isinstance(matrix, Diagonals) and unknown(self.alpha, matrix, margin).any():
+            space = self.states.space
+            has_patience = self._patience >= (math.inf if space.is_given_up else 0)
+            if not has_patience and self._is_stale(_CHEAP_STATES):
+                space.is_given_up = True
+                raise OutOfPatience("the fluents keep taking new values")
             needed = unknown(self.alpha, matrix, _BEYOND * margin).nonzero()[0]
-            transition.explore(needed, self.most_states, most, margin == math.inf)
+            transition.explore(needed, self._most_states, most, margin == math.inf)
+            self._patience = max(self._patience - (transition.after.count > known), -1)
             if not unknown(self.alpha, transition.matrix, margin).any():
                 return
         active = heavy(self.alpha, margin).nonzero()[0]
-        raise cause_of_stop(transition.letter.stage, self.states, active, run, position, most)
+        raise cause_of_stop(transition.instance.stage, self.states, active, run, position, most)
 
-    def _hurried(self, word: Word, may_extrapolate: bool) -> Forward:
-        """States keep being new. They are listed ahead, and if that fails elimination may do."""
+    def _is_stale(self, most_active: float = math.inf) -> bool:
+        """Whether most states have been left behind."""
         active = np.count_nonzero(self.alpha.mantissa)
-        is_stale = active <= min(self.states.count / _STALE_RATIO, _CHEAP_STATES)
-        # Readings that are done together cost as much for a stale state as for any other.
-        pays = not any(s.has_calls or (is_stale and n is None) for s, n in word.letters)
-        if may_extrapolate and pays and not self.states.space.extrapolates:
-            return replace(self._afresh(True), patience=PATIENCE)
-        if is_stale:
-            raise OutOfPatience("the fluents keep taking new values")
-        return replace(self, patience=PATIENCE)
+        return bool(active <= min(self.states.count / _STALE_RATIO, most_active))
 
-    def _moved(self, states: States, alpha: Weights, steps: int) -> Forward:
-        margin, dropped = self.options.margin, self.dropped
-        if margin < math.inf:
-            dropped += (steps + 1) * states.space.widest
-        if alpha.shape[0] > _FEW_STATES:
-            alpha = alpha.resized(min(alpha.shape[0], states.count))
-            if margin < math.inf:
-                alpha = alpha.where(heavy(alpha, _BEYOND * margin))
-            if np.count_nonzero(alpha.mantissa) > self.most_states:
-                raise too_many_states(self.most_states)
-        patience = self.patience + steps / _STEPS_PER_LISTING
-        return Forward(
-            states, alpha, self.most_states, self.options, dropped, self.amplification, patience
-        )
+    def _make_room(self) -> None:
+        if self.states.space.is_full or (self.states.count > _ROOMY_STATES and self._is_stale()):
+            self._start_afresh()
 
-    def _with_room(self) -> Forward:
-        """In a new space, if this one is full or has mostly states that have been left behind."""
-        count, space = self.states.count, self.states.space
-        is_stale = count > _ROOMY_STATES and count > _STALE_RATIO * self.alpha.is_alive.sum()
-        return self._afresh(space.extrapolates) if is_stale or space.is_full else self
-
-    def _afresh(self, extrapolates: bool) -> Forward:
+    def _start_afresh(self) -> None:
         """In a space of its own, with only the states that have weight."""
-        columns, weights = self.active()
+        variables, weights = self.active()
         (count,) = weights.shape
-        fresh = Space(weights.is_exact, extrapolates).states(self.states.names)
-        numbers = fresh.numbered(columns, count, count)
-        return replace(self, states=fresh, alpha=weights.collected(numbers, fresh.count))
+        self.states = StateSpace(weights.is_exact).states(self.states.names)
+        numbers = self.states.numbered(variables, count, count)
+        self.alpha = weights.collected(numbers, self.states.count)
+
+
+@kept_on_first
+def _spaces(_: Step) -> dict[bool, StateSpace]:
+    """That in floats and that in rationals."""
+    return {}
 
 
 def _numbers(
@@ -276,55 +292,3 @@ def _numbers(
         if len(rows) <= 64 + len(at) // 32:
             return rows, codes
     return [None], 0
-
-
-def _segment(
-    states: States, word: Word, steps: slice, arithmetic: Arithmetic
-) -> tuple[list[Transition], Segment]:
-    """The matrices of these steps as far as they are known, each with its transition."""
-    transitions: list[Transition] = []
-    links: dict[States, dict[int, tuple[int, Any]]] = {states: {}}
-    here = links[states]
-    order: list[int] = []
-    for letter in word.order[steps].tolist():
-        link = here.get(letter)
-        if link is None:
-            before = transitions[order[-1]].after if order else states
-            transitions.append(transition := before.transition(word.letters[letter]))
-            link = here[letter] = len(transitions) - 1, links.setdefault(transition.after, {})
-        kind, here = link
-        order.append(kind)
-    kinds = np.array(order, np.intp)
-    matrices, lines = [transition.matrix for transition in transitions], np.zeros_like(kinds)
-    for kind, transition in enumerate(transitions):
-        if transition.letter.numbers is None and transition.before.count:
-            own = (kinds == kind).nonzero()[0]
-            lines[own] = np.arange(len(own))
-            matrices[kind] = _readings(transition, word.run, word.positions[steps][own], arithmetic)
-    return transitions, Segment(matrices, kinds, lines)
-
-
-def _readings(
-    transition: Transition, run: Run, positions: Integers, arithmetic: Arithmetic
-) -> Diagonals:
-    """The likelihoods at these positions. A state is not known if any of them has a fault there."""
-    stage, states = transition.letter.stage, transition.before.frame
-    (count,), items = states.shape, run.numerals.items
-    columns = {name: rearranged(c, np.atleast_2d) for name, c in states.columns.items()}
-    is_faulty, size = np.zeros(count, bool), _READING_CELLS // count + 1
-    parts: list[Any] = []
-    for start in range(0, len(positions), size):
-        firsts = run.first[positions[start : start + size]]
-        for slot in stage.slots:
-            numerals = np.array([[items[at]] for at in (firsts + slot.place).tolist()], object)
-            columns[slot] = Decimals(numerals.astype(float), numerals)
-        weights = None
-        for operation in stage.operations:
-            frame = Frame(columns, (len(firsts), count))
-            factors = likelihood(operation, frame, arithmetic)
-            if frame.faults:
-                is_reached = weights.is_alive if weights else True
-                is_faulty |= (faulty_cells(frame).reshape(frame.shape) & is_reached).any(0)
-            weights = weights * factors if weights else factors
-        parts.append(weights)
-    return Diagonals.of(transition.before, Weights.joined(parts), ~is_faulty)

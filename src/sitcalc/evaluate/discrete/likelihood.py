@@ -13,7 +13,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial, reduce
-from itertools import accumulate
+from itertools import accumulate, compress
 from typing import Any, NamedTuple
 
 import gmpy2
@@ -22,15 +22,8 @@ from gmpy2 import mpq
 
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.discrete.columns import (
-    Coded,
-    Column,
-    Decimals,
-    Frame,
-    as_coded,
-    chosen,
-    mapped,
-)
+from sitcalc.evaluate.columns import Coded, Column, chosen, coded
+from sitcalc.evaluate.discrete.frames import Frame, mapped
 from sitcalc.evaluate.discrete.weights import EPSILON, Array, Weights, spread
 from sitcalc.steps.domains import is_evident
 from sitcalc.steps.logarithms import logarithm
@@ -84,14 +77,13 @@ class Arithmetic:
     def weights(self, parts: tuple[Term, ...], frame: Frame) -> Weights:
         """The sum of `parts`, which are not negative. It is 0 where a fault is noted."""
         total, is_vast = _sum(parts)
-        if self.is_exact or not (is_vast or math.prod(frame.shape) > _FEW_CELLS):
-            column = frame.defined(mapped(_number, [frame[total]]), mpq(0))
-            coded = as_coded(column)
-            return self.of_numbers(coded.values)[spread(coded.codes, frame.shape)]
-        count = _whole_statistic(total) if math.prod(frame.shape) > _PIECE_CELLS else None
+        if self.is_exact or not (is_vast or frame.size > _FEW_CELLS):
+            codes, table, _ = coded(frame.defined(mapped(_number, [frame[total]]), mpq(0)))
+            return self.of_numbers(table)[spread(codes, frame.shape)]
+        count = _whole_statistic(total) if frame.size > _PIECE_CELLS else None
         if count and not _decimals(frame) and type(frame[count]) is np.ndarray:
             # The worlds matter only through one integer, such as how many lamps are lit.
-            frame.columns = {**frame.columns, _STATISTIC: frame[count]}
+            frame.variables = {**frame.variables, _STATISTIC: frame[count]}
             part, which = frame.distinct(total.names - count.names | {_STATISTIC})
             shorter = tuple(replace(each, {count: var(_STATISTIC)}) for each in parts)
             return self.weights(shorter, part)[which]
@@ -102,13 +94,15 @@ class Arithmetic:
             if any(type(number) is not mpq for number in numbers):
                 raise Unsuited("a weight is not rational")
             return Weights(np.array(numbers, object))
-        sizes = [_FINE.abs(_midpoint(number)) for number in numbers]
-        if all(not size or 1e-100 < size < 1e100 for size in sizes):
-            floats = [float(size) for size in sizes]
-            span = max((abs(math.log2(size)) for size in floats if size), default=0)
-            return Weights(np.array(floats), span=span)
-        exponents, mantissas = zip(*map(_FINE.frexp, sizes), strict=True)
-        return Weights(np.array(mantissas, float), np.array(exponents, float), span=1)
+        floats = list(map(to_float, numbers))
+        sizes = list(compress(floats, numbers)) or [1.0]
+        if 1e-100 < min(sizes) <= max(sizes) < 1e100:
+            return Weights(
+                np.array(floats), span=max(-math.log2(min(sizes)), math.log2(max(sizes)))
+            )
+        parts = [_FINE.frexp(_FINE.abs(_midpoint(number))) for number in numbers]
+        exponents, mantissas = np.array(parts, float).T
+        return Weights(mantissas, exponents, span=1)
 
     def truths(self, formula: Term, frame: Frame) -> Array:
         """Where `formula` holds. An action's real numbers are made exact only near a tie."""
@@ -118,7 +112,7 @@ class Arithmetic:
 
     def floats(self, term: Term, frame: Frame, stand_in: float) -> Floats:
         """A term's value to nearly all digits, with `stand_in` where a fault is noted."""
-        if math.prod(frame.shape) > 2 * _PIECE_CELLS:
+        if frame.size > 2 * _PIECE_CELLS:
             parts = [
                 self.floats(term, part, stand_in).ravel() for part in frame.pieces(_PIECE_CELLS)
             ]
@@ -128,7 +122,7 @@ class Arithmetic:
         for dtype, tolerance in _PRECISIONS:
             check_deadline()
             with np.errstate(all="ignore"):
-                value, radius = _Enclosures(frame, dtype)[term]
+                value, radius = _Balls(frame, dtype)[term]
                 value = spread(value, frame.shape).astype(float, copy=False).ravel()
                 ratio = (spread(radius, frame.shape).ravel() / (1 + np.abs(value))).astype(float)
             ratio[value == -math.inf] = 0
@@ -153,7 +147,7 @@ class _Ball(NamedTuple):
     radius: Any
 
 
-class _Enclosures:
+class _Balls:
     """The balls of terms over a frame, in floats of one `dtype`. A formula is 1, 0 or NaN."""
 
     def __init__(self, frame: Frame, dtype: Any) -> None:
@@ -169,10 +163,8 @@ class _Enclosures:
 
     def _computed(self, term: Term) -> _Ball:
         op, args = term.op, term.args
-        if op == "var" and term.label in self._decimals:
-            column = self._frame.columns[term.label]
-            is_float = self._dtype is np.float64
-            value = column.floats if is_float else column.numerals.astype(str).astype(self._dtype)
+        if op == "var" and term.label in self._decimals and self._dtype is np.float64:
+            value = self._frame[term].reals
             return _Ball(value, np.abs(value) * self._unit)
         if op in ("if", "case"):
             return self._choice(term)
@@ -211,11 +203,12 @@ class _Enclosures:
             index, options = self._truth(term.args[0]), term.args[:0:-1]
         else:
             exact, options = self._frame.branching(term)
-            if type(exact) is int:
-                return self[options[exact]]
+            if type(exact) is mpq:
+                return self[options[int(exact)]]
             index = _enclosed(exact, np.float64).value
         values, radii = zip(*map(self.__getitem__, options), strict=True)
-        return _Ball(chosen(index, values) + 0 * index, chosen(index, radii))
+        places = np.where(index >= 0, index, 0).astype(np.intp)
+        return _Ball(chosen(places, values) + 0 * index, chosen(places, radii))
 
     def _truth(self, formula: Term) -> Any:
         op, args = formula.op, formula.args
@@ -278,7 +271,8 @@ _UNDERFLOWS = {"exp": 1e-300}
 
 
 def _decimals(frame: Frame) -> set[str]:
-    return {name for name, column in frame.columns.items() if type(column) is Decimals}
+    """The slots of many readings at once, which have their floats beside their exact values."""
+    return {n for n, c in frame.variables.items() if type(c) is Coded and c.reals is not None}
 
 
 @lru_cache(maxsize=1024)
@@ -324,10 +318,10 @@ def _enclosed(column: Column, dtype: Any) -> _Ball:
     """Exact values as floats, with NaN for those that are not numbers."""
     if type(column) is np.ndarray:
         return _Ball(np.where(column.dtype == bool, math.nan, column.astype(dtype)), 0.0)
-    coded = column if type(column) is Coded else as_coded(column)
-    high, low = np.array([_in_two_floats(value) for value in coded.values], dtype).reshape(-1, 2).T
+    codes, table, _ = coded(column)
+    high, low = np.array([_in_two_floats(value) for value in table], dtype).reshape(-1, 2).T
     radius = np.where(low == 0, 0, np.abs(high) * (np.finfo(dtype).eps / 2) + 1e-300)
-    return _Ball((high + low).take(coded.codes), radius.take(coded.codes))
+    return _Ball((high + low).take(codes), radius.take(codes))
 
 
 def _in_two_floats(value: Any) -> tuple[float, float]:

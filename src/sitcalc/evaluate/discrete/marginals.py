@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sitcalc.evaluate.block import Violation
-from sitcalc.evaluate.discrete.columns import Column, Undefined, as_formula, distinct, listed
+from sitcalc.evaluate.columns import Column, listed
+from sitcalc.evaluate.discrete.frames import Undefined, as_formula, distinct_rows
 from sitcalc.evaluate.discrete.weights import EPSILON, Weights, spread
 from sitcalc.steps.step import START
 from sitcalc.terms.arrays import Integers
@@ -25,6 +26,11 @@ class Marginal(NamedTuple):
     weights: Weights
     amplification: float
 
+    @property
+    def log_total(self) -> float:
+        """For the marginal of no terms."""
+        return float(self.weights.logs()[0])
+
 
 class Groups(NamedTuple):
     """The different `rows` of values in a line of worlds, and `which` each world has.
@@ -38,7 +44,7 @@ class Groups(NamedTuple):
 
     @staticmethod
     def of(given: Column, columns: Sequence[Column], shape: tuple[int, ...]) -> Groups:
-        different, count, which = distinct([as_formula(given), *columns])
+        different, count, which = distinct_rows([as_formula(given), *columns])
         truths, *lists = [listed(column, count) for column in different]
         return Groups(truths, list(zip(*lists, strict=True)) or [()] * count, spread(which, shape))
 
@@ -68,4 +74,4 @@ def log_error(amplification: float, steps: Any, size: Any) -> Any:
 
 def probability_error(value: Any, shift: Any) -> Any:
     """Of a probability whose log-odds may be out by `shift`."""
-    return np.where(shift < 1, value * ((1 - value) * shift * (1 + shift) + 4 * EPSILON), 1.0)
+    return np.minimum(value * ((1 - value) * shift * (1 + shift) + 4 * EPSILON) + (shift >= 1), 1)

@@ -1,38 +1,29 @@
-"""A vector of weights taken through a sequence of matrices: v' = v M for each M in turn.
+"""Sparse transition matrices, and the forms in which they multiply a vector quickly.
 
-`Weights` can do any step, at a dozen calls of numpy. A block of steps is therefore tried in plain
-floats, at one call each, and is then checked. Each state keeps its exponent for the whole block,
-and the matrices are balanced to match: M'[i, j] = M[i, j] 2^(exponent[i] - exponent[j]). Entries
-are clipped to 2^-700 from below, so nothing underflows. A step is accepted only if every weight
-stays within 2^±320, beside which what the clipping added is less than a rounding error.
+In plain floats each state's weight is over an exponent of its own, its level, and a matrix is
+balanced to match: M'[i, j] = M[i, j] 2^(level[i] - level[j]).
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from sitcalc.deadline import check_deadline
-from sitcalc.evaluate.discrete.weights import LN2, Array, Weights, heavy, spread
+from sitcalc.evaluate.discrete.weights import LN2, Array, Weights
 from sitcalc.memo import remembered
 from sitcalc.terms.arrays import Floats, Integers
 
-# Tolerances, in bits: see above.
-_CLIPPED, _RANGE = 700.0, 320
-# Tuning: steps are taken singly at first and after a block has failed, at least this many.
-_SINGLE_STEPS = 4
-_SHORTEST_BLOCK = 8
-# Tuning: a block is checked in pieces that fit the processor's cache, and of at most so many steps.
-_PIECE_CELLS, _PIECE_STEPS = 2**15, 512
+# Tolerance, in bits, on which `propagation` relies: plain entries are clipped to this range.
+_CLIPPED = 700.0
 # Tuning: a matrix is dense if it has no more cells than this many for each entry, and a few more.
 _DENSE_RATIO, _DENSE_CELLS, _NARROW = 12, 4096, 48
-# Tuning: the most entries for one target that are laid out in a column.
-_MOST_DEPTH = 32
+# Tuning: the most entries for one target that are laid out in a column, and in all of `rows`.
+_MOST_DEPTH, _MOST_LISTED = 32, 2**16
 _ONES = np.ones(_MOST_DEPTH)
 
 # A function that takes a vector, an operand and the array for the result; and that operand.
@@ -46,8 +37,8 @@ class Matrix:
     It is right only for the source states that are `known`, unless it `is_complete`.
     """
 
-    before: Hashable
-    after: Hashable
+    before: Any
+    after: Any
     sources: Integers
     targets: Integers
     weights: Weights
@@ -73,9 +64,8 @@ class Matrix:
     @remembered
     def scales(self) -> Floats:
         """For each line, the power of two by which its plain form is too small."""
-        with np.errstate(divide="ignore"):
-            bits = np.log2(self.weights.mantissa) + self.weights.exponent
-        return np.atleast_1d(np.rint(np.nan_to_num(bits.max(-1, initial=-np.inf), neginf=0)))
+        tops = self.weights.logs().max(-1, initial=-np.inf) / LN2
+        return np.atleast_1d(np.rint(np.nan_to_num(tops, neginf=0)))
 
     @property
     def suits_blocks(self) -> bool:
@@ -85,6 +75,28 @@ class Matrix:
     def pattern(self) -> Matrix:
         """With 1 for each weight, which is enough to tell which states are possible."""
         return replace(self, weights=Weights(self.weights.is_alive.astype(float)))
+
+    @remembered
+    def bits(self) -> float:
+        """The most that it changes the size of a weight by; infinite if it has no `rows`."""
+        weights = self.weights
+        if not weights.is_plain or weights.order or weights.mantissa.ndim > 1:
+            return math.inf
+        return (
+            weights.span + abs(weights.exponent) if len(self.sources) <= _MOST_LISTED else math.inf
+        )
+
+    @remembered
+    def rows(self) -> dict[int, list[tuple[int, float]]]:
+        """For each state that is known, its targets with their entries."""
+        rows: dict[int, Any] = {state: [] for state in self.known.nonzero()[0].tolist()}
+        entries = (self.weights.mantissa * 2.0**self.weights.exponent).tolist()
+        for source, *entry in zip(
+            self.sources.tolist(), self.targets.tolist(), entries, strict=True
+        ):
+            if source in rows:
+                rows[source].append(entry)
+        return rows
 
     def times(self, vector: Weights, line: int) -> Weights:
         vector = vector.resized(len(self.known))
@@ -108,7 +120,7 @@ class Matrix:
         )
         return self.sources[entries], self.weights[entries].where(ranks < counts)
 
-    def plain(self, width: int, levels: dict[Hashable, Floats]) -> list[Product]:
+    def plain(self, width: int, levels: Mapping[Any, Floats]) -> list[Product]:
         """For each line, its product on vectors of floats that are over these exponents."""
         if levels:
             return self._products(width, levels[self.before], levels[self.after])
@@ -139,7 +151,7 @@ class Diagonals(Matrix):
     """The likelihoods of several readings: `weights` has a line for each, over the states."""
 
     @staticmethod
-    def of(states: Hashable, weights: Weights, known: Array) -> Diagonals:
+    def of(states: Any, weights: Weights, known: Array) -> Diagonals:
         places = np.arange(len(known))
         return Diagonals(states, states, places, places, weights, known, len(known))
 
@@ -151,153 +163,12 @@ class Diagonals(Matrix):
     def times(self, vector: Weights, line: int) -> Weights:
         return vector.resized(self.size) * self.weights[line]
 
-    def plain(self, width: int, levels: dict[Hashable, Floats]) -> list[Product]:
+    def plain(self, width: int, levels: Mapping[Any, Floats]) -> list[Product]:
         return super().plain(width, {})
 
     def _products(self, width: int, before: Floats, after: Floats) -> list[Product]:
         lines = _clipped(self.weights.resized(width), -self.scales[:, None])
         return [(np.multiply, line) for line in lines]
-
-
-class Segment(NamedTuple):
-    """Step `t` is the line `lines[t]` of `matrices[kinds[t]]`. Only `Diagonals` have several."""
-
-    matrices: Sequence[Matrix]
-    kinds: Integers
-    lines: Integers
-
-    def first(self, steps: int) -> Segment:
-        return Segment(self.matrices, self.kinds[:steps], self.lines[:steps])
-
-    @property
-    def backwards(self) -> Segment:
-        return Segment([m.transposed for m in self.matrices], self.kinds[::-1], self.lines[::-1])
-
-
-class Vectors(NamedTuple):
-    """The vector after each of some steps: a row of `rows`, times 2 to the `scales` of the step.
-
-    With `levels`, each entry has the further exponent that its states have there.
-    """
-
-    rows: Weights
-    states: Sequence[Hashable] | Array
-    scales: Floats | None = None
-    levels: Mapping[Hashable, Floats] | None = None
-
-    def at(self, steps: Any, states: Hashable) -> Weights:
-        """After some steps that all lead to these states, each up to a factor of its own."""
-        rows = self.rows[steps]
-        if self.levels:
-            rows.exponent = np.broadcast_to(self.levels[states], rows.shape)
-        return rows
-
-    @property
-    def last(self) -> Weights:
-        vector = self.at(-1, self.states[-1])
-        if self.scales is not None:
-            vector = vector.map(np.array)
-            vector.exponent = vector.exponent + float(self.scales[-1])
-        return vector
-
-
-def propagated(
-    vector: Weights, segment: Segment, may_batch: bool, margin: float = math.inf
-) -> Iterator[Vectors]:
-    """The vectors after the steps, until one would leave no weight or meets an unknown state.
-
-    An unknown state that is more than `margin` nats below the heaviest is dropped instead.
-    """
-    matrices, kinds, lines = segment
-    may_batch &= len(kinds) >= _SHORTEST_BLOCK and not vector.is_exact
-    may_batch = may_batch and all(matrix.suits_blocks for matrix in matrices)
-    latest: dict[Hashable, Weights] = {}
-    done, pause = 0, _SINGLE_STEPS
-    singles = 0 if vector.is_plain else pause
-    while done < len(kinds):
-        check_deadline()
-        matrix = matrices[kinds[done]]
-        if singles or not may_batch or vector.is_graded or len(kinds) - done < _SHORTEST_BLOCK:
-            if vector.shape[0] > matrix.covers and unknown(vector, matrix, margin).any():
-                return
-            vector = latest[matrix.after] = matrix.times(vector, lines[done])
-            if not np.count_nonzero(vector.mantissa):
-                return
-            yield Vectors(vector[None], [matrix.after])
-            done, singles = done + 1, max(singles - 1, 0)
-            continue
-        latest[matrix.before], start = vector, done
-        for piece in _block(latest, Segment(matrices, kinds[done:], lines[done:]), margin):
-            done += piece.rows.shape[0]
-            yield piece
-        vector = piece.last if done > start else vector
-        singles = pause = _SINGLE_STEPS if done - start >= _SHORTEST_BLOCK else 4 * pause
-
-
-def unknown(vector: Weights, matrix: Matrix, margin: float) -> Array:
-    """The heavy states for which the matrix is not known."""
-    is_unknown = heavy(vector, margin)
-    is_unknown[: len(matrix.known)] &= ~matrix.known[: len(is_unknown)]
-    return is_unknown
-
-
-def _block(latest: dict[Hashable, Weights], segment: Segment, margin: float) -> Iterator[Vectors]:
-    """As many of the steps as plain floats can vouch for. `latest` has recent vectors."""
-    matrices, kinds, lines = segment
-    vector = latest[matrices[kinds[0]].before].rescaled()
-    width = max(vector.shape[0], *[max(matrix.size, len(matrix.known)) for matrix in matrices])
-    # Rounded up, so that the plain matrices outlast some growth.
-    width += -width % max(8, 2 ** (width.bit_length() - 5))
-    vector, levels = vector.resized(width), {}
-    last, scale = vector.mantissa, vector.exponent
-    if not vector.is_plain or vector.span > _RANGE / 2:
-        ends = {end for matrix in matrices for end in (matrix.before, matrix.after)}
-        levels = {end: _exponents(latest.get(end), width)[0] for end in ends}
-        last, scale = np.frexp(last)[0], _exponents(vector, width)[1]
-    functions, operands = zip(*[p for m in matrices for p in m.plain(width, levels)], strict=True)
-    places = np.cumsum([0] + [len(matrix.scales) for matrix in matrices])[kinds] + lines
-    scales = scale + np.concatenate([matrix.scales for matrix in matrices])[places].cumsum()
-    is_unknown = np.full((len(matrices), width), not matrices[0].is_complete)
-    for mask, matrix in zip(is_unknown, matrices, strict=True):
-        mask[: len(matrix.known)] &= ~matrix.known
-    ends_of = np.array([matrix.after for matrix in matrices], object)
-    length = min(_PIECE_CELLS // width + 1, _PIECE_STEPS)
-    for start in range(0, len(kinds), length):
-        check_deadline()
-        piece = slice(start, start + length)
-        rows = np.empty((len(places[piece]) + 1, width))
-        # So that only the spread of the weights ends a block, and not their common drift.
-        bits = np.frexp(last[last != 0])[1]
-        drift = 0 if levels else (bits.min() + bits.max() - 1) // 2
-        rows[0] = last = np.ldexp(last, -drift)
-        scales[start:] += drift
-        with np.errstate(all="ignore"):
-            for place, row in zip(places[piece].tolist(), rows[1:], strict=True):
-                functions[place](last, operands[place], row)
-                last = row
-            stops = is_unknown.take(kinds[piece], 0)
-            if margin < math.inf:
-                logs = np.log(rows[:-1])
-                if levels:
-                    logs += LN2 * np.array([levels[matrices[k].before] for k in kinds[piece]])
-                stops &= logs > logs.max(1, keepdims=True) - margin
-        count = _vouched_for(rows, stops)
-        if count:
-            weights = Weights(rows[1 : count + 1], span=_RANGE)
-            yield Vectors(weights, ends_of[kinds[piece][:count]], scales[piece][:count], levels)
-        if count < len(rows) - 1:
-            return
-
-
-def _vouched_for(rows: Floats, is_unknown: Array) -> int:
-    """How many of the steps from each row to the next come before the first that goes wrong."""
-    is_alive = rows != 0
-    is_wrong = (rows[1:] < 2.0**-_RANGE) == is_alive[1:]
-    is_wrong |= rows[1:] > 2.0**_RANGE
-    is_wrong |= is_alive[:-1] & is_unknown
-    first = int(is_wrong.argmax())
-    count = first // rows.shape[1] if is_wrong.flat[first] else len(is_wrong)
-    return count if is_alive[count].any() else int(is_alive.any(1).argmin()) - 1
 
 
 def _gathered(sources: Integers, vector: Floats, entries: Floats, result: Floats) -> None:
@@ -310,16 +181,6 @@ def _scattered(
     sources: Integers, targets: Integers, vector: Floats, entries: Floats, result: Floats
 ) -> None:
     result[:] = np.bincount(targets, vector.take(sources) * entries, len(result))
-
-
-def _exponents(vector: Weights | None, width: int) -> tuple[Floats, float]:
-    """Each weight's exponent less the greatest, or 0 for a weight of 0; and that greatest."""
-    if vector is None:
-        return np.zeros(width), 0.0
-    vector = vector.resized(width)
-    bits = np.frexp(vector.mantissa)[1] + spread(vector.exponent, vector.shape)
-    top = float(bits.max(initial=-np.inf, where=vector.is_alive))
-    return np.where(vector.is_alive, bits - top, 0), top
 
 
 def _clipped(weights: Weights, shift: Floats) -> Floats:

@@ -9,18 +9,21 @@ algorithm also gives way if its states are always new ones, which it cannot list
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.discrete.forward import MOST_STATES, PATIENCE, Forward, Options, OutOfPatience
 from sitcalc.evaluate.discrete.network import Network
 from sitcalc.evaluate.discrete.truncation import is_wide
+from sitcalc.memo import kept_on_first
 from sitcalc.steps.operations import Draw
 from sitcalc.steps.step import START, Run, Step
 from sitcalc.terms.names import Hidden, NewValue
 
 Joint: TypeAlias = Forward | Network
+Result = TypeVar("Result")
 
 # Tuning: the states that any run is worth, and the further ones for each of its steps.
 _LEAST_STATES, _STATES_PER_STEP = 2**8, 2**5
@@ -40,39 +43,55 @@ class Draws(NamedTuple):
     has_any: bool = False
     has_wide: bool = False
     renewed: int = 0
-    real: str | None = None
 
 
 def draws_of(run: Run) -> Draws:
     """Raises `Unsuited` if it draws a real number."""
     each = [_draws(step.whole) for step in run.steps]
-    for draws in each:
-        if draws.real:
-            raise Unsuited(f"{draws.real} varies continuously")
-    if len(each) == 1:
-        return each[0]
-    variables, has_any, has_wide, renewed, _ = zip(Draws(), *each, strict=True)
+    if reals := [name for name in each if isinstance(name, str)]:
+        name = reals[0].fluent if isinstance(reals[0], NewValue) else reals[0]
+        what = "an action's noise" if isinstance(name, Hidden) else f"`{name}`"
+        raise Unsuited(f"{what} varies continuously")
+    variables, has_any, has_wide, renewed = zip(Draws(), *each, strict=True)
     return Draws(frozenset[str]().union(*variables), any(has_any), any(has_wide), max(renewed))
 
 
+def roundings(run: Run) -> int:
+    """How many priors and actions there are, each of which rounds the weights."""
+    return len(draws_of(run).variables) + len(run)
+
+
 def joint_after(run: Run, options: Options) -> Joint:
+    def by_elimination() -> Joint:
+        return Network.of(run, options.is_exact, options.margin)
+
+    return by_quickest(run, options, lambda forward: forward.after(run), by_elimination)
+
+
+def by_quickest(
+    run: Run,
+    options: Options,
+    by_forward: Callable[[Forward], Result],
+    by_elimination: Callable[[], Result],
+) -> Result:
     try:
-        return worthwhile(run, options).after(run)
+        return by_forward(worthwhile(run, options))
     except Unsuited as refusal:
         is_hopeless = type(refusal) is not OutOfPatience and states_worth(run) == MOST_STATES
     try:
-        return Network.of(run, options.is_exact, options.margin)
-    except Unsuited as refusal:
-        if is_hopeless:
-            raise
-        return last_resort(run, options, refusal)
+        return by_elimination()
+    except Unsuited:
+        with suppress(Unsuited):
+            if not is_hopeless:
+                return by_forward(last_resort(run, options))
+        raise
 
 
 def worthwhile(run: Run, options: Options) -> Forward:
     """The start of a forward pass that gives way where elimination is likely to be quicker."""
     if not (most := states_worth(run, options.is_live)):
         raise Unsuited("the fluents have too many joint values to list")
-    return Forward.before(run, options, most, PATIENCE if options.margin == math.inf else math.inf)
+    return Forward(run, options, most, PATIENCE if options.margin == math.inf else math.inf)
 
 
 def continued(joint: Joint, run: Run) -> Joint:
@@ -89,22 +108,14 @@ def for_more_steps(network: Network, start: Run, options: Options) -> Joint:
     draws = draws_of(start)
     if draws.has_any and len(draws.variables) < _LEAST_STATES.bit_length():
         with suppress(Unsuited):
-            return Forward.before(start, options, _OPEN_ENDED_STATES, PATIENCE).after(start)
+            return Forward(start, options, _OPEN_ENDED_STATES, PATIENCE).after(start)
     return network
 
 
-def last_resort(run: Run, options: Options, refusal: Unsuited) -> Forward:
+def last_resort(run: Run, options: Options) -> Forward:
     """Dense factors know nothing of hard constraints, which may leave few states."""
-    try:
-        return Forward.before(run, options, most_states(run)).after(run)
-    except Unsuited:
-        raise refusal from None
-
-
-def most_states(run: Run) -> int:
-    """How many to list where nothing else will do."""
-    is_hopeless = len(draws_of(run).variables) >= MOST_STATES.bit_length()
-    return _LAST_RESORT_STATES if is_hopeless else MOST_STATES
+    has_many = len(draws_of(run).variables) >= MOST_STATES.bit_length()
+    return Forward(run, options, _LAST_RESORT_STATES if has_many else MOST_STATES)
 
 
 def states_worth(run: Run, is_live: bool = False) -> int:
@@ -122,23 +133,15 @@ def states_worth(run: Run, is_live: bool = False) -> int:
     return most if len(draws.variables) + draws.renewed < most.bit_length() else 0
 
 
-def _draws(step: Step) -> Draws:
-    if Draws not in step.compiled:
-        operations = step.operations
-        with_laws = [op for op in operations if isinstance(op, Draw) and op.laws]
-        reals = [op for op in with_laws if not all(law.family.is_discrete for law in op.laws)]
-        step.compiled[Draws] = Draws(
-            frozenset(
-                [name for op in operations for name in op.writes if not isinstance(name, Hidden)]
-            ),
-            any(isinstance(operation, Draw) for operation in operations),
-            not reals and any(map(is_wide, with_laws)),
-            sum(isinstance(name, NewValue) for op in operations for name in op.writes),
-            _described(reals[0].name) if reals else None,
-        )
-    return step.compiled[Draws]
-
-
-def _described(name: str) -> str:
-    name = name.fluent if isinstance(name, NewValue) else name
-    return "an action's noise" if isinstance(name, Hidden) else f"`{name}`"
+@kept_on_first
+def _draws(step: Step) -> Draws | str:
+    """Or else the first variable that is drawn as a real."""
+    draws = [operation for operation in step.operations if isinstance(operation, Draw)]
+    with_laws = [draw for draw in draws if draw.laws]
+    for draw in with_laws:
+        if not all(law.family.is_discrete for law in draw.laws):
+            return draw.name
+    written = [name for operation in step.operations for name in operation.writes]
+    variables = frozenset([name for name in written if not isinstance(name, Hidden)])
+    renewed = list(map(type, written)).count(NewValue)
+    return Draws(variables, bool(draws), any(map(is_wide, with_laws)), renewed)

@@ -66,7 +66,7 @@ def _only_where(condition: Term, operation: Operation) -> Operation:
 
 def _with_coins(operation: Operation) -> tuple[list[Draw], Operation]:
     """In a noisy-or a coin is tossed for each cause, since the product has too many values."""
-    options = operation.branches if isinstance(operation, Draw | Observe) else ()
+    options = tuple(operation.branches) if isinstance(operation, Draw | Observe) else ()
     chance = options[0].chance if options else ZERO
     if options != branches(apply("bernoulli", chance)) or not (found := coins(chance)):
         return [], operation

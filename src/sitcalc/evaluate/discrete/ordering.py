@@ -14,15 +14,16 @@ from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.discrete.factors import Factor, Scope, Sizes, too_wide
 
-# The nodes of each sum, with the scope of the factor that it leaves.
-Plan = list[tuple[Scope, Scope]]
+# For each sum its nodes, and the scope and the cells of the factor that it leaves.
+Plan = list[tuple[Scope, Scope, float]]
 
 # Limit: the terms of all the sums of one elimination, in factors of the greatest size.
 _MOST_WORK = 2**11
 # Limit: no node with more neighbours can be summed out.
 _MOST_NEIGHBOURS = 24
-# Tuning: a node whose neighbours have this few joint values is summed out without a search.
-_SMALL = 16
+# Tuning: the most cells of a factor that is made without a search: if it links two nodes, and if
+# it links none that were not linked.
+_SMALL_LINK, _SMALL_CLIQUE = 2**5, 2**10
 
 
 def elimination_order(
@@ -30,7 +31,7 @@ def elimination_order(
 ) -> Plan:
     """For all nodes but those `kept`, with no factor of over `most` cells. Or raises `Unsuited`."""
     graph = _Graph(factors, kept, sizes, most)
-    graph.remove_leaves_and_links()
+    graph.remove_harmless()
     best, count = graph, len(graph.left)
     least = math.inf if count else 0
     for order, price in _ORDERS:
@@ -45,7 +46,7 @@ def elimination_order(
     return best.plan
 
 
-def harmless_order(
+def partial_order(
     factors: Sequence[Factor], kept: Collection[int], sizes: Sizes, most: int
 ) -> Plan:
     """For as many nodes as can go with no factor of over `most` cells."""
@@ -65,12 +66,12 @@ class _Graph:
         functions = [factor.scope for factor in factors if factor.codes is not None]
         self._results = {node: scope[-1] for scope in functions for node in scope}
         links = self._links
-        for factor in factors:
-            for node in factor.scope:
+        for scope, _, _, _ in factors:
+            for node in scope:
                 if node in links:
-                    links[node].update(factor.scope)
+                    links[node].update(scope)
                 else:
-                    links[node] = set(factor.scope)
+                    links[node] = set(scope)
         for node, neighbours in links.items():
             neighbours.remove(node)
         self.left = links.keys() - kept
@@ -97,17 +98,12 @@ class _Graph:
         neighbours = self._links[node]
         if len(neighbours) > _MOST_NEIGHBOURS:
             return math.inf
-        terms = math.prod(map(self._size, neighbours)) * self._size(node)
+        terms = math.prod(map(self._size, neighbours), start=self._size(node))
         if node not in self._results:
             return terms
         result = self._results[node]
         terms //= self._size(result if result in neighbours else node)
         return max(terms, self.cells(node)) if terms <= 2 * self._most else math.inf
-
-    def _partners(self, node: int) -> list[int]:
-        """Those that can go with a node of a function, whose sum would else be mostly zeros."""
-        clique = self._links[node] | {node}
-        return [other for other in self._links[node] & self.left if self._links[other] <= clique]
 
     def fill(self, node: int) -> float:
         """The links that removing it would add, each weighted by the sizes of its ends."""
@@ -116,14 +112,24 @@ class _Graph:
             return math.inf
         return sum([size(n) * (sum(map(size, own - links[n])) - size(n)) for n in own])
 
-    def remove_leaves_and_links(self) -> None:
-        """In time order, the nodes with up to two small neighbours: no order does better."""
-        for node in sorted(self.left):
-            count = len(self._links[node])
-            if count < 2 or (
-                count == 2 and math.prod(map(self._size, self._links[node])) <= _SMALL
-            ):
-                self.plan.append(((node,), self._remove(node)))
+    def remove_harmless(self) -> None:
+        """Leaves, small links and simplicial nodes, for which no order does better."""
+        links, size, count = self._links, self._size, -1
+        while count != len(self.plan):
+            count = len(self.plan)
+            for node in sorted(self.left):
+                own = links[node]
+                if len(own) > 2 and (len(own) > 8 or node in self._results):
+                    continue
+                cells = math.prod(map(size, own))
+                if (
+                    len(own) < 2
+                    or (len(own) == 2 and cells <= _SMALL_LINK)
+                    or (cells <= _SMALL_CLIQUE and all(len(own - links[n]) == 1 for n in own))
+                ):
+                    self.plan.append(((node,), self._remove(node), cells))
+            if len(self.plan) - count < len(self.left) / 4:
+                return
 
     def remove_in_time_order(self) -> None:
         for node in sorted(self.left):
@@ -141,21 +147,26 @@ class _Graph:
                 continue
             if not self._removed_if_fit(node):
                 return
-            for other in self.plan[-1][1]:
-                if other in self.left and (price := cost(self, other)) != costs[other]:
+            for other in self.left.intersection(self.plan[-1][1]):
+                if (price := cost(self, other)) != costs[other]:
                     costs[other] = price
                     heapq.heappush(queue, (price, other))
+
+    def _partners(self, node: int) -> list[int]:
+        """Those that can go with a node of a function, whose sum would else be mostly zeros."""
+        clique = self._links[node] | {node}
+        return [other for other in self._links[node] & self.left if self._links[other] <= clique]
 
     def _removed_if_fit(self, node: int) -> bool:
         cells = self.cells(node)
         terms = self.terms(node) if node in self._results else cells * self._size(node)
         if cells > self._most or terms == math.inf:
             return False
-        if cells > _SMALL**2:
+        if cells > _SMALL_CLIQUE:
             check_deadline()
         self.work += terms
         nodes = (node, *self._partners(node)) if node in self._results else (node,)
-        self.plan.append((nodes, [self._remove(each) for each in nodes][-1]))
+        self.plan.append((nodes, list(map(self._remove, nodes))[-1], cells))
         return True
 
     def _remove(self, node: int) -> Scope:
@@ -173,6 +184,6 @@ class _Graph:
 # Tuning: an order is tried only if the best so far has more terms for each node than it costs.
 _ORDERS: list[tuple[Callable[[_Graph], None], int]] = [
     (lambda graph: graph.remove_greedily(_Graph.terms), 0),
-    (_Graph.remove_in_time_order, 2**12),
-    (lambda graph: graph.remove_greedily(_Graph.fill), 2**13),
+    (_Graph.remove_in_time_order, 2**13),
+    (lambda graph: graph.remove_greedily(_Graph.fill), 2**15),
 ]

@@ -12,18 +12,12 @@ from gmpy2 import mpq
 
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited, faulty, forbidden
-from sitcalc.evaluate.discrete.columns import (
-    Column,
-    Frame,
-    Undefined,
-    applied,
-    column_of,
-    joined,
-    listed,
-    taken,
-)
+from sitcalc.evaluate.columns import Column, concatenate, listed, plain, take
+from sitcalc.evaluate.discrete.frames import Frame, Undefined, applied, column_of, mapped
 from sitcalc.evaluate.discrete.likelihood import Arithmetic
 from sitcalc.evaluate.discrete.weights import Array, Weights, spread
+from sitcalc.memo import kept_on_first
+from sitcalc.steps.conditional_table import ConditionalTable
 from sitcalc.steps.distributions import Branch, Law, by_condition, weights_at
 from sitcalc.steps.operations import Assign, Draw, Forbid, Observe, Operation, Require, Weigh
 from sitcalc.steps.step import Run
@@ -40,7 +34,7 @@ CONCENTRATED = frozenset(["poisson", "binomial"])
 
 Ends = tuple[Term | None, Term | None]
 
-_DRAWN = Auxiliary("drawn")
+_DRAWN, _FIRST, _LAST = Auxiliary("drawn"), Auxiliary("first"), Auxiliary("last")
 _FORBIDDEN = Undefined(Fault, ())
 
 
@@ -91,30 +85,32 @@ def assigned(operation: Assign, frame: Frame) -> dict[str, Column]:
 
 def drawn(draw: Draw, frame: Frame, arithmetic: Arithmetic, most: int = MOST_OUTCOMES) -> Outcomes:
     """Those with weight. Raises `Unsuited`, before listing them, if there are more than `most`."""
-    table = _table(draw, arithmetic)
-    where = [frame.truths(when).ravel().nonzero()[0] for when in table.conditions]
-    cells = np.concatenate(where)
-    rows = np.repeat(np.arange(len(where)), list(map(len, where)))
+    table = _rows(draw, arithmetic.is_exact)
+    if isinstance(draw.branches, ConditionalTable):
+        cells, rows = np.arange(frame.size), _looked_up(draw.branches, frame)
+    else:
+        where = [frame.truths(when).ravel().nonzero()[0] for when in table.conditions]
+        cells, rows = np.concatenate(where), np.arange(len(where)).repeat(list(map(len, where)))
     which, entries = _enumerated(table.counts[rows], most)
     entries += table.starts[rows][which]
-    parts = [Outcomes(cells[which], taken(table.values, entries), table.chances[entries])]
+    parts = [Outcomes(cells[which], take(table.values, entries), table.chances[entries])]
     for row, branch in table.others:
         check_deadline()
-        if len(where[row]):
-            parts += _branch(draw, branch, frame, where[row], arithmetic, most)
+        parts += _branch(draw, branch, frame, where[row], arithmetic, most)
     parts = [part for part in parts if len(part.cells)] or parts[:1]
+    if len(parts) == 1:
+        return _alive(*parts[0])
     lines, values, weights = zip(*parts, strict=True)
-    return _alive(
-        np.concatenate(lines), joined(values, list(map(len, lines))), Weights.joined(weights)
-    )
+    column = concatenate(values, list(map(len, lines)))
+    return _alive(np.concatenate(lines), column, Weights.joined(weights))
 
 
 def faulty_cells(frame: Frame) -> Array:
-    """A flat mask of the worlds in which a fault has been noted."""
-    is_faulty = np.zeros(math.prod(frame.shape), bool)
+    """A mask of the worlds in which a fault has been noted."""
+    is_faulty = np.zeros(frame.size, bool)
     for cells, _, _ in frame.faults:
         is_faulty[cells] = True
-    return is_faulty
+    return is_faulty.reshape(frame.shape)
 
 
 def violation(
@@ -127,15 +123,15 @@ def violation(
                 return fault.error
             if fault is not _FORBIDDEN or not isinstance(operation, Forbid):
                 return faulty(run, position, operation, fault.error, name)
-            columns = frame.at(cells[:1], operation.fault.names).columns
+            columns = frame.at(cells[:1], operation.fault.names).variables
             world = {name: listed(column, 1)[0] for name, column in columns.items()}
             known = {name: value for name, value in world.items() if type(value) is not Undefined}
             return forbidden(run, position, operation, known)
     return None
 
 
-class _Table(NamedTuple):
-    """A draw's branches, in a row for each of their `conditions`.
+class _Rows(NamedTuple):
+    """A draw's branches, in a row for each of their `conditions`, or each row of its table.
 
     Constant values with constant chances are in one line, where each row has `counts` of them from
     its entry of `starts`. The `others` come with their rows.
@@ -149,22 +145,32 @@ class _Table(NamedTuple):
     others: list[tuple[int, Branch]]
 
 
-def _table(draw: Draw, arithmetic: Arithmetic) -> _Table:
-    key = _Table, arithmetic.is_exact
-    if key not in draw.compiled:
-        rows = by_condition(draw.branches)
-        constant = [list(filter(_is_constant, row)) for row in rows.values()]
-        entries: list[Any] = [branch for row in constant for branch in row]
-        counts = np.array(list(map(len, constant)), np.intp)
-        draw.compiled[key] = _Table(
-            list(rows),
-            counts.cumsum() - counts,
-            counts,
-            column_of([branch.source.value for branch in entries]),
-            arithmetic.of_numbers([branch.chance.value for branch in entries]),
-            [(n, b) for n, row in enumerate(rows.values()) for b in row if not _is_constant(b)],
-        )
-    return draw.compiled[key]
+@kept_on_first
+def _rows(draw: Draw, is_exact: bool) -> _Rows:
+    groups: dict[Term, list[Any]] = {}
+    if isinstance(draw.branches, ConditionalTable):
+        rows = draw.branches.entries()
+    else:
+        groups = by_condition(draw.branches)
+        constant: Any = (filter(_is_constant, group) for group in groups.values())
+        rows = [[(branch.chance.value, branch.source.value) for branch in row] for row in constant]
+    counts = np.array(list(map(len, rows)), np.intp)
+    return _Rows(
+        list(groups),
+        counts.cumsum() - counts,
+        counts,
+        column_of([value for row in rows for _, value in row]),
+        Arithmetic(is_exact).of_numbers([chance for row in rows for chance, _ in row]),
+        [(n, b) for n, group in enumerate(groups.values()) for b in group if not _is_constant(b)],
+    )
+
+
+def _looked_up(table: ConditionalTable, frame: Frame) -> Integers:
+    """The row of each world."""
+    names = list(table.dist.names)
+    keys = [frame.variables[name] for name in names]
+    rows = mapped(lambda *values: mpq(table.row(dict(zip(names, values, strict=True)))), keys)
+    return spread(plain(frame.defined(rows, mpq(0))), frame.shape).ravel()
 
 
 def _is_constant(branch: Branch) -> bool:
@@ -176,8 +182,9 @@ def _branch(
     draw: Draw, branch: Branch, frame: Frame, cells: Integers, arithmetic: Arithmetic, most: int
 ) -> list[Outcomes]:
     """Its source need have a value only where its chance is not 0."""
-    chances = arithmetic.weights((branch.chance,), frame.at(cells, branch.chance.names))
-    cells, _, chances = _alive(cells, None, chances)
+    if len(cells):
+        chances = arithmetic.weights((branch.chance,), frame.at(cells, branch.chance.names))
+        cells, _, chances = _alive(cells, None, chances)
     law = branch.source
     if not len(cells):
         return []
@@ -195,9 +202,9 @@ def _branch(
         counts = part.defined(part[apply("round", count)], mpq(0))
         which, offsets = _enumerated(spread(counts, part.shape).astype(np.intp), most)
         if len(which):
-            values = applied("+", taken(part.defined(part[first], mpq(0)), which), offsets)
+            values = applied("+", take(part.defined(part[first], mpq(0)), which), offsets)
             outcome = part.at(which, names)
-            outcome.columns = {**outcome.columns, _DRAWN: values}
+            outcome.variables = {**outcome.variables, _DRAWN: values}
             masses = arithmetic.weights((law.density(var(_DRAWN)),), outcome)
             if margin < math.inf:
                 masses = masses.where(masses.logs() > -margin)
@@ -216,11 +223,9 @@ def _near_the_mean(law: Law, frame: Frame, margin: float) -> Ends:
         return low, high
     mean = Arithmetic(False).floats(law.family.mean(*law.parameters), frame, 0.0).clip(0, 2.0**52)
     reach = np.sqrt(2 * mean * margin) + margin + 1
-    ends = {Auxiliary("first"): np.maximum(mean - reach, 0), Auxiliary("last"): mean + reach}
-    frame.columns = {**frame.columns, **{name: end.astype(np.int64) for name, end in ends.items()}}
-    return var(Auxiliary("first")), apply(
-        "min", high or var(Auxiliary("last")), var(Auxiliary("last"))
-    )
+    first, last = np.maximum(mean - reach, 0).astype(np.int64), (mean + reach).astype(np.int64)
+    frame.variables = {**frame.variables, _FIRST: first, _LAST: last}
+    return var(_FIRST), apply("min", high or var(_LAST), var(_LAST))
 
 
 def _spans(law: Law, support: Ends, window: Sequence[range] | None) -> list[tuple[Term, Term]]:
@@ -246,19 +251,18 @@ def _alive(cells: Integers, values: Column, weights: Weights) -> Outcomes:
     if not weights.has_zeros:
         return Outcomes(cells, values, weights)
     kept = weights.mantissa.nonzero()[0]
-    return Outcomes(cells[kept], taken(values, kept), weights[kept])
+    return Outcomes(cells[kept], take(values, kept), weights[kept])
+
+
+@kept_on_first
+def _masses_and_densities(reading: Observe) -> list[tuple[Term, ...]]:
+    kinds = ([b for b in reading.branches if b.is_continuous == kind] for kind in (False, True))
+    return [tuple(weights_at(branches, reading.value)) for branches in kinds]
 
 
 def _observed(reading: Observe, frame: Frame, arithmetic: Arithmetic) -> Weights:
     """The mass of the value where it has one, and elsewhere its density."""
-    if Observe not in reading.compiled:
-        reading.compiled[Observe] = [
-            tuple(
-                weights_at((b for b in reading.branches if b.is_continuous == kind), reading.value)
-            )
-            for kind in (False, True)
-        ]
-    masses, densities = reading.compiled[Observe]
+    masses, densities = _masses_and_densities(reading)
     if not masses or not densities:
         # A density factor that every world gets need not be counted.
         return arithmetic.weights(masses or densities, frame)
@@ -267,6 +271,6 @@ def _observed(reading: Observe, frame: Frame, arithmetic: Arithmetic) -> Weights
     if not len(without):
         return mass.map(lambda array: array.reshape(frame.shape))
     density = arithmetic.weights(densities, frame.at(without, reading.mentions))
-    density.order = 1
+    density = Weights(density.mantissa, density.exponent, 1, density.span)
     places = np.argsort(np.concatenate([with_mass, without])).reshape(frame.shape)
     return Weights.joined([mass[with_mass], density])[places]

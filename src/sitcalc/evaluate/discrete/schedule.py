@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from sitcalc.evaluate.discrete.outcomes import Abbreviate
+from sitcalc.memo import kept_on_first
 from sitcalc.steps.operations import Assign, Draw, Drop, Observe, Operation
 from sitcalc.steps.step import Step
 from sitcalc.terms import Term, apply, replace, rewrite, var
@@ -23,31 +24,37 @@ class Schedule(NamedTuple):
     dying: frozenset[str]
 
 
+@kept_on_first
 def schedule(step: Step, is_start: bool) -> Schedule:
     """The draws of the start are fluents, which stay."""
-    whole = step.whole
-    if Schedule not in whole.compiled:
-        operations: list[Operation] = [op for op in whole.operations if not isinstance(op, Drop)]
-        dropped = [op.names for op in whole.operations if isinstance(op, Drop)]
-        if not is_start and sum(isinstance(op, Draw) for op in operations) > 1:
-            operations = list(_one_at_a_time(_draws_late(operations)))
-            dropped += [frozenset(op.writes) for op in operations if isinstance(op, Abbreviate)]
-        whole.compiled[Schedule] = Schedule(operations, frozenset[str]().union(*dropped))
-    found = whole.compiled[Schedule]
-    return found._replace(dying=found.dying | step.dying) if step.dying else found
+    operations: list[Operation] = [op for op in step.operations if type(op) is not Drop]
+    dropped = [op.names for op in step.operations if type(op) is Drop]
+    if not is_start and sum(isinstance(op, Draw) for op in operations) > 1:
+        operations = list(_one_at_a_time(_draws_late(operations)))
+        dropped += [frozenset(op.writes) for op in operations if isinstance(op, Abbreviate)]
+    return Schedule(operations, frozenset[str]().union(*dropped))
 
 
-def with_early_drops(planned: Schedule) -> list[Operation]:
+def with_early_drops(step: Step, is_start: bool) -> list[Operation]:
     """Each variable is dropped after its last use, also if a later operation sets it anew."""
-    unneeded = set(planned.dying)
+    operations, dying = schedule(step.whole, is_start)
+    unneeded = dying | step.dying
     backwards: list[Operation] = []
-    for operation in reversed(planned.operations):
-        writes = set(operation.writes)
-        if done := unneeded & (operation.reads | writes):
-            backwards.append(Drop(frozenset(done)))
-        unneeded = (unneeded | writes) - operation.reads
+    for operation in reversed(operations):
+        if done := unneeded & operation.reads.union(operation.writes):
+            backwards.append(Drop(done))
+        unneeded = unneeded.union(operation.writes) - operation.reads
         backwards.append(operation)
     return backwards[::-1]
+
+
+def summands(term: Term) -> list[Term]:
+    """The terms that add up to `term`, through nested sums and differences."""
+    if term.op == "+":
+        return [part for arg in term.args for part in summands(arg)]
+    if term.op == "-":
+        return summands(term.args[0]) + [-part for part in summands(term.args[1])]
+    return [term]
 
 
 def _draws_late(operations: Sequence[Operation]) -> list[Operation]:
@@ -64,76 +71,47 @@ def _draws_late(operations: Sequence[Operation]) -> list[Operation]:
     return ordered + waiting
 
 
-def _one_at_a_time(operations: list[Operation]) -> Iterator[Operation]:
+def _one_at_a_time(later: list[Operation]) -> Iterator[Operation]:
     """After each draw but the last, names what can be computed from it so far."""
-    count = 0
-    while operations:
-        operation, *operations = operations
+    while later:
+        operation, *later = later
         yield operation
-        if isinstance(operation, Draw) and any(isinstance(op, Draw) for op in operations):
-            parts = _ready_parts(operation.name, operations, count)
-            count += len(parts.names)
-            if parts.names:
-                yield Abbreviate({name.label: term for term, name in parts.names.items()})
-                operations = [
-                    op.map(parts.shortened) if parts.drawn in op.reads and _is_plain(op) else op
-                    for op in operations
-                ]
+        if isinstance(operation, Draw) and any(isinstance(op, Draw) for op in later):
+            names, later = _with_ready_parts(operation.name, later)
+            if names:
+                yield Abbreviate({name.label: term for term, name in names.items()})
 
 
-def _is_plain(operation: Operation) -> bool:
-    """The conditions of a table's rows are best left as they are."""
-    return not isinstance(operation, Draw | Observe) or len(operation.branches) <= 2
+def _with_ready_parts(
+    drawn: str, later: list[Operation]
+) -> tuple[dict[Term, Term], list[Operation]]:
+    """Names for the new values and the parts of sums that wait only for the variable `drawn`."""
+    unset = {name for op in later for name in op.writes if isinstance(name, Hidden)}
+    names: dict[Term, Term] = {}
 
-
-class _ReadyParts:
-    """The new values, and the parts of sums, that mention the variable `drawn` and none `unset`."""
-
-    def __init__(self, drawn: str, unset: set[str], count: int) -> None:
-        self.drawn, self._unset, self._count = drawn, unset, count
-        self.names: dict[Term, Term] = {}
-
-    def is_ready(self, term: Term) -> bool:
-        return self._unset.isdisjoint(term.names)
-
-    def named(self, term: Term) -> Term:
-        if term.op == "var" or self.drawn not in term.names:
+    def named(term: Term) -> Term:
+        if term.op == "var" or drawn not in term.names or not unset.isdisjoint(term.names):
             return term
-        return self.names.setdefault(term, var(Hidden(f"_part {self._count + len(self.names)}")))
+        return names.setdefault(term, var(Hidden(f"{drawn} part {len(names)}")))
 
-    def shortened(self, term: Term) -> Term:
-        if term.op == "var" or self.drawn not in term.names:
-            return term
-        return rewrite(replace(term, self.names), self._split_sum)
-
-    def _split_sum(self, term: Term) -> Term:
-        if term.op not in ("+", "-") or self.is_ready(term):
+    def split(term: Term) -> Term:
+        if term.op not in ("+", "-") or unset.isdisjoint(term.names):
             return term
         parts = summands(term)
-        ready = apply("+", *(part for part in parts if self.is_ready(part)))
-        if len(ready.names) < 2 or self.drawn not in ready.names:
+        ready = apply("+", *(part for part in parts if unset.isdisjoint(part.names)))
+        if len(ready.names) < 2 or drawn not in ready.names:
             return term
-        return apply("+", self.named(ready), *(part for part in parts if not self.is_ready(part)))
+        return apply(
+            "+", named(ready), *(part for part in parts if not unset.isdisjoint(part.names))
+        )
 
+    def shortened(op: Operation) -> Operation:
+        # The conditions of a table's rows are best left as they are.
+        if drawn not in op.reads or (isinstance(op, Draw | Observe) and len(op.branches) > 2):
+            return op
+        return op.map(lambda term: rewrite(replace(term, names), split))
 
-def _ready_parts(drawn: str, later: Sequence[Operation], count: int) -> _ReadyParts:
-    unset: set[str] = {
-        name for operation in later for name in operation.writes if isinstance(name, Hidden)
-    }
-    parts = _ReadyParts(drawn, unset, count)
-    readers = [op for op in later if drawn in op.reads and _is_plain(op)]
-    for term in (term for op in readers if isinstance(op, Assign) for term in op.terms):
-        if parts.is_ready(term):
-            parts.named(term)
-    for operation in readers:
-        operation.map(parts.shortened)
-    return parts
-
-
-def summands(term: Term) -> list[Term]:
-    """The terms that add up to `term`, through nested sums and differences."""
-    if term.op == "+":
-        return [part for arg in term.args for part in summands(arg)]
-    if term.op == "-":
-        return summands(term.args[0]) + [-part for part in summands(term.args[1])]
-    return [term]
+    for term in (term for op in later if isinstance(op, Assign) for term in op.terms):
+        named(term)
+    changed = list(map(shortened, later))
+    return names, changed if names else later

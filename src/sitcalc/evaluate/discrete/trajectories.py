@@ -10,10 +10,10 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from sitcalc.evaluate.block import Estimate, Unsuited, Violation
-from sitcalc.evaluate.discrete import smoothing
-from sitcalc.evaluate.discrete.columns import Column, column_of, distinct, listed, taken
+from sitcalc.evaluate.block import Estimate, Violation
+from sitcalc.evaluate.columns import Column, combinations
 from sitcalc.evaluate.discrete.forward import Forward, Options
+from sitcalc.evaluate.discrete.frames import Frame, column_of
 from sitcalc.evaluate.discrete.marginals import (
     BELOW_FLOATS,
     Marginal,
@@ -21,33 +21,33 @@ from sitcalc.evaluate.discrete.marginals import (
     log_error,
     probability_error,
 )
-from sitcalc.evaluate.discrete.methods import draws_of, most_states, worthwhile
+from sitcalc.evaluate.discrete.methods import by_quickest, roundings, worthwhile
 from sitcalc.evaluate.discrete.network import Network
+from sitcalc.evaluate.discrete.smoothing import beliefs
 from sitcalc.evaluate.discrete.transitions import States
 from sitcalc.evaluate.discrete.truncation import Tails
-from sitcalc.evaluate.discrete.weights import EPSILON
+from sitcalc.evaluate.discrete.weights import EPSILON, spread
 from sitcalc.steps.step import START, Run
-from sitcalc.terms import Term
+from sitcalc.terms import Term, has_calls
 from sitcalc.terms.arrays import Floats, Integers
 from sitcalc.terms.values import Value, not_a_number, to_float
+
+# Tolerance, in deviations: what was cut off lies far out, though hardly ever as far as this.
+_FAR_OUT = 40
 
 
 def probabilities(run: Run, formula: Term, options: Options) -> list[Estimate]:
     """After each step, given those so far. Tiny ones keep their digits."""
-    values = np.empty(len(run))
-
-    def show(states: States, rows: Floats, scale: Floats, stops: Integers) -> None:
-        truths = _floats(states.values(formula), rows)
-        yes, no = (scale * [truths, 1 - truths]) @ rows.T
+    values, forward = np.empty(len(run)), worthwhile(run, options)
+    for states, rows, stops in beliefs(forward, run, np.arange(1, len(run) + 1), False):
+        truths = _floats_in(states, formula, rows)
+        yes, no = np.array([truths, 1 - truths]) @ rows.T
         values[stops] = yes / (yes + no)
-
-    start = worthwhile(run, options)
-    end = smoothing.along(start, run, np.arange(1, len(run) + 1), False, show)
     with np.errstate(divide="ignore"):
         sizes = np.minimum(-np.log(np.minimum(values, 1 - values)), -BELOW_FLOATS)
-    shifts = log_error(end.amplification, _steps(run), abs(_log_weight(end)) + sizes)
-    errors = probability_error(values, shifts).tolist()
-    return [Estimate(v, e, "sum") for v, e in zip(values.tolist(), errors, strict=True)]
+    sizes += abs(forward.joint([]).log_total)
+    errors = probability_error(values, log_error(forward.amplification, roundings(run), sizes))
+    return [Estimate(v, e, "sum") for v, e in zip(values.tolist(), errors.tolist(), strict=True)]
 
 
 class Moments:
@@ -64,51 +64,40 @@ class Moments:
         """By a pass forwards and, if `smooth`, one back: over states, or else over buckets."""
         if tails:
             run, options = tails.cut(run), options._replace(margin=tails.state_margin)
-        try:
-            found = self._over_states(worthwhile(run, options), run, smooth)
-        except Unsuited:
-            if not smooth:
-                raise
-            try:
-                found = self._over_buckets(run)
-            except Unsuited:
-                start = Forward.before(run, options, most_states(run))
-                found = self._over_states(start, run, smooth)
-        log_weight, amplification, dropped = found
-        lost = math.exp(tails.lost(dropped) - log_weight) if tails else 0.0
-        rounding = log_error(amplification, _steps(run) * (1 + smooth), abs(log_weight))
-        # What was lost lies far out, though hardly ever as far as this.
-        return self._results(rounding + 40 * lost)
+
+        def over_states(forward: Forward) -> tuple[Marginal, int]:
+            for states, rows, stops in beliefs(forward, run, self._stops, smooth):
+                self._take([_floats_in(states, term, rows) for term in self._terms], rows, stops)
+            return forward.joint([]), forward.dropped
+
+        def over_buckets() -> tuple[Marginal, int]:
+            *marginals, total = Network.smoothed(run, self._terms, self._stops.tolist())
+            self._take_marginals(marginals)
+            return total, sum(len(step.operations) for step in run)
+
+        if smooth:
+            total, dropped = by_quickest(run, options, over_states, over_buckets)
+        else:
+            total, dropped = over_states(worthwhile(run, options))
+        lost = math.exp(tails.lost(dropped) - total.log_total) if tails else 0.0
+        steps = roundings(run) * (1 + smooth)
+        rounding = log_error(total.amplification, steps, abs(total.log_total))
+        return self._results(rounding + _FAR_OUT * lost)
 
     def one_by_one(self, found: Iterable[tuple[Marginal, float]]) -> tuple[Floats, Floats, Floats]:
         """From the marginal at each stop, with its relative error."""
-        errors = np.empty((len(self._stops), 1))
-        for place, (marginal, error) in enumerate(found):
-            self._take_marginal(marginal, place)
-            errors[place] = 40 * error
-        return self._results(errors)
+        marginals, errors = zip(*found, strict=True)
+        self._take_marginals(marginals)
+        return self._results(_FAR_OUT * np.array(errors)[:, None])
 
-    def _over_states(self, start: Forward, run: Run, smooth: bool) -> tuple[float, float, int]:
-        def show(states: States, rows: Floats, scale: Floats, stops: Integers) -> None:
-            self._take([states.values(term) for term in self._terms], rows * scale, stops)
+    def _take_marginals(self, marginals: Iterable[Marginal]) -> None:
+        for place, (rows, weights, _) in enumerate(marginals):
+            values = [_floats(column_of(column), len(rows)) for column in zip(*rows, strict=True)]
+            self._take(values, weights.proportional()[None], np.array([place]))
 
-        end = smoothing.along(start, run, self._stops, smooth, show)
-        return _log_weight(end), end.amplification, end.dropped
-
-    def _over_buckets(self, run: Run) -> tuple[float, float, int]:
-        marginals, log_weight = Network.smoothed(run, self._terms, self._stops.tolist())
-        for place, marginal in enumerate(marginals):
-            self._take_marginal(marginal, place)
-        return log_weight, marginals[0].amplification, sum(len(step.operations) for step in run)
-
-    def _take_marginal(self, marginal: Marginal, place: int) -> None:
-        columns = list(map(column_of, zip(*marginal.rows, strict=True)))
-        self._take(columns, marginal.weights.shares()[None], np.array([place]))
-
-    def _take(self, columns: Sequence[Column], rows: Floats, stops: Integers) -> None:
+    def _take(self, columns: Sequence[Floats], rows: Floats, stops: Integers) -> None:
         """Each row is in proportion to the probabilities of the worlds of the `columns`."""
-        shares = rows / rows.sum(1, keepdims=True)
-        values = np.array([_floats(column, rows) for column in columns])
+        shares, values = rows / rows.sum(1, keepdims=True), np.array(columns)
         # About the likeliest world, so that large values lose no digits.
         centres = values[:, shares.argmax(1)].T
         offsets = values - centres[:, :, None]
@@ -122,24 +111,19 @@ class Moments:
         return self._means, self._covariances, errors
 
 
-def _steps(run: Run) -> int:
-    return len(draws_of(run).variables) + len(run)
-
-
-def _log_weight(end: Forward) -> float:
-    return float(end.joint([]).weights.logs()[0])
-
-
-def _floats(column: Column, rows: Floats) -> Floats:
-    """With true as 1. It need have a value only in the worlds where `rows` has weight."""
-    count = rows.shape[1]
-    if type(column) is np.ndarray:
-        return column[:count].astype(float)
-    used = np.flatnonzero(rows.any(0))
-    (different,), size, which = distinct([taken(column, used)])
-    floats = np.zeros(count)
-    floats[used] = np.array([_as_number(value) for value in listed(different, size)]).take(which)
+def _floats_in(states: States, term: Term, rows: Floats) -> Floats:
+    """A term need have a value only in the states where `rows` has weight."""
+    if not has_calls(term) and type(column := states.column(term)) is np.ndarray:
+        return column[: rows.shape[1]].astype(float)
+    floats, used = np.zeros(rows.shape[1]), np.flatnonzero(rows.any(0))
+    floats[used] = _floats(Frame(states.at(used), used.shape)[term], len(used))
     return floats
+
+
+def _floats(column: Column, count: int) -> Floats:
+    """With true as 1."""
+    values, which = combinations([column])
+    return spread(np.array([_as_number(value) for (value,) in values]).take(which), (count,))
 
 
 def _as_number(value: Value) -> float:

@@ -22,7 +22,7 @@ from sitcalc.evaluate.block import Unsuited, diverges
 from sitcalc.evaluate.discrete.envelope import ALL_BLOCKS, UNBOUNDED, Envelope
 from sitcalc.evaluate.discrete.outcomes import CONCENTRATED, MOST_OUTCOMES, Truncated
 from sitcalc.evaluate.discrete.witnesses import witnesses
-from sitcalc.memo import Memo
+from sitcalc.memo import Memo, kept_on_first
 from sitcalc.steps.operations import Draw, Operation
 from sitcalc.steps.step import START, Run, Step
 from sitcalc.terms.arrays import Floats
@@ -162,7 +162,7 @@ def _cut_step(step: Step, windows: Mapping[Draw, Window], margin: float) -> Step
     own = tuple(map(windows.get, draws))
     if not draws or (not any(own) and margin == math.inf):
         return step
-    steps = step.compiled.setdefault(Tails, Memo(8))
+    steps = _cuts(step)
     if found := steps.get((own, margin)):
         return found
     each = margin + math.log(MOST_OUTCOMES)
@@ -172,6 +172,11 @@ def _cut_step(step: Step, windows: Mapping[Draw, Window], margin: float) -> Step
         if window or margin < math.inf
     }
     return steps.keep((own, margin), Step(tuple(truncated.get(op, op) for op in step.operations)))
+
+
+@kept_on_first
+def _cuts(_: Step) -> Memo[tuple[tuple[Window | None, ...], float], Step]:
+    return Memo(8)
 
 
 def _wide_draws(runs: Sequence[Run]) -> dict[Draw, bool]:

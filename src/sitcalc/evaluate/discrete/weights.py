@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -30,20 +31,25 @@ MOST_SPAN, _ALIGNED_SPAN = 960.0, 200.0
 _NEGLIGIBLE_BITS = -600.0
 # Tolerance: a sum of many times this many terms, one by one, would lose digits.
 _LONG_SUM = 32
+# In bits: rows are raised this far, so that only shares below all floats underflow.
+_HEADROOM = 660
 _NO_EXPONENT, _NO_ORDER = -1e300, 2**60
 
 
 class Weights:
     """`exponent` and `order` are numbers, or arrays of the shape of `mantissa`.
 
-    Exponents are whole. Each mantissa is 0 or within a factor of 2^`span` of 1.
+    Exponents are whole. Each mantissa is 0 or within a factor of 2^`span` of 1. If it `is_plain`,
+    the mantissas are floats in proportion to the weights.
     """
 
-    __slots__ = ("exponent", "mantissa", "order", "span")
+    __slots__ = ("exponent", "is_plain", "mantissa", "order", "span")
 
     def __init__(self, mantissa: Any, exponent: Any = 0.0, order: Any = 0, span: float = 0) -> None:
         self.mantissa: Array = np.asarray(mantissa)
         self.exponent, self.order, self.span = exponent, order, span
+        is_shared = type(exponent) is not np.ndarray and type(order) is not np.ndarray
+        self.is_plain = is_shared and not self.mantissa.dtype.hasobject
 
     @staticmethod
     def ones(shape: tuple[int, ...], is_exact: bool) -> Weights:
@@ -94,12 +100,6 @@ class Weights:
         return _is_array(self.order)
 
     @property
-    def is_plain(self) -> bool:
-        """Whether the mantissas are floats in proportion to the weights."""
-        is_shared = type(self.exponent) is not np.ndarray and type(self.order) is not np.ndarray
-        return is_shared and not self.mantissa.dtype.hasobject
-
-    @property
     def is_alive(self) -> Array:
         return np.asarray(self.mantissa != 0)
 
@@ -118,13 +118,9 @@ class Weights:
         )
 
     def __getitem__(self, places: Any) -> Weights:
-        exponent, order = self.exponent, self.order
-        return Weights(
-            self.mantissa[places],
-            np.asarray(exponent[places]) if type(exponent) is np.ndarray else exponent,
-            np.asarray(order[places]) if type(order) is np.ndarray else order,
-            self.span,
-        )
+        if self.is_plain:
+            return Weights(self.mantissa[places], self.exponent, self.order, self.span)
+        return self.map(itemgetter(places))
 
     def resized(self, size: int) -> Weights:
         """Cut, or padded with zeros, along the last axis."""
@@ -209,14 +205,22 @@ class Weights:
         with np.errstate(divide="ignore"):
             return np.log(self.mantissa) + LN2 * self.exponent
 
+    def proportional(self) -> Array:
+        """Floats in proportion to the weights, along the last axis."""
+        leading = self.leading()
+        terms, exponent = leading.mantissa, leading.exponent
+        if not _is_array(exponent):
+            return terms
+        if exponent.ndim > 1 and not exponent.strides[0] and self.span < MOST_SPAN - _HEADROOM + 32:
+            # All rows have the same exponents.
+            return terms * np.exp2(exponent[0] - exponent[0].max() + _HEADROOM)
+        terms, bits = np.frexp(terms)
+        exponent = np.where(terms != 0, exponent + bits, _NO_EXPONENT)
+        return terms * np.exp2(exponent - exponent.max(-1, keepdims=True))
+
     def shares(self) -> Array:
         """Probabilities in proportion to the weights, along the last axis."""
-        leading = self.leading()
-        terms = leading.mantissa
-        if _is_array(leading.exponent):
-            terms, bits = np.frexp(terms)
-            exponent = np.where(terms != 0, leading.exponent + bits, _NO_EXPONENT)
-            terms = terms * np.exp2(exponent - exponent.max(-1, keepdims=True))
+        terms = self.proportional()
         return terms / terms.sum(-1, keepdims=True)
 
     def _aligned(self, greatest: Callable[[Array], Array], back: Callable[..., Array]) -> Weights:

@@ -12,6 +12,7 @@ The weights are right for any message. A poor one costs samples, and that shows 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
