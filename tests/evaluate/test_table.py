@@ -248,3 +248,16 @@ def test_steps_taken_singly_agree_with_the_forward_algorithm(size, deviation):
         *question.terms
     )
     assert abs(value - special.softmax(logs)[::2].sum()) <= error + 1e-12 < 1e-9
+
+
+def test_a_condition_means_the_same_whichever_of_its_literals_were_asked_before():
+    pair = sitcalc.loads(
+        "fluent(v(I)) :- member(I, [1, 2]). prior(v(_), discrete_uniform(1, 3)). "
+        "fluent(w). prior(w, bernoulli(0.5)). fluent(s). initially(s, none). "
+        "action(name(_)). ssa(s, name(X), X)."
+    )
+    assert pair.bel("v(1) = 1 and not w") == pytest.approx(1 / 6)
+    assert pair.bel("v(1) = 1 and not w or v(2) = 1") == pytest.approx(1 / 6 * 2 / 3 + 1 / 3)
+    assert pair.bel("not w and s = bob", ["name(bob)"]) == pytest.approx(0.5)
+    with pytest.raises(sitcalc.QueryError, match="bob"):
+        pair.bel("not w and s = bob")

@@ -290,3 +290,38 @@ def test_a_long_elimination_ends_at_the_timeout():
     theory = sitcalc.loads(COINS.replace("60", "21"))
     with pytest.raises(sitcalc.LimitExceeded, match="timeout"):
         theory.bel("lit(1)", ["stir"] * 300, timeout=0.5)
+
+
+def conditional_table(chance):
+    """Rows that are not normalised, with zeros, over a symbol, a number and a truth value."""
+    rows = {
+        (a, b, c): [chance.choice([0, 1, 2, 7]), chance.randint(1, 5), chance.choice([0, 3])]
+        for a in "uvw"
+        for b in (1, 2, 3)
+        for c in ("true", "false")
+    }
+    text = """
+        fluent(a, [u, v, w]).  prior(a, categorical([1::u, 1::v, 1::w])).
+        fluent(b, [1, 2, 3]).  prior(b, discrete_uniform(1, 3)).
+        fluent(c, bool).  prior(c, bernoulli(0.5)).
+        fluent(d).  prior(d, t(a, b, c)).
+        action(redo).  ssa(d, redo, t(a, b, c)).
+    """
+    for (a, b, c), (x, y, z) in rows.items():
+        text += f"define(t({a}, {b}, {c}), categorical([{x}::0, {y}::1, {z}::0.5])).\n"
+    return text, {key: [Fraction(w, sum(row)) for w in row] for key, row in rows.items()}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_conditional_table_gives_each_row_its_own_chances(seed):
+    text, rows = conditional_table(random.Random(seed))
+    table = sitcalc.loads(text)
+    for history in [], ["redo"]:
+        for a in "uvw":
+            seen = {key: row[1] for key, row in rows.items() if key[0] == a and key[2] == "false"}
+            expected = seen[a, 2, "false"] / sum(seen.values())
+            belief = table.bel("b = 2", history, given=f"d = 1 and a = {a} and not c")
+            assert belief == pytest.approx(float(expected), rel=1e-13)
+    question = table.regressor.question([], ["d = 0.5"])
+    expected = sum(row[2] for row in rows.values()) / len(rows)
+    assert exact_probability(question.run, *question.terms) == expected

@@ -196,3 +196,10 @@ def test_a_history_is_the_same_across_batches(monkeypatch):
     history = read_history(actions)
     assert list(history) == actions
     assert history.numerals.floats.tolist() == [n + 0.5 for n in range(20) if n % 3]
+
+
+@pytest.mark.parametrize("cells", [(1, True), (True, 1), (False, 0.0), (0, False)])
+def test_one_row_among_many_equal_ones_keeps_a_truth_value_apart_from_a_number(cells):
+    usual, odd = cells
+    texts = read_history([("see", usual)] * 200 + [("see", odd)]).texts()
+    assert (texts[0], texts[-1]) == (f"see({usual})".lower(), f"see({odd})".lower())

@@ -50,10 +50,14 @@ class Axioms:
         """The data that `request/4` of serve.pl gives, and the decoder for its terms."""
         return self._module.ask(request, *arguments)
 
+    def expression(self, text: str, *, is_formula: bool, symbols: Iterable[str] = ()) -> Term:
+        """A query, with `after(K, E)` left in. `symbols` are those that the history mentions."""
+        return self.expressions([(text, is_formula)], symbols)[0]
+
     def expressions(
         self, queries: Iterable[tuple[str, bool]], symbols: Iterable[str] = ()
     ) -> list[Term]:
-        """Each text, a formula or not, with `after(K, E)` left in. The history has `symbols`."""
+        """The same for each text, which comes with whether it is a formula, in one request."""
         asked = [[query_text(text), "formula" if kind else "value"] for text, kind in queries]
         decoder, rows = self.ask("expressions", asked, list(symbols))
         return list(map(decoder.term, rows))

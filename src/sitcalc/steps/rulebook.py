@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -85,7 +85,8 @@ class Rulebook:
                 found = self.axioms.expressions(new)
             except QueryError:
                 # What only this history makes sense of is not remembered.
-                return self.axioms.expressions(queries, symbols())
+                ask = partial(self.axioms.expression, symbols=symbols())
+                return [ask(text, is_formula=is_formula) for text, is_formula in queries]
             terms.update(zip(new, map(self._queries.keep, new, found), strict=True))
         return [
             apply("and", *map(terms.__getitem__, own)) if own[1:] else terms[own[0]]
