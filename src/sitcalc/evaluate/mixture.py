@@ -73,7 +73,7 @@ class Piece(Protocol):
 
 AnyComponent = TypeVar("AnyComponent", bound=Component)
 AnyPiece = TypeVar("AnyPiece", bound=Piece)
-AnyMixture = TypeVar("AnyMixture", bound="Mixture[Any, Any]")
+AnyFilter = TypeVar("AnyFilter", bound="BayesFilter[Any]")
 Answer = TypeVar("Answer")
 Arguments = ParamSpec("Arguments")
 
@@ -101,7 +101,7 @@ class CutOff(Unsuited):
 
 
 @dataclass(eq=False)
-class Mixture(ABC, Generic[AnyComponent, AnyPiece]):
+class BayesFilter(ABC, Generic[AnyComponent]):
     """All weights are times `unit`. If it `is_partial`, some far worlds have no component.
 
     Only `after` changes a mixture, and only the one that it makes. Use it with numpy's warnings
@@ -116,7 +116,7 @@ class Mixture(ABC, Generic[AnyComponent, AnyPiece]):
     PAUSE: ClassVar[int] = 1
     LONG_BATCH: ClassVar[int] = 1
 
-    def after(self: AnyMixture, run: Run, batching: bool) -> AnyMixture:
+    def after(self: AnyFilter, run: Run, batching: bool) -> AnyFilter:
         """Raises `Stopped` for the first position that stops."""
         later = replace(self)
         step, batch = later._stepper(run), later._batcher(run) if batching else None
@@ -145,6 +145,21 @@ class Mixture(ABC, Generic[AnyComponent, AnyPiece]):
         least = min([component.order for component in self.components])
         return [component for component in self.components if component.order == least]
 
+    @abstractmethod
+    def _stepper(self, run: Run) -> Stepper:
+        """It works on this mixture, whose components must not be changed in place before."""
+
+    @abstractmethod
+    def _batcher(self, run: Run) -> Batcher | None: ...
+
+    @abstractmethod
+    def _tidy(self) -> None:
+        """Merge what can be merged, bring the weights near 1, and refuse what has grown too far."""
+
+
+class Mixture(BayesFilter[AnyComponent], Generic[AnyComponent, AnyPiece]):
+    """One that a question can divide into pieces."""
+
     @property
     @abstractmethod
     def weight(self) -> Weight:
@@ -168,17 +183,6 @@ class Mixture(ABC, Generic[AnyComponent, AnyPiece]):
     @abstractmethod
     def cut_off(self, pieces: Sequence[AnyPiece], log_answer: float) -> float:
         """The log of a bound on the further worlds that partial pieces stand for."""
-
-    @abstractmethod
-    def _stepper(self, run: Run) -> Stepper:
-        """It works on this mixture, whose components must not be changed in place before."""
-
-    @abstractmethod
-    def _batcher(self, run: Run) -> Batcher | None: ...
-
-    @abstractmethod
-    def _tidy(self) -> None:
-        """Merge what can be merged, bring the weights near 1, and refuse what has grown too far."""
 
 
 def _violation(fault: AtFault, run: Run, position: int) -> Exception:
@@ -307,12 +311,12 @@ class MixtureBlock(Block):
                     columns = ArrayFunction(piece.terms)(piece.draws(size, random))
                     batches.append([np.broadcast_to(column, size) for column in columns])
             order = random.permutation(count)
-            return Found([_one_array(parts)[order] for parts in zip(*batches, strict=True)], 0.0)
+            return Found([one_array(parts)[order] for parts in zip(*batches, strict=True)], 0.0)
 
         return self._answer(question)
 
 
-def _one_array(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
+def one_array(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
     """Numbers, symbols and truth values must not be turned into each other."""
     if len({part.dtype.kind for part in parts}) == 1:
         return np.concatenate(parts)
