@@ -56,9 +56,12 @@ def choices_of(policy):
     return choose
 
 
-@pytest.mark.parametrize("believes", [0, 0.7])
+@pytest.mark.parametrize(("believes", "few_nodes"), [(0, 2000), (0.7, 2000), (0.7, 0)])
 @pytest.mark.parametrize("seed", range(10))
-def test_the_bounds_enclose_the_best_value_and_the_policy_earns_the_lower(seed, believes):
+def test_the_bounds_enclose_the_best_value_and_the_policy_earns_the_lower(
+    seed, believes, few_nodes, monkeypatch
+):
+    monkeypatch.setattr(search, "FEW_NODES", few_nodes)
     for solve, value in cases(seed, believes):
         if (best := value()) == STUCK:
             with pytest.raises(QueryError, match="there is no policy"):

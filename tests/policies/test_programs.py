@@ -149,6 +149,33 @@ def test_equal_beliefs_merge(tiger):
     assert policy.low <= value <= policy.high < value + 1e-5
 
 
+def test_a_long_policy_pickles(tiger, supplier):
+    program = "while(0.05 < bel(tiger = left) < 0.95, listen(_)) : pi(d, open(d))"
+    policy = tiger.policy(program, horizon=600, actions="listen(_), open(_)")
+    copy, wavering = pickle.loads(pickle.dumps(policy)), ["listen(left)", "listen(right)"] * 200
+    assert (copy.low, copy.action(wavering)) == (policy.low, "listen(_)")
+    assert copy.action([*wavering, "listen(left)", "listen(left)"]) == "open(right)"
+    assert actions_of(copy) == actions_of(policy)
+    copy = pickle.loads(pickle.dumps(supplier.policy("repair", horizon=600)))
+    assert copy.action(["lost(cheap)"] * 3) == "order(cheap)"
+
+
+def test_a_test_that_restricts_nothing_costs_little_of_the_bounds(monkeypatch):
+    monkeypatch.setattr(search, "MOST_CELLS", 400_000)
+    corridor, moves = load("corridor"), ["step(1, _)", "step(-1, _)", "look(_)"]
+    options = {"goal": "pos = 3", "horizon": 11, "gap": 0.02, "seconds": 100}
+    free = corridor.policy(actions=moves, **options)
+    tested = corridor.policy(f"star({' # '.join(moves)}) : ?(bel(pos = 3) >= 0)", **options)
+    assert free.low <= tested.high <= tested.low + 0.0201 and tested.low <= free.high
+
+
+def test_a_belief_with_a_variable_has_bounds_before_any_search(tiger, monkeypatch):
+    monkeypatch.setattr(search, "MOST_CELLS", 50)
+    program = "while(true, listen(_) # pi(d, ?(bel(tiger = d) < 0.1) : open(d)))"
+    policy = tiger.policy(program, horizon=5)
+    assert -5.001 < policy.low < 3.60915 < policy.high < 50
+
+
 def test_a_belief_may_be_about_a_fluent_that_nothing_else_needs():
     loaded = sitcalc.loads("""fluent(p). prior(p, bernoulli(0.3)). fluent(q). initially(q, true).
         action(a). action(b). action(c). reward(_, 1).""")

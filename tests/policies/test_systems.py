@@ -195,3 +195,23 @@ def test_faults_in_a_request(name, options, error, message):
 )
 def test_printed_bounds_are_bounds(low, high, text):
     assert repr(Policy(low, high, None)) == f"<Policy: value {text}>"
+
+
+def test_actions_that_tie_in_the_upper_bound_are_refuted_together():
+    """Three weak tests tell of a hidden bit, and a guess at it ends the task."""
+    stay, end = np.identity(3), np.eye(3)[[2, 2, 2]]
+    shows = [[[p, 1 - p], [1 - q, q], [1, 0]] for p, q in [(0.6, 0.7), (0.8, 0.55), (0.65, 0.65)]]
+    rewards = [[-1, -1, 0]] * 3 + [[100, -300, 0], [-300, 100, 0]]
+    model = [stay] * 3 + [end] * 2, shows + shows[:2], [0.5, 0.5, 0]
+    rounds = []
+    with progress.reported_to(lambda _, note: rounds.append(note)):
+        policy = POMDP(*model, rewards=rewards).policy(horizon=15, gap=0.01, seconds=100)
+    assert policy.high - policy.low <= 0.01 and len(rounds) < 13
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_continuing_task_with_a_discount_near_one_earns_its_lower_bound(seed):
+    model = random_model(seed, 12, 4, 3)
+    policy = system_of(model).policy(discount=0.9999, gap=1000, seconds=100)
+    assert policy.low - 1e-3 <= graph_value(model, policy.to_networkx(), 0.9999) <= policy.high
+    assert policy.high - policy.low <= 1000

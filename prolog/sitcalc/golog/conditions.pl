@@ -120,6 +120,9 @@ atomic_test(Condition, Mode, Context) :-
     ;   is_comparison(Condition),
         judged(Context, truth, formula, Condition, Truths)
     ->  is_so(Mode, true, Truths)
+    ;   open_belief(Theory, Condition, Formula, Free)
+    ->  distinct(Free, candidate(Context, Formula)),
+        ( ground(Free) -> test(Condition, Mode, Context) ; refuse(open_test(Condition)) )
     ;   asks_agent(Theory, Condition)
     ->  with_beliefs(Context, 1, Condition, Plain),
         must_be_clear(Condition, Plain, Mode, Context),
@@ -175,6 +178,14 @@ open_fluent(Theory, Condition, F) :-
     compound(F),
     declares(Theory, fluent, F),
     free_variables_of(F, [_|_]).
+
+% Once its variables are bound, such a comparison can be asked about whole.
+open_belief(Theory, Condition, Formula, [First|Others]) :-
+    is_comparison(Condition),
+    arg(_, Condition, Belief),
+    is_agents(Theory, Belief),
+    arg(1, Belief, Formula),
+    free_variables_of(Formula, [First|Others]).
 
 is_comparison(Condition) :-
     functor(Condition, Name, 2),

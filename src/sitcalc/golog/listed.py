@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sitcalc.evaluate.block import Estimate
 from sitcalc.evaluate.worlds import World, successors
@@ -49,6 +49,11 @@ class Dynamics:
         self._results: Memo[tuple[Row, str], Result] = Memo(MAX_WORLDS)
         self._values: Memo[tuple[Row, Term], Value] = Memo(MAX_WORLDS)
         self._agents: Memo[frozenset[tuple[Row, str]], ListedAgent] = Memo(MAX_WORLDS)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The rows keep their numbers. All else is found again."""
+        rows = {"_tuples": self._tuples, "_rows": self._rows}
+        return Dynamics, (self.stage, self.survey, self._precision), rows
 
     def world(self, row: Row) -> World:
         return dict(zip(self.names, self._tuples[row], strict=True))

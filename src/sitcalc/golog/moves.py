@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from numbers import Integral
-from typing import Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from sitcalc.deadline import check_deadline
 from sitcalc.engine import wire
@@ -104,6 +104,9 @@ class Interpreter:
     def __init__(self, regressor: Regressor) -> None:
         self._regressor, self._axioms = regressor, regressor.rulebook.axioms
         self._replies: Memo[tuple[str, str, _Answers, int], _Reply] = Memo(50_000)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Interpreter, (self._regressor,)
 
     def read(self, program: str) -> str:
         if not isinstance(program, str):

@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from sitcalc.engine.rules import Axiom, Rule
 from sitcalc.errors import QueryError
@@ -67,6 +67,9 @@ class Stage:
     ) -> None:
         self.regressor, self.kept, self._seen, self._rewards = regressor, kept, seen, rewards
         self._effects: Memo[str, Effect] = Memo(10_000)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Stage, (self.regressor, self.kept, self._seen, self._rewards)
 
     def need(self, fluents: frozenset[str]) -> None:
         if not fluents <= self.kept:

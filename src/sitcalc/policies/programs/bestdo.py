@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from itertools import chain
 
 from sitcalc import progress
 from sitcalc.errors import LimitExceeded, QueryError
@@ -39,9 +40,20 @@ class _Place:
     value: float = 0.0
 
 
-class _BestDo(Decisions[_Place]):
-    def ranked(self, place: _Place) -> list[Option]:
-        return place.ranked
+class _BestDo(Decisions[int]):
+    """Places go by their numbers, so that a long policy is no deep structure."""
+
+    def __init__(self, reader: Reader, places: list[_Place]) -> None:
+        super().__init__(reader, 0)
+        number = {place: at for at, place in enumerate(places)}
+
+        def numbered(option: Option) -> Option:
+            return option._replace(then={o: (p, number[to]) for o, (p, to) in option.then.items()})
+
+        self._ranked = [list(map(numbered, place.ranked)) for place in places]
+
+    def ranked(self, place: int) -> list[Option]:
+        return self._ranked[place]
 
 
 def policy(
@@ -70,7 +82,7 @@ def policy(
     for level in reversed(levels):
         for place in level:
             _back_up(place, settings.discount)
-    return start.value, start.value, _BestDo(reader, start)
+    return start.value, start.value, _BestDo(reader, list(chain(*levels)))
 
 
 def _expand(

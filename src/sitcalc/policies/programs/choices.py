@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from sitcalc.errors import QueryError
+from sitcalc.evaluate.block import Estimate
 from sitcalc.golog.listed import Dynamics, ListedAgent, Row, Seen
 from sitcalc.golog.moves import (
     MAX_STEPS,
@@ -50,9 +51,13 @@ class Known:
         return judge(self, judgement)
 
     def agent(self, asked: Term) -> Believer:
-        if self._believer is None:
-            raise Believes
-        return self._believer
+        return self._believer or self
+
+    def estimate(self, formula: Term) -> Estimate:
+        raise Believes
+
+    def mean(self, term: Term) -> float:
+        raise Believes
 
     def allows(self, action: str) -> bool:
         return all(self.dynamics.result(row, action).is_sure for row in self.rows)

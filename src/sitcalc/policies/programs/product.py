@@ -10,6 +10,7 @@ points of one program are pooled. They may be exponentially many otherwise.
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -40,6 +41,9 @@ from sitcalc.terms.values import Value
 
 MOST_POINTS = 50_000
 MOST_GROWTH = 200  # limit, without a horizon, on the steps that leave a longer program than ever
+
+# A program, and the worlds that the agent holds possible: none if they are pooled.
+_Key = tuple[str, frozenset[Row]]
 
 
 @dataclass(eq=False)
@@ -97,23 +101,53 @@ def policy(
     task: Task, program: str, belief: dict[Row, float], settings: Settings, reader: Reader
 ) -> Found:
     """Raises `Believes` if the program tests a degree of belief."""
-    try:
-        points = _explored(task, program, belief, settings.horizon, _Pool)
-    except _Differ:
-        points = _explored(task, program, belief, settings.horizon, Known)
-    product = _Product(task, points)
+    product = _Product(task, _points(task, program, belief, settings.horizon))
     model, situations = product.model(belief, settings.horizon)
     solution, sights = solve(model, settings), product.sights
     controller = Controller(solution, list(product.actions), list(map(label, sights)), situations)
     return solution.low, solution.high, Told(reader, controller, sights)
 
 
+class Estimates:
+    """The most that a program can earn, and about what it earns from each belief on the way."""
+
+    def __init__(
+        self, task: Task, program: str, belief: dict[Row, float], settings: Settings
+    ) -> None:
+        points = _points(task, program, belief, settings.horizon)
+        product = _Product(task, points)
+        solution = solve(product.model(belief, settings.horizon)[0], settings)
+        self.high, self._vectors = solution.high, solution.vectors[::-1]
+        self._states = {
+            key: {row: product.states[point, row] for row in point.rows}
+            for key, point in points.items()
+            if product.is_whole
+        }
+
+    def value(self, program: str, chances: dict[Row, float], left: int) -> float:
+        known = self._states
+        states = known.get((program, frozenset())) or known.get((program, frozenset(chances)))
+        if not (states and chances.keys() <= states.keys()):
+            return math.inf
+        vectors = self._vectors[left].values.take([states[row] for row in chances], axis=0)
+        return float(np.dot(list(chances.values()), vectors).max())
+
+
+def _points(
+    task: Task, program: str, belief: dict[Row, float], horizon: int | None
+) -> dict[_Key, _Point]:
+    try:
+        return _explored(task, program, belief, horizon, _Pool)
+    except _Differ:
+        return _explored(task, program, belief, horizon, Known)
+
+
 def _explored(
     task: Task, program: str, belief: dict[Row, float], horizon: int | None, kind: type[Known]
-) -> list[_Point]:
+) -> dict[_Key, _Point]:
     """Breadth first, so that no world is left without moves before the horizon."""
 
-    def key(program: str, rows: Iterable[Row]) -> tuple[str, frozenset[Row]]:
+    def key(program: str, rows: Iterable[Row]) -> _Key:
         return program, frozenset(() if kind is _Pool else rows)
 
     start = _Point(program, None, dict.fromkeys(belief, False))
@@ -156,16 +190,20 @@ def _explored(
         longest, growth = max(longest, length), growth + (length > longest)
         if horizon is None and growth > MOST_GROWTH:
             raise LimitExceeded("what is left of this program keeps growing. Give a `horizon`.")
-    return list(points.values())
+    return points
 
 
 class _Product:
-    """The last state follows the program's end. In it, and past the horizon, nothing happens."""
+    """The last state follows the program's end. In it, and past the horizon, nothing happens.
 
-    def __init__(self, task: Task, points: list[_Point]) -> None:
-        self._task, self._points = task, points
+    It `is_whole` if its model has these very `states`, since no choice can get stuck.
+    """
+
+    def __init__(self, task: Task, found: dict[_Key, _Point]) -> None:
+        self._points = points = list(found.values())
+        self._task, self.is_whole = task, True
         pairs = ((point, row) for point in points for row in point.rows)
-        self._states = {pair: state for state, pair in enumerate(pairs)}
+        self.states = {pair: state for state, pair in enumerate(pairs)}
         self._options = [point.options() for point in points]
         self._width = max(1, *map(len, self._options))
         names = [move.action for options in self._options for move in options if move]
@@ -175,15 +213,16 @@ class _Product:
 
     def model(self, belief: dict[Row, float], horizon: int | None) -> tuple[Model, Situations]:
         """In which no policy can get stuck."""
-        (moves, rewards), size = self._moves(), len(self._states) + 1
+        (moves, rewards), size = self._moves(), len(self.states) + 1
         sizes = [*(len(point.rows) for point in self._points), 1]
         point = np.repeat(np.arange(len(sizes)), sizes)
         does = np.array([self._letters(options) for options in [*self._options, []]])
-        final = np.array([*(self._task.worth(at.may_stop, row) for at, row in self._states), 0])
+        final = np.array([*(self._task.worth(at.may_stop, row) for at, row in self.states), 0])
         prior = np.zeros(size)
-        prior[[self._states[self._points[0], row] for row in belief]] = list(belief.values())
+        prior[[self.states[self._points[0], row] for row in belief]] = list(belief.values())
         nodes, situations = self._nodes(), Situations(point, does)
         if (lasting := self._lasting(nodes, horizon)) is not nodes:
+            self.is_whole = False
             moves, state, timed = knowledge.product(moves, lasting, size, self._width)
             own = point[[min(node.states) for node in lasting]]
             rewards = rewards[state[:, None], timed.does[timed.of_state]]
@@ -197,7 +236,7 @@ class _Product:
         return list(islice(cycle(names), self._width))
 
     def _moves(self) -> tuple[Moves, Floats]:
-        task, states, end = self._task, self._states, len(self._states)
+        task, states, end = self._task, self.states, len(self.states)
         entries = [(slot, end, end, 0, 1.0) for slot in range(self._width)]
         rewards = np.zeros((end + 1, self._width))
         for point, options in zip(self._points, self._options, strict=True):
@@ -229,11 +268,11 @@ class _Product:
 
         nodes = []
         for point, options in zip(self._points, self._options, strict=True):
-            states = frozenset(self._states[point, row] for row in point.rows)
+            states = frozenset(self.states[point, row] for row in point.rows)
             choices = {slot: branches(point, move) for slot, move in enumerate(options)}
             is_open = any(point.rows.values()) and not point.is_dead
             nodes.append(knowledge.Node(states, choices if is_open else None))
-        return [*nodes, knowledge.Node(frozenset([len(self._states)]), {0: {0: end}})]
+        return [*nodes, knowledge.Node(frozenset([len(self.states)]), {0: {0: end}})]
 
     def _lasting(self, nodes: list[knowledge.Node], horizon: int | None) -> list[knowledge.Node]:
         with suppress(QueryError):

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 
 from sitcalc.convert.alphabet import alphabet
 from sitcalc.convert.rewards import rewards_of
+from sitcalc.engine.rules import Axiom
 from sitcalc.errors import QueryError
 from sitcalc.golog.agent import Agent
 from sitcalc.golog.listed import Dynamics
@@ -36,6 +38,27 @@ def nothing_earned() -> QueryError:
     )
 
 
+class _Among:
+    """Whether an action is an instance of one of `names`. All are, if there is no list."""
+
+    def __init__(self, reader: Reader, names: list[str] | None) -> None:
+        self._reader, self._names = reader, names
+        self._known: dict[str, bool] = {}
+
+    def __call__(self, action: str) -> bool:
+        if self._names is None:
+            return True
+        if action not in self._known:
+            self._known[action] = bool(
+                assumptions(action) or self._reader.matched(action, self._names)
+            )
+        return self._known[action]
+
+
+def _summands(regressor: Regressor, action: str) -> Sequence[Axiom]:
+    return rewards_of(regressor, [action]).summands[0]
+
+
 class Question:
     """With neither a goal nor rewards, the aim is that the program finishes.
 
@@ -54,7 +77,7 @@ class Question:
         self._interpreter, self._reader = Interpreter(regressor), Reader(regressor, past)
         self._is_dtgolog = self._survey.summary.dialect == "dtgolog"
         names = None if actions is None else alphabet(regressor, actions, ()).actions
-        self._includes = cache(partial(self._is_among, names))
+        self._includes = _Among(self._reader, names)
         self.earns = goal is None and self._has_rewards()
         if program is None:
             if goal is None and not self.earns:
@@ -66,10 +89,6 @@ class Question:
         self._program = self._interpreter.read(program)
         self._agent = Agent(regressor, settings_of(None, 0))
         self._agent.do_all(past)
-        self._rewards = cache(lambda action: rewards_of(regressor, [action]).summands[0])
-
-    def _is_among(self, names: list[str] | None, action: str) -> bool:
-        return names is None or bool(assumptions(action) or self._reader.matched(action, names))
 
     def _has_rewards(self) -> bool:
         if not self._is_dtgolog:
@@ -101,16 +120,11 @@ class Question:
     def _solved(self, settings: Settings) -> Found:
         def solve(kept: frozenset[str]) -> Found:
             seen = ["reading", *["noise"] * self._is_dtgolog]
-            rewards = self._rewards if self.earns and not self._is_dtgolog else None
+            is_paid = self.earns and not self._is_dtgolog
+            rewards = partial(_summands, self._regressor) if is_paid else None
             dynamics = Dynamics(Stage(self._regressor, kept, seen, rewards), self._survey, ".11e")
             task = Task(self._interpreter, dynamics, self.earns, self._goal, self._includes)
-            problem = (
-                task,
-                self._program,
-                dynamics.listed(self._agent),
-                settings,
-                self._reader,
-            )
+            problem = task, self._program, dynamics.listed(self._agent), settings, self._reader
             if self._is_dtgolog:
                 return bestdo.policy(*problem)
             try:

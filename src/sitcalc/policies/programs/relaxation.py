@@ -11,12 +11,12 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 from sitcalc.errors import QueryError
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.golog.listed import Dynamics, Row, Seen
+from sitcalc.golog.listed import Row, Seen
 from sitcalc.golog.moves import Believes, Judgement, Move
 from sitcalc.policies.programs.choices import Choice, Known, Task
 from sitcalc.steps.ranges import outcomes
@@ -42,9 +42,15 @@ class _Open(Exception):
 
 
 class _Supposing(Known):
-    def __init__(self, dynamics: Dynamics, rows: Iterable[Row], answers: dict[Judgement, Value]):
-        super().__init__(dynamics, rows)
-        self._answers = answers
+    def __init__(self, known: Known, answers: dict[Judgement, Value]) -> None:
+        super().__init__(known.dynamics, known.rows)
+        self._known, self._answers = known, answers
+
+    def values(self, term: Term) -> Sequence[Value]:
+        return self._known.values(term)
+
+    def allows(self, action: str) -> bool:
+        return self._known.allows(action)
 
     def judged(self, judgement: Judgement) -> Sequence[Value]:
         if judgement not in self._answers:
@@ -91,6 +97,29 @@ def _is_plain(term: Term) -> bool:
     return is_comparison and all(side.op == "var" or is_rational(side.value) for side in term.args)
 
 
+def _choices(task: Task, program: str, known: Known, is_last: bool) -> list[Choice]:
+    """One for each way to answer. Raises `Believes` if those cannot be listed."""
+    cases, found = [dict[Judgement, Value]()], []
+    for answers in cases:
+        try:
+            found.append(Task.choice(task, program, _Supposing(known, answers), is_last=is_last))
+        except _Open as test:
+            judgement, possible = test.args
+            longer = (answers | {judgement: answer} for answer in possible)
+            cases += [each for each in longer if _is_consistent(each, judgement)]
+        if len(cases) > 2 * MOST_CASES:
+            raise Believes
+    return found
+
+
+class Lenient(Task):
+    """The agent itself answers its tests on belief. That is a POMDP, in which it does no worse."""
+
+    def choice(self, program: str, known: Known, *, is_last: bool = False) -> Choice:
+        moves, may_stop, goes_on, _ = zip(*_choices(self, program, known, is_last), strict=True)
+        return Choice(list(dict.fromkeys(chain(*moves))), any(may_stop), any(goes_on), [])
+
+
 class Relaxation:
     """`bounds[left]` has the points that can be reached with so many actions left, or none."""
 
@@ -116,28 +145,15 @@ class Relaxation:
                 self.bounds[left][point] = self._backed_up(point, left)
 
     def _choices(self, point: Point, left: int) -> list[Choice] | None:
-        """One for each way to answer. None if the program needs the beliefs' very numbers."""
+        """None if the program needs the beliefs' very numbers."""
         if (key := (point, not left)) not in self._cases:
             try:
-                self._cases[key] = self._listed(*key)
+                known = Known(self._task.dynamics, point[1])
+                self._cases[key] = _choices(self._task, point[0], known, not left)
             except (Believes, QueryError, Unsuited):
                 # The real agent may never come here, so no fault is its concern yet.
                 self._cases[key] = None
         return self._cases[key]
-
-    def _listed(self, point: Point, is_last: bool) -> list[Choice] | None:
-        (program, rows), cases, found = point, [dict[Judgement, Value]()], []
-        for answers in cases:
-            known = _Supposing(self._task.dynamics, rows, answers)
-            try:
-                found.append(self._task.choice(program, known, is_last=is_last))
-            except _Open as test:
-                judgement, possible = test.args
-                longer = (answers | {judgement: answer} for answer in possible)
-                cases += [each for each in longer if _is_consistent(each, judgement)]
-            if len(cases) > 2 * MOST_CASES:
-                return None
-        return found
 
     def _moves(self, point: Point, left: int) -> set[Move]:
         return {move for choice in self._choices(point, left) or () for move in choice.moves}
