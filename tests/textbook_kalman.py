@@ -1,14 +1,13 @@
 """The Kalman filter as textbooks give it, at the precision of the current gmpy2 context."""
 
-from contextlib import contextmanager
-from dataclasses import replace
+from functools import partialmethod
 from unittest.mock import patch
 
 import gmpy2
 import numpy as np
 from gmpy2 import mpfr
 
-from sitcalc.evaluate.gaussian import Gaussian
+from sitcalc.evaluate.block import Settings
 
 
 def wide(numbers):
@@ -64,12 +63,5 @@ def combination(weights, names):
     return " + ".join(f"({w:.12f}) * {name}" for w, name in zip(weights, names, strict=True))
 
 
-@contextmanager
 def batching(is_on):
-    start = Gaussian.__init__
-
-    def switched(self, components, settings, *rest, **named):
-        start(self, components, replace(settings, batching=is_on), *rest, **named)
-
-    with patch.object(Gaussian, "__init__", switched):
-        yield
+    return patch.object(Settings, "__init__", partialmethod(Settings.__init__, batching=is_on))

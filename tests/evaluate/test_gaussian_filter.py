@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 from support import cases, only, theory
 from textbook_kalman import Kalman, batching, combination, wide
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import sitcalc
+from sitcalc.evaluate.gaussian.scan.stacks import Stack
 
 
 @pytest.fixture(autouse=True)
@@ -291,3 +293,19 @@ def test_many_coupled_values_in_random_order(size, sensors):
     expected = math.erfc((mean[2] - 2) / np.sqrt(2 * covariance[2, 2])) / 2
     assert abs(belief - expected) <= belief.error < 1e-11
     assert abs(evidence - log_evidence) <= evidence.error < 1e-7
+
+
+def test_a_long_history_takes_one_thread_and_gives_the_others_back(monkeypatch):
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if "numpy" in pool["filepath"]}
+
+    def noted(*arguments, through=Stack.through):
+        seen.update(threads())
+        return through(*arguments)
+
+    seen = set()
+    monkeypatch.setattr(Stack, "through", noted)
+    with threadpool_limits(2):
+        before = threads()
+        theory("cart").trace("x > 1", ["tick(_)", "gps(1)"] * 20)
+        assert (seen, threads()) == ({1} if before else set(), before)

@@ -88,6 +88,31 @@ def test_a_long_linear_trajectory_is_exact(vagueness):
     assert path.covariance == pytest.approx(covariances, rel=1e-9)
 
 
+def test_an_action_s_numbers_may_change_the_kind_of_its_reading():
+    """A weight of 0 says nothing."""
+    model = sitcalc.loads("""
+        fluent(x). fluent(rate). prior(x, normal(0, 1)). initially(rate, 0.9).
+        action(tick). ssa(x, tick, normal(rate * x, 0.5)).
+        action(see(_, _, _)). likelihood(see(A, B, Z), exp((B - A) * (Z - x) ** 2 / 2)).
+    """)
+    random, history, rows = np.random.default_rng(0), [], [(0.0, 1.0)]
+    for step in range(700):
+        a, b = (0.3, 0.3) if step % 97 == 50 else (round(random.uniform(1, 3), 2), 0.5)
+        history += [("tick",), ("see", a, b, z := round(random.normal(), 2))]
+        mean, variance = 0.9 * rows[-1][0], 0.81 * rows[-1][1] + 0.25
+        after = 1 / (1 / variance + a - b)
+        rows += [(mean, variance), (after * (mean / variance + (a - b) * z), after)]
+    means, variances = np.array(rows).T
+    path = model.trajectory("x", history, smooth=False)
+    assert path.method == "closed-form"
+    assert path.table == pytest.approx(np.column_stack([means, variances**0.5]), abs=1e-10)
+    tracker = model.track()
+    tracked = [tracker.do(action).posterior("x").mean for action in history]
+    assert tracked == pytest.approx(means[1:], abs=1e-10)
+    belief = model.bel("x > 0", history)
+    assert abs(belief - stats.norm.cdf(means[-1] / variances[-1] ** 0.5)) <= belief.error < 1e-9
+
+
 @pytest.mark.parametrize("smooth", [False, True])
 def test_a_value_is_not_beyond_its_own_copy(smooth):
     for formula, truth in ("x > after(0, x)", 0), ("x >= after(0, x)", 1):

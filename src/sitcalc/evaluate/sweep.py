@@ -34,6 +34,7 @@ _LADDER_OF = {"sampling": ["Particles"], "linearized": ["Discrete", "Gaussian", 
 _FOR_REALS = frozenset(LADDER[1:-1])
 _SAME_IDEA = ["Piecewise", "Nested"]
 _HOME = {
+    "Gaussian": "gaussian.block",
     "Linearized": "kalman.block",
     "GaussianSums": "kalman.sums",
     **{name: f"quadrature.{name.lower()}" for name in ("Piecewise", "Panels", "Nested")},

@@ -6,7 +6,3 @@ time by the update in `normal`, or in `precise` where floats lose too much, and 
 `scan`. What is known exactly is kept in `support`. The `block` reduces a question to a few
 `combinations`, whose `marginal` answers it.
 """
-
-from sitcalc.evaluate.gaussian.block import Gaussian
-
-__all__ = ["Gaussian"]

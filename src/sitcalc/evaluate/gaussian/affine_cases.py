@@ -14,6 +14,7 @@ from sitcalc.evaluate.gaussian.transitions import Layout, Transition
 from sitcalc.memo import remembered
 from sitcalc.steps.operations import Operation
 from sitcalc.terms import ONE, ZERO, Term, apply, postorder, substitute, var
+from sitcalc.terms.names import Auxiliary, Carried
 
 # Limit: the nodes in the term of a deferred variable.
 _LARGEST_DEFERRED = 120
@@ -77,8 +78,8 @@ def transition_of(case: AffineCase, before: Layout, slots: Set[str], holds: Hold
     if case.likelihoods:
         raise Unsuited("a likelihood is not a normal density")
     forms, deferred = _parts(case, slots, holds)
-    free = (name for number in count() if (name := f"test {number}") not in before.tests)
-    tests = dict(zip(free, map(case.linear, case.tests), strict=False))
+    free = (name for number in count() if (name := Auxiliary("test", number)) not in before.tests)
+    tests: dict[str, Form] = dict(zip(free, map(case.linear, case.tests), strict=False))
     known = {name: form.get(CONSTANT, ZERO) for name, form in forms.items() if not varies(form)}
     reals = tuple(sorted((forms.keys() - known.keys()).union(tests)))
     were_inexact = {*before.reals, *dict(before.deferred)}
@@ -107,7 +108,7 @@ def _parts(
     deferred = []
 
     def copy(form: Form) -> Term:
-        label = copies.setdefault(frozenset(form.items()), f"copy {len(copies)}")
+        label = copies.setdefault(frozenset(form.items()), Auxiliary("copy", len(copies)))
         forms[label] = form
         return var(label)
 
@@ -132,7 +133,7 @@ def _anchored(
 
     The anchor is exact, and stays for as long as the value is only added to.
     """
-    rest, anchor = f"rest of {name}", f"anchor of {name}"
+    rest, anchor = Carried("rest", name), Carried("anchor", name)
     slopes = {source: slope for source, slope in form.items() if source != CONSTANT}
     offset = form.get(CONSTANT, ZERO)
     if slopes.get(rest) is ONE:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial, reduce, wraps
-from itertools import repeat
 from typing import Any, ParamSpec, TypeVar, cast
 
 import numpy as np
@@ -31,23 +31,24 @@ from sitcalc.evaluate.block import (
 from sitcalc.evaluate.cases import NORMAL
 from sitcalc.evaluate.gaussian.compiler import NEAR_TESTS
 from sitcalc.evaluate.gaussian.component import BLANK, Component
-from sitcalc.evaluate.gaussian.factors import EPSILON
+from sitcalc.evaluate.gaussian.factors import square_root, threads_for
 from sitcalc.evaluate.gaussian.guards import FAR
 from sitcalc.evaluate.gaussian.marginal import Answer, Marginal
-from sitcalc.evaluate.gaussian.mixture import GAINED, advanced, check_lost, of_lowest_order, pruned
-from sitcalc.evaluate.gaussian.normal import Evidence, Normal
-from sitcalc.evaluate.gaussian.precise import PRECISE_NOTHING, Precise
-from sitcalc.evaluate.gaussian.scan.batches import Batcher
+from sitcalc.evaluate.gaussian.mixture import GAINED, GaussianMixture, check_lost, pruned
+from sitcalc.evaluate.gaussian.normal import Normal
+from sitcalc.evaluate.gaussian.precise import NO_PRECISE_REALS, Precise
+from sitcalc.evaluate.gaussian.scan.batches import Batches
 from sitcalc.evaluate.gaussian.scan.traces import chances, watched
-from sitcalc.evaluate.gaussian.tails import log_sum, log_tail
+from sitcalc.evaluate.gaussian.tails import log_tail
 from sitcalc.evaluate.gaussian.transitions import Layout
+from sitcalc.evaluate.mixture import one_array
+from sitcalc.evaluate.weights import EPSILON, Weight, log_sum
 from sitcalc.memo import remembered
 from sitcalc.steps.families import ALL_REALS
-from sitcalc.steps.operations import Draw
-from sitcalc.steps.step import Run, Step
+from sitcalc.steps.operations import Draw, Operation
+from sitcalc.steps.step import Run
 from sitcalc.terms import TRUE, ZERO, Term, apply
 from sitcalc.terms.arrays import Floats, Integers
-from sitcalc.terms.operators import OPERATORS
 from sitcalc.terms.values import Fault, Value, holds
 
 # Tunings: a run is done again at 256 bits if its relative error misses the aim and that is little
@@ -56,7 +57,8 @@ _POOR = 1e-6
 _LITTLE_WORK, _MUCH_WORK = 500, 20_000
 
 _ROUNDING = "rounding has taken too many digits"
-_PRECISE_BLANK = BLANK._replace(normal=PRECISE_NOTHING)
+_CLOSED_FORM = partial(Estimate, method="closed-form")
+_PRECISE_BLANK = BLANK._replace(normal=NO_PRECISE_REALS)
 
 # Limits: the tests that a question may be conditioned on, in one component and in all.
 _MOST_TESTS, _MOST_TESTS_IN_ALL = 2, 16
@@ -92,25 +94,23 @@ class Gaussian(Block):
     """
 
     def __init__(
-        self,
-        components: list[Component],
-        settings: Settings,
-        steps: int = 0,
-        run: Run | None = None,
+        self, mixture: GaussianMixture, settings: Settings, steps: int = 0, run: Run | None = None
     ) -> None:
-        self._components, self._settings, self._steps, self._run = components, settings, steps, run
+        self._mixture, self._settings, self._steps, self._run = mixture, settings, steps, run
 
     @classmethod
     def of(cls, run: Run, settings: Settings) -> Gaussian:
-        return cls._blank(run, settings).after(run)
+        _refuse_without_normal(run)
+        return cls(GaussianMixture([BLANK]), settings).after(run)
 
     @classmethod
     @_or_unsuited
     def trace(cls, run: Run, formula: Term, settings: Settings) -> list[Estimate]:
+        _refuse_without_normal(run)
         try:
-            return cls._blank(run, settings, steps=len(run))._trace(run, formula)
+            return _Trace([BLANK], formula=formula, settings=settings).of(run)
         except NeedsHistory:
-            return cls([_PRECISE_BLANK], settings)._trace(run, formula)
+            return _Trace([_PRECISE_BLANK], formula=formula, settings=settings).of(run)
 
     @classmethod
     @_or_unsuited
@@ -119,88 +119,47 @@ class Gaussian(Block):
     ) -> Moments:
         from sitcalc.evaluate.kalman.along import exact_moments_along
 
-        cls._blank(run, settings)
+        _refuse_without_normal(run)
         exact = partial(cls.of_moments, settings=settings)
         return exact_moments_along(run, terms, stops, smooth, exact)
 
     @classmethod
     def of_moments(cls, components: Iterable[blocks.Component], settings: Settings) -> Gaussian:
-        """The block of a mixture that was worked out elsewhere."""
+        """The block of a mixture that was worked out elsewhere, whose support is not known."""
         own = []
         for reals, values, log_weight, mean, covariance in components:
-            # A direction that does not vary is given a trace of spread: its support is not known.
-            scales = np.sqrt(abs(covariance.diagonal())) + 1e-14 * abs(mean) + 1e-100
-            variances, axes = np.linalg.eigh(covariance / np.outer(scales, scales))
-            factor = scales[:, None] * axes * np.sqrt(variances.clip(min=1e-16))
+            factor = square_root(covariance, 1e-14 * abs(mean) + 1e-100)
             normal = Normal(mean, factor, np.zeros_like(covariance))
-            own.append(Component(Layout(reals), values, normal, weight=Evidence(log_weight, 0.0)))
-        return cls(own, settings)
-
-    @classmethod
-    def _blank(cls, run: Run, settings: Settings, steps: int = 0) -> Gaussian:
-        if not any(map(_draws_normal, run.steps)):
-            raise Unsuited("no value is drawn from a normal law")
-        return cls([BLANK], settings, steps)
-
-    def _trace(self, run: Run, formula: Term) -> list[Estimate]:
-        block, batcher = self, Batcher(run, self._settings.batching)
-        estimates: list[Estimate] = []
-        while (position := len(estimates)) < len(run):
-            progress.advance(position, len(run))
-            if batched := block._traced(batcher, position, formula):
-                block = batched[0]
-                estimates += batched[1]
-            else:
-                block = block.after(run.part(slice(position, position + 1)))
-                estimates.append(block.probability(formula))
-        return estimates
-
-    def _traced(
-        self, batcher: Batcher, position: int, formula: Term
-    ) -> tuple[Gaussian, Iterable[Estimate]] | None:
-        """The block after a batch, and the probability after each of its steps."""
-        first, *others = self._components
-        if others or first.layout.tests:
-            return None
-        if (batch := batcher.batch(first, position, watched(first, formula))) is None:
-            return None
-        if (found := chances(batch, formula)) is None:
-            batcher.rest(position)
-            return None
-        values, errors, shares = found
-        if not shares.max() < self._aim / 10:
-            raise Unsuited(GAINED)
-        self._sharper(errors.max())
-        self._vouch((2e6 * shares > values).any(), (errors := errors + 2 * shares).max())
-        estimates = zip(values.tolist(), errors.tolist(), repeat("closed-form"))
-        return Gaussian([batch.after()], self._settings, self._steps), map(
-            Estimate._make, estimates
-        )
+            own.append(Component(Layout(reals), values, normal, weight=Weight(log_weight)))
+        return cls(GaussianMixture(own), settings)
 
     @_or_unsuited
     def after(self, run: Run) -> Gaussian:
         """Once a question has needed 256 bits, the steps go on from those."""
-        start, settings = vars(self).get("_redone") or self, self._settings
-        whole = run if start._components[0] is BLANK else None
-        components = advanced(start._components, run, settings.batching)
-        block = Gaussian(components, settings, self._steps + len(run), whole)
-        check_lost(block._live, self._aim)
-        tests = [len(component.layout.tests) for component in block._live]
+        start, settings = (vars(self).get("_redone") or self)._mixture, self._settings
+        whole = run if start.components[0] is BLANK else None
+        with threads_for(len(run)):
+            mixture = start.after(run, settings.batching)
+        return Gaussian(mixture, settings, self._steps + len(run), whole)._checked()
+
+    def _checked(self) -> Gaussian:
+        check_lost(self._live, self._aim)
+        tests = [len(component.layout.tests) for component in self._live]
         if max(tests) > _MOST_TESTS or sum(tests) > _MOST_TESTS_IN_ALL:
             raise Unsuited(NEAR_TESTS)
-        if not any(map(_surely_has_weight, block._live)):
-            block.log_weight()
-        return block
+        if not any(map(_surely_has_weight, self._live)):
+            self.log_weight()
+        return self
 
     @_or_unsuited
     def log_weight(self) -> Estimate:
         total, live = self._log_total, self._live
         shares = (math.exp(c.weight.log + a.log_given - total) for c, a in self._passing)
-        errors = (c.weight.error + answer.given_error for c, answer in self._passing)
+        errors = (c.weight.rel_error + answer.given_error for c, answer in self._passing)
         error = sum(map(float.__mul__, shares, errors)) + 2 * EPSILON * abs(total)
         if redone := self._sharper(error / (1 + abs(total))):
             return redone.log_weight()
-        lost = math.exp(log_sum([component.log_lost for component in live]) - total)
+        lost = math.exp(log_sum([component.weight.lost for component in live]) - total)
         method = worst(answer.chance.method for _, answer in self._passing)
         return Estimate(total, error + 2 * lost, method)
 
@@ -209,7 +168,7 @@ class Gaussian(Block):
         block, marginals = self._marginals(lambda condition: [formula, given & condition])
         answers, live = [marginal.probability() for marginal in marginals], block._live
         logs = [c.weight.log + answer.log_given for c, answer in zip(live, answers, strict=True)]
-        total, log_lost = log_sum(logs), log_sum([component.log_lost for component in live])
+        total, log_lost = log_sum(logs), log_sum([component.weight.lost for component in live])
         if total == -math.inf:
             if log_lost > -math.inf:
                 raise Unsuited("the condition may hold only beyond a guard")
@@ -253,7 +212,7 @@ class Gaussian(Block):
             m.sample(n, random) for m, n in zip(marginals, counts, strict=True) if n or not count
         ]
         shuffled = random.permutation(count)
-        return [reduce(_joined, columns)[shuffled] for columns in zip(*parts, strict=True)]
+        return [one_array(columns)[shuffled] for columns in zip(*parts, strict=True)]
 
     def _vouch(self, is_near_guard: bool | np.bool_, error: float) -> None:
         """A block for one real value can do better near a guard."""
@@ -269,7 +228,7 @@ class Gaussian(Block):
     @remembered
     def _live(self) -> list[Component]:
         """Those of a higher order are kept only in case these all lose their weight."""
-        return pruned(of_lowest_order(self._components), log_tail(FAR), is_final=True)
+        return pruned(self._mixture.leading, log_tail(FAR), is_final=True)
 
     @remembered
     def _passing(self) -> list[tuple[Component, Answer]]:
@@ -301,7 +260,7 @@ class Gaussian(Block):
         marginals = [self._marginal(component, terms(component.condition)) for component in live]
         error = max(marginal.rel_error for marginal in marginals)
         if len(live) > 1:
-            error = max(error, min(component.weight.error for component in live))
+            error = max(error, min(component.weight.rel_error for component in live))
         redone = self._sharper(error)
         return redone._marginals(terms) if redone else (self, marginals)
 
@@ -311,7 +270,7 @@ class Gaussian(Block):
 
     def _sharper(self, error: float) -> Gaussian | None:
         """The same block at 256 bits, if this relative error from rounding is worth the work."""
-        first, settings = self._components[0], self._settings
+        first, settings = self._mixture.components[0], self._settings
         if isinstance(first.normal, Precise):
             return None
         if settings.tolerance and 4 * error < settings.tolerance:
@@ -319,7 +278,9 @@ class Gaussian(Block):
         allowed: float = _LITTLE_WORK * (error > 10 * AIM and not settings.is_live)
         if settings.tolerance or error > _POOR:
             allowed = math.inf if error > SAMPLING_AIM / 4 else _MUCH_WORK
-        work = self._steps * len(self._components) * (1 + (len(first.layout.reals) / 5) ** 3)
+        work = (
+            self._steps * len(self._mixture.components) * (1 + (len(first.layout.reals) / 5) ** 3)
+        )
         if not 0 < work <= allowed:
             return None
         if self._run is None:
@@ -328,10 +289,49 @@ class Gaussian(Block):
 
     @remembered
     def _redone(self) -> Gaussian | None:
-        start = Gaussian([_PRECISE_BLANK], self._settings)
+        start = Gaussian(GaussianMixture([_PRECISE_BLANK]), self._settings)
         with suppress(Unsuited):
             return start.after(cast("Run", self._run))
         return None
+
+
+@dataclass(eq=False, kw_only=True)
+class _Trace(GaussianMixture):
+    """Notes the probability of `formula` after each step."""
+
+    formula: Term
+    settings: Settings
+    estimates: list[Estimate] = field(default_factory=list)
+
+    def of(self, run: Run) -> list[Estimate]:
+        with threads_for(len(run)):
+            return self.after(run, self.settings.batching).estimates
+
+    def _block(self, run: Run) -> Gaussian:
+        return Gaussian(GaussianMixture(self.components), self.settings, len(run))
+
+    def _step(self, run: Run, position: int) -> Operation | None:
+        progress.advance(position, len(run))
+        last = super()._step(run, position)
+        if self.components:
+            self.estimates.append(self._block(run)._checked().probability(self.formula))
+        return last
+
+    def _batch(self, batches: Batches, start: int, end: int | None = None) -> int:
+        (first, *others), block = self.components, self._block(batches.run)
+        if others or first.layout.tests:
+            return 0
+        batch = batches.longest(first, start, len(batches.run), watched(first, self.formula))
+        if batch is None or (found := chances(batch, self.formula)) is None:
+            return 0
+        values, errors, shares = found
+        if not shares.max() < block._aim / 10:
+            raise Unsuited(GAINED)
+        block._sharper(errors.max())
+        block._vouch((2e6 * shares > values).any(), (errors := errors + 2 * shares).max())
+        self.estimates += map(_CLOSED_FORM, values.tolist(), errors.tolist())
+        self.components = [batch.after()]
+        return len(values)
 
 
 def _mixed(
@@ -344,7 +344,7 @@ def _mixed(
     value = sum(share * answer.chance.value for _, answer, share in parts) / sum(shares)
     error = EPSILON * value * len(parts)
     for component, answer, share in parts:
-        log, log_error = component.weight
+        log, log_error, *_ = component.weight
         log_error += answer.given_error + EPSILON * abs(log)
         spread = abs(answer.chance.value - value) * math.expm1(min(2 * log_error, 700))
         error += share * (answer.chance.error + spread)
@@ -356,15 +356,7 @@ def _surely_has_weight(component: Component) -> bool:
     return len(component.layout.tests) < 2 or component.support is None
 
 
-def _draws_normal(step: Step) -> bool:
-    draws = (operation for operation in step.operations if isinstance(operation, Draw))
-    return any(law.family in (NORMAL, ALL_REALS) for draw in draws for law in draw.laws)
-
-
-def _joined(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
-    """End to end, by the rule that keeps truth values, symbols and numbers apart."""
-    count = len(first) + len(second)
-    is_first = np.arange(count) < len(first)
-    return OPERATORS["if"].numpy(
-        is_first, np.resize(first, count), np.resize(second[::-1], count)[::-1]
-    )
+def _refuse_without_normal(run: Run) -> None:
+    draws = (op for step in run.steps for op in step.operations if isinstance(op, Draw))
+    if not any(law.family in (NORMAL, ALL_REALS) for draw in draws for law in draw.laws):
+        raise Unsuited("no value is drawn from a normal law")

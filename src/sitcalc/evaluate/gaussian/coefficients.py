@@ -18,6 +18,7 @@ from sitcalc.evaluate.gaussian.forms import CONSTANT, Form
 from sitcalc.steps.step import Run
 from sitcalc.terms import ZERO, Term, apply, number_of, postorder, replace, var
 from sitcalc.terms.arrays import ArrayFunction, Floats, Integers
+from sitcalc.terms.names import Auxiliary
 from sitcalc.terms.values import Value, to_float
 
 World = Mapping[str, Value]
@@ -29,20 +30,7 @@ _FEW_OPERATIONS = 8
 _MOST_CANCELLED = 32
 
 _SUMS = frozenset(["+", "-"])
-_CONTINUOUS = _SUMS | {
-    "*",
-    "/",
-    "**",
-    "neg",
-    "abs",
-    "min",
-    "max",
-    "sqrt",
-    "exp",
-    "log",
-    "sin",
-    "cos",
-}
+_CONTINUOUS = ARITHMETIC | {"**", "abs", "min", "max", "sqrt", "exp", "log", "sin", "cos"}
 
 
 class Coefficients:
@@ -59,7 +47,9 @@ class Coefficients:
         self._terms = [term for term in terms if term.value is None]
         nodes = postorder(self._terms, lambda node: node.op in _CONTINUOUS)
         inputs = [node for node in nodes if node.value is None and node.op not in _CONTINUOUS]
-        self._inputs = {f"input {i}": node for i, node in enumerate(inputs)}
+        self._inputs: dict[str, Term] = {
+            Auxiliary("input", i): node for i, node in enumerate(inputs)
+        }
         renaming = {node: var(name) for name, node in self._inputs.items()}
         smooth = [replace(term, renaming) for term in self._terms]
         self._checked = len(smooth) - (terms[-1].value is None)

@@ -9,15 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.breaks import Piece, split
 from sitcalc.evaluate.gaussian.component import Component
 from sitcalc.evaluate.gaussian.forms import CONSTANT, Form, with_forms
 from sitcalc.evaluate.gaussian.planes import Planes
 from sitcalc.evaluate.gaussian.precise import Frame
 from sitcalc.evaluate.gaussian.support import AffineSupport, Vector, echelon
+from sitcalc.evaluate.gaussian.tails import LOG_ROOT_TAU, log_mass
 from sitcalc.evaluate.gaussian.transitions import Layout
+from sitcalc.evaluate.weights import EPSILON
 from sitcalc.memo import remembered
 from sitcalc.terms import ZERO, Term, apply, const, names_in, number_of, substitute, value_of, var
+from sitcalc.terms.arrays import Floats
 from sitcalc.terms.names import Auxiliary
 from sitcalc.terms.values import Number, Value, holds, to_float
 
@@ -42,6 +46,24 @@ def spans(pieces: list[Piece]) -> list[Span]:
     return [Span.of(p, *(holds(value_of(term, {})) for term in p.terms)) for p in pieces]
 
 
+def on_spans(
+    spans: list[Span], mean: Floats, deviation: Floats, shift: Floats | float
+) -> tuple[Floats, Floats]:
+    """For many normal laws, the probability of the spans that hold, and its error.
+
+    That is at most what lies within `shift` deviations, and that share, of their ends.
+    """
+    chances, errors = np.zeros((2, len(mean)))
+    for span in (span for span in spans if span.holds):
+        low, high = (span.low - mean) / deviation, (span.high - mean) / deviation
+        logs = map(log_mass, low.tolist(), high.tolist(), (span.width / deviation).tolist())
+        chances += np.exp(np.fromiter(logs, float, len(mean))).clip(min=5e-324)
+        for end in (abs(low).clip(max=40), abs(high).clip(max=40)):
+            reach = (shift + 16 * EPSILON) * (1 + end)
+            errors += reach * np.exp(-((end - reach).clip(min=0) ** 2) / 2 - LOG_ROOT_TAU)
+    return chances, errors + 4 * EPSILON * chances
+
+
 class Combinations:
     """`terms` mention only `names`, which stand for the rows of `matrix @ coordinates`.
 
@@ -62,7 +84,7 @@ class Combinations:
         sketches = with_forms(terms, frozenset(reals), note)
         vectors = [vector(form) for form in forms]
         basis = echelon(vectors)
-        self.names = [f"y{i}" for i in range(len(basis))]
+        self.names: list[str] = [Auxiliary("combination", i) for i in range(len(basis))]
         parts: dict[str, Term] = {
             Auxiliary("form", i): _line([entries[p] for p in basis], self.names)
             + form.get(CONSTANT, ZERO)
@@ -74,12 +96,6 @@ class Combinations:
         self.matrix = np.array(floats).reshape(len(basis), len(reals))
 
     @remembered
-    def coordinate(self) -> int | None:
-        """The place of the only coordinate that the terms are about, if there is one."""
-        places = np.flatnonzero(self.matrix)
-        return int(places[0]) if len(places) == 1 else None
-
-    @remembered
     def pieces(self) -> list[Piece]:
         """For a single combination: the intervals on which the terms are smooth."""
         return split(self.terms, self.names[0], -np.inf, np.inf)
@@ -87,6 +103,14 @@ class Combinations:
     @remembered
     def spans(self) -> list[Span]:
         return spans(self.pieces)
+
+    @property
+    def is_on_a_line(self) -> bool:
+        """Whether it has `spans`."""
+        try:
+            return len(self.names) == 1 and bool(self.spans)
+        except Unsuited:
+            return False
 
     @remembered
     def planes(self) -> Planes:

@@ -17,13 +17,13 @@ import numpy as np
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.gaussian.coefficients import World
-from sitcalc.evaluate.gaussian.factors import EPSILON
 from sitcalc.evaluate.gaussian.guards import FAR, SURELY, Guard, clearance
-from sitcalc.evaluate.gaussian.normal import NOTHING, OUT_OF_RANGE, Evidence, Normal
+from sitcalc.evaluate.gaussian.normal import NO_REALS, OUT_OF_RANGE, Normal
 from sitcalc.evaluate.gaussian.precise import Frame, Precise
 from sitcalc.evaluate.gaussian.support import AffineSupport
-from sitcalc.evaluate.gaussian.tails import log_sum, log_tail
+from sitcalc.evaluate.gaussian.tails import log_tail
 from sitcalc.evaluate.gaussian.transitions import Layout
+from sitcalc.evaluate.weights import EPSILON, NOTHING, Weight, log_sum
 from sitcalc.steps.families import less
 from sitcalc.steps.step import Run
 from sitcalc.terms import ZERO, Term, apply, var
@@ -32,9 +32,9 @@ _TIE = "a real value may be exactly at the edge of a condition"
 
 
 class Component(NamedTuple):
-    """`support` is that of `normal`, or None if it is not singular. `order` counts densities.
+    """`support` is that of `normal`, or None if it is not singular.
 
-    `log_lost` bounds the weight of the worlds that were on the other side of a guard. They may have
+    What the `weight` has lost are the worlds that were on the other side of a guard. They may have
     gone anywhere since, so a single reading is taken to fit them perfectly. A `Batch` has a tighter
     bound for many readings. With a `frame`, `normal` is over the coordinates in that.
     """
@@ -43,30 +43,38 @@ class Component(NamedTuple):
     values: World
     normal: Normal | Precise
     support: AffineSupport | None = None
-    weight: Evidence = Evidence(0.0, 0.0)
-    order: int = 0
-    log_lost: float = -math.inf
+    weight: Weight = Weight()
     frame: Frame = ()
+
+    @property
+    def order(self) -> int:
+        return self.weight.order
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it has lost no world."""
+        return self.weight.lost == NOTHING
 
     @property
     def condition(self) -> Term:
         """That it passes its tests."""
         return apply("and", *(less(var(name), ZERO) for name in self.layout.tests))
 
-    def weighed(self, common: float, evidence: Evidence) -> Component:
+    def weighed(self, common: float, evidence: Weight) -> Component:
         """`common` is the factor that does not depend on the real values."""
-        log = self.weight.log + common + evidence.log
-        error = self.weight.error + evidence.error + EPSILON * (abs(log) + 4 * abs(common))
+        log, error, lost, order = self.weight.scaled(common)
+        log += evidence.log
+        error += evidence.rel_error + EPSILON * (abs(log) + 4 * abs(common))
         if not math.isfinite(log):
             raise Unsuited(OUT_OF_RANGE)
-        return Component(*self[:4], Evidence(log, error), self.order, self.log_lost + common)
+        return Component(*self[:4], Weight(log, error, lost, order + evidence.order))
 
     def losing(self, *logs: float) -> Component:
-        return self._replace(log_lost=log_sum([self.log_lost, *logs]))
+        return self._replace(weight=self.weight._replace(lost=log_sum([self.weight.lost, *logs])))
 
     def settled(self) -> Component:
         """A coordinate that no longer varies becomes an exact value, and may be a coefficient."""
-        if self.support is None or self.log_lost > -math.inf:
+        if self.support is None or not self.is_whole:
             return self
         known = {self.layout.reals[place]: value for place, value in self.support.fixed().items()}
         if not known.keys().isdisjoint(self.layout.tests):
@@ -122,4 +130,4 @@ class Component(NamedTuple):
         )
 
 
-BLANK = Component(Layout(), {}, NOTHING)
+BLANK = Component(Layout(), {}, NO_REALS)

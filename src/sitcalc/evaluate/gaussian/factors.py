@@ -8,7 +8,7 @@ chapters 4 and 5). Each leaves an error of a few units in the last place of the 
 from __future__ import annotations
 
 import math
-import sys
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
 import gmpy2
@@ -16,13 +16,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sitcalc.deadline import check_deadline
+from sitcalc.evaluate.weights import EPSILON
 from sitcalc.terms.arrays import Floats
 from sitcalc.terms.reals import PRECISION, WIDE, Real
 from sitcalc.terms.values import Number
+from sitcalc.threads import one_thread
 
 Factor: TypeAlias = NDArray[Any]
-
-EPSILON = sys.float_info.epsilon
 
 # Tolerance: below this size squares underflow, so every number may be off by as much.
 TINY = 1e-150
@@ -39,7 +39,15 @@ _NEGLIGIBLE = 1e-60
 # Tuning: for longer rows, BLAS is worth a call for each.
 _SHORT_ROW = 8
 
+# Tuning: a shorter run is not worth the call that limits threads.
+_FEW_STEPS = 16
+
 widened = np.frompyfunc(gmpy2.mpfr, 1, 1)
+
+
+def threads_for(steps: int) -> AbstractContextManager[None]:
+    """On a filter's matrices threads only wait for each other, and long if a core is busy."""
+    return one_thread() if steps > _FEW_STEPS else nullcontext()
 
 
 def to_wide(number: Number) -> gmpy2.mpfr:
@@ -90,6 +98,19 @@ def triangular(factor: Floats, noisy: int = 0) -> Floats:
 def _by_reflections(factor: Floats, noisy: int) -> Floats:
     own = np.broadcast_to(np.eye(factor.shape[-2], noisy), (*factor.shape[:-1], noisy))
     return np.asarray(np.linalg.qr(np.concatenate([factor, own], axis=-1).mT, mode="r")).mT
+
+
+def principal_axes(covariance: Floats, floor: Any = TINY) -> tuple[Floats, Floats, Floats]:
+    """The deviations, and the eigenvalues and axes of the correlations, which no unit can skew."""
+    scales = np.sqrt(abs(covariance.diagonal(0, -2, -1))) + floor
+    variances, axes = np.linalg.eigh(covariance / (scales[..., None] * scales[..., None, :]))
+    return scales, variances, axes
+
+
+def square_root(covariance: Floats, floor: Any = TINY) -> Floats:
+    """A factor, in which a direction that does not vary is given a trace of spread."""
+    scales, variances, axes = principal_axes(covariance, floor)
+    return scales[..., None] * axes * np.sqrt(variances.clip(min=1e-16))[..., None, :]
 
 
 def wide_product(transition: Floats, factor: Factor, noise: Floats) -> tuple[Factor, Floats]:
@@ -152,20 +173,8 @@ def conditioned(factors: Floats, outputs: int) -> tuple[Floats, Floats, Floats, 
     count = factors.shape[1] - outputs
     lower = triangular(np.concatenate([factors[:, outputs:], factors[:, :outputs]], axis=1), count)
     root = lower[:, :count, :count]
-    whiten = _inverse(root)
+    whiten: Any = 1 / root if count == 1 else np.linalg.inv(root)
     return root, whiten, lower[:, count:, :count] @ whiten, lower[:, count:, count:]
-
-
-def _inverse(lower: Floats) -> Floats:
-    """Of a stack of triangles. numpy does not know that half is 0, so large ones go by halves."""
-    half = lower.shape[1] // 2
-    if half <= _SHORT_ROW:
-        return np.asarray(1 / lower if lower.shape[1] == 1 else np.linalg.inv(lower))
-    inverse = np.zeros(lower.shape)
-    inverse[:, :half, :half] = first = _inverse(lower[:, :half, :half])
-    inverse[:, half:, half:] = second = _inverse(lower[:, half:, half:])
-    inverse[:, half:, :half] = -second @ lower[:, half:, :half] @ first
-    return inverse
 
 
 def wide_triangular(factor: Factor) -> Factor:

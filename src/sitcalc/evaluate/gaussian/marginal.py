@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib import import_module
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,16 +28,18 @@ from sitcalc.evaluate.block import (
 from sitcalc.evaluate.breaks import split
 from sitcalc.evaluate.gaussian.combinations import Span, combinations, spans
 from sitcalc.evaluate.gaussian.component import Component
-from sitcalc.evaluate.gaussian.factors import EPSILON, triangular
+from sitcalc.evaluate.gaussian.factors import triangular
 from sitcalc.evaluate.gaussian.forms import CONSTANT, affine, as_term, degree, varies, with_forms
-from sitcalc.evaluate.gaussian.normal import LOG_ROOT_TAU, OUT_OF_RANGE, Normal
-from sitcalc.evaluate.gaussian.tails import log_mass, log_sum, log_swept, log_tail
+from sitcalc.evaluate.gaussian.normal import OUT_OF_RANGE
+from sitcalc.evaluate.gaussian.tails import LOG_ROOT_TAU, log_mass, log_swept, log_tail
+from sitcalc.evaluate.weights import EPSILON, log_sum
 from sitcalc.memo import remembered
 from sitcalc.steps.distributions import branches
 from sitcalc.steps.operations import Draw
 from sitcalc.steps.step import Run
 from sitcalc.terms import ONE, TRUE, ZERO, Term, apply, const, number_of, substitute, value_of, var
 from sitcalc.terms.arrays import ArrayFunction, Floats, as_truths
+from sitcalc.terms.names import Auxiliary
 from sitcalc.terms.values import Value, exact, holds, to_float
 
 Result = TypeVar("Result")
@@ -71,9 +73,7 @@ class Marginal:
         self._combinations = found = combinations(component := component.centred(), terms)
         self.terms, self.names, self.settings = found.terms, found.names, settings
         self._layout = component.layout
-        normal, place = cast("Normal", component.normal), found.coordinate
-        law = normal.joint(found.matrix) if place is None else normal.coordinate(place)
-        self.mean, self._factor, self.rounding = law
+        self.mean, self._factor, self.rounding = component.normal.joint(found.matrix)
         if not math.isfinite(sum(self.rounding.tolist())):
             raise Unsuited(OUT_OF_RANGE)
 
@@ -255,7 +255,7 @@ class Marginal:
         count = len(self.names)
         if count > 3:
             raise Unsuited("the question depends on more than three combinations of real values")
-        draws = [var(f"u{i}") for i in range(count)]
+        draws = [var(Auxiliary("standard", i)) for i in range(count)]
         rows = zip(self.names, self.mean.tolist(), self.root.tolist(), strict=True)
         whitened = {
             name: apply("+", const(mean), *map(Term.__mul__, map(const, row), draws))
@@ -294,7 +294,9 @@ def _wilson(hits: int, count: int) -> tuple[float, float]:
 def _standard(count: int, settings: Settings) -> Block:
     name = "Piecewise" if count == 1 else "Nested"
     kind = getattr(import_module(f"sitcalc.evaluate.quadrature.{name.lower()}"), name)
-    return kind.of(Run.of(*(Draw(f"u{i}", _STANDARD) for i in range(count))), settings)
+    return kind.of(
+        Run.of(*(Draw(Auxiliary("standard", i), _STANDARD) for i in range(count))), settings
+    )
 
 
 def _conditional(block: Block, terms: list[Term]) -> Answer:

@@ -10,21 +10,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from sitcalc.deadline import check_deadline
-from sitcalc.evaluate.block import AIM, Unsuited, Violation, forbidden, no_world
+from sitcalc.evaluate.block import AIM, Unsuited
 from sitcalc.evaluate.gaussian.compiler import MOST_TESTS, NEAR_TESTS, transitions
 from sitcalc.evaluate.gaussian.component import Component
-from sitcalc.evaluate.gaussian.factors import EPSILON
 from sitcalc.evaluate.gaussian.guards import Guard
-from sitcalc.evaluate.gaussian.normal import Element, Evidence
+from sitcalc.evaluate.gaussian.normal import Element
 from sitcalc.evaluate.gaussian.precise import Precise
-from sitcalc.evaluate.gaussian.scan.batches import Batcher
-from sitcalc.evaluate.gaussian.tails import log_sum
+from sitcalc.evaluate.gaussian.scan.batches import SHORTEST, Batches
 from sitcalc.evaluate.gaussian.transitions import Transition
+from sitcalc.evaluate.mixture import AtFault, Batcher, BayesFilter, Stepper
+from sitcalc.evaluate.weights import total
 from sitcalc.steps.operations import Forbid, Operation
 from sitcalc.steps.step import Run
 from sitcalc.terms import Term, value_of
@@ -43,42 +45,59 @@ GAINED = "later readings may favour the worlds beyond a guard, a clamp or a sens
 _TOO_MANY = f"discrete outcomes make too many modes, more than {MOST_COMPONENTS:,}"
 
 
-def advanced(start: list[Component], run: Run, batching: bool) -> list[Component]:
-    """Each component runs ahead as far as it can, and waits for the others where it may split."""
-    batcher, waiting = Batcher(run, batching), {0: start}
-    last: tuple[int, Operation] | None = None
-    split_at = 0 if _is_cut(start) else None
-    while waiting and (position := min(waiting)) < len(run):
-        here = pruned(_merged(waiting.pop(position)), _NEGLIGIBLE)
-        if position and not waiting:
-            check_lost(of_lowest_order(here), AIM)
-        is_watched = split_at is not None and position < split_at + _PATIENCE and _is_cut(here)
-        for component in here:
+@dataclass(eq=False)
+class GaussianMixture(BayesFilter[Component]):
+    """It `is_partial` once a test has cut a component, since its tests may then leave no world."""
+
+    LONG_BATCH = SHORTEST
+
+    def _stepper(self, run: Run) -> Stepper:
+        self._split_at = 0
+        return partial(self._step, run)
+
+    def _batcher(self, run: Run) -> Batcher:
+        return partial(self._batch, Batches(run))
+
+    def _step(self, run: Run, position: int) -> Operation | None:
+        before, after, last = self.components, [], None
+        for component in before:
             check_deadline()
-            if not is_watched and (batch := batcher.batch(component, position)):
-                waiting.setdefault(batch.segment.end, []).append(batch.after())
-                continue
             try:
                 outcomes = list(_outcomes(component, run, position))
-            except Violation:
-                before = advanced(start, run.part(slice(position)), batching)
-                if component.order > of_lowest_order(before)[0].order:
+            except AtFault:
+                if component.order > self.leading[0].order:
                     raise Unsuited("an axiom is at fault in worlds that are outweighed") from None
                 raise
             for outcome in outcomes:
                 if not isinstance(outcome, Component):
-                    last = position, outcome
+                    last = outcome
                     continue
-                waiting.setdefault(position + 1, []).append(outcome)
+                after.append(outcome)
                 if outcome.layout.tests != component.layout.tests:
-                    split_at = position
-        if len(here) >= _MANY and position + 1 in waiting and not is_watched:
-            _refuse_explosion(len(here), len(_merged(waiting[position + 1])), run, position)
-    if last and not waiting:
-        if split_at is not None:
-            raise Unsuited("conditions on real values may leave no world")
-        raise no_world(run, *last)
-    return pruned(_merged(waiting[len(run)]), _NEGLIGIBLE)
+                    self._split_at, self.is_partial = position, True
+        self.components = after
+        if after:
+            self._tidy()
+            _refuse_explosion(before, self.components, run, position)
+        return last
+
+    def _batch(self, batches: Batches, start: int, end: int | None = None) -> int:
+        """All components go as far as the first of them may split."""
+        if _is_cut(self.components) and start < self._split_at + _PATIENCE:
+            return 0
+        end, ends = end or len(batches.run), list[tuple[int, Component]]()
+        for component in self.components:
+            if (batch := batches.longest(component, start, end)) is None:
+                return 0
+            ends.append((end := batch.segment.end, batch.after()))
+        if ends[0][0] != end:
+            return self._batch(batches, start, end)
+        self.components = [component for _, component in ends]
+        return end - start
+
+    def _tidy(self) -> None:
+        self.components = pruned(_merged(self.components), _NEGLIGIBLE)
+        check_lost(self.leading, AIM)
 
 
 def pruned(
@@ -96,7 +115,7 @@ def pruned(
     for component, log in tested:
         is_alike = is_final or host.values.items() <= component.values.items()
         if log < most + negligible and is_alike and component.order == host.order:
-            lost += [log, component.log_lost]
+            lost += [log, component.weight.lost]
         elif component is not host:
             kept.append(component)
     kept.append(host.losing(*lost))
@@ -107,25 +126,21 @@ def pruned(
 
 
 def check_lost(components: list[Component], aim: float) -> None:
-    log_lost = log_sum([component.log_lost for component in components])
-    if not log_lost - log_sum([c.weight.log for c in components]) < math.log(aim / 10):
+    if all(component.is_whole for component in components):
+        return
+    log, _, lost, _ = total([component.weight for component in components])
+    if not lost - log < math.log(aim / 10):
         raise Unsuited(GAINED)
-
-
-def of_lowest_order(components: list[Component]) -> list[Component]:
-    if len(components) == 1:
-        return components
-    lowest = min(component.order for component in components)
-    return [component for component in components if component.order == lowest]
 
 
 def _is_cut(components: list[Component]) -> bool:
     return any(component.layout.tests for component in components)
 
 
-def _refuse_explosion(before: int, after: int, run: Run, position: int) -> None:
+def _refuse_explosion(old: list[Component], new: list[Component], run: Run, position: int) -> None:
     """A step that multiplies the components will pass the limit, if it comes often enough."""
-    if after > 1.7 * before:
+    before, after = len(old), len(new)
+    if before >= _MANY and after > 1.7 * before and not _is_cut(old):
         repeats = np.count_nonzero(run.order[position + 1 :] == run.order[position])
         if repeats * math.log(after / before) > math.log(MOST_COMPONENTS / after):
             raise Unsuited(_TOO_MANY)
@@ -145,13 +160,13 @@ def _outcomes(component: Component, run: Run, position: int) -> Iterator[Compone
     found = transitions(run.steps[run.order[position]], component.layout, answer)
     if lost:
         component = component.losing(*lost)
-    if found.need_all_worlds and component.log_lost > -math.inf:
+    if found.need_all_worlds and not component.is_whole:
         raise Unsuited("the worlds beyond a guard or at a clamp may be all that count")
     if isinstance(found.last, Forbid):
         if component.layout.tests:
             raise Unsuited("an axiom is at fault in worlds that may have no weight")
         at = {name: answer(term) for name, term in found.at.items()}
-        raise forbidden(run, position, found.last, {**values, **at})
+        raise AtFault(found.last, None, {**values, **at})
     if found.last:
         yield found.last
     for transition in found.each:
@@ -166,7 +181,7 @@ def _outcomes(component: Component, run: Run, position: int) -> Iterator[Compone
 def _moved(
     component: Component, transition: Transition, run: Run, position: int
 ) -> Component | Operation:
-    _, values, normal, support, weight, order, log_lost, _ = component
+    _, values, normal, support, weight, _ = component
     matrix, offset, common = transition.map.at(run, position, values)
     if isinstance(normal, Precise):
         matrix, offset = transition.map.wide({**values, **run.slots_at(position)})
@@ -180,10 +195,11 @@ def _moved(
         support, exact, matrix, offset = image.support, sum(image.news), matrix[kept], offset[kept]
     normal, evidence = normal.through(Element(matrix, offset, len(transition.outputs), exact))
     if bound := transition.bound_map:
-        log_lost += math.log(max(bound.at(run, position, values)[1].item(), 1.0))
-    values, order = transition.values_after(values, run, position), order + transition.order + exact
-    moved = Component(transition.layout, values, normal, support, weight, order, log_lost)
-    return moved.weighed(common, evidence).settled()
+        gain = math.log(max(bound.at(run, position, values)[1].item(), 1.0))
+        weight = weight._replace(lost=weight.lost + gain)
+    values = transition.values_after(values, run, position)
+    moved = Component(transition.layout, values, normal, support, weight)
+    return moved.weighed(common, evidence._replace(order=transition.order + exact)).settled()
 
 
 def _merged(components: list[Component]) -> list[Component]:
@@ -193,18 +209,8 @@ def _merged(components: list[Component]) -> list[Component]:
     for component in components:
         layout, values, normal, support = component[:4]
         numbers = (*normal.mean.tolist(), *normal.factor.ravel().tolist())
-        alike.setdefault((layout, frozenset(values.items()), support, numbers), []).append(
-            component
-        )
+        key = layout, frozenset(values.items()), support, numbers
+        alike.setdefault(key, []).append(component)
     if len(alike) > MOST_COMPONENTS:
         raise Unsuited(_TOO_MANY)
-    return [_sum_of(of_lowest_order(group)) for group in alike.values()]
-
-
-def _sum_of(components: list[Component]) -> Component:
-    first, *others = components
-    if not others:
-        return first
-    log = log_sum([component.weight.log for component in components])
-    error = max(component.weight.error for component in components) + EPSILON * (abs(log) + 2)
-    return first.losing(*(other.log_lost for other in others))._replace(weight=Evidence(log, error))
+    return [own[0]._replace(weight=total([c.weight for c in own])) for own in alike.values()]

@@ -20,7 +20,6 @@ import numpy as np
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.gaussian.factors import (
-    EPSILON,
     MOST_RATIO,
     TINY,
     Factor,
@@ -33,9 +32,9 @@ from sitcalc.evaluate.gaussian.factors import (
     wide_product,
     wide_triangular,
 )
+from sitcalc.evaluate.gaussian.tails import LOG_ROOT_TAU
+from sitcalc.evaluate.weights import EPSILON, Weight
 from sitcalc.terms.arrays import Floats
-
-LOG_ROOT_TAU = math.log(math.tau) / 2
 
 # Tuning: a wide factor becomes floats again at this condition number.
 _WELL_CONDITIONED = MOST_RATIO / 10
@@ -62,11 +61,6 @@ class Element(NamedTuple):
     residual: float | None = None
 
 
-class Evidence(NamedTuple):
-    log: float
-    error: float
-
-
 class Normal(NamedTuple):
     """The law of `mean + factor @ noise`. No covariance is formed, so none can cancel.
 
@@ -84,20 +78,20 @@ class Normal(NamedTuple):
     steps: int = 0
     factor_error: float = 0.0
 
-    def through(self, element: Element) -> tuple[Normal, Evidence]:
+    def through(self, element: Element) -> tuple[Normal, Weight]:
         """Predict the outputs and the readings together, and update by each reading."""
         normal, rounding, sizes = self._predicted(element)
         normal.roundoff.flat[:: len(rounding) + 1] += rounding * rounding
-        log = error = 0.0
+        evidence = Weight()
         if is_wide(normal.factor):
             normal = normal._replace(factor_error=self._factor_error())
             sizes = self._tilts(element, sizes, normal.factor_error)
         for done, size in enumerate(reversed(sizes[element.outputs :])):
-            normal, evidence = normal._updated(size, is_exact=done < element.exact)
-            log, error = log + evidence.log, error + evidence.error
+            normal, likelihood = normal._updated(size, is_exact=done < element.exact)
+            evidence = evidence.times(likelihood)
         if element.residual:
             normal = normal._replace(rel_error=normal.rel_error + self.leakage(element))
-        return normal._tidied(self, element), Evidence(log, error)
+        return normal._tidied(self, element), evidence
 
     def joint(self, matrix: Floats, offset: Any = 0.0) -> tuple[Floats, Floats, Floats]:
         """The mean and a factor of `matrix @ (x, noise) + offset`, and each row's error."""
@@ -106,13 +100,6 @@ class Normal(NamedTuple):
         earlier = np.sqrt(abs(normal.roundoff.diagonal()) * self.steps)
         error = earlier + rounding + normal.rel_error * np.sqrt(np.vecdot(factor, factor))
         return normal.mean, factor, EPSILON * error
-
-    def coordinate(self, place: int) -> tuple[Floats, Floats, Floats]:
-        """As `joint` for a row that picks one coordinate, in which nothing can cancel."""
-        mean, factor = self.mean[place : place + 1], self.factor[place : place + 1].astype(float)
-        earlier = math.sqrt(abs(self.roundoff.item(place, place)) * self.steps)
-        error = earlier + abs(mean.item()) + (self.rel_error + 1) * math.hypot(*factor[0].tolist())
-        return mean, factor, np.array([EPSILON * error])
 
     def only(self, places: Sequence[int]) -> Normal:
         kept = np.array(places, np.intp)
@@ -161,7 +148,7 @@ class Normal(NamedTuple):
             sizes,
         )
 
-    def _updated(self, tilt: float, is_exact: bool) -> tuple[Normal, Evidence]:
+    def _updated(self, tilt: float, is_exact: bool) -> tuple[Normal, Weight]:
         """The other coordinates, given a reading of 0 for the last. `tilt` bounds dH L."""
         factor, gain, deviation = reflected(self.factor, 0.0 if is_exact else 1.0)
         if not TINY < deviation < 1 / TINY:
@@ -176,7 +163,7 @@ class Normal(NamedTuple):
         tilts = min(max(abs(innovation) / 2, 1.0), 2 * math.sqrt(self.steps))
         rel_error = self.rel_error + (1 + abs(innovation)) * (2 + tilts * tilt / deviation)
         updated = Normal(self.mean[:-1] - shift, factor, roundoff, rel_error, *self[4:])
-        return updated, Evidence(log, error)
+        return updated, Weight(log, error)
 
     def _factor_error(self) -> float:
         if is_wide(self.factor):
@@ -220,7 +207,7 @@ class Normal(NamedTuple):
         return self._replace(factor=factor, factor_error=self.factor_error + added)
 
 
-NOTHING = Normal(np.zeros(0), np.zeros((0, 0)), np.zeros((0, 0)))
+NO_REALS = Normal(np.zeros(0), np.zeros((0, 0)), np.zeros((0, 0)))
 
 
 def _corrected(roundoff: Floats, gain: Floats, rounding: Floats) -> Floats:

@@ -12,9 +12,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.gaussian.factors import EPSILON, lengths
+from sitcalc.evaluate.gaussian.factors import lengths
 from sitcalc.evaluate.gaussian.forms import CONSTANT, affine
 from sitcalc.evaluate.resolving import ORDERS
+from sitcalc.evaluate.weights import EPSILON
 from sitcalc.terms import ZERO, Term, apply, const, number_of, postorder, replace, var
 from sitcalc.terms.arrays import ArrayFunction, Floats, as_truths
 from sitcalc.terms.names import Auxiliary

@@ -11,8 +11,10 @@ from typing import Any, NamedTuple
 import gmpy2
 import numpy as np
 
-from sitcalc.evaluate.gaussian.factors import EPSILON, Factor, wide_reflected, wide_triangular
-from sitcalc.evaluate.gaussian.normal import LOG_ROOT_TAU, Element, Evidence, Normal
+from sitcalc.evaluate.gaussian.factors import Factor, wide_reflected, wide_triangular
+from sitcalc.evaluate.gaussian.normal import Element, Normal
+from sitcalc.evaluate.gaussian.tails import LOG_ROOT_TAU
+from sitcalc.evaluate.weights import EPSILON, Weight
 from sitcalc.terms.arrays import Floats
 from sitcalc.terms.reals import PRECISION, WIDE
 from sitcalc.terms.values import Number
@@ -32,7 +34,7 @@ class Precise(NamedTuple):
     factor: Factor
     perturbation: Factor
 
-    def through(self, element: Element) -> tuple[Precise, Evidence]:
+    def through(self, element: Element) -> tuple[Precise, Weight]:
         transition, noise = np.hsplit(element.matrix, [len(self.mean)])
         with gmpy2.context(WIDE):
             mean, log = transition @ self.mean + element.offset, gmpy2.mpfr(0)
@@ -50,14 +52,12 @@ class Precise(NamedTuple):
                 log -= innovation**2 / 2 + gmpy2.log(deviation) + LOG_ROOT_TAU * is_exact
         if factor.shape[1] > len(factor) + 4:
             factor = wide_triangular(factor)
-        return Precise(mean, factor, perturbation), Evidence(
-            float(log), EPSILON * (abs(float(log)) + 1)
-        )
+        evidence = Weight(float(log), EPSILON * (abs(float(log)) + 1))
+        return Precise(mean, factor, perturbation), evidence
 
     def joint(self, matrix: Floats, offset: Any = 0.0) -> tuple[Floats, Floats, Floats]:
-        return _rounded(self.mean.astype(float), self.factor, self.perturbation).joint(
-            matrix, offset
-        )
+        rounded = _rounded(self.mean.astype(float), self.factor, self.perturbation)
+        return rounded.joint(matrix, offset)
 
     def only(self, places: list[int]) -> Precise:
         return Precise(*(part[places] for part in self))
@@ -78,4 +78,4 @@ def _rounded(mean: Floats, factor: Factor, errors: Factor) -> Normal:
     return Normal(mean, factor, roundoff, rel_error=4.0, steps=len(mean))
 
 
-PRECISE_NOTHING = Precise(np.zeros(0, object), np.zeros((0, 0), object), np.zeros(0, object))
+NO_PRECISE_REALS = Precise(np.zeros(0, object), np.zeros((0, 0), object), np.zeros(0, object))

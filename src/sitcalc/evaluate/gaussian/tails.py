@@ -3,16 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
-from sitcalc.evaluate.gaussian.normal import LOG_ROOT_TAU
-
-
-def log_sum(logs: Sequence[float]) -> float:
-    if len(logs) == 1:
-        return logs[0]
-    top = max(logs, default=-math.inf)
-    return top if math.isinf(top) else top + math.log(sum(math.exp(log - top) for log in logs))
+LOG_ROOT_TAU = math.log(math.tau) / 2
 
 
 def log_tail(z: float) -> float:

@@ -1,9 +1,14 @@
 """The extended Kalman filter and smoother, derived from the axioms, with a Gaussian for each mode.
 
-A case of a step is differentiated to a `model`, whose `noises` are made normal. `equations` has the
-update, the prediction and the backward step, and `sites` makes other likelihoods Gaussian.
-Where a reading is too sharp to linearise at the mean, `peaks` finds better places. `mixture`
-carries the `states` forward, many steps at once in a `recurrence`, and `reduction` keeps them few.
-The `lattice` records their ways, the `smoother` goes back over it, and `along` takes each
-`marginal`.
+| module | job |
+|---|---|
+| `equations` | the update, the prediction and the backward step, on `states` |
+| `linearization`, `noises`, `sites` | a case's Jacobians; other laws and likelihoods made normal |
+| `model` | those equations for one case, also as straight-line code |
+| `peaks` | better places to linearise a sharp reading |
+| `mixture`, `reduction` | the forward pass, and what keeps its components few |
+| `steady`, `recurrence`, `machine_code` | many steps at once |
+| `lattice`, `smoother` | the record of the forward pass, and the way back over it |
+| `along`, `marginal` | trajectories |
+| `block`, `bounds`, `sums` | `method="linearized"`, the actions that it refuses; Gaussian sums |
 """

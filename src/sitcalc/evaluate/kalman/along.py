@@ -20,15 +20,16 @@ import numpy as np
 
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Moments, Unsuited
-from sitcalc.evaluate.gaussian.factors import EPSILON, TINY, is_wide
+from sitcalc.evaluate.gaussian.factors import TINY, is_wide, threads_for
 from sitcalc.evaluate.kalman.lattice import Lattice, Mode, Tables
-from sitcalc.evaluate.kalman.marginal import Exact, Marginal, marginal_of
+from sitcalc.evaluate.kalman.marginal import Exact, Projection, marginal_of
 from sitcalc.evaluate.kalman.mixture import Mixture, advanced, exactly
 from sitcalc.evaluate.kalman.model import TAME
 from sitcalc.evaluate.kalman.reduction import Budget
 from sitcalc.evaluate.kalman.smoother import Ways, backwards, iterated
 from sitcalc.evaluate.kalman.states import Gaussians, pooled, unpacked
 from sitcalc.evaluate.straight_line import NO_VALUE
+from sitcalc.evaluate.weights import EPSILON
 from sitcalc.steps.step import Run
 from sitcalc.terms import Term, names_in
 from sitcalc.terms.arrays import Integers
@@ -45,6 +46,8 @@ _POOR, _USELESS = 1e-6, 1e-3
 # Tunings: the steps in which readings are expected to tame a vague prior, for each real, and the
 # most work in wide numbers, as steps times the cube of a fifth of the reals.
 _TAMING, _MOST_WORK = 16, 30_000
+# Tuning: so little of that work is spent even on an error that is not poor.
+_LITTLE = 0.03
 # Limit: the components of an exact trajectory.
 _UNMERGED = Budget(most=128, close=0.0, keeps_covered=True)
 
@@ -76,7 +79,7 @@ def exact_moments_along(
 ) -> Moments:
     """A theory that is not linear is refused."""
     wide = 0
-    with np.errstate(all="ignore"), gmpy2.context(WIDE):
+    with np.errstate(all="ignore"), gmpy2.context(WIDE), threads_for(len(run)):
         while True:
             lattice = Lattice(Mixture().states)
             sums, found = _ExactSums(lattice, len(run), tuple(terms), exact), None
@@ -108,12 +111,10 @@ class _Sums:
             tables = Tables[tuple[Mode, bool]]()
             for link in self._lattice.recalled(place):
                 link.add_nodes(tables)
-            blocks.append(
-                self._pooled(
-                    _Part(mode, times, unpacked(states, len(mode.reals)))
-                    for (mode, _), (times, states) in tables
-                )
+            parts = (
+                _Part(m, times, unpacked(own, len(m.reals))) for (m, _), (times, own) in tables
             )
+            blocks.append(self._pooled(parts))
         return blocks
 
     def smoothed(self, block: list[Ways]) -> Gaussians:
@@ -121,11 +122,11 @@ class _Sums:
         parts = [_Part(ways.mode, ways.times, ways.smoothed) for ways in block]
         end, length = self._lattice.last, self._lattice.length
         if any(ways.times.max() == length - 1 for ways in block):
-            for mode, state in zip(end.modes, end.after, strict=True):
-                if not mode.order:
-                    parts.append(
-                        _Part(mode, np.array([length]), unpacked([state], len(mode.reals)))
-                    )
+            parts += [
+                _Part(mode, np.array([length]), unpacked([state], len(mode.reals)))
+                for mode, state in zip(end.modes, end.after, strict=True)
+                if not mode.order
+            ]
         return self._pooled(parts)
 
     def _pooled(self, parts: Iterable[_Part]) -> Gaussians:
@@ -140,8 +141,8 @@ class _Sums:
         in_order = Gaussians.joined(found).take(order)
         return in_order if len(starts) == len(order) else pooled(in_order, starts)
 
-    def _moments(self, marginal: Marginal, times: Integers, gaussians: Gaussians) -> Gaussians:
-        return marginal.moments(marginal.forms(gaussians))
+    def _moments(self, projection: Projection, times: Integers, gaussians: Gaussians) -> Gaussians:
+        return projection.moments(projection.forms(gaussians))
 
 
 class _ExactSums(_Sums):
@@ -157,12 +158,11 @@ class _ExactSums(_Sums):
 
     def objection(self, mixture: Mixture) -> str:
         """Follows the forward pass."""
-        link = self._lattice.last
-        if not link.is_wide:
+        link, self._is_linear = self._lattice.last, mixture.is_linear
+        if mixture.is_linear and not link.is_wide:
             self._innovation = max(self._innovation, math.sqrt(2 * link.surprise))
-        if link.cancelled:
-            self._note(np.array([self._lattice.length]), 0.0, link.cancelled, link.is_wide)
-        self._is_linear = mixture.is_linear
+        if mixture.is_linear:
+            self._note(link.time + 1 + np.arange(link.length), 0.0, link.cancelled, link.is_wide)
         return exactly(mixture)
 
     def steps_to_widen(self, wide: int) -> int:
@@ -174,7 +174,7 @@ class _ExactSums(_Sums):
         steps = 0 if self.shifts.max() < _POOR and not self._last_cancelled else length
         if self._last_cancelled and not wide:
             steps = min(self._last_cancelled + _TAMING * size, length)
-        is_worth = steps < affordable / 30 or not self.shifts.max() < _POOR
+        is_worth = steps < affordable * _LITTLE or not self.shifts.max() < _POOR
         return steps if self._is_linear and is_worth and steps < affordable else 0
 
     def moments(self, stops: Integers, smooth: bool) -> Moments | None:
@@ -183,11 +183,8 @@ class _ExactSums(_Sums):
         else:
             blocks = self.filtered()
         _, means, covariances = Gaussians.joined(blocks).take(stops - (not smooth))
-        shifts = (
-            _BOTH_WAYS * self.shifts.max()
-            if smooth
-            else np.maximum.accumulate(self.shifts)[stops, None]
-        )
+        shifts = np.maximum.accumulate(self.shifts)[:, None]
+        shifts = _BOTH_WAYS * shifts[-1] if smooth else shifts[stops]
         deviations = np.sqrt(abs(covariances.diagonal(0, 1, 2))) + self._error
         errors = (shifts + self._error + _ROUNDING) * deviations + _ROUNDING * abs(means) + TINY
         if not np.isfinite(errors).all():
@@ -199,21 +196,20 @@ class _ExactSums(_Sums):
             self._note(ways.times, 0.0, ways.cancelled, is_wide(ways.states))
         return super().smoothed(block)
 
-    def _moments(self, marginal: Marginal, times: Integers, gaussians: Gaussians) -> Gaussians:
-        forms = marginal.forms(gaussians)
-        cancelled = marginal.cancelled(gaussians, forms)
+    def _moments(self, projection: Projection, times: Integers, gaussians: Gaussians) -> Gaussians:
+        forms = projection.forms(gaussians)
+        cancelled = projection.cancelled(gaussians, forms)
         self._note(times, gaussians.distances(), cancelled, is_wide(gaussians.means))
-        moments, error = marginal.exactly(forms, cancelled, self._exact)
+        moments, error = projection.exactly(forms, cancelled, self._exact)
         self._error = max(self._error, error)
         return moments
 
     def _note(self, times: Integers, distances: Any, cancelled: Any, is_wide: bool) -> None:
-        sizes = np.sqrt(len(self.shifts) * np.maximum(cancelled, 1)) * distances
-        shifts = (sizes + np.maximum(cancelled, TAME) * max(self._innovation / 4, 1)) * (
-            _WIDE_ROUNDING if is_wide else _ROUNDING
+        far = np.sqrt(len(self.shifts) * np.maximum(cancelled, 1)) * distances
+        sharp = np.maximum(cancelled, TAME) * max(self._innovation / 4, 1)
+        np.maximum.at(
+            self.shifts, times, (far + sharp) * (_WIDE_ROUNDING if is_wide else _ROUNDING)
         )
-        np.maximum.at(self.shifts, times, shifts)
         if not is_wide:
-            self._last_cancelled = int(
-                (times * (cancelled > TAME)).max(initial=self._last_cancelled)
-            )
+            last = (times * (cancelled > TAME)).max()
+            self._last_cancelled = max(self._last_cancelled, int(last))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate.block import Block, Estimate, Moments, Settings, Unsuited
-from sitcalc.evaluate.gaussian import Gaussian
+from sitcalc.evaluate.gaussian.block import Gaussian
 from sitcalc.evaluate.kalman.along import moments_along
 from sitcalc.evaluate.kalman.bounds import Bounds, bounds_after
 from sitcalc.evaluate.kalman.mixture import Mixture, advanced

@@ -23,12 +23,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sitcalc.evaluate.kalman.states import Gaussians
-from sitcalc.terms import ZERO, Term, apply, const
+from sitcalc.terms import Term, apply, const
 
 Array = NDArray[Any]
 
 # Tolerance: an exact reading is given this share of the variance of what it reads as its noise.
 _EXACT = 1e-12
+# Tolerance: this is added to a variance that may be 0.
 _TINY = 1e-300
 # Tolerance: a variance that has cancelled by this factor may as well be 0.
 ALL_CANCELLED = 1e50
@@ -71,23 +72,19 @@ class Affine(NamedTuple):
 
 
 class Filtered(NamedTuple):
-    """`innovations` has the mean and the variance that each u had, and its update.
-
-    `cancelled` bounds the factor by which a variance is smaller than the parts that it comes from.
-    """
+    """`innovations` has the mean and the variance that each u had, and its update."""
 
     log: Any
     mean: Array
     covariance: Array
     innovations: list[tuple[Any, Any, Update]]
-    cancelled: Any
 
 
 def forward(covariance: Array, case: Affine) -> Filtered:
     """Update by each site, and then predict."""
     size = case.jacobian.shape[1]
     mean, joint = np.zeros(size, covariance.dtype), _beside_noise(covariance, size)
-    log, innovations, cancelled = case.log_weight, [], 0
+    log, innovations = case.log_weight, []
     for row, residual, sensor in zip(case.jacobian, case.residuals, case.sensors, strict=True):
         gain = joint @ row
         expected, variance = residual + row @ mean, row @ gain
@@ -95,25 +92,32 @@ def forward(covariance: Array, case: Affine) -> Filtered:
             update = sensor(float(expected), max(float(variance), 0.0))
         else:
             update = _normal_update(expected, variance + _noise(sensor, variance))
-            cancelled += (row * row) @ joint.diagonal() / sensor if sensor else 0
         mean = mean + gain * update.slope
         joint = joint - _outer(gain, update.curvature)
         log = log + update.log
         innovations.append((expected, variance, update))
     if (transition := case.transition) is None:
-        return Filtered(log, case.offset + mean, joint, innovations, cancelled)
+        return Filtered(log, case.offset + mean, joint, innovations)
     predicted = _symmetric(transition @ joint @ transition.T)
-    cancelled += cancellation(transition, joint.diagonal(), predicted.diagonal()).sum()
-    return Filtered(log, case.offset + transition @ mean, predicted, innovations, cancelled)
+    return Filtered(log, case.offset + transition @ mean, predicted, innovations)
+
+
+def cancelled(covariance: Array, case: Affine, result: Filtered) -> Any:
+    """In a plain case, how many times smaller a variance is than the parts that make it up."""
+    variances = _beside_noise(covariance, case.jacobian.shape[1]).diagonal()
+    factor = sum((case.jacobian * case.jacobian) @ variances / case.sensors)
+    if case.transition is None:
+        return factor
+    return factor + sum(cancellation(case.transition, variances, result.covariance.diagonal()))
 
 
 def cancellation(rows: Array, variances: Array, results: Array) -> Array:
-    """How many times the variance of each row goes into the sum of those of its parts."""
+    """For each row, the variances of its parts over its own, which is in `results`."""
     parts = variances @ (rows * rows).T
     if parts.size and isinstance(parts.flat[0], Term):
-        is_sum = (rows != ZERO).sum(axis=1) > 1
-        return parts[is_sum] / np.array([apply("abs", r) + const(_TINY) for r in results[is_sum]])
-    return parts / (abs(results) + abs(parts) / ALL_CANCELLED + _TINY)
+        sizes = np.array([apply("abs", result) for result in results])
+        return parts / (sizes + parts / const(ALL_CANCELLED) + const(_TINY))
+    return parts / (abs(results) + parts / ALL_CANCELLED + _TINY)
 
 
 def backward(

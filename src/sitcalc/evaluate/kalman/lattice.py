@@ -10,13 +10,14 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, product
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from sitcalc.deadline import check_deadline
-from sitcalc.evaluate.kalman.model import Known, Model, Place
+from sitcalc.evaluate.kalman.linearization import Known, Place
+from sitcalc.evaluate.kalman.model import Model
 from sitcalc.evaluate.kalman.recurrence import scanned
 from sitcalc.evaluate.kalman.states import State, cast, merged
 from sitcalc.terms.arrays import Floats, Integers
@@ -135,7 +136,7 @@ class Stretch:
     points: dict[int, Floats] = field(default_factory=dict)
     time: int = 0
     number: int = 0
-    cancelled, is_wide = 0.0, False
+    is_wide = False
 
     @property
     def length(self) -> int:
@@ -152,6 +153,16 @@ class Stretch:
     @property
     def surprise(self) -> float:
         return float(max(abs(np.diff(track[:, 0])).max() for track in self.tracks))
+
+    @property
+    def cancelled(self) -> Floats:
+        """At each step."""
+        factors = np.zeros(self.length)
+        for (kind, model), track in product(self.of_kind.items(), self.tracks):
+            places = np.flatnonzero(self.kinds == kind)
+            (own,) = model.cancelled(track.take(places, axis=0).T, self.knowns[places].T)
+            factors[places] = np.maximum(factors[places], own)
+        return factors
 
     @property
     def modes(self) -> list[Mode]:
@@ -204,13 +215,15 @@ class Stretch:
         model = self.of_kind[self.kinds[place]]
         known, *point = (table[place].tolist() for table in self._tables(node))
         at = Place(point[0][: model.size]) if point and not model.is_linear else None
-        return model, known[: model.width], at
+        return model, known[: model.known_count], at
 
 
 Link = Layer | Stretch
 
 
-class Block(NamedTuple):
+class Checkpoint(NamedTuple):
+    """A block of links, and the states from which it can be replayed."""
+
     start: Sequence[State]
     links: list[Link]
 
@@ -219,7 +232,7 @@ class Lattice:
     """`length` counts the steps so far, and `count` the edges."""
 
     def __init__(self, start: Sequence[State]) -> None:
-        self.blocks = [Block(start, [])]
+        self.blocks = [Checkpoint(start, [])]
         self.length = self.count = self._held = 0
         self._recalled = 0
 
@@ -241,7 +254,7 @@ class Lattice:
 
     def add(self, link: Link) -> None:
         if self._held > _BLOCK:
-            self.blocks.append(Block(self.last.after, []))
+            self.blocks.append(Checkpoint(self.last.after, []))
             self._turn_to(len(self.blocks) - 1)
             self._held = 0
         link.time, link.number = self.length, self.count

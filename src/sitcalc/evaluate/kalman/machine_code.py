@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sitcalc.evaluate.straight_line import is_square
-from sitcalc.terms import ZERO, Term, number_of, postorder
+from sitcalc.terms import Term, number_of, postorder
 from sitcalc.terms.arrays import Floats, Integers
 from sitcalc.terms.values import to_float
 
@@ -73,10 +73,9 @@ class Function(NamedTuple):
 
 
 def function(
-    inputs: Sequence[Sequence[Term | None]], outputs: Sequence[Term], limit: Term | None
+    inputs: Sequence[Sequence[Term | None]], outputs: Sequence[Term], limit: Term
 ) -> Function | None:
     """It fails where `limit` is over 1 or an output is not finite. None if it cannot be made."""
-    limit = limit or ZERO
     nodes = postorder([*outputs, limit], lambda node: node.value is None)
     if not all(n.op in _OPERATORS or n.value is not None for n in nodes) or _llvm() is None:
         return None

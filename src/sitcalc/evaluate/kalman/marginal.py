@@ -1,7 +1,7 @@
 """The mean and the covariance of some terms, in each of a stack of Gaussians.
 
-They are exact for affine terms and for one half-plane. For other terms they come from fixed normal
-points, whose error nothing bounds, or else from an exact block for each Gaussian.
+They are exact for affine terms, and for a formula about one affine term. For others they come from
+fixed normal points, whose error nothing bounds, or else from an exact block for each Gaussian.
 """
 
 from __future__ import annotations
@@ -15,14 +15,15 @@ import numpy as np
 
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Block, Component, Unsuited
-from sitcalc.evaluate.gaussian.combinations import Combinations
-from sitcalc.evaluate.gaussian.factors import EPSILON, TINY, is_wide, to_wide
+from sitcalc.evaluate.gaussian.combinations import Combinations, on_spans
+from sitcalc.evaluate.gaussian.factors import TINY, is_wide, principal_axes, square_root, to_wide
 from sitcalc.evaluate.gaussian.forms import CONSTANT, affine
 from sitcalc.evaluate.kalman.equations import ALL_CANCELLED, cancellation
 from sitcalc.evaluate.kalman.mixture import Mixture
 from sitcalc.evaluate.kalman.model import TAME
-from sitcalc.evaluate.kalman.states import Gaussians, pooled, principal_axes, unpacked
+from sitcalc.evaluate.kalman.states import Gaussians, pooled, unpacked
 from sitcalc.evaluate.resolving import ORDERS
+from sitcalc.evaluate.weights import EPSILON
 from sitcalc.memo import remembered
 from sitcalc.terms import (
     FALSE,
@@ -50,7 +51,7 @@ _POINTS, _CHUNK = 256, 2048
 _INTEGRATED = 1e-10
 
 
-class Marginal:
+class Projection:
     """Some terms in the components of one mode, by way of a few affine forms of their `reals`.
 
     It `is_affine` if the forms are the terms, and `is_closed` if no points are needed.
@@ -103,7 +104,9 @@ class Marginal:
         if self.is_closed:
             distances = np.nan_to_num(means / np.sqrt(abs(covariances[:, 0])), nan=self._at_tie)
             chances = OPERATORS["ndtr"].numpy(distances)
-            return Gaussians(logs, chances, (chances * (1 - chances))[:, None])
+            return _of_formula(logs, chances)
+        if self._is_on_a_line:
+            return self._on_spans(forms)[0]
         chunks = (forms.take(slice(i, i + _CHUNK)) for i in range(0, len(means), _CHUNK))
         return Gaussians(
             logs, *map(np.concatenate, zip(*map(self._by_points, chunks), strict=True))
@@ -121,6 +124,8 @@ class Marginal:
             raise Unsuited("a real value may be exactly at the edge of a condition")
         if self.is_closed:
             return self.moments(forms), 0.0
+        if self._is_on_a_line:
+            return self._on_spans(forms)
         if not principal_axes(forms.covariances)[1].min(initial=1.0) > 1 / TAME:
             raise Unsuited("the values in the question are too nearly dependent for floats")
         names, terms = tuple(self._combinations.names), self._combinations.terms
@@ -129,12 +134,26 @@ class Marginal:
         error = max(errors) + EPSILON * float(forms.distances().max())
         return Gaussians(logs, np.array(means), np.array(covariances)), error
 
+    @property
+    def _is_on_a_line(self) -> bool:
+        return (
+            len(self.terms) == 1
+            and self.terms[0].op in FORMULAS
+            and self._combinations.is_on_a_line
+        )
+
+    def _on_spans(self, forms: Gaussians) -> tuple[Gaussians, float]:
+        means, deviations = forms.means[:, 0], np.sqrt(abs(forms.covariances[:, 0, 0])) + TINY
+        spans, shifts = self._combinations.spans, EPSILON * forms.distances()
+        chances, errors = on_spans(spans, means, deviations, shifts)
+        return _of_formula(forms.logs, chances[:, None]), float(errors.max())
+
     def _by_points(self, forms: Gaussians) -> tuple[Floats, Floats]:
         check_deadline()
         names = self._combinations.names
-        scales, variances, axes = principal_axes(forms.covariances)
-        roots = scales[:, :, None] * axes * np.sqrt(variances.clip(min=0))[:, None]
-        points = forms.means[:, :, None] + roots @ _normal_points(len(names))
+        points = forms.means[:, :, None] + square_root(forms.covariances) @ _normal_points(
+            len(names)
+        )
         values = self._function(dict(zip(names, points.swapaxes(0, 1), strict=True)))
         table = np.stack([np.broadcast_to(v, (len(points), _POINTS)) for v in values], axis=1)
         means = table.mean(axis=2, dtype=float)
@@ -146,7 +165,7 @@ class Marginal:
         return ArrayFunction(self._combinations.terms)
 
 
-def mixed(marginals: Sequence[Marginal], mixture: Mixture) -> tuple[Floats, Floats]:
+def mixed(marginals: Sequence[Projection], mixture: Mixture) -> tuple[Floats, Floats]:
     """The mean and the covariance in a mixture, from the marginal of each component."""
     parts = [
         marginal.moments(marginal.forms(unpacked([state], len(mode.reals))))
@@ -159,12 +178,16 @@ def mixed(marginals: Sequence[Marginal], mixture: Mixture) -> tuple[Floats, Floa
 @lru_cache(maxsize=256)
 def marginal_of(
     terms: tuple[Term, ...], reals: tuple[str, ...], values: tuple[tuple[str, Value], ...]
-) -> Marginal:
+) -> Projection:
     # A value from the past is not there until its time, and nothing is asked before that.
     exact = dict.fromkeys(names_in(terms).difference(reals), ZERO)
     exact |= {name: const(value) for name, value in values}
     known = [substitute(term, exact) for term in terms]
-    return Marginal([{TRUE: ONE, FALSE: ZERO}.get(term, term) for term in known], reals)
+    return Projection([{TRUE: ONE, FALSE: ZERO}.get(term, term) for term in known], reals)
+
+
+def _of_formula(logs: Floats, chances: Floats) -> Gaussians:
+    return Gaussians(logs, chances, (chances * (1 - chances))[:, None])
 
 
 def _by_block(block: Block, terms: list[Term]) -> tuple[list[float], list[list[float]], float]:

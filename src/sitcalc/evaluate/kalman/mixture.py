@@ -17,18 +17,21 @@ import numpy as np
 from sitcalc import progress
 from sitcalc.evaluate.block import Component, Stopped, Unsuited, faulty, forbidden, no_world
 from sitcalc.evaluate.cases import Cases, Leaf
+from sitcalc.evaluate.gaussian.factors import threads_for
 from sitcalc.evaluate.kalman.lattice import Edge, Lattice, Layer, Link, Mode, Stretch
-from sitcalc.evaluate.kalman.model import NOT_EXACT, Known, Model, Place, Stepped
+from sitcalc.evaluate.kalman.linearization import NOT_EXACT, Known, Place
+from sitcalc.evaluate.kalman.model import Model, Stepped
 from sitcalc.evaluate.kalman.noises import tails
 from sitcalc.evaluate.kalman.peaks import places
 from sitcalc.evaluate.kalman.recurrence import scanned
 from sitcalc.evaluate.kalman.reduction import Budget, Reduced, clusters
 from sitcalc.evaluate.kalman.states import State, cast, merged, unpacked
+from sitcalc.evaluate.kalman.steady import Steady, steady, width
 from sitcalc.evaluate.straight_line import NO_VALUE
-from sitcalc.memo import kept_on_first
 from sitcalc.steps.operations import Forbid
 from sitcalc.steps.step import Run, Step
 from sitcalc.terms import value_of
+from sitcalc.terms.arrays import Floats, Integers
 from sitcalc.terms.values import Fault, Value
 
 # Tunings: the most components while a few readings have yet to settle a curved belief, and how
@@ -101,27 +104,6 @@ class _Child(NamedTuple):
     place: Place | None = None
 
 
-def steady(step: Step, mode: Mode) -> Model | None:
-    """The step's model, if it has only one, which has code and leaves the mode as it is."""
-    model = _only_model(step, mode.reals)
-    return model if model and model.dropped.isdisjoint(dict(mode.values)) else None
-
-
-@kept_on_first
-def _only_model(step: Step, reals: tuple[str, ...]) -> Model | None:
-    root = Cases.of(step, reals)
-    if root.test is not None or len(root.leaf.cases) != 1:
-        return None
-    model = Model.of(root.leaf.cases[0], reals, width(step))
-    is_steady = model.reals_after == reals and not model.needs_world
-    return model if is_steady and model.is_compiled else None
-
-
-def width(step: Step) -> int:
-    """How many of an action's numbers its step needs, counted from the first."""
-    return max((slot.place + 1 for slot in step.slots), default=0)
-
-
 def advanced(
     mixture: Mixture,
     run: Run,
@@ -137,7 +119,7 @@ def advanced(
     be linear, are taken at 256 bits.
     """
     position, reach = 0, _FIRST_REACH
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), threads_for(len(run)):
         while position < len(run):
             progress.advance(position, len(run))
             link: Link | None = None
@@ -169,29 +151,43 @@ def exactly(mixture: Mixture) -> str:
 def _stretch(mixture: Mixture, run: Run, start: int, reach: int) -> Stretch | None:
     """Take components of one mode as far as their steps are `steady`, and raise no alarm."""
     mode, reach = mixture.modes[0], int(min(reach, mixture.respite))
-    if reach < 1 or not steady(run.steps[run.order[start]], mode) or len(set(mixture.modes)) > 1:
+    if reach < 1 or len(set(mixture.modes)) > 1:
         return None
     kinds = run.order[start : start + min(reach, _MOST_NUMBERS // sum(map(len, mixture.states)))]
-    models: dict[int, Model] = {}
-    for kind in dict.fromkeys(kinds.tolist()):
-        if (model := steady(run.steps[kind], mode)) is None:
-            kinds = kinds[: (kinds == kind).argmax()]
+    steps: dict[int, Steady] = {}
+    listed, first = kinds.tolist(), 0
+    for kind in dict.fromkeys(listed):
+        first = listed.index(kind, first)
+        if (found := steady(run.steps[kind], mode, run.slots_at(start + first))) is None:
+            kinds = kinds[:first]
             break
-        models[kind] = model
-    most = max(model.width for model in models.values())
-    slots = run.first[start : start + len(kinds), None] + np.arange(most)
-    knowns, tracks = run.numerals.floats.take(slots, mode="clip"), []
-    programs = {kind: model.forwards() for kind, model in models.items()}
+        steps[kind] = found
+    if not steps:
+        return None
+    knowns, tracks = _knowns(steps, kinds, run, start), []
+    programs = {kind: own.program for kind, own in steps.items()}
     for state in mixture.states:
         tracks.append(scanned(programs, kinds, state, [knowns[: len(kinds)]]))
         if not len(kinds := kinds[: len(tracks[-1]) - 1]):
             return None
     if len(kinds) < len(knowns):
         knowns, tracks = knowns[: len(kinds)].copy(), [t[: len(kinds) + 1].copy() for t in tracks]
-        models = {kind: models[kind] for kind in dict.fromkeys(kinds.tolist())}
+        steps = {kind: steps[kind] for kind in dict.fromkeys(kinds.tolist())}
     if not all(np.isfinite(track[-1]).all() for track in tracks):
         raise Unsuited("a value is out of the range of floats")
-    return Stretch(mode, models, kinds, knowns, tracks)
+    return Stretch(mode, {kind: own.model for kind, own in steps.items()}, kinds, knowns, tracks)
+
+
+def _knowns(steps: dict[int, Steady], kinds: Integers, run: Run, start: int) -> Floats:
+    """A row for each step from `start` on. Beyond what its model knows, it may have anything."""
+    knowns = np.empty((len(kinds), max(own.model.known_count for own in steps.values())))
+    if len(numbers := run.numerals.floats):
+        slots = run.first[start : start + len(kinds), None] + np.arange(knowns.shape[1])
+        numbers.take(slots, mode="clip", out=knowns)
+    for kind, (model, _, constants) in steps.items():
+        if constants:
+            knowns[kinds == kind, model.width : model.known_count] = constants
+    return knowns
 
 
 def _after(mixture: Mixture, models: set[Model]) -> Mixture:
@@ -264,7 +260,7 @@ def _step(
         cancelled=max(mixture.cancelled, cancelled),
         age=age,
         tidied=age if is_due else min(mixture.tidied, age),
-        has_forked=mixture.has_forked or is_forked or any(c.stepped.rivals for c in children),
+        has_forked=mixture.has_forked or is_forked or any(c.stepped.alternatives for c in children),
         resampled=mixture.resampled + resampled,
     )
     return after, layer
@@ -301,8 +297,10 @@ def _ways(
                 kept = {name: value for name, value in values if name not in gone}
                 values = tuple(sorted((kept | model.values_after(world)).items()))
             after = Mode(model.reals_after, values, mode.order + model.order)
-            exact = {**world, **world.slots()} if numbers is None else None
-            yield after, model, model.known(numbers, world) if exact is None else exact
+            if numbers is None:
+                yield after, model, {**world, **world.slots()}
+            else:
+                yield after, model, model.known(numbers, world)
     except Fault as fault:
         raise faulty(run, position, step.operations[0], fault) from None
 
@@ -330,9 +328,9 @@ def _looked_into(
     found = []
     for child in children:
         state, (_, stepped, _, model, known, _) = states[child.parent], child
-        for rival in stepped.rivals if stepped.state[0] > floor else ():
-            if math.isfinite((again := model.forward(state, known, rival)).state[0]):
-                found.append(child._replace(stepped=again, place=rival))
+        for alternative in stepped.alternatives if stepped.state[0] > floor else ():
+            if math.isfinite((again := model.forward(state, known, alternative)).state[0]):
+                found.append(child._replace(stepped=again, place=alternative))
         if stepped.alarm <= 1 or (is_crowded and stepped.state[0] < floor and state[0] < heavy):
             found.append(child)
             continue

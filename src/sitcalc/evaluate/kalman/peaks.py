@@ -16,31 +16,31 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.kalman.model import Known, Model, Place, Window
-from sitcalc.evaluate.kalman.states import State, principal_axes, unpacked
+from sitcalc.evaluate.gaussian.factors import principal_axes
+from sitcalc.evaluate.kalman.linearization import Known, Linearization, Place, Window
+from sitcalc.evaluate.kalman.states import State, unpacked
 from sitcalc.terms.arrays import Floats
 
 # Tunings: the starts, the rounds of Gauss-Newton, and the most components from one reading.
 _STARTS, _CENTRES, _ROUNDS, _MOST = 24, 192, 40, 48
-# A peak is dropped if its cost, twice its negated log density, is this much over the least.
+# Tuning: a peak is dropped if its cost, twice its negated log density, is this much over the least.
 _FAINT = 60.0
-# Residuals count as linear if, this many deviations out, they are within one of their tangent.
+# Tuning: residuals count as linear if, so many deviations out, they are within 1 of their tangent.
 _REACH = 2.0
 
 
 class _Problem(NamedTuple):
     """The coordinates that are read are `centre + root @ w`."""
 
-    model: Model
+    model: Linearization
     known: Known
     centre: Floats
     root: Floats
 
     def residuals(self, whitened: Floats) -> tuple[Floats, Floats]:
         values, slopes = self.model.whitened(self.centre + whitened @ self.root.T, self.known)
-        return np.nan_to_num(values, nan=1e100), np.nan_to_num(
-            slopes @ self.root, posinf=0, neginf=0
-        )
+        slopes = np.nan_to_num(slopes @ self.root, posinf=0, neginf=0)
+        return np.nan_to_num(values, nan=1e100), slopes
 
     def misfit(self, points: Floats, offsets: Floats) -> Floats:
         """How far the residuals leave their tangent at each point, either way along its offsets."""
@@ -69,7 +69,7 @@ class _Problem(NamedTuple):
         return points
 
 
-def places(model: Model, state: State, known: Known) -> list[Place | None]:
+def places(model: Linearization, state: State, known: Known) -> list[Place | None]:
     """[None] if the mean will do."""
     _, mean, covariance = unpacked(state, len(model.reals))
     origin, joint = np.zeros(model.size), np.eye(model.size)

@@ -18,7 +18,7 @@ import numpy as np
 from sitcalc.evaluate.kalman import machine_code
 from sitcalc.evaluate.straight_line import NO_VALUE, compiled
 from sitcalc.memo import remembered
-from sitcalc.terms import Term
+from sitcalc.terms import ZERO, Term
 from sitcalc.terms.arrays import Floats, Integers
 
 # Tuning: machine code is made for a loop with so many steps for each program that has none yet.
@@ -31,11 +31,13 @@ class Program:
 
     inputs: Sequence[Sequence[Term | None]]
     outputs: Sequence[Term]
-    limit: Term | None = None
+    limit: Term = ZERO
 
     @remembered
     def function(self) -> Callable[..., Any]:
-        return compiled(self.inputs, [self.outputs], limit=self.limit)
+        return compiled(
+            self.inputs, [self.outputs], limit=None if self.limit is ZERO else self.limit
+        )
 
     @remembered
     def machine(self) -> machine_code.Function | None:

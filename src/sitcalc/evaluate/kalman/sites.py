@@ -28,11 +28,11 @@ from sitcalc.terms.names import Auxiliary
 IMPOSSIBLE = Update(-math.inf, 0.0, 0.0)
 _ARGUMENT = var(Auxiliary("argument"))
 
-# Tuning: the grid, in deviations of u; and how often it may close in on a narrow product.
+# Tunings: the grid in deviations of u, and its further points round the value that was seen.
 _GRID = np.sinh(np.linspace(-3.1, 3.1, 193)) * 3.4
 _NEAR = np.sinh(np.linspace(-14, 14, 57)) * 1e-6
-_ZOOMS = 4
-_RESOLVED = 12
+# Tunings: how often the grid may close in on a narrow product, until so many points carry it.
+_ZOOMS, _RESOLVED = 4, 12
 # Limit: beyond this many deviations a side of a test has no weight in floats.
 _FARTHEST = 37.0
 # Tunings: a place fits if its likelihood is this many nats over the evidence; the most of them.

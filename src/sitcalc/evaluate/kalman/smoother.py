@@ -20,7 +20,7 @@ import numpy as np
 
 from sitcalc import progress
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.gaussian.factors import widened
+from sitcalc.evaluate.gaussian.factors import threads_for, widened
 from sitcalc.evaluate.kalman.lattice import Lattice, Layer, Mode, Stretch, Tables
 from sitcalc.evaluate.kalman.model import Model
 from sitcalc.evaluate.kalman.states import (
@@ -102,7 +102,7 @@ def iterated(
     the search, with the results from before it.
     """
     path, best, last = _Path(lattice), list[Result](), math.inf
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), threads_for(lattice.length):
         for done in range(rounds):
             results, move = [], 0.0
             for block in backwards(lattice):

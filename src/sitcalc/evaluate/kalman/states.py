@@ -126,10 +126,3 @@ def divergences(means: Floats, covariances: Floats) -> tuple[Floats, Floats]:
     traces = covariances.reshape(count, -1) @ inverses.reshape(count, -1).T
     shapes = np.arccosh(1 + abs((traces + traces.T) / 2 - size))
     return distances, np.maximum(distances, distances.T) + shapes * shapes / 4
-
-
-def principal_axes(covariance: Floats, floor: Any = 1e-150) -> tuple[Floats, Floats, Floats]:
-    """The deviations, and the eigenvalues and axes of the correlations, which no unit can skew."""
-    scales = np.sqrt(abs(covariance.diagonal(0, -2, -1))) + floor
-    variances, axes = np.linalg.eigh(covariance / (scales[..., None] * scales[..., None, :]))
-    return scales, variances, axes

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sitcalc.evaluate.block import SAMPLING_AIM, Block, Estimate, Settings, Unsuited
-from sitcalc.evaluate.gaussian import Gaussian
+from sitcalc.evaluate.gaussian.block import Gaussian
 from sitcalc.evaluate.kalman.mixture import Mixture, advanced
 from sitcalc.evaluate.kalman.reduction import Budget
 from sitcalc.memo import remembered

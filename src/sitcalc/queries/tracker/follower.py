@@ -16,8 +16,9 @@ import numpy as np
 from sitcalc.engine.rules import Axiom, slot_text
 from sitcalc.evaluate.block import Settings
 from sitcalc.evaluate.kalman.marginal import marginal_of, mixed
-from sitcalc.evaluate.kalman.mixture import Mixture, steady, width
+from sitcalc.evaluate.kalman.mixture import Mixture
 from sitcalc.evaluate.kalman.states import State
+from sitcalc.evaluate.kalman.steady import steady, width
 from sitcalc.history import Action, read_history
 from sitcalc.history.texts import NUMBER
 from sitcalc.queries.tracker.log import Log
@@ -110,14 +111,14 @@ class Follower(NamedTuple):
             return
         fixed += [place for slot, place in enumerate(places) if slot_text(slot) not in rule.form]
         step = regressor.core(rule, set(self.reach.kept))[0].step(frozenset())
-        model = steady(step, mode)
-        if model and not model.is_partial and (model.is_linear or not self.mixture.is_exact):
+        numbers = ruled.history.numerals.exact(slot.place for slot in step.slots)
+        if (found := steady(step, mode, dict(zip(step.slots, numbers, strict=True)))) is None:
+            return
+        if not found.model.is_partial and (found.model.is_linear or not self.mixture.is_exact):
             fork = self.routes.get(key)
             if fork is None or fork.places != fixed or len(fork.routes) > _MOST_ROUTES:
                 fork = self.routes[key] = Fork(fixed, itemgetter(*fixed) if fixed else type, {})
-            fork.routes[fork.fixed(cells)] = Route(
-                model.forwards().function, _picker(places[: width(step)])
-            )
+            fork.routes[fork.fixed(cells)] = Route(found.function, _picker(places[: width(step)]))
 
     def checked(self, regressor: Regressor, log: Log, settings: Settings) -> Follower:
         """After samples have gone through the latest actions, if that is due."""

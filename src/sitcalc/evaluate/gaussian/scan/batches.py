@@ -13,15 +13,18 @@ from collections.abc import Iterator, Set
 
 import numpy as np
 
+from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.gaussian.component import Component
 from sitcalc.evaluate.gaussian.factors import lengths
 from sitcalc.evaluate.gaussian.guards import FAR, SURELY, Guard, clearance
-from sitcalc.evaluate.gaussian.normal import LOG_ROOT_TAU, Element, Normal
+from sitcalc.evaluate.gaussian.normal import Element, Normal
 from sitcalc.evaluate.gaussian.scan.elements import Chain, filtered, interleaved, rounds, states
 from sitcalc.evaluate.gaussian.scan.gathering import gathered
-from sitcalc.evaluate.gaussian.scan.segments import Segment
+from sitcalc.evaluate.gaussian.scan.segments import Labels, Segment
 from sitcalc.evaluate.gaussian.scan.stacks import Stack
+from sitcalc.evaluate.gaussian.tails import LOG_ROOT_TAU
 from sitcalc.evaluate.gaussian.transitions import Transition
+from sitcalc.evaluate.weights import NOTHING
 from sitcalc.memo import remembered
 from sitcalc.steps.step import START, Run
 from sitcalc.terms.arrays import Floats, Integers
@@ -42,22 +45,20 @@ class Batch:
         if size > count:
             self._start, _ = normal.through(Element(np.eye(size, count), np.zeros(size), size))
         self._steps, self.common = segment.chain()
-        self._has_losses = bool(segment.guards) or component.log_lost > -math.inf
+        self._has_losses = bool(segment.guards) or not component.is_whole
 
     def after(self) -> Component:
         component, segment = self.component, self.segment
         normal, evidence = filtered(self._start, self._steps, self._joined())
-        component = component._replace(
-            layout=segment.layout,
-            values=segment.values,
-            normal=normal.only(segment.indices(segment.layout.reals).tolist()),
-            support=segment.support(component.support),
-            order=component.order + segment.order,
-            log_lost=component.weight.log + float(self.log_lost[-1])
-            if self._has_losses
-            else -math.inf,
+        lost = component.weight.log + float(self.log_lost[-1]) if self._has_losses else NOTHING
+        after = Component(
+            segment.layout,
+            segment.values,
+            normal.only(segment.indices(segment.layout.reals).tolist()),
+            segment.support(component.support),
+            component.weight._replace(lost=lost),
         )
-        return component.weighed(self.common, evidence).settled()
+        return after.weighed(self.common, evidence._replace(order=segment.order)).settled()
 
     @remembered
     def _chains(self) -> list[Chain]:
@@ -71,17 +72,12 @@ class Batch:
     def states(self) -> Stack:
         return states(self._start, self._chains)
 
-    def line(
-        self, rows: Floats, offsets: Floats, places: Integers
-    ) -> tuple[Floats, Floats, Floats]:
-        return self.states.part(places).line(rows, offsets)
-
     @remembered
     def log_tails(self) -> Floats:
         """For each step, the share of the worlds before it that fail its guards; 0 if not tiny."""
         logs = np.full(len(self.segment.codes), -math.inf)
         for _, guard, places in self._guards():
-            mean, deviation, error = self.line(*self._rows(guard, places), places)
+            mean, deviation, error = self.states.part(places).line(*self._rows(guard, places))
             sign = self.segment.signs[guard]
             distance = clearance(sign * mean, deviation, error)
             if guard.is_tie:
@@ -99,7 +95,7 @@ class Batch:
             return np.full(len(self.segment.codes) + 1, -math.inf)
         fits = [chain.logs if self._is_observable else 0 * chain.logs for chain in self._chains]
         losses = self.log_tails + (self.states.log[:-1] if self.segment.guards else 0.0)
-        earlier = self.component.log_lost - self.component.weight.log
+        earlier = self.component.weight.lost - self.component.weight.log
         return _carried(earlier, losses, fits) + sum(self._switch_gains())
 
     def _switch_gains(self) -> Iterator[float]:
@@ -139,9 +135,8 @@ class Batch:
 
     def _guards(self) -> Iterator[tuple[Transition, Guard, Integers]]:
         for transition, places in self.segment.by_transition:
-            yield from (
-                (transition, guard, places) for guard in self.segment.guards.get(transition, ())
-            )
+            for guard in self.segment.guards.get(transition, ()):
+                yield transition, guard, places
 
     def _rows(self, guard: Guard, places: Integers) -> tuple[Floats, Floats]:
         matrices, which, (offsets,), _ = self.segment.numbers(guard.map, places)
@@ -167,42 +162,33 @@ def _carried(earlier: float, losses: Floats, fits: list[Floats]) -> Floats:
     return interleaved(ends, np.logaddexp(ends[:-1] + fit[::2], losses[::2]), len(fit) + 1)
 
 
-class Batcher:
-    """Finds the batches of a run. One that ends early is wasted work, so the next is shorter."""
+class Batches:
+    """Finds those of a run. One that ends early is wasted work, so the next is shorter."""
 
-    def __init__(self, run: Run, batching: bool) -> None:
-        self._run, self._order = run, run.order.tolist()
-        self._longest, self._resume, self._pause = _LONGEST, 0, SHORTEST
-        if not batching:
-            self._resume = len(run)
+    def __init__(self, run: Run) -> None:
+        self.run, self._most = run, _LONGEST
 
-    def batch(
-        self, component: Component, start: int, watched: Set[str] | None = None
+    def longest(
+        self, component: Component, start: int, end: int, watched: Set[str] | None = None
     ) -> Batch | None:
         """As far as all guards are far. `watched` is as for a `Segment`."""
-        end = min(len(self._order), start + self._longest)
-        normal = component.normal
-        if (
-            start < self._resume
-            or self._run.index[start] == START
-            or not isinstance(normal, Normal)
-        ):
+        normal, end = component.normal, min(end, start + self._most)
+        if self.run.index[start] == START or not isinstance(normal, Normal):
             return None
         while end - start >= SHORTEST:
-            segment = Segment(self._run, self._order, range(start, end), component, watched)
+            check_deadline()
+            segment = Segment(self._labels, range(start, end), component, watched)
             if segment.end - start < SHORTEST:
                 break
             batch = Batch(component, normal, segment)
             near = np.flatnonzero(batch.log_tails >= 0)
             if not len(near):
-                self._longest = min(2 * self._longest, _LONGEST)
+                self._most = min(2 * self._most, _LONGEST)
                 return batch
             end = start + int(near[0])
-            self._longest = max(end - start, 4 * SHORTEST)
-            if end - start < SHORTEST:
-                self.rest(start)
+            self._most = max(end - start, 4 * SHORTEST)
         return None
 
-    def rest(self, position: int) -> None:
-        """Take single steps from here, for twice as long as last time."""
-        self._resume, self._pause = position + self._pause, 2 * self._pause
+    @remembered
+    def _labels(self) -> Labels:
+        return Labels(self.run)

@@ -16,9 +16,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sitcalc.deadline import check_deadline
-from sitcalc.evaluate.gaussian.factors import EPSILON, MOST_RATIO, conditioned, is_wide, times
-from sitcalc.evaluate.gaussian.normal import Element, Evidence, Normal
+from sitcalc.evaluate.gaussian.factors import MOST_RATIO, conditioned, is_wide, times
+from sitcalc.evaluate.gaussian.normal import Element, Normal
 from sitcalc.evaluate.gaussian.scan.stacks import Stack
+from sitcalc.evaluate.weights import EPSILON, Weight
 from sitcalc.terms.arrays import Floats, Integers
 
 # Tolerance: no element is made that magnifies its input, or its noise, by more than this.
@@ -106,7 +107,7 @@ def rounds(chain: Chain, is_thorough: bool = False) -> list[Chain]:
     return chains
 
 
-def filtered(normal: Normal, steps: Chain, joined: Sequence[Chain]) -> tuple[Normal, Evidence]:
+def filtered(normal: Normal, steps: Chain, joined: Sequence[Chain]) -> tuple[Normal, Weight]:
     """The Gaussian after `steps`, for which the `joined` chains, one after another, may stand.
 
     Rounding in a joined element can pass for news about what is still vague. Then none is used.
@@ -150,10 +151,10 @@ def _is_dear(chain: Chain) -> bool:
     return chain.size > MANY and 2 * rows > 3 * chain.size and 2 * count > len(chain.kinds) > _FEW
 
 
-def _applied(normal: Normal, chains: Sequence[Chain]) -> tuple[Normal, Evidence]:
-    log = error = 0.0
+def _applied(normal: Normal, chains: Sequence[Chain]) -> tuple[Normal, Weight]:
+    evidence = Weight()
     for chain in chains:
-        log, error = log + float(chain.logs.sum()), error + chain.log_error
+        evidence = evidence.times(Weight(float(chain.logs.sum()), chain.log_error))
         residuals = chain.residuals.tolist() if chain.span > 1 else repeat(None)
         for kind, offset, residual in zip(
             chain.kinds.tolist(), chain.offsets, residuals, strict=False
@@ -162,27 +163,23 @@ def _applied(normal: Normal, chains: Sequence[Chain]) -> tuple[Normal, Evidence]
             matrix = chain.matrices[kind]
             (own,) = chain.errors(matrix[None], normal.mean[None])
             element = Element(matrix, offset, chain.size, error=own, residual=residual)
-            normal, evidence = _at_once(normal, element) or normal.through(element)
-            log, error = log + evidence.log, error + evidence.error
+            normal, likelihood = _at_once(normal, element) or normal.through(element)
+            evidence = evidence.times(likelihood)
         # A rounded coefficient changes a deviation by as much in each step that uses it.
         normal = normal._replace(rel_error=normal.rel_error + chain.span * len(chain.kinds))
-    return normal, Evidence(log, error)
+    return normal, evidence
 
 
-def _at_once(normal: Normal, element: Element) -> tuple[Normal, Evidence] | None:
+def _at_once(normal: Normal, element: Element) -> tuple[Normal, Weight] | None:
     """The quick way with many readings, if floats can bear it."""
     if len(element.offset) - element.outputs <= _FEW or is_wide(normal.factor):
         return None
-    matrices, offsets, errors = (
-        element.matrix[None],
-        element.offset[None],
-        np.asarray(element.error),
-    )
-    stack = Stack.of(normal).through(matrices, offsets, errors, np.array([element.residual or 0.0]))
+    matrix, offset, _, _, error, residual = element
+    stack = Stack.of(normal).through(matrix[None], offset[None], error, np.array([residual or 0.0]))
     mean, factor, roundoff, rel_error, _, log, error, condition = (part[0] for part in stack)
     if not condition < MOST_RATIO:
         return None
-    return Normal(mean, factor, roundoff, rel_error, normal.steps + 1), Evidence(log, error)
+    return Normal(mean, factor, roundoff, rel_error, normal.steps + 1), Weight(log, error)
 
 
 def _paired(chain: Chain) -> Chain:
@@ -194,7 +191,7 @@ def _paired(chain: Chain) -> Chain:
         idle[0, :size, :size] = np.eye(size)
         matrices, kinds = np.concatenate([matrices, idle]), np.append(kinds, count)
         offsets = np.concatenate([offsets, np.zeros((1, rows))])
-    pairs, new_kinds = _distinct(kinds[::2] * (count + 1) + kinds[1::2], (count + 1) ** 2)
+    pairs, new_kinds = np.unique(kinds[::2] * (count + 1) + kinds[1::2], return_inverse=True)
     first, second = matrices[pairs // (count + 1)], matrices[pairs % (count + 1)]
     transitions = second[:, :, :size]
     joined = np.zeros((len(pairs), 2 * rows - size, 2 * columns - size))
@@ -265,14 +262,6 @@ def _settled(root: Floats, kinds: Integers, residuals: Floats, peak: float) -> t
     return logs, 8 * EPSILON * float(
         np.abs(residuals).sum() * peak - 8 * logs.sum() + residuals.size
     )
-
-
-def _distinct(codes: Integers, limit: int) -> tuple[Integers, Integers]:
-    """As `np.unique` with its inverse, but without sorting where the codes are small."""
-    if limit > 8 * len(codes):
-        return np.unique(codes, return_inverse=True)
-    is_present = np.bincount(codes) > 0
-    return np.flatnonzero(is_present), (np.cumsum(is_present) - 1)[codes]
 
 
 def _times(matrices: Floats, kinds: Integers, vectors: Floats) -> Floats:

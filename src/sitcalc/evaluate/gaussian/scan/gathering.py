@@ -10,16 +10,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from sitcalc.evaluate.gaussian.factors import EPSILON, triangular
+from sitcalc.evaluate.gaussian.factors import triangular
 from sitcalc.evaluate.gaussian.scan.elements import MANY, Chain, compressed
+from sitcalc.evaluate.weights import EPSILON
 from sitcalc.terms.arrays import Floats, Integers
 
 # Tunings: smaller elements are quickly joined, however many differ; and so are few of them.
 _SMALLEST, _FEWEST_ELEMENTS = 4, 8
 # Tunings: the sensors, and the readings in a long element: for each coordinate, and at most.
-_MOST_SENSORS, _READINGS_EACH, _MOST_READINGS = 8, 6, 60
-# Tuning: elements are compressed in lots of so many numbers, which stay in the cache.
-_LOT = 3 << 14
+_MOST_SENSORS, _READINGS_EACH, _MOST_READINGS = 8, 4, 60
 
 # Tolerance: no reading holds the state back within an element, so it must not grow much.
 _MOST_GAIN = 1e3
@@ -82,30 +81,9 @@ def _long(chain: Chain, moves: Integers) -> Chain | None:
     error = 8 * EPSILON * float(reading * np.sqrt(numbers * scatter).sum() - logs.sum())
     rows = np.argsort(scales == 0, kind="stable")[:, : np.count_nonzero(scales, axis=1).max()]
     scales, residuals = (np.take_along_axis(part, rows, axis=1) for part in (scales, residuals))
-
-    def lot(places: Integers) -> Chain:
-        own = element[rows[places]]
-        own *= scales[places, :, None]
-        kinds = np.arange(len(places))
-        return Chain(size, own, kinds, residuals[places], peaks, logs[places], 0.0, span)
-
-    if size > MANY:
-        return lot(np.arange(count))._replace(log_error=error)
-    lots = np.array_split(np.arange(count), -(-rows.size * element.shape[1] // _LOT))
-    return _end_to_end([compressed(lot(places)) for places in lots], error)
-
-
-def _end_to_end(lots: list[Chain], error: float) -> Chain:
-    """Of chains in which all elements differ."""
-    _, matrices, _, offsets, peaks, logs, errors, _ = zip(*lots, strict=True)
-    return lots[0]._replace(
-        matrices=np.concatenate(matrices),
-        kinds=np.arange(sum(map(len, logs))),
-        offsets=np.concatenate(offsets),
-        peaks=np.max(peaks, axis=0),
-        logs=np.concatenate(logs),
-        log_error=error + sum(errors),
-    )
+    matrices, kinds = element[rows] * scales[:, :, None], np.arange(count)
+    long = Chain(size, matrices, kinds, residuals, peaks, logs, error, span)
+    return long if size > MANY else compressed(long)
 
 
 def _pooled(chain: Chain, senses: Integers, moves: Integers) -> Floats:

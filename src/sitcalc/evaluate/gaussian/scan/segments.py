@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Hashable, Iterator, Sequence, Set
 from itertools import islice
 from typing import Any, cast
 
@@ -19,11 +19,13 @@ from sitcalc.evaluate.gaussian.guards import Guard
 from sitcalc.evaluate.gaussian.scan.elements import Chain
 from sitcalc.evaluate.gaussian.support import AffineSupport
 from sitcalc.evaluate.gaussian.transitions import Layout, Transition
+from sitcalc.evaluate.margins import Answered, risk
 from sitcalc.memo import remembered
 from sitcalc.steps.step import Run
-from sitcalc.terms import Term, value_of
-from sitcalc.terms.arrays import Floats, Integers
-from sitcalc.terms.values import Fault
+from sitcalc.terms import ZERO, Term, value_of
+from sitcalc.terms.arrays import ArrayFunction, Floats, Integers
+from sitcalc.terms.names import slots_in
+from sitcalc.terms.values import Fault, Value
 
 # Tuning: this bounds the memory that a segment takes.
 _MOST_NUMBERS = 1 << 22
@@ -36,6 +38,32 @@ class _NoGuess(Exception):
     pass
 
 
+class Labels:
+    """Positions with one label have one step, and its tests on their numbers get the same answers.
+
+    At first a label is only the step, and says nothing of the answers.
+    """
+
+    def __init__(self, run: Run) -> None:
+        self.run, self.of_position = run, list[Hashable](run.order.tolist())
+        self._tried: set[tuple[int, Term]] = set()
+
+    def is_telling(self, position: int, answered: Answered) -> bool:
+        """Whether its label settles these tests, once all that floats can tell has been noted."""
+        run, kind = self.run, int(self.run.order[position])
+        if (term := risk(answered)) is None or term is ZERO:
+            return term is ZERO
+        if (kind, term) not in self._tried:
+            self._tried.add((kind, term))
+            positions = run.positions[kind]
+            (risks,) = ArrayFunction([term])(
+                {s: run.floats(s, positions) for s in slots_in(term.names)}
+            )
+            for other in positions[risks <= 1].tolist():
+                self.of_position[other] = (kind, term)
+        return self.of_position[position] == (kind, term)
+
+
 class Segment:
     """The transitions from `start` to `end`, and the `layout` and the exact `values` after them.
 
@@ -45,26 +73,17 @@ class Segment:
     """
 
     def __init__(
-        self,
-        run: Run,
-        kinds: list[int],
-        positions: range,
-        component: Component,
-        watched: Set[str] | None,
+        self, labels: Labels, positions: range, component: Component, watched: Set[str] | None
     ) -> None:
-        self.run, self.start, self._component, self._watched = (
-            run,
-            positions.start,
-            component,
-            watched,
-        )
+        self.run, self.start = labels.run, positions.start
+        self._labels, self._component, self._watched = labels, component, watched
         self.layout, self.values = component.layout, component.values
         self.transitions: dict[Transition, int] = {}
         self.guards: dict[Transition, list[Guard]] = {}
         self.signs: dict[Guard, int] = {}
         self.places = {name: place for place, name in enumerate(self.layout.reals)}
         self._worlds, self._since = [component.values], [0]
-        self.codes = np.array(self._walk(kinds, positions.stop), np.intp)
+        self.codes = np.array(self._walk(positions.stop), np.intp)
         self.end = self.start + len(self.codes)
 
     @property
@@ -79,22 +98,21 @@ class Segment:
             for transition, count in zip(self.transitions, counts, strict=True)
         )
 
-    def _walk(self, kinds: list[int], end: int) -> list[int]:
+    def _walk(self, end: int) -> list[int]:
         """While the exact values and the layout stay, most steps are done as they were before."""
         codes: list[int] = []
-        same: dict[int, int] = {}
-        streak = 4
+        same: dict[Hashable, int] = {}
+        labels, streak = self._labels.of_position, 4
         while (position := self.start + len(codes)) < end:
-            kind = kinds[position]
-            if kind in same:
+            if labels[position] in same:
                 # Looking ahead only a few times as far as last time keeps a failed look cheap.
-                ahead = list(map(same.get, kinds[position : min(end, position + streak)]))
+                ahead = list(map(same.get, labels[position : min(end, position + streak)]))
                 count = ahead.index(None) if None in ahead else len(ahead)
                 codes += cast("list[int]", ahead[:count])
                 streak = 4 * count
                 continue
             check_deadline()
-            transition, guards, is_repeatable = self._transition(kind, position)
+            transition, guards, answered = self._transition(position)
             if transition is None:
                 break
             values = transition.values_after(self.values, self.run, position)
@@ -110,8 +128,8 @@ class Segment:
                     self.places.setdefault(name, len(self.places))
                 self._worlds.append(values)
                 self._since.append(len(codes))
-            elif is_repeatable:
-                same[kind] = codes[-1]
+            elif self._labels.is_telling(position, answered):
+                same[labels[position]] = codes[-1]
         return codes
 
     def _disturbs(self, layout: Layout, values: World) -> bool:
@@ -131,33 +149,33 @@ class Segment:
     def _world_at(self, place: int) -> World:
         return self._worlds[bisect_right(self._since, place) - 1]
 
-    def _transition(self, kind: int, position: int) -> tuple[Transition | None, list[Guard], bool]:
-        """The one transition of a step, if any, its guards, and whether other slots would do."""
-        asked: set[str] = set()
+    def _transition(self, position: int) -> tuple[Transition | None, list[Guard], Answered]:
+        """The one transition of a step, if any, its guards, and its tests on exact values."""
+        answered: dict[Term, Value] = {}
         guards: list[Guard] = []
 
         def answer(test: Term | Guard) -> Any:
             if isinstance(test, Guard):
                 guards.append(test)
                 return self._guess(test, position)
-            asked.update(test.names)
-            return value_of(test, {**self.values, **self.run.slots_at(position)})
+            world = {**self.values, **self.run.slots_at(position)}
+            return answered.setdefault(test, value_of(test, world))
 
-        step = self.run.steps[kind]
+        step = self.run.steps[self.run.order[position]]
         try:
             found = transitions(step, self.layout, answer)
         except (Unsuited, Fault, _NoGuess):
             if guards or self.signs:
-                return None, [], False
+                return None, [], ()
             raise
         # To answer 0 claims nothing, but a term that it leaves deferred may not have to be.
         claims = [guard for guard in guards if self.signs[guard]]
         if len(found.each) != 1 or found.need_all_worlds:
-            return None, [], False
+            return None, [], ()
         (only,) = found.each
         if only.layout.tests != self.layout.tests or (claims != guards and only.layout.deferred):
-            return None, [], False
-        return only, claims, asked.isdisjoint(step.slots)
+            return None, [], ()
+        return only, claims, tuple(answered.items())
 
     def _guess(self, guard: Guard, position: int) -> int:
         """The answer that the Gaussian at the start would give."""

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.gaussian.factors import EPSILON, TINY, conditioned, lengths, times, triangular
+from sitcalc.evaluate.gaussian.factors import TINY, conditioned, lengths, times, triangular
 from sitcalc.evaluate.gaussian.normal import Normal
+from sitcalc.evaluate.weights import EPSILON
 from sitcalc.terms.arrays import Floats, Integers
 
 
@@ -42,7 +43,7 @@ class Stack(NamedTuple):
         return Stack(*(array[places] for array in self))
 
     def through(
-        self, matrices: Floats, offsets: Floats, errors: Floats, residuals: Floats
+        self, matrices: Floats, offsets: Floats, errors: Floats | float, residuals: Floats
     ) -> Stack:
         """The arguments are stacks of the parts of an `Element`, with as many outputs as inputs."""
         size = self.mean.shape[1]
