@@ -51,8 +51,6 @@ def solve(
         )
     else:
         policy = read_system(model).policy(**settings)
-    if output is not None:
-        policy.write(output)
     try:
         first = said = policy.action()
     except MustLook:
@@ -61,6 +59,8 @@ def solve(
     answer(f"{policy.value_text()}\nfirst action: {said or 'none'}", data)
     if policy.high - policy.low > max(settings["gap"], 1e-6 * abs(policy.high)):
         remark("the bounds are wider than --gap; more --seconds may narrow them")
+    if output is not None:
+        policy.write(output)
 
 
 COMMANDS: list[click.Command] = [solve]

@@ -171,9 +171,10 @@ def checked_horizon(horizon: object) -> int:
     return int(horizon)
 
 
-def too_long() -> LimitExceeded:
+def too_long(advice: str = "") -> LimitExceeded:
     return LimitExceeded(
         f"the program has not ended after {MAX_STEPS:,} actions and tests, which is the limit"
+        + advice
     )
 
 

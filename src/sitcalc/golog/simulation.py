@@ -102,7 +102,7 @@ class _Life:
                 obstacles.append(Obstacle("action", move.action))
             else:
                 return dead_end(self.history, obstacles)
-        raise too_long()
+        raise too_long(". Give a `horizon` (--horizon) to see how it begins.")
 
     def _now(self) -> Outlook:
         """The agent is told of its history only when it is asked. A search may have foreseen it."""

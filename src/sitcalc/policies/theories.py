@@ -55,7 +55,7 @@ def policy(
             found, earns = question.answer(horizon, discount, gap, seconds), question.earns
     except Unsuited as reason:
         raise QueryError(
-            f"a policy needs finitely many worlds and readings, but {reason}. Model the real values"
+            f"a policy needs finitely many worlds and readings, but {reason}. Model such values"
             " in steps, with `discrete_uniform`, `binomial` or `categorical`."
         ) from None
     except NoPrior as missing:
@@ -88,12 +88,12 @@ def _of_worlds(
     settings = Settings.checked(horizon, discount, gap, seconds)
     worlds = Worlds(regressor, letters, rewards, [], regressor.fluents_in([aim] if aim else []))
     worlds.explore(regressor, past, settings.horizon)
-    decisions = Decisions(worlds, letters.actions, aim)
-    model, situations = decisions.model(settings.horizon)
-    solution, seen = solve(model, settings), list(map(label, decisions.readings))
-    controller = Controller(solution, decisions.actions, seen, situations)
+    arrays = _Arrays(worlds, letters.actions, aim)
+    model, situations = arrays.model(settings.horizon)
+    solution, seen = solve(model, settings), list(map(label, arrays.readings))
+    controller = Controller(solution, arrays.actions, seen, situations)
     high = solution.high + HASTE * settings.steps * (aim is not None)
-    return solution.low, high, Told(Reader(regressor, past), controller, decisions.readings)
+    return solution.low, high, Told(Reader(regressor, past), controller, arrays.readings)
 
 
 def _refuse_weighed(letters: Alphabet) -> None:
@@ -123,7 +123,7 @@ def _goal(regressor: Regressor, goal: str, past: History, symbols: frozenset[str
     return term
 
 
-class Decisions:
+class _Arrays:
     """Explored worlds as arrays.
 
     With a goal, the first action is None. It stops: it earns 1 where the goal holds, and leads to
