@@ -45,9 +45,11 @@ def test_known_answers(case):
 
 
 def test_the_default_aim_is_reached_if_the_budget_allows(monkeypatch):
-    assert check("wall", "h < 7", [], 0.5).error > 2e-3
+    readings = [0.3, -0.4, 1.2, 0.1]
+    history = [action for z in readings for action in ("move(_)", f"look({z})")]
+    assert check(WALK, "x > 0", history, filtered(readings).sf(0)).error > 2e-3
     monkeypatch.undo()
-    assert check("wall", "h < 7", [], 0.5).error <= 2e-3
+    assert check(WALK, "x > 0", history, filtered(readings).sf(0)).error <= 2e-3
 
 
 def test_a_tolerance_is_reached_or_refused(monkeypatch):
@@ -64,14 +66,20 @@ def test_a_seed_gives_one_answer():
 
 
 def test_a_formula_that_no_sample_satisfies_has_an_error():
-    assert check(WALK, "x > 6", [], stats.norm.sf(6)) == 0
+    belief = check(WALK, "1 < x < 1.000000001", [], 1e-9 * stats.norm.pdf(1))
+    assert belief == 0
+
+
+def test_a_far_tail_is_sampled():
+    belief = check(WALK, "x > 6", [], stats.norm.sf(6))
+    assert belief == pytest.approx(stats.norm.sf(6), rel=0.5)
 
 
 def test_a_condition_is_applied_however_rare():
     check(WALK, "x > 2", [], stats.norm.sf(2) / stats.norm.sf(1), given="x > 1")
     with pytest.warns(PoorEstimate):
-        belief = sitcalc.loads(WALK).bel("x > 7", given="x > 6")
-    assert belief == pytest.approx(stats.norm.sf(7) / stats.norm.sf(6))
+        belief = sitcalc.loads(WALK).bel("x > 200.01", given="x > 200")
+    assert belief == pytest.approx(np.exp(stats.norm.logsf(200.01) - stats.norm.logsf(200)))
 
 
 def test_an_atom_stays_exact_through_decimal_moves():

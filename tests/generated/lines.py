@@ -204,8 +204,8 @@ class Line:
 
     @cached_property
     def truths(self):
-        """From a fine grid and from a coarser, shorter one. They differ by more than its error."""
-        return self._on_grid(20, 30), self._on_grid(10, 24)
+        """From three grids, since at a kink two may agree by chance and both be off."""
+        return self._on_grid(20, 30), self._on_grid(10, 24), self._on_grid(30, 20)
 
     @cached_property
     def threshold(self):

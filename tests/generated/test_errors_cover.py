@@ -77,7 +77,7 @@ def test_many_rare_events_by_default(seed):
 
 
 @pytest.mark.parametrize("options", [FEW, {"method": "linearized"}], ids=["sampling", "linearized"])
-@pytest.mark.parametrize("seed", seeds(9))
+@pytest.mark.parametrize("seed", seeds(20))
 def test_rare_events_by_a_forced_method(seed, options):
     checked(Cart(seed, cycles=6), in_turn(seed), **options)
 
@@ -111,6 +111,18 @@ def test_no_sequence_outweighs_the_most_likely(seed):
 
 def test_a_mirror_peak_that_only_a_long_tail_reaches():
     checked(Line(5059, mixed=True), answers.trajectory)
+
+
+@pytest.mark.parametrize(
+    ("seed", "question"),
+    [
+        (8009, answers.log_evidence),
+        (9003, answers.smoothed_trajectory),
+        (9028, answers.tracker),
+    ],
+)
+def test_an_explanation_that_needs_rare_draws(seed, question):
+    checked(Line(seed, mixed=True, surprise=True), question)
 
 
 def test_both_peaks_where_the_tangent_is_flat():

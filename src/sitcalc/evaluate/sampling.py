@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -37,7 +37,7 @@ def draw(
     result = None
     for index in np.unique(chosen).tolist():
         here = chosen == index
-        worlds = {name: _at(array, here) for name, array in variables.items()}
+        worlds = {name: part_of(array, here) for name, array in variables.items()}
         part = _from_source(branches[index].source, worlds, int(here.sum()), random)
         spread = np.broadcast_to(part, here.sum())[np.maximum(np.cumsum(here) - 1, 0)]
         result = spread if result is None else OPERATORS["if"].numpy(here, spread, result)
@@ -75,7 +75,7 @@ def draw_law(
     values = family.draw(random, count, *parameters)
     outside = (values < low) | (values > high)
     if outside.any():
-        low, high, *parameters = (_at(array, outside) for array in (low, high, *parameters))
+        low, high, *parameters = (part_of(array, outside) for array in (low, high, *parameters))
         with np.errstate(all="ignore"):
             inside = _between(family, parameters, low, high, int(outside.sum()), random)
         values[outside] = np.clip(inside, low, high)
@@ -92,14 +92,16 @@ def _between(
     family: Family, parameters: list[Any], low: Any, high: Any, count: int, random: Generator
 ) -> Floats:
     """Invert the distribution function, from the nearer tail so that nothing cancels."""
-    below, above, _, mean = _functions(family.name)
+    below, above, _, mean = functions_of(family.name)
     edge = low - family.is_discrete
     is_upper = np.broadcast_to(low > mean(0, parameters), count)
     values = np.empty(count)
     for tail, here, near, far in ((above, is_upper, edge, high), (below, ~is_upper, high, edge)):
         if not here.any():
             continue
-        near, far, start, end, *given = (_at(a, here) for a in (near, far, low, high, *parameters))
+        near, far, start, end, *given = (
+            part_of(a, here) for a in (near, far, low, high, *parameters)
+        )
         most, least = tail(near, given), np.where(np.isinf(far), 0, tail(far, given))
         if family.is_discrete and tail is below:
             least = np.where(far < 0, 0, least)
@@ -111,7 +113,7 @@ def _between(
             found = search(tail, tail is above, levels, start, end, given)
         lost = np.broadcast_to(~(most > _FAR), found.shape)
         if lost.any():
-            start, end, *given = (_at(a, lost) for a in (start, end, *given))
+            start, end, *given = (part_of(a, lost) for a in (start, end, *given))
             ends = (start, end) if tail is above else (end, start)
             found[lost] = _far_tail(family, given, *ends, int(lost.sum()), random)
         values[here] = found
@@ -154,7 +156,7 @@ def _far_tail(
 
     So far out, the logarithm of each family's density is concave or as good as straight.
     """
-    _, _, log_density, mean = _functions(family.name)
+    _, _, log_density, mean = functions_of(family.name)
     inward = mean(0, given) - near
     if family.is_discrete:
         stride = np.sign(inward)
@@ -177,9 +179,17 @@ def _far_tail(
     raise LimitExceeded(f"`truncated` leaves too little of a {family.name} to draw from")
 
 
+class Functions(NamedTuple):
+    """Of one family. Each takes x and a list of parameters."""
+
+    below: Callable[..., Any]
+    above: Callable[..., Any]
+    log_density: Callable[..., Any]
+    mean: Callable[..., Any]
+
+
 @cache
-def _functions(name: str) -> list[Callable[..., Any]]:
-    """The two tails, the log density and the mean, each as a function of (x, parameters)."""
+def functions_of(name: str) -> Functions:
     family, x = FAMILIES[name], var("x")
     names = [f"p{index}" for index in range(family.mean.__code__.co_argcount)]
     parameters = [var(name) for name in names]
@@ -190,8 +200,9 @@ def _functions(name: str) -> list[Callable[..., Any]]:
 
     tails = family.below(x, *parameters), family.above(x, *parameters)
     log_density = logarithm(family.density(x, *parameters))
-    return [function(term) for term in (*tails, log_density, family.mean(*parameters))]
+    return Functions(*map(function, (*tails, log_density, family.mean(*parameters))))
 
 
-def _at(array: Any, places: Any) -> Any:
+def part_of(array: Any, places: Any) -> Any:
+    """Of an array, or of a scalar that stands for one."""
     return array[places] if np.ndim(array) else array

@@ -12,39 +12,35 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sitcalc import progress
 from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate.block import SAMPLING_AIM, Moments, Settings
 from sitcalc.evaluate.kalman import along as linearized
-from sitcalc.evaluate.kalman.mixture import Mixture
 from sitcalc.evaluate.particles import budget, columns
-from sitcalc.evaluate.particles.batches import (
-    SHORT,
-    UNSEEN,
-    cost_of,
-    fitted_proposals,
-    guide_of,
+from sitcalc.evaluate.particles.estimates import (
+    Evidence,
+    Measure,
+    contradicted,
+    evidence,
     lead,
-    planned,
+    widening,
 )
-from sitcalc.evaluate.particles.drawing import stream
-from sitcalc.evaluate.particles.filter import Extinct, Filter
+from sitcalc.evaluate.particles.filter import Filter, Plan
 from sitcalc.evaluate.particles.guide import Guide
+from sitcalc.evaluate.particles.plans import LEAST, costs_of, planned
 from sitcalc.evaluate.particles.population import FEWEST, Population, effective
 from sitcalc.evaluate.particles.schedule import in_order
-from sitcalc.evaluate.particles.unseen import Explorer
+from sitcalc.evaluate.particles.trials import Recording, Trials
 from sitcalc.steps.step import Run
 from sitcalc.terms import Term, names_in
 from sitcalc.terms.arrays import Floats, Integers
 
-# Limits: the numbers that are kept for smoothing, and the samples.
-_MOST_KEPT, _MOST_SAMPLES = 40_000_000, 2**20
-# Tunings: the fewest samples, and the most for a second opinion.
-_LEAST, _MOST_CHECKING = 2**9, 2**17
+# Limit: the numbers that are kept for smoothing.
+_MOST_KEPT = 40_000_000
 # Tolerance: the effective number of ancestors that smoothing weights must reach.
 _ANCESTORS = 64
 _HORIZONS = 6
@@ -53,84 +49,53 @@ _HORIZONS = 6
 def moments_along(
     run: Run, terms: Sequence[Term], stops: Integers, smooth: bool, settings: Settings
 ) -> Moments:
-    guide = guide_of(Mixture(), run)
-    if guide and not smooth:
-        # Half the samples must stay where the readings so far put the belief.
-        guide.blind = 1.0
-    proposals, (times, rows) = (
-        fitted_proposals(run, settings.seed),
-        np.unique(stops, return_inverse=True),
+    times, rows = np.unique(stops, return_inverse=True)
+    cells = len(times) * len(terms)
+    largest = min(_MOST_KEPT // (cells if smooth else 1), budget.LARGEST_BATCH)
+    recording = Recording(
+        partial(_Paths if smooth else _Recorder, terms, times),
+        partial(_planned, cells, largest, smooth, settings),
+        largest,
     )
-    best, failure, is_missing = _Recorder(terms, times), "", False
-    trials: list[tuple[_Recorder, Filter]] = []
-    for own, size, is_check in _attempts(run, guide, len(stops) * len(terms), smooth, settings):
-        plan = planned(run, own, replace(settings, samples=size), 0, proposals)
-        recorder, samples = (
-            (_Paths if smooth else _Recorder)(terms, times),
-            Filter(Population.of(size)),
-        )
-        try:
-            explorer = Explorer(run) if is_check or (own is None and is_missing) else None
-            plan = replace(plan, tasks=in_order(run), explorer=explorer)
-            samples.carry_out(plan, stream(settings.seed, size), progress.advance, recorder)
-            recorder.finish(samples)
-        except Extinct as extinct:
-            failure = str(extinct)
-            if guide is None:
-                continue
-        else:
-            trials.append((recorder, samples))
-        rivals = (best, recorder) if is_check and len(trials) > 1 else (recorder, best)
-        best = min(rivals, key=lambda found: np.isinf(found.errors).sum())
-        is_missing = is_missing or samples.unseen > UNSEEN
-        if np.isfinite(best.errors).all() and (len(trials) > 1 or len(run) > SHORT):
-            break
-    if not trials and guide is None:
-        raise LimitExceeded(f"this needs sampling, and {failure}")
-    best = _confronted(best, trials, smooth)
-    means, covariances, errors = best.means, best.covariances, best.errors
-    if guide and (is_open := np.isinf(errors).any(axis=1)).any():
+    trials = Trials(run, settings, recording=recording)
+    if not trials.all and trials.guide is None:
+        raise LimitExceeded(f"this needs sampling, and {trials.failure}")
+    means, covariances, errors = _confronted([t.recorder for t in trials.all] or [recording.new()])
+    if trials.stand_in and (is_open := np.isinf(errors).any(axis=1)).any():
         stand_in = linearized.moments_along(run, terms, times[is_open], smooth)
         means[is_open], covariances[is_open] = stand_in.means, stand_in.covariances
     return Moments(means[rows], covariances[rows], errors[rows], "sampling")
 
 
-def _confronted(best: _Recorder, trials: list[tuple[_Recorder, Filter]], smooth: bool) -> _Recorder:
-    """Samples that were drawn in another way may contradict `best`, or have found more weight."""
-    own = dict(trials).get(best)
-    for other, samples in trials:
-        ahead = lead(samples, own) if own else 0.0
-        if other is best or (smooth and ahead < -1):
-            continue
-        if ahead > 1:
-            best, other, own = other, best, samples
-            if smooth:
-                continue
-        gaps = abs(other.means - best.means)
-        is_denied = gaps > 0.8 * np.hypot(best.errors, other.errors)
-        best.errors[is_denied] = (gaps + other.errors)[is_denied]
-    return best
-
-
-def _attempts(
-    run: Run, guide: Guide | None, cells: int, smooth: bool, settings: Settings
-) -> Iterator[tuple[Guide | None, int, bool]]:
-    """The guide, the number of samples, and whether they are only a second opinion."""
-    if settings.samples:
-        yield guide, settings.samples, False
-        return
-    work = budget.USUAL_WORK if settings.tolerance is None else budget.MOST_WORK // 4
-    cost = np.array(list(map(cost_of, run.steps)))[run.order].sum() + 12 * cells
-    most = min(_MOST_KEPT // cells if smooth else _MOST_SAMPLES, _MOST_SAMPLES)
+def _planned(
+    cells: int, largest: int, smooth: bool, settings: Settings, run: Run, guide: Guide | None
+) -> Plan:
+    """Every point is asked about, so the number of samples stays level."""
+    if guide and not smooth:
+        # Half the samples must stay where the readings so far put the belief.
+        guide.blind = 1.0
+    work = (budget.USUAL_WORK if settings.tolerance is None else budget.MOST_WORK // 4) * 2 / 3
     enough = 32 / (settings.tolerance or SAMPLING_AIM) ** 2
-    size = int(max(min(work / cost / (guide.cost if guide else 1), most, enough), _LEAST))
-    yield guide, size, False
-    if len(run) <= SHORT:
-        yield None, max(min(int(work / cost / 2), most, _MOST_CHECKING), _LEAST), True
-    for own in dict.fromkeys([None, guide]):
-        larger = int(min(4 * work / cost / (own.cost if own else 1), most))
-        if larger >= 16 * _LEAST and (own is not guide or larger >= 2 * size):
-            yield own, larger, False
+    affordable = work / (costs_of(run, guide).sum() + 12 * cells)
+    size = int(max(min(affordable, largest, enough), LEAST if guide else 4 * LEAST))
+    plan = planned(run, guide, replace(settings, samples=settings.samples or size), 0)
+    return replace(plan, tasks=in_order(run))
+
+
+def _confronted(recorders: list[_Recorder]) -> tuple[Floats, Floats, Floats]:
+    """At each point the best of those that are not behind there, and what the others say to it."""
+    means, covariances, errors, variances, counts = (
+        np.array([getattr(recorder, name) for recorder in recorders])
+        for name in ("means", "covariances", "errors", "variances", "counts")
+    )
+    found = [Evidence(*recorder.evidence.T) for recorder in recorders]
+    is_behind = np.array([np.any([lead(other, own) > 1 for other in found], 0) for own in found])
+    ranks = np.where(is_behind, np.inf, errors.max(axis=2).clip(max=1e300))
+    best = ranks.argmin(axis=0), np.arange(means.shape[1])
+    spread = np.sqrt(covariances[best].diagonal(0, 1, 2))
+    widened = contradicted(means[best], errors[best], Measure(means, variances, counts), spread)
+    widened = np.where(is_behind[:, :, None], 0, widened).max(axis=0)
+    return means[best], covariances[best], np.maximum(widened, errors[best])
 
 
 class _Recorder:
@@ -143,6 +108,9 @@ class _Recorder:
         self.means = np.zeros((len(times), len(terms)))
         self.covariances = np.zeros((len(times), len(terms), len(terms)))
         self.errors = np.full((len(times), len(terms)), math.inf)
+        # Of the means, and as how many independent samples those count.
+        self.variances, self.counts = np.zeros_like(self.means), np.ones((len(times), 1))
+        self.evidence = np.zeros((len(times), len(Evidence._fields)))
 
     def before(self, position: int, samples: Filter) -> None:
         while self._times[self._done] <= position:
@@ -153,10 +121,11 @@ class _Recorder:
         self._seen = None
 
     def finish(self, samples: Filter) -> None:
-        pass
+        self._seen = None
 
     def _note(self, row: int, samples: Filter, origin: Floats, values: Floats) -> None:
         population = samples.population
+        self.evidence[row] = evidence(population)
         self._measure(row, origin, values, population.weights, population.founders)
         self.errors[row] += _unseen_error(samples, self.covariances[row], self._is_truth)
 
@@ -179,24 +148,24 @@ class _Recorder:
         gaps = values - mean[:, None]
         weighted = gaps * weights
         self.means[row], self.covariances[row] = origin + mean, weighted @ gaps.T
-        starts = np.flatnonzero(np.diff(founders, prepend=-1))
-        independent = effective(np.add.reduceat(weights, starts))
+        independent = effective(np.bincount(founders, weights))
+        sums = np.array([np.bincount(founders, own) for own in weighted])
+        self.variances[row] = np.vecdot(sums, sums) * widening(independent) ** 2
+        self.counts[row] = independent
         if independent >= FEWEST:
-            sums = np.add.reduceat(weighted, starts, axis=1)
             spread = np.sqrt(self.covariances[row].diagonal())
             # What no sample shows may have a share of about 8 / n, and lie four deviations out.
             unseen = 32 * spread / (own := effective(weights))
             unseen[self._is_truth | (spread == 0)] = 16 / math.sqrt(own * independent)
-            self.errors[row] = 4.5 * np.sqrt(np.vecdot(sums, sums)) + unseen
+            self.errors[row] = 4.5 * np.sqrt(self.variances[row]) + unseen
 
 
 def _unseen_error(samples: Filter, covariances: Floats, is_truth: Any) -> Any:
-    """What unseen worlds add to the error, if they lie four deviations out."""
-    if not samples.is_vouched or samples.unseen > 4 * UNSEEN:
+    """What the worlds that were missed add to the error."""
+    share, shift = samples.missed
+    if not samples.is_vouched or shift == math.inf:
         return math.inf
-    return samples.unseen and samples.unseen * np.where(
-        is_truth, 1, 4 * np.sqrt(covariances.diagonal(0, -1, -2))
-    )
+    return np.where(is_truth, share, shift * np.sqrt(covariances.diagonal(0, -1, -2)))
 
 
 class _Epoch(NamedTuple):
@@ -222,16 +191,18 @@ class _Paths(_Recorder):
 
     def finish(self, samples: Filter) -> None:
         self.descend(np.arange(len(samples.logs)), samples.population)
+        tables = self.means, self.covariances, self.errors, self.variances, self.counts
         for epoch, weights in self._smoothing_weights():
             last: tuple[int, Floats | None] = 0, None
             for row, origin, values in epoch.rows:
                 if values is last[1]:
-                    for table in (self.means, self.covariances, self.errors):
+                    for table in tables:
                         table[row] = table[last[0]]
                 else:
                     self._measure(row, origin, values, weights, epoch.founders)
                     last = row, values
         self.errors += _unseen_error(samples, self.covariances, self._is_truth)
+        self.evidence[:], self._epochs = evidence(samples.population), []
 
     def _note(self, row: int, samples: Filter, origin: Floats, values: Floats) -> None:
         self._rows.append((row, origin, values))

@@ -17,7 +17,8 @@ USUAL_WORK = 1_500_000_000
 LIVE_WORK = 100_000_000
 MOST_WORK = 20_000_000_000
 
-# The most samples that are held at once, and the most values in all of them together.
+# The most samples in one population and held at once, and the most values in all of them together.
+LARGEST_BATCH = 2**20
 MOST_SAMPLES = 2**22
 MOST_VALUES = 2**25
 

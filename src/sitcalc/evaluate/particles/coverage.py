@@ -16,14 +16,14 @@ from sitcalc.evaluate.kalman.marginal import marginal_of, mixed
 from sitcalc.evaluate.kalman.mixture import Mixture
 from sitcalc.evaluate.kalman.states import unpacked
 from sitcalc.evaluate.particles import columns
-from sitcalc.evaluate.particles.batches import guide_of, planned
 from sitcalc.evaluate.particles.budget import Meter
 from sitcalc.evaluate.particles.columns import Column
-from sitcalc.evaluate.particles.drawing import stream
 from sitcalc.evaluate.particles.evaluator import Evaluator
 from sitcalc.evaluate.particles.filter import Extinct, Filter, Plan
 from sitcalc.evaluate.particles.guide import Guide
+from sitcalc.evaluate.particles.plans import guide_of, planned
 from sitcalc.evaluate.particles.population import Population, inner
+from sitcalc.evaluate.particles.quasi import QuasiRandom
 from sitcalc.evaluate.particles.questions import Questions
 from sitcalc.evaluate.sampling import pick
 from sitcalc.steps.families import equal
@@ -60,7 +60,7 @@ def disagreement(
 def _checked(
     start: Mixture, plan: Plan, end: Mixture, seed: int
 ) -> tuple[frozenset[str], Container[int]]:
-    random = stream(seed, len(plan.run), plan.sizes[0], 2)
+    random = QuasiRandom(seed, len(plan.run), plan.sizes[0], 2)
     samples = Filter(_drawn_from(start, plan.sizes[0], random))
     try:
         samples.carry_out(plan, random, progress.advance)

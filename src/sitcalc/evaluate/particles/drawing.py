@@ -6,35 +6,18 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.random import SFC64, Generator
+from numpy.random import Generator
 
 from sitcalc.evaluate.particles import columns
 from sitcalc.evaluate.particles.columns import Column
 from sitcalc.evaluate.particles.evaluator import Evaluator, spread
+from sitcalc.evaluate.particles.tails import stretched
 from sitcalc.evaluate.sampling import draw_law, pick
 from sitcalc.steps.distributions import Branch, Law
 from sitcalc.terms import ZERO, Term, apply
-from sitcalc.terms.arrays import Floats
 
 # A rarer branch is taken this often, with less weight, so that later evidence for it finds it.
 _LEAST_CHANCE = 1 / 512
-
-
-class _Mirrored(Generator):
-    """Neighbours get opposite normal noise. That halves its cost, and errors tend to cancel."""
-
-    def standard_normal(self, size: Any) -> Floats:  # type: ignore[override]
-        if not isinstance(size, int):
-            return super().standard_normal(size)
-        half = super().standard_normal((size + 1) // 2)
-        both = np.empty(2 * len(half))
-        both[::2] = half
-        np.negative(half, out=both[1::2])
-        return both[:size]
-
-
-def stream(seed: int, *purpose: int) -> Generator:
-    return _Mirrored(SFC64([abs(seed), int(seed < 0), *purpose]))
 
 
 class Drawn(NamedTuple):
@@ -45,20 +28,21 @@ class Drawn(NamedTuple):
 
 
 def drawn(branches: Sequence[Branch], now: Evaluator, random: Generator) -> Drawn:
+    """Rare branches and the tails of laws get more samples than their due, with less weight."""
     chances = [chance_of(branch, now) for branch in branches]
     possible = [place for place, chance in enumerate(chances) if chance.ndim or chance > 0]
     sources = [branches[place].source for place in possible]
     if len(sources) == 1:
-        return Drawn(_from_source(sources[0], now, random))
+        return from_source(sources[0], now, random, True)
     chances = [chances[place] for place in possible]
     raised = raised_chances(chances)
     now.meter.charge(now.count * min(4 + 2 * len(chances), 30))
     index = pick(raised, now.count, random)
-    column = from_sources(sources, index, now, random)
+    column, logs = from_sources(sources, index, now, random, True)
     if raised is chances:
-        return Drawn(column)
-    odds = columns.chosen(index, chances) / columns.chosen(index, raised)
-    return Drawn(column, np.log(odds * sum(raised)))
+        return Drawn(column, logs)
+    odds = np.log(columns.chosen(index, chances) / columns.chosen(index, raised) * sum(raised))
+    return Drawn(column, odds if logs is None else odds + logs)
 
 
 def raised_chances(chances: list[Any]) -> list[Any]:
@@ -68,14 +52,25 @@ def raised_chances(chances: list[Any]) -> list[Any]:
 
 
 def from_sources(
-    sources: Sequence[Law | Term], index: Any, now: Evaluator, random: Generator
-) -> Column:
+    sources: Sequence[Law | Term], index: Any, now: Evaluator, random: Generator, stretches: bool
+) -> Drawn:
     """Each sample's value from the source that its `index` names."""
     if len(sources) == 1:
-        return _from_source(sources[0], now, random)
-    options = [_option(source, index, place, now, random) for place, source in enumerate(sources)]
+        return from_source(sources[0], now, random, stretches)
+    options: list[Column] = [None] * len(sources)
+    logs = None
+    for place, source in enumerate(sources):
+        if isinstance(source, Term) and source.op in ("const", "var"):
+            options[place] = now.column(source)
+        elif (here := index == place).any():
+            some = now.within(here, *(source.terms if isinstance(source, Law) else [source]))
+            column, own = from_source(source, some, random, stretches)
+            options[place] = spread(column, here)
+            if own is not None:
+                logs = np.zeros(now.count) if logs is None else logs
+                logs[here] = own
     filler = next(option for option in options if option is not None)
-    return columns.select(index, [filler if option is None else option for option in options])
+    return Drawn(columns.select(index, [filler if o is None else o for o in options]), logs)
 
 
 def chance_of(branch: Branch, now: Evaluator) -> Any:
@@ -87,19 +82,9 @@ def chance_of(branch: Branch, now: Evaluator) -> Any:
     return chance
 
 
-def _option(source: Law | Term, index: Any, place: int, now: Evaluator, random: Generator) -> Any:
-    """A column that is right where `index` is `place`; None if that is nowhere."""
-    if isinstance(source, Term) and source.op in ("const", "var"):
-        return now.column(source)
-    here = index == place
-    if not here.any():
-        return None
-    some = now.within(here, *(source.terms if isinstance(source, Law) else [source]))
-    return spread(_from_source(source, some, random), here)
-
-
-def _from_source(source: Law | Term, now: Evaluator, random: Generator) -> Column:
+def from_source(source: Law | Term, now: Evaluator, random: Generator, stretches: bool) -> Drawn:
     if isinstance(source, Term):
-        return now.column(source)
-    now.meter.charge(now.count * (100 if source.is_cut else 8))
-    return draw_law(source, now.floats, now.count, random)
+        return Drawn(now.column(source))
+    now.meter.charge(now.count * (100 if source.is_cut else 6))
+    values = draw_law(source, now.floats, now.count, random)
+    return Drawn(values, stretched(source, values, now, random) if stretches else None)

@@ -8,20 +8,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.particles.population import Population, inner
+from sitcalc.evaluate.particles.population import FEWEST, Population, inner
 from sitcalc.terms.arrays import Floats
 
 _ERRORS = 4
 # Whole families are put together in clans, whose sums are independent and quick to take.
 _CLANS = 1024
+# Tolerances, in nats: the least and the most by which two estimates of a weight differ by chance.
+_BY_CHANCE = 1e-3, 3.0
 
 
 class Measure(NamedTuple):
     """An estimate, the variance that its samples show, and how many independent ones they equal."""
 
-    value: float
-    variance: float
-    independent: float
+    value: Any
+    variance: Any
+    independent: Any
 
     def error(self, repeats: int = 1) -> float:
         """Wilson's interval, which allows for what is too rare to have shown in the variance."""
@@ -39,35 +41,79 @@ def averaged(measures: Sequence[Measure]) -> Measure:
     return Measure(value / len(measures), variance / len(measures) ** 2, independent)
 
 
-def log_total(population: Population) -> Measure:
-    recent = max(1 / population.ancestors - 1 / population.founded, 0)
-    variance = recent + population.past_variance
+class Evidence(NamedTuple):
+    """The log weight of the worlds with `order` density factors, at one point or at many."""
+
+    order: Any
+    log: Any
+    deviation: Any
+
+
+def evidence(population: Population) -> Evidence:
+    variance = max(1 / population.ancestors - 1 / population.founded, 0) + population.past_variance
     # The logarithm of an unbiased estimate is too low by half its variance.
-    spread = math.sqrt(variance) + variance / (2 * _ERRORS)
-    return Measure(population.log_total, spread**2, population.independent)
+    deviation = math.sqrt(variance) + variance / (2 * _ERRORS)
+    return Evidence(np.min(population.factors), population.log_total, deviation)
+
+
+def log_total(population: Population) -> Measure:
+    _, log, deviation = evidence(population)
+    return Measure(log, deviation**2, population.independent)
+
+
+def lead(own: Evidence, other: Evidence) -> Any:
+    """How much more weight `own` has found, in units of what chance could explain."""
+    chance = np.clip(_ERRORS * np.hypot(own.deviation, other.deviation), *_BY_CHANCE)
+    # A mass outweighs any density.
+    by_order = np.copysign(np.inf, other.order - own.order)
+    return np.where(own.order == other.order, (own.log - other.log) / chance, by_order)
+
+
+def contradicted(value: Any, error: Any, other: Measure, spread: Any) -> Any:
+    """The `error` of one estimate, widened where that of other samples contradicts it.
+
+    The samples behind `value` have the deviation `spread`. If they are right, that tells how far
+    off the others can be, even where those are too few to tell it themselves.
+    """
+    gap, chance = abs(other.value - value), _ERRORS * spread / np.sqrt(other.independent)
+    theirs = _ERRORS * np.sqrt(other.variance)
+    chance = np.where(other.independent < FEWEST, chance, np.minimum(chance, theirs))
+    is_denied = gap > 0.8 * np.hypot(error, chance + 2 * _ERRORS * spread / other.independent)
+    return np.where(is_denied, gap + np.where(other.independent < FEWEST, gap, 0) + theirs, error)
+
+
+def widening(independent: Any) -> Any:
+    """Of a deviation from so few samples, whose weights have a long tail that is mostly unseen."""
+    return 1 + FEWEST / np.maximum(independent, FEWEST)
+
+
+def hardest(population: Population) -> float:
+    """The error of the hardest belief that a variable is above its mean."""
+    clans = Clans(population, population.independent)
+    halves = (values > inner(population.weights, values) for values, _ in population.features())
+    return max((clans.mean(half).error() for half in halves), default=0.0)
 
 
 class Clans:
-    """Takes means over the samples, whose variance is that of the sums over whole families."""
+    """Takes means over the samples, whose variance is that of the sums over families or runs."""
 
     def __init__(self, population: Population, independent: float) -> None:
-        founders = population.founders
-        firsts = founders[:: len(founders) // _CLANS + 1]
-        self.starts = np.unique(founders.searchsorted(firsts))
+        batches = population.batches
+        self.clans = population.founders % _CLANS if batches is None else batches
         self.weights, self.independent = population.weights, independent
-        self.totals = np.add.reduceat(self.weights, self.starts)
+        self.totals = np.bincount(self.clans, self.weights)
 
     def mean(self, numbers: Any) -> Measure:
         """Of any numbers, or of truth values."""
-        hits = np.add.reduceat(self.weights * numbers, self.starts)
+        hits = np.bincount(self.clans, self.weights * numbers)
         value = float(hits.sum() / self.totals.sum())
         squares = (hits - value * self.totals) ** 2
         variance = float(squares.sum())
         if variance > 1e-150:
             # A variance that rests on a few clans is uncertain itself, as in Student's t.
             freedom = variance**2 / inner(squares, squares)
-            variance *= (1 + min(2 / freedom, 0.5)) ** 2
-        return Measure(value, variance, self.independent)
+            variance *= (1 + min(1.3 / freedom, 0.5)) ** 2
+        return Measure(value, variance * widening(self.independent) ** 2, self.independent)
 
 
 def histogram(numbers: Floats, weights: Floats, independent: float, points: Floats) -> Floats:

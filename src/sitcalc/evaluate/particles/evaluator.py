@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -215,20 +216,31 @@ class Evaluator:
         beyond, so such a pile is an atom. None if there is none. But if nothing in `test` varies by
         more than rounding, the pile may be a very narrow peak.
         """
-        sizes = [left, right, *(loose_floats(self.column(part)) for part in _summands(test.args))]
-        stride = self.count // _PROBES + 1
-        gaps = _relative_gaps([array[::stride] if np.ndim(array) else array for array in sizes])
+        size = sum(map(self._magnitude, test.args)) + 1e-300
+        relative = np.broadcast_to(abs(left - right) / size, self.count)
+        gaps = relative[:: self.count // _PROBES + 1]
         near = np.count_nonzero((gaps > 0) & (gaps < _ROUNDING))
         if near <= 10 * np.count_nonzero((gaps >= _ROUNDING) & (gaps < 1024 * _ROUNDING)):
             return None
-        is_tie = _relative_gaps(sizes) < _ROUNDING
-        tied = [array[is_tie] for array in sizes if np.ndim(array)]
+        is_tie = relative < _ROUNDING
+        parts = (left, right, *(loose_floats(self.column(part)) for part in _summands(test.args)))
+        tied = [array[is_tie] for array in parts if np.ndim(array)]
         if not any(np.ptp(array) > _VARIED * np.abs(array).max() for array in tied):
             raise LimitExceeded(
                 f"this needs sampling, in floats, and they cannot decide `{test}`:"
                 " it turns on less than rounding"
             )
         return is_tie
+
+    def _magnitude(self, term: Term) -> Any:
+        """What its rounding error is a share of: its size, if no sum in it had cancelled."""
+        if term.op in ("+", "-", "neg", "abs"):
+            return sum(map(self._magnitude, term.args))
+        if term.op == "*":
+            return math.prod(map(self._magnitude, term.args))
+        if term.op == "/":
+            return self._magnitude(term.args[0]) / abs(loose_floats(self.column(term.args[1])))
+        return abs(loose_floats(self.column(term)))
 
 
 def _summands(terms: Sequence[Term]) -> Iterator[Term]:
@@ -243,7 +255,3 @@ def _summands(terms: Sequence[Term]) -> Iterator[Term]:
 def spread(column: Column, mask: Mask) -> Column:
     """A column of the samples in `mask` as one of all samples, with any value for the others."""
     return columns.take(column, np.maximum(np.cumsum(mask) - 1, 0))
-
-
-def _relative_gaps(numbers: Sequence[Any]) -> Any:
-    return abs(numbers[0] - numbers[1]) / (sum(map(abs, numbers)) + 1e-300)

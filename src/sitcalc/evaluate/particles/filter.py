@@ -10,11 +10,11 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.random import Generator
 
 from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate.block import faulty, forbidden, no_world
@@ -24,23 +24,29 @@ from sitcalc.evaluate.particles.columns import Column
 from sitcalc.evaluate.particles.drawing import drawn
 from sitcalc.evaluate.particles.evaluator import Evaluator
 from sitcalc.evaluate.particles.guide import Guide, GuidedDraws
-from sitcalc.evaluate.particles.population import FEWEST, Population
+from sitcalc.evaluate.particles.population import FEWEST, Missed, Population, inner
 from sitcalc.evaluate.particles.proposals import Proposal
+from sitcalc.evaluate.particles.quasi import STEPS, QuasiRandom
 from sitcalc.evaluate.particles.resampling import resampled
 from sitcalc.evaluate.particles.schedule import Task
 from sitcalc.evaluate.particles.solving import Record
 from sitcalc.evaluate.particles.unseen import Explorer
+from sitcalc.steps.logarithms import logarithm
 from sitcalc.steps.operations import Assign, Draw, Drop, Forbid, Observe, Operation, Require, Weigh
 from sitcalc.steps.step import START, Run
-from sitcalc.terms import ONE, ZERO, Term
+from sitcalc.terms import ONE, ZERO, Term, apply, value_of
 from sitcalc.terms.arrays import Floats, Integers
-from sitcalc.terms.values import Fault, exact
+from sitcalc.terms.values import Fault, Value, exact, holds
 
 _TAPE_LENGTH = 24
 # Tuning: under a single hint the weights change slowly, and are looked at once in so many draws.
 _PATIENCE = 6
+# Tuning, in nats below the mean weight: a sample that is kept from there is a scout.
+_FAINT = 5
 # Tolerance, in nats below the best sample.
 _HOPELESS = 30
+# Tolerances: samples with this share of the weight may be dropped, as when they pass this size.
+_WEIGHTLESS, _HUGE = 1e-9, 1e150
 
 
 class Extinct(Exception):
@@ -54,12 +60,15 @@ class Recorder(Protocol):
     def descend(self, parents: Integers, before: Population) -> None:
         """Told when samples are resampled or die. `before` has the weights that decided it."""
 
+    def finish(self, samples: Filter) -> None: ...
+
 
 @dataclass(frozen=True)
 class Plan:
     """How to go through a run. `sizes` has the number of samples wanted at each position.
 
     With a guide, a population that can no longer tell its error is given up as `Extinct`.
+    One that `is_eager` is sorted and resampled after every reading, to spread its noises evenly.
     """
 
     run: Run
@@ -69,6 +78,7 @@ class Plan:
     proposals: Mapping[str, Proposal] = field(default_factory=dict)
     explorer: Explorer | None = None
     knows_the_tails: bool = False
+    is_eager: bool = False
 
 
 class Filter:
@@ -87,6 +97,8 @@ class Filter:
         self._gains: unseen.Gains = {}
         # Whether some effect has a branch that no sample took.
         self._has_gaps = False
+        # Since the last resampling.
+        self._draws, self._steps_used, self._is_weighed = 0, 0, False
         self.meter = Meter()
 
     @property
@@ -106,20 +118,27 @@ class Filter:
         """The share of the belief that worlds may have whose kind was never sampled."""
         return unseen.share(self._gains, self.population.effective) if self._gains else 0.0
 
+    @property
+    def missed(self) -> Missed:
+        return Missed.anywhere(self.unseen).plus(self.population.undercounted)
+
     def copy(self) -> Filter:
         twin = Filter(self.population, self.narrowest)
         twin._tape, twin._gains, twin._has_gaps = self._tape.copy(), self._gains, self._has_gaps
+        twin._draws, twin._steps_used = self._draws, self._steps_used
+        twin._is_weighed = self._is_weighed
         return twin
 
     def carry_out(
         self,
         plan: Plan,
-        random: Generator,
+        random: QuasiRandom,
         report: Callable[[int, int], None],
         recorder: Recorder | None = None,
     ) -> None:
         self._plan, self._random, self._recorder = plan, random, recorder
         self._position, self._patience = -1, 0
+        random.used = max(random.used, self._steps_used)
         with np.errstate(all="ignore"):
             for done, (position, operation) in enumerate(plan.tasks):
                 if position != self._position:
@@ -132,6 +151,8 @@ class Filter:
             self._take_stock(self.population)
             if recorder:
                 recorder.before(len(plan.run), self)
+                recorder.finish(self)
+        self._steps_used = random.used
         del self._plan, self._recorder
 
     def evaluator(self) -> Evaluator:
@@ -147,7 +168,7 @@ class Filter:
             self._guided = guided = GuidedDraws(hints, guide.blind, self.evaluator())
             self._patience -= 1
             is_due = self._patience < 0 or not guided.is_sure or self._is_resized()
-            if is_due:
+            if is_due or self._plan.is_eager:
                 self._renew(guided.twist())
 
     def _do(self, operation: Operation) -> None:
@@ -165,20 +186,35 @@ class Filter:
         else:
             self._record(operation, now := self.evaluator())
             if isinstance(operation, Require):
-                self._weigh(operation, np.where(now.truths(operation.formula), 0.0, -np.inf))
+                logs = np.where(now.truths(operation.formula), 0.0, -np.inf)
+                weight = logarithm(apply("if", operation.formula, ONE, ZERO))
+                self._gains = unseen.gained(self._gains, weight, now, self.logs, logs)
             else:
                 logs = now.floats(operation.log_weight)
                 self._watch(operation.log_weight, now, logs)
-                self._weigh(operation, logs)
+            self._weigh(operation, logs)
 
     def _forbid(self, operation: Forbid, now: Evaluator) -> None:
         offends = now.truths(operation.formula)
         if offends.any():
             world, first = {}, np.atleast_1d(offends.argmax())
-            for name in operation.fault.names & self.variables.keys():
+            for name in operation.mentions & self.variables.keys():
                 _, (value,), reals = columns.coded(columns.take(now.variables[name], first))
                 world[name] = exact(reals[0]) if value is None and reals is not None else value
-            raise forbidden(self._plan.run, self._position, operation, world)
+            if self._is_confirmed(operation.formula, world) or not self._shed(offends):
+                raise forbidden(self._plan.run, self._position, operation, world)
+
+    def _is_confirmed(self, formula: Term, world: Mapping[str, Value]) -> bool:
+        with suppress(Fault, LimitExceeded):
+            return holds(value_of(formula, {**world, **self._slots}))
+        return False
+
+    def _shed(self, is_lost: Any) -> bool:
+        """Drop samples that are too far out for floats, if they have next to no weight."""
+        is_lost = np.broadcast_to(is_lost, len(self.logs))
+        if is_light := inner(self.population.weights, is_lost) < _WEIGHTLESS:
+            self._take(self.population, np.flatnonzero(~is_lost))
+        return is_light
 
     def _assign(self, operation: Assign, now: Evaluator) -> None:
         values = {}
@@ -190,6 +226,9 @@ class Filter:
             self._has_gaps = self._has_gaps or any(True for _ in unseen.untaken(term, now))
         self._record(operation, now)
         self._set(values)
+        reals = list(filter(columns.is_continuous, values.values()))
+        if not all(column.min() > -_HUGE and column.max() < _HUGE for column in reals):
+            self._shed(~np.all([abs(column) < _HUGE for column in reals], axis=0))
 
     def _draw(self, operation: Draw) -> None:
         # Only a draw can set apart the copies that resampling makes. The weights of proposed
@@ -197,6 +236,7 @@ class Filter:
         proposals = self._plan.proposals
         if not self._guided and not (proposals and self._index == START):
             self._renew()
+            self._draws += 1
         now = self.evaluator()
         if self._guided:
             column, logs = self._guided.draw(operation, now, self._random)
@@ -246,13 +286,18 @@ class Filter:
         if not np.ndim(logs) and logs == -np.inf and self._is_certain(operation):
             raise no_world(self._plan.run, self._position, operation)
         self.meter.charge(2 * len(self.logs))
+        if not (is_finite := math.isfinite(np.add.reduce(logs, None))):
+            is_lost = np.broadcast_to(~(logs < np.inf), len(self.logs))
+            if inner(self.population.weights, is_lost) >= _WEIGHTLESS:
+                raise LimitExceeded(
+                    f"sampling fails at {self._place}: a weight is beyond the range of floats"
+                )
+            logs = np.where(is_lost, -np.inf, logs)
         self.logs, self._factors = self.logs + logs, self._factors + factors
-        if math.isfinite(np.add.reduce(self.logs)):
+        # The weights of plain draws hardly vary.
+        self._is_weighed |= bool(self._plan.explorer) or not isinstance(operation, Draw)
+        if is_finite:
             return
-        if not self.logs.max() < np.inf:
-            raise LimitExceeded(
-                f"sampling fails at {self._place}: a weight is beyond the range of floats"
-            )
         alive = np.flatnonzero(self.logs > -np.inf)
         if not len(alive):
             if all(unseen.supremum(term, self.evaluator()) <= 0 for term in _weights(operation)):
@@ -274,20 +319,28 @@ class Filter:
         return not 0.5 < self._plan.sizes[self._position] / len(self.logs) < 2
 
     def _renew(self, twist: Floats | None = None) -> None:
-        """Resample if the weights times `twist` call for it, or the plan wants another size."""
+        """Resample if the weights times `twist` call for it, or the plan does."""
         population, size = self.population, self._plan.sizes[self._position]
+        # Samples that stay unsorted do not spread into the tails, and get no even noises.
+        is_due = self._is_resized() or self._draws >= len(STEPS)
+        if not (is_due or self._is_weighed or twist is not None):
+            return
         if twist is not None:
             population = population.weighed(self.logs + twist, self._factors)
         self.meter.charge(6 * len(population))
         share = population.effective / len(population)
-        self._patience = _PATIENCE if share > 0.6 else 0
-        if share >= 0.5 and not self._is_resized():
+        is_due = is_due or (self._is_weighed and self._plan.is_eager)
+        self._patience, self._is_weighed = _PATIENCE if share > 0.6 else 0, False
+        if share >= 0.5 and not is_due:
             return
         self._take_stock(population)
         population = population.renewed()
-        self.meter.charge(size * (15 + 4 * len(self.variables)))
+        self.meter.charge(size * (15 + 5 * len(self.variables)))
         parents, logs = resampled(population, size, self._random)
         self._take(population, parents)
+        is_faint = logs < population.log_total - math.log(size) - _FAINT
+        self._lineage = replace(self._lineage, scouts=self._lineage.scouts | is_faint)
+        self._draws = self._random.used = 0
         self.logs = logs if twist is None else logs - twist.take(parents)
 
     def _take_stock(self, population: Population) -> None:

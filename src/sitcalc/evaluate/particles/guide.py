@@ -234,7 +234,7 @@ class GuidedDraws:
         # A hint may name a branch that a sample cannot take. That sample is lost.
         chance = columns.chosen(index, chances) if len(branches) > 1 else chances[0]
         index = np.where(chance > 0, index, blind)
-        column = from_sources([branch.source for branch in branches], index, now, random)
+        column, _ = from_sources([b.source for b in branches], index, now, random, False)
         steered = {}
         for place, outcome in enumerate(outcomes):
             source, here = branches[outcome.branch].source, (followed == place) & (chance > 0)

@@ -1,44 +1,47 @@
 """Which samples go on, and with what weight.
 
 Resampling by weight alone loses every unlikely hypothesis for good, and nothing shows it when later
-evidence speaks for that one. So a share of the samples is kept for the rare values of each
-variable, with the small weights that they really have.
+evidence speaks for that one. So a share of the samples is kept for the rare values of each variable
+and for the cells far out, with the small weights that they really have. Their children spread from
+there, and so reach further than any one draw could: this is splitting (Kahn and Harris, 1951).
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 from numpy.random import Generator
 
-from sitcalc.evaluate.particles import columns
-from sitcalc.evaluate.particles.columns import Column
-from sitcalc.evaluate.particles.population import Population, inner
+from sitcalc.evaluate.particles.cells import Layout, layout
+from sitcalc.evaluate.particles.population import Population
 from sitcalc.terms.arrays import Floats, Integers
 
-_RESERVED = 0.06
-_BINS = 16
+# Tunings: the share that is kept for all exact values together, and that for the cells.
+_FOR_VALUES, _FOR_CELLS = 0.05, 0.1
+# Tuning: a cell that is so many nats down gets an eighth as many samples.
+_DEPTH = 50.0
 # Weights below this are only good as logarithms.
 _FAINT = 1e-200
-_MOST_CLASSES = 1024
+# Chances are summed as integers, which is ten times as quick. One child is 2 to this power.
+_BITS = 36
 
 
 def resampled(population: Population, count: int, random: Generator) -> tuple[Integers, Floats]:
-    """The parent of each new sample, in order, and its log weight."""
-    chances = _chances(population)
-    ends = np.cumsum(chances)
-    scale = count / ends[-1]
-    ends *= scale
-    ends += random.random()
+    """The parent of each new sample, in the order of the curve, and its log weight."""
+    places = layout(population)
+    chances = _chances(population, places)
+    chances *= count * 2.0**_BITS / chances.sum()
+    ends = chances.astype(np.int64).take(places.order).cumsum()
+    ends += random.integers(2**_BITS)
+    ends >>= _BITS
     # Systematic resampling: a sample has a child for each integer that its stretch passes.
-    parents = np.cumsum(np.bincount(ends[:-1].astype(np.intp), minlength=count)[:count])
-    logs = chances.take(parents)
-    logs *= scale
-    return parents, population.logs.take(parents) - np.log(logs, out=logs)
+    parents = places.order.take(np.bincount(ends[:-1], minlength=count)[:count].cumsum())
+    logs = np.log(chances, out=chances)
+    np.subtract(population.logs, logs, out=logs)
+    logs += _BITS * np.log(2)
+    return parents, logs.take(parents)
 
 
-def _chances(population: Population) -> Floats:
+def _chances(population: Population, places: Layout) -> Floats:
     logs, weights = population.logs, population.weights
     if np.ndim(population.factors):
         # Worlds with more density factors take over if the others die or catch up.
@@ -46,42 +49,25 @@ def _chances(population: Population) -> Floats:
         logs = _within(ranks, logs) - np.minimum(ranks, 10)
         weights = np.exp(logs)
         weights /= weights.sum()
-    variables = [c for c in population.variables.values() if not columns.is_constant(c)]
-    share = _RESERVED / max(len(variables), 1)
     boosts, faint = np.ones(len(weights)), np.flatnonzero(weights < _FAINT)
-    rescued = np.zeros(len(faint))
-    for column in variables:
-        for classes in _partitions(column, weights, share):
-            masses = np.bincount(classes, weights)
-            lacking = np.maximum(share / len(masses) - masses, 0)
-            is_faint = masses < _FAINT
-            boosts += np.where(is_faint, 0, lacking / masses).take(classes, mode="clip")
-            if len(faint):
-                own = classes[faint]
-                rescued += np.exp(_within(own, logs[faint])) * (lacking * is_faint)[own]
+    rescued, variables = np.zeros(len(faint)), len(places.partitions) - places.has_cells
+    for number, classes in enumerate(places.partitions):
+        masses = np.bincount(classes, weights)
+        if number < variables:
+            lacking = _FOR_VALUES / variables / len(masses) - masses
+        else:
+            is_taken = masses > 0
+            is_taken[classes[faint]] = True
+            wanted = is_taken / (_DEPTH - np.log(masses + _FAINT)) ** 3
+            lacking = wanted * (_FOR_CELLS / wanted.sum()) - masses
+        lacking, is_faint = np.maximum(lacking, 0), masses < _FAINT
+        boosts += np.where(is_faint, 0, lacking / masses).take(classes, mode="clip")
+        if len(faint):
+            own = classes[faint]
+            rescued += np.exp(_within(own, logs[faint])) * (lacking * is_faint)[own]
     boosts *= weights
     boosts[faint] += rescued
     return boosts
-
-
-def _partitions(column: Column, weights: Floats, share: float) -> Iterator[Integers]:
-    """Ways to sort the samples into classes: by exact value, and by stretch of the real line."""
-    if columns.is_truth(column):
-        if not share / 2 < inner(weights, column) < 1 - share / 2:
-            yield column.astype(np.intp)
-        return
-    codes, table, reals = columns.coded(column)
-    if 1 < len(table) <= _MOST_CLASSES:
-        yield codes
-    if reals is None and len(table) > _MOST_CLASSES:
-        reals = columns.loose_floats(column)
-    if reals is not None:
-        reals = np.nan_to_num(reals) if len(table) > 1 else reals
-        least = reals.min()
-        if 1e-300 < (width := reals.max() - least) < np.inf:
-            places = reals - least
-            places *= (_BINS - 0.001) / width
-            yield places.astype(np.intp)
 
 
 def _within(classes: Integers, logs: Floats) -> Floats:

@@ -21,7 +21,7 @@ from numpy.random import Generator
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.intervals import IntervalFunction
 from sitcalc.evaluate.particles import columns
-from sitcalc.evaluate.particles.drawing import Drawn, chance_of, drawn
+from sitcalc.evaluate.particles.drawing import Drawn, chance_of, drawn, from_source
 from sitcalc.evaluate.particles.evaluator import Evaluator
 from sitcalc.evaluate.particles.proposals import Proposal, landmarks_in
 from sitcalc.steps.distributions import Law
@@ -38,7 +38,7 @@ _MOST_BRANCHES = 16
 # Tunings: the most of a draw's samples that explore, and about how often one does over a run.
 _EXPLORING, _EXPLORATIONS = 0.3, 6.0
 # Tuning: how widely they go round a law's own mean and round a number, in its deviations.
-_SCALES, _NEAR = np.array([1e-9, 1e-3, 4.0, 8.0]), np.array([1e-9, 1e-3, 0.5])
+_SCALES, _NEAR = np.array([1e-9, 1e-3, 3.0, 6.0, 9.0]), np.array([1e-9, 1e-3, 0.5])
 
 # Limit, in nats: a value so unlikely is dropped, before floats lose its digits.
 _HOPELESS = 1e5
@@ -62,9 +62,7 @@ def gained(gains: Gains, log_weight: Term, now: Evaluator, before: Floats, logs:
     gains, own = dict(gains), None
     for test, value, other in branches:
         try:
-            if columns.is_constant(now.column(test)):
-                continue
-            if now.truths(equal(test, value)).any():
+            if not _is_untaken(test, value, now):
                 gains.pop((test, value), None)
                 continue
             theirs = np.nan_to_num(now.floats(other), nan=-np.inf, neginf=-np.inf)
@@ -90,7 +88,7 @@ def untaken(term: Term, now: Evaluator) -> Iterator[Term]:
     """What `term` would be in each of its branches that no sample takes."""
     for test, value, other in _branches(term):
         with suppress(Fault):
-            if not (columns.is_constant(now.column(test)) or now.truths(equal(test, value)).any()):
+            if _is_untaken(test, value, now):
                 yield other
 
 
@@ -114,6 +112,7 @@ class Explorer:
     def __init__(self, run: Run) -> None:
         terms = [term for step in run.steps for op in step.operations for term in op.terms]
         tests = [node for node in postorder(terms) if node.op in FORMULAS]
+        self.has_tests = any(without_slots(test.names) for test in tests)
         latest = run.slots_at(len(run) - 1).values()
         self._landmarks = landmarks_in(tests, latest)
         draws = np.array([sum(isinstance(op, Draw) for op in s.operations) for s in run.steps])
@@ -141,7 +140,7 @@ class Explorer:
             if len(marks)
             else own
         )
-        plain = drawn(operation.branches, now, random).column
+        plain = from_source(law, now, random, False).column
         choices = np.searchsorted([self._share / 2, self._share], random.random(count))
         values = np.choose(
             choices, [own.draw(count, random)[0] + mean, far.draw(count, random)[0], plain]
@@ -162,6 +161,11 @@ class Explorer:
         )
 
 
+def _is_untaken(test: Term, value: Term, now: Evaluator) -> bool:
+    """By every sample, though some world might take it."""
+    return not (columns.is_constant(now.column(test)) or now.truths(equal(test, value)).any())
+
+
 @lru_cache(maxsize=256)
 def _supremum(term: Term) -> float | None:
     try:
@@ -178,6 +182,9 @@ def _branches(term: Term) -> list[tuple[Term, Term, Term]]:
         if node.op in ("if", "case") and without_slots(node.args[0].names):
             values: Iterable[Term] = (TRUE, FALSE) if node.op == "if" else node.args[1:-1:2]
             found.update(dict.fromkeys((node.args[0], value) for value in values))
+        elif node.op in ("and", "or"):
+            deciding = TRUE if node.op == "or" else FALSE
+            found.update({(arg, deciding): None for arg in node.args if without_slots(arg.names)})
     pairs = list(found)[-_MOST_BRANCHES:]
     return [(test, value, replace(term, {test: value})) for test, value in pairs]
 
