@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
     from sitcalc.convert.alphabet import Observed
     from sitcalc.convert.dual import Dual
-    from sitcalc.golog import Plans, Simulation
+    from sitcalc.golog import Online, Plans, Simulation
     from sitcalc.policies.policy import Policy
     from sitcalc.queries.bounds import Bounds
     from sitcalc.queries.derivation import Derivation
@@ -346,8 +346,10 @@ class Theory:
         with deadline(timeout):
             return chance(self.regressor, formula, program, history, seed)
 
-    def simulate(self, program: str, seed: int = 0, *, timeout: Seconds = None) -> Simulation:
-        """One run of a program, in a world drawn from the prior.
+    def simulate(
+        self, program: str, seed: int = 0, *, horizon: int | None = None, timeout: Seconds = None
+    ) -> Simulation:
+        """One run of a program, in a world drawn from the prior, for at most `horizon` actions.
 
         >>> lift = sitcalc.load("examples/golog/elevator_reiter.pl")
         >>> lift.simulate("down : serve(2)").history
@@ -356,7 +358,21 @@ class Theory:
         from sitcalc.golog import simulate
 
         with deadline(timeout):
-            return simulate(self.regressor, program, settings_of(None, seed))
+            return simulate(self.regressor, program, settings_of(None, seed), horizon)
+
+    def online(
+        self, program: str, history: Actions = (), *, seed: int = 0, timeout: Seconds = None
+    ) -> Online:
+        """A run in the real world: it gives each action, and is told the readings.
+
+        >>> run = sitcalc.load("examples/golog/robot.pl").online("park")
+        >>> run.action(), run.done(9.1).done(8.9).done(9).action()
+        ('sonar(_)', 'step(4,_)')
+        """
+        from sitcalc.golog import Online
+
+        with deadline(timeout):
+            return Online(self.regressor, program, history, settings_of(None, seed))
 
     def policy(
         self,

@@ -15,6 +15,7 @@ from sitcalc.evaluate.probability import probability
 from sitcalc.evaluate.sweep import Sweep
 from sitcalc.history import Actions, read_history
 from sitcalc.queries.failures import explained
+from sitcalc.rounding import rounded_up
 from sitcalc.steps import NoPrior, Regressor
 from sitcalc.terms import names_in
 
@@ -52,7 +53,7 @@ class Approximation(float):
         return type(self), (float(self), self.error, self.method, self.why)
 
     def _repr_markdown_(self) -> str:
-        return f"{float(self)!r} ± {self.error:.1g} ({self.method})"
+        return f"{float(self)!r} ± {rounded_up(self.error, 1)} ({self.method})"
 
 
 class Belief(Approximation):
@@ -135,7 +136,7 @@ def vouched(estimate: Estimate, settings: Settings) -> Estimate:
     if settings.tolerance is not None and error > settings.tolerance:
         raise LimitExceeded(
             f"cannot reach the tolerance {settings.tolerance:g}:"
-            f" the best is {value:.10g} ± {error:.1g}, by {method}"
+            f" the best is {value:.10g} ± {rounded_up(error, 1)}, by {method}"
         )
     return estimate
 
@@ -144,7 +145,8 @@ def warn_if_poor(belief: Belief, settings: Settings) -> bool:
     """Whoever chose a method or a tolerance knows what to expect."""
     is_unexpected = belief.is_poor and settings.method is None and settings.tolerance is None
     if is_unexpected:
-        message = f"a belief of {float(belief):.3g} may be off by {belief.error:.2g}. {belief.why}"
+        error = rounded_up(belief.error, 2)
+        message = f"a belief of {float(belief):.3g} may be off by {error}. {belief.why}"
         warnings.warn(message, PoorEstimate, stacklevel=4)
     return is_unexpected
 

@@ -19,6 +19,7 @@ from sitcalc.queries.belief import Belief, belief
 from sitcalc.queries.derivation import BREAK, Bracketed, Derivation, Part, Row, Sign, elided
 from sitcalc.queries.exact import exact, open_question
 from sitcalc.queries.regression import Regression, Step, derive
+from sitcalc.rounding import rounded_up
 from sitcalc.steps import Regressor
 from sitcalc.steps.distributions import branches, is_distribution
 from sitcalc.steps.domains import spread_over
@@ -246,7 +247,8 @@ def _value(regressor: Regressor, formula: str, actions: Sequence[str]) -> Iterat
     is_short = len(actions) <= 50 and number.method != "sampling"
     closed = _exact(regressor, formula, actions, _PATIENCE, _LONGEST_VALUE) if is_short else None
     digits = _decimal(number, 4 if number.method == "sampling" else 9)
-    error = [f" (within {number.error:.1g}, by {number.method})"] * (number.error > _NEGLIGIBLE)
+    within = f" (within {rounded_up(number.error, 1)}, by {number.method})"
+    error = [within] * (number.error > _NEGLIGIBLE)
     if closed and closed != digits:
         yield Row([closed], is_equation=True)
     yield Row([digits, *error], is_equation=True)

@@ -15,6 +15,7 @@ from sitcalc.history import Actions, History, read_history
 from sitcalc.queries.belief import stepwise, vouched
 from sitcalc.queries.expressions import expressions_in
 from sitcalc.queries.failures import explained
+from sitcalc.rounding import rounded_up
 from sitcalc.steps import Regressor
 from sitcalc.steps.past import mentions_past
 from sitcalc.steps.rulebook import Ruled
@@ -50,7 +51,7 @@ class Trajectory:
     def __repr__(self) -> str:
         return (
             f"<Trajectory of {', '.join(self.names)} over {len(self) - 1:,} actions,"
-            f" by {self.method}, error {self.error:.1g}>"
+            f" by {self.method}, error {rounded_up(self.error, 1)}>"
         )
 
     def __len__(self) -> int:
