@@ -21,9 +21,9 @@ from sitcalc.evaluate.block import (
     worst,
 )
 from sitcalc.evaluate.parts import Part, Parts, draws_reals, restricted
-from sitcalc.memo import remembered
+from sitcalc.memo import Memo, kept_on_first, remembered
 from sitcalc.steps.operations import Weigh
-from sitcalc.steps.step import Run
+from sitcalc.steps.step import Run, Step
 
 Result = TypeVar("Result")
 
@@ -214,13 +214,18 @@ class Sweep:
         step = restricted(self._start.steps[0], part)
         if not any(isinstance(operation, Weigh) for operation in step.operations):
             return Estimate(0.0, 0.0, "sum")
-        settings, known = step.compiled.get(Sweep, (None, None))
-        if settings != self.settings:
+        known = _normalisers(step)
+        if (found := known.get(self.settings)) is None:
             start = replace(self._start, steps=[step])
             held = _solved(start, self.settings)
-            known, _ = _answer(_log_weight, held, lambda: start, self.settings)
-            step.compiled[Sweep] = self.settings, known
-        return known
+            found, _ = _answer(_log_weight, held, lambda: start, self.settings)
+            known.keep(self.settings, found)
+        return found
+
+
+@kept_on_first
+def _normalisers(prior: Step) -> Memo[Settings, Estimate]:
+    return Memo(4)
 
 
 def _answer(

@@ -18,9 +18,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sitcalc.errors import LimitExceeded
+from sitcalc.evaluate import columns
 from sitcalc.evaluate.block import SAMPLING_AIM, Moments, Settings
 from sitcalc.evaluate.kalman import along as linearized
-from sitcalc.evaluate.particles import budget, columns
+from sitcalc.evaluate.particles import budget
 from sitcalc.evaluate.particles.estimates import (
     Evidence,
     Measure,

@@ -10,20 +10,17 @@ import numpy as np
 from gmpy2 import mpq
 
 from sitcalc.deadline import check_deadline
-from sitcalc.evaluate.particles import columns
-from sitcalc.evaluate.particles.budget import EXACT_VALUE, Meter
-from sitcalc.evaluate.particles.columns import (
+from sitcalc.evaluate import columns
+from sitcalc.evaluate.columns import (
     Coded,
     Column,
     floats,
     is_constant,
     is_continuous,
-    is_truth,
-    is_whole,
     loose_floats,
-    plain,
     select,
 )
+from sitcalc.evaluate.particles.budget import EXACT_VALUE, Meter
 from sitcalc.terms import Term
 from sitcalc.terms.arrays import from_array
 from sitcalc.terms.operators import OPERATORS
@@ -33,8 +30,6 @@ EQUALITIES = frozenset(["=", "\\="])
 COMPARISONS = EQUALITIES | {"<", "=<", ">", ">="}
 ROUNDINGS = frozenset(["floor", "ceiling", "round", "sign", "//"])
 
-_ON_INTEGERS = COMPARISONS | {"+", "-", "*", "neg", "abs", "min", "max", "//", "mod", "between"}
-_SAFE_FACTOR = 2**31
 _ZERO = mpq(0)
 
 
@@ -49,8 +44,8 @@ def applied(term: Term, args: Sequence[Column], meter: Meter) -> Column:
         return reduce(lambda left, right: applied(term, [left, right], meter), args)
     if any(map(is_continuous, args)):
         return _inexact(term, args, meter)
-    if (op in EQUALITIES and all(map(is_truth, args))) or _fits_integers(op, args):
-        return OPERATORS[op].numpy(*map(plain, args))
+    if (found := columns.at_once(op, args)) is not None:
+        return found
     rows, keys = columns.combinations(args)
     meter.charge(EXACT_VALUE * len(rows) + 4 * len(keys))
     is_open = [any(value is None for value in row) for row in rows]
@@ -67,14 +62,6 @@ def applied(term: Term, args: Sequence[Column], meter: Meter) -> Column:
 def _exact(term: Term, values: Sequence[Value]) -> Value:
     function: Any = term.label if term.op == "call" else OPERATORS[term.op].exact
     return function(*values)
-
-
-def _fits_integers(op: str, args: Sequence[Column]) -> bool:
-    if op not in _ON_INTEGERS or not all(map(is_whole, args)):
-        return False
-    if op in ("//", "mod") and not plain(args[1]).all():
-        return False
-    return op in COMPARISONS or all(abs(plain(arg)).max() < _SAFE_FACTOR for arg in args)
 
 
 def _inexact(term: Term, args: Sequence[Column], meter: Meter) -> Column:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sitcalc.evaluate.particles import columns
+from sitcalc.evaluate import columns
 from sitcalc.evaluate.particles.population import Population, inner
 from sitcalc.terms.arrays import Floats, Integers
 

@@ -11,13 +11,13 @@ from numpy.random import Generator
 from sitcalc import progress
 from sitcalc.deadline import check_deadline
 from sitcalc.errors import LimitExceeded
+from sitcalc.evaluate import columns
 from sitcalc.evaluate.block import Settings, Stopped
+from sitcalc.evaluate.columns import Column
 from sitcalc.evaluate.kalman.marginal import marginal_of, mixed
 from sitcalc.evaluate.kalman.mixture import Mixture
 from sitcalc.evaluate.kalman.states import unpacked
-from sitcalc.evaluate.particles import columns
 from sitcalc.evaluate.particles.budget import Meter
-from sitcalc.evaluate.particles.columns import Column
 from sitcalc.evaluate.particles.evaluator import Evaluator
 from sitcalc.evaluate.particles.filter import Extinct, Filter, Plan
 from sitcalc.evaluate.particles.guide import Guide

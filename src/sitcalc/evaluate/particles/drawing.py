@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from sitcalc.evaluate.particles import columns
-from sitcalc.evaluate.particles.columns import Column
+from sitcalc.evaluate import columns
+from sitcalc.evaluate.columns import Column
 from sitcalc.evaluate.particles.evaluator import Evaluator, spread
 from sitcalc.evaluate.particles.tails import stretched
 from sitcalc.evaluate.sampling import draw_law, pick

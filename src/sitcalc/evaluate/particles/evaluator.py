@@ -10,10 +10,10 @@ import numpy as np
 from gmpy2 import mpq
 
 from sitcalc.errors import LimitExceeded
-from sitcalc.evaluate.particles import columns
+from sitcalc.evaluate import columns
+from sitcalc.evaluate.columns import Column, Mask, is_constant, loose_floats
 from sitcalc.evaluate.particles.arithmetic import COMPARISONS, ROUNDINGS, applied
 from sitcalc.evaluate.particles.budget import Meter
-from sitcalc.evaluate.particles.columns import Column, Mask, is_constant, loose_floats
 from sitcalc.evaluate.particles.smooth import SMOOTH, Smooth, waves
 from sitcalc.terms import FORMULAS, Term, apply, names_in
 from sitcalc.terms.operators import OPERATORS

@@ -17,10 +17,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from sitcalc.errors import LimitExceeded
+from sitcalc.evaluate import columns
 from sitcalc.evaluate.block import faulty, forbidden, no_world
-from sitcalc.evaluate.particles import columns, readings, unseen
+from sitcalc.evaluate.columns import Column
+from sitcalc.evaluate.particles import readings, unseen
 from sitcalc.evaluate.particles.budget import Meter
-from sitcalc.evaluate.particles.columns import Column
 from sitcalc.evaluate.particles.drawing import drawn
 from sitcalc.evaluate.particles.evaluator import Evaluator
 from sitcalc.evaluate.particles.guide import Guide, GuidedDraws

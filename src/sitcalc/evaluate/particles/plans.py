@@ -16,8 +16,8 @@ import numpy as np
 from sitcalc import progress
 from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate.block import SAMPLING_AIM, Settings
+from sitcalc.evaluate.columns import floats
 from sitcalc.evaluate.kalman.mixture import FAILURES, Mixture
-from sitcalc.evaluate.particles.columns import floats
 from sitcalc.evaluate.particles.filter import Extinct, Filter, Plan
 from sitcalc.evaluate.particles.guide import Guide
 from sitcalc.evaluate.particles.population import BATCHES, Population, inner
@@ -25,6 +25,7 @@ from sitcalc.evaluate.particles.proposals import Proposal, first_proposals
 from sitcalc.evaluate.particles.quasi import QuasiRandom
 from sitcalc.evaluate.particles.schedule import delayed, in_order
 from sitcalc.evaluate.particles.smooth import SMOOTH
+from sitcalc.memo import kept_on_first
 from sitcalc.steps.operations import Draw, Drop, Observe
 from sitcalc.steps.step import START, Run, Step
 from sitcalc.terms import Term, postorder
@@ -100,18 +101,17 @@ def costs_of(run: Run, guide: Guide | None) -> Floats:
     return np.array(list(map(_cost_of, run.steps)))[run.order] * (guide.cost if guide else 1.0)
 
 
+@kept_on_first
 def _cost_of(step: Step) -> int:
-    if _cost_of not in step.compiled:
-        terms: list[Term] = []
-        for operation in step.operations:
-            if isinstance(operation, Observe):
-                terms += [operation.log_density, operation.log_mass]
-            else:
-                terms += operation.terms
-        nodes = [node for node in postorder(terms) if node.args and node.names]
-        draws = sum(isinstance(operation, Draw) for operation in step.operations)
-        step.compiled[_cost_of] = sum(SMOOTH.get(node.op, 3) for node in nodes) + 16 * draws + 2
-    return step.compiled[_cost_of]
+    terms: list[Term] = []
+    for operation in step.operations:
+        if isinstance(operation, Observe):
+            terms += [operation.log_density, operation.log_mass]
+        else:
+            terms += operation.terms
+    nodes = [node for node in postorder(terms) if node.args and node.names]
+    draws = sum(isinstance(operation, Draw) for operation in step.operations)
+    return sum(SMOOTH.get(node.op, 3) for node in nodes) + 16 * draws + 2
 
 
 def fitted_proposals(run: Run, seed: int) -> Mapping[str, Proposal]:

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.particles import columns
-from sitcalc.evaluate.particles.columns import Column
+from sitcalc.evaluate import columns
+from sitcalc.evaluate.columns import Column
 from sitcalc.memo import remembered
 from sitcalc.terms.arrays import Floats, Integers
 

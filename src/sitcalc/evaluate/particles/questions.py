@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sitcalc.errors import LimitExceeded
+from sitcalc.evaluate import columns
 from sitcalc.evaluate.block import ImpossibleCondition
-from sitcalc.evaluate.particles import columns
 from sitcalc.evaluate.particles.budget import Meter
 from sitcalc.evaluate.particles.estimates import Clans, Measure, histogram
 from sitcalc.evaluate.particles.evaluator import Evaluator

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from sitcalc.evaluate.particles import columns
+from sitcalc.evaluate import columns
 from sitcalc.evaluate.particles.drawing import chance_of
 from sitcalc.evaluate.particles.evaluator import Evaluator
 from sitcalc.evaluate.particles.solving import Record, Tape, records, revise, solve

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.particles import columns
-from sitcalc.evaluate.particles.columns import Column, Mask
+from sitcalc.evaluate import columns
+from sitcalc.evaluate.columns import Column, Mask
 from sitcalc.evaluate.particles.evaluator import Evaluator
 from sitcalc.steps.families import equal, less
 from sitcalc.steps.operations import Assign, Draw, Forbid, Observe, Operation

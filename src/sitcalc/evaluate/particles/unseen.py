@@ -18,9 +18,9 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from sitcalc.evaluate import columns
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.intervals import IntervalFunction
-from sitcalc.evaluate.particles import columns
 from sitcalc.evaluate.particles.drawing import Drawn, chance_of, drawn, from_source
 from sitcalc.evaluate.particles.evaluator import Evaluator
 from sitcalc.evaluate.particles.proposals import Proposal, landmarks_in
