@@ -33,6 +33,9 @@ from sitcalc.steps.step import Step
 from sitcalc.terms import FALSE, FORMULAS, TRUE, ZERO, Term, apply, const, rebuild, substitute
 from sitcalc.terms.values import Fault
 
+# What floats cannot be trusted with.
+JUMPS = STAIRS | {"sign"}
+
 
 @dataclass(frozen=True)
 class Choice:

@@ -24,7 +24,7 @@ from sitcalc.evaluate.quadrature.densities.mesh import (
     Interval,
     as_panels,
 )
-from sitcalc.evaluate.quadrature.transitions.components import Component
+from sitcalc.evaluate.quadrature.panels.components import Component
 from sitcalc.evaluate.weights import NOTHING, Weight
 from sitcalc.terms.arrays import Floats, Integers
 from sitcalc.terms.values import Rational, is_rational
@@ -164,7 +164,7 @@ class Grid:
             )
             own, shares = np.array([[math.exp(whole.log)], [1.0]])
             off = own * whole.rel_error
-            for density in component.reals.values():
+            if density := component.density:
                 shares = self.spread(*density.support)
                 own, off = self._sampled(density, component.mass.scaled(-unit))
             if not abs(own.sum() - math.exp(whole.log)) <= 10 * TOLERANCE + whole.error(0.0):
@@ -216,11 +216,10 @@ class Grid:
             world, own, abs_error = dict(mode.values), masses[entries], errors[entries]
             if mode.real:
                 for density in self._densities(own, abs_error, mesh, depth):
-                    yield Component(world, {mode.real: density}, Weight(), order)
+                    yield Component(world, Weight(order=order), mode.real, density)
             elif own[0] > 0:
-                yield Component(
-                    world, {}, _mass(own[0] * ~self.is_far[entries][0], abs_error[0]), order
-                )
+                mass = _mass(own[0] * ~self.is_far[entries][0], abs_error[0])
+                yield Component(world, mass._replace(order=order))
 
     def _densities(
         self, masses: Floats, errors: Floats, mesh: int, depth: float

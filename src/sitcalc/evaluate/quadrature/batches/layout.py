@@ -16,8 +16,8 @@ from sitcalc.evaluate.quadrature.batches.routes import LAWS, Drift, Landing, Mod
 from sitcalc.evaluate.quadrature.batches.transfers import Batch
 from sitcalc.evaluate.quadrature.densities.density import End, affine_end
 from sitcalc.evaluate.quadrature.densities.mesh import Interval
-from sitcalc.evaluate.quadrature.transitions.components import Component
-from sitcalc.evaluate.quadrature.transitions.nodes import number
+from sitcalc.evaluate.quadrature.densities.origins import X, number
+from sitcalc.evaluate.quadrature.panels.components import Component
 from sitcalc.steps.step import Run
 from sitcalc.terms.arrays import on_arrays
 from sitcalc.terms.values import Rational
@@ -47,7 +47,7 @@ class Layout:
             origin,
             dict.fromkeys(Mode.of(r.world, r.real) for r in components),
         )
-        densities = [density for component in components for density in component.reals.values()]
+        densities = [component.density for component in components if component.density]
         self._ends: set[End] = {end for density in densities for end in density.support}
         self._first_kinks = {at: order for d in densities for at, order in d.kinks.items()}
         self._places = [end for d in densities for ends in d.intervals for end in ends] or [0.0]
@@ -110,7 +110,7 @@ class Layout:
     def _scales(self, route: Route) -> list[float]:
         """Those of its noise where the belief is now."""
         places = np.clip(self._places, float(route.low), float(route.high))
-        return np.ravel(abs(on_arrays(route.scale, {route.source.real or "": places}))).tolist()
+        return np.ravel(abs(on_arrays(route.scale, {X: places}))).tolist()
 
     def grid(self, held: Interval, margin: float, share: float) -> Grid:
         """Its panels have this `share` of their usual width, and go `margin` tails past `held`.

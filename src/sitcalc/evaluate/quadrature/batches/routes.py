@@ -1,31 +1,49 @@
-"""The ways through the nodes of a step, for all the positions at which it is done at once."""
+"""The paths of a step as linear maps, for all the positions at which it is done at once."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from gmpy2 import mpq
 
 from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.breaks import inside
 from sitcalc.evaluate.calculus import polynomial
 from sitcalc.evaluate.forms import linear
+from sitcalc.evaluate.intervals import IntervalFunction
 from sitcalc.evaluate.quadrature.densities.density import End
-from sitcalc.evaluate.quadrature.densities.origins import ORIGIN, collected, exact_sums
-from sitcalc.evaluate.quadrature.transitions import nodes
-from sitcalc.evaluate.quadrature.transitions.components import Later, World
-from sitcalc.evaluate.quadrature.transitions.motions import Finish, Mixing
-from sitcalc.evaluate.quadrature.transitions.nodes import ground, number
-from sitcalc.evaluate.quadrature.transitions.planner import first_node
-from sitcalc.evaluate.quadrature.transitions.program import is_drawn
-from sitcalc.evaluate.quadrature.transitions.switches import line
-from sitcalc.steps.step import Run
+from sitcalc.evaluate.quadrature.densities.origins import (
+    World,
+    X,
+    collected,
+    exact_sums,
+    ground,
+    line,
+    line_in,
+    number,
+)
+from sitcalc.evaluate.quadrature.panels.answers import (
+    Answerer,
+    Worlds,
+    is_whole,
+    span_of,
+    stretches,
+)
+from sitcalc.evaluate.quadrature.panels.compiler import Compiler, Floor, Start
+from sitcalc.evaluate.quadrature.panels.stages import Head, Mix, Noise, Restriction, Stage
+from sitcalc.evaluate.quadrature.panels.step import Way, by_head, exponents, measured_from
+from sitcalc.evaluate.quadrature.paths import Choice
+from sitcalc.memo import kept_on_first
+from sitcalc.steps.step import Run, Step
 from sitcalc.terms import (
+    FORMULAS,
     ONE,
-    TRUE,
     ZERO,
     Term,
     apply,
@@ -37,12 +55,9 @@ from sitcalc.terms import (
     value_of,
     var,
 )
-from sitcalc.terms.arrays import ArrayFunction, Floats, Integers
-from sitcalc.terms.names import Auxiliary, without_slots
-from sitcalc.terms.values import Rational, Value, to_float
-
-# Tuning: a move on a ring may go round it this often.
-_TURNS = 1
+from sitcalc.terms.arrays import ArrayFunction, Floats, Integers, on_arrays
+from sitcalc.terms.names import Auxiliary, slots_in
+from sitcalc.terms.values import Rational, Value, to_float, truth
 
 
 class Shape(NamedTuple):
@@ -113,14 +128,6 @@ class Route(NamedTuple):
     scale: Term = ONE
 
 
-class _Noise(NamedTuple):
-    """One of a standard `law`, times the exponential of `log`, as after a reading of it."""
-
-    name: str
-    law: str
-    log: Term = ZERO
-
-
 class Router:
     """Finds the routes through one of the steps of a run, for reals measured from `origin`.
 
@@ -135,101 +142,140 @@ class Router:
         }
         self._sums: dict[Term, Term] = {}
         self._column = cache(partial(run.exact, positions=self._positions))
-        self._choices: dict[tuple[Term, bytes], Mapping[Value, Integers]] = {}
+        self._everywhere = np.arange(len(self._positions))
+        self._choices: dict[tuple[Term, int], list[tuple[Value, Integers]]] = {}
 
     def routes(self, source: Mode, low: End, high: End) -> list[Route]:
         """There are none from a mode that can only come up elsewhere, as it lacks a variable."""
         world = dict(source.values)
-        start = first_node(self._step, source.real, world)
-        if not all(map(is_drawn, without_slots(start.names) - {*world, source.real})):
+        if not _inputs(self._step) <= {*world, source.real}:
             return []
-        route = Route(source, np.arange(len(self._positions)), low, high)
-        return list(self._via(start, route, world, None))
+        start = Worlds(world, span_of((low, high)) if source.real else None, self._everywhere)
+        ranges = {slot: (column.min(), column.max()) for slot, column in self.slots.items()}
+        # A move on a ring is followed for about one turn each way.
+        answerer = Answerer(lambda law: (-1.0, 1.0) if law else (-math.inf, math.inf), ranges)
+        stuck: list[Worlds] = []
 
-    def _via(self, at: Later, route: Route, world: World, noise: _Noise | None) -> Iterator[Route]:
-        try:
-            yield from self._from(at, route, world, noise)
-        except Unsuited:
-            yield route
+        def ask(question: Any, worlds: Worlds) -> Any:
+            with suppress(Unsuited):
+                return self._answer(question, worlds, answerer)
+            stuck.append(worlds)
+            return []
 
-    def _from(self, at: Later, route: Route, world: World, noise: _Noise | None) -> Iterator[Route]:
-        real = route.source.real
-        match node := at.node:
-            case nodes.Fork():
-                for way in node.ways:
-                    yield from self._via(way, route, world, noise)
-            case nodes.Choose():
-                for value, places in self._chosen(ground(node.key, world), route.places).items():
-                    part = route._replace(places=places)
-                    yield from self._via(node.way(value), part, world, noise)
-            case nodes.Cut() if node.name == real:
-                for low, high, way in _stretches(node, world, route.low, route.high):
-                    yield from self._via(way, route._replace(low=low, high=high), world, noise)
-            case nodes.Spread() if node.law.family.name in LAWS and not noise:
-                noise = _Noise(node.name, node.law.family.name)
-                yield from self._via(node.onward, route, world, noise)
-            case nodes.Scale():
-                logs = tuple(self._on_floats(ground(term, world)) for term in node.logs)
-                route = route._replace(order=route.order + (node.task.kind == "density"))
-                if noise and node.name == noise.name:
-                    noise = noise._replace(log=noise.log + logs[0])
-                else:
-                    route = route._replace(exponents=(*route.exponents, logs))
-                yield from self._via(node.onward, route, world, noise)
-            case Mixing() if noise and node.source == real and node.mix.proviso is TRUE:
-                yield self._drifting(node, route, world, noise)
-            case Finish() if not noise and node.real == real:
-                landing = _landing(node, world, route.low, route.high, self._origin)
-                yield route._replace(onward=landing.mode if landing[3:] == (0, 1) else None)
-            case _:
-                yield route
+        leaves = Compiler.tree(self._step, Start(source.real, tuple(world))).each(start, ask)
+        stuck += [worlds for (end, stage), worlds in leaves if not stage and end.fate != "lost"]
+        routes = [_route(source, worlds) for worlds in stuck]
+        for group in by_head([(stage, worlds) for (_, stage), worlds in leaves if stage]):
+            try:
+                routes += list(self._followed(_route(source, group[0][1]), group))
+            except Unsuited:
+                routes.append(_route(source, group[0][1]))
+        return routes
 
-    def _chosen(self, key: Term, places: Integers) -> Mapping[Value, Integers]:
-        """The places at which `key` has each of its values."""
-        if not key.names:
-            return {value_of(key, {}): places}
-        if (found := self._choices.get((key, places.tobytes()))) is None:
-            columns = {slot: self._column(slot) for slot in key.names}
-            listed: dict[Value, list[int]] = {}
+    def _answer(self, question: Any, worlds: Worlds, answerer: Answerer) -> Any:
+        if isinstance(question, Choice) or (
+            isinstance(question, Floor) and question.repeats and question.noises
+        ):
+            return answerer(question, worlds)
+        if not isinstance(question, Term):
+            raise Unsuited("the action must be known")
+        test = ground(question, worlds.world)
+        if not slots_in(test.names) or (test.op != "=" and not test.names <= {X, *self.slots}):
+            return answerer(question, worlds)
+        if test.names <= self.slots.keys():
+            return [
+                (x, worlds._replace(places=own)) for x, own in self._chosen(test, worlds.places)
+            ]
+        if test.op == "=" and worlds.span and test.names <= {X, *self.slots}:
+            gaps = on_arrays(test.args[0], {**self.slots, X: float(inside(*worlds.span[:2]))})
+            if (abs(gaps) > 1e-6).all():
+                return "false"
+        raise Unsuited("a break depends on the action")
+
+    def _chosen(self, test: Term, places: Integers) -> list[tuple[Value, Integers]]:
+        """The places at which a term of slots has each of its values."""
+        if (found := self._choices.get((test, id(places)))) is None:
+            found = self._choices[test, id(places)] = self._everywhere_alike(test, places) or []
+        if not found:
+            columns, listed = {slot: self._column(slot) for slot in test.names}, defaultdict(list)
             for place in places.tolist():
-                slots = {slot: column[place] for slot, column in columns.items()}
-                listed.setdefault(value_of(key, slots), []).append(place)
-            found = {value: np.array(own) for value, own in listed.items()}
-            self._choices[key, places.tobytes()] = found
+                listed[value_of(test, {slot: own[place] for slot, own in columns.items()})].append(
+                    place
+                )
+            found += [
+                (x, np.array(own) if len(listed) > 1 else places) for x, own in listed.items()
+            ]
         return found
 
-    def _drifting(self, node: Mixing, route: Route, world: World, noise: _Noise) -> Route:
-        mean, deviation, log = _completed(noise)
-        real, origin = route.source.real, self._origin
+    def _everywhere_alike(
+        self, test: Term, places: Integers
+    ) -> list[tuple[Value, Integers]] | None:
+        """Most tests are far from a tie, and intervals show that at once."""
+        if test.op not in FORMULAS or any(node.op == "call" for node in postorder([test])):
+            return None
+        slack = {slot: 1e-9 * (1 + abs(column)) for slot, column in self.slots.items()}
+        boxes = {s: (column - slack[s], column + slack[s]) for s, column in self.slots.items()}
+        low, high = IntervalFunction([test])(boxes)[0]
+        return [(truth(low.min()), places)] if low.min() == high.max() else None
+
+    def _followed(self, route: Route, group: Sequence[Way]) -> Iterator[Route]:
+        head, world = group[0][0].head, group[0][1].world
+        if head.restriction.bounds or any(noise != Noise(noise.law) for noise in head.spent):
+            raise Unsuited("a noise is summed out")
+        logs = [(head.log_weight + head.log_chance,), exponents(head.restriction.log)]
+        own = (tuple(self._on_floats(ground(t, world)) for t in terms) for terms in logs)
+        route = route._replace(exponents=tuple(t for t in own if t != (ZERO,)), order=head.order)
+        if head.mix:
+            yield self._drifting(route, head.mix, group)
+            return
+        for stage, worlds in group:
+            mode, offset, slope = _target(stage, worlds.world, self._origin)
+            is_still = (offset, slope) == (0, 1) and bool(mode.real) == bool(route.source.real)
+            yield route._replace(onward=mode if is_still else None)
+
+    def _drifting(self, route: Route, mix: Mix, group: Sequence[Way]) -> Route:
+        law, world = mix.noise.law.family.name, group[0][1].world
+        if law not in LAWS or mix.noise.bend or mix.noise.restriction.bounds:
+            raise Unsuited("a noise has no convolution")
+        log = ground(mix.noise.restriction.log, measured_from(0, world))
+        mean, deviation, log = _completed(law, self._on_floats(log))
         # Atoms and densities share the constant of a move, and so its convolution.
-        constant = linear(node.mix.term, node.mix.term.names).get(ONE, ZERO)
-        straight = line(ground(node.mix.term - constant - const(origin), world), noise.name)
-        assert straight
-        drift, spread = straight[0] + straight[1] * mean, straight[1] * deviation
-        parts = linear(drift, {name for name in drift.names if name != real})
+        origin = self._origin + number(linear(mix.drift, mix.drift.names).get(ONE, ZERO), {})
+        drift, spread = ground(mix.drift - const(origin), world), ground(mix.spread, world)
+        drift, spread = drift + spread * mean, spread * deviation
+        parts = linear(drift, drift.names - {X})
         centre = ground(parts.pop(ONE, ZERO), {})
-        shift = apply("+", constant, *(part * scale for part, scale in parts.items()))
-        if noise.law == "normal" and spread.names == {real}:
+        shift = apply("+", *(part * scale for part, scale in parts.items()))
+        if law == "normal" and spread.names == {X}:
             route, spread = route._replace(scale=self._on_floats(spread)), ONE
-        if real in shift.names | spread.names:
-            return route
-        if noise.law != "normal" and real and centre is not var(real):
-            return route
-        way, world = node.ways[origin != 0], {**world, node.origin: origin}
-        landings = tuple(_landings(way, world, -math.inf, math.inf, origin))
+        if X in shift.names | spread.names or (
+            law != "normal" and route.source.real and centre is not var(X)
+        ):
+            raise Unsuited("a move is no plain shift")
+        landings = [own for way in group for own in self._landings(*way, origin)]
+        if landings and any(map(is_whole, world)):
+            landings.append(Landing(-math.inf, min(own.low for own in landings), None))
+            landings.append(Landing(max(own.high for own in landings), math.inf, None))
         exponents = route.exponents if log is ZERO else (*route.exponents, (log,))
-        onward = Drift(shift, spread, noise.law, landings)
+        onward = Drift(shift, spread, law, tuple(own for own in landings if own.low < own.high))
         return route._replace(exponents=exponents, onward=onward, centre=self._on_floats(centre))
+
+    def _landings(self, first: Stage, worlds: Worlds, origin: Rational) -> Iterator[Landing]:
+        stage, world = first.onward, measured_from(origin, worlds.world)
+        assert stage
+        if stage.head != Head(Restriction(stage.head.restriction.bounds), ()):
+            raise Unsuited("more is done after a move")
+        target = _target(stage, world, self._origin)
+        for low, high in stretches(stage.head.restriction.bounds, world, (-math.inf, math.inf)):
+            yield Landing(low, high, *target)
 
     def _on_floats(self, term: Term) -> Term:
         """With a slot for each sum in which the origin cancels. It must not be left elsewhere."""
         if not self._origin:
             return term
-        reals = term.names - self.slots.keys()
-        term = collected(term, reals)
-        sums = {part: self._slot_for(part) for part in exact_sums([term], reals)}
-        term = replace(term, sums)
-        lines = (line(node, real) for node in postorder([term]) if node.op == "+" for real in reals)
+        term = collected(term, [X])
+        term = replace(term, {part: self._slot_for(part) for part in exact_sums([term])})
+        lines = (line(node, X) for node in postorder([term]) if node.op == "+")
         for straight in filter(None, lines):
             if straight[1] is not ZERO and names_in(straight) <= self.slots.keys():
                 offset, slope = ArrayFunction(straight)(self.slots)
@@ -247,70 +293,41 @@ class Router:
         return self._sums[term]
 
 
-def _completed(noise: _Noise) -> tuple[Term, Term, Term]:
-    """The mean, the deviation and the log of the weight of a noise that is still normal."""
-    if noise.log is ZERO:
+def _route(source: Mode, worlds: Worlds) -> Route:
+    return Route(source, worlds.places, *(worlds.span[:2] if worlds.span else (0, 0)))
+
+
+@kept_on_first
+def _inputs(step: Step) -> frozenset[str]:
+    """The variables that it reads before it writes them."""
+    needed = frozenset[str]()
+    for operation in reversed(step.operations):
+        needed = needed.difference(operation.writes) | operation.reads
+    return needed
+
+
+def _completed(law: str, log: Term) -> tuple[Term, Term, Term]:
+    """The mean, the deviation and the log of the weight of a noise that has been read."""
+    if log is ZERO:
         return ZERO, ONE, ZERO
-    match polynomial(noise.log, noise.name, 2):
-        case [_, slope, bend] if noise.law == "normal":
+    match polynomial(log, X, 2):
+        case [_, slope, bend] if law == "normal":
             variance = 1 / (1 - 2 * bend)
             mean = slope * variance
-            log = substitute(noise.log, {noise.name: mean}) - mean**2 / 2
+            log = substitute(log, {X: mean}) - mean**2 / 2
             return mean, apply("sqrt", variance), log + apply("log", variance) / 2
     raise Unsuited("a noise is not normal")
 
 
-def _landings(at: Later, world: World, low: End, high: End, origin: Rational) -> Iterator[Landing]:
-    match node := at.node:
-        case nodes.Cut():
-            for start, stop, way in _stretches(node, world, low, high):
-                yield from _landings(way, world, start, stop, origin)
-        case nodes.Stairs() if node.repeats and (slope := _fixed(node.slope, world)) > 0:
-            offset = _fixed(node.offset, world)
-            turn = int(offset // 1) if origin else 0
-            wholes = range(turn - _TURNS - bool(origin), turn + _TURNS + 2)
-            edges = [min(max((whole - offset) / slope, low), high) for whole in wholes]
-            yield from (Landing(low, edges[0], None), Landing(edges[-1], high, None))
-            for whole, start, stop in zip(wholes, edges, edges[1:], strict=False):
-                if start < stop:
-                    yield from _landings(
-                        node.onward, {**world, node.whole: mpq(whole)}, start, stop, origin
-                    )
-        case nodes.Choose():
-            yield from _landings(node.way(_value(node.key, world)), world, low, high, origin)
-        case nodes.SumOut():
-            yield from _landings(node.onward, world, low, high, origin)
-        case nodes.Fork():
-            for way in node.ways:
-                yield from _landings(way, world, low, high, origin)
-        case Finish():
-            yield _landing(node, world, low, high, origin)
-        case _:
-            raise Unsuited("more is done after a move")
-
-
-def _landing(node: Finish, world: World, low: End, high: End, origin: Rational) -> Landing:
-    values = {name: _value(term, world) for name, term in node.exact}
-    if not node.real:
-        return Landing(low, high, Mode.of(values, None))
-    if not node.line or not (slope := _fixed(node.line[1], world)):
-        raise Unsuited("a move is not affine")
-    mode = Mode.of(values | ({ORIGIN: origin} if origin else {}), node.name)
-    return Landing(low, high, mode, _fixed(node.line[0], world) - origin, slope)
-
-
-def _stretches(cut: nodes.Cut, world: World, low: End, high: End) -> list[tuple[End, End, Later]]:
-    _fixed(cut.offset + cut.slope, world)
-    parts = [(max(low, start), min(high, stop), way) for start, stop, way in cut.stretches(world)]
-    return [part for part in parts if part[0] < part[1]]
-
-
-def _value(term: Term, world: World) -> Value:
-    if not term.names <= world.keys():
-        raise Unsuited("a break depends on the action")
-    return value_of(term, world)
-
-
-def _fixed(term: Term, world: World) -> End:
-    _value(term, world)
-    return number(term, world)
+def _target(stage: Stage, world: World, origin: Rational) -> tuple[Mode, End, End]:
+    """The mode in which a last stage ends, and the offset and the slope of its real there."""
+    terms = [*stage.head.restriction.terms[1:], *(term for _, term in stage.values)]
+    if stage.stop or slots_in(names_in(terms)):
+        raise Unsuited("where a step ends depends on the action")
+    values = {name: value_of(term, world) for name, term in stage.values if X not in term.names}
+    for name, term in stage.values:
+        if name not in values:
+            if not (straight := line_in(term, world)):
+                raise Unsuited("a move is not affine")
+            return Mode.of(measured_from(origin, values), name), straight[0] - origin, straight[1]
+    return Mode.of(values, None), mpq(0), mpq(1)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from sitcalc.evaluate.quadrature.batches.grid import FLOOR, Grid
 from sitcalc.evaluate.quadrature.batches.layout import SETUP, Layout
 from sitcalc.evaluate.quadrature.batches.transfers import Transfer
 from sitcalc.evaluate.quadrature.densities.mesh import TOLERANCE, Interval
-from sitcalc.evaluate.quadrature.transitions.components import Component
+from sitcalc.evaluate.quadrature.panels.components import Component
 from sitcalc.evaluate.weights import EPSILON, total
 from sitcalc.steps.step import Run
 from sitcalc.terms.arrays import Floats
@@ -47,30 +48,22 @@ class Segment(NamedTuple):
 
 
 class Batcher:
-    """Learns from each segment that ends early, and tries ever more rarely while they fail."""
+    """Learns from each segment that ends early."""
 
     def __init__(self, run: Run, depth: float) -> None:
         self._run, self._depth = run, depth
-        self._next, self._pause = 1 if depth <= _DEEPEST else len(run), 1
         self._reach = math.sqrt(2 * depth)
         self._margin, self._grain = self._reach, 1.0
 
     def segment(self, components: Sequence[Component], position: int) -> Segment | None:
-        if not self._next <= position < len(self._run) - SETUP:
-            return None
-        try:
-            segment = self._attempt(
-                components, self._run.part(slice(position, position + _LONGEST))
-            )
-        except (Unsuited, Fault):
-            segment = None
-        count = segment.length if segment else 0
-        self._pause = 0 if count > 2 * SETUP else 2 * self._pause + 1
-        self._next = position + count + self._pause
-        return segment
+        if self._depth <= _DEEPEST and position < len(self._run) - SETUP:
+            with suppress(Unsuited, Fault):
+                ahead = self._run.part(slice(position, position + _LONGEST))
+                return self._attempt(components, ahead)
+        return None
 
     def _attempt(self, components: Sequence[Component], run: Run) -> Segment | None:
-        origins = {component.origin for component in components if component.reals}
+        origins = {component.origin for component in components if component.real}
         if len({component.order for component in components}) > 1 or len(origins) != 1:
             return None
         (origin,), unit = origins, total([component.weight for component in components]).log
@@ -93,10 +86,10 @@ class Batcher:
 
 def _held(components: Sequence[Component], least: float, origin: Rational) -> Interval:
     """Where the panels and the atoms are that weigh more than exp(`least`)."""
-    names = {name for component in components for name in component.reals}
+    names = {component.real for component in components if component.real}
     places: list[float] = []
     for component in components:
-        for density in component.reals.values():
+        if density := component.density:
             heavy = [panel for panel in density.panels if component.mass.log + panel.mass > least]
             places += [end for panel in heavy for end in (panel.low, panel.high)]
         if component.mass.log > least:

@@ -16,6 +16,7 @@ from sitcalc.evaluate.quadrature.batches.grid import FLOOR, Grid
 from sitcalc.evaluate.quadrature.batches.normal import Normal
 from sitcalc.evaluate.quadrature.batches.routes import Drift, Mode, Route
 from sitcalc.evaluate.quadrature.densities.mesh import Interval
+from sitcalc.evaluate.quadrature.densities.origins import X
 from sitcalc.evaluate.quadrature.densities.peaks import (
     BETWEEN_ENDS,
     has_sharp_peak,
@@ -139,7 +140,7 @@ def _centres(grid: Grid, routes: list[Route]) -> Floats:
     for route in routes:
         real = route.source.real
         near = grid.between(route.low, route.high)[0] if real else slice(1)
-        points = {real: grid.points[0, near]} if real else {}
+        points = {X: grid.points[0, near]} if real else {}
         for row, values in zip(
             centres, _arrays_of((route.centre, route.scale))(points), strict=True
         ):
@@ -171,11 +172,11 @@ def _logs(grid: Grid, routes: list[Route], batch: Batch) -> Floats:
 
 def _weighed(grid: Grid, route: Route, batch: Batch) -> Iterator[tuple[Integers, Floats]]:
     """Stretches of the entries of the source, with their logs; for a far cell, a bound."""
-    real, slots = route.source.real or "", batch.slots
-    varying = [terms for terms in route.exponents if real in terms[0].names]
+    slots = batch.slots
+    varying = [terms for terms in route.exponents if X in terms[0].names]
     fixed = [_arrays_of(terms[:1])(slots)[0] for terms in route.exponents if terms not in varying]
     common = sum(fixed, np.zeros((1, 1)))
-    if not real:
+    if not route.source.real:
         yield np.array([0, 1]), common
         return
     near, far = grid.between(route.low, route.high)
@@ -183,7 +184,7 @@ def _weighed(grid: Grid, route: Route, batch: Batch) -> Iterator[tuple[Integers,
         ends = max(float(route.low), grid.window[0]), min(float(route.high), grid.window[1])
         points, logs = with_ends(grid.points[grid.meshes(batch.positions), near], *ends), common
         for terms in varying:
-            seen = _arrays_of(terms)({**slots, real: points})
+            seen = _arrays_of(terms)({**slots, X: points})
             logs = (
                 logs
                 + np.where(has_sharp_peak(seen), math.nan, 0)[:, None]
@@ -191,16 +192,12 @@ def _weighed(grid: Grid, route: Route, batch: Batch) -> Iterator[tuple[Integers,
             )
         yield np.array([near.start, near.stop]), logs
     for cell in far:
-        tops = [
-            _most(terms[0], real, grid.far_cells[cell], grid.window, slots) for terms in varying
-        ]
+        tops = [_most(terms[0], grid.far_cells[cell], grid.window, slots) for terms in varying]
         yield grid.count + cell + np.array([0, 1]), np.maximum(sum(tops, common), -1e300)
 
 
-def _most(
-    log: Term, real: str, cell: Interval, window: Interval, slots: Mapping[str, Floats]
-) -> Any:
+def _most(log: Term, cell: Interval, window: Interval, slots: Mapping[str, Floats]) -> Any:
     edges = np.array([[cell[0], *probes(*cell, window[1] - window[0])[1::2], cell[1]]])
     boxes = {slot: (column, column) for slot, column in slots.items()}
-    bounds = _bounds_of((log,))({**boxes, real: (edges[:, :-1], edges[:, 1:])})[0][1]
+    bounds = _bounds_of((log,))({**boxes, X: (edges[:, :-1], edges[:, 1:])})[0][1]
     return np.atleast_2d(bounds).max(axis=1, keepdims=True)

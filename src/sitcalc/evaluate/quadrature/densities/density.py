@@ -91,6 +91,11 @@ class Density:
         return self.panels[-1].high - self.panels[0].low if self.panels else 0.0
 
     @property
+    def hull(self) -> Interval:
+        """Where it has panels, or else some point of it."""
+        return (self.panels[0].low, self.panels[-1].high) if self.panels else (self.centre,) * 2
+
+    @property
     def centre(self) -> float:
         """A point where there is weight."""
         if not self.panels:

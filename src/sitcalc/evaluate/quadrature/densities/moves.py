@@ -19,7 +19,7 @@ from sitcalc.evaluate.quadrature.densities.density import (
     image,
 )
 from sitcalc.evaluate.quadrature.densities.mesh import WEIGHTS
-from sitcalc.evaluate.weights import NOTHING, Weight
+from sitcalc.evaluate.weights import NOTHING
 
 
 class Lines(NamedTuple):
@@ -43,15 +43,11 @@ class Motion(NamedTuple):
 
 
 class Move(NamedTuple):
-    """With no `source`, the motion is a constant. `preimage` undoes what was done to it first."""
+    """With no `source`, the motion is a constant."""
 
     source: Density | None
     noise: Density
     motion: Motion
-    preimage: Callable[[Any], Any] | None = None
-
-    def times(self, mass: Weight) -> Weight:
-        return mass.times(self.source.mass) if self.source else mass
 
     def holes(self, mode: float, log: float) -> list[Hole]:
         """Where the source's lost weight goes, if the noise is `mode`; times exp(`log`)."""

@@ -22,6 +22,7 @@ from sitcalc.evaluate.calculus import derivative
 from sitcalc.evaluate.intervals import IntervalFunction
 from sitcalc.evaluate.quadrature.densities.density import Density, End, Hole, uncovered
 from sitcalc.evaluate.quadrature.densities.mesh import Precision, Values, fit
+from sitcalc.evaluate.quadrature.densities.origins import X
 from sitcalc.terms import Term, value_of
 from sitcalc.terms.arrays import ArrayFunction, Floats, on_arrays
 from sitcalc.terms.values import Fault
@@ -32,28 +33,28 @@ Image = tuple[Density, Callable[[Floats], Floats]]
 _BESIDE = np.array([-1e-3, 1e-3])
 
 
-def warped(density: Density, term: Term, name: str, precision: Precision) -> list[Image]:
+def warped(density: Density, term: Term, precision: Precision) -> list[Image]:
     """One for each stretch on which `term` is monotone."""
     low, high = density.support
-    slope = derivative(term, name)
-    poles = [piece.low for piece in breaks.split([term], name, low, high)]
+    slope = derivative(term, X)
+    poles = [piece.low for piece in breaks.split([term], X, low, high)]
     # Where a slope merely underflows, it is 0 on a whole stretch.
     turns = [
         at
-        for at in breaks.zeros_of(slope, name, low, high)
-        if np.all(on_arrays(slope, {name: float(at) + (1 + abs(float(at))) * _BESIDE}))
+        for at in breaks.zeros_of(slope, X, low, high)
+        if np.all(on_arrays(slope, {X: float(at) + (1 + abs(float(at))) * _BESIDE}))
     ]
     if any(map(density.matters_at, turns)):
         raise Unsuited("a function of a real value has a maximum or minimum within the belief")
     ends = sorted({*poles, *turns, high})
     parts = (density.cut(start, stop, precision) for start, stop in pairwise(ends))
-    warps = [_Warp(part, term, slope, name) for part in parts if part]
+    warps = [_Warp(part, term, slope) for part in parts if part]
     return [(warp.image(precision), warp.preimage) for warp in warps]
 
 
 class _Warp:
-    def __init__(self, source: Density, term: Term, slope: Term, name: str) -> None:
-        self.source, self.term, self.name = source, term, name
+    def __init__(self, source: Density, term: Term, slope: Term) -> None:
+        self.source, self.term = source, term
         self._both = ArrayFunction([term, slope])
         inside = source.points[0, 0] if source.panels else float(breaks.inside(*source.support))
         steepness = self._at(np.float64(inside))[1]
@@ -82,19 +83,19 @@ class _Warp:
         return image
 
     def _at(self, points: Any) -> list[Floats]:
-        return [column + 0 * points for column in self._both({self.name: points})]
+        return [column + 0 * points for column in self._both({X: points})]
 
     def _limit(self, side: int) -> End:
         """The value at an end of the support, or what it tends to there."""
         end = self.source.support[side]
         if not isinstance(end, float):
             with suppress(Fault):
-                return breaks.rational(value_of(self.term, {self.name: end}))
-        limit = float(self._both({self.name: np.float64(end)})[0])
+                return breaks.rational(value_of(self.term, {X: end}))
+        limit = float(self._both({X: np.float64(end)})[0])
         if math.isnan(limit):
             box = np.float64(self.source.support[0]), np.float64(self.source.support[1])
-            bounds = IntervalFunction([self.term])({self.name: box})[0]
-            far = float(self._both({self.name: np.float64(math.copysign(1e30, end))})[0])
+            bounds = IntervalFunction([self.term])({X: box})[0]
+            far = float(self._both({X: np.float64(math.copysign(1e30, end))})[0])
             limit = float(bounds[side if self.turn > 0 else 1 - side])
             if not isinstance(end, float) or not abs(far) > 1e10:
                 raise Unsuited("the range of a function of a real value is not known")

@@ -14,10 +14,10 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from gmpy2 import mpq
@@ -25,32 +25,16 @@ from numpy.polynomial import legendre
 
 from sitcalc import progress
 from sitcalc.deadline import check_deadline
-from sitcalc.evaluate.quadrature.densities.blend import blended
+from sitcalc.evaluate.quadrature.densities.blend import Blend, blended
 from sitcalc.evaluate.quadrature.densities.density import Density
 from sitcalc.evaluate.quadrature.densities.mesh import NODES, WEIGHTS, Precision, in_parts, nodes
 from sitcalc.evaluate.quadrature.densities.moves import Move
-from sitcalc.evaluate.quadrature.densities.origins import ORIGIN, OnArrays
-from sitcalc.evaluate.quadrature.panels.filter import Filter
-from sitcalc.evaluate.quadrature.transitions.components import Component
-from sitcalc.evaluate.quadrature.transitions.lineage import Descent, Sum
-from sitcalc.evaluate.quadrature.transitions.nodes import ground, smooth_pieces
-from sitcalc.evaluate.quadrature.transitions.program import is_noise
-from sitcalc.evaluate.quadrature.transitions.switches import is_smooth
-from sitcalc.evaluate.weights import EPSILON
+from sitcalc.evaluate.quadrature.densities.origins import OnArrays, World, X
+from sitcalc.evaluate.quadrature.panels.components import Component, Share
+from sitcalc.evaluate.quadrature.panels.filter import Filter, Piece
+from sitcalc.evaluate.weights import EPSILON, NOTHING
 from sitcalc.steps.step import Run
-from sitcalc.terms import (
-    FALSE,
-    FORMULAS,
-    ONE,
-    TRUE,
-    ZERO,
-    Term,
-    apply,
-    const,
-    number_of,
-    substitute,
-    var,
-)
+from sitcalc.terms import FALSE, ONE, TRUE, ZERO, Term, number_of, var
 from sitcalc.terms.arrays import Floats, Integers
 from sitcalc.terms.names import Auxiliary
 from sitcalc.terms.values import to_float
@@ -80,9 +64,12 @@ class Rule(NamedTuple):
         return Rule(points.ravel(), np.array([masses[0], masses[1] @ _TO_TWIN]).reshape(2, -1))
 
     @staticmethod
-    def of(density: Density, total: Floats, least_panels: int = 1) -> Rule:
+    def of(density: Density | float | None, total: Floats, least_panels: int = 1) -> Rule:
+        """In proportion to a density, or at one point. Where an atom is does not matter."""
+        if not isinstance(density, Density):
+            return Rule(np.array([density or 0.0]), total[:, None])
         if not density.panels:
-            return Rule(np.empty(0), np.empty((2, 0)))
+            return Rule(np.array([density.centre]), total[:, None])
         parts = math.ceil(least_panels / len(density.panels))
         intervals = in_parts(density.intervals, [parts] * len(density.panels))
         points = nodes(intervals) if parts > 1 else density.points
@@ -94,30 +81,8 @@ class Rule(NamedTuple):
     def joined(rules: Sequence[Rule]) -> Rule:
         if len(rules) == 1:
             return rules[0]
-        points, masses = zip(Rule(np.empty(0), np.empty((2, 0))), *rules, strict=True)
+        points, masses = zip(*rules, strict=True)
         return Rule(np.concatenate(points), np.concatenate(masses, axis=1))
-
-
-_Back = Callable[[Floats], Rule]
-
-
-@dataclass
-class _Belief:
-    """The smoothed mass of one component, and how that is spread over each of its reals."""
-
-    total: Floats = field(default_factory=lambda: np.zeros(2))
-    rules: dict[str, list[Rule]] = field(default_factory=lambda: defaultdict(list))
-
-    def rule(self, name: str) -> Rule:
-        return Rule.joined(self.rules[name])
-
-
-class _Piece(NamedTuple):
-    """A part of the component at `place` in a filter, on which the `terms` are smooth."""
-
-    place: int
-    component: Component
-    terms: tuple[Term, ...]
 
 
 class Averages(NamedTuple):
@@ -130,219 +95,130 @@ class Averages(NamedTuple):
 
 
 def filtered(
-    start: Filter, run: Run, terms: Sequence[Term], stops: Integers
+    state: Filter, run: Run, terms: Sequence[Term], stops: Integers
 ) -> tuple[list[Averages], float]:
     """The averages at `stops` given the steps so far, and the relative error of the weights."""
-    found, error, state, done = {}, 0.0, start, 0
+    found, error, done = {}, 0.0, 0
     for stop in dict.fromkeys(stops.tolist()):
-        for position in range(done, stop):
-            state = state.step(run, position).checked()
+        state = state.after(run.part(slice(done, stop)), batching=False)
         progress.advance(done := stop, len(run))
         pieces = _pieces(state, terms)
         found[stop] = _averages(pieces, _at_the_end(state, pieces, 1))
-        error = max(error, state.whole_rel_error)
+        error = max(error, state.weight.whole_rel_error)
     return [found[stop] for stop in stops.tolist()], error
 
 
 def smoothed(
-    start: Filter, run: Run, terms: Sequence[Term], stops: Integers
+    state: Filter, run: Run, terms: Sequence[Term], stops: Integers
 ) -> tuple[list[Averages], float]:
     """As `filtered`, but given the whole run."""
-    states, pieces, asked = [start._replace(is_traced=True)], [], set(stops.tolist())
+    state, asked, past = replace(state, is_traced=True), set(stops.tolist()), []
     for position in range(len(run) + 1):
         progress.advance(position, 2 * len(run))
-        pieces.append(_pieces(states[-1], terms if position in asked else ()))
+        pieces = _pieces(state, terms if position in asked else ())
+        past.append((pieces, state.between))
         if position < len(run):
-            before = states[-1]._replace(components=[piece.component for piece in pieces[-1]])
-            states.append(before.step(run, position).checked())
-    error, found = states[-1].whole_rel_error, {}
-    beliefs = _at_the_end(states[-1], pieces[-1], _FINAL_PANELS)
+            state = replace(state, components=[piece.component for piece in pieces])
+            state = state.after(run.part(slice(position, position + 1)), batching=False)
+    backward, found = _Backward(state.precision), {}
+    for piece, rule in zip(pieces, _at_the_end(state, pieces, _FINAL_PANELS), strict=True):
+        backward.rules[piece.component].append(rule)
     for position in reversed(range(len(run) + 1)):
         check_deadline()
         progress.advance(2 * len(run) - position, 2 * len(run))
-        state, own = states.pop(), pieces.pop()
+        pieces, between = past.pop()
+        rules = [backward.take(piece.component) for piece in pieces]
+        for component in reversed(between):
+            backward.take(component)
         if position in asked:
-            found[position] = _averages(own, beliefs)
-        if position:
-            step = _Backward(state.precision)
-            for piece, belief in zip(own, beliefs, strict=True):
-                step.add(state.components[piece.place], belief.total, belief.rules)
-            beliefs = step.through(state.lineage, [piece.component for piece in pieces[-1]])
-            error += step.error
-    return [found[stop] for stop in stops.tolist()], error
+            found[position] = _averages(pieces, rules)
+    return [found[stop] for stop in stops.tolist()], state.weight.whole_rel_error + backward.error
 
 
-def _pieces(state: Filter, terms: Sequence[Term]) -> list[_Piece]:
+def _pieces(state: Filter, terms: Sequence[Term]) -> list[Piece]:
     """Where a term has a break, so must the panels."""
-    pieces = []
-    for place, component in enumerate(state.components):
-        real, own = component.real, tuple(terms)
-        own, are_smooth = _of_real(own, real, ORIGIN in component.world) if real else (own, True)
-        truths = {n: const(x) for n, x in component.world.items() if x in ("true", "false")}
-        if are_smooth or not real:
-            pieces.append(_Piece(place, component, tuple(substitute(term, truths) for term in own)))
-            continue
-        density, own = component.reals[real], tuple(ground(term, component.world) for term in own)
-        for low, high, smooth in smooth_pieces(own, real, *density.support):
-            if part := density.cut(low, high, state.precision):
-                pieces.append(_Piece(place, component.having(real, part), smooth))
-    return pieces
+    return [part for own in state.components for part in state.parts_of(state.whole_of(own, terms))]
 
 
-@lru_cache(maxsize=64)
-def _of_real(terms: tuple[Term, ...], real: str, has_origin: bool) -> tuple[tuple[Term, ...], bool]:
-    if has_origin:
-        terms = tuple(substitute(term, {real: var(real) + var(ORIGIN)}) for term in terms)
-    return terms, all(is_smooth(term, [real], in_floats=True) for term in terms)
-
-
-def _at_the_end(state: Filter, pieces: Sequence[_Piece], least_panels: int) -> list[_Belief]:
-    order, whole, beliefs = state.leading[0].order, state.weight.log, []
-    for _, component, _ in pieces:
-        total = np.full(
-            2, math.exp(component.weight.log - whole) if component.order == order else 0.0
-        )
-        rules = {
-            name: [Rule.of(real, total, least_panels)] for name, real in component.reals.items()
-        }
-        beliefs.append(_Belief(total, rules))
-    return beliefs
+def _at_the_end(state: Filter, pieces: Sequence[Piece], least_panels: int) -> list[Rule]:
+    whole, rules = state.weight, []
+    for component, *_ in pieces:
+        share = math.exp(component.weight.log - whole.log) if component.order == whole.order else 0
+        rules.append(Rule.of(component.density, np.full(2, float(share)), least_panels))
+    return rules
 
 
 class _Backward:
-    """One step, from its end to its start. `error` is the mass that went astray."""
+    """`rules` are what later components have handed back. `error` is the mass that went astray."""
 
     def __init__(self, precision: Precision) -> None:
         self.error, self._precision = 0.0, precision
-        self._beliefs: dict[Component, _Belief] = defaultdict(_Belief)
+        self.rules: dict[Component, list[Rule]] = defaultdict(list)
 
-    def add(self, component: Component, total: Floats, rules: Mapping[str, Sequence[Rule]]) -> None:
-        """A real without a rule has been summed out, so its belief is as it was."""
-        belief = self._beliefs[component]
-        belief.total += total
-        for name, density in component.reals.items():
-            if not is_noise(name):
-                belief.rules[name] += rules[name] if name in rules else [Rule.of(density, total)]
+    def take(self, component: Component) -> Rule:
+        """Its smoothed belief. Each point's mass goes on to the shares, as their densities are."""
+        if component not in self.rules:
+            # A piece that was left behind still shows how far its values reach.
+            return Rule.of(component.density and component.density.centre, np.zeros(2))
+        rule = Rule.joined(self.rules.pop(component))
+        matters = abs(rule.masses[0]) > _NEGLIGIBLE
+        self.error += abs(rule.masses[0, ~matters]).sum()
+        points, masses, shares = rule.points[matters], rule.masses[:, matters], component.shares
+        if len(shares) == 1 and not isinstance(shares[0].part, Move):
+            self._hand_back(shares[0], masses, partial(Rule, points))
+        elif shares and len(points):
+            sources = [self._source(share, points) for share in shares]
+            whole = np.logaddexp.reduce([logs for logs, _ in sources])
+            self.error += abs(masses[0, whole == NOTHING]).sum()
+            for share, (logs, back) in zip(shares, sources, strict=True):
+                self._hand_back(share, masses * np.nan_to_num(np.exp(logs - whole)), back)
+        return rule
 
-    def through(
-        self, lineage: Sequence[Descent | Sum], components: Sequence[Component]
-    ) -> list[_Belief]:
-        for event in reversed(lineage):
-            if isinstance(event, Sum):
-                self._divide(event)
-            elif event.child in self._beliefs:
-                self._descend(event)
-        return [self._beliefs[component] for component in components]
-
-    def _descend(self, descent: Descent) -> None:
-        belief = self._beliefs[descent.child]
-        rules: Mapping[str, Sequence[Rule]] = belief.rules
-        if descent.change:
-            old, new, back = descent.change
-            points, masses = belief.rule(new) if new else (np.zeros(1), belief.total[:, None])
-            rules = {**rules, old: [Rule(back(points), masses)]}
-        if abs(belief.total[0]) > _NEGLIGIBLE:
-            self.add(descent.parent, belief.total, rules)
+    def _hand_back(self, share: Share, masses: Floats, back: Callable[[Floats], Rule]) -> None:
+        if not (size := abs(masses[0]).sum()) > _NEGLIGIBLE:
+            self.error += size
+        elif share.preimage:
+            points, masses = back(masses)
+            self.rules[share.parent].append(Rule(share.preimage(points), masses))
         else:
-            self.error += abs(belief.total[0])
+            self.rules[share.parent].append(Rule.of(share.marginal, masses.sum(axis=1)))
 
-    def _divide(self, event: Sum) -> None:
-        beliefs = [self._beliefs[child] for child in event.children if child in self._beliefs]
-        if not beliefs:
-            return
-        if event.name is None:
-            (child,), (belief,) = event.children, beliefs
-            for parent, _, _ in event.shares:
-                if parent.mass.log > -math.inf:
-                    self.add(parent, belief.total * math.exp(parent.mass.log - child.mass.log), {})
-            return
-        points, masses = Rule.joined([r for b in beliefs for r in b.rules[event.name]])
-        matters = abs(masses[0]) > _NEGLIGIBLE
-        self.error += abs(masses[0, ~matters]).sum()
-        if matters.any():
-            self._trace(event, Rule(points[matters], masses[:, matters]), beliefs)
-
-    def _trace(self, event: Sum, rule: Rule, beliefs: Sequence[_Belief]) -> None:
-        """Each point's mass goes to the shares in proportion to their densities there."""
-        sources = []
-        for share in event.shares:
-            assert share.part
-            logs, back = self._source(share.part[1], rule.points)
-            sources.append((share, logs + share.part[0].log, back))
-        whole = np.logaddexp.reduce([logs for _, logs, _ in sources])
-        self.error += abs(rule.masses[0, whole == -math.inf]).sum()
-        for (parent, _, name), logs, back in sources:
-            masses = rule.masses * np.nan_to_num(np.exp(logs - whole))
-            total = masses.sum(axis=1)
-            if not abs(masses[0]).sum() > _NEGLIGIBLE:
-                self.error += abs(masses[0]).sum()
-                continue
-            # A real that takes no part in the sum is independent of it.
-            share = total[0] / rule.masses[0].sum()
-            rules = {
-                other: [Rule(r.points, r.masses * share) for b in beliefs for r in b.rules[other]]
-                for other in event.children[0].reals.keys() - {event.name}
-            }
-            self.add(parent, total, rules | ({name: [back(masses)]} if name and back else {}))
-
-    def _source(self, part: Density | Move, points: Floats) -> tuple[Floats, _Back | None]:
+    def _source(self, share: Share, points: Floats) -> tuple[Floats, Callable[[Floats], Rule]]:
         """The log of a share's density at `points`, and the way back from masses on those."""
-        if isinstance(part, Density):
-            return part.at(points)[0], partial(Rule, points)
-        blend = blended(part, self._precision)
-        if isinstance(blend, Density) or not blend.spacings:
-            return blend.at(points)[0], None
-        terms = blend.terms(points)
+        part = blended(share.part, self._precision) if isinstance(share.part, Move) else share.part
+        if not isinstance(part, Blend) or not part.spacings:
+            logs = part.at(points)[0] if part else np.zeros(len(points))
+            return logs + share.mass.log, partial(Rule, points)
+        terms = part.terms(points)
 
         def back(masses: Floats) -> Rule:
             self.error += float(abs(masses[0]) @ terms.errors)
-            nodal = Rule.on_panels(terms.source.points, terms.spread(masses))
-            return nodal._replace(points=part.preimage(nodal.points)) if part.preimage else nodal
+            return Rule.on_panels(terms.source.points, terms.spread(masses))
 
-        return terms.logs, back
+        return terms.logs + share.mass.log, back
 
 
-def _averages(pieces: Sequence[_Piece], beliefs: Sequence[_Belief]) -> Averages:
+def _averages(pieces: Sequence[Piece], rules: Sequence[Rule]) -> Averages:
     """Values are taken from those at one point, so that a variance far from 0 keeps its digits."""
-    pairs = list(zip(pieces, beliefs, strict=True))
-    (_, component, terms), belief = max(pairs, key=lambda pair: pair[1].total[0])
-    there = {**component.world, **{name: mpq(belief.rule(name).mode) for name in component.reals}}
-    centres = [mpq(to_float(number_of(_as_number(term), there))) for term in terms]
-    columns, weights = list[Any](), []
-    for (_, component, terms), belief in pairs:
-        gaps, function = _gaps(terms, component.real)
-        world = dict(component.world)
-        world.update((Auxiliary("centre", n), centre) for n, centre in enumerate(centres))
-        if component.real:
-            # A piece that was left behind still shows how far its values reach.
-            points, masses = belief.rule(component.real)
-            if not len(points):
-                points, masses = (
-                    np.array([component.reals[component.real].centre]),
-                    np.zeros((2, 1)),
-                )
-            columns.append(np.broadcast_arrays(points, *function.given(world)(points))[1:])
-            weights.append(masses)
+    terms = [[{TRUE: ONE, FALSE: ZERO}.get(t, t) for t in piece.terms] for piece in pieces]
+    heaviest = max(range(len(rules)), key=lambda place: rules[place].masses[0].sum())
+    there = {X: mpq(rules[heaviest].mode)}
+    centres = [mpq(to_float(number_of(term, there))) for term in terms[heaviest]]
+    world: World = {Auxiliary("centre", place): centre for place, centre in enumerate(centres)}
+    columns = []
+    for own, (points, _) in zip(terms, rules, strict=True):
+        gaps = tuple(term - var(centre) for term, centre in zip(own, world, strict=True))
+        if any(term.names for term in own):
+            row = OnArrays(gaps, world)(points)
         else:
-            columns.append([[to_float(number_of(gap, world))] for gap in gaps])
-            weights.append(belief.total[:, None])
-    values, masses = np.hstack(columns), np.hstack(weights)
+            row = [to_float(number_of(gap, world)) for gap in gaps]
+        columns.append(np.broadcast_arrays(points, *row)[1:])
+    values, masses = np.hstack(columns), np.hstack([rule.masses for rule in rules])
     means, twins = masses @ values.T / masses.sum(axis=1, keepdims=True)
     values -= means[:, None]
     covariances = values * (masses[0] / masses[0].sum()) @ values.T
-    is_seen = np.hstack([abs(own[0]) >= min(_NEGLIGIBLE, abs(own[0]).max()) for own in weights])
+    sizes = [abs(rule.masses[0]) for rule in rules]
+    is_seen = np.hstack([own >= min(_NEGLIGIBLE, own.max()) for own in sizes])
     reach = abs(values[:, is_seen]).max(axis=1)
     errors, means = abs(means - twins), means + np.array(centres, float)
     return Averages(means, covariances, errors + 2 * EPSILON * abs(means), reach)
-
-
-@lru_cache(maxsize=64)
-def _gaps(terms: tuple[Term, ...], real: str | None) -> tuple[list[Term], OnArrays]:
-    gaps = [_as_number(term) - var(Auxiliary("centre", n)) for n, term in enumerate(terms)]
-    return gaps, OnArrays(gaps, real)
-
-
-def _as_number(term: Term) -> Term:
-    return {TRUE: ONE, FALSE: ZERO}.get(term) or (
-        apply("if", term, ONE, ZERO) if term.op in FORMULAS else term
-    )

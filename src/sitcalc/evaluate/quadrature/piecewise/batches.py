@@ -21,7 +21,7 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.forms import combined, linear
 from sitcalc.evaluate.intervals import IntervalFunction
 from sitcalc.evaluate.quadrature.integration.regions import VARYING
-from sitcalc.evaluate.quadrature.piecewise.code import JUMPS
+from sitcalc.evaluate.quadrature.paths import JUMPS
 from sitcalc.evaluate.quadrature.piecewise.compiler import Update
 from sitcalc.evaluate.quadrature.piecewise.components import Component, number
 from sitcalc.evaluate.resolving import ORDERS

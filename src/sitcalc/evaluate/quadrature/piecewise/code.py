@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import Any
 
 from sitcalc.evaluate.forms import is_exact_sum
-from sitcalc.evaluate.resolving import STAIRS
+from sitcalc.evaluate.quadrature.paths import JUMPS
 from sitcalc.terms import Term, const
 from sitcalc.terms.names import Slot
 from sitcalc.terms.operators import OPERATORS
@@ -26,8 +26,6 @@ rational = lru_cache(maxsize=16, typed=True)(exact)
 _INFIX = {"+": " + ", "-": " - ", "*": " * ", "/": " / "}
 _ORDERS = {"<": "<", "=<": "<=", ">": ">", ">=": ">="}
 _BUILT_IN = frozenset(["abs", "min", "max"])
-# What floats cannot be trusted with.
-JUMPS = STAIRS | {"sign"}
 _PLAIN = _BUILT_IN | {"+", "-", "neg"}
 
 

@@ -1,0 +1,263 @@
+"""The paths of a step, for components that have exact values and at most one density.
+
+A test on that real is answered by cutting it. A test that has a noise gets both answers, and is
+kept as a bound until the noise has been added. A noise that nothing needs but such bounds is summed
+out by its cdf.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+from sitcalc import terms
+from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.calculus import derivative
+from sitcalc.evaluate.cases import Sides, with_noise
+from sitcalc.evaluate.forms import solutions
+from sitcalc.evaluate.quadrature.densities.noise import standard_forms
+from sitcalc.evaluate.quadrature.densities.origins import ORIGIN, X, line
+from sitcalc.evaluate.quadrature.panels.stages import (
+    Bound,
+    Head,
+    Noise,
+    Rest,
+    Restriction,
+    Stage,
+    TwoReals,
+    staged,
+)
+from sitcalc.evaluate.quadrature.paths import JUMPS, Asking, End, Path, PathCompiler
+from sitcalc.steps.distributions import Law
+from sitcalc.steps.families import ALL_REALS, at_most, less
+from sitcalc.steps.logarithms import logarithm
+from sitcalc.steps.operations import Assign, Draw, Drop
+from sitcalc.terms import (
+    FORMULAS,
+    ONE,
+    TRUE,
+    ZERO,
+    Term,
+    apply,
+    names_in,
+    postorder,
+    rebuild,
+    substitute,
+    var,
+)
+from sitcalc.terms.names import Auxiliary
+from sitcalc.terms.values import Fault
+
+# The exact value of X once it has been read exactly.
+ROOT = Auxiliary("root")
+
+_BREAKS = FORMULAS | JUMPS | {"min", "max", "abs", "case", "call"}
+
+
+class Start(NamedTuple):
+    """The fluent that X stands for, if any, and the exact variables."""
+
+    real: str | None
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Floor:
+    """Which variable holds the floor of `term`, whose `noises` have these laws?
+
+    Of countless values, those near the belief stand for all. That loses no world if it `repeats`.
+    """
+
+    term: Term
+    noises: tuple[tuple[str, Law], ...]
+    repeats: bool
+
+
+@dataclass(frozen=True)
+class Roots:
+    """Where is this term of X equal to 0? The answer is in `ROOT`."""
+
+    term: Term
+
+
+class Transition(NamedTuple):
+    """A path that ends in no `stage` is lost, or cannot be followed."""
+
+    end: End
+    stage: Stage | None = None
+
+
+class _Sides(Asking):
+    def __init__(self, case: Path, compiler: Compiler) -> None:
+        super().__init__(case, compiler._ask)
+        self._case, self._compiler = case, compiler
+
+    def decide(self, test: Term) -> Term:
+        if test.op == "floor" and self._case.is_real(test):
+            return self._compiler.floor(test.args[0], self._case)
+        return super().decide(test)
+
+    def unbroken(self, term: Term) -> Term:
+        """As `resolved`, but a sum keeps its form, and floats may compute what is exact."""
+        if term.op == "if":
+            return self.unbroken(term.args[1 if self.holds(term.args[0]) else 2])
+        if term.op in JUMPS and not self._case.is_real(term):
+            return super().decide(term)
+        if term.op in _BREAKS and not (term.op == "abs" and not self._case.is_real(term)):
+            return self.resolved(term)
+        return rebuild(term, [*map(self.unbroken, term.args)]) if term.names else term
+
+
+class Compiler(PathCompiler):
+    def floor(self, term: Term, case: Path) -> Term:
+        noises = tuple(noise for noise in case.noises if noise[0] in term.names)
+        for question, whole in self._answers.items():
+            if isinstance(question, Floor) and question.term is term:
+                return whole
+        return self._answers(Floor(term, noises, self._repeats(term.names & case.reals)))
+
+    def _repeats(self, reals: frozenset[str]) -> bool:
+        """Whether the rest of the step needs these reals only through one `mod`."""
+        values, needed = dict(self._case.values), list[Term]()
+        for operation in self._operations[self._place :]:
+            own = operation.map(partial(substitute, bindings=values))
+            needed += own.terms
+            if isinstance(own, Assign):
+                values |= own.values
+            elif isinstance(own, Draw | Drop):
+                values |= dict.fromkeys(own.names if isinstance(own, Drop) else own.writes, ZERO)
+        nodes = postorder([*needed, *values.values()], lambda node: node.op != "mod")
+        found = [n for n in nodes if n.op in ("mod", "var") and not reals.isdisjoint(n.names)]
+        return [node.op for node in found] == ["mod"]
+
+    def _first_case(self) -> Path:
+        real, names = self._start
+        values = {name: var(name) for name in names if name != ORIGIN}
+        return Path(values | ({real: var(X)} if real else {}), frozenset([X] if real else []))
+
+    def _sides(self, case: Path) -> _Sides:
+        return _Sides(case, self)
+
+    def _log_of(self, weights: Sequence[Term], sides: Sides) -> Term:
+        assert isinstance(sides, _Sides)
+        logs = [logarithm(part) for part in map(sides.unbroken, weights) if part is not ZERO]
+        return apply("logaddexp", *logs) if len(logs) > 1 else next(iter(logs), logarithm(ZERO))
+
+    def _noisy(self, case: Path, law: Law, sides: Sides) -> Iterator[tuple[Path, Term]]:
+        if law.family.is_discrete:
+            yield from super()._noisy(case, law, sides)
+            return
+        ((chance, shift, scale, standard),) = self._chosen("form", standard_forms(law))
+        if any(map(case.is_real, (standard := standard.map(sides.resolved)).parameters)):
+            raise Unsuited("a shape parameter of a distribution depends on a real value")
+        case, noise = with_noise(
+            replace(case, log_chance=case.log_chance + logarithm(chance)), standard
+        )
+        value, sides = sides.resolved(shift) + sides.resolved(scale) * noise, self._sides(case)
+        cuts = (law.cut_low, value), (value, law.cut_high)
+        if all(sides.holds(at_most(low, high)) for low, high in cuts if low and high):
+            log = self._log_of([law.kept], sides) if law.is_cut else ZERO
+            yield self._times_log(case, -log), value
+
+    def _constrained(self, case: Path, source: Term, value: Term) -> Iterator[Path]:
+        """A noise is solved for, and its density taken there. Else that of X is."""
+        gap, sides = source - value, self._sides(case)
+        laws = {name: law for name, law in case.noises if name in gap.names}
+        name = next((name for name in laws if solutions(gap, name) is not None), X)
+        if name == X and laws:
+            raise Unsuited("an exact reading cannot be solved for a real value")
+        roots = solutions(gap, name) if laws else [(self._answers(Roots(gap)), TRUE)]
+        for root, condition in self._chosen("root", roots or []):
+            if not sides.holds(condition & laws[name].covers(root) if laws else TRUE):
+                return
+            solved = {name: sides.resolved(root)}
+            stretch = apply("abs", substitute(derivative(gap, name), solved))
+            height = laws[name].density(solved[name]) if laws else ONE
+            logs = [substitute(factor.log, solved) for factor in case.likelihoods]
+            values = {n: terms.replace(term, {source: value}) for n, term in case.values.items()}
+            case = replace(
+                case,
+                values={n: sides.resolved(substitute(term, solved)) for n, term in values.items()},
+                reals=case.reals - {name},
+                likelihoods=(),
+                equalities=(*case.equalities, (var(name), solved[name])),
+            )
+            for log in (*logs, self._log_of([height / stretch], self._sides(case))):
+                case = self._times_log(case, log)
+            yield case
+
+    def _compiled(self, end: End) -> Transition:
+        try:
+            stage = None if end.fate == "lost" else self._staged(end)
+        except (Unsuited, Fault) as refusal:
+            return Transition(end._replace(fate="refused", reason=str(refusal)))
+        return Transition(end if stage or end.fate == "lost" else end._replace(fate="lost"), stage)
+
+    def _staged(self, end: End) -> Stage | None:
+        """A path that stops is followed too, since only that shows whether it has any worlds."""
+        case, stop = end.case, None if end.fate == "through" else end
+        if (bounds := self._bounds(case)) is None:
+            return None
+        noises = {name: Noise(law) for name, law in case.noises if name in case.reals}
+        values = {n: term for n, term in case.values.items() if not (stop and case.is_real(term))}
+        rest: Rest | None = Rest(noises, bounds, values, tuple(f.log for f in case.likelihoods))
+        while rest:
+            exact = [log for log in rest.logs if not case.is_real(log)]
+            log_weight = apply("+", case.log_weight, *exact)
+            head = Head(Restriction(), (), None, log_weight, case.log_chance, case.order)
+            try:
+                logs = tuple(log for log in rest.logs if log not in exact)
+                return staged(rest._replace(logs=logs), head, stop, self.holds)
+            except TwoReals:
+                rest = self._summed_out(rest, self._sides(case))
+        return None
+
+    def _bounds(self, case: Path) -> tuple[Bound, ...] | None:
+        """The answers that have a noise. None if an exact reading has belied one of them."""
+        noises, bounds = {name for name, _ in case.noises}, []
+        for question, answer in self._answers.items():
+            if isinstance(question, Floor) and question.noises:
+                bound = Bound(question.term, answer, answer + 1)
+                formula = at_most(answer, bound.term) & less(bound.term, answer + 1)
+            elif isinstance(question, Term) and question.op != "=" and noises & question.names:
+                ends = (None, ZERO) if answer == "true" else (ZERO, None)
+                bound, formula = Bound(question.args[0], *ends), question if ends[1] else ~question
+            else:
+                continue
+            before = formula
+            for real, root in case.equalities:
+                formula = substitute(formula, {real.label: root})
+            if formula is before:
+                bounds.append(bound)
+            elif not self._sides(case).holds(formula):
+                return None
+        return tuple(bounds)
+
+    def _summed_out(self, rest: Rest, sides: Sides) -> Rest | None:
+        """With the chance that some noise keeps its bounds in place of those, if there is any."""
+        needed = names_in([*rest.values.values(), *rest.logs])
+        for name, (law, *_) in rest.noises.items():
+            own = {b: line(b.term, name) for b in rest.bounds if name in b.term.names}
+            if name in needed or law.family is ALL_REALS or not all(own.values()):
+                continue
+            ends: list[list[Term]] = [[], []]
+            for bound, (offset, slope) in ((b, s) for b, s in own.items() if s):
+                falls = sides.holds(less(slope, ZERO))
+                for side, end in enumerate(bound[1:]):
+                    ends[side != falls] += [(end - offset) / slope] if end else []
+            law = Law(
+                law.family, law.parameters, _extreme("max", ends[0]), _extreme("min", ends[1])
+            )
+            low, high = law.support
+            if low and high and not sides.holds(less(low, high)):
+                return None
+            log = self._log_of([law.kept if law.is_cut else ONE], sides)
+            bounds = tuple(bound for bound in rest.bounds if bound not in own)
+            return rest.without(name)._replace(bounds=bounds, logs=(*rest.logs, log))
+        raise TwoReals
+
+
+def _extreme(op: str, ends: list[Term]) -> Term | None:
+    return apply(op, *ends) if len(ends) > 1 else next(iter(ends), None)
