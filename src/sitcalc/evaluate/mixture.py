@@ -29,7 +29,7 @@ from sitcalc.evaluate.block import (
     forbidden,
     no_world,
 )
-from sitcalc.evaluate.weights import EPSILON, NOTHING, Weight, total
+from sitcalc.evaluate.weights import EPSILON, NOTHING, Weight, log_sum
 from sitcalc.steps.families import less
 from sitcalc.steps.operations import Forbid, Operation
 from sitcalc.steps.step import Run
@@ -241,7 +241,7 @@ class MixtureBlock(Block):
         if not all(sides) and not any(piece.is_partial for piece in pieces):
             return Found(Estimate(float(bool(sides[0])), 0.0, self.METHOD), 0.0)
         yes, no = map(mixture.weight_of, sides)
-        if not math.isfinite(whole := total([yes, no]).log):
+        if not math.isfinite(whole := log_sum([yes.log, no.log])):
             raise CutOff("the likelihood cannot be integrated accurately")
         value, other = min(math.exp(yes.log - whole), 1.0), math.exp(no.log - whole)
         error = 1.01 * (yes.error(whole) * other + no.error(whole) * value)

@@ -50,13 +50,14 @@ class Answerer:
     """`hull` tells where X has weight, given None, or a noise of some law.
 
     It `is_partial` once it has left out far worlds. `ranges` has those of any variables that a
-    world lacks.
+    world lacks. `stairs` has the range so far of each rounding that waits for a mix.
     """
 
     def __init__(
         self, hull: Callable[[Law | None], Interval], ranges: Mapping[str, Interval] = {}
     ) -> None:
-        self._hull, self._ranges, self.is_partial = hull, ranges, False
+        self.hull, self._ranges, self.is_partial = hull, ranges, False
+        self.stairs: dict[Term, tuple[float, float]] = {}
 
     def __call__(self, question: Any, worlds: Worlds) -> Any:
         """For `Cases.each`."""
@@ -97,9 +98,12 @@ class Answerer:
         low, high = self._range(question.term, world, boxes)
         if not high - low <= _FEW_STAIRS:
             self.is_partial |= not question.repeats
-            near = {name: self._hull(laws.get(name)) for name in boxes}
+            near = {name: self.hull(laws.get(name)) for name in boxes}
             boxes = {name: tuple(np.clip(near[name], *box)) for name, box in boxes.items()}
             low, high = self._range(question.term, world, boxes)
+        if question.noises and not question.repeats:
+            least, most = self.stairs.get(question.term, (low, high))
+            low, high = self.stairs[question.term] = min(low, least), max(high, most)
         # The turns of a ring come together again at the end of the step.
         if not high - low <= MOST_COMPONENTS * (5 if question.repeats else 1):
             raise Unsuited("a value is rounded to too many steps")

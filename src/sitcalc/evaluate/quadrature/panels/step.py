@@ -40,7 +40,7 @@ from sitcalc.evaluate.quadrature.panels.answers import (
 )
 from sitcalc.evaluate.quadrature.panels.compiler import Compiler, Start
 from sitcalc.evaluate.quadrature.panels.components import Component, Share, added, hulls_of
-from sitcalc.evaluate.quadrature.panels.stages import Head, Mix, Noise, Restriction, Stage
+from sitcalc.evaluate.quadrature.panels.stages import Bound, Head, Mix, Noise, Restriction, Stage
 from sitcalc.evaluate.weights import EPSILON, Weight, total
 from sitcalc.steps.distributions import Law
 from sitcalc.steps.step import Step
@@ -50,7 +50,7 @@ from sitcalc.terms.values import Rational, Value
 
 # Limits: the paths that components take through a step, and how often the heaviest panel of a bent
 # noise fits in its whole width.
-_MOST_PATHS, _MOST_SKEWED = 10 * MOST_COMPONENTS, 60
+_MOST_PATHS, _MOST_SKEWED = 100 * MOST_COMPONENTS, 60
 _TOO_MANY = "the discrete fluents have too many values to keep a density for each"
 _TOO_LARGE = "a likelihood is too large or too small for floats"
 _VANISHES = "the width of a noise vanishes within the belief"
@@ -73,23 +73,26 @@ def by_head(ways: Sequence[Way]) -> list[list[Way]]:
 class Work:
     """Takes components through `step`, whose action has these `slots`.
 
-    `last` is the latest operation at which any worlds lost their weight. It `is_partial` if some
-    far worlds have no component. `mixes` has the components that came between the stages, in order.
+    `last` is the latest operation at which any worlds lost their weight. `mixes` has the
+    components that came between the stages, in order.
     """
 
     def __init__(self, step: Step, slots: World, precision: Precision) -> None:
         self._step, self._slots, self._precision = step, slots, precision
-        self.last, self.is_partial, self.mixes = step.operations[0], False, list[Component]()
+        self.last, self.mixes = step.operations[0], list[Component]()
+        self._answerer, self._paths = Answerer(partial(self._hull, None)), 0
         self._meeting: dict[Hashable, tuple[list[Way], list[Share]]] = {}
         self._finished: dict[Hashable, tuple[World, str | None, list[Share]]] = {}
 
     def results(self, components: Sequence[Component]) -> list[Component]:
-        hulls, count = hulls_of(components), 0
+        hulls = hulls_of(components)
         self._origins = {NO_ORIGIN, *hulls}
         self._extent = max([high - low for low, high in hulls.values()], default=0.0)
-        for component in components:
-            if (count := count + len(ways := self._ways(component))) > _MOST_PATHS:
-                raise Unsuited(_TOO_MANY)
+        ways_of = {component: self._ways(component) for component in components}
+        if self._answerer.stairs:
+            # Only components that try the same values of a rounding can meet.
+            ways_of = {component: self._ways(component) for component in components}
+        for component, ways in ways_of.items():
             self._send(component, ways)
         while self._meeting:
             ways, shares = self._meeting.pop(next(iter(self._meeting)))
@@ -103,7 +106,7 @@ class Work:
             ]
             for whole in added(shares, {}, X, self._precision, cuts):
                 self.mixes.append(whole)
-                self._send(whole, ways)
+                self._send(whole, [way for way in ways if not self._is_far(way, whole)])
         if len(self._finished) > MOST_COMPONENTS:
             raise Unsuited(_TOO_MANY)
         return [
@@ -115,17 +118,34 @@ class Work:
     def _ways(self, component: Component) -> list[Way]:
         world, density, ways = {**component.world, **self._slots}, component.density, []
         tree = Compiler.tree(self._step, Start(component.real, tuple(component.world)))
-        answerer = Answerer(partial(self._hull, density))
+        self._answerer.hull = partial(self._hull, density)
         start = Worlds(world, span_of(density.support) if density else None)
-        for (end, stage), worlds in tree.each(start, answerer):
+        for (end, stage), worlds in tree.each(start, self._answerer):
             if stage:
                 ways.append((stage, worlds))
             elif end.fate != "lost":
                 raise Unsuited(end.reason)
             elif end.last:
                 self.last = max(self.last, end.last, key=self._step.operations.index)
-        self.is_partial |= answerer.is_partial
+        self._paths += len(ways)
+        if self._paths > _MOST_PATHS:
+            raise Unsuited(_TOO_MANY)
         return ways
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether some far worlds have no component."""
+        return self._answerer.is_partial
+
+    def _is_far(self, way: Way, whole: Component) -> bool:
+        """Whether it is for a value of a rounding beyond those that stand for all far ones."""
+        assert whole.density
+        bounds = way[0].head.restriction.bounds if self.is_partial else ()
+        wider = [Bound(term, low - 1, high + 1) for term, low, high in bounds if low and high]
+        start, stop = whole.density.hull
+        return bool(wider) and not stretches(
+            wider, way[1].world, (mpq(start), mpq(stop) + (start == stop))
+        )
 
     def _hull(self, density: Density | None, law: Law | None) -> Interval:
         own = self._standard(law, {}) if law else density
