@@ -21,6 +21,16 @@ class Online:
     """Ask for the next `action`, do it, and say that it is `done`, with its readings.
 
     Tests look at what the agent knows. The first step that is sure to be possible is taken.
+
+    >>> import sitcalc
+    >>> program = "listen(_) : if(bel(tiger = left) > 0.5, open(right), open(left))"
+    >>> run = sitcalc.load("examples/tiger.pl").online(program)
+    >>> run.action(), run.readings
+    ('listen(_)', 1)
+    >>> run.done("left").action(), run.happened("listen(right)").action()
+    ('open(right)', 'open(left)')
+    >>> run.done().tracker.history
+    ['listen(left)', 'listen(right)', 'open(left)']
     """
 
     def __init__(

@@ -94,7 +94,7 @@ class _Life:
             for move in self._planner.interpreter.moves(program, knowledge, obstacles, "online"):
                 if move is None:
                     return ""
-                if move.action and len(self.history) >= horizon:
+                if move.action and len(self.history) >= horizon and self._allows(step, move.action):
                     return cut_short(self.history)
                 if not move.action or self._take(move.action, step):
                     program = move.rest
