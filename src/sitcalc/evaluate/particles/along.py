@@ -80,7 +80,7 @@ def _planned(
     affordable = work / (costs_of(run, guide).sum() + 12 * cells)
     size = int(max(min(affordable, largest, enough), LEAST if guide else 4 * LEAST))
     plan = planned(run, guide, replace(settings, samples=settings.samples or size), 0)
-    return replace(plan, tasks=in_order(run))
+    return replace(plan, schedule=in_order)
 
 
 def _confronted(recorders: list[_Recorder]) -> tuple[Floats, Floats, Floats]:

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sitcalc.evaluate import columns
+from sitcalc.evaluate.columns import Column
 from sitcalc.evaluate.particles.population import FEWEST, Population, inner
 from sitcalc.terms.arrays import Floats
 
@@ -87,11 +89,24 @@ def widening(independent: Any) -> Any:
     return 1 + FEWEST / np.maximum(independent, FEWEST)
 
 
-def hardest(population: Population) -> float:
-    """The error of the hardest belief that a variable is above its mean."""
-    clans = Clans(population, population.independent)
-    halves = (values > inner(population.weights, values) for values, _ in population.features())
-    return max((clans.mean(half).error() for half in halves), default=0.0)
+def hardest(batches: Sequence[Population]) -> float:
+    """Roughly the largest error of a belief that a variable is above its mean."""
+    first = batches[0]
+    halves = []
+    for name, column in first.variables.items():
+        middle = inner(first.weights, _ranks(column, len(first)))
+        own = [inner(b.weights, _ranks(b.variables[name], len(b)) > middle) for b in batches]
+        halves.append(np.std(own, ddof=1) / math.sqrt(len(batches)))
+    return (_ERRORS + 1) * max(halves, default=0.0)
+
+
+def _ranks(column: Column, count: int) -> Floats:
+    """Numbers for any values."""
+    if columns.is_continuous(column):
+        return column
+    codes, table, reals = columns.coded(column)
+    order = np.argsort(np.argsort(list(map(str, table))))
+    return np.broadcast_to(order[codes] * 1.0 if reals is None else np.nan_to_num(reals), count)
 
 
 class Clans:

@@ -29,7 +29,7 @@ from sitcalc.evaluate.particles.population import FEWEST, Missed, Population, in
 from sitcalc.evaluate.particles.proposals import Proposal
 from sitcalc.evaluate.particles.quasi import STEPS, QuasiRandom
 from sitcalc.evaluate.particles.resampling import resampled
-from sitcalc.evaluate.particles.schedule import Task
+from sitcalc.evaluate.particles.schedule import Task, in_order
 from sitcalc.evaluate.particles.solving import Record
 from sitcalc.evaluate.particles.unseen import Explorer
 from sitcalc.steps.logarithms import logarithm
@@ -73,8 +73,8 @@ class Plan:
     """
 
     run: Run
-    tasks: Sequence[Task]
     sizes: Sequence[int]
+    schedule: Callable[[Run], Iterable[Task]] = in_order
     guide: Guide | None = None
     proposals: Mapping[str, Proposal] = field(default_factory=dict)
     explorer: Explorer | None = None
@@ -141,9 +141,9 @@ class Filter:
         self._position, self._patience = -1, 0
         random.used = max(random.used, self._steps_used)
         with np.errstate(all="ignore"):
-            for done, (position, operation) in enumerate(plan.tasks):
+            for position, operation in plan.schedule(plan.run):
                 if position != self._position:
-                    report(done, len(plan.tasks))
+                    report(position, len(plan.run))
                     self._begin(position)
                 try:
                     self._do(operation)
@@ -228,7 +228,7 @@ class Filter:
         self._record(operation, now)
         self._set(values)
         reals = list(filter(columns.is_continuous, values.values()))
-        if not all(column.min() > -_HUGE and column.max() < _HUGE for column in reals):
+        if not all(inner(column, column) < _HUGE**2 for column in reals):
             self._shed(~np.all([abs(column) < _HUGE for column in reals], axis=0))
 
     def _draw(self, operation: Draw) -> None:

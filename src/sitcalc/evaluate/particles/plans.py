@@ -23,10 +23,10 @@ from sitcalc.evaluate.particles.guide import Guide
 from sitcalc.evaluate.particles.population import BATCHES, Population, inner
 from sitcalc.evaluate.particles.proposals import Proposal, first_proposals
 from sitcalc.evaluate.particles.quasi import QuasiRandom
-from sitcalc.evaluate.particles.schedule import delayed, in_order
+from sitcalc.evaluate.particles.schedule import delayed, in_order, undropped
 from sitcalc.evaluate.particles.smooth import SMOOTH
 from sitcalc.memo import kept_on_first
-from sitcalc.steps.operations import Draw, Drop, Observe
+from sitcalc.steps.operations import Draw, Observe
 from sitcalc.steps.step import START, Run, Step
 from sitcalc.terms import Term, postorder
 from sitcalc.terms.arrays import Floats
@@ -64,9 +64,8 @@ def planned(
     """
     if proposals or (guide and guide.has_exact_readings):
         guide = None
-    is_lazy = guide is None and run.index[0] == START
-    tasks = list(delayed(run)) if is_lazy else in_order(run)
-    plan = Plan(run, tasks, [], guide, proposals, None, bool(guide and guide.knows_the_tails))
+    schedule = delayed if guide is None and run.index[0] == START else in_order
+    plan = Plan(run, [], schedule, guide, proposals, None, bool(guide and guide.knows_the_tails))
     if settings.samples:
         return replace(plan, sizes=[settings.samples] * len(run))
     to_come = np.cumsum(costs_of(run, guide)[::-1])[::-1] + 1
@@ -81,8 +80,8 @@ def planned(
     least = min(
         max(work / to_come[0], LEAST if guide and not guide.blind > 0.02 else 8 * LEAST), most
     )
-    # The last stretch has the most samples. With the taper before it, it takes twice `work`.
-    stretch = 2 * work / most * (1 - 1 / _TAPER)
+    # The last stretch has the most samples. With the taper before it, it takes 1.5 times `work`.
+    stretch = 1.5 * work / most * (1 - 1 / _TAPER)
     doublings = np.floor(_TAPER * np.log2(np.minimum(stretch / to_come, 1)))
     sizes = np.maximum(most * 2**doublings, least).astype(int)
     return replace(plan, sizes=sizes.tolist())
@@ -117,13 +116,12 @@ def _cost_of(step: Step) -> int:
 def fitted_proposals(run: Run, seed: int) -> Mapping[str, Proposal]:
     """Sample the prior a few times, each time from nearer to where its weight was found."""
     priors = run.part(np.flatnonzero(run.index == START))
-    tasks = [task for task in in_order(priors) if not isinstance(task.operation, Drop)]
-    proposals = first_proposals(task.operation for task in tasks)
+    proposals = first_proposals(task.operation for task in in_order(priors))
     if not proposals:
         return proposals
     fits = 0
     for attempt in range(_FITTING_ROUNDS):
-        trial, plan = Filter(Population.of(_BATCH)), Plan(priors, tasks, [_BATCH] * len(priors))
+        trial, plan = Filter(Population.of(_BATCH)), Plan(priors, [_BATCH] * len(priors), undropped)
         try:
             trial.carry_out(
                 replace(plan, proposals=proposals), QuasiRandom(seed, attempt), progress.advance

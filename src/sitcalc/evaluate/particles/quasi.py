@@ -27,7 +27,7 @@ STEPS = (
 _LEAST = 2048
 # Tolerances: the normal quantile is interpolated within so many strata of equal mass, but for the
 # outer ones. That changes the mass of no interval by more than 1e-6.
-_STRATA, _OUTER = 2**14, 32
+_STRATA, _OUTER = 2**14, 12
 
 
 class QuasiRandom(Generator):

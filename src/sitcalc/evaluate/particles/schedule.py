@@ -18,8 +18,12 @@ class Task(NamedTuple):
     operation: Operation
 
 
-def in_order(run: Run) -> list[Task]:
-    return [Task(place, op) for place, step in enumerate(run) for op in step.operations]
+def in_order(run: Run) -> Iterator[Task]:
+    return (Task(place, op) for place, step in enumerate(run) for op in step.operations)
+
+
+def undropped(run: Run) -> Iterator[Task]:
+    return (task for task in in_order(run) if not isinstance(task.operation, Drop))
 
 
 def delayed(run: Run) -> Iterator[Task]:

@@ -31,8 +31,9 @@ from sitcalc.steps.step import Run
 
 # Tunings: a population that has been down to fewer effective samples is made so much larger.
 _COMFORTABLE, _GROWTH = 200, 8
-# Tuning: guided samples must be so many times as efficient, since blind ones miss less.
-_GUIDED_EDGE = 1.5
+# Tuning: guided samples must be so many times as efficient, for blind ones miss less, and gain
+# more from even noises.
+_GUIDED_EDGE = 3
 # Tuning, in nats: what samples must find beyond the weight of the Kalman filter to overrule it.
 _AHEAD = 3.0
 # Tuning: a run of up to this many steps is searched even where no sign calls for it.
@@ -126,20 +127,18 @@ class Trials:
         if plan.is_eager and 2 * most >= BATCHES:
             most = max(most, BATCHES)
         count = 1 if self._settings.samples or self._age else max(min(needed, most), 1)
-        parts = [] if series else [first]
+        parts, is_vouched = [] if series else [first.population], first.is_vouched
         while len(parts) < count:
-            if (part := self._tried(plan, None, len(parts), count, series)) is None:
+            if (trial := self._tried(plan, None, len(parts), count, series)) is None:
                 # Leaving out the unlucky ones would bias the answer, so take one large population.
                 large = self._tried(scaled(plan, count), None, 0, 1, series)
                 samples = large.samples if large else first
                 return samples.population, bool(large) and samples.is_vouched
-            parts.append(part.samples)
+            parts.append(trial.samples.population)
+            is_vouched &= trial.samples.is_vouched
             if len(parts) == BATCHES < count:
-                whole = pooled([part.population for part in parts])
-                count = min(count, math.ceil(BATCHES * (hardest(whole) / aim) ** 2))
-                if count <= BATCHES:
-                    return whole, all(part.is_vouched for part in parts)
-        return pooled([part.population for part in parts]), all(p.is_vouched for p in parts)
+                count = min(count, math.ceil(BATCHES * (hardest(parts) / aim) ** 2))
+        return pooled(parts), is_vouched
 
     def _begin(self) -> None:
         """Try each way once, and then with more samples while the best is short of them."""
@@ -221,8 +220,8 @@ class Trials:
         return Trial(plan, samples, recorder)
 
 
-def _report(number: int, total: int, done: int, tasks: int) -> None:
-    progress.advance(number + done / tasks, total)
+def _report(number: int, total: int, done: int, steps: int) -> None:
+    progress.advance(number + done / steps, total)
 
 
 def _lead(trial: Trial, rival: Trial) -> Any:
