@@ -204,6 +204,13 @@ def test_two_exact_readings_solve_for_two_draws():
     check(text, "abs(sum_of - 3.5) < 0.000001 and after(0, x) > 0", history, truth)
 
 
+@pytest.mark.parametrize(("read", "z"), [("(x - 1) ** 2", 4), ("abs(x - 1)", 2)])
+def test_an_exact_reading_with_two_roots(read, z):
+    text = WALK + f"action(glance(_)). reading(glance(Z), Z, {read})."
+    left, right = stats.norm.pdf([-1, 3], 0, math.sqrt(1.25))
+    check(text, "x > 0", ["move(_)", f"glance({z})"], right / (left + right))
+
+
 def test_an_exact_reading_that_cannot_be_solved_is_refused():
     text = WALK + "action(glance(_)). reading(glance(Z), Z, x + sin(x))."
     with pytest.raises(LimitExceeded, match=r"action 2: .* is read exactly"):

@@ -1,12 +1,16 @@
 """Draws against scipy's densities, summed on a grid."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import stats
 
-from sitcalc.evaluate.sampling import draw
+import sitcalc
+from sitcalc.evaluate.sampling import draw_law
 from sitcalc.steps.distributions import branches
 from sitcalc.terms import apply, const, var
+from sitcalc.terms.arrays import on_arrays
 
 COUNT = 10_000
 LAWS = [
@@ -29,7 +33,9 @@ def law(name, *parameters):
 
 
 def drawn(dist, **variables):
-    return draw(branches(dist), variables, COUNT, np.random.default_rng(0))
+    (branch,) = branches(dist)
+    floats = partial(on_arrays, variables=variables)
+    return draw_law(branch.source, floats, COUNT, np.random.default_rng(0))
 
 
 @pytest.mark.parametrize(("spec", "peer", "cuts"), LAWS)
@@ -67,6 +73,7 @@ def test_a_tail_may_have_no_end():
 
 
 def test_a_mixture_may_hold_symbols_and_numbers():
-    values = drawn(apply("mixture", const(1), const("lost"), const(3), law("uniform", 0, 1)))
+    theory = sitcalc.loads("fluent(x). prior(x, mixture([1::lost, 3::uniform(0, 1)])).")
+    values = theory.posterior("x", method="sampling").sample(COUNT)
     assert (values == "lost").mean() == pytest.approx(0.25, abs=0.02)
     assert values[values != "lost"].mean() == pytest.approx(0.5, abs=0.02)

@@ -1,12 +1,8 @@
-"""Random values of any law or list of branches, for many worlds at once.
-
-`draw(branches, variables, count, random)` is the way in. `draw_law` and `pick` take a function that
-gives the floats of a term, for callers that compute terms in a way of their own.
-"""
+"""Random values of any law, for many worlds at once."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -15,33 +11,16 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from sitcalc.errors import LimitExceeded
-from sitcalc.steps.distributions import Branch, Law
+from sitcalc.steps.distributions import Law
 from sitcalc.steps.families import FAMILIES, Family
 from sitcalc.steps.logarithms import logarithm
-from sitcalc.terms import ZERO, Term, apply, var
-from sitcalc.terms.arrays import ArrayFunction, Floats, Integers, on_arrays
-from sitcalc.terms.operators import OPERATORS
+from sitcalc.terms import Term, var
+from sitcalc.terms.arrays import ArrayFunction, Floats, Integers
 
 # Beyond a tail of this mass a distribution function is about to underflow.
 _FAR = 1e-250
 _MOST_ROUNDS = 200
 _HALVINGS = 52
-
-
-def draw(
-    branches: Sequence[Branch], variables: Mapping[str, Any], count: int, random: Generator
-) -> NDArray[Any]:
-    """A value for each of `count` worlds, in the form that `ArrayFunction` takes and gives."""
-    chances = ArrayFunction([apply("if", b.when, b.chance, ZERO) for b in branches])(variables)
-    chosen = pick(chances, count, random)
-    result = None
-    for index in np.unique(chosen).tolist():
-        here = chosen == index
-        worlds = {name: part_of(array, here) for name, array in variables.items()}
-        part = _from_source(branches[index].source, worlds, int(here.sum()), random)
-        spread = np.broadcast_to(part, here.sum())[np.maximum(np.cumsum(here) - 1, 0)]
-        result = spread if result is None else OPERATORS["if"].numpy(here, spread, result)
-    return np.empty(0) if result is None else result
 
 
 def pick(chances: Sequence[Any], count: int, random: Generator) -> Integers:
@@ -80,12 +59,6 @@ def draw_law(
             inside = _between(family, parameters, low, high, int(outside.sum()), random)
         values[outside] = np.clip(inside, low, high)
     return values
-
-
-def _from_source(source: Law | Term, worlds: Mapping[str, Any], n: int, random: Generator) -> Any:
-    if isinstance(source, Law):
-        return draw_law(source, lambda term: on_arrays(term, worlds), n, random).astype(float)
-    return on_arrays(source, worlds)
 
 
 def _between(

@@ -34,7 +34,9 @@ from sitcalc.terms.values import Fault
 # Tolerances: a component is covered if, within this many deviations of its mean, the samples have
 # this share of its weight.
 _REACH, _SHARE = 3.0, 0.2
-_NEGLIGIBLE = 1e-4
+# Tolerances: a component that is never missed, and the share of its distance from the samples by
+# which one may be misplaced.
+_NEGLIGIBLE, _BLUR = 1e-4, 0.01
 # Tunings: the samples of a check and of its second opinion, and the
 # share of a deviation by which they may differ.
 _CHECKING, _ALIKE = (1024, 8192), 0.05
@@ -138,7 +140,9 @@ def uncovered(
             is_near &= now.truths(equal(var(name), const(value)))
         for name, mean, variance in zip(mode.reals, means, covariance.diagonal(), strict=True):
             gaps = columns.loose_floats(population.variables[name]) - mean
-            is_near &= gaps * gaps <= _REACH**2 * variance + 1e-20 * mean * mean
+            # A very sharp peak is placed only as well as Gauss-Newton has converged.
+            blur = _BLUR**2 * inner(population.weights, np.broadcast_to(gaps * gaps, now.count))
+            is_near &= gaps * gaps <= _REACH**2 * variance + blur + 1e-20 * mean * mean
         if inner(population.weights, is_near) < _SHARE * shares[place]:
             found[place] = shares[place]
     return found

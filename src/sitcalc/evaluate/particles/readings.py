@@ -92,14 +92,14 @@ def _solved(
         assert isinstance(branch.source, Term)
         chance = chance_of(branch, now)
         source = apply("if", branch.when, branch.source, ZERO)
-        solution = solve(past, now, source, value, lacks_mass & (chance > 0))
-        if solution is None:
+        found = solve(past, now, source, value, lacks_mass & (chance > 0))
+        if found is None:
             raise Unsolved(
                 f"`{branch.source}` is read exactly, but no recent draw can be solved to give that"
                 " value. Give the sensor some noise"
             )
-        solutions.append((branch.source, solution))
-        ways.append(solution.logs + np.log(chance))
+        solutions += [(branch.source, solution) for solution in found]
+        ways += [solution.logs + np.log(chance) for solution in found]
     logs = reduce(np.logaddexp, ways)
     taken = pick([np.exp(way - logs) for way in ways], now.count, random)
     for place, (source, solution) in enumerate(solutions, 1):
@@ -127,8 +127,8 @@ def _steered(reading: Observe, now: Evaluator, tape: Tape, random: Generator) ->
         return None
     around = replace(law, parameters=(reading.value, width))
     past = records(tape)
-    solution = solve(past, now, centre, draw_law(around, now.floats, now.count, random), np.True_)
-    if solution is None or not solution.is_total:
+    found = solve(past, now, centre, draw_law(around, now.floats, now.count, random), np.True_)
+    if not found or found[1:] or not (solution := found[0]).is_total:
         return None
     if _effective(solution.logs) <= _effective(now.floats(reading.log_density)):
         return None

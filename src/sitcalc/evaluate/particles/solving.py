@@ -7,20 +7,27 @@ the density of that Y as its weight. Nothing else may have been weighed or drawn
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sitcalc.evaluate import columns
+from sitcalc.evaluate.calculus import derivative
 from sitcalc.evaluate.columns import Column, Mask
+from sitcalc.evaluate.forms import solutions
 from sitcalc.evaluate.particles.evaluator import Evaluator
 from sitcalc.steps.families import equal, less
 from sitcalc.steps.operations import Assign, Draw, Forbid, Observe, Operation
-from sitcalc.terms import FALSE, ONE, TRUE, ZERO, Term, apply, substitute, var
+from sitcalc.terms import ONE, TRUE, ZERO, Term, apply, postorder, replace, substitute, var
 from sitcalc.terms.arrays import Integers
 from sitcalc.terms.names import Auxiliary
 
 _UNKNOWN, _TARGET = var(Auxiliary("unknown")), var(Auxiliary("target"))
+_BREAKS = frozenset(["if", "min", "max", "abs"])
+# Limit: the smooth pieces of a term that is read.
+_MOST_PIECES = 16
 
 
 class Record(NamedTuple):
@@ -35,18 +42,10 @@ class Record(NamedTuple):
 Tape = Sequence[Record | Integers]
 
 
-class Inverse(NamedTuple):
-    """Where `exists` holds, the unknown is `value`, which moves by `slope` for each unit read."""
-
-    value: Term
-    slope: Term
-    exists: Term
-
-
 class Solution(NamedTuple):
     """Had the record at `place` drawn `values`, the reading would be met, with density `logs`.
 
-    If it `is_total`, the term that is read has no atoms and takes every value.
+    It `is_total` if every sample has such a value.
     """
 
     place: int
@@ -72,26 +71,32 @@ def records(tape: Tape) -> list[Record]:
 
 def solve(
     past: Sequence[Record], now: Evaluator, term: Term, target: Column, wanted: Any
-) -> Solution | None:
-    """The latest draw that can make `term` equal `target`, in the samples that are `wanted`."""
+) -> list[Solution] | None:
+    """The ways in which the latest draw that can will make `term` equal `target`.
+
+    They are for the samples that are `wanted`.
+    """
     reading = Record(Assign({_TARGET.label: term}), now.variables)
     for place, (draw, inputs, drawn) in _continuous_draws(past):
         known = {_UNKNOWN.label: drawn, _TARGET.label: target}
         read = _in_terms_of(draw.name, [*past[place + 1 :], reading], known)
-        inverse = None if read is None else _inverse(read, Inverse(_TARGET, ONE, TRUE))
-        if read is None or inverse is None:
+        if read is None or (roots := _roots(read)) is None:
             continue
         then = Evaluator(known, now.count, now.meter)
         is_free = columns.varying(drawn)
         is_moved = is_free & _moves(read, then)
         if np.any(wanted & columns.varying(now.column(term)) & ~is_moved):
             continue
-        values = then.column(apply("if", inverse.exists, inverse.value, _UNKNOWN))
-        numbers = np.broadcast_to(columns.loose_floats(values), now.count)
-        before = Evaluator({**inputs, _UNKNOWN.label: numbers}, now.count, now.meter)
-        logs = _log_density(draw, before) + np.log(abs(then.floats(inverse.slope)))
-        logs = np.where(wanted & is_free & then.truths(inverse.exists), logs, -np.inf)
-        return Solution(place, values, logs, inverse.exists is TRUE and bool(np.all(is_free)))
+        found = []
+        for value, slope, exists in roots:
+            values = then.column(apply("if", exists, value, _UNKNOWN))
+            numbers = np.broadcast_to(columns.loose_floats(values), now.count)
+            before = Evaluator({**inputs, _UNKNOWN.label: numbers}, now.count, now.meter)
+            steepness = abs(then.floats(apply("if", exists, slope, ONE)))
+            logs = _log_density(draw, before) - np.log(steepness)
+            logs = np.where(wanted & is_free & then.truths(exists), logs, -np.inf)
+            found.append(Solution(place, values, logs, exists is TRUE and bool(np.all(is_free))))
+        return found
     return None
 
 
@@ -157,60 +162,37 @@ def _in_terms_of(name: str, later: Sequence[Record], known: dict[str, Column]) -
     return dependent.get(_TARGET.label)
 
 
-def _inverse(term: Term, outer: Inverse) -> Inverse | None:
-    """Undo the operators of `term` from the outside in, until the unknown is left."""
-    while term is not _UNKNOWN:
-        if _UNKNOWN.label not in term.names:
-            return Inverse(_UNKNOWN, ONE, FALSE)
-        if term.op == "if":
-            return _inverse_of_choice(term, outer)
-        places = [place for place, arg in enumerate(term.args) if _UNKNOWN.label in arg.names]
-        undone = _undone(term, places[0], outer.value) if len(places) == 1 else None
-        if undone is None:
+@lru_cache(maxsize=256)
+def _roots(read: Term) -> list[tuple[Term, Term, Term]] | None:
+    """Each unknown at which `read` meets the target, its slope there, and when that is so."""
+    pieces = list(islice(_pieces(read, TRUE), _MOST_PIECES + 1))
+    found = []
+    for piece, where in pieces:
+        roots = solutions(piece, _UNKNOWN.label, _TARGET)
+        if roots is None or len(pieces) > _MOST_PIECES:
             return None
-        outer = Inverse(undone.value, outer.slope * undone.slope, outer.exists & undone.exists)
-        term = term.args[places[0]]
-    return outer
+        for value, exists in roots:
+            at = {_UNKNOWN.label: value}
+            slope = substitute(derivative(piece, _UNKNOWN.label), at)
+            divisors = (node.args[1] for node in postorder([value]) if node.op == "/")
+            is_defined = apply("and", *(~equal(divisor, ZERO) for divisor in divisors), exists)
+            found.append((value, slope, is_defined & substitute(where, at)))
+    return found
 
 
-def _inverse_of_choice(term: Term, outer: Inverse) -> Inverse | None:
-    test, then, otherwise = term.args
-    first, second = _inverse(then, outer), _inverse(otherwise, outer)
-    if first is None or second is None:
-        return None
-    if _UNKNOWN.label not in test.names:
-        return Inverse(*(apply("if", test, a, b) for a, b in zip(first, second, strict=True)))
-    if (first.exists is FALSE) == (second.exists is FALSE):
-        return None
-    only, test = (second, ~test) if first.exists is FALSE else (first, test)
-    return only._replace(exists=only.exists & substitute(test, {_UNKNOWN.label: only.value}))
-
-
-def _undone(term: Term, place: int, result: Term) -> Inverse | None:
-    """The argument at `place` with which `term` comes to `result`."""
-    op, others = term.op, term.args[:place] + term.args[place + 1 :]
-    rest = others[0] if len(others) == 1 else apply(op, *others) if others else ZERO
-    match op, place:
-        case "+", _:
-            return Inverse(result - rest, ONE, TRUE)
-        case "-", 0:
-            return Inverse(result + rest, ONE, TRUE)
-        case "-" | "neg", _:
-            return Inverse(rest - result, ONE, TRUE)
-        case "*", _:
-            return Inverse(result / rest, 1 / rest, ~equal(rest, ZERO))
-        case "/", 0:
-            return Inverse(result * rest, rest, TRUE)
-        case "/", 1:
-            return Inverse(rest / result, rest / result**2, ~equal(result * rest, ZERO))
-        case "exp", _:
-            return Inverse(apply("log", result), 1 / result, less(ZERO, result))
-        case "log", _:
-            return Inverse(apply("exp", result), apply("exp", result), TRUE)
-        case "sqrt", _:
-            return Inverse(result**2, 2 * result, less(ZERO, result))
-        case "max", _:
-            return Inverse(result, ONE, less(rest, result))
-        case "min", _:
-            return Inverse(result, ONE, less(result, rest))
-    return None
+def _pieces(term: Term, where: Term) -> Iterator[tuple[Term, Term]]:
+    """The smooth terms that `term` is in the unknown, and where it is each."""
+    breaks = (n for n in postorder([term]) if n.op in _BREAKS and _UNKNOWN.label in n.names)
+    if (node := next(breaks, None)) is None:
+        yield term, where
+        return
+    first, *rest = node.args
+    if node.op == "if":
+        test, sides = first, rest
+    elif node.op == "abs":
+        test, sides = less(ZERO, first), [first, -first]
+    else:
+        other = apply(node.op, *rest) if rest[1:] else rest[0]
+        test, sides = less(first, other) if node.op == "min" else less(other, first), [first, other]
+    for side, holds in zip(sides, (test, ~test), strict=True):
+        yield from _pieces(replace(term, {node: side}), where & holds)
