@@ -24,7 +24,7 @@ from sitcalc.evaluate.quadrature.densities.mesh import (
     Interval,
     as_panels,
 )
-from sitcalc.evaluate.quadrature.panels.components import Component
+from sitcalc.evaluate.quadrature.transitions.components import Component
 from sitcalc.evaluate.weights import NOTHING, Weight
 from sitcalc.terms.arrays import Floats, Integers
 from sitcalc.terms.values import Rational, is_rational

@@ -17,7 +17,7 @@ from sitcalc.evaluate.quadrature.batches.transfers import Batch
 from sitcalc.evaluate.quadrature.densities.density import End, affine_end
 from sitcalc.evaluate.quadrature.densities.mesh import Interval
 from sitcalc.evaluate.quadrature.densities.origins import X, number
-from sitcalc.evaluate.quadrature.panels.components import Component
+from sitcalc.evaluate.quadrature.transitions.components import Component
 from sitcalc.steps.step import Run
 from sitcalc.terms.arrays import on_arrays
 from sitcalc.terms.values import Rational

@@ -28,17 +28,17 @@ from sitcalc.evaluate.quadrature.densities.origins import (
     line_in,
     number,
 )
-from sitcalc.evaluate.quadrature.panels.answers import (
+from sitcalc.evaluate.quadrature.paths import Choice
+from sitcalc.evaluate.quadrature.transitions.answers import (
     Answerer,
     Worlds,
     is_whole,
     span_of,
     stretches,
 )
-from sitcalc.evaluate.quadrature.panels.compiler import Compiler, Floor, Start
-from sitcalc.evaluate.quadrature.panels.stages import Head, Mix, Noise, Restriction, Stage
-from sitcalc.evaluate.quadrature.panels.step import Way, by_head, exponents, measured_from
-from sitcalc.evaluate.quadrature.paths import Choice
+from sitcalc.evaluate.quadrature.transitions.compiler import Compiler, Floor, Start
+from sitcalc.evaluate.quadrature.transitions.stages import Head, Mix, Noise, Restriction, Stage
+from sitcalc.evaluate.quadrature.transitions.step import Way, by_head, exponents, measured_from
 from sitcalc.memo import kept_on_first
 from sitcalc.steps.step import Run, Step
 from sitcalc.terms import (

@@ -19,7 +19,7 @@ from sitcalc.evaluate.quadrature.batches.grid import FLOOR, Grid
 from sitcalc.evaluate.quadrature.batches.layout import SETUP, Layout
 from sitcalc.evaluate.quadrature.batches.transfers import Transfer
 from sitcalc.evaluate.quadrature.densities.mesh import TOLERANCE, Interval
-from sitcalc.evaluate.quadrature.panels.components import Component
+from sitcalc.evaluate.quadrature.transitions.components import Component
 from sitcalc.evaluate.weights import EPSILON, total
 from sitcalc.steps.step import Run
 from sitcalc.terms.arrays import Floats

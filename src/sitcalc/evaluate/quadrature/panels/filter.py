@@ -26,9 +26,14 @@ from sitcalc.evaluate.quadrature.densities.mesh import Precision
 from sitcalc.evaluate.quadrature.densities.origins import X, ground, number, origin_near
 from sitcalc.evaluate.quadrature.integration.images import pushed_forward
 from sitcalc.evaluate.quadrature.integration.regions import Region, Span
-from sitcalc.evaluate.quadrature.panels import answers
-from sitcalc.evaluate.quadrature.panels.components import Component, Share, hulls_of, undominated
-from sitcalc.evaluate.quadrature.panels.step import Work, measured_from, weighed
+from sitcalc.evaluate.quadrature.transitions import answers
+from sitcalc.evaluate.quadrature.transitions.components import (
+    Component,
+    Share,
+    hulls_of,
+    undominated,
+)
+from sitcalc.evaluate.quadrature.transitions.step import Work, measured_from, weighed
 from sitcalc.evaluate.roots import TooManyPieces
 from sitcalc.evaluate.weights import NOTHING, Weight, total
 from sitcalc.steps.logarithms import logarithm

@@ -30,8 +30,8 @@ from sitcalc.evaluate.quadrature.densities.density import Density
 from sitcalc.evaluate.quadrature.densities.mesh import NODES, WEIGHTS, Precision, in_parts, nodes
 from sitcalc.evaluate.quadrature.densities.moves import Move
 from sitcalc.evaluate.quadrature.densities.origins import OnArrays, World, X
-from sitcalc.evaluate.quadrature.panels.components import Component, Share
 from sitcalc.evaluate.quadrature.panels.filter import Filter, Piece
+from sitcalc.evaluate.quadrature.transitions.components import Component, Share
 from sitcalc.evaluate.weights import EPSILON, NOTHING
 from sitcalc.steps.step import Run
 from sitcalc.terms import FALSE, ONE, TRUE, ZERO, Term, number_of, var

@@ -17,9 +17,9 @@ from sitcalc.evaluate.intervals import Interval, IntervalFunction
 from sitcalc.evaluate.quadrature.densities.density import Support, affine_end
 from sitcalc.evaluate.quadrature.densities.origins import ORIGIN, World, X, ground, line_in, number
 from sitcalc.evaluate.quadrature.integration.regions import Parts, Region, Span
-from sitcalc.evaluate.quadrature.panels.compiler import ROOT, Floor, Roots
-from sitcalc.evaluate.quadrature.panels.stages import Bound
 from sitcalc.evaluate.quadrature.paths import Choice, Drawn
+from sitcalc.evaluate.quadrature.transitions.compiler import ROOT, Floor, Roots
+from sitcalc.evaluate.quadrature.transitions.stages import Bound
 from sitcalc.steps.distributions import Law
 from sitcalc.terms import TRUE, Term, const, value_of, var
 from sitcalc.terms.names import Auxiliary

@@ -31,16 +31,23 @@ from sitcalc.evaluate.quadrature.densities.origins import (
     origin_near,
 )
 from sitcalc.evaluate.quadrature.densities.warp import Image, warped
-from sitcalc.evaluate.quadrature.panels.answers import (
+from sitcalc.evaluate.quadrature.transitions.answers import (
     MOST_COMPONENTS,
     Answerer,
     Worlds,
     span_of,
     stretches,
 )
-from sitcalc.evaluate.quadrature.panels.compiler import Compiler, Start
-from sitcalc.evaluate.quadrature.panels.components import Component, Share, added, hulls_of
-from sitcalc.evaluate.quadrature.panels.stages import Bound, Head, Mix, Noise, Restriction, Stage
+from sitcalc.evaluate.quadrature.transitions.compiler import Compiler, Start
+from sitcalc.evaluate.quadrature.transitions.components import Component, Share, added, hulls_of
+from sitcalc.evaluate.quadrature.transitions.stages import (
+    Bound,
+    Head,
+    Mix,
+    Noise,
+    Restriction,
+    Stage,
+)
 from sitcalc.evaluate.weights import EPSILON, Weight, total
 from sitcalc.steps.distributions import Law
 from sitcalc.steps.step import Step

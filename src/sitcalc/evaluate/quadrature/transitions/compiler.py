@@ -19,7 +19,8 @@ from sitcalc.evaluate.cases import Sides, with_noise
 from sitcalc.evaluate.forms import solutions
 from sitcalc.evaluate.quadrature.densities.noise import standard_forms
 from sitcalc.evaluate.quadrature.densities.origins import ORIGIN, X, line
-from sitcalc.evaluate.quadrature.panels.stages import (
+from sitcalc.evaluate.quadrature.paths import JUMPS, Asking, End, Path, PathCompiler
+from sitcalc.evaluate.quadrature.transitions.stages import (
     Bound,
     Head,
     Noise,
@@ -29,7 +30,6 @@ from sitcalc.evaluate.quadrature.panels.stages import (
     TwoReals,
     staged,
 )
-from sitcalc.evaluate.quadrature.paths import JUMPS, Asking, End, Path, PathCompiler
 from sitcalc.steps.distributions import Law
 from sitcalc.steps.families import ALL_REALS, at_most, less
 from sitcalc.steps.logarithms import logarithm
