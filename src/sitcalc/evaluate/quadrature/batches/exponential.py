@@ -1,6 +1,6 @@
-"""Uniform and exponential noise on a `Grid`. Laplace noise is two exponentials.
+"""Uniform, exponential and Laplace noise on a `Grid`.
 
-    q(y) = ∫ p(x) k(y - x) dx,   k(y - x) = f(y) g(x) between the ends of the noise
+    q(y) = ∫ p(x) k(y - x) dx,   k(y - x) = f(y) g(x) between the breaks of the noise
 
 So q is f times the difference of two values of one antiderivative of p g. That is a sum of whole
 panels, all positive so that the tails keep their digits, and a Chebyshev series within one panel.
@@ -12,16 +12,16 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from functools import cache
-from typing import Any
+from functools import cache, reduce
+from typing import Any, ClassVar
 
 import numpy as np
-from numpy.polynomial import chebyshev
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.quadrature.batches.convolution import Convolution
-from sitcalc.evaluate.quadrature.batches.grid import FLOOR, Gauss, Grid
+from sitcalc.evaluate.quadrature.batches.grid import FLOOR, Grid
 from sitcalc.evaluate.quadrature.batches.routes import Landing
+from sitcalc.evaluate.quadrature.rule import Rule
 from sitcalc.evaluate.weights import EPSILON
 from sitcalc.terms.arrays import Floats, Integers
 
@@ -34,33 +34,34 @@ _LOW, _AT_ONCE = 4, 8
 class _Primitives:
     """Integrals from the start of a panel up to some `ends`, with a row of those for each mesh.
 
-    `which` has their panels. Both methods give the sum of each panel too.
+    `which` has their panels. Both methods take a row for each of some functions, and give the
+    sum of each panel too.
     """
 
-    def __init__(self, rule: Gauss, edges: Floats, ends: Floats) -> None:
+    def __init__(self, rule: Rule, edges: Floats, ends: Floats) -> None:
         self._order = order = len(rule.nodes)
-        # Panel k is taken to lie from 2k to 2k + 1, so that no two touch.
         ranks = np.append(np.arange(edges.shape[1] - 1), np.nextafter(edges.shape[1] - 1, 0))
-        self._places = np.array([np.interp(*row, ranks) for row in zip(ends, edges, strict=True)])
-        self.which = self._places.astype(int)
-        self._places += self.which
+        places = np.array([np.interp(*row, ranks) for row in zip(ends, edges, strict=True)])
+        self.which = places.astype(int)
+        self._places = places - self.which
+        # Panel k is taken to lie from 2k to 2k + 1, so that no two touch.
+        self._apart = places + self.which
         self._cells = (2 * ranks[:-1, None] + np.append(0, rule.weights.cumsum())).ravel()
         self._sums = np.triu(np.ones((order, order + 1)), 1)
-        to_primitive = chebyshev.chebint(rule.to_series.T, lbnd=-1, scl=0.5)
-        self._to_series = _to_products(order) @ to_primitive
+        self._to_series = _to_products(order) @ (rule.to_primitive.T / rule.weights)
         self._bases: dict[int, tuple[Floats, Floats]] = {}
 
     def of_masses(self, masses: Floats, place: int) -> tuple[Floats, Floats]:
-        (low, high), panels = self._basis(place), masses.reshape(-1, self._order)
-        series = self._to_series.dot(panels.T).take(self.which[place], axis=1)
-        inner = np.einsum("abn,bn->an", series.reshape(len(high), _LOW, -1), low)
-        return panels.dot(self._sums[:, -1]), np.einsum("an,an->n", inner, high)
+        (low, high), panels = self._basis(place), masses.reshape(len(masses), -1, self._order)
+        series = (self._to_series @ panels.swapaxes(1, 2)).take(self.which[place], axis=2)
+        inner = np.einsum("fabn,bn->fan", series.reshape(len(masses), len(high), _LOW, -1), low)
+        return panels @ self._sums[:, -1], np.einsum("fan,an->fn", inner, high)
 
     def _basis(self, place: int) -> tuple[Floats, Floats]:
         """Products of a low and a high Chebyshev polynomial are a basis with few rows to keep."""
         if place not in self._bases:
             some = slice(place, place + _AT_ONCE)
-            low = _waves(2 * self._places[some] - (4 * self.which[some] + 1), _LOW + 1)
+            low = _waves(2 * self._places[some] - 1, _LOW + 1)
             high = _waves(low[-1], self._order // _LOW + 1)
             pairs = zip(low[:-1].swapaxes(0, 1), high.swapaxes(0, 1), strict=True)
             self._bases = dict(enumerate(pairs, place))
@@ -68,8 +69,9 @@ class _Primitives:
 
     def of_errors(self, errors: Floats, place: int) -> tuple[Floats, Floats]:
         """Each error is spread evenly around its node."""
-        sums = errors.reshape(-1, self._order).dot(self._sums)
-        return sums[:, -1], np.interp(self._places[place], self._cells, sums.ravel())
+        sums = errors.reshape(-1, self._order).dot(self._sums).reshape(len(errors), -1)
+        parts = [np.interp(self._apart[place], self._cells, row) for row in sums]
+        return sums[:, self._order :: self._order + 1], np.array(parts)
 
 
 def _waves(x: Floats, count: int) -> Floats:
@@ -126,7 +128,7 @@ class _Separable(Convolution):
             a, b = (
                 (end - starts[:, : 1 if math.isinf(end) else None]) / spreads for end in (low, high)
             )
-            return np.broadcast_to(abs(self._beyond(a) - self._beyond(b)), starts.shape)
+            return np.broadcast_to(self._chance(a, b), starts.shape)
 
         chances = self._chances(chance)
         self._to_singles = np.reshape(chances, (len(chances), *starts.shape)).swapaxes(0, 1)
@@ -141,8 +143,8 @@ class _Separable(Convolution):
 
     @staticmethod
     @abstractmethod
-    def _beyond(noises: Floats) -> Floats:
-        """The chance of a greater noise."""
+    def _chance(a: Floats, b: Floats) -> Floats:
+        """Of a noise between the two, whichever is the greater."""
 
     @abstractmethod
     def _upper_limits(self) -> Floats:
@@ -175,13 +177,9 @@ class _Separable(Convolution):
         return after
 
     def missed(self, masses: Floats) -> Floats:
-        rule, tilted = self._grid.rule, self._tilted(masses)
         # The antiderivative of a wave of degree n is at most 1 / n, on a panel of half the width.
-        return rule.tails(tilted) / (2 * len(rule.nodes) * tilted.sum(axis=2) + FLOOR)
-
-    def _tilted(self, masses: Floats) -> Floats:
-        """Times the factor g."""
-        return masses
+        rule = self._grid.rule
+        return rule.tails(masses) / (2 * rule.order * masses.sum(axis=2) + FLOOR)
 
 
 class Uniform(_Separable):
@@ -190,8 +188,8 @@ class Uniform(_Separable):
         return ((noises > 0) & (noises < 1)).astype(float)
 
     @staticmethod
-    def _beyond(noises: Floats) -> Floats:
-        return np.minimum(np.maximum(1 - noises, 0), 1)
+    def _chance(a: Floats, b: Floats) -> Floats:
+        return abs(np.clip(a, 0, 1) - np.clip(b, 0, 1))
 
     def _upper_limits(self) -> Floats:
         reach = np.maximum(self._spreads, 0), np.minimum(self._spreads, 0)
@@ -208,7 +206,7 @@ class Uniform(_Separable):
         self._scales = self._scales / abs(self._spreads)
 
     def _on_targets(self, integrate: _Integrate, masses: Floats, place: int) -> Floats:
-        sums, parts = integrate(masses, place)
+        (sums,), (parts,) = integrate(masses[None], place)
         between = (self._is_from * sums).dot(self._is_before).take(self._pairs[place])
         between += parts[len(between) :]
         between -= parts[: len(between)]
@@ -217,43 +215,66 @@ class Uniform(_Separable):
 
 
 class Exponential(_Separable):
+    """It falls away from 0 on each of `SIDES`."""
+
+    SIDES: ClassVar[Floats] = np.array([[1.0]])
+
     @staticmethod
     def _density(noises: Floats) -> Floats:
         return np.exp(-abs(noises)) * (noises > 0)
 
     @staticmethod
-    def _beyond(noises: Floats) -> Floats:
-        return np.exp(-np.maximum(noises, 0))
+    def _chance(a: Floats, b: Floats) -> Floats:
+        return abs(np.exp(-np.maximum(a, 0)) - np.exp(-np.maximum(b, 0)))
 
     def _upper_limits(self) -> Floats:
         return self._ends
 
     def _prepare(self, which: Integers) -> None:
-        starts, spreads = self._edges[:, :-1], self._spreads
-        if not (np.diff(self._edges) < _STEEPEST * abs(spreads)).all():
+        starts, scales = self._edges[:, :-1], abs(self._spreads)
+        if not (np.diff(self._edges) < _STEEPEST * scales).all():
             raise Unsuited("a noise is too fine for the mesh")
-        self._factors = np.exp(
-            (self._points - starts.repeat(len(self._grid.rule.nodes), axis=1)) / spreads
-        )
-        gaps = (starts[:, :, None] - starts[:, None, :]) / spreads[:, :, None]
-        is_behind = np.where(spreads[:, :, None] > 0, gaps > 0, gaps >= 0)
-        self._decays = np.exp(-abs(gaps)) * is_behind
-        ahead = (self._ends - np.take_along_axis(starts, which, axis=1)) / spreads
+        self._signs = np.sign(self._spreads[:, None]) * self.SIDES
+        within = (self._points - starts.repeat(self._grid.rule.order, axis=1)) / scales
+        self._factors = np.exp(self._signs * within[:, None])
+        self._decays = np.exp(-abs(starts[:, :, None] - starts[:, None, :]) / scales[:, :, None])
+        self._is_before = np.triu(np.ones(self._decays.shape[1:]), 1)
+        ahead = (self._ends - np.take_along_axis(starts, which, axis=1)) / scales
         # Before the first panel there is nothing, however large the factor.
-        self._scales = self._scales * np.exp(np.minimum(-ahead, _STEEPEST)) / abs(spreads)
-        self._signs = np.sign(spreads[:, 0]).tolist()
+        falls = np.exp(np.minimum(-self._signs * ahead[:, None], _STEEPEST))
+        self._scales = falls * (self._scales / (len(self.SIDES) * scales))[:, None]
 
     def _on_targets(self, integrate: _Integrate, masses: Floats, place: int) -> Floats:
         sums, parts = integrate(masses * self._factors[place], place)
-        parts *= self._signs[place]
-        parts += self._decays[place].dot(sums).take(self._primitives.which[place])
-        parts *= self._scales[place]
-        return parts
+        decays, signs = self._decays[place], self._signs[place]
+        earlier = decays * self._is_before
+        rows = zip(sums, signs.tolist(), strict=True)
+        wholes = [own.dot(earlier if sign > 0 else decays - earlier) for own, (sign,) in rows]
+        parts *= signs
+        parts += np.take(wholes, self._primitives.which[place], axis=1)
+        return np.einsum("fn,fn->n", parts, self._scales[place])
 
-    def _tilted(self, masses: Floats) -> Floats:
-        return masses * np.tile(self._factors[: len(masses)], len(self._sources)).reshape(
-            masses.shape
-        )
+    def missed(self, masses: Floats) -> Floats:
+        factors = np.tile(self._factors[: len(masses)], len(self._sources)).swapaxes(0, 1)
+        tilted = (masses * own.reshape(masses.shape) for own in factors)
+        return reduce(np.maximum, map(super().missed, tilted))
 
 
-CONVOLUTIONS = {"uniform": Uniform, "exponential": Exponential}
+class Laplace(Exponential):
+    SIDES = np.array([[1.0], [-1.0]])
+
+    @staticmethod
+    def _density(noises: Floats) -> Floats:
+        return np.exp(-abs(noises)) / 2
+
+    @staticmethod
+    def _chance(a: Floats, b: Floats) -> Floats:
+        first, second = np.exp(-abs(a)) / 2, np.exp(-abs(b)) / 2
+        return np.where((a > 0) == (b > 0), abs(first - second), 1 - first - second)
+
+
+CONVOLUTIONS: dict[str, Callable[..., Convolution]] = {
+    "uniform": Uniform,
+    "exponential": Exponential,
+    "laplace": Laplace,
+}

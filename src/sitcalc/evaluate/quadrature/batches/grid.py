@@ -4,26 +4,23 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterator, Sequence
-from functools import cache
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
 from gmpy2 import mpq
-from numpy.polynomial import chebyshev, legendre
+from numpy.polynomial import chebyshev
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.quadrature.batches.kinks import distinct
 from sitcalc.evaluate.quadrature.batches.routes import Mode
 from sitcalc.evaluate.quadrature.densities.density import Density, End, Support, uncovered
 from sitcalc.evaluate.quadrature.densities.mesh import (
-    NODES,
-    ORDER,
     TOLERANCE,
-    WEIGHTS,
     Interval,
     as_panels,
 )
+from sitcalc.evaluate.quadrature.rule import NODES, ORDER, WEIGHTS, Rule, series_at
 from sitcalc.evaluate.quadrature.transitions.components import Component
 from sitcalc.evaluate.weights import NOTHING, Weight
 from sitcalc.terms.arrays import Floats, Integers
@@ -31,32 +28,9 @@ from sitcalc.terms.values import Rational, is_rational
 
 # Tolerance: an entry that has any worlds holds at least this. Four such factors do not underflow.
 FLOOR = 1e-75
-# Tuning: the nodes of a panel where kinks keep the panels narrow anyway.
-_ORDER_AMONG_KINKS = 15
 # Its multiples are spread evenly over a cell, to fill up the edges where there are few kinks.
 _GOLDEN = (math.sqrt(5) - 1) / 2
 _TOO_FINE = "a density is too fine for the mesh"
-
-
-class Gauss(NamedTuple):
-    """A rule on [0, 1]. Masses times `to_series` give the Chebyshev series of their density."""
-
-    nodes: Floats
-    weights: Floats
-    to_series: Floats
-
-    def tails(self, masses: Floats) -> Floats:
-        """For each panel, twice the next coefficient of its series, if their decay goes on."""
-        order = len(self.nodes)
-        a, b, c, d = abs(masses @ self.to_series[:, [order // 2 - 1, order // 2, -2, -1]]).T
-        return ((c + d) * ((c + d) / (a + b + c + d + FLOOR)) ** (2 / order)).T * 2
-
-
-@cache
-def _gauss(order: int) -> Gauss:
-    roots, weights = legendre.leggauss(order)
-    to_series = np.linalg.inv(chebyshev.chebvander(roots, order - 1)).T / weights[:, None] * 2
-    return Gauss((roots + 1) / 2, weights / 2, to_series)
 
 
 class Kinks(NamedTuple):
@@ -85,13 +59,14 @@ class Grid:
         breaks: Collection[End],
         window: Interval,
         width: float,
+        rule: Rule,
         origin: Rational,
         kinks: Kinks | None,
     ) -> None:
         inside = [mpq(end) for end in window if min(breaks) < end < max(breaks)]
         self.cells: list[Support] = list(pairwise(sorted({*breaks, *inside})))
         self.window, self.origin, self.kinks = window, origin, kinks
-        self.rule = _gauss(_ORDER_AMONG_KINKS if kinks else ORDER)
+        self.rule = rule
         self.far_cells = list[Interval]()
         near, far, starts = [], [], []
         for place, cell in enumerate(self.cells):
@@ -190,8 +165,12 @@ class Grid:
         edges, weights = self.edges[0], self.rule.weights
         places = np.interp(density.points.ravel(), edges, np.arange(len(edges)))
         which = np.minimum(places.astype(int), len(edges) - 2)
-        series = masses.reshape(-1, len(weights)) @ self.rule.to_series / np.diff(edges)[:, None]
-        values = chebyshev.chebval(2 * (places - which) - 1, series[which].T, tensor=False)
+        series = (
+            (masses.reshape(-1, len(weights)) / weights)
+            @ self.rule.to_series
+            / np.diff(edges)[:, None]
+        )
+        values = series_at(series[which].T, 2 * (places - which) - 1)
         gaps = abs(values - np.exp(density.values[0].ravel() + log))
         gaps *= (np.diff(density.intervals) * WEIGHTS).ravel()
         return np.outer(np.bincount(which, gaps, len(edges) - 1), weights).ravel()
@@ -243,11 +222,13 @@ class Grid:
 
     def _at_usual_nodes(self, masses: Floats, errors: Floats) -> tuple[Floats, Floats]:
         """The density and its error at the nodes of a `Panel`, times the width of that."""
-        nodes, weights, to_series = self.rule
+        nodes, weights, to_series = self.rule.nodes, self.rule.weights, self.rule.to_series
         masses, errors = masses.reshape(-1, len(nodes)), errors.reshape(-1, len(nodes))
         if len(nodes) == ORDER:
             return masses / weights, errors / weights
-        values = masses @ (to_series @ chebyshev.chebvander(2 * NODES - 1, len(nodes) - 1).T)
+        values = (
+            masses / weights @ (to_series @ chebyshev.chebvander(2 * NODES - 1, len(nodes) - 1).T)
+        )
         nearest = abs(nodes - NODES[:, None]).argmin(axis=1)
         off = (errors / weights)[:, nearest] + self.rule.tails(masses)[:, None]
         return np.maximum(values, off / 16), off

@@ -1,7 +1,7 @@
 """Where noise with an end leaves a density less than smooth, after each move of a segment.
 
-An end of the noise takes a jump in the k-th derivative at x to one in the next derivative at
-x + shift + spread * end. An atom counts as k = -1. The places do not depend on the readings, so
+A break of the noise takes a jump in the k-th derivative at x to one in a higher derivative at
+x + shift + spread * break. An atom counts as k = -1. The places do not depend on the readings, so
 they are found for all moves at once. NaN stands for no place.
 """
 
@@ -29,6 +29,7 @@ def kinks_by_order(
     landings: Collection[Landing],
     window: Interval,
     highest: int,
+    smooths: int,
 ) -> list[Floats]:
     """For each order up to the `highest`, a row of kinks before each move and after the last.
 
@@ -36,9 +37,9 @@ def kinks_by_order(
     `offsets` has a row for each move, of what the ends of its noises add to a place.
     """
     found: list[Floats] = []
-    kinks = np.empty((len(offsets) + 1, 0))
     for order in range(highest + 1):
-        sources = _beside(kinks[:-1], list(lasting.get(order - 1, ())))
+        sharper = found[order - smooths][:-1] if order >= smooths else offsets[:, :0]
+        sources = _beside(sharper, list(lasting.get(order - smooths, ())))
         ends = (sources[:, :, None] + offsets[:, None, :]).reshape(len(offsets), -1)
         later = distinct(
             [_landed(ends, way) for way in landings if way.mode and way.mode.real], window

@@ -17,19 +17,18 @@ from sitcalc.evaluate.quadrature.batches.transfers import Batch
 from sitcalc.evaluate.quadrature.densities.density import End, affine_end
 from sitcalc.evaluate.quadrature.densities.mesh import Interval
 from sitcalc.evaluate.quadrature.densities.origins import X, number
+from sitcalc.evaluate.quadrature.rule import gauss
 from sitcalc.evaluate.quadrature.transitions.components import Component
 from sitcalc.steps.step import Run
 from sitcalc.terms.arrays import on_arrays
 from sitcalc.terms.values import Rational
 
-# Tuning: a grid costs as much as this many steps of a filter, and one more for each of its panels.
-SETUP = 20
+# Tuning: a grid costs as much as this many steps of a filter, and one more for two of its panels.
+SETUP = 6
 # Tuning: with this many panels, a step on a grid is no quicker.
 _MOST_PANELS = 100
-# Tuning: the width of a panel in deviations of normal noise, and of the others.
-_GRAIN, _GRAIN_AMONG_KINKS = 6.5, 2.0
-# Tuning: jumps in higher derivatives hardly show, and what shows is counted as error.
-_HIGHEST_ORDER = 4
+# Tuning: a kink hardly shows after more moves than this, and what shows is counted as error.
+_KINK_LIFE = 4
 # Limits: with more modes, or kinds of step, the routes take longer to find than they save.
 _MOST_MODES, _MOST_KINDS = 16, 12
 
@@ -59,8 +58,8 @@ class Layout:
             for positions, router, own in zip(run.positions, routers, routes, strict=True)
             for batch in _batches(Batch(positions, own, router.slots))
         ]
-        laws = {drift.law for batch in self._batches for drift in _drifts(batch.routes)}
-        self.has_kinks = "normal" not in laws
+        self._laws = {LAWS[d.law] for batch in self._batches for d in _drifts(batch.routes)}
+        self.has_kinks = LAWS["normal"] not in self._laws
         self._measure(len(run))
 
     def _explored(self, routers: Sequence[Router]) -> list[list[Route]]:
@@ -87,7 +86,7 @@ class Layout:
         return laws <= {"normal"} and all(route.onward for route in routes)
 
     def _measure(self, count: int) -> None:
-        """For each position, its least and its most noise, and its longest shift."""
+        """For each position, the width of its panels, its most noise, and its longest shift."""
         self.orders = np.full(count + 1, -1)
         self._finest, self._widest, self._shifts = np.full(count, math.inf), *np.zeros((2, count))
         for batch in self._batches:
@@ -99,7 +98,7 @@ class Layout:
                 scales = [x for r in batch.routes if r.onward == drift for x in self._scales(r)]
                 slope = min([1.0, *(abs(float(landing.slope)) for landing in drift.landings)])
                 self._finest[at] = np.minimum(
-                    self._finest[at], spreads * (law.deviation * slope * min(scales))
+                    self._finest[at], spreads * (law.width * slope * min(scales))
                 )
                 self._widest[at] = np.maximum(self._widest[at], spreads * (law.tail * max(scales)))
                 self._shifts[at] = np.maximum(self._shifts[at], np.abs(batch.values(drift.shift)))
@@ -123,10 +122,9 @@ class Layout:
         high = min(held[1] + room, float(max(self._breaks)))
         if not low < high:
             raise Unsuited("there is no density to hold")
-        grain = share * (_GRAIN_AMONG_KINKS if self.has_kinks else _GRAIN)
-        widths = np.minimum.accumulate(np.minimum(grain * self._finest[: self.count], high - low))
+        widths = np.minimum.accumulate(np.minimum(share * self._finest[: self.count], high - low))
         panels = (high - low) / widths / (2 if self.has_kinks else 1)
-        gains = np.arange(self.count) * (1 - panels / _MOST_PANELS) - panels - SETUP
+        gains = np.arange(self.count) * (1 - panels / _MOST_PANELS) - panels / 2 - SETUP
         gains[np.logical_or.accumulate(widest + shifts > 2 * (high - low))] = 0
         if not gains.max() > 0 or len(set(map(float, self._breaks))) < len(self._breaks):
             raise Unsuited("a grid would not pay")
@@ -138,17 +136,20 @@ class Layout:
                 | {float(e): e for e in self._ends}
                 | breaks
             )
-        highest = _HIGHEST_ORDER - round(math.log2(share))
-        kinks = self._kinks((low, high), highest) if self.has_kinks else None
+        life = _KINK_LIFE - round(math.log2(share))
+        kinks = self._kinks((low, high), life) if self.has_kinks else None
         width = widths[self.count - 1]
-        return Grid(self._modes, breaks.values(), (low, high), float(width), self._origin, kinks)
+        rule = gauss(max(law.nodes for law in self._laws))
+        return Grid(
+            self._modes, breaks.values(), (low, high), float(width), rule, self._origin, kinks
+        )
 
-    def _kinks(self, window: Interval, highest: int) -> Kinks:
+    def _kinks(self, window: Interval, life: int) -> Kinks:
         ends = [
             (batch.positions, batch.values(drift.shift) + end * batch.values(drift.spread))
             for batch in self._batches
             for drift in _drifts(batch.routes)
-            for end in LAWS[drift.law].ends
+            for end in LAWS[drift.law].breaks
         ]
         offsets = np.full((len(self._widest), len(ends)), math.nan)
         for column, (positions, values) in enumerate(ends):
@@ -161,7 +162,10 @@ class Layout:
         atoms = {float(number(route.centre, {})) for route in moved if not route.source.real}
         lasting = {-1: atoms, 0: [float(end) for end in self._breaks]}
         first = self._first_kinks | dict.fromkeys(map(float, self._ends), 0)
-        by_order = kinks_by_order(first, lasting, offsets, landings, window, highest)
+        smooths = min(law.smooths for law in self._laws)
+        by_order = kinks_by_order(
+            first, lasting, offsets, landings, window, life * smooths, smooths
+        )
         return Kinks(by_order, kinks_ahead(offsets, landings), np.append(0, is_move.cumsum()))
 
     def batches(self) -> Iterator[Batch]:

@@ -19,7 +19,12 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.quadrature.batches.convolution import Convolution
 from sitcalc.evaluate.quadrature.batches.grid import FLOOR, Grid
 from sitcalc.evaluate.quadrature.batches.routes import Landing
-from sitcalc.evaluate.quadrature.densities.mesh import ORDER, RULE, WEIGHTS, quadrature_error
+from sitcalc.evaluate.quadrature.rule import (
+    ORDER,
+    RULE,
+    WEIGHTS,
+    quadrature_error,
+)
 from sitcalc.evaluate.weights import EPSILON
 from sitcalc.terms.arrays import Floats, Integers
 
@@ -146,10 +151,8 @@ class Normal(Convolution):
         means = own.sum(axis=2)
         for middle in _MIDDLES:
             gaps = (self._centres - self._centres[:, middle, None]) / self._finest
-            rules = (np.exp(-((gaps / self._widening) ** 2) / 2) / (WEIGHTS * self._widening))[
-                :, :, None
-            ] * RULE[:, 1:]
-            a, b, c, d = np.abs(own @ rules).transpose(2, 0, 1)
+            kernel = np.exp(-((gaps / self._widening) ** 2) / 2) / (WEIGHTS * self._widening)
+            a, b, c, d = np.abs(own @ (kernel[:, :, None] * RULE.summary[:, 1:])).transpose(2, 0, 1)
             errors += quadrature_error(means, a + b, c + d)
         missed = np.zeros(masses.shape[:2])
         missed[:, self._is_moved] = np.minimum(2 * errors / (means + 1e-300), 1).T

@@ -61,18 +61,25 @@ from sitcalc.terms.values import Rational, Value, to_float, truth
 
 
 class Shape(NamedTuple):
-    """Of a standard law: its `ends`, its `deviation`, and that of a normal with such a `tail`."""
+    """Of a standard law: where it has `breaks`, and the derivatives by which it `smooths` a jump.
 
-    ends: tuple[int, ...]
-    deviation: float
+    The others are tunings: the `nodes` of a panel and its `width`, and the deviation of a normal
+    law with such a `tail`.
+    """
+
+    breaks: tuple[int, ...]
+    smooths: int
+    nodes: int
+    width: float
     tail: float
 
 
 # The standard laws that have a convolution.
 LAWS = {
-    "normal": Shape((), 1.0, 1.0),
-    "uniform": Shape((0, 1), 12**-0.5, 0.1),
-    "exponential": Shape((0,), 1.0, 4.0),
+    "normal": Shape((), 0, 32, 6.5, 1.0),
+    "uniform": Shape((0, 1), 1, 15, 1.0, 0.1),
+    "exponential": Shape((0,), 1, 15, 2.0, 4.0),
+    "laplace": Shape((0,), 2, 23, 5.2, 4.0),
 }
 
 

@@ -15,7 +15,6 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.breaks import inside
 from sitcalc.evaluate.quadrature.densities.mesh import (
     GENTLE,
-    ORDER,
     TOLERANCE,
     Interpolant,
     Interval,
@@ -33,6 +32,9 @@ from sitcalc.evaluate.quadrature.densities.peaks import (
     probes,
     sharp_peaks,
     with_ends,
+)
+from sitcalc.evaluate.quadrature.rule import (
+    ORDER,
 )
 from sitcalc.evaluate.weights import EPSILON, NOTHING, Weight, log_sum
 from sitcalc.memo import remembered

@@ -3,8 +3,7 @@
     q(y) = ∫ p(x) k((y - drift(x)) / spread(x)) / |spread(x)| dx
 
 Each target has Gauss's rule on its own stretches of the source, which are halved where they fail.
-Where log k is affine, one antiderivative serves all targets. The error is that of the rule, from
-the decay of the integrand's Chebyshev series, plus the same integral of the source's error.
+The error is that of the rule, plus the same integral of the source's error.
 """
 
 from __future__ import annotations
@@ -18,23 +17,20 @@ from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.quadrature.densities.density import Density
 from sitcalc.evaluate.quadrature.densities.mesh import (
-    DEEPEST_IN_FLOATS,
     MOST_PANELS,
-    NODES,
-    ORDER,
-    RULE,
-    TO_PRIMITIVE,
-    TO_SERIES,
-    WEIGHTS,
     Precision,
     Values,
     as_panels,
-    chebyshev,
     in_parts,
     nodes,
-    quadrature_error,
 )
 from sitcalc.evaluate.quadrature.densities.moves import Move, kernel_of
+from sitcalc.evaluate.quadrature.rule import (
+    NODES,
+    ORDER,
+    RULE,
+    WEIGHTS,
+)
 from sitcalc.evaluate.weights import EPSILON, NOTHING
 from sitcalc.memo import remembered
 from sitcalc.terms.arrays import Floats, Integers
@@ -79,7 +75,7 @@ class Terms(NamedTuple):
         if is_part.any():
             waves = np.polynomial.chebyshev.chebvander(2 * self.places[is_part] - 1, ORDER - 1)
             moments = (parts[:, is_part].swapaxes(0, 1) @ waves).swapaxes(0, 1)
-            parts[:, is_part] = moments @ TO_SERIES.T
+            parts[:, is_part] = moments @ RULE.to_series.T
         return (self.which == np.arange(len(self.source.panels))[:, None]) @ parts
 
 
@@ -96,26 +92,10 @@ class Integrals:
         self._edges, self._halved = np.array(source.intervals), 0
 
     def at(self, targets: Floats) -> Values:
-        """By a quick way if there is one, and pair by pair for the targets at which that fails."""
-        lines, rate, own = self.motion.lines, self.kernel.rate, self._in_grains_of_noise or self
-        if self.precision.depth > DEEPEST_IN_FLOATS:
-            return self._in_batches(targets)
-        if rate is not None and lines and not lines.widening:
-            own = own if rate else self
-            values, missed, abs_error = own._by_primitives(targets, rate)
-        elif own._has_shared_nodes and len(own._edges) <= _FEW_PANELS:
-            values, missed, abs_error = own._by_matrix(targets)
-        else:
-            return self._in_batches(targets)
-        logs, rel_errors = (
-            np.log(values) + own.source.mass.log,
-            (missed + abs_error) / (values + 1e-300),
-        )
-        below = np.clip(self._log_mass - logs, 0, self.precision.depth)
-        again = ~(missed <= values * self.precision.allowed(below) + abs_error * _COMPOUND)
-        again |= ~np.isfinite(missed + values)
-        if again.any():
-            logs[again], rel_errors[again] = self._in_batches(targets[again])
+        own = self._in_grains_of_noise or self
+        size = max(1, _PAIRS_AT_ONCE // len(own._edges))
+        parts = [own._by_pairs(targets[at : at + size]) for at in range(0, len(targets), size)]
+        logs, rel_errors = map(np.concatenate, zip(*parts, strict=True))
         return logs, rel_errors
 
     def within_reach(self, targets: Floats) -> tuple[float, float]:
@@ -131,55 +111,14 @@ class Integrals:
         unit = np.full(len(targets), -1e300)
         np.maximum.at(unit, whose, logs.max(axis=1, initial=NOTHING))
         shares = np.exp(logs - unit[whose, None])
-        sums = np.abs(shares @ RULE).T
-        missed = quadrature_error(sums[0], sums[1] + sums[2], sums[3] + sums[4])
-        missed = np.where(is_coarse, sums[0], missed)
-        values, errors = (np.bincount(whose, own, len(targets)) for own in (sums[0], missed))
+        sums, missed = RULE.sums(shares)
+        missed = np.where(is_coarse, sums, missed)
+        values, errors = (np.bincount(whose, own, len(targets)) for own in (sums, missed))
         starts, widths = self._edges[which, :1], np.diff(self._edges)[which]
         places = (lows[:, None] - starts) / widths + (highs - lows)[:, None] / widths * NODES
         shares *= WEIGHTS / (values[whose, None] + 1e-300)
         relative = errors / (values + 1e-300)
         return Terms(self.source, unit + np.log(values), relative, whose, which, places, shares)
-
-    def _in_batches(self, targets: Floats) -> Values:
-        own = self._in_grains_of_noise or self
-        size = max(1, _PAIRS_AT_ONCE // len(own._edges))
-        parts = [own._by_pairs(targets[at : at + size]) for at in range(0, len(targets), size)]
-        logs, rel_errors = map(np.concatenate, zip(*parts, strict=True))
-        return logs, rel_errors
-
-    def _by_primitives(self, targets: Floats, rate: float) -> tuple[Floats, Floats, Floats]:
-        """A uniform or exponential kernel is a factor for the target times one for the source.
-
-        So one antiderivative on each panel serves all targets, wherever their kinks fall.
-        """
-        source, edges = self.source, self._edges
-        drift, spread = self.motion.at(source.points)
-        anchors = drift[:, 0]
-        logs = source.values[0] - rate / spread * (drift - anchors[:, None])
-        tops, widths = logs.max(axis=1), edges[:, 1] - edges[:, 0]
-        values = np.exp(logs - tops[:, None])
-        both = np.array([values, values * source.values[1]])
-        series, sums = both.dot(TO_PRIMITIVE), np.abs(values.dot(RULE)).T
-        whose, which, lows, highs = self._stretches(targets)
-        places = (np.array([lows, highs]) - edges[which, 0]) / widths[which]
-        primitives = places * both.dot(WEIGHTS)[:, None, which]
-        inner = (places > 0) & (places < 1)
-        rows = np.broadcast_to(which, places.shape)[inner]
-        primitives[:, inner] = chebyshev(series.T[:, rows].swapaxes(1, 2), 2 * places[inner] - 1)
-        mode, (shares, abs_error) = self.kernel.mode, abs(primitives[:, 1] - primitives[:, 0])
-        tops += self._log_kernel(np.array([mode])) - source.mass.log + np.log(widths / abs(spread))
-        scales = np.exp(tops[which] + rate * ((targets[whose] - anchors[which]) / spread - mode))
-        tails = sums[1] + sums[2]
-        whole, partial = (
-            quadrature_error(sums[0], tails, sums[3] + sums[4]),
-            tails / 4 + EPSILON * sums[0],
-        )
-        missed = np.where(inner.any(axis=0), partial[which], whole[which])
-        found: list[Any] = [
-            np.bincount(whose, scales * part, len(targets)) for part in (shares, missed, abs_error)
-        ]
-        return found[0], found[1], found[2]
 
     def _log_kernel(self, noises: Floats) -> Floats:
         return self.noise.formula(noises) if self.noise.formula else self.noise.at(noises)[0]
@@ -201,17 +140,6 @@ class Integrals:
         """Whether the panels of the source, as they are, serve all targets."""
         return not self.kernel.ends and max(self._crossings) <= 1.05
 
-    def _by_matrix(self, targets: Floats) -> tuple[Floats, Floats, Floats]:
-        source = self.source
-        (logs, rel_errors), (drift, spread) = source.values, self.motion.at(source.points)
-        weights = np.exp(logs - source.mass.log) * (np.diff(self._edges) / np.abs(spread))
-        rules = np.dstack([weights[:, :, None] * RULE, weights * rel_errors * WEIGHTS])
-        scale = 1 / spread[:, None] if np.ndim(spread) else 1 / spread
-        kernel = self._log_kernel((targets[:, None] - drift[:, None]) * scale)
-        sums = np.abs(np.exp(kernel, out=kernel) @ rules).transpose(2, 0, 1)
-        missed = quadrature_error(sums[0], sums[1] + sums[2], sums[3] + sums[4])
-        return sums[0].sum(axis=0), missed.sum(axis=0), sums[5].sum(axis=0)
-
     def _by_pairs(self, targets: Floats) -> Values:
         """Each target has its own stretches of the source: those within reach of the noise."""
         whose, which, lows, highs = self._in_grains(*self._stretches(targets))
@@ -231,18 +159,17 @@ class Integrals:
             raised = np.maximum(raised, -1e300)
             shrink, unit = np.exp(unit - raised), raised
             terms = np.exp(logs - unit[whose, None])
-            sums = np.abs(terms @ RULE).T
-            missed = quadrature_error(sums[0], sums[1] + sums[2], sums[3] + sums[4])
-            so_far = values * shrink + np.bincount(whose, sums[0], len(targets))
+            sums, missed = RULE.sums(terms)
+            so_far = values * shrink + np.bincount(whose, sums, len(targets))
             below = np.clip(self._log_mass - unit, 0, self.precision.depth)
             roundoff = 16 * EPSILON * np.maximum(-lows, highs) / (highs - lows + 1e-300)
-            carried, rounded = (terms * rel_errors) @ WEIGHTS, np.minimum(roundoff, 1) * sums[0]
+            carried, rounded = (terms * rel_errors) @ WEIGHTS, np.minimum(roundoff, 1) * sums
             enough = (so_far * self.precision.allowed(below))[whose]
             # What halving does not mend is the noise in the source's values.
             enough += carried * min(_COMPOUND * 4**halvings, 1 / 4) + rounded / 4
             abs_error = carried + rounded
             again = ((missed > enough) | is_coarse) & (halvings < _MOST_HALVINGS - 1)
-            values = values * shrink + np.bincount(whose, sums[0] * ~again, len(targets))
+            values = values * shrink + np.bincount(whose, sums * ~again, len(targets))
             errors = errors * shrink + np.bincount(
                 whose, (missed + abs_error) * ~again, len(targets)
             )

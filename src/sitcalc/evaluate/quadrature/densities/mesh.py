@@ -1,10 +1,8 @@
 """A positive function on Gauss panels, which are halved until they resolve it.
 
-A panel has the function's logarithm at 32 Gauss-Legendre nodes. Its integral is Gauss's rule, and
-values between the nodes come from the Chebyshev series of the logarithm or, near a zero, of the
-function. Both errors are estimated from the decay of that series, as in Chebfun (Trefethen,
-Approximation Theory and Approximation Practice). A light panel need only interpolate well, so the
-far tails take few panels.
+A panel has the function's logarithm at the nodes of the `rule`. Values between those come from the
+series of the logarithm or, near a zero, of the function. A light panel need only interpolate well,
+so the far tails take few panels.
 """
 
 from __future__ import annotations
@@ -15,21 +13,17 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.polynomial import legendre
 
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.quadrature.rule import NODES, RULE, WEIGHTS, quadrature_error, series_at
 from sitcalc.evaluate.weights import EPSILON, NOTHING
 from sitcalc.terms.arrays import Floats, Integers
 
-# Tuning: the nodes of a panel.
-ORDER = 32
 # Limit: the panels of one density.
 MOST_PANELS = 2000
 # Tolerance: the relative error of a panel near the peak.
 TOLERANCE = 3e-13
-# Limit: a deeper window must be held in logarithms throughout.
-DEEPEST_IN_FLOATS = 600
 
 # Limit: a panel is not halved once it is this many of its widths away from 0.
 _NARROWEST = 1e11
@@ -40,15 +34,7 @@ GENTLE = 10
 # Tolerance: between its nodes, the logarithm may rise by this share of its fall over the panel.
 _BETWEEN = 0.02
 
-_ROOTS, _WEIGHTS = legendre.leggauss(ORDER)
-NODES, WEIGHTS = (_ROOTS + 1) / 2, _WEIGHTS / 2
 _BEYOND = NODES[0] / (NODES[1] - NODES[0])
-TO_SERIES = np.linalg.inv(np.polynomial.chebyshev.chebvander(_ROOTS, ORDER - 1)).T
-
-# Values times this give the series of their integral from a panel's start, for a width of 1.
-TO_PRIMITIVE = np.polynomial.chebyshev.chebint(TO_SERIES, lbnd=-1, scl=0.5, axis=1)
-# Values times this give their mean, then their two last and two middle Chebyshev coefficients.
-RULE = np.column_stack([WEIGHTS, TO_SERIES[:, -2:], TO_SERIES[:, ORDER // 2 - 1 : ORDER // 2 + 1]])
 
 # The logarithm of a function at some points, and a bound on its relative error.
 Values = tuple[Floats, Floats]
@@ -126,21 +112,6 @@ def in_parts(intervals: Sequence[Interval], counts: Sequence[int]) -> list[Inter
     ]
 
 
-def quadrature_error(mean: Any, tail: Any, middle: Any) -> Any:
-    """Gauss's rule is exact to twice its order: extend the decay of the coefficients that far.
-
-    A decay that has slowed since the middle shows a singularity, and then the tail is the error.
-    """
-    decay = (tail / (middle + tail + 1e-300)) ** 2
-    slowed = decay * decay * mean
-    return tail * (4 * decay + slowed / (tail + slowed + 1e-300))
-
-
-def interpolation_error(tail: Any, middle: Any) -> Any:
-    """Twice the next two coefficients, if the decay goes on."""
-    return 2 * tail * (tail / (middle + tail + 1e-300)) ** (4 / ORDER)
-
-
 def fit(
     function: Function,
     intervals: Sequence[Interval],
@@ -214,8 +185,8 @@ def _judged(
         intervals,
         tops.tolist(),
         (tops - logs.min(axis=1)).tolist(),
-        np.abs(values.dot(RULE)).tolist(),
-        np.abs(logs.dot(RULE)).tolist(),
+        np.abs(values.dot(RULE.summary)).tolist(),
+        np.abs(logs.dot(RULE.summary)).tolist(),
         (values * rel_errors).dot(WEIGHTS).tolist(),
         strict=True,
     )
@@ -231,9 +202,9 @@ def _judged(
             )
             continue
         summing = quadrature_error(mean, a + b, c + d) / mean
-        of_values = interpolation_error(a + b, c + d) + 4 * EPSILON
+        of_values = RULE.interpolation_error(a + b, c + d) + 4 * EPSILON
         in_values = of_values / mean * math.exp(steepness * min(fall, 100))
-        in_logs = interpolation_error(of_logs[1] + of_logs[2], of_logs[3] + of_logs[4])
+        in_logs = RULE.interpolation_error(of_logs[1] + of_logs[2], of_logs[3] + of_logs[4])
         is_linear = not in_logs <= max(in_values, TOLERANCE, 4 * EPSILON * of_logs[0])
         between = of_values if is_linear else in_logs
         # The nodes are rounded, by much in a panel that is narrow for its distance from 0.
@@ -265,7 +236,9 @@ class Interpolant:
         rel_errors = rel_errors * np.where(self._is_linear[:, None], np.exp(relative), 1)
         ranks = np.arange(len(panels))[:, None]
         self._log_rel_errors = (ranks + NODES).ravel(), np.log(np.fmax(rel_errors, 1e-300)).ravel()
-        self._series = np.where(self._is_linear[:, None], np.exp(relative), relative) @ TO_SERIES
+        self._series = (
+            np.where(self._is_linear[:, None], np.exp(relative), relative) @ RULE.to_series
+        )
 
     def __call__(self, points: Floats) -> Values:
         """At any points; there is nothing outside the panels."""
@@ -281,7 +254,7 @@ class Interpolant:
     def within(self, which: Integers, points: Floats) -> Values:
         lows = self.lows[which, None]
         place = (points - lows) / (self.highs[which, None] - lows)
-        logs = chebyshev(self._series[which].T[:, :, None], 2 * place - 1)
+        logs = series_at(self._series[which].T[:, :, None], 2 * place - 1)
         errors, linear = self._errors[which, None], self._is_linear[which, None]
         among_nodes = which[:, None] + np.clip(place, NODES[0], NODES[-1])
         rel_errors = np.exp(np.interp(among_nodes, *self._log_rel_errors)) + errors
@@ -290,18 +263,3 @@ class Interpolant:
             logs = np.where(linear, np.log(values), logs)
             rel_errors = np.where(linear, rel_errors / values, rel_errors)
         return logs + self._tops[which, None], rel_errors
-
-
-def chebyshev(series: Floats, points: Floats) -> Floats:
-    """For many points, Clenshaw's recurrence in place: numpy's own allocates for each term."""
-    if points.size < 256:
-        waves = np.cos(np.multiply.outer(np.arange(len(series)), np.arccos(np.clip(points, -1, 1))))
-        return np.einsum("k...,k...->...", series, waves)
-    twice = 2 * points
-    last, before, spare = np.zeros((3, *np.broadcast_shapes(series.shape[1:], points.shape)))
-    for coefficient in series[:0:-1]:
-        np.multiply(twice, last, out=spare)
-        spare -= before
-        spare += coefficient
-        last, before, spare = spare, last, before
-    return points * last - before + series[0]

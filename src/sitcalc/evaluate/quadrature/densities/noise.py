@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from gmpy2 import mpq
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.breaks import rational
@@ -26,32 +27,31 @@ _STEPS = [4.5 * (2**power - 1) for power in range(1, 16)]
 
 
 class Standard(NamedTuple):
-    """With this `chance`, the value is `shift + scale * x`, where x has the `law`."""
+    """A value is `shift + scale * x`, where x has the `law`."""
 
-    chance: Term
     shift: Term
     scale: Term
     law: Law
 
 
-def standard_forms(law: Law) -> list[Standard]:
-    """Of the law before any cut. No standard law has a kink inside its support."""
+def standard_form(law: Law) -> Standard:
+    """Of the law before any cut."""
     name, given = law.family.name, law.parameters
-    exponential = Law(FAMILIES["exponential"], (ONE,))
-    if name == "laplace":
-        return [Standard(ONE / 2, given[0], side, exponential) for side in (given[1], -given[1])]
     if name == "exponential":
-        return [Standard(ONE, ZERO, 1 / given[0], exponential)]
+        return Standard(ZERO, 1 / given[0], Law(law.family, (ONE,)))
     if name == "gamma":
-        return [Standard(ONE, ZERO, given[1], Law(law.family, (given[0], ONE)))]
-    if name in ("normal", "uniform"):
-        scale = given[1] if name == "normal" else given[1] - given[0]
-        return [Standard(ONE, given[0], scale, Law(law.family, (ZERO, ONE)))]
-    return [Standard(ONE, ZERO, ONE, Law(law.family, given))]
+        return Standard(ZERO, given[1], Law(law.family, (given[0], ONE)))
+    if name in ("normal", "laplace", "uniform"):
+        scale = given[1] - given[0] if name == "uniform" else given[1]
+        return Standard(given[0], scale, Law(law.family, (ZERO, ONE)))
+    return Standard(ZERO, ONE, Law(law.family, given))
 
 
 @lru_cache(maxsize=128)
-def standard_density(name: str, parameters: tuple[Value, ...], precision: Precision) -> Density:
+def standard_density(
+    name: str, parameters: tuple[Value, ...], precision: Precision
+) -> list[Density]:
+    """In parts, none of which has a kink inside its support."""
     family, given = FAMILIES[name], tuple(map(const, parameters))
     function = ArrayFunction([logarithm(family.density(var("x"), *given))])
 
@@ -68,11 +68,16 @@ def standard_density(name: str, parameters: tuple[Value, ...], precision: Precis
         far = np.array([cut for cut in (min(cuts), max(cuts)) if support[0] < cut < support[1]])
         if (formula(far) + np.log(np.abs(far - mean)) > -precision.depth - 4).any():
             raise Unsuited("the tails of a distribution are too heavy to be tabulated")
+    cuts += [0.0] * (name == "laplace")
     intervals = divided(max(float(support[0]), min(cuts)), min(float(support[1]), max(cuts)), cuts)
     panels, light = fit(lambda at: (formula(at), np.zeros(at.shape)), intervals, precision)
     beyond = math.log(_FARTHEST) if family is ALL_REALS else -precision.depth - 4
     holes = uncovered(panels, support, [], light, beyond)
-    return Density(panels, holes, support, {}, formula)
+    whole = Density(panels, holes, support, {}, formula)
+    if name != "laplace":
+        return [whole]
+    halves = (whole.cut(a, b, precision) for a, b in ((-math.inf, mpq(0)), (mpq(0), math.inf)))
+    return [half for half in halves if half]
 
 
 def _end(term: Term) -> Rational:

@@ -16,8 +16,8 @@ import numpy as np
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.intervals import IntervalFunction
+from sitcalc.evaluate.quadrature.integration.adaptive import joined, taken
 from sitcalc.evaluate.quadrature.integration.integrand import Effort, Integrand
-from sitcalc.evaluate.quadrature.integration.kronrod import joined, taken
 from sitcalc.evaluate.quadrature.integration.regions import Region, by_name, subdivided, within
 from sitcalc.evaluate.roots import FARTHEST
 from sitcalc.terms.arrays import Floats, Integers

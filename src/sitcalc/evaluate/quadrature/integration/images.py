@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from sitcalc.evaluate.calculus import derivative
-from sitcalc.evaluate.quadrature.integration.kronrod import log_sums
+from sitcalc.evaluate.quadrature.integration.adaptive import log_sums
 from sitcalc.evaluate.quadrature.integration.regions import Region
 from sitcalc.evaluate.roots import Zeros
 from sitcalc.evaluate.weights import NOTHING

@@ -82,12 +82,10 @@ class Integrand:
         nodes = list(weight.nodes())
         self._logs = np.array([node.log for node in nodes[:-1]] + [0.0])
         self._levels = _levels(nodes)
-        is_plain = len(draws) == 1 and not weight.parts
-        self.curve = weight.curve(*next(iter(region.spans.items()))) if is_plain else None
         found = defaultdict(list)
         for place, node in enumerate(nodes):
             for kind, table in node.all_tables().items():
-                if kind.draws <= draws and not (self.curve and kind in self.curve.counts):
+                if kind.draws <= draws:
                     kind, table = (kind, table) if self._levels else kind.condensed(table)
                     found[kind].append((place, table))
         self.tables = {kind: np.concatenate([t for _, t in own]) for kind, own in found.items()}
@@ -98,10 +96,8 @@ class Integrand:
         self.ridges = ridges_of(self.tables, region)
         self._features = {kind: self._uncut(kind) for kind in self.tables}
         self.is_sum = bool(self._levels)
-        is_product = not self.is_sum and not self.curve
-        self.quadratic_draws = draws.intersection(
-            *(k.quadratic_draws if is_product else () for k in found)
-        )
+        quadratic = (() if self.is_sum else kind.quadratic_draws for kind in found)
+        self.quadratic_draws = draws.intersection(*quadratic)
         self.has_cusps = any(kind.cusps for kind in self.tables)
         cusps = (cusp for kind in self.tables for cusp in kind.cusps)
         self.has_curved_cusps = not all(is_affine(linear(cusp, draws)) for cusp in cusps)
@@ -118,8 +114,6 @@ class Integrand:
             for kind, table, owners in self._batches(logs.shape[1:]):
                 _add(logs, owners, kind.values(own | columns(table))[0])
             result[some] = self._combined(logs)[-1]
-            if self.curve:
-                result[some] += self.curve(own[self.draws[0]])
         return result
 
     def rounding(self, variables: Mapping[str, Any], shape: tuple[int, ...]) -> Floats:
@@ -166,9 +160,6 @@ class Integrand:
                     continue
                 hides = np.atleast_2d(_finite(top - bottom) > VISIBLE).any(axis=0)
                 is_rough[[draw in feature.names for draw in self.draws]] |= hides
-        if self.curve:
-            bottom, top, bulge = self.curve.bounds(low[0], high[0])
-            least, most, swing = least + bottom, most + top, swing + bulge
         least, most = self._combined(least), self._combined(most)
         is_rough |= self._widest(swing, least, most) > _VISIBLE_PART
         return least[-1], most[-1] + _POLE * has_pole, is_rough

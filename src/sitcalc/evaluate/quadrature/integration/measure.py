@@ -11,10 +11,10 @@ from gmpy2 import mpq
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.intervals import IntervalFunction
 from sitcalc.evaluate.parts import connected
+from sitcalc.evaluate.quadrature.integration.adaptive import Intervals, Sums
 from sitcalc.evaluate.quadrature.integration.bounding import boxes, branch_and_bound
 from sitcalc.evaluate.quadrature.integration.factors import columns, factor, kink, power, residue
 from sitcalc.evaluate.quadrature.integration.integrand import Effort, Integrand
-from sitcalc.evaluate.quadrature.integration.kronrod import Intervals, Sums, joined, taken
 from sitcalc.evaluate.quadrature.integration.levels import face, levels_of
 from sitcalc.evaluate.quadrature.integration.nesting import Nest, Variables
 from sitcalc.evaluate.quadrature.integration.powers import power_mass
@@ -79,7 +79,7 @@ class Measure:
         """Over the draws of one group alone."""
         if mass := self._closed_form(group) or self._masses.get(group):
             return mass
-        mass = self._by_curve(group, effort) or self._from_whole(group, effort)
+        mass = self._by_curve(group, effort)
         return self._masses.keep(group, mass or self.mesh(group, effort).mass)
 
     def integrand(self, draws: frozenset[str]) -> Integrand:
@@ -142,32 +142,13 @@ class Measure:
         if len(group.spans) > 1 or self.weight.parts:
             return None
         ((draw, span),) = group.spans.items()
-        curve = self.weight.curve(draw, self.region.spans[draw])
-        if not curve or any(draw in k.draws and k not in curve.counts for k in self._tables):
+        if not (curve := self.weight.curve(draw, self.region.spans[draw])):
             return None
-        mass = curve.mass(self.weight.quadratics.get(draw, FLAT), span)
+        others = self.weight.all_tables().items()
+        mass = curve.mass(
+            span, {k: t for k, t in others if draw in k.draws and k not in curve.counts}
+        )
         return mass if mass and mass.rel_error < 20 * effort.aim else None
-
-    def _from_whole(self, group: Region, effort: Effort) -> Weight | None:
-        """A part of the range of one draw needs only its two ends anew, unless it is a far tail."""
-        draws = frozenset(group.spans)
-        if len(draws) > 1 or group == (whole := self.region.only(draws)):
-            return None
-        panels, sums, rest = self.mesh(whole, effort)
-        low, high = (float(end.item()) for end in group.box())
-        starts, ends = np.sort(panels.anchor + panels.sign * np.stack([panels.near, panels.far]), 0)
-        (draw,) = draws
-        is_shared = [a == b for a, b in zip(group.spans[draw][:2], whole.spans[draw], strict=False)]
-        is_inside = ((low < starts) | is_shared[0]) & ((ends < high) | is_shared[1])
-        is_cut = ~is_inside & (starts <= high) & (low <= ends)
-        is_blurred = (panels.near > 0) & (panels.near < 1e-4 * abs(panels.anchor))
-        if not is_inside.any() or (is_cut & (is_blurred | (panels.far > FARTHEST))).any():
-            return None
-        stubs = np.maximum(starts[is_cut], low)[None], np.minimum(ends[is_cut], high)[None]
-        nest = Nest(self.integrand(draws), levels_of([draw], (), (), *stubs), effort)
-        more = nest.panels(_faces(group, *stubs))[1]
-        mass = Mesh(panels, joined(taken(sums, is_inside), more), rest).mass
-        return mass if mass.rel_error < 10 * effort.aim else None
 
 
 def _switches(integrand: Integrand, region: Region, low: Floats, high: Floats) -> list[Term]:

@@ -16,10 +16,7 @@ from typing import Any
 import numpy as np
 
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.quadrature.integration import curves
-from sitcalc.evaluate.quadrature.integration.factors import anchor, offset, residue
-from sitcalc.evaluate.quadrature.integration.integrand import Effort, Integrand
-from sitcalc.evaluate.quadrature.integration.kronrod import (
+from sitcalc.evaluate.quadrature.integration.adaptive import (
     Function,
     Intervals,
     Sums,
@@ -28,6 +25,8 @@ from sitcalc.evaluate.quadrature.integration.kronrod import (
     panels_over,
     refined,
 )
+from sitcalc.evaluate.quadrature.integration.factors import anchor, offset, residue
+from sitcalc.evaluate.quadrature.integration.integrand import Effort, Integrand
 from sitcalc.evaluate.quadrature.integration.levels import Level, face
 from sitcalc.evaluate.quadrature.integration.quadratics import fitted_masses
 from sitcalc.evaluate.weights import EPSILON
@@ -77,10 +76,6 @@ class Nest:
             narrowness = np.bincount(rows, size, count) / np.bincount(rows, width, count)
             roundoff = sums.value + np.log(EPSILON * narrowness[panels.rows])
             sums = sums._replace(roundoff=np.logaddexp(sums.roundoff, roundoff))
-        if curve := self._integrand.curve:
-            middles = curve(panels.anchor + panels.sign * (panels.near + panels.far) / 2)
-            roundoff = np.logaddexp(sums.roundoff, sums.value + np.log(curves.roundoff(middles)))
-            sums = sums._replace(roundoff=roundoff)
         if self._integrand.has_curved_cusps:
             # Only an affine term keeps its digits close to its zero.
             distance = np.where(panels.near > 0, np.sqrt(panels.near * panels.far), panels.far)

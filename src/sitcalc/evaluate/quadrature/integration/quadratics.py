@@ -2,7 +2,7 @@
 
     ∫ exp(g (x - m) - p (x - m)² / 2 - Σ s |x - c|) dx
 
-It is taken outwards from the mode, by `erfc` or by one Kronrod rule, so the only error is rounding.
+It is taken outwards from the mode, by `erfc` or by one panel, so the only error is rounding.
 """
 
 from __future__ import annotations
@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from gmpy2 import mpq
 
-from sitcalc.evaluate.quadrature.integration.kronrod import NODES, WEIGHTS
 from sitcalc.evaluate.quadrature.integration.regions import Span
+from sitcalc.evaluate.quadrature.rule import NODES, WEIGHTS
 from sitcalc.evaluate.weights import EPSILON, Weight
 from sitcalc.terms.arrays import Floats
 from sitcalc.terms.values import to_float
@@ -162,7 +162,7 @@ def _kinked(fall: float, curvature: float, width: float, kinks: Floats, sharpnes
 
 
 def _falling(fall: Any, curvature: Any, width: Any) -> Any:
-    """The Kronrod rule is exact to rounding on so short a fall."""
+    """The rule is exact to rounding on so short a fall."""
     return width * (
         np.exp(np.array([fall * width, curvature * width * width]).T @ _POWERS) @ WEIGHTS
     )

@@ -111,11 +111,11 @@ class WeightFunction:
     def curve(self, draw: str, span: Span) -> Curve | None:
         """One that stands for the smooth factors of this draw alone, if they are many."""
         tables = {kind: rows for kind, rows in self.tables().items() if kind.is_smooth_in(draw)}
-        past, low, high = self._past, to_float(span.low), to_float(span.high)
+        past = self._past
         is_hopeless = draw in past.curves and past.curves[draw] is None
-        if is_hopeless or sum(map(len, tables.values())) < _MANY_ROWS or not low < high < low + 1e9:
+        if is_hopeless or sum(map(len, tables.values())) < _MANY_ROWS or not 0 < span.width < 1e9:
             return None
-        curve = curve_of(tables, low, high, past.curves.get(draw))
+        curve = curve_of(tables, span, past.curves.get(draw))
         past.curves = {**past.curves, draw: curve}
         return curve
 

@@ -78,7 +78,7 @@ class Filter(Mixture[Component, Piece]):
     is_traced: bool = False
     between: list[Component] = field(default_factory=list, init=False)
 
-    LONG_BATCH: ClassVar[int] = 2 * SETUP
+    LONG_BATCH: ClassVar[int] = 6 * SETUP
 
     @staticmethod
     def start(precision: Precision) -> Filter:

@@ -27,10 +27,14 @@ from sitcalc import progress
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.quadrature.densities.blend import Blend, blended
 from sitcalc.evaluate.quadrature.densities.density import Density
-from sitcalc.evaluate.quadrature.densities.mesh import NODES, WEIGHTS, Precision, in_parts, nodes
+from sitcalc.evaluate.quadrature.densities.mesh import Precision, in_parts, nodes
 from sitcalc.evaluate.quadrature.densities.moves import Move
 from sitcalc.evaluate.quadrature.densities.origins import OnArrays, World, X
 from sitcalc.evaluate.quadrature.panels.filter import Filter, Piece
+from sitcalc.evaluate.quadrature.rule import (
+    NODES,
+    WEIGHTS,
+)
 from sitcalc.evaluate.quadrature.transitions.components import Component, Share
 from sitcalc.evaluate.weights import EPSILON, NOTHING
 from sitcalc.steps.step import Run

@@ -16,9 +16,9 @@ from sitcalc.terms import Term, const
 from sitcalc.terms.names import Slot
 from sitcalc.terms.operators import OPERATORS
 from sitcalc.terms.reals import shorten
-from sitcalc.terms.values import exact, to_float
+from sitcalc.terms.values import Rational, exact, to_float
 
-Numerals = Sequence[str | int | float]
+Numerals = Sequence[str | int | float | Rational]
 
 # All components need the same few.
 rational = lru_cache(maxsize=16, typed=True)(exact)

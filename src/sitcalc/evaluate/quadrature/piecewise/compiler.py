@@ -4,20 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
-from sitcalc.evaluate.cases import Answers, Sides
+from sitcalc.evaluate.cases import Answers, Case, Sides
 from sitcalc.evaluate.quadrature.integration.regions import VARYING
-from sitcalc.evaluate.quadrature.paths import End, Path, PathCompiler
+from sitcalc.evaluate.quadrature.paths import Asking, End, Path, PathCompiler
 from sitcalc.evaluate.quadrature.piecewise.addends import Addend, Lenient, addends
-from sitcalc.evaluate.quadrature.piecewise.code import Code, as_tuple
+from sitcalc.evaluate.quadrature.piecewise.code import Code, Numerals, as_tuple
 from sitcalc.evaluate.quadrature.piecewise.components import shaped, templates
+from sitcalc.evaluate.resolving import ORDERS
 from sitcalc.memo import kept_on_first
 from sitcalc.steps.logarithms import logarithm
 from sitcalc.steps.operations import Assign, Draw, Observe, Operation, Weigh
 from sitcalc.steps.step import Step
-from sitcalc.terms import Term, apply
-from sitcalc.terms.names import without_slots
+from sitcalc.terms import Term, apply, rewrite, substitute, var
+from sitcalc.terms.names import Auxiliary, Slot, without_slots
+from sitcalc.terms.values import Rational, is_rational
 
 
 class Start(NamedTuple):
@@ -69,6 +72,31 @@ class Compiler(PathCompiler):
 
     def _constrained(self, case: Path, source: Term, value: Term) -> Iterator[Path]:
         yield replace(case, equalities=((source, value),))
+
+
+@lru_cache(maxsize=64)
+def question(terms: tuple[Term, ...]) -> tuple[Step, Numerals]:
+    """As one more step. The limits of comparisons become slots, so `h < 4` and `h < 5` are one."""
+    limits: list[Rational] = []
+
+    def with_slots(node: Term) -> Term:
+        if node.op not in ORDERS | {"=", "\\="} or not is_rational(node.args[1].label):
+            return node
+        limits.append(node.args[1].label)
+        return apply(node.op, node.args[0], var(Slot(len(limits) - 1)))
+
+    return _asking(tuple(rewrite(term, with_slots) for term in terms)), limits
+
+
+@lru_cache(maxsize=64)
+def _asking(terms: tuple[Term, ...]) -> Step:
+    return Step((Assign({Auxiliary("answer", place): term for place, term in enumerate(terms)}),))
+
+
+def smooth_terms(operations: Sequence[Operation], shape: Term, answers: Answers) -> list[Term]:
+    """The leaf of a question."""
+    sides, values = Asking(Case({}, VARYING), answers), templates(shape)
+    return [sides.resolved(substitute(term, values)) for term in operations[0].terms]
 
 
 @kept_on_first

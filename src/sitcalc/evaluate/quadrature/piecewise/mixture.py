@@ -17,7 +17,6 @@ from sitcalc.evaluate.cases import Cases
 from sitcalc.evaluate.mixture import AtFault, Batcher, Mixture, Stepper
 from sitcalc.evaluate.quadrature.integration.factors import factor
 from sitcalc.evaluate.quadrature.integration.integrand import Effort
-from sitcalc.evaluate.quadrature.integration.measure import Measure
 from sitcalc.evaluate.quadrature.integration.regions import Span
 from sitcalc.evaluate.quadrature.paths import End
 from sitcalc.evaluate.quadrature.piecewise import batches
@@ -31,7 +30,7 @@ from sitcalc.evaluate.quadrature.piecewise.components import (
     share_curves,
 )
 from sitcalc.evaluate.quadrature.piecewise.constraining import constrained
-from sitcalc.evaluate.quadrature.piecewise.pieces import Piece, mass_of, measures
+from sitcalc.evaluate.quadrature.piecewise.pieces import Piece, mass_of, whole_pieces
 from sitcalc.evaluate.roots import TooManyPieces
 from sitcalc.evaluate.weights import EPSILON, NOTHING, Weight, total
 from sitcalc.memo import remembered
@@ -117,14 +116,24 @@ class Terms(Mixture[Component, Piece]):
         return self._vouched
 
     def whole(self, terms: Sequence[Term]) -> list[Piece]:
-        return self._whole(self._measures, terms)
+        effort = self.effort()
+        return [
+            Piece(
+                component,
+                measure,
+                region,
+                effort,
+                [substitute(t, component.values()) for t in terms],
+            )
+            for component, measure, region, *_ in self._whole
+        ]
 
     def pieces(self, terms: Sequence[Term]) -> list[Piece]:
         try:
-            return [part for piece in self.whole(terms) for part in piece.parts()]
+            return [part for piece in self.whole(()) for part in piece.parts(terms)]
         except TooManyPieces:
-            trimmed = measures(_trimmed(self.leading, self.effort()))
-            return [part for piece in self._whole(trimmed, terms) for part in piece.parts()]
+            trimmed = whole_pieces(_trimmed(self.leading, effort := self.effort()), effort)
+            return [part for piece in trimmed for part in piece.parts(terms)]
 
     def weight_of(self, pieces: Sequence[Piece]) -> Weight:
         """Drift only shifts weight between components, so one of them is taken to have none."""
@@ -159,16 +168,8 @@ class Terms(Mixture[Component, Piece]):
         return NOTHING
 
     @remembered
-    def _measures(self) -> dict[Component, Measure]:
-        return measures(self.leading)
-
-    def _whole(self, own: Mapping[Component, Measure], terms: Sequence[Term]) -> list[Piece]:
-        effort, pieces = self.effort(), []
-        for component, measure in own.items():
-            values = component.values() if terms else {}
-            in_draws = [substitute(term, values) for term in terms]
-            pieces.append(Piece(component, measure, component.region, effort, in_draws))
-        return pieces
+    def _whole(self) -> list[Piece]:
+        return whole_pieces(self.leading, self.effort())
 
     def _stepper(self, run: Run) -> Stepper:
         self.components = [component.copy() for component in self.components]

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from sitcalc.evaluate.cases import Cases
 from sitcalc.evaluate.quadrature.integration.factors import at_points, factor
 from sitcalc.evaluate.quadrature.integration.images import pushed_forward
 from sitcalc.evaluate.quadrature.integration.integrand import Effort
 from sitcalc.evaluate.quadrature.integration.measure import Measure
 from sitcalc.evaluate.quadrature.integration.regions import Region
+from sitcalc.evaluate.quadrature.piecewise.answers import answer, known
+from sitcalc.evaluate.quadrature.piecewise.compiler import question, smooth_terms
 from sitcalc.evaluate.quadrature.piecewise.components import Component, merged, shape_of
 from sitcalc.evaluate.quadrature.piecewise.constraining import constrained
 from sitcalc.evaluate.quadrature.piecewise.sampling import draws_from
@@ -39,9 +43,13 @@ class Piece(NamedTuple):
     def is_sure(self) -> bool:
         return self.region.is_sure
 
-    def parts(self) -> Iterator[Piece]:
-        for region, smooth in self.region.pieces(self.terms):
-            yield Piece(self.component, self.measure, region, self.effort, smooth)
+    def parts(self, terms: Sequence[Term]) -> Iterator[Piece]:
+        """Of a whole component, on which these terms of its variables are smooth."""
+        (step, limits), component = question(tuple(terms)), self.component
+        tree = Cases.by(smooth_terms, step, component.shape)
+        for smooth, part in tree.each(component, partial(answer, None, limits)):
+            own = [known(term, component, limits) if term.names else term for term in smooth]
+            yield Piece(component, self.measure, part.region, self.effort, own)
 
     def times_term(self) -> Piece:
         """With its weight multiplied by the size of its first term."""
@@ -60,7 +68,9 @@ class Piece(NamedTuple):
         (term,), component = self.terms, self.component.copy(self.region)
         if len(self.region.spans) > 1:
             sections = (constrained(component, term, const(x)) for x in points.tolist())
-            return np.array([mass_of(_whole(own, self.effort.anew())).log for own in sections])
+            return np.array(
+                [mass_of(whole_pieces(own, self.effort.anew())).log for own in sections]
+            )
         (draw,), integrand = term.names, self.measure.integrand(term.names)
         logs = pushed_forward(
             lambda x: integrand.values(at_points({draw: x}), x.shape), term, self.region, points
@@ -71,22 +81,19 @@ class Piece(NamedTuple):
         return draws_from(self.measure, count, random, self.effort)
 
 
-def measures(components: Iterable[Component]) -> dict[Component, Measure]:
+def whole_pieces(components: Iterable[Component], effort: Effort) -> list[Piece]:
     """Discrete cases often come from one component, and then need its integrals only once."""
-    found: dict[Component, Measure] = {}
-    last: Measure | None = None
+    pieces: list[Piece] = []
     for component in components:
-        weight, region = component.weight, component.region
+        weight, region, last = (
+            component.weight,
+            component.region,
+            pieces[-1].measure if pieces else None,
+        )
         if not (last and last.region == region and last.weight.is_proportional(weight)):
             last = Measure(weight, region)
-        found[component] = last
-    return found
-
-
-def _whole(components: Iterable[Component], effort: Effort) -> list[Piece]:
-    return [
-        Piece(own, measure, own.region, effort) for own, measure in measures(components).items()
-    ]
+        pieces.append(Piece(component, last, region, effort))
+    return pieces
 
 
 def mass_of(pieces: Sequence[Piece]) -> Weight:
@@ -96,5 +103,5 @@ def mass_of(pieces: Sequence[Piece]) -> Weight:
         for component in sums:
             component.shape, component.numbers = shape_of({}), ()
         effort, plain = pieces[0].effort, [p for p in pieces if not p.component.weight.parts]
-        pieces = plain + _whole(merged(sums, effort)[0], effort)
+        pieces = plain + whole_pieces(merged(sums, effort)[0], effort)
     return total([piece.mass() for piece in pieces])

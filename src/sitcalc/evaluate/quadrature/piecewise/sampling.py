@@ -6,10 +6,10 @@ import numpy as np
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.intervals import IntervalFunction
+from sitcalc.evaluate.quadrature.integration.adaptive import taken
 from sitcalc.evaluate.quadrature.integration.bounding import branch_and_bound
 from sitcalc.evaluate.quadrature.integration.factors import anchor, at_points, offset
 from sitcalc.evaluate.quadrature.integration.integrand import Effort, Integrand
-from sitcalc.evaluate.quadrature.integration.kronrod import taken
 from sitcalc.evaluate.quadrature.integration.measure import Measure
 from sitcalc.evaluate.quadrature.integration.regions import Region, by_name, subdivided, within
 from sitcalc.terms.arrays import ArrayFunction, Floats

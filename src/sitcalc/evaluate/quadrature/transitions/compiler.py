@@ -17,7 +17,7 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.calculus import derivative
 from sitcalc.evaluate.cases import Sides, with_noise
 from sitcalc.evaluate.forms import solutions
-from sitcalc.evaluate.quadrature.densities.noise import standard_forms
+from sitcalc.evaluate.quadrature.densities.noise import standard_form
 from sitcalc.evaluate.quadrature.densities.origins import ORIGIN, X, line
 from sitcalc.evaluate.quadrature.paths import JUMPS, Asking, End, Path, PathCompiler
 from sitcalc.evaluate.quadrature.transitions.stages import (
@@ -149,12 +149,10 @@ class Compiler(PathCompiler):
         if law.family.is_discrete:
             yield from super()._noisy(case, law, sides)
             return
-        ((chance, shift, scale, standard),) = self._chosen("form", standard_forms(law))
+        shift, scale, standard = standard_form(law)
         if any(map(case.is_real, (standard := standard.map(sides.resolved)).parameters)):
             raise Unsuited("a shape parameter of a distribution depends on a real value")
-        case, noise = with_noise(
-            replace(case, log_chance=case.log_chance + logarithm(chance)), standard
-        )
+        case, noise = with_noise(case, standard)
         value, sides = sides.resolved(shift) + sides.resolved(scale) * noise, self._sides(case)
         cuts = (law.cut_low, value), (value, law.cut_high)
         if all(sides.holds(at_most(low, high)) for low, high in cuts if low and high):

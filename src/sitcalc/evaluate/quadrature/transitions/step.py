@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import lru_cache, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -155,11 +156,10 @@ class Work:
         )
 
     def _hull(self, density: Density | None, law: Law | None) -> Interval:
-        own = self._standard(law, {}) if law else density
-        assert own
-        return own.hull
+        hulls = [own.hull for own in (self._standard(law, {}) if law else [density]) if own]
+        return hulls[0][0], hulls[-1][1]
 
-    def _standard(self, law: Law, world: World) -> Density:
+    def _standard(self, law: Law, world: World) -> list[Density]:
         shape = tuple([value_of(term, world) for term in law.parameters])
         return standard_density(law.family.name, shape, self._precision)
 
@@ -208,7 +208,9 @@ class Work:
     def _noises(self, noise: Noise, world: World) -> list[tuple[Weight, Density]]:
         world = {name: value for name, value in world.items() if name != ORIGIN}
         standard, found = self._standard(noise.law, world), []
-        for log, part in self._parts(standard, noise.restriction, world, standard.support):
+        for log, part in chain(
+            *(self._parts(s, noise.restriction, world, s.support) for s in standard)
+        ):
             images = warped(part, ground(noise.bend, world), self._precision) if noise.bend else ()
             for image, _ in images:
                 lengths = [p.high - p.low for p in sorted(image.panels, key=lambda p: p.top)]

@@ -1,9 +1,8 @@
-"""Adaptive Gauss-Kronrod quadrature in logarithms, for many integrals at once, one a row.
+"""Adaptive quadrature in logarithms, for many integrals at once, one a row.
 
-The error of a panel is the difference of the 15-point and the 31-point rules, as in QUADPACK
-(Piessens and others, 1983), or how high a peak may stand between two nodes. Rounding is counted
-apart, since halving does not mend it. Towards a pole or infinity the integrand is taken for a
-power.
+The error of a panel is the size of the last two coefficients of its series, which is about that of
+a rule of half the order, or how high a peak may stand between two nodes. Rounding is counted apart,
+since halving does not mend it. Towards a pole or infinity the integrand is taken for a power.
 """
 
 from __future__ import annotations
@@ -13,10 +12,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.polynomial import legendre
+from numpy.polynomial import chebyshev
 
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.quadrature.rule import NODES, ORDER, RULE, WEIGHTS
 from sitcalc.evaluate.weights import EPSILON
 from sitcalc.terms.arrays import Floats, Integers
 
@@ -28,27 +28,10 @@ _MOST_ROUNDS, _MOST_PANELS = 70, 20_000
 # Tolerance: where the logarithm jumps by more between two nodes, a peak may stand between them.
 _STEEP = 12.0
 
-
-def _kronrod(order: int) -> tuple[Floats, Floats, Floats]:
-    """Nodes on [0, 1], their weights, and the excess of those over the Gauss rule's among them."""
-    points, shares = legendre.leggauss(2 * order + 2)
-    basis = legendre.legvander(points, order + 1)
-    products = basis.T * (shares * basis[:, order]) @ basis
-    stieltjes = np.append(np.linalg.solve(products[:-1, :-1], -products[:-1, -1]), 1)
-    nodes, gauss = np.empty(2 * order + 1), np.zeros(2 * order + 1)
-    nodes[::2] = np.sort(legendre.legroots(stieltjes).real)
-    nodes[1::2], gauss[1::2] = legendre.leggauss(order)
-    weights = np.linalg.solve(legendre.legvander(nodes, 2 * order).T, 2 * np.eye(len(nodes))[0])
-    return (nodes + 1) / 2, weights / 2, (weights - gauss) / 2
-
-
-NODES, WEIGHTS, EXCESS = _kronrod(15)
-
 # The nodes, and a point close to each end; and the matrix that extrapolates from those to these.
 _SHARES = np.append(NODES, [1e-8, 1 - 1e-8])
 _LOG_WEIGHTS = np.log(np.append(WEIGHTS, [NODES[0]] * 2))
-_BASIS = legendre.legvander(2 * _SHARES - 1, len(NODES) - 1).T
-_TO_ENDS = np.linalg.solve(_BASIS[:, :-2], _BASIS[:, -2:])
+_TO_ENDS = RULE.to_series @ chebyshev.chebvander(2 * _SHARES[-2:] - 1, ORDER - 1).T
 
 
 class Intervals(NamedTuple):
@@ -178,7 +161,10 @@ def _summed(function: Function, panels: Intervals, has_cusps: bool) -> Sums:
     shift = np.where(np.isfinite(top), top, 0)
     scaled = np.exp(heights - shift[:, None])
     value = shift + np.log(scaled @ WEIGHTS)
-    truncation = np.maximum(shift + np.log(abs(scaled @ EXCESS)), _between_nodes(heights, offsets))
+    truncation = np.maximum(
+        shift + np.log(abs(scaled @ RULE.summary[:, 1:3]).sum(axis=1)),
+        _between_nodes(heights, offsets),
+    )
     roundoff = shift + np.log(_rounding(panels, scaled, shift, has_cusps))
     if errors is not None:
         carried = (errors + rates + _LOG_WEIGHTS)[:, :-2]
@@ -199,8 +185,8 @@ def _between_nodes(heights: Floats, offsets: Floats) -> Floats:
     is_top = np.ones(heights.shape, bool)
     is_top[:, 1:] = rises
     is_top[:, :-1] &= ~rises
-    each, peak = np.divmod(np.flatnonzero(is_top), len(NODES))
-    top, middle = heights[each, peak], np.clip(peak, 1, len(NODES) - 2)
+    each, peak = np.divmod(np.flatnonzero(is_top), ORDER)
+    top, middle = heights[each, peak], np.clip(peak, 1, ORDER - 2)
     jump = top - np.minimum(heights[each, middle - 1], heights[each, middle + 1])
     left, right = (abs(offsets[each, middle + side] - offsets[each, middle]) for side in (-1, 1))
     rise = jump * np.fmax(np.maximum(left / right, right / left) / 3, 0.5)
