@@ -176,7 +176,7 @@ class Endless(Search):
         self._steps_owed += WALKED * (16 + self.stage.points.added)
         beliefs: list[Floats] = []
         while self._steps_owed > 0:
-            run = list(walk(self.start, self.stage, self._rng))
+            run = list(walk(self.start, self._rng))
             beliefs, self._steps_owed = beliefs + run, self._steps_owed - len(run) - 1
         if beliefs and not self.problem.is_over():
             self.stage.add(csr_array(np.array(beliefs)))

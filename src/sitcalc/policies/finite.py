@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from sitcalc.deadline import check_deadline
 from sitcalc.errors import LimitExceeded
@@ -14,11 +15,13 @@ from sitcalc.policies.model import Sparse
 from sitcalc.policies.problem import END, Problem
 from sitcalc.policies.search import Search
 from sitcalc.policies.stages import Branches, Stage
+from sitcalc.policies.walks import walk
 from sitcalc.systems.storage.arrays import Floats
 
 MOST_BRANCHES = 30_000_000  # limit on the horizon times the branches of the corners
 # Tuning: the horizon from which it pays to rehearse, and the products that all stages then take.
 LONG, REHEARSED_WORK = 20, 500_000_000
+WALKS = 4  # tuning: the simulated runs of a round, while the first plans are still about the best
 
 
 class Finite(Search):
@@ -49,6 +52,8 @@ class Finite(Search):
                 if points.added and not problem.is_over() and stage.improve(gap / horizon / 4):
                     stage.prune()
         super().__init__(problem, stages[::-1])
+        self._is_wide, self._rng = True, np.random.default_rng(0)
+        self._first_low = self.bounds()[0]
 
     def _incoming(self) -> list[Branches]:
         """The branches into each stage that is not exact."""
@@ -65,14 +70,29 @@ class Finite(Search):
                 stage.prune(branches)
 
     def expand(self, tolerance: float, may_grow: bool) -> None:
-        """The flow goes on through each new point, so one round can reach the horizon."""
+        """The flow goes on through each new point, so one round can reach the horizon.
+
+        Every other round spreads it. That thins it out too much to reach what lies far ahead.
+        """
+        self._is_wide = not self._is_wide
+        if may_grow and len(self.stages) > LONG and self.bounds()[0] < self._first_low + tolerance:
+            self._add_walks()
         flow: Floats = np.ones(self.start.beliefs.shape[0])
         for branches in self._incoming():
             if self.problem.is_over():
                 return
             branches.refine(flow, tolerance / len(self.stages), may_grow)
-            choices = branches.target.spreading()(self.entering(branches, flow))
+            choices = self.entering(branches, flow)
+            if self._is_wide:
+                choices = branches.target.spreading()(choices)
             flow = self.problem.discount * choices[branches.target.points.branches.choice]
+
+    def _add_walks(self) -> None:
+        runs = [list(walk(self.start, self._rng)) for _ in range(WALKS)]
+        for step, stage in enumerate(self.stages[1:]):
+            beliefs = [run[step] for run in runs if step < len(run)]
+            if beliefs and not self.problem.is_over():
+                stage.add(csr_array(np.array(beliefs)))
 
 
 def _rehearsed(problem: Problem, points: Points, horizon: int, gap: float) -> Sparse:

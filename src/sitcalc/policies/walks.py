@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from sitcalc.policies.model import Sparse
-from sitcalc.policies.stages import Branches, Stage
+from sitcalc.policies.stages import Branches
 from sitcalc.systems.storage.arrays import Floats
 
 FAINTEST = 0.05  # tuning: a run ends where the discount has come down to this
@@ -19,8 +19,9 @@ LONGEST = 200
 LEAVE = 0.1  # tuning: the least chance in each step that a run leaves the plan
 
 
-def walk(start: Branches, stage: Stage, rng: np.random.Generator) -> Iterator[Floats]:
-    """The beliefs of one run, until one comes again."""
+def walk(start: Branches, rng: np.random.Generator) -> Iterator[Floats]:
+    """The beliefs of one run, until one comes again or the next stage is exact."""
+    stage = start.target
     problem, points = stage.problem, stage.points
     model, plans, discount = problem.model, problem.plans, problem.discount
     row, state = _drawn(start.beliefs, 0, start.beliefs.shape[0], rng)
@@ -32,7 +33,8 @@ def walk(start: Branches, stage: Stage, rng: np.random.Generator) -> Iterator[Fl
         row, state = _drawn(points.branches.beliefs, low, high, rng)
         observation = points.branches.observation[row]
         belief, plan = model.after(belief, action, observation), plans.then[plan, observation]
-        if discount**step < FAINTEST or not belief.any() or problem.is_over():
+        stage = stage.branches.target
+        if stage.is_exact or discount**step < FAINTEST or not belief.any() or problem.is_over():
             return
         belief /= belief.sum()
         if (mark := hash(belief.tobytes())) in seen:

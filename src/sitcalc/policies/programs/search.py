@@ -137,7 +137,8 @@ class _Search(Decisions[_Node]):
             )
 
     def _estimate(self, end: float) -> None:
-        start, settings = self.start, replace(self._settings, seconds=(end - time.monotonic()) / 4)
+        start, left = self.start, end - time.monotonic()
+        settings = replace(self._settings, gap=self._settings.gap / 4, seconds=left / 4)
         limit = deadline(max(2 * settings.seconds, 0.5))
         with suppress(Believes, LimitExceeded, QueryError, Unsuited), limit:
             task = Lenient(**vars(self._task))
