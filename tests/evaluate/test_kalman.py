@@ -104,18 +104,18 @@ def test_the_filter_is_the_extended_kalman_filter(steps):
 
 @pytest.mark.parametrize("smooth", [False, True])
 @pytest.mark.parametrize("heading", ["normal(3, 0.1)", "uniform(-9, 9)"])
-def test_machine_code_and_replayed_blocks_change_no_digit(smooth, heading, monkeypatch):
+def test_long_loops_and_replayed_blocks_change_nothing(smooth, heading, monkeypatch):
     history, _ = circling(150)
     history[201] = (*history[201][:3], 9.0, 1.0)
 
-    def path(steps_to_compile, block):
-        monkeypatch.setattr(recurrence, "WORTH_COMPILING", steps_to_compile)
+    def path(long, block):
+        monkeypatch.setattr(recurrence, "LONG", long)
         monkeypatch.setattr(lattice, "_BLOCK", block)
         robot = unicycle(slip=0.01, th=heading)
         return robot.trajectory("x, y, th", history, smooth=smooth, method="linearized")
 
-    plain, compiled, replayed = path(10**9, 10**9), path(0, 10**9), path(10**9, 500)
-    assert np.array_equal(compiled.table, plain.table)
+    plain, split, replayed = path(10**9, 10**9), path(0, 10**9), path(10**9, 500)
+    assert split.table == pytest.approx(plain.table, rel=1e-9)
     assert replayed.table == pytest.approx(plain.table, rel=1e-9)
 
 

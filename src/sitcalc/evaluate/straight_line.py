@@ -8,13 +8,14 @@ value raises one of `NO_VALUE`; on arrays it gives NaN or an infinity.
 from __future__ import annotations
 
 import math
+import struct
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any
 
 from sitcalc.evaluate.forms import TWO
-from sitcalc.terms import Term, const, names_in, number_of, postorder
+from sitcalc.terms import ZERO, Term, const, number_of, postorder
 from sitcalc.terms.operators import OPERATORS
 from sitcalc.terms.values import to_float
 
@@ -30,7 +31,6 @@ _ON_FLOATS: dict[str, Callable[..., Any]] = {
     "max": max,
     "min": min,
     **{op: getattr(math, op) for op in ("sqrt", "exp", "log", "sin", "cos", "tan", "atan2")},
-    "floor": math.floor,
 }
 _MINUS_ONE = const(-1)
 
@@ -39,31 +39,56 @@ def compiled(
     inputs: Sequence[Sequence[Term | None]],
     outputs: Sequence[Sequence[Term]],
     *,
-    limit: Term | None = None,
+    limit: Term = ZERO,
     on_arrays: bool = False,
 ) -> Callable[..., Any]:
     """A function from one sequence for each of `inputs`, to one tuple for each of `outputs`.
 
-    An input that is None is passed over, and so is the end of a longer sequence, except in the
-    first. A single tuple is returned by itself. Unless `limit` comes to at most 1, the function
-    gives None.
+    An input that is None is passed over. A single tuple is returned by itself. Unless `limit` comes
+    to at most 1, the function gives None.
 
     >>> x, y = var("x"), var("y")
     >>> compiled([[x, None, y]], [[x * y, x - y]])([3.0, 0.0, 2.0])
     (6.0, 1.0)
     """
-    roots = [*chain(*outputs), *([] if limit is None else [limit])]
-    source = _Source(roots, on_arrays)
+    source = _Source([*chain(*outputs), limit], on_arrays)
     for place, group in enumerate(inputs):
-        (source.pick if place else source.unpack)(f"given{place}", group)
+        source.unpack(f"given{place}", group)
     source.compute()
-    if limit is not None:
+    if limit is not ZERO:
         source.lines.append(f"if not {source.text[limit]} <= 1.0: return None")
-    tuples = ("(" + "".join(f"{source.text[term]}, " for term in group) + ")" for group in outputs)
-    source.lines.append(f"return {', '.join(tuples)}")
+    source.lines.append(f"return {', '.join(map(source.listed, outputs))}")
     parameters = ", ".join(f"given{place}" for place in range(len(inputs)))
     exec(f"def function({parameters}):\n " + "\n ".join(source.lines), source.namespace)
     return source.namespace["function"]
+
+
+def looped(
+    state: Sequence[Term], bodies: Sequence[tuple[Sequence[Term], Sequence[Term]]]
+) -> Callable[..., None]:
+    """A loop, each of whose `bodies` has some further inputs and the terms of the next state.
+
+    The function takes bytes that it extends by the floats of each state, the number of the body
+    for each turn, the first state, and for each body an iterator over its inputs.
+
+    >>> x, y, states = var("x"), var("y"), bytearray()
+    >>> looped([x], [([], [x * x]), ([y], [x + y])])(states, [1, 0], [2.0], None, iter([[1.0]]))
+    >>> memoryview(states).cast("d").tolist()
+    [3.0, 9.0]
+    """
+    lines, namespace = [], dict[str, Any](pack=struct.Struct(f"{len(state)}d").pack)
+    for code, (inputs, outputs) in enumerate(bodies):
+        source = _Source(list(outputs), on_arrays=False)
+        source.unpack("state", state)
+        source.unpack(f"next(feed{code})", inputs)
+        source.compute()
+        lines.append(f"{'elif' if code else 'if'} code == {code}:")
+        lines += [f" {line}" for line in (*source.lines, f"state = {source.listed(outputs)}")]
+        namespace |= source.namespace
+    feeds = "".join(f", feed{code}" for code in range(len(bodies)))
+    head = f"def function(states, codes, state{feeds}):\n for code in codes:"
+    exec("\n  ".join([head, *lines, "states += pack(*state)"]), namespace)
+    return namespace["function"]
 
 
 class _Source:
@@ -83,18 +108,14 @@ class _Source:
         if set(targets) - {"_"}:
             self.lines.append(f"{', '.join(targets)}, = {sequence}")
 
-    def pick(self, sequence: str, terms: Sequence[Term | None]) -> None:
-        used = names_in(self._roots)
-        for place, term in enumerate(terms):
-            if term is not None and term.names <= used:
-                self.text[term] = f"v{len(self.text)}"
-                self.lines.append(f"{self.text[term]} = {sequence}[{place}]")
+    def listed(self, terms: Sequence[Term]) -> str:
+        return "(" + "".join(f"{self.text[term]}, " for term in terms) + ")"
 
     def compute(self) -> None:
         nodes = postorder(self._roots, lambda node: node.value is None and node not in self.text)
         nodes = [node for node in nodes if node not in self.text]
         uses = Counter(chain(self._roots, *(node.args for node in nodes if node.value is None)))
-        uses.update(node.args[0] for node in nodes if is_square(node))
+        uses.update(node.args[0] for node in nodes if _is_square(node))
         depth: dict[Term, int] = {}
         for node in nodes:
             if node.value is not None:
@@ -116,12 +137,14 @@ class _Source:
             return "(" + f" {op} ".join(args) + ")"
         if op == "neg":
             return f"(-{args[0]})"
-        if is_square(node):
+        if op == "floor" and not self._on_arrays:
+            return f"({args[0]} // 1.0)"
+        if _is_square(node):
             return f"({args[0]} * {args[0]})"
         name = f"f{list(OPERATORS).index(op)}"
         self.namespace[name] = (not self._on_arrays and _ON_FLOATS.get(op)) or OPERATORS[op].numpy
         return f"{name}({', '.join(args)})"
 
 
-def is_square(term: Term) -> bool:
+def _is_square(term: Term) -> bool:
     return term.op == "**" and term.args[1] is TWO

@@ -200,22 +200,3 @@ def whitened(lower: Floats, errors: Floats) -> float:
     scaled = lower[kept][:, kept] / sizes[kept, None]
     inverse = np.linalg.inv(scaled.T).T
     return float((abs(inverse) @ (errors[kept] / sizes[kept])).max(initial=0.0))
-
-
-def wide_solved(matrices: Factor, targets: Factor) -> tuple[Factor, Floats]:
-    """For a stack, by Gauss and Jordan's elimination. With it comes the log of each determinant."""
-    count, size, _ = matrices.shape
-    rows, every, logs = (
-        np.concatenate([matrices, targets], axis=2),
-        np.arange(count),
-        np.zeros(count),
-    )
-    for place in range(size):
-        check_deadline()
-        best = place + abs(rows[:, place:, place].astype(float)).argmax(axis=1)
-        pivots, rows[every, best] = rows[every, best], rows[:, place].copy()
-        logs += np.log(abs(pivots[:, place].astype(float)))
-        pivots = pivots / pivots[:, place, None]
-        rows = rows - rows[:, :, place, None] * pivots[:, None]
-        rows[:, place] = pivots
-    return rows[:, :, size:], logs

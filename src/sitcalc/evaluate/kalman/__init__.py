@@ -7,7 +7,7 @@
 | `model` | those equations for one case, also as straight-line code |
 | `peaks` | better places to linearise a sharp reading |
 | `mixture`, `reduction` | the forward pass, and what keeps its components few |
-| `steady`, `recurrence`, `machine_code` | many steps at once |
+| `steady`, `recurrence` | many steps at once |
 | `lattice`, `smoother` | the record of the forward pass, and the way back over it |
 | `along`, `marginal` | trajectories |
 | `block`, `bounds`, `sums` | `method="linearized"`, the actions that it refuses; Gaussian sums |

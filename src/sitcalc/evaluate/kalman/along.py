@@ -138,7 +138,9 @@ class _Sums:
             found.append(self._moments(marginal_of(self._terms, reals, asked), times, gaussians))
         order = np.argsort(times := np.concatenate(all_times), kind="stable")
         starts = np.flatnonzero(np.diff(times[order], prepend=-1))
-        in_order = Gaussians.joined(found).take(order)
+        in_order = Gaussians.joined(found)
+        if (np.diff(order) < 0).any():
+            in_order = in_order.take(order)
         return in_order if len(starts) == len(order) else pooled(in_order, starts)
 
     def _moments(self, projection: Projection, times: Integers, gaussians: Gaussians) -> Gaussians:

@@ -18,7 +18,7 @@ import numpy as np
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.kalman.linearization import Known, Place
 from sitcalc.evaluate.kalman.model import Model
-from sitcalc.evaluate.kalman.recurrence import scanned
+from sitcalc.evaluate.kalman.recurrence import columns, scanned
 from sitcalc.evaluate.kalman.states import State, cast, merged
 from sitcalc.terms.arrays import Floats, Integers
 from sitcalc.terms.values import Value
@@ -160,7 +160,9 @@ class Stretch:
         factors = np.zeros(self.length)
         for (kind, model), track in product(self.of_kind.items(), self.tracks):
             places = np.flatnonzero(self.kinds == kind)
-            (own,) = model.cancelled(track.take(places, axis=0).T, self.knowns[places].T)
+            (own,) = model.cancelled(
+                columns(track, places), columns(self.knowns, places, model.known_count)
+            )
             factors[places] = np.maximum(factors[places], own)
         return factors
 

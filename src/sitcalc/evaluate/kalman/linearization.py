@@ -115,10 +115,10 @@ class Linearization:
         origin = np.concatenate([mean, np.zeros(self.size - len(mean))])
         if is_wide(mean):
             return self._in_wide_numbers(origin, known)
-        fixed, places, code = self._in_floats
+        (fixed, places, code), numbers = self._in_floats, known[: self.known_count]
         for point in _nudged(np.asarray(place.point) if place else origin, covariance):
             try:
-                values, slopes, noises, seen, (log,) = code(point.tolist(), known)
+                values, slopes, noises, seen, (log,) = code(point.tolist(), numbers)
                 break
             except NO_VALUE:
                 continue
@@ -163,7 +163,7 @@ class Linearization:
     def whitened(self, points: Floats, known: Known) -> tuple[Floats, Floats]:
         """The residuals in deviations, and their Jacobians, at many rows of `read_places`."""
         count, rows = len(self.read_places), len(self.residuals)
-        values = self._whitened(points.T, known)
+        values = self._whitened(points.T, known[: self.known_count])
         table = np.empty((len(points), len(values)))
         for place, column in enumerate(values):
             table[:, place] = column

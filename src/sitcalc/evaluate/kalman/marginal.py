@@ -86,7 +86,7 @@ class Projection:
     def forms(self, gaussians: Gaussians) -> Gaussians:
         logs, means, covariances = gaussians
         if places := self.picked:
-            return Gaussians(logs, means[:, places], covariances[:, places][:, :, places])
+            return Gaussians(logs, means[:, places], covariances[:, np.c_[places], places])
         rows, offsets = np.hsplit(self._wide_rows if is_wide(means) else self._rows, [-1])
         return Gaussians(logs, means @ rows.T + offsets.T, rows @ covariances @ rows.T)
 

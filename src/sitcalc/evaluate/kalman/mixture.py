@@ -42,8 +42,9 @@ _USUAL = Budget()
 _CONTENDER = 25.0
 # Tuning, in nats below the heaviest component.
 _HEAVY = 5.0
-# Tunings: the steps that are first tried at once, and the numbers in the states of the most.
-_FIRST_REACH, _MOST_NUMBERS = 16, 2**18
+# Tunings: the steps that are tried at once, at least and at first; and the most numbers in their
+# states, which should stay in the cache.
+_LEAST_REACH, _FIRST_REACH, _MOST_NUMBERS = 16, 2048, 2**16
 
 # All that a caller may meet who only tries whether a Gaussian will do.
 FAILURES = (Unsuited, Stopped, Fault, RecursionError, *NO_VALUE)
@@ -138,7 +139,7 @@ def advanced(
                 lattice.add(link)
             position += link.length
             # What was prepared beyond an alarm is wasted, so the reach follows what was achieved.
-            reach = max(8 * link.length, reach // 2, _FIRST_REACH)
+            reach = max(8 * link.length, reach // 2, _LEAST_REACH)
             if demand and (objection := demand(mixture)):
                 raise Unsuited(objection)
     return mixture

@@ -2,46 +2,71 @@
 
     output[t] = program[kind[t]](state[t], rows[t]...)        state[t + 1] = the start of output[t]
 
-A short loop runs in Python. A long one is worth the few hundredths of a second in which LLVM turns
-its programs into machine code, which does the same operations on the same floats.
+Only what one step hands to the next must wait for it. So in a long loop, Python computes just that.
+What does not depend on the state is computed on arrays beforehand, and what the state does not
+depend on afterwards: the log weight, any further outputs, and whether a step should have given up.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from sitcalc.evaluate.kalman import machine_code
-from sitcalc.evaluate.straight_line import NO_VALUE, compiled
+from sitcalc.evaluate.kalman.states import unpacked
+from sitcalc.evaluate.straight_line import NO_VALUE, compiled, looped
 from sitcalc.memo import remembered
-from sitcalc.terms import ZERO, Term
+from sitcalc.terms import ZERO, Term, names_in, postorder, substitute
 from sitcalc.terms.arrays import Floats, Integers
 
-# Tuning: machine code is made for a loop with so many steps for each program that has none yet.
-WORTH_COMPILING = 512
+# Tuning: arrays pay in a loop with so many steps for each of its programs.
+LONG = 96
 
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    """The first of `inputs` is the state. It gives up unless `limit` comes to at most 1."""
+    """The first of `inputs` is a state, with its lower triangle only, and so are the first outputs.
 
-    inputs: Sequence[Sequence[Term | None]]
+    It gives up unless `limit` comes to at most 1.
+    """
+
+    inputs: Sequence[Sequence[Any]]
     outputs: Sequence[Term]
     limit: Term = ZERO
 
     @remembered
     def function(self) -> Callable[..., Any]:
-        return compiled(
-            self.inputs, [self.outputs], limit=None if self.limit is ZERO else self.limit
-        )
+        return compiled(self.inputs, [self.outputs], limit=self.limit)
 
     @remembered
-    def machine(self) -> machine_code.Function | None:
-        return machine_code.function(self.inputs, self.outputs, self.limit)
+    def carried(self) -> dict[Term, Term]:
+        """What each number of the state becomes, apart from its weight."""
+        pairs = zip(self.inputs[0][1:], self.outputs[1:], strict=False)
+        return {old: new for old, new in pairs if old is not None}
+
+    @remembered
+    def fed(self) -> list[Term]:
+        """The largest parts of those that do not depend on the state."""
+        names = names_in(self.carried)
+        nodes = postorder(self.carried.values(), lambda node: not names.isdisjoint(node.names))
+        return [node for node in nodes if node.names and names.isdisjoint(node.names)]
+
+    @remembered
+    def before(self) -> Callable[..., Any]:
+        return compiled(self.inputs[1:], [self.fed], on_arrays=True)
+
+    @remembered
+    def after(self) -> Callable[..., Any]:
+        """Gives the limit, what the log weight gains, and the outputs beyond the state."""
+        gain = substitute(self.outputs[0], {self.inputs[0][0].label: ZERO})
+        others = self.outputs[len(self.inputs[0]) :]
+        return compiled(self.inputs, [[self.limit, gain, *others]], on_arrays=True)
 
 
 def scanned(
@@ -51,43 +76,96 @@ def scanned(
     tables: Sequence[Floats],
     otherwise: Callable[[int, Any], Sequence[float]] | None = None,
 ) -> Floats:
-    """A row for `start` and then one for each output, padded to one width.
+    """A row for `start` and then one for each output, padded to one width like those of `tables`.
 
     Where a program gives up or has no value, `otherwise(place, state)` gives the output. Without
     that, the loop ends there.
     """
-    size, done = len(start), 0
-    rows = np.empty((len(kinds) + 1, max(len(program.outputs) for program in programs.values())))
+    size, done, reach = len(start), 0, len(kinds)
+    width = max(len(program.outputs) for program in programs.values())
+    rows = np.empty((width, len(kinds) + 1)).T
     rows[0, :size] = start
-    new = sum("machine" not in vars(program) for program in programs.values())
-    is_long = len(kinds) >= WORTH_COMPILING * new
-    machines: Any = {kind: is_long and program.machine for kind, program in programs.items()}
     while done < len(kinds):
-        rest = kinds[done:], rows[done:], [table[done:] for table in tables]
-        if all(machines.values()):
-            done += machine_code.loop(machines, *rest)
-        else:
-            done += _loop(programs, size, *rest)
-        if done == len(kinds) or otherwise is None:
-            break
-        output = otherwise(done, tuple(rows[done, :size].tolist()))
-        rows[done + 1, : len(output)] = output
-        done += 1
+        own = kinds[done : done + reach]
+        loop = _split if len(own) >= LONG * len(programs) and size > 1 else _plain
+        count = loop(programs, size, own, rows[done:], [table[done:] for table in tables])
+        # The work beyond a step that gives up is wasted, so the reach follows what was achieved.
+        done, reach = done + count, 4 * count + 16
+        if count < len(own):
+            if otherwise is None:
+                break
+            output = otherwise(done, tuple(rows[done, :size].tolist()))
+            rows[done + 1, : len(output)] = output
+            done += 1
     return rows[: done + 1]
 
 
-def _loop(
+def columns(table: Floats, places: Integers, count: int | None = None) -> Floats:
+    """The first so many, at these rows."""
+    found = np.empty((len(own := table.T[:count]), len(places)))
+    for column, target in zip(own, found, strict=True):
+        target[:] = column[places]
+    return found
+
+
+def _plain(
     programs: Mapping[int, Program], size: int, kinds: Integers, rows: Floats, tables: list[Floats]
 ) -> int:
     """Fill `rows` from the first on, and count the steps that were taken."""
-    width, state, outputs = rows.shape[1], rows[0, :size].tolist(), list[float]()
-    steps = {k: (p.function, (0.0,) * (width - len(p.outputs))) for k, p in programs.items()}
-    inputs = zip(*(map(np.ndarray.tolist, table) for table in tables), strict=True)
+    state, outputs, width = rows[0, :size].tolist(), list[float](), rows.shape[1]
+    lists = (table[: len(kinds)].tolist() for table in tables)
     with suppress(*NO_VALUE):
-        for (function, padding), given in zip(map(steps.__getitem__, kinds), inputs, strict=True):
-            if (output := function(state, *given)) is None:
+        for program, *given in zip(map(programs.__getitem__, kinds.tolist()), *lists, strict=True):
+            given = [row[: len(own)] for row, own in zip(given, program.inputs[1:], strict=True)]
+            if (output := program.function(state, *given)) is None:
                 break
-            outputs += output + padding
+            outputs += output + (0.0,) * (width - len(output))
             state = output[:size]
-    rows.ravel()[width : width + len(outputs)] = outputs
+    rows[1 : 1 + len(outputs) // width] = np.reshape(outputs, (-1, width))
     return len(outputs) // width
+
+
+def _split(
+    programs: Mapping[int, Program], size: int, kinds: Integers, rows: Floats, tables: list[Floats]
+) -> int:
+    """As `_plain`, in the three parts of a long loop."""
+    parts, codes = [], np.empty(len(kinds), np.intp)
+    for code, (kind, program) in enumerate(programs.items()):
+        codes[places := np.flatnonzero(kinds == kind)] = code
+        widths = map(len, program.inputs[1:])
+        parts.append((program, places, list(map(columns, tables, repeat(places), widths))))
+    feeds = (_rows(program.before(*given)) for program, _, given in parts)
+    is_carried = [False, *(old is not None for old in parts[0][0].inputs[0][1:])]
+    numbers = bytearray()
+    with suppress(*NO_VALUE):
+        start = rows[0, :size][is_carried].tolist()
+        _loop(tuple(programs.values()))(numbers, codes.tolist(), start, *feeds)
+    carried = np.frombuffer(numbers).reshape(-1, sum(is_carried))
+    count = len(carried)
+    rows.T[1:size, 1 : count + 1] = carried.T[_sources(is_carried)]
+    limits, gains = np.zeros((2, len(kinds)))
+    for program, places, given in parts:
+        limits[places], gains[places], *others = program.after(columns(rows, places, size), *given)
+        for column, other in zip(rows.T[size:], others, strict=False):
+            column[1:][places] = other
+    rows[1 : count + 1, 0] = rows[0, 0] + gains[:count].cumsum()
+    is_taken = (limits[:count] <= 1) & np.isfinite(rows[1 : count + 1, :size].sum(axis=1))
+    return count if is_taken.all() else int(is_taken.argmin())
+
+
+def _rows(table: Sequence[Any]) -> Iterator[tuple[float, ...]]:
+    return zip(*(column.data for column in table), strict=True)
+
+
+def _sources(is_carried: list[bool]) -> Integers:
+    """Where among the carried numbers the mean and each entry of the covariance are."""
+    size = math.isqrt(len(is_carried) - 1)
+    places = np.cumsum(is_carried) - 1
+    _, mean, covariance = unpacked(places, size)
+    return np.append(mean, np.where(np.tri(size, dtype=bool), covariance, covariance.T))
+
+
+@lru_cache(maxsize=64)
+def _loop(programs: tuple[Program, ...]) -> Callable[..., None]:
+    bodies = [(program.fed, list(program.carried.values())) for program in programs]
+    return looped(list(programs[0].carried), bodies)

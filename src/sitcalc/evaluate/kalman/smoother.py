@@ -23,6 +23,7 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.gaussian.factors import threads_for, widened
 from sitcalc.evaluate.kalman.lattice import Lattice, Layer, Mode, Stretch, Tables
 from sitcalc.evaluate.kalman.model import Model
+from sitcalc.evaluate.kalman.recurrence import columns
 from sitcalc.evaluate.kalman.states import (
     Gaussians,
     State,
@@ -67,7 +68,7 @@ class Ways:
 
     @remembered
     def smoothed(self) -> Gaussians:
-        return smoothed(self.states, self.messages, len(self.mode.reals), not self.are_alone)
+        return smoothed(self.states, self.messages, len(self.mode.reals))
 
     @property
     def cancelled(self) -> Floats:
@@ -196,9 +197,9 @@ def _through_stretch(
         for kind, model in stretch.of_kind.items():
             places = np.flatnonzero(stretch.kinds == kind)
             times, numbers = stretch.time + places, stretch.number + node * stretch.length + places
-            states, own = stretch.tracks[node].take(places, axis=0), outputs[places]
-            columns = evidence[places], states, own[:, :size], own[:, size : size + model.row_count]
-            tables.extend((model, stretch.mode, False), times, numbers, *columns)
+            states, own = columns(stretch.tracks[node], places).T, columns(outputs, places).T
+            cells = evidence[places], states, own[:, :size], own[:, size : size + model.row_count]
+            tables.extend((model, stretch.mode, False), times, numbers, *cells)
     return earlier
 
 

@@ -14,13 +14,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.gaussian.factors import is_wide, times, wide_solved, widened
+from sitcalc.evaluate.gaussian.factors import TINY, is_wide, widened
 from sitcalc.terms.arrays import Floats
 
 State = Sequence[float]
 
 # Tuning: the most reals and noises for which straight-line code beats numpy.
-SMALL = 10
+SMALL = 12
+# Tuning: for more reals, a call of LAPACK for each Gaussian beats operations on the whole stack.
+_FEW = 4
+# Tolerances: a smaller share of a variance is what rounding has left of a 0.
+_NOUGHT, _WIDE_NOUGHT = 1e-15, 1e-74
 # Tuning: Gaussians are compared as if each variance were larger by this share, so none is singular.
 _BLUR = 1e-8
 
@@ -34,6 +38,8 @@ class Gaussians(NamedTuple):
 
     @staticmethod
     def joined(stacks: Sequence[Gaussians]) -> Gaussians:
+        if len(stacks) == 1:
+            return stacks[0]
         return Gaussians(*map(np.concatenate, zip(*stacks, strict=True)))
 
     def distances(self) -> Floats:
@@ -71,27 +77,49 @@ def cast(state: State, is_wide: bool) -> State:
     return state if type(state) is tuple else np.asarray(state, float)  # type: ignore[return-value]
 
 
-def smoothed(states: Any, messages: Any, size: int, is_weighed: bool = True) -> Gaussians:
-    """Each state times its message. The weights cost half the time, and may be left out."""
+def smoothed(states: Any, messages: Any, size: int) -> Gaussians:
+    """Each state times its message."""
     (logs, means, covariances), later = unpacked(states, size), unpacked(messages, size)
     constants, gradients, information = later
-    # Pivots are chosen by size, so the units must be taken out.
-    scales = np.sqrt(abs(covariances.diagonal(0, 1, 2).astype(float))) + 1e-150
-    units = np.einsum("ki,kj->kij", scales, scales)
-    if is_wide(covariances):
-        units = widened(scales)[:, None] * scales[:, :, None]
-    correlations = covariances / units
-    spread = np.eye(size) + correlations @ (information * units)
-    if is_wide(spread):
-        correlations, shrinking = wide_solved(spread, correlations)
-    else:
-        correlations = np.linalg.solve(spread, correlations)
-        shrinking = np.linalg.slogdet(spread)[1] if is_weighed else np.zeros(len(spread))
-    covariances = correlations * units
-    shifts = times(covariances, gradients)
-    gains = np.einsum("ki,ki->k", gradients, shifts) - shrinking
-    logs = np.asarray(logs + constants + gains / 2, float) if is_weighed else np.zeros(len(logs))
-    return Gaussians(logs, means + shifts, (covariances + covariances.mT) / 2)
+    product = _by_elimination if size <= _FEW or is_wide(covariances) else _by_solving
+    covariances, narrowing = product(covariances, information)
+    shifts = np.einsum("kij,kj->ki", covariances, gradients)
+    logs = logs + constants + (np.einsum("ki,ki->k", gradients, shifts) - narrowing) / 2
+    return Gaussians(np.asarray(logs, float), means + shifts, covariances)
+
+
+def _by_solving(covariances: Floats, information: Floats) -> tuple[Floats, Floats]:
+    """(I + P J)^-1 P and log det(I + P J). Pivots go by size, so the units are taken out."""
+    scales = np.sqrt(abs(covariances.diagonal(0, 1, 2))) + TINY
+    units = scales[:, None] * scales[:, :, None]
+    correlations: Any = covariances / units
+    spread = np.eye(scales.shape[1]) + correlations @ (information * units)
+    correlations = np.linalg.solve(spread, correlations)
+    return (correlations + correlations.mT) * units / 2, np.linalg.slogdet(spread)[1]
+
+
+def _by_elimination(covariances: Floats, information: Floats) -> tuple[Floats, Floats]:
+    """The same, with each operation on the whole stack, and for wide numbers too.
+
+    P is a sum of outer products of columns, as Cholesky finds them. Each stands for a standard
+    noise, and the message says of these what is integrated out one by one.
+    """
+    floors = covariances.diagonal(0, 1, 2) * (_WIDE_NOUGHT if is_wide(covariances) else _NOUGHT)
+    rest, factor, size = covariances, np.zeros_like(covariances), covariances.shape[1]
+    for place in range(size):
+        pivots = np.where(rest[:, place, place] > floors[:, place], rest[:, place, place], np.inf)
+        factor[:, :, place] = column = rest[:, :, place] / pivots[:, None] ** 0.5
+        rest = rest - column[:, :, None] * column[:, None]
+    own = np.einsum("kji,kjl->kil", factor, np.einsum("kij,kjl->kil", information, factor))
+    result, narrowing = np.zeros_like(covariances), np.zeros(len(covariances))
+    for _ in range(size):
+        precisions, column = own[:, 0, :1] + 1, factor[:, :, :1]
+        result += column * (column.mT / precisions[:, None])
+        narrowing += np.log(precisions[:, 0].astype(float))
+        couplings = (own[:, 0, 1:] / precisions)[:, None]
+        factor = factor[:, :, 1:] - column * couplings
+        own = own[:, 1:, 1:] - own[:, 1:, :1] * couplings
+    return result, narrowing
 
 
 def pooled(gaussians: Gaussians, starts: Any = (0,)) -> Gaussians:
