@@ -325,3 +325,19 @@ def test_a_conditional_table_gives_each_row_its_own_chances(seed):
     question = table.regressor.question([], ["d = 0.5"])
     expected = sum(row[2] for row in rows.values()) / len(rows)
     assert exact_probability(question.run, *question.terms) == expected
+
+
+def test_few_states_are_listed_where_dense_tables_would_be_costly():
+    """A fire spreads over nine cells. Of the 2^18 joint values, a cell's two fluents allow 3^9."""
+    theory = sitcalc.loads("""
+        cell(I) :- between(0, 8, I).  action(wait).
+        fluent(lit(I)) :- cell(I).  prior(lit(I), bernoulli(if(I = 0, 1, 0))).
+        fluent(spent(I)) :- cell(I).  initially(spent(_), false).
+        ssa(spent(I), wait, spent(I) or lit(I)).
+        ssa(lit(I), wait, if(lit(I), true, if(spent(I), false,
+            bernoulli(sum(J, cell, if(lit(J), 0.01, 0)))))).
+    """)
+    counts, others = np.eye(10)[1], 9 - np.arange(10)[:, None]
+    spread = stats.binom.pmf(np.arange(10) - 9 + others, others, (9 - others) / 100)
+    expected = counts @ np.linalg.matrix_power(spread, 40) @ (np.arange(10) - 1) / 8
+    assert theory.bel("lit(8)", ["wait"] * 40, timeout=20) == pytest.approx(expected, rel=1e-11)

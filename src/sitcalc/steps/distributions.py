@@ -77,6 +77,13 @@ class Law:
         low, high = self.support
         return self._mass(self.cut_low and low, self.cut_high and high)
 
+    def within(self, low: Term | None, high: Term | None) -> tuple[Term, Law]:
+        """The formula that something of it lies between these ends, and the law cut to them."""
+        ends = _tighter("max", self.cut_low, low), _tighter("min", self.cut_high, high)
+        inner = Law(self.family, self.parameters, *ends)
+        first, last = inner.support
+        return _ordered(first, last) if self.family.is_discrete else ~_beyond(first, last), inner
+
     def map(self, change: Callable[[Term], Term]) -> Law:
         cuts = (cut and change(cut) for cut in (self.cut_low, self.cut_high))
         return Law(self.family, tuple(map(change, self.parameters)), *cuts)
@@ -296,10 +303,7 @@ def _cut(dist: Term, low_end: Term, high_end: Term) -> list[Branch]:
                 Branch(branch.when & _ordered(low, law) & _ordered(law, high), branch.chance, law)
             )
             continue
-        ends = _tighter("max", law.cut_low, low), _tighter("min", law.cut_high, high)
-        inner = Law(law.family, law.parameters, *ends)
-        first, last = inner.support
-        is_left = _ordered(first, last) if law.family.is_discrete else ~_beyond(first, last)
+        is_left, inner = law.within(low, high)
         cut.append(Branch(branch.when & is_left, branch.chance / law.kept, inner))
     if low and is_point is not FALSE:
         # A density cut to one point leaves that point, unless a mass there outweighs it.

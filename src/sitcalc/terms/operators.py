@@ -30,6 +30,9 @@ NOT_WHOLE = "`in between(...)` is for integers. Compare a real value with `=<` i
 
 Meaning = Callable[..., Any]
 
+# Tolerance: the relative error that is allowed for in a function that is computed in floats.
+FLOAT_MARGIN = 1e-13
+
 
 @dataclass(frozen=True)
 class Operator:
@@ -81,7 +84,7 @@ def _in_floats(name: str, numpy: Meaning, sympy: Meaning) -> Operator:
         value = float(numpy(*map(to_float, args)))
         if not math.isfinite(value):
             raise Fault(f"{name}({', '.join(map(spell, args))}) has no finite value")
-        margin = abs(value) * 1e-13 + 1e-300
+        margin = abs(value) * FLOAT_MARGIN + 1e-300
         return Real(WIDE.sub(value, margin), WIDE.add(value, margin))
 
     return _arithmetic(exact, numpy, sympy)

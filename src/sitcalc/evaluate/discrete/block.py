@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -32,12 +32,13 @@ from sitcalc.evaluate.block import (
 from sitcalc.evaluate.columns import as_array, floats, looked_up
 from sitcalc.evaluate.discrete import methods, smoothing, trajectories
 from sitcalc.evaluate.discrete.forward import Forward, Options
-from sitcalc.evaluate.discrete.lumping import lumped
+from sitcalc.evaluate.discrete.lumping import LEAST_LOG_WEIGHT, is_worth_lumping, lumped
 from sitcalc.evaluate.discrete.marginals import BELOW_FLOATS, Marginal, log_error, probability_error
 from sitcalc.evaluate.discrete.methods import Joint, continued, draws_of, joint_after, roundings
 from sitcalc.evaluate.discrete.network import Network
 from sitcalc.evaluate.discrete.truncation import Tails, around_faults, first_margin
 from sitcalc.evaluate.discrete.weights import Weights
+from sitcalc.evaluate.parts import draws_reals
 from sitcalc.memo import remembered
 from sitcalc.steps.step import START, Run
 from sitcalc.terms import TRUE, Term
@@ -66,7 +67,13 @@ class Discrete(Block):
 
     @classmethod
     def of(cls, run: Run, settings: Settings) -> Discrete:
-        draws = draws_of(run)
+        try:
+            draws = draws_of(run)
+        except Unsuited:
+            with suppress(Unsuited):
+                if not settings.is_live and is_worth_lumping(run):
+                    return _Lumped.of(run, settings)
+            raise
         steps = len(draws.variables) + len(run)
         if not draws.has_wide:
             return Discrete(joint_after(run, _options(settings)), settings, steps, run)
@@ -78,9 +85,7 @@ class Discrete(Block):
                     joint_after(suspect, _options(settings))
             # A flat prior has no tail to cut. Its values may be lumped, or still fit in an array.
             with suppress(Unsuited):
-                return _Lumped(
-                    joint_after(lumped(run, []), _options(settings)), settings, steps, run
-                )
+                return _Lumped.of(run, settings)
             with suppress(Unsuited):
                 return Discrete(Network.of(run, False), settings, steps, None)
             raise
@@ -150,15 +155,18 @@ class Discrete(Block):
         return [as_array(looked_up(column, chosen), count) for column in zip(*rows, strict=True)]
 
     def marginal(self, terms: Sequence[Term], given: Term = TRUE) -> Marginal:
-        try:
-            return self.joint.joint(terms, given)
-        except Unsuited as refusal:
-            if self.run is None:
+        joint, run = self.joint, self.run
+        if run is None or isinstance(joint, Forward):
+            try:
+                return joint.joint(terms, given)
+            except Unsuited as refusal:
                 raise NeedsHistory(*refusal.args) from None
-            with suppress(Unsuited):
-                forward = methods.last_resort(self.run, _options(self.settings))
-                return forward.after(self.run).joint(terms, given)
-            raise
+        return methods.elimination_first(
+            run,
+            _options(self.settings),
+            lambda forward: forward.after(run).joint(terms, given),
+            partial(joint.joint, terms, given),
+        )
 
     @remembered
     def _total(self) -> Marginal:
@@ -201,16 +209,34 @@ class Discrete(Block):
 class _Lumped(Discrete):
     """Each question lumps the `run` anew."""
 
+    @classmethod
+    def of(cls, run: Run, settings: Settings) -> Discrete:
+        coarse = lumped(run, [])
+        return cls(joint_after(coarse, _options(settings)), settings, roundings(coarse), run)
+
     def after(self, run: Run) -> Discrete:
         raise Unsuited("a draw has too many values to list")
 
+    def density(self, term: Term, points: Floats) -> Floats:
+        self.marginal([term])
+        return super().density(term, points)
+
     def marginal(self, terms: Sequence[Term], given: Term = TRUE) -> Marginal:
         assert self.run
+        has_reals = any(map(draws_reals, self.run.steps))
         try:
-            run = lumped(self.run, [*terms, given])
-            return joint_after(run, _options(self.settings)).joint(terms, given)
+            found = joint_after(lumped(self.run, [*terms, given]), _options(self.settings))
+            marginal = found.joint(terms, given)
         except Unsuited:
+            if has_reals:
+                raise
             return Network.of(self.run, False).joint(terms, given)
+        # Of a formula both answers must keep their digits, and otherwise the likeliest value.
+        logs = marginal.weights.logs()
+        least = logs.min(initial=0) if len(logs) <= 2 else logs.max()
+        if has_reals and least < LEAST_LOG_WEIGHT:
+            raise Unsuited("the worlds that matter lie too far out in a tail")
+        return marginal
 
 
 @dataclass(frozen=True)

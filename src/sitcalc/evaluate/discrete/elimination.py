@@ -36,12 +36,14 @@ _CELLS_PER_SUM = 2**9
 _TINY_CELLS, _TINY_FACTORS = 2**6, 6
 
 
-def joint(factors: Sequence[Factor], scope: Scope, sizes: Sizes, is_exact: bool) -> Weights:
+def joint(
+    factors: Sequence[Factor], scope: Scope, sizes: Sizes, is_exact: bool, cheap: float = math.inf
+) -> Weights:
     """The product of the factors, summed over all nodes but those of `scope`."""
     require_room(math.prod([sizes[node] for node in scope]), is_exact)
     factors, sizes = _with_evidence(without_barren(factors, scope), scope, sizes, 1)
     try:
-        left = eliminated(factors, scope, sizes, is_exact)
+        left = eliminated(factors, scope, sizes, is_exact, cheap)
     except Unsuited:
         # Evidence rules out more if it is passed on, as when an `and` is true. That takes longer.
         count = sum(sizes.values())
@@ -65,11 +67,17 @@ def without_barren(factors: Sequence[Factor], kept: Iterable[int]) -> list[Facto
 
 
 def eliminated(
-    factors: Sequence[Factor], kept: Collection[int], sizes: Sizes, is_exact: bool
+    factors: Sequence[Factor],
+    kept: Collection[int],
+    sizes: Sizes,
+    is_exact: bool,
+    cheap: float = math.inf,
 ) -> list[Factor]:
     """Factors over `kept` alone, with the same product. Raises `Unsuited` if none can be found."""
-    plan = elimination_order(factors, kept, sizes, MOST_EXACT_CELLS if is_exact else MOST_CELLS)
-    return _carried_out(plan, factors, sizes, is_exact)
+    most = MOST_EXACT_CELLS if is_exact else MOST_CELLS
+    return _carried_out(
+        elimination_order(factors, kept, sizes, most, cheap), factors, sizes, is_exact
+    )
 
 
 def marginals(factors: Sequence[Factor], scopes: Sequence[Scope], sizes: Sizes) -> list[Weights]:

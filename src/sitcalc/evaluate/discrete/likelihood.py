@@ -30,7 +30,7 @@ from sitcalc.steps.logarithms import logarithm
 from sitcalc.terms import FORMULAS, ONE, ZERO, Term, apply, postorder, replace, var
 from sitcalc.terms.arrays import Floats
 from sitcalc.terms.names import Auxiliary, without_slots
-from sitcalc.terms.operators import OPERATORS
+from sitcalc.terms.operators import FLOAT_MARGIN, OPERATORS
 from sitcalc.terms.reals import Real
 from sitcalc.terms.values import Fault, not_a_number, to_float
 
@@ -66,6 +66,8 @@ _IN_100_BITS: dict[str, Callable[..., Any]] = {
 _RATIONAL = frozenset(["+", "*", "-", "/", "neg", "abs", "min", "max"])
 # Their exact values may be slow to compute, or too small even for an interval.
 _VAST = frozenset(["exp", "**", "factorial", "ndtr", "sqrt"])
+# Even their exact values are intervals of the relative width `FLOAT_MARGIN`.
+_ROUGH = frozenset(["betainc", "gammainc", "gammaincc", "i0e", "von_mises_tail"])
 
 
 class Arithmetic:
@@ -76,8 +78,9 @@ class Arithmetic:
 
     def weights(self, parts: tuple[Term, ...], frame: Frame) -> Weights:
         """The sum of `parts`, which are not negative. It is 0 where a fault is noted."""
-        total, is_vast = _sum(parts)
-        if self.is_exact or not (is_vast or frame.size > _FEW_CELLS):
+        total, is_vast, is_rough = _sum(parts)
+        self.amplification = max(self.amplification, is_rough * FLOAT_MARGIN / EPSILON)
+        if self.is_exact or not (is_vast or (frame.size > _FEW_CELLS and not is_rough)):
             codes, table, _ = coded(frame.defined(mapped(_number, [frame[total]]), mpq(0)))
             return self.of_numbers(table)[spread(codes, frame.shape)]
         count = _whole_statistic(total) if frame.size > _PIECE_CELLS else None
@@ -95,6 +98,10 @@ class Arithmetic:
                 raise Unsuited("a weight is not rational")
             return Weights(np.array(numbers, object))
         floats = list(map(to_float, numbers))
+        for number in numbers:
+            if type(number) is Real and number.low > 0:
+                width = float(_FINE.div(_FINE.sub(number.high, number.low), number.low))
+                self.amplification = max(self.amplification, width / EPSILON)
         sizes = list(compress(floats, numbers)) or [1.0]
         if 1e-100 < min(sizes) <= max(sizes) < 1e100:
             return Weights(
@@ -276,10 +283,11 @@ def _decimals(frame: Frame) -> set[str]:
 
 
 @lru_cache(maxsize=1024)
-def _sum(parts: tuple[Term, ...]) -> tuple[Term, bool]:
-    """With whether it is better computed by its logarithm."""
+def _sum(parts: tuple[Term, ...]) -> tuple[Term, bool, bool]:
+    """With whether it is better computed by its logarithm, and whether it is known only roughly."""
     total = apply("+", *parts)
-    return total, any(node.op in _VAST for node in postorder([total]))
+    operators = {node.op for node in postorder([total])}
+    return total, not operators.isdisjoint(_VAST), not operators.isdisjoint(_ROUGH)
 
 
 @lru_cache(maxsize=256)

@@ -16,6 +16,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.discrete.forward import MOST_STATES, PATIENCE, Forward, Options, OutOfPatience
 from sitcalc.evaluate.discrete.network import Network
+from sitcalc.evaluate.discrete.ordering import Costly
 from sitcalc.evaluate.discrete.truncation import is_wide
 from sitcalc.memo import kept_on_first
 from sitcalc.steps.operations import Draw
@@ -30,7 +31,9 @@ _LEAST_STATES, _STATES_PER_STEP = 2**8, 2**5
 # Tuning: the states that a history of unknown length is worth.
 _OPEN_ENDED_STATES = 2**13
 # Tuning: how many states are listed for many variables, in case constraints leave only few.
-_LAST_RESORT_STATES = 2**13
+_SPARSE_STATES = 2**14
+# Tuning: an elimination with more terms takes far longer than it does to try that.
+_CHEAP_TERMS = 2**28
 
 
 class Draws(NamedTuple):
@@ -62,8 +65,8 @@ def roundings(run: Run) -> int:
 
 
 def joint_after(run: Run, options: Options) -> Joint:
-    def by_elimination() -> Joint:
-        return Network.of(run, options.is_exact, options.margin)
+    def by_elimination(cheap: float) -> Joint:
+        return Network.of(run, options.is_exact, options.margin, cheap)
 
     return by_quickest(run, options, lambda forward: forward.after(run), by_elimination)
 
@@ -72,18 +75,35 @@ def by_quickest(
     run: Run,
     options: Options,
     by_forward: Callable[[Forward], Result],
-    by_elimination: Callable[[], Result],
+    by_elimination: Callable[[float], Result],
 ) -> Result:
+    """`by_elimination` is given the most terms that a sum may have before it raises `Costly`."""
     try:
         return by_forward(worthwhile(run, options))
     except Unsuited as refusal:
         is_hopeless = type(refusal) is not OutOfPatience and states_worth(run) == MOST_STATES
+    if is_hopeless:
+        return by_elimination(math.inf)
+    return elimination_first(run, options, by_forward, by_elimination)
+
+
+def elimination_first(
+    run: Run,
+    options: Options,
+    by_forward: Callable[[Forward], Result],
+    by_elimination: Callable[[float], Result],
+) -> Result:
+    """Dense factors know nothing of hard constraints, which may leave few states."""
     try:
-        return by_elimination()
+        try:
+            return by_elimination(_CHEAP_TERMS if len(run) > 1 else math.inf)
+        except Costly:
+            with suppress(Unsuited):
+                return by_forward(Forward(run, options, _SPARSE_STATES))
+            return by_elimination(math.inf)
     except Unsuited:
         with suppress(Unsuited):
-            if not is_hopeless:
-                return by_forward(last_resort(run, options))
+            return by_forward(last_resort(run, options))
         raise
 
 
@@ -113,9 +133,9 @@ def for_more_steps(network: Network, start: Run, options: Options) -> Joint:
 
 
 def last_resort(run: Run, options: Options) -> Forward:
-    """Dense factors know nothing of hard constraints, which may leave few states."""
+    """The start of a forward pass where nothing else will do."""
     has_many = len(draws_of(run).variables) >= MOST_STATES.bit_length()
-    return Forward(run, options, _LAST_RESORT_STATES if has_many else MOST_STATES)
+    return Forward(run, options, _SPARSE_STATES if has_many else MOST_STATES)
 
 
 def states_worth(run: Run, is_live: bool = False) -> int:

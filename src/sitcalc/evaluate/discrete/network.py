@@ -12,7 +12,7 @@ import copy
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -93,8 +93,11 @@ class Network:
         self._run, self._position = _QUESTION, 0
 
     @staticmethod
-    def of(run: Run, is_exact: bool, margin: float = math.inf) -> Network:
-        """The priors are the same for most queries, so they are kept on their step."""
+    def of(run: Run, is_exact: bool, margin: float = math.inf, cheap: float = math.inf) -> Network:
+        """Raises `Costly` before a sum of more than `cheap` terms, as `joint` does.
+
+        The priors are the same for most queries, so they are kept on their step.
+        """
         if not len(run) or run.index[0] != START:
             return Network(is_exact).after(run)
         first = run.steps[run.order[0]]
@@ -108,7 +111,7 @@ class Network:
         later = begun._copy(run)
         later._forget(first.dying | _program(first.whole, True, is_exact)[1])
         later._settled, later._cells, later.margin = len(later.factors), 0, margin
-        return later._through(1)
+        return later._through(1, cheap)
 
     @staticmethod
     def holding(variables: Mapping[str, Column], weights: Weights, amplification: float) -> Network:
@@ -128,7 +131,7 @@ class Network:
             later._compact()
         return later
 
-    def joint(self, terms: Sequence[Term], given: Term = TRUE) -> Marginal:
+    def joint(self, terms: Sequence[Term], given: Term = TRUE, cheap: float = math.inf) -> Marginal:
         asked = self._copy()
         conjuncts = given.args if given.op == "and" else () if given is TRUE else (given,)
         try:
@@ -136,7 +139,7 @@ class Network:
         except NoBelief:
             return Marginal([], Weights.ones((0,), self.is_exact), self.amplification)
         scope, layout = asked._answers(terms)
-        return asked._marginal(layout, asked._joint(scope))
+        return asked._marginal(layout, asked._joint(scope, cheap))
 
     @staticmethod
     def smoothed(run: Run, terms: Sequence[Term], stops: Sequence[int]) -> list[Marginal]:
@@ -178,7 +181,7 @@ class Network:
         twin._constraints, twin._run, twin._position = [], run, 0
         return twin
 
-    def _through(self, start: int) -> Network:
+    def _through(self, start: int, cheap: float = math.inf) -> Network:
         run = self._run
         places = zip(run.order[start:].tolist(), (run.index[start:] == START).tolist(), strict=True)
         for self._position, (kind, is_start) in enumerate(places, start):
@@ -186,7 +189,7 @@ class Network:
             is_full = len(self.factors) > self._settled + _FACTORS_IN_A_RUN
             if is_full or self._cells > MOST_CELLS or self._is_due or self.margin < math.inf:
                 self._check_constraints()
-                self._compact()
+                self._compact(cheap)
             if self.margin < math.inf:
                 self.dropped += operations
                 self._drop_light_values()
@@ -318,8 +321,8 @@ class Network:
             first = constraints[bisect.bisect_left(constraints, True, key=is_empty)]
             raise no_world(self._run, first.position, first.operation)
 
-    def _joint(self, scope: Scope) -> Weights:
-        return elimination.joint(self.factors, scope, self.sizes, self.is_exact)
+    def _joint(self, scope: Scope, cheap: float = math.inf) -> Weights:
+        return elimination.joint(self.factors, scope, self.sizes, self.is_exact, cheap)
 
     def _live(self) -> set[int]:
         return {node for node, _ in self.views.values()} - {KNOWN}
@@ -328,7 +331,7 @@ class Network:
         is_few = len(nodes) < most.bit_length()
         return is_few and math.prod(map(self.sizes.__getitem__, nodes)) <= most
 
-    def _compact(self) -> None:
+    def _compact(self, cheap: float = math.inf) -> None:
         """Sums out the nodes that no variable needs: all of them if the state fits in one array."""
         live = self._live()
         is_dense = self._is_dense(live)
@@ -337,7 +340,7 @@ class Network:
             if all(part[0] in live or part[0] == KNOWN for part in key if type(part) is tuple):
                 live.add(view[0])
                 self._subterms[key] = view
-        reduce = elimination.eliminated if is_dense else elimination.tidied
+        reduce = partial(elimination.eliminated, cheap=cheap) if is_dense else elimination.tidied
         needed = elimination.without_barren(self.factors, live)
         self.factors = self._merged(reduce(needed, live, self.sizes, self.is_exact))
         nodes = live.union(*(factor.scope for factor in self.factors))

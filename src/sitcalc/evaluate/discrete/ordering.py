@@ -26,15 +26,28 @@ _MOST_NEIGHBOURS = 24
 _SMALL_LINK, _SMALL_CLIQUE = 2**5, 2**10
 
 
+class Costly(Exception):
+    """The quick orders have more terms than the caller would take on without another thought."""
+
+
 def elimination_order(
-    factors: Sequence[Factor], kept: Collection[int], sizes: Sizes, most: int
+    factors: Sequence[Factor],
+    kept: Collection[int],
+    sizes: Sizes,
+    most: int,
+    cheap: float = math.inf,
 ) -> Plan:
-    """For all nodes but those `kept`, with no factor of over `most` cells. Or raises `Unsuited`."""
+    """For all nodes but those `kept`, with no factor of over `most` cells. Or raises `Unsuited`.
+
+    Raises `Costly` if there are likely to be more than `cheap` terms.
+    """
     graph = _Graph(factors, kept, sizes, most)
     graph.remove_harmless()
     best, count = graph, len(graph.left)
     least = math.inf if count else 0
     for order, price in _ORDERS:
+        if order is _ORDERS[-1][0] and least > cheap:
+            raise Costly
         if least > price * count:
             order(trial := graph.copy())
             if not trial.left and trial.work < least:

@@ -70,7 +70,7 @@ class Moments:
                 self._take([_floats_in(states, term, rows) for term in self._terms], rows, stops)
             return forward.joint([]), forward.dropped
 
-        def over_buckets() -> tuple[Marginal, int]:
+        def over_buckets(_: float) -> tuple[Marginal, int]:
             *marginals, total = Network.smoothed(run, self._terms, self._stops.tolist())
             self._take_marginals(marginals)
             return total, sum(len(step.operations) for step in run)
