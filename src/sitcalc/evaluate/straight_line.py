@@ -80,14 +80,21 @@ def looped(
     for code, (inputs, outputs) in enumerate(bodies):
         source = _Source(list(outputs), on_arrays=False)
         source.unpack("state", state)
+        start, names = source.lines.pop(), [source.text[term] for term in state]
         source.unpack(f"next(feed{code})", inputs)
         source.compute()
+        new = {
+            n: source.text[t] for n, t in zip(names, outputs, strict=True) if n != source.text[t]
+        }
+        # All are computed before any is replaced, and without the cost of a tuple.
+        source.lines += [f"new_{name} = {text}" for name, text in new.items()]
+        source.lines += [f"{name} = new_{name}" for name in new]
         lines.append(f"{'elif' if code else 'if'} code == {code}:")
-        lines += [f" {line}" for line in (*source.lines, f"state = {source.listed(outputs)}")]
+        lines += [f" {line}" for line in source.lines or ["pass"]]
         namespace |= source.namespace
     feeds = "".join(f", feed{code}" for code in range(len(bodies)))
-    head = f"def function(states, codes, state{feeds}):\n for code in codes:"
-    exec("\n  ".join([head, *lines, "states += pack(*state)"]), namespace)
+    head = f"def function(states, codes, state{feeds}):\n {start}\n for code in codes:"
+    exec("\n  ".join([head, *lines, f"states += pack({', '.join(names)})"]), namespace)
     return namespace["function"]
 
 

@@ -36,7 +36,7 @@ from sitcalc.evaluate.gaussian.guards import FAR
 from sitcalc.evaluate.gaussian.marginal import Answer, Marginal
 from sitcalc.evaluate.gaussian.mixture import GAINED, GaussianMixture, check_lost, pruned
 from sitcalc.evaluate.gaussian.normal import Normal
-from sitcalc.evaluate.gaussian.precise import NO_PRECISE_REALS, Precise
+from sitcalc.evaluate.gaussian.precise import NO_PRECISE_REALS, POOR, ROUNDED, Precise, wide_work
 from sitcalc.evaluate.gaussian.scan.batches import Batches
 from sitcalc.evaluate.gaussian.scan.traces import chances, watched
 from sitcalc.evaluate.gaussian.tails import log_tail
@@ -52,11 +52,9 @@ from sitcalc.terms.arrays import Floats, Integers
 from sitcalc.terms.values import Fault, Value, holds
 
 # Tunings: a run is done again at 256 bits if its relative error misses the aim and that is little
-# work, or if it is poor and that is not too much. A unit of work is a step of one small Gaussian.
-_POOR = 1e-6
+# work, or if it is poor and that is not too much.
 _LITTLE_WORK, _MUCH_WORK = 500, 20_000
 
-_ROUNDING = "rounding has taken too many digits"
 _CLOSED_FORM = partial(Estimate, method="closed-form")
 _PRECISE_BLANK = BLANK._replace(normal=NO_PRECISE_REALS)
 
@@ -82,7 +80,7 @@ def _or_unsuited(method: Callable[Arguments, Result]) -> Callable[Arguments, Res
             check_deadline()
             raise Unsuited(str(reason)) from None
         except (OverflowError, np.linalg.LinAlgError):
-            raise Unsuited(_ROUNDING) from None
+            raise Unsuited(ROUNDED) from None
 
     return guarded
 
@@ -219,7 +217,7 @@ class Gaussian(Block):
         if is_near_guard and len(self._live[0].layout.real_variables) == 1:
             raise Unsuited("the question is about the worlds near a guard")
         if not error <= (self._settings.tolerance or SAMPLING_AIM):
-            raise Unsuited(_ROUNDING)
+            raise Unsuited(ROUNDED)
 
     @property
     def _aim(self) -> float:
@@ -276,15 +274,13 @@ class Gaussian(Block):
         if settings.tolerance and 4 * error < settings.tolerance:
             return None
         allowed: float = _LITTLE_WORK * (error > 10 * AIM and not settings.is_live)
-        if settings.tolerance or error > _POOR:
+        if settings.tolerance or error > POOR:
             allowed = math.inf if error > SAMPLING_AIM / 4 else _MUCH_WORK
-        work = (
-            self._steps * len(self._mixture.components) * (1 + (len(first.layout.reals) / 5) ** 3)
-        )
+        work = wide_work(self._steps, len(self._mixture.components), len(first.layout.reals))
         if not 0 < work <= allowed:
             return None
         if self._run is None:
-            raise NeedsHistory(_ROUNDING)
+            raise NeedsHistory(ROUNDED)
         return self._redone
 
     @remembered

@@ -28,7 +28,7 @@ from sitcalc.steps.families import less
 from sitcalc.steps.step import Run
 from sitcalc.terms import ZERO, Term, apply, var
 
-_TIE = "a real value may be exactly at the edge of a condition"
+TIE = "a real value may be exactly at the edge of a condition"
 
 
 class Component(NamedTuple):
@@ -78,7 +78,7 @@ class Component(NamedTuple):
             return self
         known = {self.layout.reals[place]: value for place, value in self.support.fixed().items()}
         if not known.keys().isdisjoint(self.layout.tests):
-            raise Unsuited(_TIE)
+            raise Unsuited(TIE)
         if not known:
             return self
         return self._without(known.keys())._replace(values={**self.values, **known})
@@ -98,7 +98,7 @@ class Component(NamedTuple):
             row = np.eye(1, len(self.layout.reals), self.layout.reals.index(name))
             mean, deviation, error = self._line(row, 0.0)
             if not deviation > SURELY * error:
-                raise Unsuited(_TIE)
+                raise Unsuited(TIE)
             tail = log_tail(max(clearance(abs(mean), deviation, error), 0.0))
             if mean > error:
                 passing = min(passing, tail)

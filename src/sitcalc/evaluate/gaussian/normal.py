@@ -39,7 +39,7 @@ from sitcalc.terms.arrays import Floats
 # Tuning: a wide factor becomes floats again at this condition number.
 _WELL_CONDITIONED = MOST_RATIO / 10
 
-OUT_OF_RANGE = "a weight or a deviation is out of the range of floats"
+OUT_OF_RANGE = "a value or a weight is out of the range of floats"
 
 _total = np.add.reduce
 

@@ -28,6 +28,16 @@ _PERTURBATION = 2.0 ** (40 - PRECISION)
 # Tuning: a smaller deviation, or one over its inverse, becomes the unit.
 _LEAST = 1e-100
 
+# Tuning: a relative error that is worth much work at 256 bits.
+POOR = 1e-6
+
+ROUNDED = "rounding has taken too many digits"
+
+
+def wide_work(steps: int, components: int, reals: int) -> float:
+    """In units of one step of one small Gaussian."""
+    return steps * components * (1 + (reals / 5) ** 3)
+
 
 class Precise(NamedTuple):
     mean: Factor

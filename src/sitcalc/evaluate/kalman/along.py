@@ -21,6 +21,8 @@ import numpy as np
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Moments, Unsuited
 from sitcalc.evaluate.gaussian.factors import TINY, is_wide, threads_for
+from sitcalc.evaluate.gaussian.normal import OUT_OF_RANGE
+from sitcalc.evaluate.gaussian.precise import POOR, ROUNDED, wide_work
 from sitcalc.evaluate.kalman.lattice import Lattice, Mode, Tables
 from sitcalc.evaluate.kalman.marginal import Exact, Projection, marginal_of
 from sitcalc.evaluate.kalman.mixture import Mixture, advanced, exactly
@@ -41,17 +43,15 @@ _SETTLED, _ROUNDS = 0.02, 10
 _ROUNDING, _WIDE_ROUNDING = 16 * EPSILON, 2.0 ** (5 - PRECISION)
 # Tolerance: the backward pass and its product with the filter multiply that by this.
 _BOTH_WAYS = 8
-# Tunings, in deviations: an error that is worth a whole run in wide numbers, and one to refuse.
-_POOR, _USELESS = 1e-6, 1e-3
+# Limit, in deviations: a larger error is refused.
+_USELESS = 1e-3
 # Tunings: the steps in which readings are expected to tame a vague prior, for each real, and the
-# most work in wide numbers, as steps times the cube of a fifth of the reals.
+# most work in wide numbers.
 _TAMING, _MOST_WORK = 16, 30_000
-# Tuning: so little of that work is spent even on an error that is not poor.
-_LITTLE = 0.03
+# Tuning: so little work is spent even on an error that is not poor.
+_LITTLE_WORK = 1000
 # Limit: the components of an exact trajectory.
 _UNMERGED = Budget(most=128, close=0.0, keeps_covered=True)
-
-_ROUNDED = "rounding has taken too many digits"
 
 
 class _Part(NamedTuple):
@@ -70,7 +70,7 @@ def moments_along(run: Run, terms: Sequence[Term], stops: Integers, smooth: bool
         blocks = iterated(lattice, sums.smoothed, _SETTLED, _ROUNDS) if smooth else sums.filtered()
     _, means, covariances = Gaussians.joined(blocks).take(stops - (not smooth))
     if not np.isfinite(covariances).all():
-        raise Unsuited("a value is out of the range of floats")
+        raise Unsuited(OUT_OF_RANGE)
     return Moments(means, covariances, math.inf, "linearized")
 
 
@@ -87,9 +87,9 @@ def exact_moments_along(
                 advanced(
                     Mixture(), run, lattice, budget=_UNMERGED, demand=sums.objection, wide=wide
                 )
-                found, reason = sums.moments(stops, smooth), _ROUNDED
+                found, reason = sums.moments(stops, smooth), ROUNDED
             except (Unsuited, np.linalg.LinAlgError, *NO_VALUE) as failure:
-                reason = str(failure) if isinstance(failure, Unsuited) else _ROUNDED
+                reason = str(failure) if isinstance(failure, Unsuited) else ROUNDED
             if (needed := sums.steps_to_widen(wide)) <= wide:
                 break
             wide = needed
@@ -169,15 +169,14 @@ class _ExactSums(_Sums):
 
     def steps_to_widen(self, wide: int) -> int:
         """How many steps the next attempt should take at 256 bits, after one with so many."""
-        links, length = self._lattice.links, len(self.shifts) - 1
+        length, is_poor = len(self.shifts) - 1, not self.shifts.max() < POOR
         size = max((model.size for model in self._lattice.models), default=0)
-        components = max((len(link.modes) for link in links), default=1)
-        affordable = _MOST_WORK / components / (1 + (size / 5) ** 3)
-        steps = 0 if self.shifts.max() < _POOR and not self._last_cancelled else length
+        steps = length if is_poor or self._last_cancelled else 0
         if self._last_cancelled and not wide:
             steps = min(self._last_cancelled + _TAMING * size, length)
-        is_worth = steps < affordable * _LITTLE or not self.shifts.max() < _POOR
-        return steps if self._is_linear and is_worth and steps < affordable else 0
+        components = max((len(link.modes) for link in self._lattice.links), default=1)
+        is_worth = wide_work(steps, components, size) < (_MOST_WORK if is_poor else _LITTLE_WORK)
+        return steps if self._is_linear and is_worth else 0
 
     def moments(self, stops: Integers, smooth: bool) -> Moments | None:
         if smooth:

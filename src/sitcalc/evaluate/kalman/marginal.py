@@ -16,6 +16,7 @@ import numpy as np
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Block, Component, Unsuited
 from sitcalc.evaluate.gaussian.combinations import Combinations, on_spans
+from sitcalc.evaluate.gaussian.component import TIE
 from sitcalc.evaluate.gaussian.factors import TINY, is_wide, principal_axes, square_root, to_wide
 from sitcalc.evaluate.gaussian.forms import CONSTANT, affine
 from sitcalc.evaluate.kalman.equations import ALL_CANCELLED, cancellation
@@ -121,7 +122,7 @@ class Projection:
         is_lost, spreads = cancelled > ALL_CANCELLED / 2, forms.covariances.diagonal(0, 1, 2)
         is_copy = self.is_closed & is_lost & ~forms.means.any(axis=1) & ~spreads.any(axis=1)
         if ((is_lost | (spreads < TINY**2 / EPSILON).any(axis=1)) & ~is_copy).any():
-            raise Unsuited("a real value may be exactly at the edge of a condition")
+            raise Unsuited(TIE)
         if self.is_closed:
             return self.moments(forms), 0.0
         if self._is_on_a_line:

@@ -18,6 +18,7 @@ from sitcalc import progress
 from sitcalc.evaluate.block import Component, Stopped, Unsuited, faulty, forbidden, no_world
 from sitcalc.evaluate.cases import Cases, Leaf
 from sitcalc.evaluate.gaussian.factors import threads_for
+from sitcalc.evaluate.gaussian.normal import OUT_OF_RANGE
 from sitcalc.evaluate.kalman.lattice import Edge, Lattice, Layer, Link, Mode, Stretch
 from sitcalc.evaluate.kalman.linearization import NOT_EXACT, Known, Place
 from sitcalc.evaluate.kalman.model import Model, Stepped
@@ -175,7 +176,7 @@ def _stretch(mixture: Mixture, run: Run, start: int, reach: int) -> Stretch | No
         knowns, tracks = knowns[: len(kinds)].copy(), [t[: len(kinds) + 1].copy() for t in tracks]
         steps = {kind: steps[kind] for kind in dict.fromkeys(kinds.tolist())}
     if not all(np.isfinite(track[-1]).all() for track in tracks):
-        raise Unsuited("a value is out of the range of floats")
+        raise Unsuited(OUT_OF_RANGE)
     return Stretch(mode, {kind: own.model for kind, own in steps.items()}, kinds, knowns, tracks)
 
 

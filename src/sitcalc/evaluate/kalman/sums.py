@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from sitcalc.evaluate.block import SAMPLING_AIM, Block, Estimate, Settings, Unsuited
 from sitcalc.evaluate.gaussian.block import Gaussian
+from sitcalc.evaluate.gaussian.precise import ROUNDED
 from sitcalc.evaluate.kalman.mixture import Mixture, advanced
 from sitcalc.evaluate.kalman.reduction import Budget
 from sitcalc.memo import remembered
@@ -35,6 +36,12 @@ _WORK, _MOST_ROOM = 400, 4
 _GAPS, _SHARE, _FLOOR = (1.0, 4.0), 2e-3, 2e-5
 # Tolerance: the share of the weight that the largest mixture may have resampled in all.
 _RESAMPLED = 1e-3
+# Tolerance: the factor of a variance that an update may cancel.
+_CANCELLED = 1e9
+# Tuning: a smaller mixture that has resampled this share shows that the largest will fail.
+_HOPELESS = 0.3
+
+_TOO_MANY = "too many discrete histories matter"
 
 
 class GaussianSums(Block):
@@ -60,7 +67,7 @@ class GaussianSums(Block):
             except (Fault, ArithmeticError, ValueError) as reason:
                 raise Unsuited(str(reason)) from None
         if mixtures[-1].resampled > _RESAMPLED:
-            raise Unsuited("too many discrete histories matter")
+            raise Unsuited(_TOO_MANY)
         return GaussianSums(mixtures, self._settings, self._age + len(run))
 
     def log_weight(self) -> Estimate:
@@ -105,7 +112,7 @@ class GaussianSums(Block):
         gap = _gap(value, [other.value for other in others])
         error += gap + _SHARE * spread(value) + _FLOOR + self._mixtures[-1].resampled
         if error > (self._settings.tolerance or aim):
-            raise Unsuited("too many discrete histories matter")
+            raise Unsuited(_TOO_MANY)
         return Estimate(value, error, "sampling")
 
 
@@ -116,6 +123,6 @@ def _gap(value: float, smaller: list[float]) -> float:
 def _objection(mixture: Mixture) -> str:
     if not mixture.is_linear:
         return "given the discrete values it is still not linear and Gaussian"
-    if mixture.cancelled > 1e9:
-        return "rounding has taken too many digits"
-    return "too many discrete histories matter" if mixture.resampled > 0.3 else ""
+    if mixture.cancelled > _CANCELLED:
+        return ROUNDED
+    return _TOO_MANY if mixture.resampled > _HOPELESS else ""
