@@ -144,10 +144,10 @@ def backward(
     for last in reversed(range(reals, len(gradient))):
         own, coupling = gradient[last], information[last, :last]
         rows.append(np.concatenate([[own, information[last, last]], coupling]))
-        precision = information[last, last] + 1
-        log = log + (own * own / precision - _log(precision)) * 0.5
-        gradient = gradient[:last] - coupling * (own / precision)
-        information = information[:last, :last] - _outer(coupling, 1 / precision)
+        variance = 1 / (information[last, last] + 1)
+        log = log + (own * own * variance + _log(variance)) * 0.5
+        gradient = gradient[:last] - coupling * variance * own
+        information = information[:last, :last] - _outer(coupling, variance)
     return Gaussians(log, gradient, information), rows[::-1]
 
 

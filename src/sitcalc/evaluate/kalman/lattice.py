@@ -18,7 +18,7 @@ import numpy as np
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.kalman.linearization import Known, Place
 from sitcalc.evaluate.kalman.model import Model
-from sitcalc.evaluate.kalman.recurrence import columns, scanned
+from sitcalc.evaluate.kalman.recurrence import scanned
 from sitcalc.evaluate.kalman.states import State, cast, merged
 from sitcalc.terms.arrays import Floats, Integers
 from sitcalc.terms.values import Value
@@ -160,9 +160,7 @@ class Stretch:
         factors = np.zeros(self.length)
         for (kind, model), track in product(self.of_kind.items(), self.tracks):
             places = np.flatnonzero(self.kinds == kind)
-            (own,) = model.cancelled(
-                columns(track, places), columns(self.knowns, places, model.known_count)
-            )
+            (own,) = model.cancelled(track, self.knowns, places)
             factors[places] = np.maximum(factors[places], own)
         return factors
 
@@ -195,7 +193,9 @@ class Stretch:
             return [*chain(*model.backward(before, after, message, known, at))]
 
         track, tables = self.tracks[node], self._tables(node)
-        programs = {kind: model.backwards(len(tables) > 1) for kind, model in self.of_kind.items()}
+        programs = {
+            kind: model.backwards(len(tables) > 1, True) for kind, model in self.of_kind.items()
+        }
         tables = [table[::-1] for table in (track[:-1], track[1:], *tables)]
         return scanned(programs, self.kinds[::-1], later, tables, singly)[:0:-1]
 

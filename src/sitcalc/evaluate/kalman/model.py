@@ -25,7 +25,7 @@ from sitcalc.evaluate.kalman.states import SMALL, Gaussians, State, packed, unpa
 from sitcalc.evaluate.straight_line import NO_VALUE, compiled
 from sitcalc.memo import remembered
 from sitcalc.terms import ZERO, Term, const, value_of, var
-from sitcalc.terms.arrays import Floats
+from sitcalc.terms.arrays import Floats, Integers
 from sitcalc.terms.names import Auxiliary, slots_in
 from sitcalc.terms.reals import WIDE
 from sitcalc.terms.values import Value
@@ -142,21 +142,31 @@ class Model(Linearization):
             self._forwards[key] = Program(inputs, after, limit)
         return self._forwards[key]
 
-    def backwards(self, is_placed: bool) -> Program:
-        """From the later message and the other arguments of `backward`, to both its results."""
-        if is_placed not in self._backwards:
+    def backwards(self, is_placed: bool, is_alone: bool = False) -> Program:
+        """From the later message and the other arguments of `backward`, to both its results.
+
+        If it `is_alone`, the state after it has not been merged with another.
+        """
+        if (key := (is_placed, is_alone)) not in self._backwards:
             (state, *inputs), _, case = self._symbolic(is_placed)
             after, (_, centre, _) = _variables("after", len(self.reals_after))
+            centre = case.offset if is_alone and not self.residuals else centre
             later, message = _variables("later", len(self.reals_after))
             sites = list(map(equations.normal_site, case.sensors))
             before, rows = equations.backward(message, centre, case, sites, len(self.reals))
             outputs = _terms(*before, *rows)
-            self._backwards[is_placed] = Program([later, state, after, *inputs], outputs)
-        return self._backwards[is_placed]
+            self._backwards[key] = Program([later, state, after, *inputs], outputs)
+        return self._backwards[key]
+
+    def cancelled(self, states: Floats, knowns: Floats, places: Integers) -> Floats:
+        """As in `equations`, at some rows of a table of states and of what is known."""
+        program = self.forwards()
+        return self._cancelled(
+            program.columns(0, states, places), program.columns(1, knowns, places)
+        )
 
     @remembered
-    def cancelled(self) -> Callable[[Floats, Floats], tuple[Floats]]:
-        """As in `equations`, for a column of each number of many states and of what is known."""
+    def _cancelled(self) -> Callable[..., Any]:
         inputs, covariance, case = self._symbolic(False)
         factor = equations.cancelled(covariance, case, equations.forward(covariance, case))
         return compiled(inputs, [_terms(factor)], on_arrays=True)
@@ -166,7 +176,7 @@ class Model(Linearization):
         return {}
 
     @remembered
-    def _backwards(self) -> dict[bool, Program]:
+    def _backwards(self) -> dict[tuple[bool, bool], Program]:
         return {}
 
     def _takes_code(self, known: Known, place: Place | None) -> bool:

@@ -14,7 +14,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,7 @@ import numpy as np
 from sitcalc.evaluate.kalman.states import unpacked
 from sitcalc.evaluate.straight_line import NO_VALUE, compiled, looped
 from sitcalc.memo import remembered
-from sitcalc.terms import ZERO, Term, names_in, postorder, substitute
+from sitcalc.terms import ZERO, Term, names_in, postorder, substitute, var
 from sitcalc.terms.arrays import Floats, Integers
 
 # Tuning: arrays pay in a loop with so many steps for each of its programs.
@@ -68,6 +67,15 @@ class Program:
         others = self.outputs[len(self.inputs[0]) :]
         return compiled(self.inputs, [[self.limit, gain, *others]], on_arrays=True)
 
+    def columns(self, group: int, table: Floats, places: Integers) -> list[Floats | None]:
+        """Those of one group of inputs at some rows of its table, as far as they are read."""
+        pairs = zip(self.inputs[group], table.T, strict=False)
+        return [own[places] if term in self._read else None for term, own in pairs]
+
+    @remembered
+    def _read(self) -> set[Term]:
+        return set(map(var, names_in([*self.outputs, self.limit])))
+
 
 def scanned(
     programs: Mapping[int, Program],
@@ -100,14 +108,6 @@ def scanned(
     return rows[: done + 1]
 
 
-def columns(table: Floats, places: Integers, count: int | None = None) -> Floats:
-    """The first so many, at these rows."""
-    found = np.empty((len(own := table.T[:count]), len(places)))
-    for column, target in zip(own, found, strict=True):
-        target[:] = column[places]
-    return found
-
-
 def _plain(
     programs: Mapping[int, Program], size: int, kinds: Integers, rows: Floats, tables: list[Floats]
 ) -> int:
@@ -132,8 +132,8 @@ def _split(
     parts, codes = [], np.empty(len(kinds), np.intp)
     for code, (kind, program) in enumerate(programs.items()):
         codes[places := np.flatnonzero(kinds == kind)] = code
-        widths = map(len, program.inputs[1:])
-        parts.append((program, places, list(map(columns, tables, repeat(places), widths))))
+        given = [program.columns(group, table, places) for group, table in enumerate(tables, 1)]
+        parts.append((program, places, given))
     feeds = (_rows(program.before(*given)) for program, _, given in parts)
     is_carried = [False, *(old is not None for old in parts[0][0].inputs[0][1:])]
     numbers = bytearray()
@@ -142,10 +142,13 @@ def _split(
         _loop(tuple(programs.values()))(numbers, codes.tolist(), start, *feeds)
     carried = np.frombuffer(numbers).reshape(-1, sum(is_carried))
     count = len(carried)
-    rows.T[1:size, 1 : count + 1] = carried.T[_sources(is_carried)]
+    for column, source in zip(rows.T[1:], _sources(is_carried), strict=False):
+        column[1 : count + 1] = carried[:, source]
     limits, gains = np.zeros((2, len(kinds)))
     for program, places, given in parts:
-        limits[places], gains[places], *others = program.after(columns(rows, places, size), *given)
+        limits[places], gains[places], *others = program.after(
+            program.columns(0, rows, places), *given
+        )
         for column, other in zip(rows.T[size:], others, strict=False):
             column[1:][places] = other
     rows[1 : count + 1, 0] = rows[0, 0] + gains[:count].cumsum()

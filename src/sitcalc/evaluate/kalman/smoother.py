@@ -14,6 +14,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -23,7 +24,6 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.gaussian.factors import threads_for, widened
 from sitcalc.evaluate.kalman.lattice import Lattice, Layer, Mode, Stretch, Tables
 from sitcalc.evaluate.kalman.model import Model
-from sitcalc.evaluate.kalman.recurrence import columns
 from sitcalc.evaluate.kalman.states import (
     Gaussians,
     State,
@@ -189,7 +189,7 @@ class _Path:
 def _through_stretch(
     stretch: Stretch, later: list[list[State]], tables: _WayTables
 ) -> list[list[State]]:
-    evidence = np.logaddexp.reduce([track[:, 0] for track in stretch.tracks])
+    evidence = reduce(np.logaddexp, (track[:, 0] for track in stretch.tracks))
     earlier: list[list[State]] = [[] for _ in later]
     for node, message in ((node, own) for node, each in enumerate(later) for own in each):
         outputs, size = stretch.backward(node, message), len(message)
@@ -197,10 +197,15 @@ def _through_stretch(
         for kind, model in stretch.of_kind.items():
             places = np.flatnonzero(stretch.kinds == kind)
             times, numbers = stretch.time + places, stretch.number + node * stretch.length + places
-            states, own = columns(stretch.tracks[node], places).T, columns(outputs, places).T
+            states, own = (_at(table, places) for table in (stretch.tracks[node], outputs))
             cells = evidence[places], states, own[:, :size], own[:, size : size + model.row_count]
             tables.extend((model, stretch.mode, False), times, numbers, *cells)
     return earlier
+
+
+def _at(table: Floats, places: Integers) -> Floats:
+    """These rows, with each column kept in one piece, as operations on a whole stack like it."""
+    return np.array([column[places] for column in table.T]).T
 
 
 def _through_layer(
