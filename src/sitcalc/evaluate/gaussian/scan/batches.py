@@ -9,7 +9,7 @@ Beyond a switch or a clamp, worlds could also stay, and gain for as long as they
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 
 import numpy as np
 
@@ -64,9 +64,9 @@ class Batch:
     def _chains(self) -> list[Chain]:
         return rounds(self._steps, is_thorough=self._has_losses)
 
-    def _joined(self) -> list[Chain]:
+    def _joined(self) -> Iterable[Chain]:
         parts = None if self._has_losses or self.segment.is_watched else gathered(self._steps)
-        return [rounds(part)[-1] for part in parts] if parts else self._chains[-1:]
+        return parts or self._chains[-1:]
 
     @remembered
     def states(self) -> Stack:

@@ -9,7 +9,7 @@ grows with the largest number in each row and with the count of rounds.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -29,7 +29,7 @@ _MOST_GAIN = 1e5
 _MOST_REL_ERROR = 1e6
 
 # Tuning: so few elements are quicker to apply than to join.
-_LEFT_OVER = 6
+_LEFT_OVER = 4
 
 # Tuning: a factorisation costs about the same for any number of rows up to this.
 _FEW = 6
@@ -107,13 +107,15 @@ def rounds(chain: Chain, is_thorough: bool = False) -> list[Chain]:
     return chains
 
 
-def filtered(normal: Normal, steps: Chain, joined: Sequence[Chain]) -> tuple[Normal, Weight]:
+def filtered(normal: Normal, steps: Chain, joined: Iterable[Chain]) -> tuple[Normal, Weight]:
     """The Gaussian after `steps`, for which the `joined` chains, one after another, may stand.
 
     Rounding in a joined element can pass for news about what is still vague. Then none is used.
     """
     result, evidence = _applied(normal, joined)
-    if result.rel_error - normal.rel_error > _MOST_REL_ERROR and joined[0] is not steps:
+    if result.rel_error - normal.rel_error > _MOST_REL_ERROR and result.steps < normal.steps + len(
+        steps.kinds
+    ):
         return _applied(normal, [steps])
     return result, evidence
 
@@ -151,7 +153,7 @@ def _is_dear(chain: Chain) -> bool:
     return chain.size > MANY and 2 * rows > 3 * chain.size and 2 * count > len(chain.kinds) > _FEW
 
 
-def _applied(normal: Normal, chains: Sequence[Chain]) -> tuple[Normal, Weight]:
+def _applied(normal: Normal, chains: Iterable[Chain]) -> tuple[Normal, Weight]:
     evidence = Weight()
     for chain in chains:
         evidence = evidence.times(Weight(float(chain.logs.sum()), chain.log_error))

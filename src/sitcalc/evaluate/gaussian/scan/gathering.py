@@ -8,32 +8,41 @@ error is rounding, counted from the largest numbers that go into a row.
 
 from __future__ import annotations
 
+import itertools
+from collections.abc import Iterable
+
 import numpy as np
 
 from sitcalc.evaluate.gaussian.factors import triangular
-from sitcalc.evaluate.gaussian.scan.elements import MANY, Chain, compressed
+from sitcalc.evaluate.gaussian.scan.elements import MANY, Chain, compressed, rounds
 from sitcalc.evaluate.weights import EPSILON
 from sitcalc.terms.arrays import Floats, Integers
 
 # Tunings: smaller elements are quickly joined, however many differ; and so are few of them.
 _SMALLEST, _FEWEST_ELEMENTS = 4, 8
 # Tunings: the sensors, and the readings in a long element: for each coordinate, and at most.
-_MOST_SENSORS, _READINGS_EACH, _MOST_READINGS = 8, 4, 60
+_MOST_SENSORS, _READINGS_EACH, _MOST_READINGS = 8, 5, 72
+# Tuning: elements are made in lots of so many numbers, which stay in the cache.
+_LOT = 3 << 14
 
 # Tolerance: no reading holds the state back within an element, so it must not grow much.
 _MOST_GAIN = 1e3
 
 
-def gathered(chain: Chain) -> list[Chain] | None:
-    """The chain in parts, with long elements for its main part, if that is of this kind."""
+def gathered(chain: Chain) -> Iterable[Chain] | None:
+    """The chain in joined parts, with long elements for its main part, if that is of this kind."""
     if chain.size < _SMALLEST or (found := _main_part(chain)) is None:
         return None
     start, moves = found
     if (long := _long(chain.part(slice(start, None)), moves - start)) is None:
         return None
-    end = moves[len(long.kinds) * long.span - 1] + 1
-    parts = [chain.part(slice(start)), long, chain.part(slice(end, None))]
-    return [part for part in parts if len(part.kinds)]
+    lots, count = long
+    head, tail = (
+        rounds(chain.part(own))[-1] for own in (slice(start), slice(moves[count - 1] + 1, None))
+    )
+    if chain.size <= MANY:
+        lots = rounds(_end_to_end(list(map(compressed, lots))))[-1:]
+    return itertools.chain([head], lots, [tail])
 
 
 def _main_part(chain: Chain) -> tuple[int, Integers] | None:
@@ -53,8 +62,11 @@ def _main_part(chain: Chain) -> tuple[int, Integers] | None:
     return (start, places) if len(places) else None
 
 
-def _long(chain: Chain, moves: Integers) -> Chain | None:
-    """As many whole elements as the `moves` fill. None if joining in pairs would do better."""
+def _long(chain: Chain, moves: Integers) -> tuple[Iterable[Chain], int] | None:
+    """In lots, as many whole elements as the `moves` fill, and how many moves those are.
+
+    None if joining in pairs would do better.
+    """
     size, matrices, kinds, offsets = chain[:4]
     senses = np.flatnonzero(np.bincount(np.delete(kinds[: moves[-1] + 1], moves)))
     sensors = matrices[senses, size:, :size].reshape(-1, size)
@@ -79,11 +91,28 @@ def _long(chain: Chain, moves: Integers) -> Chain | None:
     peaks = np.append(peak + np.abs(element[:size, size:]).sum(axis=1), reading * scales.max())
     logs = -scatter.reshape(count, -1).sum(axis=1) / 2
     error = 8 * EPSILON * float(reading * np.sqrt(numbers * scatter).sum() - logs.sum())
-    rows = np.argsort(scales == 0, kind="stable")[:, : np.count_nonzero(scales, axis=1).max()]
+    rows, used = np.argsort(scales == 0, kind="stable"), np.count_nonzero(scales, axis=1)
     scales, residuals = (np.take_along_axis(part, rows, axis=1) for part in (scales, residuals))
-    matrices, kinds = element[rows] * scales[:, :, None], np.arange(count)
-    long = Chain(size, matrices, kinds, residuals, peaks, logs, error, span)
-    return long if size > MANY else compressed(long)
+
+    def lot(places: Integers) -> Chain:
+        """Without the readings that none of these has, but all lots compress to one shape."""
+        own = places, slice(max(used[places].max(), 2 * size * (size <= MANY)))
+        matrices, share = element[rows[own]], error * len(places) / count
+        matrices *= scales[own][:, :, None]
+        kinds = np.arange(len(places))
+        return Chain(size, matrices, kinds, residuals[own], peaks, logs[places], share, span)
+
+    lots = min(-(-int(used.sum()) * element.shape[1] // _LOT), count)
+    return map(lot, np.array_split(np.arange(count), lots)), len(moves)
+
+
+def _end_to_end(lots: list[Chain]) -> Chain:
+    """Of chains in which all elements differ."""
+    (size, *_), matrices, _, offsets, peaks, logs, errors, (span, *_) = zip(*lots, strict=True)
+    matrix, offset, log = map(np.concatenate, (matrices, offsets, logs))
+    return Chain(
+        size, matrix, np.arange(len(log)), offset, np.max(peaks, 0), log, sum(errors), span
+    )
 
 
 def _pooled(chain: Chain, senses: Integers, moves: Integers) -> Floats:
@@ -106,11 +135,12 @@ def _repeated(transition: Floats, noise: Floats, sensors: Floats, span: int) -> 
     powers = [np.eye(size)]
     for _ in range(span):
         powers.append(transition @ powers[-1])
-    echoes = np.array(powers[:-1]) @ noise
-    lags = np.subtract.outer(np.arange(span), np.arange(span)) - 1
-    heard = (sensors @ echoes)[lags] * (lags >= 0)[:, :, None, None]
-    heard = heard.transpose(0, 2, 1, 3).reshape(span * len(sensors), -1)
-    noises = np.concatenate([np.concatenate(echoes[::-1], axis=1), heard])
+    echoes = np.concatenate((np.array(powers[:-1]) @ noise)[::-1], axis=1)
+    noises, heard = np.zeros((size + span * len(sensors), echoes.shape[1])), sensors @ echoes
+    noises[:size] = echoes
+    # A reading hears only the moves before it, as the end hears the last so many.
+    for done, rows in enumerate(np.split(noises[size:], span)):
+        rows[:, : done * noise.shape[1]] = heard[:, (span - done) * noise.shape[1] :]
     inputs = np.concatenate([powers[-1], *(sensors @ np.array(powers[:-1]))])
     return np.concatenate([inputs, triangular(noises)], axis=1)
 
