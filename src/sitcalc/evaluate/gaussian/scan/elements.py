@@ -55,7 +55,7 @@ class Chain(NamedTuple):
     log_error: float = 0.0
     span: int = 1
 
-    def part(self, places: slice) -> Chain:
+    def part(self, places: slice | Integers) -> Chain:
         kinds, offsets, logs = self.kinds[places], self.offsets[places], self.logs[places]
         return self._replace(kinds=kinds, offsets=offsets, logs=logs)
 
@@ -227,15 +227,16 @@ def compressed(chain: Chain) -> Chain:
     transition = matrices[:, :size, :size] - gain @ seen[:, :noisy]
     seen[:, :noisy] = whiten @ seen[:, :noisy]
     # What the offsets of the readings add to those of the outputs, and of the new readings.
-    effects = np.zeros((len(matrices), size + readings, readings))
+    effects = np.zeros((len(matrices), size * (1 + (readings > size)) + readings, readings))
     effects[:, :size, :noisy] = -gain
+    whitened = effects[:, effects.shape[1] - readings :]
+    whitened[:, :noisy, :noisy] = whiten
+    np.einsum("kii->ki", whitened)[:, noisy:] = 1
     if readings > size:
-        # A rotation gathers all that the readings say about the input in `size` of them.
-        rotation, seen = np.linalg.qr(seen, mode="complete")
-        effects[:, size:], seen = rotation.mT, seen[:, :size]
-    else:
-        effects[:, size:] = np.eye(readings)
-    effects[:, size:, :noisy] = effects[:, size:, :noisy] @ whiten
+        # All that the readings say about the input lies along `size` axes. The rest is residual.
+        axes, seen = np.linalg.qr(seen)
+        effects[:, size : 2 * size] = along = axes.mT @ whitened
+        whitened -= axes @ along
     rows = size + seen.shape[1]
     result = np.zeros((len(matrices), rows, size + left.shape[2]))
     result[:, :size, :size], result[:, :size, size:] = transition, left

@@ -40,8 +40,6 @@ def gathered(chain: Chain) -> Iterable[Chain] | None:
     head, tail = (
         rounds(chain.part(own))[-1] for own in (slice(start), slice(moves[count - 1] + 1, None))
     )
-    if chain.size <= MANY:
-        lots = rounds(_end_to_end(list(map(compressed, lots))))[-1:]
     return itertools.chain([head], lots, [tail])
 
 
@@ -63,7 +61,7 @@ def _main_part(chain: Chain) -> tuple[int, Integers] | None:
 
 
 def _long(chain: Chain, moves: Integers) -> tuple[Iterable[Chain], int] | None:
-    """In lots, as many whole elements as the `moves` fill, and how many moves those are.
+    """In chains, as many whole elements as the `moves` fill, and how many moves those are.
 
     None if joining in pairs would do better.
     """
@@ -103,7 +101,12 @@ def _long(chain: Chain, moves: Integers) -> tuple[Iterable[Chain], int] | None:
         return Chain(size, matrices, kinds, residuals[own], peaks, logs[places], share, span)
 
     lots = min(-(-int(used.sum()) * element.shape[1] // _LOT), count)
-    return map(lot, np.array_split(np.arange(count), lots)), len(moves)
+    if size > MANY:
+        return map(lot, np.array_split(np.arange(count), lots)), len(moves)
+    # Small elements are joined further, so lots may be of those with about as many readings.
+    order = np.argsort(used)
+    whole = _end_to_end([compressed(lot(places)) for places in np.array_split(order, lots)])
+    return rounds(whole.part(np.argsort(order)))[-1:], len(moves)
 
 
 def _end_to_end(lots: list[Chain]) -> Chain:
