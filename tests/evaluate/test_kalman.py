@@ -1,6 +1,7 @@
 """`method="linearized"` against filters and smoothers that are written out by hand."""
 
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -341,3 +342,20 @@ def test_a_few_switches_are_smoothed_exactly(event):
     with only("Gaussian"):
         path = sitcalc.loads(cart.text).trajectory("x", cart.history)
     assert abs(path.mean[:, 0] - cart.truths[0].mean(smooth=True)).max() <= path.error < 1e-6
+
+
+@pytest.mark.parametrize("smooth", [False, True])
+def test_a_large_state_is_not_kept_for_every_step(smooth, monkeypatch):
+    ring = sitcalc.loads("""
+        fluent(t(I)) :- between(1, 30, I).
+        prior(t(_), normal(0, 1)).
+        action(tick). ssa(t(I), tick, (t(I) + t(J)) / 2) :- between(1, 30, I), J is I mod 30 + 1.
+    """)
+    monkeypatch.setattr(lattice, "_BLOCK", 20_000)
+    ring.trajectory("t(1)", ["tick"] * 40, smooth=smooth)
+    tracemalloc.start()
+    path = ring.trajectory("t(1)", ["tick"] * 1000, smooth=smooth)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert path.covariance[-1, 0, 0] == pytest.approx(1 / 30, rel=1e-3)
+    assert peak < 1000 * 30 * 30 * 8 / 2

@@ -85,7 +85,8 @@ class Projection:
         return [self.reals.index(term.label) for term in self.terms] if is_plain else None
 
     def forms(self, gaussians: Gaussians) -> Gaussians:
-        logs, means, covariances = gaussians
+        """They keep no view of the Gaussians, which may be far larger."""
+        logs, (_, means, covariances) = gaussians.logs.copy(), gaussians
         if places := self.picked:
             return Gaussians(logs, means[:, places], covariances[:, np.c_[places], places])
         rows, offsets = np.hsplit(self._wide_rows if is_wide(means) else self._rows, [-1])
