@@ -222,6 +222,26 @@ def test_an_odometer_reads_the_noise_of_its_own_move():
         check(model.bel("h = 0", [("go", 3, None, seen)]), truth)
 
 
+def test_an_exact_odometer_may_read_the_kink_of_its_noise():
+    model = sitcalc.loads("""
+        fluent(h). prior(h, normal(0, 1)).
+        action(go(_, _, _)). ssa(h, go(_, Y, _), h + Y).
+        noise(go(X, Y, _), Y, laplace(X, 0.5)). reading(go(_, Y, Z), Z, Y).""")
+    history = [("go", 1, None, 1), ("go", 1, None, 2)]
+    assert model.log_evidence(history) == pytest.approx(-2, abs=1e-12)
+    check(model.bel("h < 4", history), ndtr(1))
+
+
+def test_a_noisy_move_that_is_rounded_keeps_few_values():
+    model, cells = robot(prior="0", effect="round(h + Y)"), np.arange(-90, 91)
+    step = stats.norm.cdf(cells + 0.5, 0, 0.5) - stats.norm.cdf(cells - 0.5, 0, 0.5)
+    chances = 1.0 * (cells == 0)
+    for _ in range(20):
+        chances = np.convolve(chances, step, "same") * normal(0.4, cells)
+    truth = chances[cells == 0].item() / chances.sum()
+    check(model.bel("h = 0", [("go", 0, None), ("sonar", 0.4)] * 20), truth)
+
+
 def test_a_precondition_on_the_noise_is_evidence():
     model = robot(more="poss(go(_, Y), Y =< h and Y > 2.5 and h < 10).")
 

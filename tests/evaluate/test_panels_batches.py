@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from frames import FRAMES, generated
 from robots import check, kalman, normal, on_a_fixed_grid, robot, unbatched, wander
-from scipy import stats
+from scipy import signal, stats
 from support import only
 
 import sitcalc
@@ -123,6 +123,12 @@ def test_a_faint_peak_between_the_nodes_wins_later():
         {"noise": "laplace(X, 0.4 + abs(X) / 4)", "effect": "min(6, max(0, h - Y))"},
         {"noise": "laplace(X, 0.5)", "sensor": "normal(h + if(mud, 1, 0), 1)", "more": MUD},
         {"more": "poss(sonar(Z), Z > 0 or h < 4)."},
+        {"more": "poss(sonar(Z), h < Z + 4)."},
+        {"sensor": "laplace(h, 1)"},
+        {"sensor": "uniform(h - 4, h + 4)", "effect": "max(0, h + sin(h) / 2 - Y)"},
+        {"sensor": "laplace(2 * h, 3)", "noise": "uniform(X - 1, X + 1)"},
+        {"sensor": "laplace(h, 1)", "noise": "laplace(X, 0.5)"},
+        {"noise": "if(X > 0, normal(X, 0.5), laplace(X, 0.5))"},
         {
             "effect": "max(0, h - if(mud, Y / 2, Y))",
             "more": MUD + "ssa(mud, go(_, _), if(h > 3, true, bernoulli(0.3))).",
@@ -139,6 +145,47 @@ def test_segments_agree_with_single_steps(changes, segments):
         stepwise = model.bel("h < 1", history)
         assert evidence == pytest.approx(model.log_evidence(history), abs=1e-9)
     check(belief, stepwise, stepwise.error)
+
+
+def laplace_sums(history, step=0.002):
+    """By the trapezoid rule, on points among which are all the readings, and its extrapolation."""
+    found = []
+    for spacing in (2 * step, step):
+        x = np.arange(-10, 25 + spacing / 2, spacing)
+        density = normal(x, 3)
+        for name, number, *_ in history:
+            if name == "go":
+                kernel = normal(np.arange(-5000, 5001) * spacing, -number, 0.5)
+                density = signal.fftconvolve(density, kernel, "same")
+            else:
+                density = density * np.exp(-abs(x - number))
+            density /= density.sum()
+        found.append(density @ x)
+    return (4 * found[1] - found[0]) / 3
+
+
+def test_a_sensor_whose_kink_moves_with_the_reading(segments):
+    history = [(name, round(z, 1), *rest) for name, z, *rest in near_the_wall(4, cycles=20)]
+    model = robot(prior="normal(3, 1)", effect="h - Y", sensor="laplace(h, 1)")
+    assert model.posterior("h", history).mean == pytest.approx(laplace_sums(history), abs=1e-10)
+    assert sum(segments) > len(history) / 2
+
+
+def test_a_narrow_spike_at_such_a_kink_is_not_missed():
+    sensor = "mixture([1::laplace(h, 0.000001), 1::uniform(-50, 50)])"
+    model, history = robot(sensor=sensor), near_the_wall(2, cycles=10)
+    belief = model.bel("h < 2", history)
+    with unbatched():
+        stepwise = model.bel("h < 2", history)
+    check(belief, stepwise, stepwise.error)
+
+
+def test_a_reading_that_no_world_can_give_is_found_in_the_midst_of_a_segment(segments):
+    model = robot(effect="min(9, max(0, h - Y))", sensor="uniform(h - 5, h + 5)")
+    with pytest.raises(sitcalc.UndefinedBelief) as caught:
+        model.bel("h > 0", [*near_the_wall(1, cycles=15), "sonar(14.5)", *near_the_wall(2)])
+    assert caught.value.index == 30
+    assert segments
 
 
 def on_cells(history, width):

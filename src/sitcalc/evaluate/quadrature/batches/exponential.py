@@ -27,8 +27,8 @@ from sitcalc.terms.arrays import Floats, Integers
 
 # Limit: an exponential noise may fall by this much, in logarithms, over one panel.
 _STEEPEST = 6.0
-# Tuning: about the square root of the nodes of a panel, and the moves whose bases fit in the cache.
-_LOW, _AT_ONCE = 4, 8
+# Tuning: the low degrees of the basis below, and the moves whose bases fit in the cache.
+_LOW, _AT_ONCE = 3, 13
 
 
 class _Primitives:
@@ -43,7 +43,6 @@ class _Primitives:
         ranks = np.append(np.arange(edges.shape[1] - 1), np.nextafter(edges.shape[1] - 1, 0))
         places = np.array([np.interp(*row, ranks) for row in zip(ends, edges, strict=True)])
         self.which = places.astype(int)
-        self._places = places - self.which
         # Panel k is taken to lie from 2k to 2k + 1, so that no two touch.
         self._apart = places + self.which
         self._cells = (2 * ranks[:-1, None] + np.append(0, rule.weights.cumsum())).ravel()
@@ -61,17 +60,17 @@ class _Primitives:
         """Products of a low and a high Chebyshev polynomial are a basis with few rows to keep."""
         if place not in self._bases:
             some = slice(place, place + _AT_ONCE)
-            low = _waves(2 * self._places[some] - 1, _LOW + 1)
+            low = _waves(2 * self._apart[some] - (4 * self.which[some] + 1), _LOW + 1)
             high = _waves(low[-1], self._order // _LOW + 1)
             pairs = zip(low[:-1].swapaxes(0, 1), high.swapaxes(0, 1), strict=True)
             self._bases = dict(enumerate(pairs, place))
         return self._bases[place]
 
-    def of_errors(self, errors: Floats, place: int) -> tuple[Floats, Floats]:
+    def of_errors(self, errors: Floats, place: int) -> tuple[Floats, Any]:
         """Each error is spread evenly around its node."""
         sums = errors.reshape(-1, self._order).dot(self._sums).reshape(len(errors), -1)
         parts = [np.interp(self._apart[place], self._cells, row) for row in sums]
-        return sums[:, self._order :: self._order + 1], np.array(parts)
+        return sums[:, self._order :: self._order + 1], parts
 
 
 def _waves(x: Floats, count: int) -> Floats:
@@ -100,7 +99,7 @@ _Integrate = Callable[[Floats, int], tuple[Floats, Floats]]
 class _Separable(Convolution):
     """A real moves from where it is, and an atom from its place among `centres`.
 
-    `shifts` and `spreads` are columns, with a row for each of `positions`.
+    There are `shifts` and `spreads` for each of `positions`.
     """
 
     def __init__(
@@ -113,12 +112,15 @@ class _Separable(Convolution):
         landings: Sequence[Landing],
     ) -> None:
         super().__init__(grid, landings, grid.meshes(positions + 1))
-        meshes = grid.meshes(positions)
+        meshes, shifts, spreads = grid.meshes(positions), shifts[:, None], spreads[:, None]
         self._edges, self._points = grid.edges[meshes], grid.points[meshes]
         self._spreads, self._ends = spreads, self._ends - shifts
-        self._sources = grid.panels.reshape(-1, grid.count)
-        self._atoms = grid.atoms[~np.isnan(centres[grid.atoms])]
-        atoms = np.broadcast_to(centres[self._atoms], (len(positions), len(self._atoms)))
+        moved = grid.atoms[~np.isnan(centres[grid.atoms])]
+        # The real modes are added up, then come the atoms, and last whatever is not moved.
+        self._columns = np.full(grid.size, grid.count + len(moved))
+        self._columns[grid.panels.reshape(-1, grid.count)] = np.arange(grid.count)
+        self._columns[moved] = grid.count + np.arange(len(moved))
+        atoms = np.broadcast_to(centres[moved], (len(positions), len(moved)))
         noises = (self._ends[:, :, None] - atoms[:, None, :]) / spreads[:, :, None]
         self._from_atoms = self._density(noises) * (self._scales / abs(spreads))[:, :, None]
         starts = np.hstack([self._points, atoms]) + shifts
@@ -165,15 +167,12 @@ class _Separable(Convolution):
         return self._moved(self._primitives.of_errors, vector, place)
 
     def _moved(self, integrate: _Integrate, vector: Floats, place: int) -> Floats:
-        masses = vector.take(self._sources)
-        masses = masses[0] if len(masses) == 1 else masses.sum(axis=0)
-        atoms, spread = (
-            vector.take(self._atoms),
-            np.maximum(self._on_targets(integrate, masses, place), 0),
-        )
-        spread += self._from_atoms[place].dot(atoms)
+        sources: Any = np.bincount(self._columns, vector)[:-1]
+        count = self._grid.count
+        spread = np.maximum(self._on_targets(integrate, sources[:count], place), 0)
+        spread += self._from_atoms[place].dot(sources[count:])
         after: Any = np.bincount(self._targets, spread, len(vector))
-        after[self._singles] = self._to_singles[place].dot(np.concatenate([masses, atoms]))
+        after[self._singles] = self._to_singles[place].dot(sources)
         return after
 
     def missed(self, masses: Floats) -> Floats:
@@ -206,7 +205,8 @@ class Uniform(_Separable):
         self._scales = self._scales / abs(self._spreads)
 
     def _on_targets(self, integrate: _Integrate, masses: Floats, place: int) -> Floats:
-        (sums,), (parts,) = integrate(masses[None], place)
+        sums, rows = integrate(masses[None], place)
+        parts = rows[0]
         between = (self._is_from * sums).dot(self._is_before).take(self._pairs[place])
         between += parts[len(between) :]
         between -= parts[: len(between)]
@@ -250,12 +250,14 @@ class Exponential(_Separable):
         earlier = decays * self._is_before
         rows = zip(sums, signs.tolist(), strict=True)
         wholes = [own.dot(earlier if sign > 0 else decays - earlier) for own, (sign,) in rows]
-        parts *= signs
+        parts = signs * parts
         parts += np.take(wholes, self._primitives.which[place], axis=1)
         return np.einsum("fn,fn->n", parts, self._scales[place])
 
     def missed(self, masses: Floats) -> Floats:
-        factors = np.tile(self._factors[: len(masses)], len(self._sources)).swapaxes(0, 1)
+        factors = np.tile(
+            self._factors[: len(masses)], masses[0].size // self._grid.count
+        ).swapaxes(0, 1)
         tilted = (masses * own.reshape(masses.shape) for own in factors)
         return reduce(np.maximum, map(super().missed, tilted))
 

@@ -19,6 +19,7 @@ from sitcalc.evaluate.quadrature.densities.mesh import (
     TOLERANCE,
     Interval,
     as_panels,
+    equal_parts,
 )
 from sitcalc.evaluate.quadrature.rule import NODES, ORDER, WEIGHTS, Rule, series_at
 from sitcalc.evaluate.quadrature.transitions.components import Component
@@ -28,8 +29,6 @@ from sitcalc.terms.values import Rational, is_rational
 
 # Tolerance: an entry that has any worlds holds at least this. Four such factors do not underflow.
 FLOOR = 1e-75
-# Its multiples are spread evenly over a cell, to fill up the edges where there are few kinks.
-_GOLDEN = (math.sqrt(5) - 1) / 2
 _TOO_FINE = "a density is too fine for the mesh"
 
 
@@ -88,13 +87,17 @@ class Grid:
         self._lay_out(modes)
 
     def _starts(self, low: float, high: float, width: float) -> Floats:
-        starts = np.linspace(low, high, math.ceil((high - low) / width), endpoint=False)[None]
-        if not self.kinks:
-            return starts
-        kinks = distinct([*self.kinks.by_order, self.kinks.others], (low, high))
-        spare = low + (high - low) * (np.arange(1, kinks.shape[1] + 1) * _GOLDEN % 1)
-        kinks = np.where(np.isnan(kinks), spare, kinks)
-        return np.sort(np.hstack([kinks, starts.repeat(len(kinks), axis=0)]))
+        """Of the panels of a cell. A mesh that needs fewer spreads the rest evenly."""
+        rows = [*self.kinks.by_order, self.kinks.others] if self.kinks else [np.empty((1, 0))]
+        kinks = np.nan_to_num(distinct(rows, (low, high)), nan=high)
+        starts = np.hstack([np.full((len(kinks), 1), low), kinks])
+        gaps = np.diff(starts, append=high)
+        counts = np.ceil(gaps / width).astype(int)
+        spare = counts.sum(axis=1).max() - counts.sum(axis=1, keepdims=True)
+        counts += np.diff(np.rint(spare * gaps.cumsum(axis=1) / (high - low)), prepend=0).astype(
+            int
+        )
+        return equal_parts(starts.ravel(), gaps.ravel(), counts.ravel())[1].reshape(len(gaps), -1)
 
     def _lay_out(self, modes: Collection[Mode]) -> None:
         reals = {mode.real for mode in modes}

@@ -1,7 +1,7 @@
-"""Where noise with an end leaves a density less than smooth, after each move of a segment.
+"""Where a reading, or noise with a break, leaves a density less than smooth, after each move.
 
 A break of the noise takes a jump in the k-th derivative at x to one in a higher derivative at
-x + shift + spread * break. An atom counts as k = -1. The places do not depend on the readings, so
+x + shift + spread * break. An atom counts as k = -1. The places do not depend on the belief, so
 they are found for all moves at once. NaN stands for no place.
 """
 
@@ -16,7 +16,7 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.quadrature.batches.routes import Landing
 from sitcalc.evaluate.quadrature.densities.mesh import Interval
 from sitcalc.evaluate.weights import EPSILON
-from sitcalc.terms.arrays import Floats
+from sitcalc.terms.arrays import Floats, Integers
 
 # Limit: the kinks of one order at one time.
 _MOST_KINKS = 48
@@ -25,6 +25,7 @@ _MOST_KINKS = 48
 def kinks_by_order(
     first: Mapping[float, int],
     lasting: Mapping[int, Collection[float]],
+    fresh: Floats,
     offsets: Floats,
     landings: Collection[Landing],
     window: Interval,
@@ -34,7 +35,8 @@ def kinks_by_order(
     """For each order up to the `highest`, a row of kinks before each move and after the last.
 
     `first` has the orders of those at the start, and `lasting` the atoms and breaks, by order.
-    `offsets` has a row for each move, of what the ends of its noises add to a place.
+    `fresh` has the breaks of the steps on each mesh. `offsets` has a row for each move, of what the
+    breaks of its noises add to a place.
     """
     found: list[Floats] = []
     for order in range(highest + 1):
@@ -47,10 +49,19 @@ def kinks_by_order(
         start = [place for place, own in first.items() if own == order]
         kinks = np.full((len(later) + 1, max(later.shape[1], len(start))), math.nan)
         kinks[0, : len(start)], kinks[1:, : later.shape[1]] = start, later
+        kinks = kinks if order else np.hstack([kinks, fresh])
         if kinks.shape[1] > _MOST_KINKS:
             raise Unsuited("a density has too many kinks")
         found.append(kinks)
     return found
+
+
+def by_mesh(breaks: Floats, rows: Integers, window: Interval) -> Floats:
+    """From a row of `breaks` for each position to one for each mesh. `rows` says which is whose."""
+    ranks = np.arange(len(rows)) - rows.searchsorted(rows)
+    found = np.full((rows[-1] + 1, ranks.max() + 1, breaks.shape[1]), math.nan)
+    found[rows[:-1], ranks[:-1]] = breaks
+    return distinct([found.reshape(len(found), -1)], window)
 
 
 def kinks_ahead(offsets: Floats, landings: Collection[Landing]) -> Floats:

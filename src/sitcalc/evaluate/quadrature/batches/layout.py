@@ -11,16 +11,17 @@ from gmpy2 import mpq
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.quadrature.batches.grid import Grid, Kinks
-from sitcalc.evaluate.quadrature.batches.kinks import kinks_ahead, kinks_by_order
+from sitcalc.evaluate.quadrature.batches.kinks import by_mesh, kinks_ahead, kinks_by_order
 from sitcalc.evaluate.quadrature.batches.routes import LAWS, Drift, Landing, Mode, Route, Router
 from sitcalc.evaluate.quadrature.batches.transfers import Batch
 from sitcalc.evaluate.quadrature.densities.density import End, affine_end
 from sitcalc.evaluate.quadrature.densities.mesh import Interval
-from sitcalc.evaluate.quadrature.densities.origins import X, number
+from sitcalc.evaluate.quadrature.densities.origins import X, line, number
 from sitcalc.evaluate.quadrature.rule import gauss
 from sitcalc.evaluate.quadrature.transitions.components import Component
 from sitcalc.steps.step import Run
-from sitcalc.terms.arrays import on_arrays
+from sitcalc.terms import Term
+from sitcalc.terms.arrays import Floats, Integers, on_arrays
 from sitcalc.terms.values import Rational
 
 # Tuning: a grid costs as much as this many steps of a filter, and one more for two of its panels.
@@ -36,16 +37,14 @@ _MOST_MODES, _MOST_KINDS = 16, 12
 class Layout:
     """The first `count` positions have routes from all modes, and `orders` density factors.
 
-    It `has_kinks` if the noise has an end.
+    It `has_kinks` if the mesh must follow the breaks of a noise, or those of the actions.
     """
 
     def __init__(self, run: Run, components: Sequence[Component], origin: Rational) -> None:
         if len(run.steps) > _MOST_KINDS:
             raise Unsuited("there are too many kinds of step")
-        self._origin, self._modes = (
-            origin,
-            dict.fromkeys(Mode.of(r.world, r.real) for r in components),
-        )
+        self._origin = origin
+        self._modes = dict.fromkeys(Mode.of(own.world, own.real) for own in components)
         densities = [component.density for component in components if component.density]
         self._ends: set[End] = {end for density in densities for end in density.support}
         self._first_kinks = {at: order for d in densities for at, order in d.kinks.items()}
@@ -59,7 +58,9 @@ class Layout:
             for batch in _batches(Batch(positions, own, router.slots))
         ]
         self._laws = {LAWS[d.law] for batch in self._batches for d in _drifts(batch.routes)}
-        self.has_kinks = LAWS["normal"] not in self._laws
+        fixed, moving = (self._orders(len(run), has_kinks) for has_kinks in (False, True))
+        self.has_kinks = int(fixed.argmin()) < min(4 * SETUP, int(moving.argmin()))
+        self.orders = moving if self.has_kinks else fixed
         self._measure(len(run))
 
     def _explored(self, routers: Sequence[Router]) -> list[list[Route]]:
@@ -76,23 +77,20 @@ class Layout:
                 self._modes |= dict.fromkeys(_modes_of(route))
         raise Unsuited("there are too many modes")
 
-    def _is_followed(self, batch: Batch) -> bool:
-        """A mesh that follows kinks changes with a move, so no density may then stay as it is."""
-        routes, laws = batch.routes, {drift.law for drift in _drifts(batch.routes)}
-        if self.has_kinks and laws:
-            return all(
-                isinstance(r.onward, Drift) or (r.onward and not r.source.real) for r in routes
-            )
-        return laws <= {"normal"} and all(route.onward for route in routes)
+    def _orders(self, count: int, has_kinks: bool) -> Integers:
+        """They are -1 where a step is not followed, and after the last."""
+        found = np.full(count + 1, -1)
+        for batch in self._batches:
+            orders = {route.order for route in batch.routes}
+            if len(orders) == 1 and _is_followed(batch.routes, has_kinks):
+                found[batch.positions] = orders.pop()
+        return found
 
     def _measure(self, count: int) -> None:
         """For each position, the width of its panels, its most noise, and its longest shift."""
-        self.orders = np.full(count + 1, -1)
         self._finest, self._widest, self._shifts = np.full(count, math.inf), *np.zeros((2, count))
         for batch in self._batches:
-            at, orders = batch.positions, {route.order for route in batch.routes}
-            if len(orders) == 1 and self._is_followed(batch):
-                self.orders[at] = orders.pop()
+            at = batch.positions
             for drift in _drifts(batch.routes):
                 spreads, law = abs(batch.values(drift.spread)), LAWS[drift.law]
                 scales = [x for r in batch.routes if r.onward == drift for x in self._scales(r)]
@@ -145,17 +143,16 @@ class Layout:
         )
 
     def _kinks(self, window: Interval, life: int) -> Kinks:
-        ends = [
-            (batch.positions, batch.values(drift.shift) + end * batch.values(drift.spread))
+        noises = [
+            (batch, drift.shift + end * drift.spread)
             for batch in self._batches
             for drift in _drifts(batch.routes)
             for end in LAWS[drift.law].breaks
         ]
-        offsets = np.full((len(self._widest), len(ends)), math.nan)
-        for column, (positions, values) in enumerate(ends):
-            offsets[positions, column] = values
+        lines = [(b, line(gap, X)) for b in self._batches for r in b.routes for gap in r.gaps]
+        roots = self._table([(batch, -own[0] / own[1]) for batch, own in lines if own])
         is_move = self._widest[: self.count] > 0
-        offsets = offsets[: self.count][is_move]
+        offsets, rows = self._table(noises)[is_move], np.append(0, is_move.cumsum())
         routes = [route for batch in self._batches for route in batch.routes]
         landings = {landing for drift in _drifts(routes) for landing in drift.landings}
         moved = (route for route in routes if isinstance(route.onward, Drift))
@@ -163,19 +160,43 @@ class Layout:
         lasting = {-1: atoms, 0: [float(end) for end in self._breaks]}
         first = self._first_kinks | dict.fromkeys(map(float, self._ends), 0)
         smooths = min(law.smooths for law in self._laws)
+        fresh, highest = by_mesh(roots, rows, window), life * smooths * bool(noises)
         by_order = kinks_by_order(
-            first, lasting, offsets, landings, window, life * smooths, smooths
+            first, lasting, fresh, offsets, landings, window, highest, smooths
         )
-        return Kinks(by_order, kinks_ahead(offsets, landings), np.append(0, is_move.cumsum()))
+        return Kinks(by_order, kinks_ahead(offsets, landings), rows)
 
-    def batches(self) -> Iterator[Batch]:
-        """Those of the first `count` positions, each with noises of much the same width."""
+    def _table(self, terms: Sequence[tuple[Batch, Term]]) -> Floats:
+        """A column for each term of slots, with a row for each position. It is never empty."""
+        table = np.full((len(self._widest), len(terms) + 1), math.nan)
+        for column, (batch, term) in enumerate(terms):
+            table[batch.positions, column] = batch.values(term)
+        return table[: self.count]
+
+    def batches(self, start: int, stop: int) -> Iterator[Batch]:
+        """Those of some of the first `count` positions, each with noises of much the same width."""
         finest = self._finest[: self.count]
-        sizes = np.log(np.minimum(finest / finest.min(), 1 if self.has_kinks else 1e9)).astype(int)
+        sizes = np.log(
+            np.minimum(finest / finest.min(), 1e9 if LAWS["normal"] in self._laws else 1)
+        ).astype(int)
         for whole in self._batches:
-            batch = whole.part(whole.positions < self.count)
+            batch = whole.part(
+                (start <= whole.positions) & (whole.positions < min(stop, self.count))
+            )
             for size in set(sizes[batch.positions].tolist()):
                 yield batch.part(sizes[batch.positions] == size)
+
+
+def _is_followed(routes: Sequence[Route], has_kinks: bool) -> bool:
+    """A mesh that follows kinks changes with a move, so no density may then stay as it is."""
+    drifts = _drifts(routes)
+    if not has_kinks:
+        return not any(LAWS[d.law].breaks for d in drifts) and all(
+            r.onward and not r.gaps for r in routes
+        )
+    return all(
+        isinstance(r.onward, Drift) or (r.onward and not (drifts and r.source.real)) for r in routes
+    )
 
 
 def _drifts(routes: Sequence[Route]) -> set[Drift]:

@@ -23,7 +23,6 @@ from sitcalc.evaluate.quadrature.rule import (
     ORDER,
     RULE,
     WEIGHTS,
-    quadrature_error,
 )
 from sitcalc.evaluate.weights import EPSILON
 from sitcalc.terms.arrays import Floats, Integers
@@ -47,23 +46,25 @@ class _Bands(NamedTuple):
     sources: Integers
     targets: Integers
     size: int
+    scales: Any
 
     def times(self, vector: Floats) -> Floats:
         products = self.blocks @ vector.take(self.sources)
-        sums: Any = np.bincount(self.targets, products.ravel(), self.size)
+        sums: Any = np.bincount(self.targets, products.ravel() * self.scales, self.size)
         return sums
 
 
 class Normal(Convolution):
     """Each entry goes to its `centre`, if that is a number, plus a shift and a normal noise.
 
-    There are `shifts` and `deviations` for each position, times `scales` for each entry. A noise
-    ends at `reach` deviations.
+    There are `shifts` and `deviations` for each position, times `scales` for each entry. Centres
+    and scales have a row for each mesh. A noise ends at `reach` deviations.
     """
 
     def __init__(
         self,
         grid: Grid,
+        positions: Integers,
         centres: Floats,
         scales: Floats,
         shifts: Floats,
@@ -71,20 +72,27 @@ class Normal(Convolution):
         landings: Sequence[Landing],
         reach: float,
     ) -> None:
-        super().__init__(grid, landings, np.zeros(1, int))
-        least, most = np.fmin.reduce(scales), np.fmax.reduce(scales)
+        super().__init__(grid, landings, grid.meshes(positions + 1))
+        least, most = np.fmin.reduce(scales, None), np.fmax.reduce(scales, None)
         if not most < _MOST_WIDENING * least or (most > least and np.ptp(deviations)):
             raise Unsuited("the width of a noise varies too much")
-        deviations = deviations * least
+        deviations = abs(deviations) * least
         self._finest = float(deviations.min())
         self._stage = self._finest / math.sqrt(3)
         self._step, self._reach = _SPACING * self._stage, reach
-        self._is_moved = ~np.isnan(centres[grid.panels[:, 0]])
-        self._panels = grid.panels[self._is_moved]
-        self._centres, self._widening = centres[self._panels], scales[self._panels] / least
-        atoms = grid.atoms[~np.isnan(centres[grid.atoms])]
+        self._is_moved = ~np.isnan(centres[0, grid.panels[:, 0]])
+        panels, atoms = grid.panels[self._is_moved], grid.atoms[~np.isnan(centres[0, grid.atoms])]
+        # An atom is taken as a panel whose nodes are all in one place.
+        self._entries = np.concatenate([panels, atoms[:, None].repeat(ORDER, axis=1)])
+        if not len(self._entries):
+            raise Unsuited("only far worlds are moved")
+        self._panels = slice(len(panels))
+        self._centres, self._widening = centres[:, self._entries], scales[:, self._entries] / least
         # Where the noise is wider than at its finest, the first of the three takes the excess.
-        start = self._to_even(centres, self._stage * np.sqrt(3 * (scales / least) ** 2 - 2), atoms)
+        self._widths = self._stage * np.sqrt(3 * self._widening**2 - 2) if most > least else None
+        radius = self._points(reach * self._stage * math.sqrt(3 * (most / least) ** 2 - 2))
+        self._start = float(self._centres.min()) - radius * self._step
+        self._size = self._points(np.ptp(self._centres)) + 2 * radius + 1
         rest = np.sqrt(deviations**2 - 2 * self._stage**2)[:, None]
         length = self._points(2 * reach * rest.max())
         firsts = np.floor((shifts - shifts.min()) / self._step).astype(int)
@@ -92,9 +100,9 @@ class Normal(Convolution):
         jumps = jump + self._step * (firsts[:, None] + np.arange(length))
         self._kernels = _normal(jumps, shifts[:, None], rest) * self._step
         self._firsts = firsts.tolist()
-        count = self._onto.size + length + self._points(np.ptp(shifts))
-        even = start + jump + self._step * np.arange(count)
-        self._back = self._from_even(even)
+        count = self._size + length + self._points(np.ptp(shifts))
+        self._even = even = self._start + jump + self._step * np.arange(count)
+        self._bands = self._to_even(0), self._from_even(0)
         chances = self._chances(lambda low, high: _chance(low, high, even, self._stage))
         self._rows = np.reshape(chances, (len(chances), count))
         size = max(-even[0], even[-1], abs(shifts).max())
@@ -112,50 +120,45 @@ class Normal(Convolution):
         count = self._points(np.ptp(places, axis=1).max()) + 2 * radius
         return firsts[:, None] + np.arange(count)
 
-    def _to_even(self, centres: Floats, deviations: Floats, atoms: Integers) -> float:
-        """Gives the first point. An atom is taken as a panel whose nodes are all in one place."""
-        entries = np.concatenate([self._panels, atoms[:, None].repeat(ORDER, axis=1)])
-        if not len(entries):
-            raise Unsuited("only far worlds are moved")
-        places = centres[entries]
-        self._points(np.ptp(places))
-        widths = deviations[entries][:, None, :]
-        start = float(places.min()) - self._points(self._reach * widths.max()) * self._step
-        near = self._around(places, start, widths.max())
-        blocks = _normal((start + self._step * near)[:, :, None], places[:, None, :], widths)
-        blocks *= self._step
-        blocks[len(self._panels) :] /= ORDER
-        self._onto = _Bands(blocks, entries[:, :, None], near.ravel(), int(near.max()) + 1)
-        return start
+    def _to_even(self, mesh: int) -> _Bands:
+        places = self._centres[mesh]
+        widths = self._stage if self._widths is None else self._widths[mesh][:, None, :]
+        near = self._around(places, self._start, float(np.max(widths)))
+        blocks = _normal((self._start + self._step * near)[:, :, None], places[:, None, :], widths)
+        blocks[self._panels.stop :] /= ORDER
+        # A band may pass the last even point, but only beyond its reach.
+        targets = np.minimum(near.ravel(), self._size - 1)
+        return _Bands(blocks, self._entries[:, :, None], targets, self._size, self._step)
 
-    def _from_even(self, even: Floats) -> _Bands:
+    def _from_even(self, mesh: int) -> _Bands:
         """Panels have a band of the even points each."""
-        places, scales = self._ends.reshape(-1, ORDER), self._scales
+        places, even = self._ends[mesh].reshape(-1, ORDER), self._even
         near = self._around(places, even[0], self._stage)
         blocks = _normal(places[:, :, None], (even[0] + self._step * near)[:, None, :], self._stage)
-        blocks *= scales.reshape(-1, ORDER, 1)
         # The last of the even points never gets any weight.
         sources = np.where((near >= 0) & (near < len(even)), near, len(even) - 1)
-        return _Bands(blocks, sources[:, :, None], self._targets, self._grid.size)
+        return _Bands(
+            blocks, sources[:, :, None], self._targets, self._grid.size, self._scales[mesh]
+        )
 
     def masses(self, vector: Floats, place: int) -> Floats:
-        on_even, first = np.zeros(self._rows.shape[1]), self._firsts[place]
-        spread = np.convolve(self._onto.times(vector), self._kernels[place])
+        is_fixed = len(self._centres) == 1
+        onto, back = self._bands if is_fixed else (self._to_even(place), self._from_even(place))
+        on_even, first = np.zeros(len(self._even)), self._firsts[place]
+        spread = np.convolve(onto.times(vector), self._kernels[place])
         on_even[first : first + len(spread)] = spread
-        carried = self._back.times(on_even)
+        carried = back.times(on_even)
         carried[self._singles] = self._rows.dot(on_even)
         return carried
 
     def missed(self, masses: Floats) -> Floats:
-        own, errors = masses[:, self._is_moved].swapaxes(0, 1), 0.0
-        means = own.sum(axis=2)
+        own, errors = masses[:, self._is_moved], np.zeros(1)
+        centres, widening = (x[: len(own), self._panels] for x in (self._centres, self._widening))
         for middle in _MIDDLES:
-            gaps = (self._centres - self._centres[:, middle, None]) / self._finest
-            kernel = np.exp(-((gaps / self._widening) ** 2) / 2) / (WEIGHTS * self._widening)
-            a, b, c, d = np.abs(own @ (kernel[:, :, None] * RULE.summary[:, 1:])).transpose(2, 0, 1)
-            errors += quadrature_error(means, a + b, c + d)
+            gaps = (centres - centres[:, :, middle, None]) / (self._finest * widening)
+            errors = errors + RULE.sums(own * (np.exp(-(gaps**2) / 2) / (WEIGHTS * widening)))[1].T
         missed = np.zeros(masses.shape[:2])
-        missed[:, self._is_moved] = np.minimum(2 * errors / (means + 1e-300), 1).T
+        missed[:, self._is_moved] = np.minimum(2 * errors / (own.sum(axis=2) + 1e-300), 1)
         return missed
 
 

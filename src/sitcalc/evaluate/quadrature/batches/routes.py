@@ -76,10 +76,10 @@ class Shape(NamedTuple):
 
 # The standard laws that have a convolution.
 LAWS = {
-    "normal": Shape((), 0, 32, 6.5, 1.0),
-    "uniform": Shape((0, 1), 1, 15, 1.0, 0.1),
+    "normal": Shape((), 1, 32, 6.5, 1.0),
+    "uniform": Shape((0, 1), 1, 17, 2.0, 0.1),
     "exponential": Shape((0,), 1, 15, 2.0, 4.0),
-    "laplace": Shape((0,), 2, 23, 5.2, 4.0),
+    "laplace": Shape((0,), 2, 23, 5.5, 4.0),
 }
 
 
@@ -119,6 +119,7 @@ class Drift(NamedTuple):
 class Route(NamedTuple):
     """At `places` among the positions of a step, the part of `source` from `low` to `high` goes on.
 
+    That is further cut to where the `gaps`, which are affine in X and have slots, are negative.
     It is weighed by the first of each of `exponents`, and has `order` more density factors. It goes
     `onward` to a mode in which its real stays as it is, or by a drift from `centre`, whose spread
     is times `scale`. A route with nowhere to go needs the work of a `Filter`.
@@ -128,6 +129,7 @@ class Route(NamedTuple):
     places: Integers
     low: End
     high: End
+    gaps: tuple[Term, ...] = ()
     exponents: tuple[tuple[Term, ...], ...] = ()
     order: int = 0
     onward: Mode | Drift | None = None
@@ -197,6 +199,9 @@ class Router:
             gaps = on_arrays(test.args[0], {**self.slots, X: float(inside(*worlds.span[:2]))})
             if (abs(gaps) > 1e-6).all():
                 return "false"
+        elif test.op in ("<", "=<") and line(gap := self._on_floats(test.args[0]), X):
+            sides = ("true", gap), ("false", -gap)
+            return [(answer, worlds._replace(gaps=(*worlds.gaps, own))) for answer, own in sides]
         raise Unsuited("a break depends on the action")
 
     def _chosen(self, test: Term, places: Integers) -> list[tuple[Value, Integers]]:
@@ -301,7 +306,8 @@ class Router:
 
 
 def _route(source: Mode, worlds: Worlds) -> Route:
-    return Route(source, worlds.places, *(worlds.span[:2] if worlds.span else (0, 0)))
+    low, high = worlds.span[:2] if worlds.span else (0, 0)
+    return Route(source, worlds.places, low, high, worlds.gaps)
 
 
 @kept_on_first

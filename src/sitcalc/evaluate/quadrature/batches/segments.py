@@ -15,7 +15,7 @@ import numpy as np
 from gmpy2 import mpq
 
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.quadrature.batches.grid import FLOOR, Grid
+from sitcalc.evaluate.quadrature.batches.grid import Grid
 from sitcalc.evaluate.quadrature.batches.layout import SETUP, Layout
 from sitcalc.evaluate.quadrature.batches.transfers import Transfer
 from sitcalc.evaluate.quadrature.densities.mesh import TOLERANCE, Interval
@@ -27,6 +27,8 @@ from sitcalc.terms.values import Fault, Rational
 
 # Tuning: more steps would take much memory, and the belief moves on.
 _LONGEST = 512
+# Tuning: the steps whose tables fit in the cache, where the mesh changes with each move.
+_AT_ONCE = 104
 # Limits: below the first depth the `FLOOR` would show, and below the second the lost kinks.
 _DEEPEST, _DEEPEST_AMONG_KINKS = 140, 44
 # Tolerances: the least weight of a step against that of its best entry, and the most that the
@@ -38,7 +40,7 @@ _MOST_MISSED, _MOST_MISSED_AMONG_KINKS = TOLERANCE, 10 * TOLERANCE
 class Segment(NamedTuple):
     """The components after `length` steps, in units that are larger by exp(`log`).
 
-    If it `is_padded`, they may also claim worlds that the ends of a noise do not reach.
+    If it `is_padded`, they may also claim worlds that a noise or a reading has ruled out.
     """
 
     components: list[Component]
@@ -71,17 +73,22 @@ class Batcher:
         if layout.has_kinks and self._depth > _DEEPEST_AMONG_KINKS:
             return None
         grid = layout.grid(_held(components, unit - self._depth, origin), self._margin, self._grain)
-        masses, errors = grid.vectors(components, unit)
-        # What a noise leaves out must not show in the shape of the tails.
-        transfers = [Transfer(grid, batch, self._reach + 2) for batch in layout.batches()]
-        walk = _Walk(grid, transfers, masses, math.exp(3 - self._depth))
+        walk = _Walk(grid, *grid.vectors(components, unit), math.exp(3 - self._depth), layout.count)
+        size = _AT_ONCE if layout.has_kinks else layout.count
+        for start in range(0, layout.count, size):
+            # What a noise leaves out must not show in the shape of the tails.
+            batches = layout.batches(start, start + size)
+            transfers = [Transfer(grid, batch, self._reach + 2) for batch in batches]
+            if not walk.through(transfers):
+                break
+        count, log, masses, errors = walk.end
         self._margin *= 1.6 if walk.has_leaked else 1
-        self._grain *= 0.5 if walk.is_coarse else 1
-        if not (count := walk.count):
+        self._grain *= 0.5 if walk.is_coarse or count < walk.done / 2 else 1
+        if not count:
             return None
         order = components[0].order + int(layout.orders[:count].sum())
-        after = grid.components(walk.masses[count], walk.errors(errors), count, order, self._depth)
-        return Segment(list(after), unit + walk.log, count, layout.has_kinks)
+        after = grid.components(masses, errors, count, order, self._depth)
+        return Segment(list(after), unit + log, count, layout.has_kinks)
 
 
 def _held(components: Sequence[Component], least: float, origin: Rational) -> Interval:
@@ -101,56 +108,67 @@ def _held(components: Sequence[Component], least: float, origin: Rational) -> In
 
 
 class _Walk:
-    """Takes the masses through `count` steps, and then their errors, which depend on all of those.
+    """Takes the masses through at most `length` steps, and their errors, which depend on those.
 
     It stops short if more than the weight `fresh` `has_leaked` from the window, or if the mesh
-    `is_coarse`. It ends with a move that leaves a density which can be interpolated.
+    `is_coarse`. Its `end` is after the latest move that left a density which can be interpolated:
+    the count of steps, the log of their weight, the masses and the errors.
     """
 
-    def __init__(self, grid: Grid, transfers: list[Transfer], masses: Floats, fresh: float) -> None:
-        self._fresh = fresh
-        steps = {at: (t, place) for t in transfers for place, at in enumerate(t.positions.tolist())}
-        self._steps = [steps[at] for at in range(len(steps))]
-        self._weigh(masses, np.array([~grid.is_far, grid.is_far], float))
-        self._units, self._missed = np.zeros(len(steps)), np.zeros(self.masses.shape)
-        for transfer in transfers:
-            self._units[transfer.positions] = transfer.units
-            at = transfer.positions[transfer.positions < len(self._totals)]
-            if transfer.is_move and len(at):
-                self._missed[at] = transfer.missed(self.masses[at])
-        most = _MOST_MISSED_AMONG_KINKS if grid.kinks else _MOST_MISSED
-        is_fine = self._missed.sum(axis=1).cumsum() <= most * len(steps)
-        self.is_coarse = not is_fine.all()
-        longest = int(is_fine.argmin()) if self.is_coarse else len(self._totals)
-        ends = (at for at in range(longest, 0, -1) if self._steps[at - 1][0].is_move)
-        budget = most * max(len(steps), _LONGEST // 4)
-        self.count = next((at for at in ends if grid.lost_between(self.masses[at]) <= budget), 0)
-        self.is_coarse |= self.count < longest / 2
-
-    def _weigh(self, masses: Floats, gauge: Floats) -> None:
-        found, self._totals, self.has_leaked = [masses], list[float](), False
-        if not gauge[1].dot(masses) < self._fresh:
+    def __init__(
+        self, grid: Grid, masses: Floats, errors: Floats, fresh: float, length: int
+    ) -> None:
+        self._grid, self._masses, self._errors, self._fresh = grid, masses, errors, fresh
+        self._gauge = np.array([~grid.is_far, grid.is_far], float)
+        if not self._gauge[1].dot(masses) < fresh:
             raise Unsuited("an atom with weight lies beyond the window")
-        for transfer, place in self._steps:
-            masses = transfer.masses(masses, place)
-            whole, leak = gauge.dot(masses).tolist()
+        most = _MOST_MISSED_AMONG_KINKS if grid.kinks else _MOST_MISSED
+        self._allowed, self._allowed_at_end = most * length, most * max(length, _LONGEST // 4)
+        self._log, self._rel_error = 0.0, 0.0
+        self.done, self.has_leaked, self.is_coarse = 0, False, False
+        self.end = 0, 0.0, masses, errors
+
+    def through(self, transfers: Sequence[Transfer]) -> bool:
+        """Those of the next positions. Tells whether it got through them all."""
+        at = {p: (t, place) for t in transfers for place, p in enumerate(t.positions.tolist())}
+        steps = [at[position] for position in sorted(at)]
+        masses, totals = self._weighed(steps)
+        missed = np.zeros((len(totals), self._grid.size))
+        for transfer in transfers:
+            rows = transfer.positions[transfer.positions < self.done + len(totals)] - self.done
+            if transfer.is_move and len(rows):
+                missed[rows] = transfer.missed(masses[rows])
+        count = int(np.count_nonzero(missed.sum(axis=1).cumsum() <= self._allowed))
+        self._allowed, self.is_coarse = self._allowed - missed.sum(), count < len(totals)
+        ends = (row for row in range(count, 0, -1) if steps[row - 1][0].is_move)
+        end = next(
+            (r for r in ends if self._grid.lost_between(masses[r]) <= self._allowed_at_end), 0
+        )
+        errors, units = self._errors, np.zeros(len(steps))
+        for transfer in transfers:
+            units[transfer.positions - self.done] = transfer.units
+        logs = np.append(self._log, units[:count] + np.log(totals[:count]))
+        roundoff = [transfer.rel_error for transfer, _ in steps] + EPSILON * (8 + abs(units))
+        for row, (transfer, place) in enumerate(steps[:count]):
+            errors = transfer.errors(errors + missed[row], place, self._fresh) / totals[row]
+            if row + 1 == end:
+                whole = errors + (self._rel_error + roundoff[:end].sum()) * masses[end]
+                self.end = self.done + end, math.fsum(logs[: end + 1]), masses[end], whole
+        self._errors, self._log = errors, math.fsum(logs)
+        self._rel_error += roundoff[:count].sum()
+        self.done, self._masses = self.done + count, masses[count]
+        return count == len(steps)
+
+    def _weighed(self, steps: Sequence[tuple[Transfer, int]]) -> tuple[Floats, list[float]]:
+        """The masses before each step and after the last, each time scaled down by its total."""
+        found, totals = np.empty((len(steps) + 1, self._grid.size)), list[float]()
+        found[0] = self._masses
+        for (transfer, place), before, after in zip(steps, found, found[1:], strict=False):
+            masses = transfer.masses(before, place)
+            whole, leak = self._gauge.dot(masses).tolist()
             self.has_leaked = leak > self._fresh * min(whole, 1)
             if self.has_leaked or not whole > _LEAST_WEIGHT:
                 break
-            masses = np.maximum(masses * (1 / whole), np.sign(masses) * FLOOR)
-            found.append(masses)
-            self._totals.append(whole)
-        self.masses = np.array(found)
-
-    @property
-    def log(self) -> float:
-        return math.fsum([*self._units[: self.count], *map(math.log, self._totals[: self.count])])
-
-    def errors(self, errors: Floats) -> Floats:
-        rel_error = EPSILON * (8 + np.abs(self._units[: self.count])).sum()
-        for at, (transfer, place) in enumerate(self._steps[: self.count]):
-            if transfer.is_move:
-                errors, rel_error = errors + self._missed[at], rel_error + transfer.rel_error
-            errors = transfer.errors(errors, place, self._fresh)
-            errors *= 1 / self._totals[at]
-        return errors + rel_error * self.masses[self.count]
+            np.multiply(masses, 1 / whole, out=after)
+            totals.append(whole)
+        return found, totals

@@ -24,11 +24,16 @@ from sitcalc.evaluate.quadrature.densities.peaks import (
     with_ends,
 )
 from sitcalc.evaluate.weights import NOTHING
-from sitcalc.terms import Term
+from sitcalc.steps.families import less
+from sitcalc.terms import ZERO, Term, apply, const
 from sitcalc.terms.arrays import ArrayFunction, Floats, Integers
 
 # Tuning: by how much, in logarithms, a far cell may be weighed more than the best near entry.
 _MOST_FAR = 8.0
+# Tolerance: an exponent that differs by more from node to node may hide a peak beside a break.
+_STEEPEST = 30.0
+# The log of no weight, in an entry that is still taken to have worlds.
+_NONE = -1e300
 
 _arrays_of = lru_cache(maxsize=256)(ArrayFunction)
 _bounds_of = lru_cache(maxsize=256)(IntervalFunction)
@@ -65,11 +70,12 @@ class Transfer:
             reduce(np.maximum, (own[:, chosen].max(axis=1) for own in logs))
             for chosen in (~grid.is_far, self._far)
         )
-        self.units = np.where(fars < units + _MOST_FAR, units, math.nan)
+        units = np.where(np.maximum(fars, _NONE / 2) < units + _MOST_FAR, units, math.nan)
+        self.units = np.broadcast_to(units, len(self.positions))
         self._moves: list[tuple[Floats, Convolution]] = []
         self._stays: list[tuple[Floats, Integers | slice]] = []
         for own, routes in zip(logs, groups, strict=True):
-            weights = np.broadcast_to(_weights(own, self.units), (len(self.positions), grid.size))
+            weights = np.broadcast_to(_weights(own, units), (len(self.positions), grid.size))
             if isinstance(drift := routes[0].onward, Drift):
                 self._moves.append((weights, _convolution(grid, batch, routes, drift, reach)))
             elif offset := _offset(grid, routes[0]):
@@ -80,21 +86,27 @@ class Transfer:
         self.rel_error = max([move.rel_error for _, move in self._moves], default=0.0)
 
     def masses(self, vector: Floats, place: int) -> Floats:
-        parts = [(vector * weights[place])[order] for weights, order in self._stays]
+        """An entry that has worlds gets at least the `FLOOR`."""
+        after: Any = None
+        for weights, order in self._stays:
+            part = (vector * weights[place])[order]
+            after = _plus(after, np.maximum(part, np.sign(part) * FLOOR))
         for weights, move in self._moves:
             part = vector * weights[place]
-            anywhere = FLOOR if np.count_nonzero(part) else 0.0
-            parts.append(move.add_anywhere(move.masses(part, place), anywhere))
-        return sum(parts[1:], parts[0])
+            floor = move.floor if np.count_nonzero(part) else 0.0
+            after = _plus(after, move.masses(part, place) + floor)
+        return after
 
     def errors(self, vector: Floats, place: int, fresh: float) -> Floats:
         """Each move loses at most the weight `fresh`, and may bring back what far cells have."""
-        parts = [(vector * weights[place])[order] for weights, order in self._stays]
+        after: Any = None
+        for weights, order in self._stays:
+            after = _plus(after, (vector * weights[place])[order])
         for weights, move in self._moves:
             part = vector * weights[place]
-            anywhere = max(part.take(self._far).tolist()) + fresh
-            parts.append(move.add_anywhere(move.errors(part, place), anywhere))
-        return sum(parts[1:], parts[0])
+            lost = max(part.take(self._far).tolist()) + fresh
+            after = _plus(after, move.errors(part, place) + move.anywhere * lost)
+        return after
 
     def missed(self, masses: Floats) -> Floats:
         """The errors of quadrature in the `masses` before each of the first positions."""
@@ -105,14 +117,18 @@ class Transfer:
         return masses * missed
 
 
+def _plus(earlier: Floats | None, part: Floats) -> Floats:
+    return part if earlier is None else earlier + part
+
+
 def _convolution(
     grid: Grid, batch: Batch, routes: list[Route], drift: Drift, reach: float
 ) -> Convolution:
-    (centres, scales), shifts, spreads = _centres(grid, routes), *map(batch.values, drift[:2])
+    centres, scales = _centres(grid, routes, grid.meshes(batch.positions))
+    noise = batch.values(drift.shift), batch.values(drift.spread), drift.landings
     if drift.law == "normal":
-        return Normal(grid, centres, abs(scales), shifts, abs(spreads), drift.landings, reach)
-    noise = shifts[:, None], spreads[:, None], drift.landings
-    return CONVOLUTIONS[drift.law](grid, batch.positions, centres, *noise)
+        return Normal(grid, batch.positions, centres, abs(scales), *noise, reach)
+    return CONVOLUTIONS[drift.law](grid, batch.positions, centres[0], *noise)
 
 
 def _alike(grid: Grid, routes: Sequence[Route]) -> list[list[Route]]:
@@ -134,17 +150,14 @@ def _offset(grid: Grid, route: Route) -> int:
     return grid.entries[route.onward].start - grid.entries[route.source].start
 
 
-def _centres(grid: Grid, routes: list[Route]) -> Floats:
-    """A row of centres and one of scales; NaN for the entries that take none of the routes."""
-    centres = np.full((2, grid.size), math.nan)
+def _centres(grid: Grid, routes: list[Route], meshes: Integers) -> Floats:
+    """Centres and scales, with a row for each mesh; NaN for entries that take no route."""
+    centres = np.full((2, len(meshes), grid.size), math.nan)
     for route in routes:
-        real = route.source.real
-        near = grid.between(route.low, route.high)[0] if real else slice(1)
-        points = {X: grid.points[0, near]} if real else {}
-        for row, values in zip(
-            centres, _arrays_of((route.centre, route.scale))(points), strict=True
-        ):
-            row[grid.entries[route.source]][near] = values
+        near = grid.between(route.low, route.high)[0] if route.source.real else slice(1)
+        found = _arrays_of((route.centre, route.scale))({X: grid.points[meshes, near]})
+        for rows, values in zip(centres, found, strict=True):
+            rows[:, grid.entries[route.source]][:, near] = values
     return centres
 
 
@@ -180,20 +193,25 @@ def _weighed(grid: Grid, route: Route, batch: Batch) -> Iterator[tuple[Integers,
         yield np.array([0, 1]), common
         return
     near, far = grid.between(route.low, route.high)
+    holds = apply("and", *(less(gap, ZERO) for gap in route.gaps))
     if near.start < near.stop:
         ends = max(float(route.low), grid.window[0]), min(float(route.high), grid.window[1])
         points, logs = with_ends(grid.points[grid.meshes(batch.positions), near], *ends), common
         for terms in varying:
             seen = _arrays_of(terms)({**slots, X: points})
-            logs = (
-                logs
-                + np.where(has_sharp_peak(seen), math.nan, 0)[:, None]
-                + seen[0][:, BETWEEN_ENDS]
+            is_sharp = has_sharp_peak(seen)
+            for values in seen if route.gaps else ():
+                is_sharp = is_sharp | (abs(np.diff(values)) > _STEEPEST).any(axis=1)
+            logs = logs + np.where(is_sharp, math.nan, 0)[:, None] + seen[0][:, BETWEEN_ENDS]
+        if route.gaps:
+            logs = np.where(
+                _arrays_of((holds,))({**slots, X: points[:, BETWEEN_ENDS]})[0], logs, _NONE
             )
         yield np.array([near.start, near.stop]), logs
     for cell in far:
-        tops = [_most(terms[0], grid.far_cells[cell], grid.window, slots) for terms in varying]
-        yield grid.count + cell + np.array([0, 1]), np.maximum(sum(tops, common), -1e300)
+        log = apply("if", holds, apply("+", *(terms[0] for terms in varying)), const(_NONE))
+        top = _most(log, grid.far_cells[cell], grid.window, slots)
+        yield grid.count + cell + np.array([0, 1]), np.maximum(top + common, _NONE)
 
 
 def _most(log: Term, cell: Interval, window: Interval, slots: Mapping[str, Floats]) -> Any:

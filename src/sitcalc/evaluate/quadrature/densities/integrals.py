@@ -3,6 +3,7 @@
     q(y) = ∫ p(x) k((y - drift(x)) / spread(x)) / |spread(x)| dx
 
 Each target has Gauss's rule on its own stretches of the source, which are halved where they fail.
+Where log k is affine, one antiderivative serves all targets, however many kinks the source has.
 The error is that of the rule, plus the same integral of the source's error.
 """
 
@@ -21,6 +22,7 @@ from sitcalc.evaluate.quadrature.densities.mesh import (
     Precision,
     Values,
     as_panels,
+    equal_parts,
     in_parts,
     nodes,
 )
@@ -30,6 +32,8 @@ from sitcalc.evaluate.quadrature.rule import (
     ORDER,
     RULE,
     WEIGHTS,
+    quadrature_error,
+    series_at,
 )
 from sitcalc.evaluate.weights import EPSILON, NOTHING
 from sitcalc.memo import remembered
@@ -42,6 +46,8 @@ _FEW_GRAINS = 100
 # Limits: the stretches that one move may halve, and how often.
 _MOST_HALVED = 150_000
 _MOST_HALVINGS = 48
+# Limit: a deeper window must be held in logarithms throughout.
+_DEEPEST_IN_FLOATS = 600
 # Tuning: pairs of a target and a panel that fit in the cache.
 _PAIRS_AT_ONCE = 30_000
 # Tolerance: a sum may add this share to the error that it is given. It compounds from step to step.
@@ -92,6 +98,22 @@ class Integrals:
         self._edges, self._halved = np.array(source.intervals), 0
 
     def at(self, targets: Floats) -> Values:
+        """By antiderivatives if there are such, and pair by pair where they do not suffice."""
+        lines, rate = self.motion.lines, self.kernel.rate
+        if rate is None or not lines or lines.widening or self.precision.depth > _DEEPEST_IN_FLOATS:
+            return self._in_batches(targets)
+        own = (self._in_grains_of_noise if rate else None) or self
+        values, missed, abs_error = own._by_primitives(targets, rate)
+        logs = np.log(values) + own.source.mass.log
+        rel_errors = (missed + abs_error) / (values + 1e-300)
+        below = np.clip(self._log_mass - logs, 0, self.precision.depth)
+        again = ~(missed <= values * self.precision.allowed(below) + abs_error * _COMPOUND)
+        again |= ~np.isfinite(missed + values)
+        if again.any():
+            logs[again], rel_errors[again] = self._in_batches(targets[again])
+        return logs, rel_errors
+
+    def _in_batches(self, targets: Floats) -> Values:
         own = self._in_grains_of_noise or self
         size = max(1, _PAIRS_AT_ONCE // len(own._edges))
         parts = [own._by_pairs(targets[at : at + size]) for at in range(0, len(targets), size)]
@@ -119,6 +141,39 @@ class Integrals:
         shares *= WEIGHTS / (values[whose, None] + 1e-300)
         relative = errors / (values + 1e-300)
         return Terms(self.source, unit + np.log(values), relative, whose, which, places, shares)
+
+    def _by_primitives(self, targets: Floats, rate: float) -> tuple[Floats, Floats, Floats]:
+        """A uniform or exponential kernel is a factor for the target times one for the source.
+
+        So one antiderivative on each panel serves all targets, wherever their kinks fall.
+        """
+        source, edges = self.source, self._edges
+        drift, spread = self.motion.at(source.points)
+        anchors = drift[:, 0]
+        logs = source.values[0] - rate / spread * (drift - anchors[:, None])
+        tops, widths = logs.max(axis=1), edges[:, 1] - edges[:, 0]
+        values = np.exp(logs - tops[:, None])
+        both = np.array([values, values * source.values[1]])
+        series, sums = both.dot(RULE.to_primitive), np.abs(values.dot(RULE.summary)).T
+        whose, which, lows, highs = self._stretches(targets)
+        places = (np.array([lows, highs]) - edges[which, 0]) / widths[which]
+        primitives = places * both.dot(WEIGHTS)[:, None, which]
+        inner = (places > 0) & (places < 1)
+        rows = np.broadcast_to(which, places.shape)[inner]
+        primitives[:, inner] = series_at(series.T[:, rows].swapaxes(1, 2), 2 * places[inner] - 1)
+        mode, (shares, abs_error) = self.kernel.mode, abs(primitives[:, 1] - primitives[:, 0])
+        tops += self._log_kernel(np.array([mode])) - source.mass.log + np.log(widths / abs(spread))
+        scales = np.exp(tops[which] + rate * ((targets[whose] - anchors[which]) / spread - mode))
+        tails = sums[1] + sums[2]
+        whole, partial = (
+            quadrature_error(sums[0], tails, sums[3] + sums[4]),
+            tails / 4 + EPSILON * sums[0],
+        )
+        missed = np.where(inner.any(axis=0), partial[which], whole[which])
+        found: list[Any] = [
+            np.bincount(whose, scales * part, len(targets)) for part in (shares, missed, abs_error)
+        ]
+        return found[0], found[1], found[2]
 
     def _log_kernel(self, noises: Floats) -> Floats:
         return self.noise.formula(noises) if self.noise.formula else self.noise.at(noises)[0]
@@ -184,11 +239,12 @@ class Integrals:
         """The stretches in parts that the noise is likely to need, which spares halving them."""
         shares = (highs - lows) / (self._edges[:, 1] - self._edges[:, 0])[which]
         counts = np.clip(np.ceil(0.9 * shares * np.array(self._crossings)[which]), 1, 8).astype(int)
-        rows = np.repeat(np.arange(len(counts)), counts)
-        parts = np.arange(len(rows)) - np.repeat(counts.cumsum() - counts, counts)
-        widths = ((highs - lows) / counts)[rows]
-        stops = np.where(parts + 1 == counts[rows], highs[rows], lows[rows] + widths * (parts + 1))
-        return whose[rows], which[rows], lows[rows] + widths * parts, stops
+        if counts.max(initial=1) == 1:
+            return whose, which, lows, highs
+        rows, starts = equal_parts(lows, highs - lows, counts)
+        stops = np.roll(starts, -1)
+        stops[counts.cumsum() - 1] = highs
+        return whose[rows], which[rows], starts, stops
 
     def _stretches(self, targets: Floats) -> tuple[Integers, Integers, Floats, Floats]:
         """For each: its target, its panel, and its two ends."""

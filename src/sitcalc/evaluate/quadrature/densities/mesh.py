@@ -112,6 +112,13 @@ def in_parts(intervals: Sequence[Interval], counts: Sequence[int]) -> list[Inter
     ]
 
 
+def equal_parts(lows: Floats, widths: Floats, counts: Integers) -> tuple[Integers, Floats]:
+    """The same for many intervals: which of them each part is of, and where it starts."""
+    rows = np.repeat(np.arange(len(counts)), counts)
+    ranks = np.arange(len(rows)) - np.repeat(counts.cumsum() - counts, counts)
+    return rows, lows[rows] + widths[rows] / counts[rows] * ranks
+
+
 def fit(
     function: Function,
     intervals: Sequence[Interval],

@@ -34,12 +34,13 @@ _FEW_STAIRS = 100
 class Worlds(NamedTuple):
     """Exact values, and the range of X from its origin. That is one point after an exact reading.
 
-    `places` are for whoever follows many actions at once.
+    Of many actions followed at once, they are those at `places`, where `gaps` are negative.
     """
 
     world: World
     span: Span | None
     places: Any = None
+    gaps: tuple[Term, ...] = ()
 
 
 def span_of(support: Support) -> Span:
@@ -73,7 +74,7 @@ class Answerer:
         return self._floors(question, worlds)
 
     def _tested(self, test: Term, worlds: Worlds) -> Any:
-        world, span, _ = worlds
+        world, span = worlds[:2]
         if not (reals := test.names - world.keys()):
             return value_of(test, world)
         if reals != {X}:
@@ -91,7 +92,7 @@ class Answerer:
         return [(answer, worlds._replace(span=region.spans[X])) for region, answer in parts]
 
     def _floors(self, question: Floor, worlds: Worlds) -> list[tuple[Term, Worlds]]:
-        world, span, _ = worlds
+        world, span = worlds[:2]
         laws = {name: law.map(lambda term: ground(term, world)) for name, law in question.noises}
         boxes = {name: _support(law) for name, law in laws.items()}
         boxes |= {X: (to_float(span.low), to_float(span.high))} if span else {}
@@ -204,7 +205,7 @@ def _is_identity(tie: Term, worlds: Worlds) -> str:
 
 
 def _roots(term: Term, worlds: Worlds) -> list[tuple[Term, Worlds]]:
-    world, span, _ = worlds
+    world, span = worlds[:2]
     assert span
     gap = ground(term, world)
     straight = breaks.affine(gap, X)

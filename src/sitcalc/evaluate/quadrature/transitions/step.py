@@ -72,8 +72,8 @@ def by_head(ways: Sequence[Way]) -> list[list[Way]]:
     """The ways of one component that do the same until their mix."""
     groups: dict[Hashable, list[Way]] = {}
     for way in ways if len(ways) > 1 else ():
-        stage, (world, span, places) = way
-        key = stage.head, span, id(places), *map(world.get, stage.head_names)
+        stage, (world, span, places, gaps) = way
+        key = stage.head, span, id(places), gaps, *map(world.get, stage.head_names)
         groups.setdefault(key, []).append(way)
     return list(groups.values()) or [list(ways)] * len(ways)
 
@@ -175,7 +175,7 @@ class Work:
 
     def _restricted(self, parent: Component, head: Head, worlds: Worlds) -> Iterator[Share]:
         """The parent's real is the `marginal` of each share, until it is known to live on."""
-        (world, span, _), mass, density = worlds, parent.mass, parent.density
+        (world, span, *_), mass, density = worlds, parent.mass, parent.density
         if head.order or head.log_weight is not ZERO or head.log_chance is not ZERO:
             log, chance = map(float, OnArrays((head.log_weight, head.log_chance), world)(None))
             mass = _scaled(_scaled(mass, log), chance).times(Weight(order=head.order))
