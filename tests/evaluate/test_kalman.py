@@ -316,6 +316,15 @@ def test_a_condition_that_rounding_would_break_is_possible():
     assert model.bel("y < 0", "go, go, go, stop", method="linearized") == pytest.approx(0.5)
 
 
+def test_a_condition_that_underflow_would_break_is_possible():
+    model = sitcalc.loads("""
+        fluent(x). fluent(y). prior(x, uniform(1, 2)). prior(y, normal(0, 1)).
+        fluent(n). initially(n, 1). action(go). ssa(n, go, n / 10 ** 60). ssa(y, go, y * x).
+        action(stop). poss(stop, n > 0 and y < 10 ** 6).
+    """)
+    assert model.bel("y < 0", ["go"] * 9 + ["stop"], method="linearized") == pytest.approx(0.5)
+
+
 def test_a_count_whose_rate_falls_with_the_distance_places_a_source():
     model = sitcalc.loads("""
         fluent(x). fluent(y). prior(x, normal(2, 0.6)). prior(y, normal(0, 0.1)).

@@ -24,15 +24,16 @@ from sitcalc.memo import kept_on_first
 from sitcalc.steps.distributions import Law
 from sitcalc.steps.operations import Assign, Draw, Observe, Operation, Require
 from sitcalc.steps.step import START, Run, Step
-from sitcalc.terms import ONE, TRUE, ZERO, Term, apply, number_of, var
+from sitcalc.terms import ONE, TRUE, ZERO, Term, apply, number_of, postorder, var
 from sitcalc.terms.names import without_slots
 from sitcalc.terms.values import is_rational, to_float
 
 Interval = tuple[float, float]
 Bounds = Mapping[Term, Interval]
 
-# Tolerance: each end of an interval is moved out by this share of its size.
-_SLACK = 1e-12
+# Tolerances: the ends of an interval are moved out by this share of the numbers that went into it,
+# each taken to be at least so large, since it may have underflowed.
+_SLACK, _TINY = 1e-12, 1e-290
 # Tuning: so many steps before a condition are followed. Earlier ones forget what they change.
 _FOLLOWED = 64
 
@@ -43,15 +44,15 @@ _OPPOSITE = {"<": ">=", "=<": ">", ">": "=<", ">=": "<"}
 def bounds_after(bounds: Bounds, run: Run) -> Bounds:
     """Raises `NoBelief` for the first action that is found impossible."""
     has_condition = np.array(list(map(_has_condition, run.steps)), bool)[run.order]
-    ahead = np.append(np.flatnonzero(has_condition), len(run))
+    # A short run is a tracker's, whose next action may have a condition.
+    end = len(run) if len(run) < _FOLLOWED else len(run) + _FOLLOWED
+    ahead = np.append(np.flatnonzero(has_condition), end)
     positions = np.arange(len(run))
     is_near = ahead[np.searchsorted(ahead, positions)] - positions < _FOLLOWED
     box, done = _Box(bounds), 0
     for position in np.flatnonzero(is_near | (run.index == START)).tolist():
         check_deadline()
-        if done < position:
-            steps = run.part(slice(done, position)).steps
-            box.forget({name for step in steps for op in step.operations for name in op.writes})
+        box.skip(run, done, position)
         step, done = run.steps[run.order[position]], position + 1
         numbers = run.numerals.floats[run.first[position] :]
         box.slots = {slot: (numbers[slot.place],) * 2 for slot in step.slots}
@@ -59,6 +60,7 @@ def bounds_after(bounds: Bounds, run: Run) -> Bounds:
             if not box.admits(_condition(operation), narrows=True):
                 raise no_world(run, position, operation)
             box.write(operation)
+    box.skip(run, done, len(run))
     return box.bounds
 
 
@@ -66,7 +68,12 @@ class _Box:
     def __init__(self, bounds: Bounds) -> None:
         self.bounds, self.slots = dict(bounds), dict[str, Interval]()
 
-    def forget(self, names: set[str]) -> None:
+    def skip(self, run: Run, start: int, end: int) -> None:
+        if start < end and self.bounds:
+            steps = run.part(slice(start, end)).steps
+            self._forget({name for step in steps for op in step.operations for name in op.writes})
+
+    def _forget(self, names: set[str]) -> None:
         self.bounds = {
             term: own for term, own in self.bounds.items() if term.names.isdisjoint(names)
         }
@@ -78,7 +85,7 @@ class _Box:
         elif isinstance(operation, Draw):
             lows, highs = zip(*(self._support(b.source) for b in operation.branches), strict=True)
             new = {operation.name: (min(lows), max(highs))}
-        self.forget(set(new))
+        self._forget(set(new))
         self.bounds |= {var(name): own for name, own in new.items() if own != _ANY}
 
     def admits(self, formula: Term, narrows: bool) -> bool:
@@ -109,8 +116,9 @@ class _Box:
         with suppress(Unsuited):
             ((least, most),) = _function(term)(known)
         # Where a term cancels, its error is relative to what went in.
-        ends = [abs(end) for own in (*known.values(), (least, most)) for end in own]
-        slack = _SLACK * max((end for end in ends if end < math.inf), default=0.0)
+        sizes = [abs(end) + _TINY for own in known.values() for end in own]
+        sizes += [abs(least), abs(most), _largest_addend(term)]
+        slack = _SLACK * max(size for size in sizes if size < math.inf)
         return max(low, float(least) - slack), min(high, float(most) + slack)
 
 
@@ -144,6 +152,12 @@ def _compared(left: Term, right: Term) -> tuple[Term, float, Term]:
 def range_of(term: Term) -> Interval:
     """Whatever its variables are."""
     return _Box({}).of(term)
+
+
+@lru_cache(maxsize=1024)
+def _largest_addend(term: Term) -> float:
+    parts = (arg.value for node in postorder([term]) if node.op in ("+", "-") for arg in node.args)
+    return max((abs(to_float(part)) for part in parts if is_rational(part)), default=0.0)
 
 
 @lru_cache(maxsize=1024)

@@ -45,7 +45,7 @@ _CONTENDER = 25.0
 _HEAVY = 5.0
 # Tunings: the steps that are tried at once, at least and at first; and the most numbers in their
 # states, which should stay in the cache.
-_LEAST_REACH, _FIRST_REACH, _MOST_NUMBERS = 16, 2048, 2**16
+_LEAST_REACH, _FIRST_REACH, _MOST_NUMBERS = 16, 2048, 2**15
 
 # All that a caller may meet who only tries whether a Gaussian will do.
 FAILURES = (Unsuited, Stopped, Fault, RecursionError, *NO_VALUE)

@@ -146,9 +146,8 @@ def _split(
         column[1 : count + 1] = carried[:, source]
     limits, gains = np.zeros((2, len(kinds)))
     for program, places, given in parts:
-        limits[places], gains[places], *others = program.after(
-            program.columns(0, rows, places), *given
-        )
+        states = program.columns(0, rows, places)
+        limits[places], gains[places], *others = program.after(states, *given)
         for column, other in zip(rows.T[size:], others, strict=False):
             column[1:][places] = other
     rows[1 : count + 1, 0] = rows[0, 0] + gains[:count].cumsum()
