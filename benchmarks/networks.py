@@ -83,6 +83,8 @@ def network_rows(folder):
     """Each query has a target and evidence that neither side has seen before."""
     import pyagrum as gum
 
+    # The start of Prolog is no more timed than the import of pyAgrum is.
+    sitcalc.loads("fluent(x). prior(x, bernoulli(0.5)).")
     known = json.loads((folder / "expected.json").read_text())
     found = {"while tables are new": [], "later queries": []}
     for name in dict.fromkeys(query["network"] for query in known):

@@ -35,6 +35,16 @@ FORCED = {
         "network._FACTORS_IN_A_RUN": 3,
         "factors._EINSUM_CELLS": 0,
     },
+    "elimination by stacks of fused products": {
+        "methods.states_worth": lambda *_: 0,
+        "factors._EINSUM_CELLS": 0,
+        "factors._LONG_RUN": 1,
+        "elimination._LARGE_CELLS": 0,
+    },
+    "states listed before a costly elimination": {
+        "methods.states_worth": lambda *_: 0,
+        "methods._CHEAP_TERMS": -1,
+    },
 }
 
 

@@ -99,9 +99,18 @@ leaves(part(Id), Found, Rest) :-
     append(Variables, Rest, Found).
 leaves(Term, Found, Rest) :-
     (   subterms(Term, Arguments, _, _)
-    ->  foldl(leaves, Arguments, Found, Rest)
+    ->  leaves_in(Arguments, Found, Rest)
     ;   Found = [Term|Rest]
     ).
+
+% Most of a table is values, so they are passed over here.
+leaves_in([], Rest, Rest).
+leaves_in([Term|Terms], Found, Rest) :-
+    (   Term = value(_)
+    ->  Middle = Found
+    ;   leaves(Term, Found, Middle)
+    ),
+    leaves_in(Terms, Middle, Rest).
 
 %!  size(+Term, +Size0, -Size) is det.
 %   Add the number of nodes of Term, where a part is one node.
@@ -116,9 +125,9 @@ size(Term, Size0, Size) :-
 %   Name a large Term that is about to be copied, or nested abbreviations would grow exponentially.
 %   Parts are numbered after those that they mention, and last until forget_parts/0.
 share(Term, Shared) :-
-    (   size(Term, 0, Size),
-        Size > 40,
-        \+ is_distribution(Term)
+    (   \+ is_distribution(Term),
+        size(Term, 0, Size),
+        Size > 40
     ->  memoized(share(Term), new_part(Term), Shared)
     ;   Shared = Term
     ).

@@ -34,6 +34,8 @@ from sitcalc.terms.arrays import Integers
 _CELLS_PER_SUM = 2**9
 # Tuning: a sum this small costs less as a part of the next one.
 _TINY_CELLS, _TINY_FACTORS = 2**6, 6
+# Tuning: so does a sum that leaves this many cells, if their small factors have this many together.
+_LARGE_CELLS, _MATRIX_CELLS = 2**13, 2**8
 
 
 def joint(
@@ -178,6 +180,14 @@ def restricted(
     return factors, {**sizes, **{node: len(values) for node, values in possible.items()}}
 
 
+def _is_one_pass(factors: Sequence[Factor], sizes: Sizes) -> bool:
+    """Whether all but the largest make one small matrix, so that memory is read only once."""
+    small = sorted(factors, key=lambda factor: factor.cells)[:-1]
+    nodes = {node for factor in small for node in factor.scope}
+    is_small = math.prod(map(sizes.__getitem__, nodes)) <= _MATRIX_CELLS
+    return is_small and all(factor.codes is None for factor in factors)
+
+
 def _carried_out(
     plan: Plan,
     factors: Iterable[Factor],
@@ -201,7 +211,11 @@ def _carried_out(
         bucket, buckets[turn] = buckets[turn], []
         later = min(map(turn_of, rest)) if rest else end
         together = terms[later] * terms[turn] / cells
-        if together <= _TINY_CELLS and len(bucket) <= _TINY_FACTORS and sums is None:
+        is_tiny = together <= _TINY_CELLS and len(bucket) <= _TINY_FACTORS
+        is_large = later == turn + 1 < end and cells > _LARGE_CELLS
+        if sums is None and (
+            is_tiny or (is_large and _is_one_pass(bucket + buckets[later], sizes))
+        ):
             buckets[later] += bucket
             terms[later] = together
             continue

@@ -1,6 +1,10 @@
-"""Factors, which are arrays of weights over nodes, and the sum of their product over one node.
+"""Factors, which are arrays of weights over nodes, and the sum of their product over some nodes.
+
+    result(rest) = sum over the other nodes of f1 * f2 * ... * fn
 
 A node is a number that stands for a random variable, with an axis in each factor that mentions it.
+Small products are one `einsum`, and large ones a stack of matrix products.
+No term is negative, so nothing cancels, and each operation adds one rounding.
 """
 
 from __future__ import annotations
@@ -9,7 +13,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import reduce
-from itertools import count
+from itertools import count, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +30,8 @@ MOST_CELLS, MOST_EXACT_CELLS = 2**24, 2**20
 MOST_KEPT = 2**26
 # Tuning: up to here one call of `einsum` beats a matrix product.
 _EINSUM_CELLS, _EINSUM_FACTORS = 2**11, 12
+# Tuning: BLAS is called for each run of this many cells, rather than copying them into longer ones.
+_LONG_RUN = 2**6
 
 
 class Factor(NamedTuple):
@@ -102,25 +108,27 @@ def _in_pairs(factors: Sequence[Factor], rest: Scope, sizes: Sizes) -> Factor:
 
 
 def _matrix_product(small: Factor, large: Factor, rest: Scope, sizes: Sizes) -> Factor:
-    """Axes keep their order in the large factor, so that it is copied in long runs, if at all."""
-    shared = [node for node in large.scope if node in small.scope]
-    batch, inner = [n for n in shared if n in rest], [n for n in shared if n not in rest]
-    rows = [node for node in small.scope if node not in shared]
-    columns = [node for node in large.scope if node not in shared]
+    """A stack of products, laid out so that the large factor is copied in long runs, if at all."""
+    inner = [node for node in large.scope if node in small.scope and node not in rest]
+    rows = [node for node in small.scope if node not in large.scope]
+    columns = list(takewhile(lambda node: node not in small.scope, large.scope[::-1]))[::-1]
+    if math.prod([sizes[node] for node in columns]) < _LONG_RUN:
+        columns = [node for node in large.scope if node not in small.scope]
+    batch = [node for node in large.scope if node not in inner and node not in columns]
 
     def stacked(factor: Factor, *groups: list[int]) -> Array:
-        axes = [factor.scope.index(node) for group in groups for node in group]
+        array = _lined_up(factor.weights.mantissa, factor.scope, (*batch, *groups[0], *groups[1]))
         shape = [math.prod([sizes[node] for node in group]) for group in groups]
-        return factor.weights.mantissa.transpose(axes).reshape(shape)
+        return array.reshape(*array.shape[: len(batch)], *shape)
 
-    left, right = stacked(small, batch, rows, inner), stacked(large, batch, inner, columns)
+    left, right = stacked(small, rows, inner), stacked(large, inner, columns)
     scope, a, b = (*batch, *rows, *columns), small.weights, large.weights
-    if left.shape[1] * right.shape[2] < 16:
+    if left.shape[-2] * right.shape[-1] < 16:
         # BLAS is called once for each of a stack of matrices, which does not pay for tiny ones.
-        total = np.einsum("bri,bic->brc", left, right)
+        total = np.einsum("...ri,...ic->...rc", left, right)
     else:
         total = left @ right
-    span = a.span + b.span + math.log2(left.shape[2])
+    span = a.span + b.span + math.log2(left.shape[-1])
     shaped = total.reshape([sizes[node] for node in scope])
     return Factor(scope, Weights(shaped, a.exponent + b.exponent, a.order + b.order, span))
 

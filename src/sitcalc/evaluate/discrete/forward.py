@@ -44,8 +44,10 @@ MOST_STATES = 2**18
 _SEGMENT_STAGES, _SEGMENT_CELLS = 2**12, 2**19
 # Tuning: likelihoods are computed in arrays that fit the processor's cache.
 _READING_CELLS = 2**14
-# Tuning: the outcomes that may be listed for each state allowed; and states too few to prune.
-_OUTCOMES_PER_STATE, _FEW_STATES = 64, 64
+# Tuning: the outcomes that may be listed in any case, and for each state allowed.
+_FEW_OUTCOMES, _OUTCOMES_PER_STATE = 2**16, 16
+# Tuning: so few states are not worth pruning.
+_FEW_STATES = 64
 # Tuning: a space with more states than this, and this many for each with weight, is left behind.
 _ROOMY_STATES, _STALE_RATIO = 2**13, 16
 # Tuning: new states may be listed this often, and once more for each so many steps, before
@@ -235,7 +237,7 @@ class Forward:
     def _explore(self, transition: Transition, matrix: Matrix, run: Run, position: int) -> None:
         """Finds the rows that the next step lacks, or else raises what stops the run there."""
         margin, known = self.options.margin, transition.after.count
-        most = min(_OUTCOMES_PER_STATE * self._most_states, MOST_OUTCOMES)
+        most = min(_FEW_OUTCOMES + _OUTCOMES_PER_STATE * self._most_states, MOST_OUTCOMES)
         if not isinstance(matrix, Diagonals) and unknown(self.alpha, matrix, margin).any():
             space = self.states.space
             has_patience = self._patience >= (math.inf if space.is_given_up else 0)

@@ -45,13 +45,12 @@ class Frame:
     """Worlds laid out in an array of this `shape`, to which the `variables` broadcast.
 
     `faults` has the cells, counted in flat order, in which a value was needed and was `Undefined`.
-    `known` has the terms that have been computed.
     """
 
     def __init__(self, variables: Mapping[str, Column], shape: tuple[int, ...]) -> None:
         self.variables, self.shape, self.size = variables, shape, math.prod(shape)
         self.faults: list[tuple[Integers, Undefined, str]] = []
-        self.known: dict[Term, Column] = {}
+        self._known: dict[Term, Column] = {}
         self._origin: tuple[Frame, Callable[[Integers], Integers]] | None = None
 
     def __getitem__(self, term: Term) -> Column:
@@ -59,10 +58,10 @@ class Frame:
             return term.value
         if term.op == "var":
             return self.variables[term.label]
-        found = self.known.get(term)
+        found = self._known.get(term)
         if found is None:
             check_deadline()
-            found = self.known[term] = self._computed(term)
+            found = self._known[term] = self._computed(term)
         return found
 
     def at(self, cells: Integers, names: frozenset[str]) -> Frame:

@@ -149,5 +149,6 @@ def _rows(blocks: Iterable[Vectors], steps: Integers, states: States) -> Iterato
         end = start + block.rows.shape[0]
         last = int(steps.searchsorted(end))
         if last > first:
-            yield block.at(steps[first:last] - start, states).resized(states.count)
+            own = slice(None) if last - first == end - start == 1 else steps[first:last] - start
+            yield block.at(own, states).resized(states.count)
         start, first = end, last

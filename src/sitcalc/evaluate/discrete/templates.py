@@ -92,7 +92,6 @@ class Template:
         self._room = _PART_CELLS_KEPT if is_part else CELLS_KEPT
         self._tables: dict[Layout, Table] = {}
         self._cells = 0
-        self._latest: tuple[Layout, dict[Term, Column]] = (), {}
 
     @remembered
     def length(self) -> int:
@@ -160,13 +159,7 @@ class Template:
     def _tabulated(self, layout: Layout) -> Table:
         frame = frame_of([*self.names, *self.slots], layout)
         require_room(frame.size, self._is_exact)
-        nodes, (latest, known) = layout[: len(self.names)], self._latest
-        frame.known = dict(known) if nodes == latest else {}
         table = _tabulated(self.operation, frame, arithmetic := Arithmetic(self._is_exact))
-        if self.slots and frame.size <= CELLS_KEPT / 16:
-            # The next action is likely to differ only in its numbers.
-            shared = {t: c for t, c in frame.known.items() if t.names <= self.operation.reads}
-            self._latest = nodes, shared
         weights = table.weights[0] if table.weights and frame.shape == (1,) else table.weights
         return table._replace(
             weights=weights,

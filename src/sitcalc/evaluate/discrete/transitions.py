@@ -293,8 +293,7 @@ class _Paths:
             self._keep(cells, chances)
             self.variables[operation.name] = values
         else:
-            part, which = frame.distinct(operation.mentions)
-            factors = likelihood(operation, part, self._arithmetic)[which]
+            factors = likelihood(operation, frame, self._arithmetic)
             cells = factors.mantissa.nonzero()[0]
             self._keep(cells, factors[cells])
         if frame.faults:
