@@ -75,3 +75,13 @@ def test_a_long_run_keeps_the_digits_of_each_state(seed):
             assert block.log_weight().value == pytest.approx(
                 float(log(total)), rel=1e-11, abs=1e-11
             )
+
+
+def test_a_trace_ignores_how_well_an_impossible_world_fits_a_reading():
+    theory = sitcalc.loads("""
+        fluent(x).  prior(x, categorical([1::0, 1::100, 1:: -100])).
+        action(rule_out).  poss(rule_out, x \\= 0).
+        action(see(_)).  reading(see(Z), Z, normal(x, 1)).
+    """)
+    trace = theory.trace("x = 100", ["rule_out", "see(0.01)", "see(-0.03)"])
+    assert list(trace[2:]) == pytest.approx([1 / (1 + math.exp(-2)), 1 / (1 + math.exp(4))])

@@ -70,7 +70,8 @@ class Rulebook:
         return _loaded, (self.axioms.sources,)
 
     def expression(self, text: str, is_formula: bool, symbols: Iterable[str]) -> Term:
-        return self.expressions([(text, is_formula)], lambda: symbols)[0]
+        known = self._queries.get((text, is_formula)) if type(text) is str else None
+        return known or self.expressions([(text, is_formula)], lambda: symbols)[0]
 
     def expressions(
         self, queries: Sequence[tuple[str, bool]], symbols: Callable[[], Iterable[str]]

@@ -113,7 +113,6 @@ def const(value: Value | int | float) -> Term:
 
 
 def var(name: str) -> Term:
-    assert type(name) is not str or name[0] not in "#_@", "give it its kind, from terms.names"
     return _node("var", (), name)
 
 

@@ -52,7 +52,9 @@ _FEW_STATES = 64
 _ROOMY_STATES, _STALE_RATIO = 2**13, 16
 # Tuning: new states may be listed this often, and once more for each so many steps, before
 # elimination is preferred; but only if it has no more than so many states to start from.
-PATIENCE, _STEPS_PER_LISTING, _CHEAP_STATES = 24, 32, 2**8
+PATIENCE, _STEPS_PER_LISTING, _CHEAP_STATES = 48, 32, 2**8
+# Tuning: so few matrices are made even if none is used again.
+_FEW_MATRICES = 16
 # Tuning: rows are found for states this many margins down, so that they are seldom missed.
 _BEYOND = 1.25
 
@@ -102,6 +104,12 @@ class StagedRun(NamedTuple):
                 instances += [Instance(stage, row) for row in rows]
         return StagedRun(run, instances, order, np.repeat(np.arange(len(run)), counts))
 
+    @property
+    def has_new_numbers(self) -> bool:
+        """Whether most matrices that depend on an action's numbers would be used only once."""
+        uses = np.bincount(self.order)[[bool(numbers) for _, numbers in self.instances]]
+        return bool(np.count_nonzero(uses == 1) > _FEW_MATRICES + uses.sum() / 2)
+
 
 class Forward:
     """`alpha` has the weight of each of the first few `states`; the others have none.
@@ -122,8 +130,10 @@ class Forward:
         self._most_states, self._patience = most_states, patience
 
     def after(self, run: Run) -> Forward:
-        later = copy.copy(self)
-        for _ in later.advance(StagedRun.of(run, self.options.is_exact), False):
+        later, staged = copy.copy(self), StagedRun.of(run, self.options.is_exact)
+        if len(run) > _FEW_MATRICES and self._patience < math.inf and staged.has_new_numbers:
+            raise OutOfPatience("the actions keep having new numbers")
+        for _ in later.advance(staged, False):
             pass
         return later
 
@@ -239,10 +249,7 @@ class Forward:
         margin, known = self.options.margin, transition.after.count
         most = min(_FEW_OUTCOMES + _OUTCOMES_PER_STATE * self._most_states, MOST_OUTCOMES)
         if not isinstance(matrix, Diagonals) and unknown(self.alpha, matrix, margin).any():
-            space = self.states.space
-            has_patience = self._patience >= (math.inf if space.is_given_up else 0)
-            if not has_patience and self._is_stale(_CHEAP_STATES):
-                space.is_given_up = True
+            if self._patience < 0 and self._is_stale(_CHEAP_STATES):
                 raise OutOfPatience("the fluents keep taking new values")
             needed = unknown(self.alpha, matrix, _BEYOND * margin).nonzero()[0]
             transition.explore(needed, self._most_states, most, margin == math.inf)

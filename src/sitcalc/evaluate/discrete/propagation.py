@@ -20,11 +20,9 @@ import numpy as np
 
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.discrete.matrices import Matrix
-from sitcalc.evaluate.discrete.weights import LN2, Array, Weights, heavy, spread
+from sitcalc.evaluate.discrete.weights import LEVEL_SPAN, LN2, Array, Weights, heavy, spread
 from sitcalc.terms.arrays import Floats, Integers
 
-# Tolerance, in bits: see above.
-_RANGE = 320
 # Tuning: steps are taken singly at first and after a block has failed, at least this many.
 _SINGLE_STEPS = 4
 _SHORTEST_BLOCK = 8
@@ -120,19 +118,20 @@ def _over_few_states(vector: Weights, segment: Segment) -> tuple[Weights, int]:
     """As many of the steps as keep few states with weight, within the range of floats."""
     matrices, kinds, _ = segment
     (active,) = vector.mantissa.nonzero()
-    if len(active) > _FEW_STATES or not vector.is_plain:
+    # So many steps cannot take a weight from within 2^±320 to beyond the range of floats.
+    bits = max([matrix.bits for matrix in matrices]) + (_FEW_STATES + 1).bit_length()
+    safe = int(2 * LEVEL_SPAN / bits)
+    if not safe or len(active) > _FEW_STATES or not vector.is_plain:
         return vector, 0
-    bits = max([matrix.bits for matrix in matrices]) + _FEW_STATES.bit_length()
-    safe = int(2 * _RANGE / bits)
     weights = dict(zip(active.tolist(), vector.mantissa[active].tolist(), strict=True))
     # In states: a step of a block costs about this much, and its start as much as many steps.
     worth, credit = 3 + max([matrix.size for matrix in matrices]) / 64, _FEW_STATES * 4.0
     exponent, done, end = vector.exponent, 0, 0
-    while safe and done == end < len(kinds) and credit > 0:
+    while done == end < len(kinds) and credit > 0:
         low, high = math.frexp(min(weights.values()))[1], math.frexp(max(weights.values()))[1]
-        if high - low > 2 * _RANGE:
+        if high - low > 2 * LEVEL_SPAN:
             break
-        if max(-low, high) > _RANGE:
+        if max(-low, high) > LEVEL_SPAN:
             exponent += (shift := (low + high) // 2)
             weights = {state: math.ldexp(weight, -shift) for state, weight in weights.items()}
         end = done + min(safe, _SHORTEST_BLOCK + done)
@@ -181,7 +180,7 @@ def _block(
     width += -width % max(8, 2 ** (width.bit_length() - 5))
     vector, levels = given.rescaled().resized(width), {}
     last, scale = vector.mantissa, vector.exponent
-    if not vector.is_plain or vector.span > _RANGE / 2:
+    if not vector.is_plain or vector.span > LEVEL_SPAN / 2:
         ends = {end for matrix in matrices for end in (matrix.before, matrix.after)}
         levels = {end: _exponents(latest.get(end), width)[0] for end in ends}
         last, scale = np.frexp(last)[0], _exponents(vector, width)[1]
@@ -214,19 +213,19 @@ def _block(
         if not count:
             break
         if record is not None:
-            record.append(Vectors(Weights(rows[1 : count + 1], span=_RANGE), levels))
+            record.append(Vectors(Weights(rows[1 : count + 1], span=LEVEL_SPAN), levels))
     if not done:
         return given, 0
     scale += np.concatenate([matrix.scales for matrix in matrices])[places[:done]].sum()
     exponent = scale + levels[matrices[kinds[done - 1]].after] if levels else float(scale)
-    return Weights(last.copy(), exponent, vector.order, _RANGE + 1), done
+    return Weights(last.copy(), exponent, vector.order, LEVEL_SPAN + 1), done
 
 
 def _vouched_for(rows: Floats, is_unknown: Array) -> int:
     """How many of the steps from each row to the next come before the first that goes wrong."""
     is_alive = rows != 0
-    is_wrong = (rows[1:] < 2.0**-_RANGE) == is_alive[1:]
-    is_wrong |= rows[1:] > 2.0**_RANGE
+    is_wrong = (rows[1:] < 2.0**-LEVEL_SPAN) == is_alive[1:]
+    is_wrong |= rows[1:] > 2.0**LEVEL_SPAN
     is_wrong |= is_alive[:-1] & is_unknown
     first = int(is_wrong.argmax())
     count = first // rows.shape[1] if is_wrong.flat[first] else len(is_wrong)

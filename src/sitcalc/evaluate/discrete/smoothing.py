@@ -25,14 +25,14 @@ from sitcalc.evaluate.discrete.transitions import States
 from sitcalc.evaluate.discrete.weights import Array, Weights
 from sitcalc.steps.step import Run
 from sitcalc.terms import Term
-from sitcalc.terms.arrays import Floats, Integers
+from sitcalc.terms.arrays import Integers
 from sitcalc.terms.values import Value
 
 # Tuning: the weights that are looked at in one piece, which should fit the processor's cache.
 _PIECE_CELLS = 2**15
 
 # Some states; for some of the stops a row in proportion to their probabilities; and those stops.
-Beliefs = tuple[States, Floats, Integers]
+Beliefs = tuple[States, Weights, Integers]
 
 
 def beliefs(forward: Forward, run: Run, stops: Integers, smooth: bool) -> Iterator[Beliefs]:
@@ -138,7 +138,7 @@ def _at_stops(
             pieces = (alpha[part] * beta[part] for part in parts)
         for rows in pieces:
             check_deadline()
-            yield states, rows.proportional(), stops[: rows.shape[0]]
+            yield states, rows, stops[: rows.shape[0]]
             stops = stops[rows.shape[0] :]
 
 
@@ -149,6 +149,8 @@ def _rows(blocks: Iterable[Vectors], steps: Integers, states: States) -> Iterato
         end = start + block.rows.shape[0]
         last = int(steps.searchsorted(end))
         if last > first:
-            own = slice(None) if last - first == end - start == 1 else steps[first:last] - start
+            own: Any = steps[first:last] - start
+            if own.tolist() == list(range(end - start)):
+                own = slice(None)
             yield block.at(own, states).resized(states.count)
         start, first = end, last

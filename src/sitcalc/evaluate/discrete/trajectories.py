@@ -26,7 +26,7 @@ from sitcalc.evaluate.discrete.network import Network
 from sitcalc.evaluate.discrete.smoothing import beliefs
 from sitcalc.evaluate.discrete.transitions import States
 from sitcalc.evaluate.discrete.truncation import Tails
-from sitcalc.evaluate.discrete.weights import EPSILON, spread
+from sitcalc.evaluate.discrete.weights import EPSILON, Weights, spread
 from sitcalc.steps.step import START, Run
 from sitcalc.terms import Term, has_calls
 from sitcalc.terms.arrays import Floats, Integers
@@ -40,8 +40,8 @@ def probabilities(run: Run, formula: Term, options: Options) -> list[Estimate]:
     """After each step, given those so far. Tiny ones keep their digits."""
     values, forward = np.empty(len(run)), worthwhile(run, options)
     for states, rows, stops in beliefs(forward, run, np.arange(1, len(run) + 1), False):
-        truths = _floats_in(states, formula, rows)
-        yes, no = np.array([truths, 1 - truths]) @ rows.T
+        truths, (terms, scales) = _floats_in(states, formula, rows), rows.proportional()
+        yes, no = (np.array([truths, 1 - truths]) * scales) @ terms.T
         values[stops] = yes / (yes + no)
     with np.errstate(divide="ignore"):
         sizes = np.minimum(-np.log(np.minimum(values, 1 - values)), -BELOW_FLOATS)
@@ -93,11 +93,11 @@ class Moments:
     def _take_marginals(self, marginals: Iterable[Marginal]) -> None:
         for place, (rows, weights, _) in enumerate(marginals):
             values = [_floats(column_of(column), len(rows)) for column in zip(*rows, strict=True)]
-            self._take(values, weights.proportional()[None], np.array([place]))
+            self._take(values, weights[None], np.array([place]))
 
-    def _take(self, columns: Sequence[Floats], rows: Floats, stops: Integers) -> None:
+    def _take(self, columns: Sequence[Floats], rows: Weights, stops: Integers) -> None:
         """Each row is in proportion to the probabilities of the worlds of the `columns`."""
-        shares, values = rows / rows.sum(1, keepdims=True), np.array(columns)
+        shares, values = rows.shares(), np.array(columns)
         # About the likeliest world, so that large values lose no digits.
         centres = values[:, shares.argmax(1)].T
         offsets = values - centres[:, :, None]
@@ -111,11 +111,11 @@ class Moments:
         return self._means, self._covariances, errors
 
 
-def _floats_in(states: States, term: Term, rows: Floats) -> Floats:
+def _floats_in(states: States, term: Term, rows: Weights) -> Floats:
     """A term need have a value only in the states where `rows` has weight."""
     if not has_calls(term) and type(column := states.column(term)) is np.ndarray:
         return column[: rows.shape[1]].astype(float)
-    floats, used = np.zeros(rows.shape[1]), np.flatnonzero(rows.any(0))
+    floats, used = np.zeros(rows.shape[1]), np.flatnonzero(rows.is_alive.any(0))
     floats[used] = _floats(Frame(states.at(used), used.shape)[term], len(used))
     return floats
 

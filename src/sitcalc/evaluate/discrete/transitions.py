@@ -16,7 +16,7 @@ import numpy as np
 
 from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.block import Unsuited, no_world
-from sitcalc.evaluate.columns import Column, coded, concatenate, is_whole, plain, take
+from sitcalc.evaluate.columns import Coded, Column, coded, concatenate, is_whole, plain, take
 from sitcalc.evaluate.discrete.frames import Frame, distinct_rows
 from sitcalc.evaluate.discrete.likelihood import Arithmetic
 from sitcalc.evaluate.discrete.marginals import Groups
@@ -93,12 +93,11 @@ class Instance(NamedTuple):
 class StateSpace:
     """The states and matrices of one theory. They only grow, under the `lock`.
 
-    If it `is_extrapolated`, it also has states that may never be reached. If it `is_given_up`, some
-    run has found that they keep being new.
+    If it `is_extrapolated`, it also has states that may never be reached.
     """
 
     def __init__(self, is_exact: bool) -> None:
-        self.is_exact, self.is_extrapolated, self.is_given_up = is_exact, False, False
+        self.is_exact, self.is_extrapolated = is_exact, False
         self.entries, self.widest = 0, 1
         self.lock = threading.Lock()
         self._states: dict[tuple[str, ...], States] = {}
@@ -123,7 +122,7 @@ class States:
         self._transitions: dict[Instance, Transition] = {}
         self._columns: Memo[tuple[Term, int], Column] = Memo(16)
         self._groups: Memo[tuple[Any, ...], Groups] = Memo(16)
-        self._growths = self._frontier = 0
+        self._growths, self._frontier, self._ahead = 0, 0, 2 * _GROWTHS
 
     def transition(self, instance: Instance) -> Transition:
         found = self._transitions.get(instance)
@@ -167,15 +166,20 @@ class States:
             self._growths += 1
         return spread(numbers.take(which), (worlds,))
 
+    def recur(self, frontier: Integers, older: Integers) -> bool:
+        """Whether the `frontier` differs from the `older` states at most in being new integers."""
+        codes = (c.codes for c in self.frame.variables.values() if isinstance(c, Coded))
+        return bool(len(older)) and all(own[frontier].max() <= own[older].max() for own in codes)
+
     def extrapolate(self, frontier: Integers, older: Integers) -> None:
-        """Doubles the states if they keep growing along integers, as a clock's or a walk's do.
+        """Lists ever more states ahead along integers that keep growing, as a clock or a walk does.
 
         Not if the `frontier` itself grows, for then they spread in more than one direction.
         """
         is_steady, self._frontier = len(frontier) <= self._frontier, len(frontier)
-        if self._growths < _GROWTHS or not is_steady or not len(older):
+        if self._growths < _GROWTHS or not is_steady:
             return
-        turns = min(self.count, _MOST_EXTRAPOLATED) // len(frontier) + 1
+        turns = min(self._ahead, _MOST_EXTRAPOLATED // len(frontier) + 1)
         places, ahead = np.tile(frontier, turns), np.arange(1, turns + 1).repeat(len(frontier))
         arrays = {n: c for n, c in self.frame.variables.items() if type(c) is np.ndarray}
         counters = {n: c for n, c in arrays.items() if is_whole(c) and abs(c).max() < 2**32}
@@ -187,7 +191,7 @@ class States:
             }
             if shifted:
                 self.numbered(self.at(places) | shifted, len(places), len(places))
-                self.space.is_extrapolated = True
+                self.space.is_extrapolated, self._ahead = True, 2 * turns
 
     def _keys(self, lines: Sequence[Column], count: int) -> list[bytes]:
         """Equal for equal rows, at any time."""
@@ -225,9 +229,10 @@ class Transition:
             if not len(needed):
                 return
             if is_eager and not self.instance.stage.has_calls:
-                self.before.extrapolate(needed, older)
+                if is_regular := self.before.recur(needed, older):
+                    self.before.extrapolate(needed, older)
                 (others,) = self._is_new().nonzero()
-                is_ahead = len(older) and self.before.space.is_extrapolated
+                is_ahead = is_regular and self.before.space.is_extrapolated
                 if len(needed) < len(others) and (is_ahead or len(others) <= 2 * len(needed) + 64):
                     with suppress(Unsuited):
                         self._add(others, most_states, most)

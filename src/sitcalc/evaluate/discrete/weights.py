@@ -31,8 +31,9 @@ MOST_SPAN, _ALIGNED_SPAN = 960.0, 200.0
 _NEGLIGIBLE_BITS = -600.0
 # Tolerance: a sum of many times this many terms, one by one, would lose digits.
 _LONG_SUM = 32
-# In bits: rows are raised this far, so that only shares below all floats underflow.
-_HEADROOM = 660
+# Tolerances, in bits: rows within the first of their exponents are raised by the second, so that
+# only shares below all floats underflow.
+LEVEL_SPAN, _HEADROOM = 320, 680
 _NO_EXPONENT, _NO_ORDER = -1e300, 2**60
 
 
@@ -205,22 +206,24 @@ class Weights:
         with np.errstate(divide="ignore"):
             return np.log(self.mantissa) + LN2 * self.exponent
 
-    def proportional(self) -> Array:
-        """Floats in proportion to the weights, along the last axis."""
+    def proportional(self) -> tuple[Array, Array | int]:
+        """Two factors whose product is in proportion to the weights, along the last axis."""
         leading = self.leading()
         terms, exponent = leading.mantissa, leading.exponent
         if not _is_array(exponent):
-            return terms
-        if exponent.ndim > 1 and not exponent.strides[0] and self.span < MOST_SPAN - _HEADROOM + 32:
-            # All rows have the same exponents.
-            return terms * np.exp2(exponent[0] - exponent[0].max() + _HEADROOM)
+            return terms, 1
+        if exponent.ndim > 1 and not exponent.strides[0] and self.span <= LEVEL_SPAN:
+            # All rows have the same exponents, which serve if each has weight at the greatest.
+            scales = np.exp2(exponent[0] - exponent[0].max() + _HEADROOM)
+            if (terms @ scales).min() >= 2.0 ** (_HEADROOM - LEVEL_SPAN):
+                return terms, scales
         terms, bits = np.frexp(terms)
         exponent = np.where(terms != 0, exponent + bits, _NO_EXPONENT)
-        return terms * np.exp2(exponent - exponent.max(-1, keepdims=True))
+        return terms * np.exp2(exponent - exponent.max(-1, keepdims=True)), 1
 
     def shares(self) -> Array:
         """Probabilities in proportion to the weights, along the last axis."""
-        terms = self.proportional()
+        terms = np.multiply(*self.proportional())
         return terms / terms.sum(-1, keepdims=True)
 
     def _aligned(self, greatest: Callable[[Array], Array], back: Callable[..., Array]) -> Weights:
