@@ -261,3 +261,21 @@ def test_a_condition_means_the_same_whichever_of_its_literals_were_asked_before(
     assert pair.bel("not w and s = bob", ["name(bob)"]) == pytest.approx(0.5)
     with pytest.raises(sitcalc.QueryError, match="bob"):
         pair.bel("not w and s = bob")
+
+
+@pytest.mark.parametrize(
+    "test", ["A + B = 0.3", "A * 3 - B / 2 >= 0.2", "max(A, B) - A =< 0.1", "sqrt(B) * 10 > 3"]
+)
+def test_a_tie_between_the_numbers_of_many_actions_is_decided_exactly(test):
+    counter = sitcalc.loads(
+        f"fluent(n). initially(n, 0). action(try(_, _)). ssa(n, try(A, B), n + if({test}, 1, 0))."
+    )
+    history = [("try", a / 100, b / 100) for a in range(0, 40, 5) for b in (9, 10, 15, 20, 25, 30)]
+    holds = {
+        "A + B = 0.3": lambda a, b: a + b == 30,
+        "A * 3 - B / 2 >= 0.2": lambda a, b: 6 * a - b >= 40,
+        "max(A, B) - A =< 0.1": lambda a, b: b - a <= 10,
+        "sqrt(B) * 10 > 3": lambda a, b: b > 9,
+    }[test]
+    count = sum(holds(round(100 * a), round(100 * b)) for _, a, b in history)
+    assert counter.bel(f"n = {count}", history) == 1

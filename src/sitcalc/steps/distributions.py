@@ -23,6 +23,7 @@ from sitcalc.terms import FALSE, ONE, TRUE, ZERO, Term, apply, const, fault
 # A discrete law cut to at most this many values is summed term by term, which keeps it exact.
 _LONGEST_SUM = 64
 
+# Tuning: so few constants are looked up by `if`, and more by `case`.
 _FEW_ROWS = 4
 
 _COMBINATORS = frozenset(["bernoulli", "categorical", "mixture", "truncated"])

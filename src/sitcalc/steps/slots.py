@@ -7,6 +7,7 @@ way in which such conditions come out.
 from __future__ import annotations
 
 from dataclasses import replace as changed
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -15,13 +16,19 @@ from sitcalc.history.numerals import encode
 from sitcalc.memo import Memo, kept_on_first
 from sitcalc.steps.lowering import simplified
 from sitcalc.steps.step import Run, Step
-from sitcalc.terms import FORMULAS, Term, apply, const, postorder, replace, rewrite, value_of
-from sitcalc.terms.arrays import Integers, on_arrays
+from sitcalc.terms import FORMULAS, ZERO, Term, apply, const, postorder, replace, rewrite, value_of
+from sitcalc.terms.arrays import ArrayFunction, Integers
 from sitcalc.terms.names import slots_in, without_slots
-from sitcalc.terms.values import Fault, Rational, Value, is_rational, to_float
+from sitcalc.terms.values import Fault, Rational, Value, is_rational
 
 _CONNECTIVES = frozenset(["and", "or", "not", "implies"])
 _JUMPS = (FORMULAS - _CONNECTIVES) | {"floor", "ceiling", "round", "sign", "//", "call"}
+
+# Tolerances: a sum of products is off by less than this share of its size, which counts each number
+# as at least the second.
+_ROUNDING, _UNDERFLOW = 1e-11, const(1e-100)
+# Tuning: so few actions are quicker to decide one by one.
+_FEW_ACTIONS = 16
 
 
 class _Choices(NamedTuple):
@@ -78,27 +85,39 @@ def _open_remainder(term: Term) -> Term:
 
 
 def _outcomes(run: Run, positions: Integers, condition: Term) -> list[Value]:
-    slots = slots_in(condition.names)
-    if len(positions) > 16 and (quick := _against_a_constant(run, positions, condition)):
-        return quick
-    rows, codes = run.distinct(slots, positions)
+    """By floats where the sides of a comparison are far enough apart, and elsewhere exactly."""
+    slots, results = slots_in(condition.names), np.empty(len(positions), object)
+    unsettled = np.arange(len(positions))
+    if len(positions) > _FEW_ACTIONS and (function := _with_gap(condition)):
+        truths, gaps, sizes = function({slot: run.floats(slot, positions) for slot in slots})
+        results[:] = np.where(truths, "true", "false").tolist()
+        unsettled = np.flatnonzero(~(np.abs(gaps) > _ROUNDING * sizes))
+    rows, codes = run.distinct(slots, positions[unsettled])
     values = [_outcome(condition, dict(zip(slots, row, strict=True))) for row in rows]
-    return list(map(values.__getitem__, codes.tolist()))
+    results[unsettled] = np.array(values, object)[codes]
+    return results.tolist()
 
 
-def _against_a_constant(run: Run, positions: Integers, condition: Term) -> list[Value] | None:
-    """Rounding keeps order, so floats do for `Z >= 0` wherever the two sides differ as floats."""
+@lru_cache(maxsize=256)
+def _with_gap(condition: Term) -> ArrayFunction | None:
+    """For a comparison: itself, the gap between its sides, and the size of all that they add up."""
     if condition.op not in ("<", "=<", ">", ">=", "=", "\\="):
         return None
-    limit, slot = sorted(condition.args, key=lambda side: side.op)
-    if slot.op != "var" or not is_rational(limit.value):
+    size = _size(gap := condition.args[0] - condition.args[1])
+    return ArrayFunction([condition, gap, size]) if size else None
+
+
+def _size(term: Term) -> Term | None:
+    """What its rounding error is a small share of, if there is a simple such term."""
+    op, args = term.op, term.args
+    if op == "var" or is_rational(term.value) or (op == "sqrt" and args[0].op == "var"):
+        return apply("abs", term) + _UNDERFLOW
+    if op == "/" and is_rational(args[1].value) and args[1] is not ZERO:
+        return _size(args[0] * (1 / args[1]))
+    sizes = list(filter(None, map(_size, args)))
+    if op not in ("+", "-", "*", "neg", "abs", "min", "max") or len(sizes) < len(args):
         return None
-    floats = run.floats(slot.label, positions)
-    results = np.where(on_arrays(condition, {slot.label: floats}), "true", "false").tolist()
-    ties = np.flatnonzero(floats == to_float(limit.value))
-    for tie, value in zip(ties.tolist(), run.exact(slot.label, positions[ties]), strict=True):
-        results[tie] = value_of(condition, {slot.label: value})
-    return results
+    return apply("*" if op == "*" else "+", *sizes)
 
 
 def _outcome(condition: Term, slots: dict[str, Rational]) -> Value:

@@ -274,6 +274,7 @@ _SLOPES: dict[str, Any] = {
     ),
     **dict.fromkeys(["sin", "cos", "atan", "tanh"], lambda *_: 1.0),
 }
+# Tolerance: the absolute error of a function that may underflow.
 _UNDERFLOWS = {"exp": 1e-300}
 
 
