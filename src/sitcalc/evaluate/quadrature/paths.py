@@ -65,7 +65,7 @@ class Path(Case):
     equalities: tuple[tuple[Term, Term], ...] = ()
 
 
-class End(NamedTuple):
+class Ending(NamedTuple):
     """How the worlds of `case` fare. Unless they are `through`, they stop at the `last` operation.
 
     A faulty or refused path has its `reason`.
@@ -122,7 +122,7 @@ class PathCompiler(Compiler[Path]):
     def _first_case(self) -> Path: ...
 
     @abstractmethod
-    def _compiled(self, end: End) -> Any:
+    def _compiled(self, end: Ending) -> Any:
         """The leaf: the path in the form in which the method runs it."""
 
     @abstractmethod
@@ -133,20 +133,20 @@ class PathCompiler(Compiler[Path]):
     def _constrained(self, case: Path, source: Term, value: Term) -> Iterator[Path]:
         """An exact reading: the smooth, varying `source` is seen to be `value`."""
 
-    def _end(self) -> End:
+    def _end(self) -> Ending:
         for operation in self._operations[self._place :]:
             try:
                 cases = self._through(self._case, operation)
             except Violated:
-                return End("forbidden", self._case, operation)
+                return Ending("forbidden", self._case, operation)
             except Fault as fault:
-                return End("faulty", self._case, operation, str(fault))
+                return Ending("faulty", self._case, operation, str(fault))
             except Unsuited as refusal:
-                return End("refused", self._case, operation, str(refusal))
+                return Ending("refused", self._case, operation, str(refusal))
             if not cases:
-                return End("lost", self._case, operation)
+                return Ending("lost", self._case, operation)
             self._place, (self._case,) = self._place + 1, cases
-        return End("through", self._case)
+        return Ending("through", self._case)
 
     def _sides(self, case: Path) -> Sides:
         return Asking(case, self._ask)

@@ -14,7 +14,13 @@ from numpy.polynomial import chebyshev
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.quadrature.batches.kinks import distinct
 from sitcalc.evaluate.quadrature.batches.routes import Mode
-from sitcalc.evaluate.quadrature.densities.density import Density, End, Support, uncovered
+from sitcalc.evaluate.quadrature.densities.density import (
+    LOST_DENSITY,
+    Density,
+    End,
+    Support,
+    uncovered,
+)
 from sitcalc.evaluate.quadrature.densities.mesh import (
     TOLERANCE,
     Interval,
@@ -182,7 +188,7 @@ class Grid:
         """The most of some lost weight that each entry of a real mode is taken to get."""
         shares = np.zeros(len(self._cell_of))
         near, far = self.between(low, high)
-        shares[near] = self.shares.mean(axis=0)[near] * (8 / self.shares[0].sum())
+        shares[near] = self.shares.mean(axis=0)[near] * (LOST_DENSITY / self.shares[0].sum())
         shares[self.count :][far] = 1
         return shares
 

@@ -16,7 +16,7 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.breaks import inside
 from sitcalc.evaluate.calculus import polynomial
 from sitcalc.evaluate.forms import linear
-from sitcalc.evaluate.intervals import IntervalFunction
+from sitcalc.evaluate.margins import risk
 from sitcalc.evaluate.quadrature.densities.density import End
 from sitcalc.evaluate.quadrature.densities.origins import (
     World,
@@ -36,13 +36,12 @@ from sitcalc.evaluate.quadrature.transitions.answers import (
     span_of,
     stretches,
 )
-from sitcalc.evaluate.quadrature.transitions.compiler import Compiler, Floor, Start
+from sitcalc.evaluate.quadrature.transitions.compiler import Floor, PanelCompiler, Start
 from sitcalc.evaluate.quadrature.transitions.stages import Head, Mix, Noise, Restriction, Stage
 from sitcalc.evaluate.quadrature.transitions.step import Way, by_head, exponents, measured_from
 from sitcalc.memo import kept_on_first
 from sitcalc.steps.step import Run, Step
 from sitcalc.terms import (
-    FORMULAS,
     ONE,
     ZERO,
     Term,
@@ -57,10 +56,10 @@ from sitcalc.terms import (
 )
 from sitcalc.terms.arrays import ArrayFunction, Floats, Integers, on_arrays
 from sitcalc.terms.names import Auxiliary, slots_in
-from sitcalc.terms.values import Rational, Value, to_float, truth
+from sitcalc.terms.values import Rational, Value, to_float
 
 
-class Shape(NamedTuple):
+class Profile(NamedTuple):
     """Of a standard law: where it has `breaks`, and the derivatives by which it `smooths` a jump.
 
     The others are tunings: the `nodes` of a panel and its `width`, and the deviation of a normal
@@ -76,10 +75,10 @@ class Shape(NamedTuple):
 
 # The standard laws that have a convolution.
 LAWS = {
-    "normal": Shape((), 1, 32, 6.5, 1.0),
-    "uniform": Shape((0, 1), 1, 17, 2.0, 0.1),
-    "exponential": Shape((0,), 1, 15, 2.0, 4.0),
-    "laplace": Shape((0,), 2, 23, 5.5, 4.0),
+    "normal": Profile((), 1, 32, 6.5, 1.0),
+    "uniform": Profile((0, 1), 1, 17, 2.0, 0.1),
+    "exponential": Profile((0,), 1, 15, 2.0, 4.0),
+    "laplace": Profile((0,), 2, 23, 5.5, 4.0),
 }
 
 
@@ -171,7 +170,7 @@ class Router:
             stuck.append(worlds)
             return []
 
-        leaves = Compiler.tree(self._step, Start(source.real, tuple(world))).each(start, ask)
+        leaves = PanelCompiler.tree(self._step, Start(source.real, tuple(world))).each(start, ask)
         stuck += [worlds for (end, stage), worlds in leaves if not stage and end.fate != "lost"]
         routes = [_route(source, worlds) for worlds in stuck]
         for group in by_head([(stage, worlds) for (_, stage), worlds in leaves if stage]):
@@ -206,29 +205,21 @@ class Router:
 
     def _chosen(self, test: Term, places: Integers) -> list[tuple[Value, Integers]]:
         """The places at which a term of slots has each of its values."""
-        if (found := self._choices.get((test, id(places)))) is None:
-            found = self._choices[test, id(places)] = self._everywhere_alike(test, places) or []
-        if not found:
-            columns, listed = {slot: self._column(slot) for slot in test.names}, defaultdict(list)
+        if (key := (test, id(places))) not in self._choices:
+            listed = defaultdict(list)
             for place in places.tolist():
-                listed[value_of(test, {slot: own[place] for slot, own in columns.items()})].append(
-                    place
-                )
-            found += [
-                (x, np.array(own) if len(listed) > 1 else places) for x, own in listed.items()
-            ]
-        return found
+                slots = {slot: self._column(slot)[place] for slot in test.names}
+                listed[answer := value_of(test, slots)].append(place)
+                if place == places[0] and self._is_everywhere(test, answer):
+                    break
+            parts = [(answer, np.array(own)) for answer, own in listed.items()]
+            self._choices[key] = parts if len(parts) > 1 else [(answer, places)]
+        return self._choices[key]
 
-    def _everywhere_alike(
-        self, test: Term, places: Integers
-    ) -> list[tuple[Value, Integers]] | None:
-        """Most tests are far from a tie, and intervals show that at once."""
-        if test.op not in FORMULAS or any(node.op == "call" for node in postorder([test])):
-            return None
-        slack = {slot: 1e-9 * (1 + abs(column)) for slot, column in self.slots.items()}
-        boxes = {s: (column - slack[s], column + slack[s]) for s, column in self.slots.items()}
-        low, high = IntervalFunction([test])(boxes)[0]
-        return [(truth(low.min()), places)] if low.min() == high.max() else None
+    def _is_everywhere(self, test: Term, answer: Value) -> bool:
+        """Most tests are far from a tie, and floats show that at once."""
+        term = risk(((test, answer),))
+        return term is not None and bool(np.all(on_arrays(term, self.slots) <= 1))
 
     def _followed(self, route: Route, group: Sequence[Way]) -> Iterator[Route]:
         head, world = group[0][0].head, group[0][1].world

@@ -1,4 +1,10 @@
-"""The density of one real value: panels where its weight is, and a bound on what is elsewhere."""
+"""The density of one real value: panels where its weight is, and a bound on what is elsewhere.
+
+    p'(x) = p(x) L(x) on [low, high]
+
+is the update step. Its error is that of interpolating p and of fitting p', and each hole is weighed
+by the most that L is seen to have in it.
+"""
 
 from __future__ import annotations
 
@@ -46,6 +52,8 @@ Support = tuple[End, End]
 
 # Tolerance: a part that is narrower than this share of its place takes its width from exact ends.
 _SLIVER = 1e-7
+# Tolerance: weight that was lost is taken to have at most this many times its mean density.
+LOST_DENSITY = 8.0
 
 
 class Hole(NamedTuple):

@@ -56,7 +56,7 @@ _COMPOUND = 1e-3
 _SAME_PLACE = 4 * EPSILON
 
 
-class Terms(NamedTuple):
+class Summands(NamedTuple):
     """What each integral is the sum of: its log and relative error, and a row for each stretch.
 
     A stretch serves the target `whose`, and lies in the panel `which` of the `source`. Its nodes
@@ -125,9 +125,9 @@ class Integrals:
         _, _, lows, highs = self._stretches(targets)
         return lows.min(initial=math.inf), highs.max(initial=-math.inf)
 
-    def terms(self, targets: Floats) -> Terms:
+    def summands(self, targets: Floats) -> Summands:
         if sum(self._crossings) < _FEW_GRAINS and (finer := self._in_grains_of_noise):
-            return finer.terms(targets)
+            return finer.summands(targets)
         whose, which, lows, highs = self._in_grains(*self._stretches(targets))
         logs, _, is_coarse = self._integrand(targets[whose], which, lows, highs)
         unit = np.full(len(targets), -1e300)
@@ -140,7 +140,7 @@ class Integrals:
         places = (lows[:, None] - starts) / widths + (highs - lows)[:, None] / widths * NODES
         shares *= WEIGHTS / (values[whose, None] + 1e-300)
         relative = errors / (values + 1e-300)
-        return Terms(self.source, unit + np.log(values), relative, whose, which, places, shares)
+        return Summands(self.source, unit + np.log(values), relative, whose, which, places, shares)
 
     def _by_primitives(self, targets: Floats, rate: float) -> tuple[Floats, Floats, Floats]:
         """A uniform or exponential kernel is a factor for the target times one for the source.

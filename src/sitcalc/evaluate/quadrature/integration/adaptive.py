@@ -28,7 +28,7 @@ _MOST_ROUNDS, _MOST_PANELS = 70, 20_000
 # Tolerance: where the logarithm jumps by more between two nodes, a peak may stand between them.
 _STEEP = 12.0
 
-# The nodes, and a point close to each end; and the matrix that extrapolates from those to these.
+# Tolerance: beside the nodes, a point this close to each end is held against their extrapolation.
 _SHARES = np.append(NODES, [1e-8, 1 - 1e-8])
 _LOG_WEIGHTS = np.log(np.append(WEIGHTS, [NODES[0]] * 2))
 _TO_ENDS = RULE.to_series @ chebyshev.chebvander(2 * _SHARES[-2:] - 1, ORDER - 1).T

@@ -34,7 +34,7 @@ from sitcalc.evaluate.quadrature.integration.regions import Span
 from sitcalc.evaluate.weights import EPSILON, Weight
 from sitcalc.terms.arrays import Floats
 
-# No panel is left out, however light.
+# Tolerance: no panel is left out, however light.
 _PRECISION = Precision(1e30, 0.3)
 # Tuning: the most panels, the other rows that a curve is weighed by, and the size of an array.
 _MOST_PANELS, _FEW_ROWS, _BATCH = 64, 3, 2**15

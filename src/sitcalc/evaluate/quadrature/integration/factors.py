@@ -46,7 +46,7 @@ VISIBLE = 20.0
 # Tolerances: the nodes of a panel follow a wave over this many radians, and a logarithm of this
 # degree.
 _RADIANS, _PLAIN_DEGREE = 10, 4
-# Clipped to this, a feature that overflows still varies by a finite amount.
+# Limit: clipped to this, a feature that overflows still varies by a finite amount.
 _HUGE = const(1e300)
 # Limit: the smooth forms of one term.
 _MOST_FORMS = 64

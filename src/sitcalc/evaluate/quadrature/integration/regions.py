@@ -110,7 +110,7 @@ class Region:
             else:
                 yield region, resolved
 
-    def cases(self, test: Term) -> Parts:
+    def cases(self, test: Term) -> Outcomes:
         """The parts of the region on which a resolver's `test` is constant, and those constants."""
         if not test.names:
             return [(self, value_of(test, {}))]
@@ -125,10 +125,10 @@ class Region:
         if len(self.constraints) == _MOST_CONSTRAINTS:
             raise Unsuited("too many comparisons tie several real values together")
         sides = [("true", test), ("false", ~test)]
-        parts: Parts = [(replace(self, constraints=(*self.constraints, c)), o) for o, c in sides]
+        parts: Outcomes = [(replace(self, constraints=(*self.constraints, c)), o) for o, c in sides]
         return self._with_volume(parts)
 
-    def sides(self, draw: str, root: Number, rises: bool, at_root: bool) -> Parts:
+    def sides(self, draw: str, root: Number, rises: bool, at_root: bool) -> Outcomes:
         """The cases of a test that holds below `root` if its term `rises`, and else above."""
         low, high, has_low, has_high = self.spans[draw]
         below, above = truth(rises), truth(not rises)
@@ -141,11 +141,11 @@ class Region:
         parts = [(lower, below), (upper, above)]
         return self._cut(draw, [part for part in parts if part[0].low < part[0].high])
 
-    def _cut(self, draw: str, parts: list[tuple[Span, Value]]) -> Parts:
+    def _cut(self, draw: str, parts: list[tuple[Span, Value]]) -> Outcomes:
         regions = [(self.with_span(draw, span), outcome) for span, outcome in parts]
         return self._with_volume(regions) if self.constraints and len(parts) > 1 else regions
 
-    def _along(self, test: Term, draw: str) -> Parts:
+    def _along(self, test: Term, draw: str) -> Outcomes:
         if test.op in ("<", "=<") and (line := affine(test.args[0], draw)) and line[0] != 0:
             return self.sides(draw, -line[1] / line[0], line[0] > 0, test.op == "=<")
         whole = self.spans[draw]
@@ -168,7 +168,7 @@ class Region:
             spans[draw] = Span(point[draw], spans[draw].high)
             yield point
 
-    def _stairs(self, term: Term) -> Parts:
+    def _stairs(self, term: Term) -> Outcomes:
         low, high = self.bounds(term)
         if not high - low < _MOST_STAIRS:
             raise TooManyPieces("a value is rounded on too wide a range")
@@ -178,7 +178,7 @@ class Region:
             found += [(part, mpq(whole)) for part, (t,) in self.pieces([on_step]) if t is TRUE]
         return found
 
-    def _with_volume(self, parts: Parts) -> Parts:
+    def _with_volume(self, parts: Outcomes) -> Outcomes:
         verdicts = [(part, outcome, part._has_volume()) for part, outcome in parts]
         kept = [(replace(p, is_sure=bool(has)), o) for p, o, has in verdicts if has is not False]
         return [(self, kept[0][1])] if len(kept) == 1 else kept
@@ -213,7 +213,7 @@ class Region:
 
 
 # The parts of a region, each with the value of a test there.
-Parts = list[tuple[Region, Value]]
+Outcomes = list[tuple[Region, Value]]
 
 
 def by_name(

@@ -119,9 +119,6 @@ class WeightFunction:
         past.curves = {**past.curves, draw: curve}
         return curve
 
-    def shares_rows(self, other: WeightFunction) -> bool:
-        return self._past is other._past is not _NO_ROWS
-
     def is_proportional(self, other: WeightFunction) -> bool:
         is_alike = self._past is other._past and self.parts == other.parts
         return is_alike and self.quadratics == other.quadratics and self.recent == other.recent

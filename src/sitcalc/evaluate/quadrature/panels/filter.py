@@ -24,7 +24,7 @@ from sitcalc.evaluate.quadrature.batches import segments
 from sitcalc.evaluate.quadrature.batches.layout import SETUP
 from sitcalc.evaluate.quadrature.densities.mesh import Precision
 from sitcalc.evaluate.quadrature.densities.origins import X, ground, number, origin_near
-from sitcalc.evaluate.quadrature.integration.images import pushed_forward
+from sitcalc.evaluate.quadrature.integration.marginal import log_marginal
 from sitcalc.evaluate.quadrature.integration.regions import Region, Span
 from sitcalc.evaluate.quadrature.transitions import answers
 from sitcalc.evaluate.quadrature.transitions.components import (
@@ -59,7 +59,7 @@ class Piece(NamedTuple):
     def log_density(self, points: Floats) -> Floats:
         density, log = self.component.density, self.component.mass.log
         assert density
-        return pushed_forward(lambda x: density.at(x)[0], self.terms[0], self.region, points) + log
+        return log_marginal(lambda x: density.at(x)[0], self.terms[0], self.region, points) + log
 
     def draws(self, count: int, random: np.random.Generator) -> dict[str, Floats]:
         density = self.component.density

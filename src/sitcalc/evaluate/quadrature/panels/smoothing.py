@@ -25,11 +25,11 @@ from numpy.polynomial import legendre
 
 from sitcalc import progress
 from sitcalc.deadline import check_deadline
-from sitcalc.evaluate.quadrature.densities.blend import Blend, blended
 from sitcalc.evaluate.quadrature.densities.density import Density
 from sitcalc.evaluate.quadrature.densities.mesh import Precision, in_parts, nodes
 from sitcalc.evaluate.quadrature.densities.moves import Move
 from sitcalc.evaluate.quadrature.densities.origins import OnArrays, World, X
+from sitcalc.evaluate.quadrature.densities.prediction import Prediction, predicted
 from sitcalc.evaluate.quadrature.panels.filter import Filter, Piece
 from sitcalc.evaluate.quadrature.rule import (
     NODES,
@@ -53,7 +53,7 @@ _NEGLIGIBLE = 1e-19
 _FINAL_PANELS = 48
 
 
-class Rule(NamedTuple):
+class Masses(NamedTuple):
     """`masses` has a row for the rule itself, and one for its twin."""
 
     points: Floats
@@ -64,29 +64,29 @@ class Rule(NamedTuple):
         return float(self.points[self.masses[0].argmax()])
 
     @staticmethod
-    def on_panels(points: Floats, masses: Floats) -> Rule:
-        return Rule(points.ravel(), np.array([masses[0], masses[1] @ _TO_TWIN]).reshape(2, -1))
+    def on_panels(points: Floats, masses: Floats) -> Masses:
+        return Masses(points.ravel(), np.array([masses[0], masses[1] @ _TO_TWIN]).reshape(2, -1))
 
     @staticmethod
-    def of(density: Density | float | None, total: Floats, least_panels: int = 1) -> Rule:
+    def of(density: Density | float | None, total: Floats, least_panels: int = 1) -> Masses:
         """In proportion to a density, or at one point. Where an atom is does not matter."""
         if not isinstance(density, Density):
-            return Rule(np.array([density or 0.0]), total[:, None])
+            return Masses(np.array([density or 0.0]), total[:, None])
         if not density.panels:
-            return Rule(np.array([density.centre]), total[:, None])
+            return Masses(np.array([density.centre]), total[:, None])
         parts = math.ceil(least_panels / len(density.panels))
         intervals = in_parts(density.intervals, [parts] * len(density.panels))
         points = nodes(intervals) if parts > 1 else density.points
         logs = density.at(points)[0] if parts > 1 else density.values[0]
         shares = np.exp(logs - logs.max()) * np.diff(intervals) * WEIGHTS
-        return Rule.on_panels(points, np.multiply.outer(total, shares / shares.sum()))
+        return Masses.on_panels(points, np.multiply.outer(total, shares / shares.sum()))
 
     @staticmethod
-    def joined(rules: Sequence[Rule]) -> Rule:
+    def joined(rules: Sequence[Masses]) -> Masses:
         if len(rules) == 1:
             return rules[0]
         points, masses = zip(*rules, strict=True)
-        return Rule(np.concatenate(points), np.concatenate(masses, axis=1))
+        return Masses(np.concatenate(points), np.concatenate(masses, axis=1))
 
 
 class Averages(NamedTuple):
@@ -144,11 +144,11 @@ def _pieces(state: Filter, terms: Sequence[Term]) -> list[Piece]:
     return [part for own in state.components for part in state.parts_of(state.whole_of(own, terms))]
 
 
-def _at_the_end(state: Filter, pieces: Sequence[Piece], least_panels: int) -> list[Rule]:
+def _at_the_end(state: Filter, pieces: Sequence[Piece], least_panels: int) -> list[Masses]:
     whole, rules = state.weight, []
     for component, *_ in pieces:
         share = math.exp(component.weight.log - whole.log) if component.order == whole.order else 0
-        rules.append(Rule.of(component.density, np.full(2, float(share)), least_panels))
+        rules.append(Masses.of(component.density, np.full(2, float(share)), least_panels))
     return rules
 
 
@@ -157,19 +157,19 @@ class _Backward:
 
     def __init__(self, precision: Precision) -> None:
         self.error, self._precision = 0.0, precision
-        self.rules: dict[Component, list[Rule]] = defaultdict(list)
+        self.rules: dict[Component, list[Masses]] = defaultdict(list)
 
-    def take(self, component: Component) -> Rule:
+    def take(self, component: Component) -> Masses:
         """Its smoothed belief. Each point's mass goes on to the shares, as their densities are."""
         if component not in self.rules:
             # A piece that was left behind still shows how far its values reach.
-            return Rule.of(component.density and component.density.centre, np.zeros(2))
-        rule = Rule.joined(self.rules.pop(component))
+            return Masses.of(component.density and component.density.centre, np.zeros(2))
+        rule = Masses.joined(self.rules.pop(component))
         matters = abs(rule.masses[0]) > _NEGLIGIBLE
         self.error += abs(rule.masses[0, ~matters]).sum()
         points, masses, shares = rule.points[matters], rule.masses[:, matters], component.shares
         if len(shares) == 1 and not isinstance(shares[0].part, Move):
-            self._hand_back(shares[0], masses, partial(Rule, points))
+            self._hand_back(shares[0], masses, partial(Masses, points))
         elif shares and len(points):
             sources = [self._source(share, points) for share in shares]
             whole = np.logaddexp.reduce([logs for logs, _ in sources])
@@ -178,31 +178,33 @@ class _Backward:
                 self._hand_back(share, masses * np.nan_to_num(np.exp(logs - whole)), back)
         return rule
 
-    def _hand_back(self, share: Share, masses: Floats, back: Callable[[Floats], Rule]) -> None:
+    def _hand_back(self, share: Share, masses: Floats, back: Callable[[Floats], Masses]) -> None:
         if not (size := abs(masses[0]).sum()) > _NEGLIGIBLE:
             self.error += size
         elif share.preimage:
             points, masses = back(masses)
-            self.rules[share.parent].append(Rule(share.preimage(points), masses))
+            self.rules[share.parent].append(Masses(share.preimage(points), masses))
         else:
-            self.rules[share.parent].append(Rule.of(share.marginal, masses.sum(axis=1)))
+            self.rules[share.parent].append(Masses.of(share.marginal, masses.sum(axis=1)))
 
-    def _source(self, share: Share, points: Floats) -> tuple[Floats, Callable[[Floats], Rule]]:
+    def _source(self, share: Share, points: Floats) -> tuple[Floats, Callable[[Floats], Masses]]:
         """The log of a share's density at `points`, and the way back from masses on those."""
-        part = blended(share.part, self._precision) if isinstance(share.part, Move) else share.part
-        if not isinstance(part, Blend) or not part.spacings:
+        part = (
+            predicted(share.part, self._precision) if isinstance(share.part, Move) else share.part
+        )
+        if not isinstance(part, Prediction) or not part.spacings:
             logs = part.at(points)[0] if part else np.zeros(len(points))
-            return logs + share.mass.log, partial(Rule, points)
-        terms = part.terms(points)
+            return logs + share.mass.log, partial(Masses, points)
+        summands = part.summands(points)
 
-        def back(masses: Floats) -> Rule:
-            self.error += float(abs(masses[0]) @ terms.errors)
-            return Rule.on_panels(terms.source.points, terms.spread(masses))
+        def back(masses: Floats) -> Masses:
+            self.error += float(abs(masses[0]) @ summands.errors)
+            return Masses.on_panels(summands.source.points, summands.spread(masses))
 
-        return terms.logs + share.mass.log, back
+        return summands.logs + share.mass.log, back
 
 
-def _averages(pieces: Sequence[Piece], rules: Sequence[Rule]) -> Averages:
+def _averages(pieces: Sequence[Piece], rules: Sequence[Masses]) -> Averages:
     """Values are taken from those at one point, so that a variance far from 0 keeps its digits."""
     terms = [[{TRUE: ONE, FALSE: ZERO}.get(t, t) for t in piece.terms] for piece in pieces]
     heaviest = max(range(len(rules)), key=lambda place: rules[place].masses[0].sum())

@@ -13,7 +13,7 @@ from gmpy2 import mpq
 from sitcalc.evaluate.block import AIM, Unsuited
 from sitcalc.evaluate.forms import linear, varies
 from sitcalc.evaluate.quadrature.integration.integrand import Effort
-from sitcalc.evaluate.quadrature.integration.regions import DRAWS, VARYING, Parts, Span
+from sitcalc.evaluate.quadrature.integration.regions import DRAWS, VARYING, Outcomes, Span
 from sitcalc.evaluate.quadrature.paths import Choice, Drawn
 from sitcalc.evaluate.quadrature.piecewise.code import Code, Numerals, rational
 from sitcalc.evaluate.quadrature.piecewise.components import MOST_COMPONENTS, Component, number
@@ -59,7 +59,7 @@ def answer(
 
 
 @lru_cache(maxsize=4096)
-def _tester(test: Term) -> Callable[..., Value | Parts]:
+def _tester(test: Term) -> Callable[..., Value | Outcomes]:
     """Most tests are exact, or compare one draw with a number, and seldom divide a region."""
     code = Code()
     if not varies(test, VARYING):
@@ -90,8 +90,8 @@ def _negated(term: Term) -> Term:
 
 
 def _parts(
-    test: Term, seen: Memo[object, Parts], component: Component, numerals: Numerals
-) -> Parts:
+    test: Term, seen: Memo[object, Outcomes], component: Component, numerals: Numerals
+) -> Outcomes:
     key = component.numbers, component.region, *numerals
     return seen.get(key) or seen.keep(key, component.region.cases(known(test, component, numerals)))
 

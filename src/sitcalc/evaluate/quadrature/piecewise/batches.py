@@ -87,7 +87,7 @@ def shift_of(update: Update, shape: Term) -> Shift | None:
 
 
 def _gaps(question: Any, answer: Value) -> list[Term]:
-    """Terms that show this answer by being negative."""
+    """TermMixture that show this answer by being negative."""
     op = question.op if isinstance(question, Term) else ""
     if op == "floor":
         return [const(answer) - question.args[0], question.args[0] - const(answer) - 1]

@@ -17,7 +17,7 @@ from sitcalc.evaluate.quadrature.integration.regions import Region
 from sitcalc.evaluate.quadrature.integration.weights import WeightFunction
 from sitcalc.evaluate.quadrature.piecewise.answers import too_many_draws
 from sitcalc.evaluate.quadrature.piecewise.components import Component, shape_of
-from sitcalc.evaluate.quadrature.piecewise.mixture import Limits, Terms
+from sitcalc.evaluate.quadrature.piecewise.mixture import Limits, TermMixture
 from sitcalc.evaluate.quadrature.piecewise.origins import (
     far_peak,
     has_far_quadratic,
@@ -39,7 +39,7 @@ class Piecewise(MixtureBlock):
     # With more sums than this, panels are quicker.
     LIMITS: ClassVar[Limits] = Limits(draws=1, sums=200, aim=2e-11)
 
-    def __init__(self, mixture: Terms, settings: Settings) -> None:
+    def __init__(self, mixture: TermMixture, settings: Settings) -> None:
         self._mixture, self._settings = mixture, settings
 
     @classmethod
@@ -53,7 +53,7 @@ class Piecewise(MixtureBlock):
         if settings.tolerance is not None:
             limits = limits._replace(aim=min(max(settings.tolerance / 50, 1e-15), 1e-7))
         empty = Component(shape_of({}), (), Region({}), WeightFunction())
-        start = Terms([empty], limits=limits, origins={} if is_ill_conditioned(run) else None)
+        start = TermMixture([empty], limits=limits, origins={} if is_ill_conditioned(run) else None)
         later = start.after(run, settings.batching)
         if start.origins is None and has_far_quadratic(later.leading):
             later = (start := replace(start, origins={})).after(run, settings.batching)
@@ -79,7 +79,7 @@ class Piecewise(MixtureBlock):
             raise Unsuited("the likelihood cannot be integrated accurately")
         return answer
 
-    def _finite(self, later: Terms, run: Run) -> Piecewise:
+    def _finite(self, later: TermMixture, run: Run) -> Piecewise:
         """The block that `run` has led to from this one, unless its weight is infinite."""
         may_diverge = any(_may_diverge(op) for step in run.steps for op in step.operations)
 
@@ -92,7 +92,7 @@ class Piecewise(MixtureBlock):
         return type(self)(later, self._settings)
 
 
-def _is_infinite(mixture: Terms, may_diverge: bool) -> bool:
+def _is_infinite(mixture: TermMixture, may_diverge: bool) -> bool:
     logs = [component.weight.log for component in mixture.leading]
     if any(map(math.isnan, logs)) or max(logs) == -math.inf:
         raise Unsuited("a likelihood is too large or too small for floats")

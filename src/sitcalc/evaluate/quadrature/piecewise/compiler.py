@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from sitcalc.evaluate.cases import Answers, Case, Sides
 from sitcalc.evaluate.quadrature.integration.regions import VARYING
-from sitcalc.evaluate.quadrature.paths import Asking, End, Path, PathCompiler
+from sitcalc.evaluate.quadrature.paths import Asking, Ending, Path, PathCompiler
 from sitcalc.evaluate.quadrature.piecewise.addends import Addend, Lenient, addends
 from sitcalc.evaluate.quadrature.piecewise.code import Code, Numerals, as_tuple
 from sitcalc.evaluate.quadrature.piecewise.components import shaped, templates
@@ -38,7 +38,7 @@ class Update:
     left for after that: its `equality` has what is read, and what that is seen to be.
     """
 
-    def __init__(self, end: End, start: Start, answers: Answers) -> None:
+    def __init__(self, end: Ending, start: Start, answers: Answers) -> None:
         self.end, self.answers, case = end, answers, end.case
         self.addends: list[Addend] = []
         self.shape, self.numbers = start.shape, None
@@ -59,11 +59,11 @@ class Update:
         self.run = code.function()
 
 
-class Compiler(PathCompiler):
+class PiecewiseCompiler(PathCompiler):
     def _first_case(self) -> Path:
         return Path(templates(self._start.shape), VARYING)
 
-    def _compiled(self, end: End) -> Update:
+    def _compiled(self, end: Ending) -> Update:
         return Update(end, self._start, self._answers)
 
     def _log_of(self, weights: Sequence[Term], sides: Sides) -> Term:
@@ -100,7 +100,7 @@ def smooth_terms(operations: Sequence[Operation], shape: Term, answers: Answers)
 
 
 @kept_on_first
-def stages(step: Step) -> list[Step]:
+def sections(step: Step) -> list[Step]:
     """The parts that are compiled as one: the whole step, or else each of its operations.
 
     A draw or an exact reading changes which reals there are, and a weight must see the exact

@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise
 
 from gmpy2 import mpq
 
@@ -168,19 +167,6 @@ def merged(components: list[Component], effort: Effort) -> tuple[list[Component]
             sums += _absorb(members, axis)
             result.append(members[0])
     return result, sums
-
-
-def share_curves(components: list[Component]) -> None:
-    """One curve serves all the sets that a move has just cut from one, and their descendants."""
-    alone = [
-        component
-        for component in components
-        if len(component.region.spans) == 1 and not component.weight.parts
-    ]
-    for first, second in pairwise(alone):
-        ((draw, span),) = first.region.spans.items()
-        if first.weight.shares_rows(second.weight) and (other := second.region.spans.get(draw)):
-            first.weight.curve(draw, Span(min(span.low, other.low), max(span.high, other.high)))
 
 
 def _overlapping(components: list[Component]) -> Iterator[tuple[str, list[Component]]]:

@@ -18,23 +18,27 @@ from sitcalc.evaluate.mixture import AtFault, Batcher, Mixture, Stepper
 from sitcalc.evaluate.quadrature.integration.factors import factor
 from sitcalc.evaluate.quadrature.integration.integrand import Effort
 from sitcalc.evaluate.quadrature.integration.regions import Span
-from sitcalc.evaluate.quadrature.paths import End
+from sitcalc.evaluate.quadrature.paths import Ending
 from sitcalc.evaluate.quadrature.piecewise import batches
 from sitcalc.evaluate.quadrature.piecewise.answers import answer, known, too_many_draws
 from sitcalc.evaluate.quadrature.piecewise.code import Numerals
-from sitcalc.evaluate.quadrature.piecewise.compiler import Compiler, Start, Update, stages
+from sitcalc.evaluate.quadrature.piecewise.compiler import (
+    PiecewiseCompiler,
+    Start,
+    Update,
+    sections,
+)
 from sitcalc.evaluate.quadrature.piecewise.components import (
     MOST_COMPONENTS,
     Component,
     merged,
-    share_curves,
 )
 from sitcalc.evaluate.quadrature.piecewise.constraining import constrained
 from sitcalc.evaluate.quadrature.piecewise.pieces import Piece, mass_of, whole_pieces
 from sitcalc.evaluate.roots import TooManyPieces
 from sitcalc.evaluate.weights import EPSILON, NOTHING, Weight, total
 from sitcalc.memo import remembered
-from sitcalc.steps.operations import Draw, Operation
+from sitcalc.steps.operations import Draw, Observe, Operation
 from sitcalc.steps.step import Run, Step
 from sitcalc.terms import Term, substitute, value_of
 from sitcalc.terms.values import Fault, Rational, Value
@@ -66,8 +70,8 @@ class Limits(NamedTuple):
 
 
 @dataclass(eq=False, kw_only=True)
-class Terms(Mixture[Component, Piece]):
-    """The relative error of `unit` bounds how far the logarithm of each weight has drifted.
+class TermMixture(Mixture[Component, Piece]):
+    """The relative error of `unit` bounds how far the logarithm of each weight is off by rounding.
 
     Once any steps were ill-conditioned it has `origins`, from which it measures new draws. While it
     `is_trimming`, endless tails are cut off before each operation.
@@ -77,12 +81,12 @@ class Terms(Mixture[Component, Piece]):
     sums: int = 0
     origins: Mapping[str, Rational] | None = None
     is_trimming: bool = False
-    _walk: _Walk | None = field(default=None, init=False)
+    _steps: _Stepper | None = field(default=None, init=False)
 
     PAUSE: ClassVar[int] = 6
     LONG_BATCH: ClassVar[int] = batches.SHORTEST
 
-    def after(self, run: Run, batching: bool) -> Terms:
+    def after(self, run: Run, batching: bool) -> TermMixture:
         try:
             later = super().after(run, batching)
         except TooManyPieces:
@@ -136,15 +140,15 @@ class Terms(Mixture[Component, Piece]):
             return [part for piece in trimmed for part in piece.parts(terms)]
 
     def weight_of(self, pieces: Sequence[Piece]) -> Weight:
-        """Drift only shifts weight between components, so one of them is taken to have none."""
-        mass, drift = mass_of(pieces), 2 * self.unit.rel_error
-        if drift > self.limits.aim and mass.log > NOTHING:
+        """Roundoff only shifts weight between components, so one of them is taken to have none."""
+        mass, roundoff = mass_of(pieces), 2 * self.unit.rel_error
+        if roundoff > self.limits.aim and mass.log > NOTHING:
             top = max(self.leading, key=lambda component: component.weight.log)
             others = [piece for piece in pieces if piece.component is not top or top.weight.parts]
-            drift *= math.exp(mass_of(others).log - mass.log)
+            roundoff *= math.exp(mass_of(others).log - mass.log)
         else:
-            drift /= 2
-        return mass.times(Weight(0.0, drift))
+            roundoff /= 2
+        return mass.times(Weight(0.0, roundoff))
 
     def integrals(self, groups: Sequence[Sequence[Piece]]) -> list[Weight]:
         sized = [[piece.times_term() for piece in group] for group in groups]
@@ -173,30 +177,30 @@ class Terms(Mixture[Component, Piece]):
 
     def _stepper(self, run: Run) -> Stepper:
         self.components = [component.copy() for component in self.components]
-        self._walk = _Walk(self, run)
-        return self._walk.step
+        self._steps = _Stepper(self, run)
+        return self._steps.step
 
     def _batcher(self, run: Run) -> Batcher | None:
-        if self.origins is not None or len(run) < 4 * batches.SHORTEST or not self._walk:
+        if self.origins is not None or len(run) < 4 * batches.SHORTEST or not self._steps:
             return None
         batcher = batches.Batcher(run)
-        self._walk.usual = batcher.usual
+        self._steps.usual = batcher.usual
         return lambda position: batcher.take(self.components, position)
 
     def _tidy(self) -> None:
-        assert self._walk
-        self._walk.tidy()
+        assert self._steps
+        self._steps.tidy()
 
 
-class _Walk:
+class _Stepper:
     """Takes a mixture through one run, in place. `usual` has the latest shift of each shape."""
 
-    def __init__(self, mixture: Terms, run: Run) -> None:
+    def __init__(self, mixture: TermMixture, run: Run) -> None:
         self._mixture, self._run, self._effort = mixture, run, mixture.effort()
-        self._stages = list(map(stages, run.steps))
+        self._sections = list(map(sections, run.steps))
         self._widths = [max([slot.place + 1 for slot in s.slots], default=0) for s in run.steps]
         self._trees: dict[tuple[Step, Term], Cases[Update]] = {}
-        # The code of each tree that is a single leaf, and where the latest stage lost weight.
+        # The code of each tree that is a single leaf, and where the latest section lost weight.
         self._plain: dict[tuple[Step, Term], Callable[..., None]] = {}
         self._stops: set[Operation] = set()
         self._due, self._tidy_count = _TIDYING, len(mixture.components)
@@ -206,43 +210,39 @@ class _Walk:
         mixture, run, spare = self._mixture, self._run, _UNMERGED
         kind, first = run.order.item(position), run.first.item(position)
         numerals = run.numerals.items[first : first + self._widths[kind]]
-        count = len(mixture.components)
-        for stage in self._stages[kind]:
+        self._due -= len(mixture.components)
+        for section in self._sections[kind]:
             if mixture.is_trimming:
                 mixture.components = _trimmed(mixture.components, self._effort)
             later: list[Component] = []
             self._stops.clear()
             try:
                 for component in mixture.components:
-                    if plain := self._plain.get((stage, component.shape)):
+                    if plain := self._plain.get((section, component.shape)):
                         plain(component, numerals)
                         later.append(component)
                     else:
-                        later += self._through(stage, kind, component, numerals)
+                        later += self._through(section, kind, component, numerals)
             except Fault as fault:
-                raise AtFault(stage.operations[-1], str(fault)) from None
+                raise AtFault(section.operations[-1], str(fault)) from None
             mixture.components = later
             if not later:
-                stops = (own for own in stage.operations[::-1] if own in self._stops)
-                return next(stops, stage.operations[0])
-            if type(stage.operations[0]) is Draw:
+                return max(self._stops, key=section.operations.index)
+            if type(section.operations[0]) is Draw:
                 spare = 0
                 self._check()
-        self._due -= count
-        if len(mixture.components) > count:
-            share_curves(mixture.components)
         if self._due < 0 or len(mixture.components) > self._tidy_count + spare:
             self.tidy()
         return None
 
     def _through(
-        self, stage: Step, kind: int, whole: Component, numerals: Numerals
+        self, section: Step, kind: int, whole: Component, numerals: Numerals
     ) -> list[Component]:
         origins, shape = self._mixture.origins, whole.shape
         later: list[Component] = []
-        if not (tree := self._trees.get((stage, shape))):
-            tree = self._trees[stage, shape] = Compiler.tree(
-                stage, Start(shape, origins is not None)
+        if not (tree := self._trees.get((section, shape))):
+            tree = self._trees[section, shape] = PiecewiseCompiler.tree(
+                section, Start(shape, origins is not None)
             )
         for update, component in tree.each(whole, partial(answer, origins, numerals)):
             if update.end.fate != "through":
@@ -251,14 +251,15 @@ class _Walk:
                 source, value = (known(term, component, numerals) for term in update.equality)
                 update.run(component, numerals)
                 later.extend(constrained(component, source, value))
+                self._stops.update(own for own in section.operations if isinstance(own, Observe))
             else:
                 update.run(component, numerals)
                 later.append(component)
                 if tree.test is None:
-                    self._plain[stage, shape] = update.run
+                    self._plain[section, shape] = update.run
                 if (
                     self.usual is not None
-                    and len(self._stages[kind]) == 1
+                    and len(self._sections[kind]) == 1
                     and (shift := batches.shift_of(update, shape))
                 ):
                     self.usual[kind, shape] = shift
@@ -297,7 +298,7 @@ def _trimmed(components: list[Component], effort: Effort) -> list[Component]:
     return [part for component in components for part in component.trimmed(effort)]
 
 
-def _stopped(end: End, component: Component, numerals: Numerals) -> Operation:
+def _stopped(end: Ending, component: Component, numerals: Numerals) -> Operation:
     """The operation at which the component has lost its weight, if it is no worse than that."""
     assert end.last
     if end.fate == "lost":

@@ -10,8 +10,8 @@ import numpy as np
 
 from sitcalc.evaluate.cases import Cases
 from sitcalc.evaluate.quadrature.integration.factors import at_points, factor
-from sitcalc.evaluate.quadrature.integration.images import pushed_forward
 from sitcalc.evaluate.quadrature.integration.integrand import Effort
+from sitcalc.evaluate.quadrature.integration.marginal import log_marginal
 from sitcalc.evaluate.quadrature.integration.measure import Measure
 from sitcalc.evaluate.quadrature.integration.regions import Region
 from sitcalc.evaluate.quadrature.piecewise.answers import answer, known
@@ -72,7 +72,7 @@ class Piece(NamedTuple):
                 [mass_of(whole_pieces(own, self.effort.anew())).log for own in sections]
             )
         (draw,), integrand = term.names, self.measure.integrand(term.names)
-        logs = pushed_forward(
+        logs = log_marginal(
             lambda x: integrand.values(at_points({draw: x}), x.shape), term, self.region, points
         )
         return logs + component.weight.log

@@ -16,12 +16,13 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.intervals import Interval, IntervalFunction
 from sitcalc.evaluate.quadrature.densities.density import Support, affine_end
 from sitcalc.evaluate.quadrature.densities.origins import ORIGIN, World, X, ground, line_in, number
-from sitcalc.evaluate.quadrature.integration.regions import Parts, Region, Span
+from sitcalc.evaluate.quadrature.integration.regions import Outcomes, Region, Span
 from sitcalc.evaluate.quadrature.paths import Choice, Drawn
 from sitcalc.evaluate.quadrature.transitions.compiler import ROOT, Floor, Roots
 from sitcalc.evaluate.quadrature.transitions.stages import Bound
 from sitcalc.steps.distributions import Law
-from sitcalc.terms import TRUE, Term, const, value_of, var
+from sitcalc.steps.families import less
+from sitcalc.terms import TRUE, ZERO, Term, const, value_of, var
 from sitcalc.terms.names import Auxiliary
 from sitcalc.terms.values import Fault, to_float, truth
 
@@ -112,12 +113,11 @@ class Answerer:
         found = _each(name, range(math.floor(low) - 1, math.floor(high) + 2), worlds)
         if question.noises or not span:
             return found
-        bound = Bound(question.term, var(name), var(name) + 1)
-        return [
-            (whole, own._replace(span=Span(*part, True, False)))
-            for whole, own in found
-            for part in stretches([bound], own.world, span[:2])
-        ]
+        for stair, answer in (var(name), "false"), (var(name) + 1, "true"):
+            test = less(question.term - stair, ZERO)
+            parts = ((whole, self._tested(test, own)) for whole, own in found)
+            found = [(whole, part) for whole, own in parts for x, part in own if x == answer]
+        return found
 
     def _range(self, term: Term, world: World, boxes: Mapping[str, Any]) -> tuple[float, float]:
         floats = {name: np.array(box, float) for name, box in {**self._ranges, **boxes}.items()}
@@ -161,7 +161,7 @@ def pieces(terms: tuple[Term, ...], span: Span | None) -> list[tuple[Region, lis
 
 
 @lru_cache(maxsize=256)
-def _parts(test: Term, span: Span) -> Parts:
+def _parts(test: Term, span: Span) -> Outcomes:
     return Region({X: span}).cases(test)
 
 
@@ -204,14 +204,16 @@ def _is_identity(tie: Term, worlds: Worlds) -> str:
     return "false"
 
 
-def _roots(term: Term, worlds: Worlds) -> list[tuple[Term, Worlds]]:
+def _roots(term: Term, worlds: Worlds) -> list[tuple[Term | None, Worlds]]:
+    """The worlds that are at no root have the answer None."""
     world, span = worlds[:2]
     assert span
     gap = ground(term, world)
     straight = breaks.affine(gap, X)
     roots = [-straight[1] / straight[0]] if straight else breaks.zeros_of(gap, X, *span[:2])
-    return [
-        (var(ROOT), Worlds({**world, ROOT: root + world.get(ORIGIN, 0)}, Span(place, place)))
-        for root in roots
-        if span.covers(const(place := breaks.rational(root))) is TRUE
-    ]
+    found: list[tuple[Term | None, Worlds]] = [(None, worlds)]
+    for root in roots:
+        if span.covers(const(place := breaks.rational(root))) is TRUE:
+            there = {**world, ROOT: root + world.get(ORIGIN, 0)}
+            found.append((var(ROOT), Worlds(there, Span(place, place))))
+    return found

@@ -19,7 +19,7 @@ from sitcalc.evaluate.cases import Sides, with_noise
 from sitcalc.evaluate.forms import solutions
 from sitcalc.evaluate.quadrature.densities.noise import standard_form
 from sitcalc.evaluate.quadrature.densities.origins import ORIGIN, X, line
-from sitcalc.evaluate.quadrature.paths import JUMPS, Asking, End, Path, PathCompiler
+from sitcalc.evaluate.quadrature.paths import JUMPS, Asking, Ending, Path, PathCompiler
 from sitcalc.evaluate.quadrature.transitions.stages import (
     Bound,
     Head,
@@ -85,12 +85,12 @@ class Roots:
 class Transition(NamedTuple):
     """A path that ends in no `stage` is lost, or cannot be followed."""
 
-    end: End
+    end: Ending
     stage: Stage | None = None
 
 
 class _Sides(Asking):
-    def __init__(self, case: Path, compiler: Compiler) -> None:
+    def __init__(self, case: Path, compiler: PanelCompiler) -> None:
         super().__init__(case, compiler._ask)
         self._case, self._compiler = case, compiler
 
@@ -110,7 +110,7 @@ class _Sides(Asking):
         return rebuild(term, [*map(self.unbroken, term.args)]) if term.names else term
 
 
-class Compiler(PathCompiler):
+class PanelCompiler(PathCompiler):
     def floor(self, term: Term, case: Path) -> Term:
         noises = tuple(noise for noise in case.noises if noise[0] in term.names)
         for question, whole in self._answers.items():
@@ -168,7 +168,9 @@ class Compiler(PathCompiler):
             raise Unsuited("an exact reading cannot be solved for a real value")
         roots = solutions(gap, name) if laws else [(self._answers(Roots(gap)), TRUE)]
         for root, condition in self._chosen("root", roots or []):
-            if not sides.holds(condition & laws[name].covers(root) if laws else TRUE):
+            if root is None or not sides.holds(
+                condition & laws[name].covers(root) if laws else TRUE
+            ):
                 return
             solved = {name: sides.resolved(root)}
             stretch = apply("abs", substitute(derivative(gap, name), solved))
@@ -186,14 +188,14 @@ class Compiler(PathCompiler):
                 case = self._times_log(case, log)
             yield case
 
-    def _compiled(self, end: End) -> Transition:
+    def _compiled(self, end: Ending) -> Transition:
         try:
             stage = None if end.fate == "lost" else self._staged(end)
         except (Unsuited, Fault) as refusal:
             return Transition(end._replace(fate="refused", reason=str(refusal)))
         return Transition(end if stage or end.fate == "lost" else end._replace(fate="lost"), stage)
 
-    def _staged(self, end: End) -> Stage | None:
+    def _staged(self, end: Ending) -> Stage | None:
         """A path that stops is followed too, since only that shows whether it has any worlds."""
         case, stop = end.case, None if end.fate == "through" else end
         if (bounds := self._bounds(case)) is None:

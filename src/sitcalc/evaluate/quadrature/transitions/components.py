@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sitcalc.evaluate.quadrature.densities.density import Density
-from sitcalc.evaluate.quadrature.densities.gather import gather
 from sitcalc.evaluate.quadrature.densities.mesh import Interval, Precision
 from sitcalc.evaluate.quadrature.densities.moves import Move
 from sitcalc.evaluate.quadrature.densities.origins import NO_ORIGIN, ORIGIN, World
+from sitcalc.evaluate.quadrature.densities.sums import summed
 from sitcalc.evaluate.weights import Weight, total
 from sitcalc.terms.values import Rational
 
@@ -75,7 +75,7 @@ def added(
     )
     return [
         Component(world, Weight(*mass[:3], order), real, density, shares)
-        for mass, density in gather(parts, precision, cuts)
+        for mass, density in summed(parts, precision, cuts)
     ]
 
 

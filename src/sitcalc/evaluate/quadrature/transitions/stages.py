@@ -16,7 +16,7 @@ from typing import NamedTuple
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.forms import Linear, combined, linear
 from sitcalc.evaluate.quadrature.densities.origins import X, line
-from sitcalc.evaluate.quadrature.paths import End
+from sitcalc.evaluate.quadrature.paths import Ending
 from sitcalc.steps.distributions import Law
 from sitcalc.steps.families import equal
 from sitcalc.terms import (
@@ -107,7 +107,7 @@ class Stage(NamedTuple):
     names: tuple[str, ...]
     onward: Stage | None = None
     values: tuple[tuple[str, Term], ...] = ()
-    stop: End | None = None
+    stop: Ending | None = None
 
 
 class Rest(NamedTuple):
@@ -135,7 +135,7 @@ class Rest(NamedTuple):
         return self._replace(noises={n: own for n, own in self.noises.items() if n not in noises})
 
 
-def staged(rest: Rest, head: Head, stop: End | None, holds: Callable[[Term], bool]) -> Stage:
+def staged(rest: Rest, head: Head, stop: Ending | None, holds: Callable[[Term], bool]) -> Stage:
     """`head` has the exact weight. `holds` decides an exact formula."""
     restriction, rest = _restricting(rest, X, Restriction())
     has_source = X in names_in(rest.terms)

@@ -31,7 +31,7 @@ from sitcalc.evaluate.quadrature.densities.origins import (
     line_in,
     origin_near,
 )
-from sitcalc.evaluate.quadrature.densities.warp import Image, warped
+from sitcalc.evaluate.quadrature.densities.pushforward import Image, pushed_forward
 from sitcalc.evaluate.quadrature.transitions.answers import (
     MOST_COMPONENTS,
     Answerer,
@@ -39,7 +39,7 @@ from sitcalc.evaluate.quadrature.transitions.answers import (
     span_of,
     stretches,
 )
-from sitcalc.evaluate.quadrature.transitions.compiler import Compiler, Start
+from sitcalc.evaluate.quadrature.transitions.compiler import PanelCompiler, Start
 from sitcalc.evaluate.quadrature.transitions.components import Component, Share, added, hulls_of
 from sitcalc.evaluate.quadrature.transitions.stages import (
     Bound,
@@ -125,7 +125,7 @@ class Work:
 
     def _ways(self, component: Component) -> list[Way]:
         world, density, ways = {**component.world, **self._slots}, component.density, []
-        tree = Compiler.tree(self._step, Start(component.real, tuple(component.world)))
+        tree = PanelCompiler.tree(self._step, Start(component.real, tuple(component.world)))
         self._answerer.hull = partial(self._hull, density)
         start = Worlds(world, span_of(density.support) if density else None)
         for (end, stage), worlds in tree.each(start, self._answerer):
@@ -211,7 +211,11 @@ class Work:
         for log, part in chain(
             *(self._parts(s, noise.restriction, world, s.support) for s in standard)
         ):
-            images = warped(part, ground(noise.bend, world), self._precision) if noise.bend else ()
+            images = (
+                pushed_forward(part, ground(noise.bend, world), self._precision)
+                if noise.bend
+                else ()
+            )
             for image, _ in images:
                 lengths = [p.high - p.low for p in sorted(image.panels, key=lambda p: p.top)]
                 if lengths and sum(lengths) > _MOST_SKEWED * lengths[-1]:
@@ -283,7 +287,7 @@ class Work:
         elif spread and not drift and noise.support != _EVERYWHERE:
             # The kinks of the noise are easy to find once the drift has been done on its own.
             parts, lines = (
-                warped(source, ground(bend, world), self._precision),
+                pushed_forward(source, ground(bend, world), self._precision),
                 Lines(mpq(0), mpq(1), *spread),
             )
             motion = Motion(lines.on_floats(), lines)
@@ -313,7 +317,9 @@ class Work:
         if not (straight := line_in(term, world)):
             places = OnArrays((term,), world)(density.outline)[0] if density.panels else np.zeros(1)
             origin = self._origin_for(float(np.mean(places)), float(np.ptp(places)), 1.0)
-            return origin, warped(density, ground(term - const(origin), world), self._precision)
+            return origin, pushed_forward(
+                density, ground(term - const(origin), world), self._precision
+            )
         shift, slope = straight
         factor = float(slope)
         place = float(shift) + factor * density.centre

@@ -21,7 +21,7 @@ from sitcalc.terms.names import Auxiliary
 _POINT = Auxiliary("point")
 
 
-def pushed_forward(
+def log_marginal(
     log_density: Callable[[Floats], Floats], term: Term, region: Region, points: Floats
 ) -> Floats:
     """The log of the density of `term` at `points`."""

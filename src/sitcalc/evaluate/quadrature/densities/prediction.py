@@ -1,4 +1,8 @@
-"""Where the weight of a density goes under any noise, and where the result has kinks."""
+"""The prediction step: where the weight of a density goes under any noise, and its kinks there.
+
+Its values, and their error, come from `integrals`. What lies beyond the reach of the noise, or has
+been lost before, goes into holes.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +12,7 @@ import numpy as np
 from gmpy2 import mpq
 
 from sitcalc.evaluate.quadrature.densities.density import Density, Hole, Spacing, image
-from sitcalc.evaluate.quadrature.densities.integrals import Integrals, Terms
+from sitcalc.evaluate.quadrature.densities.integrals import Integrals, Summands
 from sitcalc.evaluate.quadrature.densities.mesh import Precision, Values
 from sitcalc.evaluate.quadrature.densities.moves import Move, kernel_of
 from sitcalc.evaluate.weights import NOTHING
@@ -18,14 +22,14 @@ from sitcalc.terms.arrays import Floats
 _HIGHEST_OF_FEW, _HIGHEST_OF_MANY, _FEW_KINKS = 7, 4, 32
 
 
-def blended(move: Move, precision: Precision) -> Density | Blend:
+def predicted(move: Move, precision: Precision) -> Density | Prediction:
     if move.source:
-        return Blend(move, move.source, precision)
+        return Prediction(move, move.source, precision)
     assert move.motion.lines
     return move.noise.moved(move.motion.lines.width, move.motion.lines.shift)
 
 
-class Blend:
+class Prediction:
     """It has the fields of a `Density` that are needed to add it to others and fit panels."""
 
     def __init__(self, move: Move, source: Density, precision: Precision) -> None:
@@ -101,15 +105,15 @@ class Blend:
             if any(spacing.low < high and low < spacing.high for spacing in self.spacings)
         ]
 
-    def terms(self, targets: Floats) -> Terms:
+    def summands(self, targets: Floats) -> Summands:
         """For a backward pass. Of a vague source only the part within reach is taken."""
         low, high = self._integrals.within_reach(targets)
         if 0 < 4 * (high - low) < self.source.extent:
             part = self.source.cut(mpq(low), mpq(high), self.precision)
             if part and part.panels:
                 move = Move(part, self._noise, self.motion)
-                return Blend(move, part, self.precision)._integrals.terms(targets)
-        return self._integrals.terms(targets)
+                return Prediction(move, part, self.precision)._integrals.summands(targets)
+        return self._integrals.summands(targets)
 
     def at(self, points: Floats) -> Values:
         if not self.spacings:

@@ -30,10 +30,11 @@ from sitcalc.terms.values import Fault
 # A density, and the function that takes its points back to where they came from.
 Image = tuple[Density, Callable[[Floats], Floats]]
 
+# Tolerance: a slope that is 0 this far from a zero too has only underflowed.
 _BESIDE = np.array([-1e-3, 1e-3])
 
 
-def warped(density: Density, term: Term, precision: Precision) -> list[Image]:
+def pushed_forward(density: Density, term: Term, precision: Precision) -> list[Image]:
     """One for each stretch on which `term` is monotone."""
     low, high = density.support
     slope = derivative(term, X)
@@ -48,11 +49,11 @@ def warped(density: Density, term: Term, precision: Precision) -> list[Image]:
         raise Unsuited("a function of a real value has a maximum or minimum within the belief")
     ends = sorted({*poles, *turns, high})
     parts = (density.cut(start, stop, precision) for start, stop in pairwise(ends))
-    warps = [_Warp(part, term, slope) for part in parts if part]
-    return [(warp.image(precision), warp.preimage) for warp in warps]
+    maps = [_Monotone(part, term, slope) for part in parts if part]
+    return [(own.image(precision), own.preimage) for own in maps]
 
 
-class _Warp:
+class _Monotone:
     def __init__(self, source: Density, term: Term, slope: Term) -> None:
         self.source, self.term = source, term
         self._both = ArrayFunction([term, slope])

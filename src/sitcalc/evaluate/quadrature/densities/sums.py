@@ -13,10 +13,17 @@ from itertools import pairwise
 import numpy as np
 
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.quadrature.densities.blend import Blend, blended
-from sitcalc.evaluate.quadrature.densities.density import Density, Hole, Spacing, divided, uncovered
+from sitcalc.evaluate.quadrature.densities.density import (
+    LOST_DENSITY,
+    Density,
+    Hole,
+    Spacing,
+    divided,
+    uncovered,
+)
 from sitcalc.evaluate.quadrature.densities.mesh import MOST_PANELS, Interval, Precision, Values, fit
 from sitcalc.evaluate.quadrature.densities.moves import Move
+from sitcalc.evaluate.quadrature.densities.prediction import Prediction, predicted
 from sitcalc.evaluate.weights import EPSILON, NOTHING, Weight, log_sum
 from sitcalc.terms.arrays import Floats
 
@@ -24,15 +31,15 @@ from sitcalc.terms.arrays import Floats
 # it was.
 _FEATURE = 1e-10
 
-Part = tuple[Weight, Density | Move]
-_Term = tuple[Weight, Density | Blend]
+Addend = tuple[Weight, Density | Move]
+_Term = tuple[Weight, Density | Prediction]
 
 
-def gather(
-    parts: Sequence[Part], precision: Precision, cuts: Sequence[float]
+def summed(
+    parts: Sequence[Addend], precision: Precision, cuts: Sequence[float]
 ) -> list[tuple[Weight, Density]]:
     """One density for each stretch of the line on which there are worlds. Panels end at `cuts`."""
-    terms = [(mass, blended(p, precision) if isinstance(p, Move) else p) for mass, p in parts]
+    terms = [(mass, predicted(p, precision) if isinstance(p, Move) else p) for mass, p in parts]
     groups: list[list[_Term]] = []
     reached = -math.inf
     for part in sorted(terms, key=lambda part: part[1].support[0]):
@@ -78,7 +85,7 @@ def _sum(
     intervals = _intervals(spacings, float(support[0]), float(support[1]), [*kinks, *cuts])
     lost = max([hole.lost for hole in holes])
     window = sum([high - low for low, high in intervals])
-    function = _Sum(heavy, lost + math.log(8 / window) if intervals else NOTHING)
+    function = _Sum(heavy, lost + math.log(LOST_DENSITY / window) if intervals else NOTHING)
     panels, light = fit(function, intervals, precision)
     kinks = {at: order for at, order in kinks.items() if _is_within(at, intervals)}
     density = Density(panels, uncovered(panels, support, holes, light), support, kinks)
