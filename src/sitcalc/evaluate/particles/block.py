@@ -38,9 +38,9 @@ from sitcalc.terms.values import Value
 _MISSED, _HALF = 5e-3, 0.5
 # Tuning: even noises make an error at most this many times smaller than one batch foretells.
 _FORETOLD = 4
-# Tuning: a tracker whose samples have failed goes through its history again once that has grown by
+# Tuning: a tracker whose samples are too few goes through its history again once that has grown by
 # this share since the last time, or while it is short.
-_REPLAY_SHARE, _SHORT = 0.125, 200
+_REPLAY_SHARE, _SHORT = 1 / 64, 200
 
 
 class Particles(Block):
@@ -135,12 +135,11 @@ class Particles(Block):
     def _vouched(self) -> Pool | None:
         """The samples, if they can tell their error. A tracker's may ask to start afresh."""
         pool, most = self._pool, _MISSED if self._is_carried else _HALF
-        if pool and pool.is_vouched and pool.share < most:
-            return pool
-        if self._is_carried and self._may_replay:
+        vouched = pool if pool and pool.is_vouched and pool.share < most else None
+        if self._is_carried and self._may_replay and (not vouched or self._trials.has_thinned):
             raise NeedsHistory(self._trials.failure)
         self._check_alive()
-        return None
+        return vouched
 
     @property
     def _may_replay(self) -> bool:

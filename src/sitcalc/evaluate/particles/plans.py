@@ -77,9 +77,9 @@ def planned(
         size = max(min(_BATCH, enough), min(at_least, int(work / to_come[0])))
         return replace(plan, sizes=[size] * len(run))
     most = min(_AT_THE_END if not settings.is_live else _BATCH, enough)
-    least = min(
-        max(work / to_come[0], LEAST if guide and not guide.blind > 0.02 else 8 * LEAST), most
-    )
+    least = LEAST if guide and not guide.blind > 0.02 else 8 * LEAST
+    # A tracker's samples have further to go, and thin out on the way.
+    least = min(max(work / to_come[0], least, 4 * LEAST * settings.is_live), most)
     # The last stretch has the most samples. With the taper before it, it takes 1.5 times `work`.
     stretch = 1.5 * work / most * (1 - 1 / _TAPER)
     doublings = np.floor(_TAPER * np.log2(np.minimum(stretch / to_come, 1)))

@@ -31,6 +31,8 @@ from sitcalc.steps.step import Run
 
 # Tunings: a population that has been down to fewer effective samples is made so much larger.
 _COMFORTABLE, _GROWTH = 200, 8
+# Tuning: a tracker is content with so many, which keeps the error of a belief under 0.1.
+_AMPLE = 800
 # Tuning: guided samples must be so many times as efficient, for blind ones miss less, and gain
 # more from even noises.
 _GUIDED_EDGE = 3
@@ -92,6 +94,12 @@ class Trials:
             self._begin()
         elif before.best:
             self._go_on(before)
+        self._first_health: float = before._first_health if before else self._health
+
+    @property
+    def has_thinned(self) -> bool:
+        """Whether samples that have gone on are far fewer than a fresh start gave."""
+        return self._health < min(_AMPLE, self._first_health / 1.5)
 
     @property
     def rivals(self) -> list[Trial]:
@@ -139,6 +147,10 @@ class Trials:
             if len(parts) == BATCHES < count:
                 count = min(count, math.ceil(BATCHES * (hardest(parts) / aim) ** 2))
         return pooled(parts), is_vouched
+
+    @property
+    def _health(self) -> float:
+        return self.best.health if self.best else 0.0
 
     def _begin(self) -> None:
         """Try each way once, and then with more samples while the best is short of them."""
