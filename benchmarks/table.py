@@ -82,11 +82,11 @@ def contest(workload, peer, ours, history, spelt):
 
 
 def growth(name, ours, history):
-    def seconds(length, rounds):
-        histories = (history(length, random.Random(seed)) for seed in range(rounds))
+    def seconds(length):
+        histories = (history(length, random.Random(seed)) for seed in range(3))
         return median(timed(ours, actions)[0] for actions in histories)
 
-    short, long = seconds(100_000, 3), seconds(1_000_000, 1)
+    short, long = seconds(100_000), seconds(1_000_000)
     workload = f"{name}, 1,000,000 actions"
     return Row(workload, "a tenth of them", long, short, "at most 12x the time", long <= 12 * short)
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal
-from itertools import chain
+from itertools import chain, compress
 from operator import itemgetter
 from typing import Any
 
@@ -92,8 +92,8 @@ def _repeated(rows: list[tuple[Any, ...]]) -> tuple[list[Any], Positions] | None
     if not all(type(c) in _WORDY or (type(c) is int and abs(c) < 2**53) for c in cells):
         return None
     # To Python 1 and True are equal, so rows that may hide either are looked at one by one.
-    unsure = np.array([0 in row or 1 in row for row in different]).take(codes).nonzero()[0]
-    kinds = set(map(type, chain.from_iterable(map(rows.__getitem__, unsure.tolist()))))
+    is_unsure = np.array([0 in row or 1 in row for row in different]).take(codes)
+    kinds = set(map(type, chain.from_iterable(compress(rows, is_unsure.tobytes()))))
     return (different, codes) if kinds <= _WORDY or kinds.isdisjoint(_TRUTHS) else None
 
 

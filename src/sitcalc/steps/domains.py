@@ -64,7 +64,7 @@ def check(fluent: Fluent, value: Term, axiom: Axiom) -> list[Operation]:
 
 def _is_inside(term: Term, domain: Domain, domain_of: Callable[[str], Domain | None]) -> bool:
     if term.value is not None:
-        return within(term, domain) is TRUE
+        return term.value in domain if type(domain) is tuple else within(term, domain) is TRUE
     if term.op == "var":
         own = domain_of(term.label)
         return own == domain or (domain in ("real", "integer") and isinstance(own, range))

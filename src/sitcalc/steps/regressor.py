@@ -161,7 +161,7 @@ class Regressor:
         numbers: dict[Step, int] = {}
         settled: dict[int, int] = {}
         backwards: list[int] = []
-        for kind in kinds[::-1].tolist():
+        for kind in kinds.data[::-1]:
             number = settled.get(kind)
             if number is None:
                 core, changed = self.core(rules[kind], live)

@@ -125,7 +125,8 @@ class Run:
         if len(order) == 1:
             used, order = order, np.zeros(1, np.intp)
         else:
-            used, order = np.unique(order, return_inverse=True)
+            is_used = np.bincount(order).astype(bool)
+            used, order = is_used.nonzero()[0], (is_used.cumsum() - 1).take(order)
         steps = [self.steps[kind] for kind in used.tolist()]
         index, first = self.index[positions], self.first[positions]
         return Run(steps, order, index, first, self.numerals)

@@ -40,6 +40,8 @@ from sitcalc.terms.arrays import Integers
 # Limit: the states that have weight at one time.
 MOST_STATES = 2**18
 
+# Tuning: a longer run is staged in parts, whose arrays stay in the processor's cache.
+_RUN_STEPS = 2**15
 # Tuning: the most stages in a segment, and the most weights in all their vectors.
 _SEGMENT_STAGES, _SEGMENT_CELLS = 2**12, 2**19
 # Tuning: likelihoods are computed in arrays that fit the processor's cache.
@@ -130,11 +132,14 @@ class Forward:
         self._most_states, self._patience = most_states, patience
 
     def after(self, run: Run) -> Forward:
-        later, staged = copy.copy(self), StagedRun.of(run, self.options.is_exact)
-        if len(run) > _FEW_MATRICES and self._patience < math.inf and staged.has_new_numbers:
-            raise OutOfPatience("the actions keep having new numbers")
-        for _ in later.advance(staged, False):
-            pass
+        later = copy.copy(self)
+        for start in range(0, len(run), _RUN_STEPS):
+            part = run.part(slice(start, start + _RUN_STEPS)) if len(run) > _RUN_STEPS else run
+            staged = StagedRun.of(part, self.options.is_exact)
+            if len(run) > _FEW_MATRICES and self._patience < math.inf and staged.has_new_numbers:
+                raise OutOfPatience("the actions keep having new numbers")
+            for _ in later.advance(staged, False):
+                pass
         return later
 
     def advance(
@@ -181,11 +186,13 @@ class Forward:
         here = links[self.states]
         kinds: list[int] = []
         for instance in staged.order[steps].tolist():
-            if instance not in here:
+            try:
+                kind, here = here[instance]
+            except KeyError:
                 before = transitions[kinds[-1]].after if kinds else self.states
                 transitions.append(transition := before.transition(staged.instances[instance]))
                 here[instance] = len(transitions) - 1, links.setdefault(transition.after, {})
-            kind, here = here[instance]
+                kind, here = here[instance]
             kinds.append(kind)
         matrices, lines = (
             [transition.matrix for transition in transitions],

@@ -79,12 +79,16 @@ class Matrix:
     @remembered
     def bits(self) -> float:
         """The most that it changes the size of a weight by; infinite if it has no `rows`."""
-        weights = self.weights
-        if not weights.is_plain or weights.order or weights.mantissa.ndim > 1:
+        weights, count = self.weights, len(self.sources)
+        if (
+            not weights.is_plain
+            or weights.order
+            or weights.mantissa.ndim > 1
+            or count > _MOST_LISTED
+        ):
             return math.inf
-        return (
-            weights.span + abs(weights.exponent) if len(self.sources) <= _MOST_LISTED else math.inf
-        )
+        sizes = np.abs(np.log2(weights.mantissa) + weights.exponent)
+        return float(sizes.max(initial=1) + math.log2(np.bincount(self.targets).max(initial=1)))
 
     @remembered
     def rows(self) -> dict[int, list[tuple[int, float]]]:

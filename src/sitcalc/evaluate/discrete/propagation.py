@@ -119,8 +119,7 @@ def _over_few_states(vector: Weights, segment: Segment) -> tuple[Weights, int]:
     matrices, kinds, _ = segment
     (active,) = vector.mantissa.nonzero()
     # So many steps cannot take a weight from within 2^±320 to beyond the range of floats.
-    bits = max([matrix.bits for matrix in matrices]) + (_FEW_STATES + 1).bit_length()
-    safe = int(2 * LEVEL_SPAN / bits)
+    safe = int(2 * LEVEL_SPAN / max([matrix.bits for matrix in matrices]))
     if not safe or len(active) > _FEW_STATES or not vector.is_plain:
         return vector, 0
     weights = dict(zip(active.tolist(), vector.mantissa[active].tolist(), strict=True))
@@ -134,7 +133,7 @@ def _over_few_states(vector: Weights, segment: Segment) -> tuple[Weights, int]:
         if max(-low, high) > LEVEL_SPAN:
             exponent += (shift := (low + high) // 2)
             weights = {state: math.ldexp(weight, -shift) for state, weight in weights.items()}
-        end = done + min(safe, _SHORTEST_BLOCK + done)
+        end = done + min(safe, _SHORTEST_BLOCK + 2 * done)
         weights, count = _by_rows(weights, matrices, kinds[done:end])
         done, credit = done + count, credit + count * (worth - len(weights))
     mantissa = np.zeros(max(weights) + 1)
