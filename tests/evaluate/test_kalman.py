@@ -298,13 +298,17 @@ def test_an_impossible_action_and_a_fault_are_still_reported():
         ("fluent(u). prior(u, uniform(0, 1)). poss(go, u + sin(x) > 2.01).", ["go"]),
     ],
 )
-def test_an_action_that_only_the_tail_of_a_gaussian_allows_is_impossible(axioms, actions):
+@pytest.mark.parametrize("options", [{"method": "linearized"}, {"samples": 2000}])
+def test_an_action_that_only_the_tail_of_a_gaussian_allows_is_impossible(axioms, actions, options):
     text = UNICYCLE.format(slip=0, x="normal(0, 0.1)", th="normal(3, 0.1)")
     robot = sitcalc.loads(f"{text} action(go). action(stay). {axioms}")
     history = [*circling(80)[0], *actions]
     for question in robot.bel, robot.trajectory:
         with pytest.raises(sitcalc.UndefinedBelief, match=f"action {len(history)} of"):
-            question("x > 0", history, method="linearized")
+            question("x > 0", history, **options)
+    tracker = robot.track(**options).do_all(history[:-1])
+    with pytest.raises(sitcalc.UndefinedBelief):
+        tracker.do(history[-1])
 
 
 def test_a_condition_that_rounding_would_break_is_possible():

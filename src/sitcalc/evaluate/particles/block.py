@@ -39,8 +39,9 @@ _MISSED, _HALF = 5e-3, 0.5
 # Tuning: even noises make an error at most this many times smaller than one batch foretells.
 _FORETOLD = 4
 # Tuning: a tracker whose samples are too few goes through its history again once that has grown by
-# this share since the last time, or while it is short.
-_REPLAY_SHARE, _SHORT = 1 / 64, 200
+# this share since the last time, or while it is short. The more it stands to gain, the sooner.
+_REPLAY_SHARE, _SHORT = 0.1, 200
+_THIN, _MOST_GAIN = 1.5, 7
 
 
 class Particles(Block):
@@ -136,14 +137,15 @@ class Particles(Block):
         """The samples, if they can tell their error. A tracker's may ask to start afresh."""
         pool, most = self._pool, _MISSED if self._is_carried else _HALF
         vouched = pool if pool and pool.is_vouched and pool.share < most else None
-        if self._is_carried and self._may_replay and (not vouched or self._trials.has_thinned):
+        if self._is_carried and self._may_replay and (not vouched or self._trials.thinning > _THIN):
             raise NeedsHistory(self._trials.failure)
         self._check_alive()
         return vouched
 
     @property
     def _may_replay(self) -> bool:
-        is_due = self._age < _SHORT or self._age > self._start * (1 + _REPLAY_SHARE)
+        share = _REPLAY_SHARE / min(max(self._trials.thinning, 1), _MOST_GAIN) ** 2
+        is_due = self._age < _SHORT or self._age > self._start * (1 + share)
         return is_due or self._settings.tolerance is not None
 
     @property

@@ -18,6 +18,7 @@ import numpy as np
 
 from sitcalc import progress
 from sitcalc.evaluate.block import Settings
+from sitcalc.evaluate.kalman.bounds import bounds_after
 from sitcalc.evaluate.kalman.mixture import Mixture
 from sitcalc.evaluate.particles import budget
 from sitcalc.evaluate.particles.estimates import evidence, hardest, lead
@@ -94,12 +95,15 @@ class Trials:
             self._begin()
         elif before.best:
             self._go_on(before)
+        if self.best is None:
+            # The mixture may stand in for them, and it has weight even where no world is.
+            bounds_after({}, run)
         self._first_health: float = before._first_health if before else self._health
 
     @property
-    def has_thinned(self) -> bool:
-        """Whether samples that have gone on are far fewer than a fresh start gave."""
-        return self._health < min(_AMPLE, self._first_health / 1.5)
+    def thinning(self) -> float:
+        """How many times as many samples a fresh start gave, unless there are still plenty."""
+        return 1.0 if self._health > _AMPLE else (self._first_health + 1) / (self._health + 1)
 
     @property
     def rivals(self) -> list[Trial]:

@@ -246,7 +246,7 @@ class Tracker:
             new = self._swept(new._replace(follower=None), None, reach.kept)
             return self._with_follower(new._replace(retry=log.length * (2 - bool(mixture))))
         new = new._replace(follower=old.follower.moved(reach, mixture))
-        if not mixture.is_plain and self._settings.method is None and any(map(may_stop, run.steps)):
+        if not mixture.is_plain and any(map(may_stop, run.steps)):
             return self._swept(new, None, reach.kept)
         if is_one and new.follower:
             new.follower.learn_route(regressor, action or "", ruled)
