@@ -26,8 +26,10 @@ from sitcalc.terms import TRUE, ZERO, Term, const, value_of, var
 from sitcalc.terms.names import Auxiliary
 from sitcalc.terms.values import Fault, to_float, truth
 
-# Limit: the components after a step, which is also the values of a count or of a rounding.
+# Limit: the components after a step, and the values of a count.
 MOST_COMPONENTS = 400
+# Limit: the values of a rounding, of which many come together again or have no weight.
+_MOST_STAIRS = 2000
 # Tuning: of more values of a rounding, only those near the belief are followed.
 _FEW_STAIRS = 100
 
@@ -106,8 +108,7 @@ class Answerer:
         if question.noises and not question.repeats:
             least, most = self.stairs.get(question.term, (low, high))
             low, high = self.stairs[question.term] = min(low, least), max(high, most)
-        # The turns of a ring come together again at the end of the step.
-        if not high - low <= MOST_COMPONENTS * (5 if question.repeats else 1):
+        if not high - low <= _MOST_STAIRS:
             raise Unsuited("a value is rounded to too many steps")
         name = Auxiliary("whole", sum(is_whole(own) for own in world))
         found = _each(name, range(math.floor(low) - 1, math.floor(high) + 2), worlds)

@@ -166,40 +166,52 @@ class PanelCompiler(PathCompiler):
         name = next((name for name in laws if solutions(gap, name) is not None), X)
         if name == X and laws:
             raise Unsuited("an exact reading cannot be solved for a real value")
-        roots = solutions(gap, name) if laws else [(self._answers(Roots(gap)), TRUE)]
+        # Where the width of the noise varies, their product is solved for, so that it cancels.
+        uses = [node for node in postorder([gap]) if var(name) in node.args]
+        is_product = len(uses) == 1 and uses[0].op == "*" and line(uses[0], name) and laws
+        unknown = uses[0] if is_product else var(name)
+        inner = terms.replace(gap, {unknown: var(name)})
+        roots = solutions(inner, name) if laws else [(self._answers(Roots(gap)), TRUE)]
         for root, condition in self._chosen("root", roots or []):
-            if root is None or not sides.holds(
-                condition & laws[name].covers(root) if laws else TRUE
-            ):
+            if root is None or not sides.holds(condition):
                 return
-            solved = {name: sides.resolved(root)}
-            stretch = apply("abs", substitute(derivative(gap, name), solved))
-            height = laws[name].density(solved[name]) if laws else ONE
-            logs = [substitute(factor.log, solved) for factor in case.likelihoods]
-            values = {n: terms.replace(term, {source: value}) for n, term in case.values.items()}
+            point = sides.resolved(root / derivative(unknown, name))
+            if laws and not sides.holds(laws[name].covers(point)):
+                return
+            known = {source: value, var(name): point, unknown: sides.resolved(root)}
+            solved = partial(terms.replace, replacements=known)
+            logs = [solved(factor.log) for factor in case.likelihoods]
+            values = {own: sides.resolved(solved(term)) for own, term in case.values.items()}
+            equalities = (*case.equalities, *reversed(known.items()))
             case = replace(
                 case,
-                values={n: sides.resolved(substitute(term, solved)) for n, term in values.items()},
+                values=values,
                 reals=case.reals - {name},
                 likelihoods=(),
-                equalities=(*case.equalities, (var(name), solved[name])),
+                equalities=equalities,
             )
+            height = laws[name].density(point) if laws else ONE
+            stretch = apply("abs", solved(derivative(gap, name)))
             for log in (*logs, self._log_of([height / stretch], self._sides(case))):
                 case = self._times_log(case, log)
-            yield case
+            tests = (test for _, test in self._bounds(case) if name in test.names)
+            if all(self._sides(case).holds(_solved(test, case)) for test in tests):
+                yield case
 
     def _compiled(self, end: Ending) -> Transition:
+        if end.fate == "lost":
+            return Transition(end)
         try:
-            stage = None if end.fate == "lost" else self._staged(end)
+            stage = self._staged(end)
         except (Unsuited, Fault) as refusal:
             return Transition(end._replace(fate="refused", reason=str(refusal)))
-        return Transition(end if stage or end.fate == "lost" else end._replace(fate="lost"), stage)
+        return Transition(end if stage else Ending("lost", end.case), stage)
 
     def _staged(self, end: Ending) -> Stage | None:
         """A path that stops is followed too, since only that shows whether it has any worlds."""
         case, stop = end.case, None if end.fate == "through" else end
-        if (bounds := self._bounds(case)) is None:
-            return None
+        read = {real.label for real, _ in case.equalities if real.op == "var"}
+        bounds = tuple(own for own, test in self._bounds(case) if test.names.isdisjoint(read))
         noises = {name: Noise(law) for name, law in case.noises if name in case.reals}
         values = {n: term for n, term in case.values.items() if not (stop and case.is_real(term))}
         rest: Rest | None = Rest(noises, bounds, values, tuple(f.log for f in case.likelihoods))
@@ -214,26 +226,21 @@ class PanelCompiler(PathCompiler):
                 rest = self._summed_out(rest, self._sides(case))
         return None
 
-    def _bounds(self, case: Path) -> tuple[Bound, ...] | None:
-        """The answers that have a noise. None if an exact reading has belied one of them."""
-        noises, bounds = {name for name, _ in case.noises}, []
+    def _bounds(self, case: Path) -> Iterator[tuple[Bound, Term]]:
+        """The answers that have a noise, each also as a formula."""
+        noises = {name for name, _ in case.noises}
         for question, answer in self._answers.items():
             if isinstance(question, Floor) and question.noises:
-                bound = Bound(question.term, answer, answer + 1)
-                formula = at_most(answer, bound.term) & less(bound.term, answer + 1)
+                term = question.term
+                yield (
+                    Bound(term, answer, answer + 1),
+                    at_most(answer, term) & less(term, answer + 1),
+                )
             elif isinstance(question, Term) and question.op != "=" and noises & question.names:
-                ends = (None, ZERO) if answer == "true" else (ZERO, None)
-                bound, formula = Bound(question.args[0], *ends), question if ends[1] else ~question
-            else:
-                continue
-            before = formula
-            for real, root in case.equalities:
-                formula = substitute(formula, {real.label: root})
-            if formula is before:
-                bounds.append(bound)
-            elif not self._sides(case).holds(formula):
-                return None
-        return tuple(bounds)
+                if answer == "true":
+                    yield Bound(question.args[0], None, ZERO), question
+                else:
+                    yield Bound(question.args[0], ZERO, None), ~question
 
     def _summed_out(self, rest: Rest, sides: Sides) -> Rest | None:
         """With the chance that some noise keeps its bounds in place of those, if there is any."""
@@ -257,6 +264,13 @@ class PanelCompiler(PathCompiler):
             bounds = tuple(bound for bound in rest.bounds if bound not in own)
             return rest.without(name)._replace(bounds=bounds, logs=(*rest.logs, log))
         raise TwoReals
+
+
+def _solved(term: Term, case: Path) -> Term:
+    """With what the exact readings have shown."""
+    for real, root in case.equalities:
+        term = terms.replace(term, {real: root})
+    return term
 
 
 def _extreme(op: str, ends: list[Term]) -> Term | None:

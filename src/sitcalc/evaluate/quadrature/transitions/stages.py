@@ -168,16 +168,17 @@ def _restricting(
 ) -> tuple[Restriction, Rest]:
     """Takes out the terms that have this real alone.
 
-    With no source, a bound that depends on the world waits for the mix. So an atom goes on as a
-    density does, and the two are added before they are cut.
+    With no source, a bound that depends on the world waits for the mix, unless a factor needs it.
+    So an atom goes on as a density does, and the two are added before they are cut.
     """
 
     def is_own(term: Term) -> bool:
         return term.names & rest.reals == {name}
 
     bounds = [b for b in rest.bounds if is_own(b.term)]
-    bounds = [b for b in bounds if has_source or without_slots(b.term.names) == {name}]
     logs, as_x = list(filter(is_own, rest.logs)), {name: var(X)}
+    if not (has_source or logs):
+        bounds = [bound for bound in bounds if without_slots(bound.term.names) == {name}]
     own = Restriction(
         (*earlier.bounds, *(b._replace(term=substitute(b.term, as_x)) for b in bounds)),
         apply("+", earlier.log, *(substitute(log, as_x) for log in logs)),

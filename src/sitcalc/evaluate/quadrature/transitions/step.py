@@ -89,6 +89,7 @@ class Work:
         self._step, self._slots, self._precision = step, slots, precision
         self.last, self.mixes = step.operations[0], list[Component]()
         self._answerer, self._paths = Answerer(partial(self._hull, None)), 0
+        self._refusal: str | None = None
         self._meeting: dict[Hashable, tuple[list[Way], list[Share]]] = {}
         self._finished: dict[Hashable, tuple[World, str | None, list[Share]]] = {}
 
@@ -115,8 +116,9 @@ class Work:
             for whole in added(shares, {}, X, self._precision, cuts):
                 self.mixes.append(whole)
                 self._send(whole, [way for way in ways if not self._is_far(way, whole)])
-        if len(self._finished) > MOST_COMPONENTS:
-            raise Unsuited(_TOO_MANY)
+        # A fault on another path comes before a refusal.
+        if self._refusal or len(self._finished) > MOST_COMPONENTS:
+            raise Unsuited(self._refusal or _TOO_MANY)
         return [
             component
             for world, real, shares in self._finished.values()
@@ -132,7 +134,7 @@ class Work:
             if stage:
                 ways.append((stage, worlds))
             elif end.fate != "lost":
-                raise Unsuited(end.reason)
+                self._refusal = end.reason
             elif end.last:
                 self.last = max(self.last, end.last, key=self._step.operations.index)
         self._paths += len(ways)
