@@ -55,8 +55,8 @@ _ROOMY_STATES, _STALE_RATIO = 2**13, 16
 # Tuning: new states may be listed this often, and once more for each so many steps, before
 # elimination is preferred; but only if it has no more than so many states to start from.
 PATIENCE, _STEPS_PER_LISTING, _CHEAP_STATES = 48, 32, 2**8
-# Tuning: so few matrices are made even if none is used again.
-_FEW_MATRICES = 16
+# Tuning: so few matrices are made even if none is used again; a new one counts as more listings.
+_FEW_MATRICES, _LISTINGS_PER_MATRIX = 16, 3
 # Tuning: rows are found for states this many margins down, so that they are seldom missed.
 _BEYOND = 1.25
 
@@ -260,7 +260,9 @@ class Forward:
                 raise OutOfPatience("the fluents keep taking new values")
             needed = unknown(self.alpha, matrix, _BEYOND * margin).nonzero()[0]
             transition.explore(needed, self._most_states, most, margin == math.inf)
-            self._patience = max(self._patience - (transition.after.count > known), -1)
+            if transition.after.count > known:
+                cost = 1 if len(matrix.known) else _LISTINGS_PER_MATRIX
+                self._patience = max(self._patience - cost, -1)
             if not unknown(self.alpha, transition.matrix, margin).any():
                 return
         active = heavy(self.alpha, margin).nonzero()[0]
