@@ -23,9 +23,6 @@ from sitcalc.terms.values import Value, to_float
 
 World = Mapping[str, Value]
 
-# Tuning: for one position, so little arithmetic is quicker on exact numbers than on arrays.
-_FEW_OPERATIONS = 8
-
 # Tolerance: a sum of floats may cancel this factor.
 _MOST_CANCELLED = 32
 
@@ -56,8 +53,6 @@ class Coefficients:
         sums = [n for n in postorder(smooth[: self._checked]) if n.op in _SUMS and n.value is None]
         margins = [_margin(node) for node in sums]
         self._function = ArrayFunction(smooth + margins)
-        work = [node.op for node in postorder(self._terms) if node.args and node.names]
-        self._is_simple = len(work) <= _FEW_OPERATIONS and ARITHMETIC.issuperset(work)
 
     def varying(self, run: Run, positions: Integers, worlds: Sequence[World]) -> Floats:
         """A row for each of `places` and a column for each position. `worlds` has one or all."""
@@ -75,17 +70,6 @@ class Coefficients:
                 exact = [to_float(number_of(term, world)) for term in self._terms[: self._checked]]
                 table[: self._checked, place] = exact
         return table
-
-    def at(self, run: Run, position: int, world: World) -> Floats:
-        if not self._terms:
-            return self.fixed
-        numbers = self.fixed.copy()
-        if self._is_simple:
-            world = {**world, **run.slots_at(position)}
-            numbers[self.places] = [to_float(number_of(term, world)) for term in self._terms]
-        else:
-            numbers[self.places] = self.varying(run, np.array([position]), [world])[:, 0]
-        return numbers
 
 
 class AffineMap:
@@ -107,7 +91,10 @@ class AffineMap:
         self.numbers_each = 1 + len(forms) * (len(sources) if self._varying else 4)
 
     def at(self, run: Run, position: int, world: World) -> tuple[Floats, Floats, float]:
-        numbers = self.coefficients.at(run, position, world)
+        numbers, places = self.coefficients.fixed, self.coefficients.places
+        if len(places):
+            numbers = numbers.copy()
+            numbers[places] = self.coefficients.varying(run, np.array([position]), [world])[:, 0]
         split = self.shape[0] * self.shape[1]
         return numbers[:split].reshape(self.shape), numbers[split:-1], float(numbers[-1])
 

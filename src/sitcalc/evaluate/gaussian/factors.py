@@ -36,9 +36,6 @@ _LEAST_SHARE = 0.02
 # Tolerance: a smaller share of a wide row is what rounding has left of a 0.
 _NEGLIGIBLE = 1e-60
 
-# Tuning: for longer rows, BLAS is worth a call for each.
-_SHORT_ROW = 8
-
 # Tuning: a shorter run is not worth the call that limits threads.
 _FEW_STEPS = 16
 
@@ -59,14 +56,10 @@ def is_wide(factor: Factor) -> bool:
 
 
 def lengths(rows: Floats) -> Floats:
-    if rows.shape[-1] > _SHORT_ROW:
-        return np.sqrt(np.vecdot(rows, rows))
-    return np.sqrt(np.einsum("...i,...i->...", rows, rows))
+    return np.sqrt(np.vecdot(rows, rows))
 
 
 def times(matrices: Floats, vectors: Floats) -> Floats:
-    if matrices.shape[2] > _SHORT_ROW:
-        return (matrices @ vectors[:, :, None])[:, :, 0]
     return np.einsum("kij,kj->ki", matrices, vectors)
 
 
@@ -93,6 +86,11 @@ def triangular(factor: Floats, noisy: int = 0) -> Floats:
     if is_poor.any():
         lower[is_poor] = _by_reflections(factor[is_poor], noisy)
     return lower
+
+
+def square(factor: Floats) -> Floats:
+    """A triangular factor with as many columns as rows, however few it had."""
+    return triangular(np.concatenate([factor, np.zeros((len(factor), len(factor)))], axis=1))
 
 
 def _by_reflections(factor: Floats, noisy: int) -> Floats:

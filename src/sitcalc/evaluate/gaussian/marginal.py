@@ -28,7 +28,7 @@ from sitcalc.evaluate.block import (
 from sitcalc.evaluate.breaks import split
 from sitcalc.evaluate.gaussian.combinations import Span, combinations, spans
 from sitcalc.evaluate.gaussian.component import Component
-from sitcalc.evaluate.gaussian.factors import triangular
+from sitcalc.evaluate.gaussian.factors import square
 from sitcalc.evaluate.gaussian.forms import CONSTANT, affine, as_term, degree, varies, with_forms
 from sitcalc.evaluate.gaussian.normal import OUT_OF_RANGE
 from sitcalc.evaluate.gaussian.tails import LOG_ROOT_TAU, log_mass, log_swept, log_tail
@@ -88,8 +88,7 @@ class Marginal:
         """A triangular factor of the covariance."""
         if len(self.names) == 1:
             return np.array([[math.hypot(*self._factor[0].tolist())]])
-        padded = np.pad(self._factor, [(0, 0), (0, len(self.names))])
-        return triangular(padded)
+        return square(self._factor)
 
     def probability(self) -> Answer:
         """Of the first term, given the second."""

@@ -27,6 +27,7 @@ from sitcalc.evaluate.gaussian.factors import (
     is_wide,
     lengths,
     reflected,
+    square,
     triangular,
     whitened,
     wide_product,
@@ -98,7 +99,7 @@ class Normal(NamedTuple):
         normal, rounding, _ = self._predicted(Element(matrix, offset, len(matrix)))
         factor = np.asarray(normal.factor, float)
         earlier = np.sqrt(abs(normal.roundoff.diagonal()) * self.steps)
-        error = earlier + rounding + normal.rel_error * np.sqrt(np.vecdot(factor, factor))
+        error = earlier + rounding + normal.rel_error * lengths(factor)
         return normal.mean, factor, EPSILON * error
 
     def only(self, places: Sequence[int]) -> Normal:
@@ -168,7 +169,7 @@ class Normal(NamedTuple):
     def _factor_error(self) -> float:
         if is_wide(self.factor):
             return self.factor_error
-        lower = triangular(np.concatenate([self.factor, np.zeros_like(self.roundoff)], axis=1))
+        lower = square(self.factor)
         return whitened(lower, lengths(lower)) * math.sqrt(self.steps)
 
     def _tilts(self, element: Element, sizes: list[float], factor_error: float) -> list[float]:

@@ -20,6 +20,7 @@ from sitcalc.evaluate.gaussian.factors import MOST_RATIO, conditioned, is_wide, 
 from sitcalc.evaluate.gaussian.normal import Element, Normal
 from sitcalc.evaluate.gaussian.scan.stacks import Stack
 from sitcalc.evaluate.weights import EPSILON, Weight
+from sitcalc.history.numerals import grouped
 from sitcalc.terms.arrays import Floats, Integers
 
 # Tolerance: no element is made that magnifies its input, or its noise, by more than this.
@@ -33,9 +34,6 @@ _LEFT_OVER = 4
 
 # Tuning: a factorisation costs about the same for any number of rows up to this.
 _FEW = 6
-
-# Tuning: with more coordinates, the work on a matrix costs more than the calls that start it.
-MANY = 24
 
 
 class Chain(NamedTuple):
@@ -92,9 +90,7 @@ def rounds(chain: Chain, is_thorough: bool = False) -> list[Chain]:
     """
     size, chains = chain.size, [chain]
     limit = _MOST_GAIN * max(1.0, _largest(chain.matrices[:, :size, :size]))
-    while len(chain.kinds) > (1 if is_thorough else _LEFT_OVER) and (
-        is_thorough or not _is_dear(chain)
-    ):
+    while len(chain.kinds) > (1 if is_thorough else _LEFT_OVER):
         check_deadline()
         chain = _paired(chain)
         if not _largest(chain.matrices[:, size:, size:]) < _MOST_GAIN:
@@ -113,9 +109,8 @@ def filtered(normal: Normal, steps: Chain, joined: Iterable[Chain]) -> tuple[Nor
     Rounding in a joined element can pass for news about what is still vague. Then none is used.
     """
     result, evidence = _applied(normal, joined)
-    if result.rel_error - normal.rel_error > _MOST_REL_ERROR and result.steps < normal.steps + len(
-        steps.kinds
-    ):
+    is_joined = result.steps < normal.steps + len(steps.kinds)
+    if is_joined and result.rel_error - normal.rel_error > _MOST_REL_ERROR:
         return _applied(normal, [steps])
     return result, evidence
 
@@ -145,12 +140,6 @@ def interleaved(even: Floats, odd: Floats, count: int) -> Floats:
 def _is_bulky(chain: Chain, is_thorough: bool) -> bool:
     """Whether readings or noises have piled up."""
     return max(chain.matrices.shape[1:]) > chain.size + max(chain.size, 0 if is_thorough else _FEW)
-
-
-def _is_dear(chain: Chain) -> bool:
-    """Whether to join these elements would cost more than to apply them."""
-    count, rows, _ = chain.matrices.shape
-    return chain.size > MANY and 2 * rows > 3 * chain.size and 2 * count > len(chain.kinds) > _FEW
 
 
 def _applied(normal: Normal, chains: Iterable[Chain]) -> tuple[Normal, Weight]:
@@ -271,12 +260,9 @@ def _times(matrices: Floats, kinds: Integers, vectors: Floats) -> Floats:
     """Each vector times the matrix of its kind."""
     if len(kinds) * matrices[0].size < 4000 * len(matrices):
         return times(matrices[kinds], vectors)
-    commonest = np.bincount(kinds).argmax()
-    result = vectors @ matrices[commonest].T
-    for kind, matrix in enumerate(matrices):
-        if kind != commonest:
-            places = np.flatnonzero(kinds == kind)
-            result[places] = vectors[places] @ matrix.T
+    result = np.empty((len(kinds), matrices.shape[1]))
+    for matrix, places in zip(matrices, grouped(kinds, len(matrices)), strict=True):
+        result[places] = vectors[places] @ matrix.T
     return result
 
 

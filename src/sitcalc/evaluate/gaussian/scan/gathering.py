@@ -14,7 +14,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from sitcalc.evaluate.gaussian.factors import triangular
-from sitcalc.evaluate.gaussian.scan.elements import MANY, Chain, compressed, rounds
+from sitcalc.evaluate.gaussian.scan.elements import Chain, compressed, rounds
 from sitcalc.evaluate.weights import EPSILON
 from sitcalc.terms.arrays import Floats, Integers
 
@@ -22,6 +22,8 @@ from sitcalc.terms.arrays import Floats, Integers
 _SMALLEST, _FEWEST_ELEMENTS = 4, 8
 # Tunings: the sensors, and the readings in a long element: for each coordinate, and at most.
 _MOST_SENSORS, _READINGS_EACH, _MOST_READINGS = 8, 5, 72
+# Tuning: with more coordinates, long elements cost more to join than to apply.
+_MANY = 24
 # Tuning: elements are made in lots of so many numbers, which stay in the cache.
 _LOT = 3 << 14
 
@@ -94,14 +96,14 @@ def _long(chain: Chain, moves: Integers) -> tuple[Iterable[Chain], int] | None:
 
     def lot(places: Integers) -> Chain:
         """Without the readings that none of these has, but all lots compress to one shape."""
-        own = places, slice(max(used[places].max(), 2 * size * (size <= MANY)))
+        own = places, slice(max(used[places].max(), 2 * size * (size <= _MANY)))
         matrices, share = element[rows[own]], error * len(places) / count
         matrices *= scales[own][:, :, None]
         kinds = np.arange(len(places))
         return Chain(size, matrices, kinds, residuals[own], peaks, logs[places], share, span)
 
     lots = min(-(-int(used.sum()) * element.shape[1] // _LOT), count)
-    if size > MANY:
+    if size > _MANY:
         return map(lot, np.array_split(np.arange(count), lots)), len(moves)
     # Small elements are joined further, so lots may be of those with about as many readings.
     order = np.argsort(used)

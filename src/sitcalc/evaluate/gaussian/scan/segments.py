@@ -20,6 +20,7 @@ from sitcalc.evaluate.gaussian.scan.elements import Chain
 from sitcalc.evaluate.gaussian.support import AffineSupport
 from sitcalc.evaluate.gaussian.transitions import Layout, Transition
 from sitcalc.evaluate.margins import Answered, risk
+from sitcalc.history.numerals import grouped
 from sitcalc.memo import remembered
 from sitcalc.steps.step import Run
 from sitcalc.terms import ZERO, Term, value_of
@@ -92,11 +93,7 @@ class Segment:
 
     @property
     def order(self) -> int:
-        counts = np.bincount(self.codes).tolist()
-        return sum(
-            transition.order * count
-            for transition, count in zip(self.transitions, counts, strict=True)
-        )
+        return sum(transition.order * len(places) for transition, places in self.by_transition)
 
     def _walk(self, end: int) -> list[int]:
         """While the exact values and the layout stay, most steps are done as they were before."""
@@ -234,14 +231,10 @@ class Segment:
         groups: dict[Transition, list[Integers]] = {}
         for transition, places in sorted(self.by_transition, key=lambda pair: -len(pair[1])):
             wholes = islice(groups, _MOST_WHOLES if len(places) <= _RARE else 0)
-            groups.setdefault(next(filter(transition.is_part_of, wholes), transition), []).append(
-                places
-            )
+            whole = next(filter(transition.is_part_of, wholes), transition)
+            groups.setdefault(whole, []).append(places)
         for transition, parts in groups.items():
-            yield (
-                transition,
-                np.sort(np.concatenate(parts), kind="stable") if parts[1:] else parts[0],
-            )
+            yield transition, np.sort(np.concatenate(parts), kind="stable")
 
     def indices(self, reals: Sequence[str], others: int = 0) -> Integers:
         """The places of these coordinates in a chain, and then of so many noises or readings."""
@@ -253,11 +246,7 @@ class Segment:
     @remembered
     def by_transition(self) -> list[tuple[Transition, Integers]]:
         """Each with the places where it is done."""
-        places = np.argsort(
-            self.codes.astype(np.min_scalar_type(len(self.transitions))), kind="stable"
-        )
-        ends = np.cumsum(np.bincount(self.codes))
-        return list(zip(self.transitions, np.split(places, ends[:-1]), strict=True))
+        return list(zip(self.transitions, grouped(self.codes), strict=True))
 
     def numbers(
         self, forms: AffineMap, places: Integers

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sitcalc.evaluate.gaussian.factors import TINY, conditioned, lengths, times, triangular
+from sitcalc.evaluate.gaussian.factors import TINY, conditioned, lengths, square, times
 from sitcalc.evaluate.gaussian.normal import Normal
 from sitcalc.evaluate.weights import EPSILON
 from sitcalc.terms.arrays import Floats, Integers
@@ -35,7 +35,7 @@ class Stack(NamedTuple):
     def of(normal: Normal) -> Stack:
         factor = np.asarray(normal.factor, float)
         if factor.shape != normal.roundoff.shape:
-            factor = triangular(np.concatenate([factor, np.zeros_like(normal.roundoff)], axis=1))
+            factor = square(factor)
         numbers = np.array([[normal.rel_error], [normal.steps], [0.0], [0.0], [0.0]])
         return Stack(normal.mean[None], factor[None], normal.roundoff[None], *numbers)
 
