@@ -70,6 +70,59 @@ def test_floats_that_overflow_far_out_are_no_fault():
     assert theory.bel("x > 0", ["look(true)"], method="sampling").error < 0.01
 
 
+def test_a_fault_without_weight_is_none():
+    belief = sitcalc.loads(FOUR).bel("a / sqrt(square) < 0.5")
+    assert abs(belief - (2 / 3 + math.sqrt(3) / (4 * math.pi))) <= belief.error
+
+
+def test_a_share_that_overflows_far_out_has_a_mean():
+    theory = sitcalc.loads(FOUR.replace("normal(0, 1)", "normal(0, 30)"))
+    found = theory.posterior("exp(a) / (exp(a) + exp(b) + exp(c) + exp(d))", method="sampling")
+    assert abs(found.mean - 0.25) <= found.error < 0.01
+
+
+def test_a_logistic_sensor_may_round_to_certainty():
+    theory = sitcalc.loads(
+        FOUR.replace("normal(0, 1)", "normal(0, 100)")
+        + "action(see(_)). reading(see(Z), Z, bernoulli(1 / (1 + exp(-(a + b + c + d)))))."
+    )
+    belief = theory.bel("a > 0", ["see(true)"], method="sampling")
+    # So vague a prior makes the sensor a sign, which has a correlation of 1/2 with `a`.
+    assert abs(belief - 2 / 3) <= belief.error + 1e-4 < 0.01
+
+
+UNIFORM = FOUR.replace("normal(0, 1)", "uniform(0, 1)")
+
+
+def test_every_bit_of_a_draw_is_random():
+    theory = sitcalc.loads(UNIFORM + "ssa(a, go, (2 * a) mod 1).")
+    belief = theory.bel("a < 0.5", ["go"] * 36, method="sampling")
+    assert abs(belief - 0.5) <= belief.error < 0.01
+
+
+@pytest.mark.parametrize(
+    ("effect", "steps", "formula"),
+    [("(2 * a) mod 1", 60, "a < 0.5"), ("a + 0.9 * (1 - a)", 40, "a < 1"), ("a * b", 900, "a > 0")],
+)
+def test_a_real_that_rounding_has_made_an_atom_is_refused(effect, steps, formula):
+    with pytest.raises(sitcalc.LimitExceeded, match="less than rounding"):
+        sitcalc.loads(UNIFORM + f"ssa(a, go, {effect}).").bel(formula, ["go"] * steps, **FEW)
+
+
+def test_a_mean_allows_for_a_branch_that_no_sample_takes():
+    prize, mean = "if(a + b + c + d < 0.05, 1000000, 0)", 1e6 * 0.05**4 / 24
+    theory = sitcalc.loads(UNIFORM + f"fluent(won). initially(won, 0). ssa(won, go, {prize}).")
+    for term in prize, "won":
+        found, path = theory.posterior(term, ["go"], **FEW), theory.trajectory(term, ["go"], **FEW)
+        assert abs(found.mean - mean) <= found.error
+        assert abs(path.mean[-1, 0] - mean) <= path.error
+
+
+def test_a_trajectory_does_not_vouch_for_an_infinite_mean():
+    theory = sitcalc.loads(FOUR.replace("normal(0, 1)", "student_t(1, 0, 1)"))
+    assert theory.trajectory("abs(a + b + c + d)", [], method="sampling").error == math.inf
+
+
 def test_even_noises_beat_chance():
     theory = sitcalc.loads(FOUR)
     belief = theory.bel("a + b > 1", method="sampling")

@@ -276,17 +276,18 @@ class Marginal:
             chance, error = _wilson(hits, kept)
             if error <= 0.99 * aim:
                 share, spread = (1.0, 0.0) if self.terms[1] is TRUE else _wilson(kept, drawn)
-                return Answer(Estimate(chance, error, "sampling"), math.log(share), spread / share)
+                found = Estimate(chance, error, "sampling")
+                return Answer(found, math.log(share), spread / share, is_possible=hits > 0)
             if hits > 100 and drawn * (error / aim) ** 2 > 2 * _MOST_SAMPLES:
                 break
         raise Unsuited("sampling cannot reach the tolerance")
 
 
 def _wilson(hits: int, count: int) -> tuple[float, float]:
-    """The estimate is never 0 or 1, which samples cannot show."""
+    """Without a hit the estimate is 0, so that a fault is reported only where one was met."""
     centre = (hits + 8) / (count + 16)
     radius = 4 * math.sqrt(hits * (count - hits) / max(count, 1) + 4) / (count + 16)
-    estimate = (hits + 0.5) / (count + 1)
+    estimate = hits / max(count, 1)
     return estimate, radius + abs(centre - estimate)
 
 

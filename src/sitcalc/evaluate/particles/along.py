@@ -34,8 +34,10 @@ from sitcalc.evaluate.particles.filter import Filter, Plan
 from sitcalc.evaluate.particles.guide import Guide
 from sitcalc.evaluate.particles.plans import LEAST, costs_of, planned
 from sitcalc.evaluate.particles.population import FEWEST, Population, effective
+from sitcalc.evaluate.particles.questions import heaviness
 from sitcalc.evaluate.particles.schedule import in_order
 from sitcalc.evaluate.particles.trials import Recording, Trials
+from sitcalc.evaluate.particles.unseen import jump
 from sitcalc.steps.step import Run
 from sitcalc.terms import Term, names_in
 from sitcalc.terms.arrays import Floats, Integers
@@ -139,6 +141,7 @@ class _Recorder:
             for row, term in zip(table, self._terms, strict=True):
                 row[:] = columns.numbers(now.column(term))
             self._is_truth = np.array([columns.is_truth(now.column(t)) for t in self._terms])
+            self._jumps = [jump(term, now, samples.jumps) or 0.0 for term in self._terms]
             self._seen = held, table[:, 0].copy(), (table - table[:, :1]).astype(np.float32)
         return self._seen[1:]
 
@@ -156,9 +159,12 @@ class _Recorder:
         if independent >= FEWEST:
             spread = np.sqrt(self.covariances[row].diagonal())
             # What no sample shows may have a share of about 8 / n, and lie four deviations out.
-            unseen = 32 * spread / (own := effective(weights))
-            unseen[self._is_truth | (spread == 0)] = 16 / math.sqrt(own * independent)
+            unseen = 8 * np.maximum(4 * spread, self._jumps) / (own := effective(weights))
+            is_flat = self._is_truth | (spread == 0)
+            unseen = np.maximum(unseen, is_flat * 16 / math.sqrt(own * independent))
             self.errors[row] = 4.5 * np.sqrt(self.variances[row]) + unseen
+            for place in np.flatnonzero(~self._is_truth):
+                self.errors[row, place] *= heaviness(weights, gaps[place], spread[place])
 
 
 def _unseen_error(samples: Filter, covariances: Floats, is_truth: Any) -> Any:

@@ -60,7 +60,7 @@ def evidence(population: Population) -> Evidence:
 
 def log_total(population: Population) -> Measure:
     _, log, deviation = evidence(population)
-    return Measure(log, deviation**2, population.independent)
+    return Measure(log, (deviation * widening(population.independent)) ** 2, population.independent)
 
 
 def lead(own: Evidence, other: Evidence) -> Any:
@@ -86,7 +86,7 @@ def contradicted(value: Any, error: Any, other: Measure, spread: Any) -> Any:
 
 def widening(independent: Any) -> Any:
     """Of a deviation from so few samples, whose weights have a long tail that is mostly unseen."""
-    return 1 + FEWEST / np.maximum(independent, FEWEST)
+    return 1 + 2 * FEWEST / np.maximum(independent, FEWEST)
 
 
 def hardest(batches: Sequence[Population]) -> float:

@@ -29,7 +29,12 @@ _PROBES = 512
 
 
 class Evaluator:
-    """Computes each subterm once. A `Fault` counts only in samples that need that subterm."""
+    """Computes each subterm once. A `Fault` counts only in samples that need that subterm.
+
+    If it `is_lenient`, a test that turns on less than rounding goes as the floats have it.
+    """
+
+    is_lenient = False
 
     def __init__(
         self,
@@ -70,7 +75,9 @@ class Evaluator:
         names = names_in(terms)
         self.meter.charge(self.count * len(names))
         variables = {name: columns.take(self.variables[name], places) for name in names}
-        return Evaluator(variables, len(places), self.meter)
+        part = Evaluator(variables, len(places), self.meter)
+        part.is_lenient = self.is_lenient
+        return part
 
     def _column(self, term: Term) -> Column:
         op, args = term.op, term.args
@@ -189,7 +196,8 @@ class Evaluator:
         is_inexact = columns.varying(sides[0]) | columns.varying(sides[1])
         if is_constant(result) or not is_inexact.any():
             return result
-        is_tie = self._ties(comparison, *map(loose_floats, sides))
+        left, right = map(loose_floats, sides)
+        is_tie = self._ties(comparison, left, right, is_inexact)
         if is_tie is None:
             return result
         return np.where(is_tie & is_inexact, comparison.op in ("=", "=<", ">="), result)
@@ -201,7 +209,9 @@ class Evaluator:
         numbers = loose_floats(values[0])
         unit = values[1] if values[1:] else mpq(1, 2 if rounding.op == "round" else 1)
         stairs = np.rint(numbers / columns.floats(unit)) * (rounding.op != "sign")
-        is_tie = self._ties(rounding, numbers, stairs * columns.floats(unit))
+        is_tie = self._ties(
+            rounding, numbers, stairs * columns.floats(unit), columns.varying(values[0])
+        )
         if is_tie is None:
             return values[0]
         exact = applied(
@@ -209,28 +219,30 @@ class Evaluator:
         )
         return columns.select(is_tie & columns.varying(values[0]), [values[0], exact])
 
-    def _ties(self, test: Term, left: Any, right: Any) -> Any:
+    def _ties(self, test: Term, left: Any, right: Any, is_inexact: Any) -> Any:
         """Where two reals that stem from one draw are equal, as in `x - after(0, x) = 0.3`.
 
         A law with a density leaves no pile of samples within rounding of a tie and none just
-        beyond, so such a pile is an atom. None if there is none. But if nothing in `test` varies by
-        more than rounding, the pile may be a very narrow peak.
+        beyond, so such a pile is an atom. None if there is none. But if nothing in `test` takes
+        more values than there are stairs, the pile may be a narrow peak, or the work of rounding.
         """
-        size = sum(map(self._magnitude, test.args)) + 1e-300
-        relative = np.broadcast_to(abs(left - right) / size, self.count)
+        size = sum(map(self._magnitude, test.args)) + math.ulp(0)
+        relative = np.broadcast_to(np.where(is_inexact, abs(left - right) / size, 1), self.count)
         gaps = relative[:: self.count // _PROBES + 1]
-        near = np.count_nonzero((gaps > 0) & (gaps < _ROUNDING))
+        near = np.count_nonzero(gaps < _ROUNDING)
         if near <= 10 * np.count_nonzero((gaps >= _ROUNDING) & (gaps < 1024 * _ROUNDING)):
             return None
         is_tie = relative < _ROUNDING
         parts = (left, right, *(loose_floats(self.column(part)) for part in _summands(test.args)))
-        tied = [array[is_tie] for array in parts if np.ndim(array)]
-        if not any(np.ptp(array) > _VARIED * np.abs(array).max() for array in tied):
-            raise LimitExceeded(
-                f"this needs sampling, in floats, and they cannot decide `{test}`:"
-                " it turns on less than rounding"
-            )
-        return is_tie
+        stairs = 1 if test.op in COMPARISONS else _variety(right, is_tie)
+        if any(_variety(part, is_tie) > stairs for part in parts):
+            return is_tie
+        if self.is_lenient:
+            return None
+        raise LimitExceeded(
+            f"this needs sampling, in floats, and they cannot decide `{test}`:"
+            " it turns on less than rounding"
+        )
 
     def _magnitude(self, term: Term) -> Any:
         """What its rounding error is a share of: its size, if no sum in it had cancelled."""
@@ -241,6 +253,14 @@ class Evaluator:
         if term.op == "/":
             return self._magnitude(term.args[0]) / abs(loose_floats(self.column(term.args[1])))
         return abs(loose_floats(self.column(term)))
+
+
+def _variety(numbers: Any, where: Mask) -> int:
+    """How many of these numbers differ by more than rounding."""
+    if not np.ndim(numbers):
+        return 1
+    some = np.sort(numbers[where])
+    return 1 + int(np.count_nonzero(np.diff(some) > _VARIED * abs(some).max()))
 
 
 def _summands(terms: Sequence[Term]) -> Iterator[Term]:

@@ -16,6 +16,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from sitcalc.deadline import check_deadline
 from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate import columns
 from sitcalc.evaluate.block import faulty, forbidden, no_world
@@ -42,12 +43,10 @@ from sitcalc.terms.values import Fault, Value, exact, holds
 _TAPE_LENGTH = 24
 # Tuning: under a single hint the weights change slowly, and are looked at once in so many draws.
 _PATIENCE = 6
-# Tuning, in nats below the mean weight: a sample that is kept from there is a scout.
-_FAINT = 5
+# Tuning, in nats below the mean weight: a sample that is drawn or kept there is a scout.
+_FAINT = 3
 # Tolerance, in nats below the best sample.
 _HOPELESS = 30
-# Tolerances: samples with this share of the weight may be dropped, as when they pass this size.
-_WEIGHTLESS, _HUGE = 1e-9, 1e150
 
 
 class Extinct(Exception):
@@ -96,8 +95,8 @@ class Filter:
         self._waves: dict[Term, Any] = {}
         self._slots: Mapping[str, Any] = {}
         self._gains: unseen.Gains = {}
-        # Whether some effect has a branch that no sample took.
-        self._has_gaps = False
+        # For what rests on an effect with a branch that no sample took: how far off that one is.
+        self.jumps: Mapping[str, float] = {}
         # Since the last resampling.
         self._draws, self._steps_used, self._is_weighed = 0, 0, False
         self.meter = Meter()
@@ -125,7 +124,7 @@ class Filter:
 
     def copy(self) -> Filter:
         twin = Filter(self.population, self.narrowest)
-        twin._tape, twin._gains, twin._has_gaps = self._tape.copy(), self._gains, self._has_gaps
+        twin._tape, twin._gains, twin.jumps = self._tape.copy(), self._gains, self.jumps
         twin._draws, twin._steps_used = self._draws, self._steps_used
         twin._is_weighed = self._is_weighed
         return twin
@@ -146,7 +145,7 @@ class Filter:
                     report(position, len(plan.run))
                     self._begin(position)
                 try:
-                    self._do(operation)
+                    self._attempt(operation)
                 except Fault as fault:
                     raise faulty(plan.run, position, operation, fault) from None
             self._take_stock(self.population)
@@ -172,6 +171,17 @@ class Filter:
             if is_due or self._plan.is_eager:
                 self._renew(guided.twist())
 
+    def _attempt(self, operation: Operation) -> None:
+        """What floats cannot do far out in a tail is done again without the samples there."""
+        try:
+            self._do(operation)
+        except LimitExceeded:
+            check_deadline()
+            if len(places := self.population.weighty()) == len(self.logs):
+                raise
+            self._take(self.population, places)
+            self._do(operation)
+
     def _do(self, operation: Operation) -> None:
         if isinstance(operation, Drop):
             held = self.variables.items()
@@ -196,40 +206,47 @@ class Filter:
             self._weigh(operation, logs)
 
     def _forbid(self, operation: Forbid, now: Evaluator) -> None:
+        now.is_lenient = True
         offends = now.truths(operation.formula)
-        if offends.any():
-            world, first = {}, np.atleast_1d(offends.argmax())
-            for name in operation.mentions & self.variables.keys():
-                _, (value,), reals = columns.coded(columns.take(now.variables[name], first))
-                world[name] = exact(reals[0]) if value is None and reals is not None else value
-            if self._is_confirmed(operation.formula, world) or not self._shed(offends):
-                raise forbidden(self._plan.run, self._position, operation, world)
+        if not offends.any():
+            return
+        heaviest = np.atleast_1d(np.where(offends, self.logs, -np.inf).argmax())
+        values = {
+            name: columns.coded(columns.take(now.variables[name], heaviest))
+            for name in operation.mentions & self.variables.keys()
+        }
+        # A fault that the next float escapes has no weight, and is the work of rounding.
+        worlds = [
+            {name: _nudged(value, way) for name, value in values.items()} for way in (0, -1, 1)
+        ]
+        if all(self._offends(operation.formula, world) for world in worlds):
+            raise forbidden(self._plan.run, self._position, operation, worlds[0])
+        raise self._beyond_floats("a value")
 
-    def _is_confirmed(self, formula: Term, world: Mapping[str, Value]) -> bool:
-        with suppress(Fault, LimitExceeded):
+    def _offends(self, formula: Term, world: Mapping[str, Value]) -> bool:
+        with suppress(Fault):
             return holds(value_of(formula, {**world, **self._slots}))
-        return False
+        return True
 
-    def _shed(self, is_lost: Any) -> bool:
-        """Drop samples that are too far out for floats, if they have next to no weight."""
-        is_lost = np.broadcast_to(is_lost, len(self.logs))
-        if is_light := inner(self.population.weights, is_lost) < _WEIGHTLESS:
-            self._take(self.population, np.flatnonzero(~is_lost))
-        return is_light
+    def _beyond_floats(self, what: str) -> LimitExceeded:
+        return LimitExceeded(
+            f"sampling fails at {self._place}: {what} is beyond the range or the digits of floats"
+        )
 
     def _assign(self, operation: Assign, now: Evaluator) -> None:
-        values = {}
+        values, jumps = {}, {}
         for name, term in operation.values.items():
             try:
-                values[name] = now.column(term)
+                values[name] = column = now.column(term)
             except Fault as fault:
                 raise faulty(self._plan.run, self._position, operation, fault, name) from None
-            self._has_gaps = self._has_gaps or any(True for _ in unseen.untaken(term, now))
+            if columns.is_continuous(column) and not math.isfinite(inner(column, column)):
+                raise self._beyond_floats(f"`{name}`")
+            if (jump := unseen.jump(term, now, self.jumps)) is not None:
+                jumps[name] = jump
+        self.jumps = {n: jump for n, jump in self.jumps.items() if n not in values} | jumps
         self._record(operation, now)
         self._set(values)
-        reals = list(filter(columns.is_continuous, values.values()))
-        if not all(inner(column, column) < _HUGE**2 for column in reals):
-            self._shed(~np.all([abs(column) < _HUGE for column in reals], axis=0))
 
     def _draw(self, operation: Draw) -> None:
         # Only a draw can set apart the copies that resampling makes. The weights of proposed
@@ -252,7 +269,11 @@ class Filter:
                 column, logs = explorer.draw(operation, now, self._random)
             else:
                 column, logs = drawn(operation.branches, now, self._random)
+            if logs is not None:
+                self._mark_scouts(logs)
             self._record(operation, now, column)
+        if carried := [self.jumps[name] for name in operation.reads & self.jumps.keys()]:
+            self.jumps = {**self.jumps, operation.name: max(carried)}
         self._set({operation.name: column})
         if logs is not None:
             self._weigh(operation, logs)
@@ -277,23 +298,20 @@ class Filter:
     def _watch(self, log_weight: Term, now: Evaluator, logs: Any) -> None:
         """A guide knows what lies out in the tails only of normal noises and sensors."""
         self._gains = unseen.gained(self._gains, log_weight, now, self.logs, logs)
-        if self._has_gaps:
+        has_gaps = not self.jumps.keys().isdisjoint(log_weight.names)
+        if has_gaps:
             # A sample that fits, but is hopeless, does not speak for the worlds in the gap.
             logs = logs[self.logs > self.logs.max() - _HOPELESS] if np.ndim(logs) else logs
-        if self._has_gaps or not self._plan.knows_the_tails:
+        if has_gaps or not self._plan.knows_the_tails:
             self._gains = unseen.misfitted(self._gains, log_weight, now, logs)
 
     def _weigh(self, operation: Operation, logs: Any, factors: Any = 0) -> None:
         if not np.ndim(logs) and logs == -np.inf and self._is_certain(operation):
             raise no_world(self._plan.run, self._position, operation)
         self.meter.charge(2 * len(self.logs))
-        if not (is_finite := math.isfinite(np.add.reduce(logs, None))):
-            is_lost = np.broadcast_to(~(logs < np.inf), len(self.logs))
-            if inner(self.population.weights, is_lost) >= _WEIGHTLESS:
-                raise LimitExceeded(
-                    f"sampling fails at {self._place}: a weight is beyond the range of floats"
-                )
-            logs = np.where(is_lost, -np.inf, logs)
+        is_finite = math.isfinite(np.add.reduce(logs, None))
+        if not (is_finite or np.max(logs) < np.inf):
+            raise self._beyond_floats("a weight")
         self.logs, self._factors = self.logs + logs, self._factors + factors
         # The weights of plain draws hardly vary.
         self._is_weighed |= bool(self._plan.explorer) or not isinstance(operation, Draw)
@@ -339,10 +357,13 @@ class Filter:
         self.meter.charge(size * (15 + 5 * len(self.variables)))
         parents, logs = resampled(population, size, self._random)
         self._take(population, parents)
-        is_faint = logs < population.log_total - math.log(size) - _FAINT
-        self._lineage = replace(self._lineage, scouts=self._lineage.scouts | is_faint)
+        self._mark_scouts(logs - (population.log_total - math.log(size)))
         self._draws = self._random.used = 0
         self.logs = logs if twist is None else logs - twist.take(parents)
+
+    def _mark_scouts(self, logs: Any) -> None:
+        """`logs` are of each sample's weight over the usual one."""
+        self._lineage = replace(self._lineage, scouts=self._lineage.scouts | (logs < -_FAINT))
 
     def _take_stock(self, population: Population) -> None:
         self.narrowest = min(self.narrowest, population.effective, population.ancestors)
@@ -379,6 +400,15 @@ class Filter:
     @property
     def _place(self) -> str:
         return "the prior" if self._index == START else f"action {self._index + 1}"
+
+
+def _nudged(column: columns.Coded, way: int) -> Value:
+    """The value of one sample. A real is moved to the next float, unless `way` is 0."""
+    _, (value,), reals = column
+    if value is not None or reals is None:
+        assert value is not None
+        return value
+    return exact(np.nextafter(reals[0], way * math.inf) if way else reals[0])
 
 
 def _weights(operation: Operation) -> Iterable[Term]:

@@ -32,6 +32,8 @@ _FORGOTTEN = 0.2
 _UNDERCOUNT = 50
 # Tolerance: where more than this share may be missing, a mean may be anything.
 _LITTLE = 0.03
+# Tolerance: this share of the weight may be dropped, where it lies too far out for floats.
+_WEIGHTLESS = 1e-7
 # A discrete variable with less variance than this is settled.
 _SETTLED = 1e-4
 
@@ -140,6 +142,11 @@ class Population:
         share = min(_UNDERCOUNT * largest * (largest / total) ** 2, 1.0)
         # They lie no further out than their part in the variance allows.
         return Missed(share, share / math.sqrt(total) if share < 0.5 else math.inf)
+
+    def weighty(self) -> Integers:
+        """The samples that are left without the lightest, which have next to no weight in all."""
+        rising = np.sort(self.weights)
+        return np.flatnonzero(self.weights >= rising[rising.cumsum().searchsorted(_WEIGHTLESS)])
 
     def renewed(self) -> Population:
         """With later founders, if these are growing few and the samples have forgotten them."""

@@ -18,10 +18,10 @@ from numpy.random import SFC64, Generator
 
 from sitcalc.terms.arrays import Floats
 
-# Tuning: found one by one, for the least worst-case error over 4,096 to 65,536 points.
+# Tuning, in billionths: found one by one, for the least worst-case error of 2^12 to 2^16 points.
 STEPS = (
-    *(0.613388742, 0.729236018, 0.236029838, 0.975314982, 0.414965069),
-    *(0.645481407, 0.813934109, 0.760046145, 0.079037383, 0.520992703),
+    *(613388742, 729236018, 236029838, 975314982, 414965069),
+    *(645481407, 813934109, 760046145, 79037383, 520992703),
 )
 # Tuning: fewer numbers than this are quicker to draw at random.
 _LEAST = 2048
@@ -43,12 +43,13 @@ class QuasiRandom(Generator):
     def random(self, size: Any = None) -> Any:  # type: ignore[override]
         if not self._is_even(size):
             return super().random(size)
-        points = np.arange(size, dtype=float)
-        points *= STEPS[self.used]
+        # In integers, which wrap round, every bit of a float is kept.
+        points = np.arange(size, dtype=np.uint64)
+        points *= np.uint64(STEPS[self.used] * 2**64 // 10**9)
+        points += self.bit_generator.random_raw(1)
+        points >>= np.uint64(11)
         self.used += 1
-        points += super().random()
-        points -= np.floor(points)
-        return points
+        return points.view(np.int64) * 2.0**-53
 
     def standard_normal(self, size: Any) -> Floats:  # type: ignore[override]
         if not self._is_even(size):

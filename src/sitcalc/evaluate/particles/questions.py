@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,11 @@ from sitcalc.evaluate.particles.budget import Meter
 from sitcalc.evaluate.particles.estimates import Clans, Measure, histogram
 from sitcalc.evaluate.particles.evaluator import Evaluator
 from sitcalc.evaluate.particles.population import FEWEST, Population, inner
-from sitcalc.evaluate.particles.unseen import supremum, untaken
+from sitcalc.evaluate.particles.unseen import jump, supremum
 from sitcalc.memo import remembered
 from sitcalc.terms import TRUE, Term
 from sitcalc.terms.arrays import Floats
-from sitcalc.terms.values import Fault, Value
+from sitcalc.terms.values import Value
 
 # Tolerance: the share of the variance of a mean that a sample may have which
 # lies this many deviations out.
@@ -30,6 +30,14 @@ _DOMINANT, _FAR = 0.2, 20
 
 class TooRare(LimitExceeded):
     """No sample satisfies a condition."""
+
+
+def heaviness(weights: Floats, gaps: Floats, deviation: float) -> float:
+    """A factor on the error of a mean. Infinite if one far sample makes up much of the variance."""
+    squares = (weights * gaps) ** 2
+    far = squares.max(where=abs(gaps) > _FAR * deviation, initial=0.0) if deviation else 0.0
+    largest = far / (squares.sum() + 1e-300)
+    return 1 / (1 - largest / _DOMINANT) if largest < _DOMINANT else math.inf
 
 
 class Questions:
@@ -41,6 +49,16 @@ class Questions:
         self.population = population
 
     def probability(self, formula: Term, given: Term) -> Measure:
+        try:
+            return self._probability(formula, given)
+        except TooRare:
+            raise
+        except LimitExceeded:
+            # It may be only far out in a tail that floats cannot decide.
+            rest = Questions(self.population.take(self.population.weighty()))
+            return rest._probability(formula, given)
+
+    def _probability(self, formula: Term, given: Term) -> Measure:
         with self._evaluator() as now:
             if given is TRUE:
                 return self._clans.mean(now.truths(formula))
@@ -57,31 +75,25 @@ class Questions:
             return found if is_enough else found._replace(variance=1.0)
 
     def mean(self, term: Term) -> Measure:
-        with self._evaluator() as now:
-            return self._clans.mean(columns.numbers(now.column(term)))
+        return self._clans.mean(self._numbers(term))
 
-    def error_of_mean(self, term: Term, deviation: float) -> float:
-        """Infinite if one sample makes up much of the variance, as when there is none."""
+    def error_of_mean(self, term: Term, deviation: float, jumps: Mapping[str, float]) -> float:
+        """`jumps` are as in `unseen.jump`."""
         with self._evaluator() as now:
-            column, measure = now.column(term), self.mean(term)
-            if columns.is_constant(column):
+            if columns.is_constant(now.column(term)):
                 return 0.0
-            gaps = columns.numbers(column) - measure.value
-            squares = (self.population.weights * gaps) ** 2
+            measure = self.mean(term)
             reach = max(supremum(term, now) - measure.value, supremum(-term, now) + measure.value)
-            elsewhere = max(self._shifts(term, now, measure.value), default=0.0)
-        far = squares[abs(gaps) > _FAR * deviation] if reach > 5 * _FAR * deviation > 0 else []
-        largest = max(far, default=0.0) / (squares.sum() + 1e-300)
-        if largest > _DOMINANT:
-            return math.inf
+            elsewhere = jump(term, now, jumps) or 0.0
+        gaps, is_wide = self._numbers(term) - measure.value, reach > 5 * _FAR * deviation
+        factor = heaviness(self.population.weights, gaps, deviation) if is_wide else 1.0
         if reach == math.inf:
             reach = 4 * deviation or max(abs(measure.value), 1.0)
-        return measure.error_of_mean(max(reach, elsewhere)) / (1 - largest / _DOMINANT)
+        return factor * measure.error_of_mean(max(reach, elsewhere))
 
     def expectation(self, term: Term) -> float:
-        with self._evaluator() as now:
-            numbers = now.floats(term)
-        return inner(self.population.weights, numbers) if numbers.ndim else float(numbers)
+        numbers = self._numbers(term)
+        return inner(self.population.weights, numbers) if np.ndim(numbers) else float(numbers)
 
     def atoms(self, terms: Sequence[Term]) -> dict[tuple[Value, ...], float]:
         with self._evaluator() as now:
@@ -107,11 +119,14 @@ class Questions:
         with self._evaluator(self.population.take(places)) as now:
             return [columns.as_array(now.column(term), now.count)[:count] for term in terms]
 
-    def _shifts(self, term: Term, now: Evaluator, mean: float) -> Iterator[float]:
-        """How far from `mean` the branches lie that no sample takes."""
-        for other in untaken(term, now):
-            with suppress(Fault):
-                yield float(np.nanmax(abs(columns.numbers(now.column(other)) - mean), initial=0))
+    def _numbers(self, term: Term) -> Any:
+        """What overflows in samples with next to no weight counts as in the others."""
+        with self._evaluator() as now:
+            numbers = columns.numbers(now.column(term))
+        if np.ndim(numbers) and not np.isfinite(numbers).all():
+            usual = numbers.take(self.population.weighty()).mean()
+            return np.where(np.isfinite(numbers), numbers, usual)
+        return numbers
 
     @contextmanager
     def _evaluator(self, population: Population | None = None) -> Iterator[Evaluator]:

@@ -10,7 +10,7 @@ goes into the error.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -44,6 +44,8 @@ _SCALES, _NEAR = np.array([1e-9, 1e-3, 3.0, 6.0, 9.0]), np.array([1e-9, 1e-3, 0.
 _HOPELESS = 1e5
 # Tolerance, in nats: what a world that has fitted better is taken to lose at each later reading.
 _FORGETTING = 1.0
+# Tolerance: it takes so many samples to tell the weight of the worlds that fit as they do.
+_WITNESSES = 6
 
 _VALUE, _ANYWHERE, _ALL = (
     var(Auxiliary("value")),
@@ -75,21 +77,32 @@ def gained(gains: Gains, log_weight: Term, now: Evaluator, before: Floats, logs:
 
 
 def misfitted(gains: Gains, log_weight: Term, now: Evaluator, logs: Any) -> Gains:
-    """With what a world gains that fits this reading perfectly, over the best sample."""
+    """With what a world gains that fits this reading perfectly, over the best few samples."""
     if not np.ndim(logs) or (best := _supremum(log_weight)) is None:
         return gains
     if best == math.inf and (best := supremum(log_weight, now)) == math.inf:
         return gains
-    gain = gains.get(_ANYWHERE, 0.0) + best - float(logs.max()) - _FORGETTING
+    fit = logs.max()
+    if np.count_nonzero(logs > fit - _FORGETTING) < _WITNESSES < len(logs):
+        fit = np.partition(logs, -_WITNESSES)[-_WITNESSES]
+    gain = gains.get(_ANYWHERE, 0.0) + best - float(fit) - _FORGETTING
     return {**gains, _ANYWHERE: gain if gain > 0 else 0.0}
 
 
-def untaken(term: Term, now: Evaluator) -> Iterator[Term]:
-    """What `term` would be in each of its branches that no sample takes."""
+def jump(term: Term, now: Evaluator, jumps: Mapping[str, float]) -> float | None:
+    """How far `term` may be off in a branch that no sample takes. None if there is none.
+
+    `jumps` has that distance for its variables.
+    """
+    found = [jumps[name] for name in term.names & jumps.keys()] if jumps else []
     for test, value, other in _branches(term):
         with suppress(Fault):
             if _is_untaken(test, value, now):
-                yield other
+                # Symbols have no distance, but there is such a branch all the same.
+                found.append(0.0)
+                gaps = columns.numbers(now.column(other)) - columns.numbers(now.column(term))
+                found.append(float(np.ravel(abs(gaps))[:: now.count // 64 + 1].mean()))
+    return max(found, default=None)
 
 
 def supremum(term: Term, now: Evaluator) -> float:
