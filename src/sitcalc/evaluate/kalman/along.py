@@ -23,13 +23,13 @@ from sitcalc.evaluate.block import Moments, Unsuited
 from sitcalc.evaluate.gaussian.factors import TINY, is_wide, threads_for
 from sitcalc.evaluate.gaussian.normal import OUT_OF_RANGE
 from sitcalc.evaluate.gaussian.precise import POOR, ROUNDED, wide_work
-from sitcalc.evaluate.kalman.lattice import Lattice, Mode, Tables
+from sitcalc.evaluate.kalman.lattice import Lattice, Tables
 from sitcalc.evaluate.kalman.marginal import Exact, Projection, marginal_of
 from sitcalc.evaluate.kalman.mixture import Mixture, advanced, exactly
 from sitcalc.evaluate.kalman.model import TAME
 from sitcalc.evaluate.kalman.reduction import Budget
 from sitcalc.evaluate.kalman.smoother import Ways, backwards, iterated
-from sitcalc.evaluate.kalman.states import Gaussians, pooled, unpacked
+from sitcalc.evaluate.kalman.states import Gaussians, Mode, pooled, unpacked
 from sitcalc.evaluate.straight_line import NO_VALUE
 from sitcalc.evaluate.weights import EPSILON
 from sitcalc.steps.step import Run

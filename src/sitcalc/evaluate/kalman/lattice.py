@@ -19,22 +19,14 @@ from sitcalc.deadline import check_deadline
 from sitcalc.evaluate.kalman.linearization import Known, Place
 from sitcalc.evaluate.kalman.model import Model
 from sitcalc.evaluate.kalman.recurrence import scanned
-from sitcalc.evaluate.kalman.states import State, cast, merged
+from sitcalc.evaluate.kalman.states import Mode, State, cast, merged
+from sitcalc.terms import ZERO
 from sitcalc.terms.arrays import Floats, Integers
-from sitcalc.terms.values import Value
 
 Key = TypeVar("Key", bound=Hashable)
 
 # Limit: the numbers in the states of one block.
 _BLOCK = 2_000_000
-
-
-class Mode(NamedTuple):
-    """The coordinates of a Gaussian, the exact values beside it, and its extra density factors."""
-
-    reals: tuple[str, ...]
-    values: tuple[tuple[str, Value], ...]
-    order: int
 
 
 class Edge(NamedTuple):
@@ -180,9 +172,9 @@ class Stretch:
             model, known, at = self._edge(node, place)
             return model.forward(state, known, at).state
 
-        tables = self._tables(node)
-        programs = {kind: model.forwards(len(tables) > 1) for kind, model in self.of_kind.items()}
-        return scanned(programs, self.kinds, start, tables, singly)
+        is_placed = node in self.points
+        programs = {kind: model.forwards(is_placed, ZERO) for kind, model in self.of_kind.items()}
+        return scanned(programs, self.kinds, start, self._tables(node), singly)
 
     def backward(self, node: int, later: State) -> Floats:
         """For each step of a track, the message before it and the rows of its noises."""
@@ -192,11 +184,9 @@ class Stretch:
             before, after = track[place : place + 2].tolist()
             return [*chain(*model.backward(before, after, message, known, at))]
 
-        track, tables = self.tracks[node], self._tables(node)
-        programs = {
-            kind: model.backwards(len(tables) > 1, True) for kind, model in self.of_kind.items()
-        }
-        tables = [table[::-1] for table in (track[:-1], track[1:], *tables)]
+        track, is_placed = self.tracks[node], node in self.points
+        programs = {kind: model.backwards(is_placed, True) for kind, model in self.of_kind.items()}
+        tables = [table[::-1] for table in (track[:-1], track[1:], *self._tables(node))]
         return scanned(programs, self.kinds[::-1], later, tables, singly)[:0:-1]
 
     def move(self, points: Floats) -> None:

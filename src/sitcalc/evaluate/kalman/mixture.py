@@ -9,31 +9,31 @@ every case is linear and no component has been merged or dropped.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from sitcalc import progress
 from sitcalc.evaluate.block import Component, Stopped, Unsuited, faulty, forbidden, no_world
-from sitcalc.evaluate.cases import Cases, Leaf
+from sitcalc.evaluate.cases import Cases
 from sitcalc.evaluate.gaussian.factors import threads_for
 from sitcalc.evaluate.gaussian.normal import OUT_OF_RANGE
-from sitcalc.evaluate.kalman.lattice import Edge, Lattice, Layer, Link, Mode, Stretch
+from sitcalc.evaluate.kalman.lattice import Edge, Lattice, Layer, Link, Stretch
 from sitcalc.evaluate.kalman.linearization import NOT_EXACT, Known, Place
 from sitcalc.evaluate.kalman.model import Model, Stepped
 from sitcalc.evaluate.kalman.noises import tails
 from sitcalc.evaluate.kalman.peaks import places
 from sitcalc.evaluate.kalman.recurrence import scanned
 from sitcalc.evaluate.kalman.reduction import Budget, Reduced, clusters
-from sitcalc.evaluate.kalman.states import State, cast, merged, unpacked
+from sitcalc.evaluate.kalman.states import Mode, State, cast, merged, unpacked
 from sitcalc.evaluate.kalman.steady import Steady, steady, width
 from sitcalc.evaluate.straight_line import NO_VALUE
-from sitcalc.steps.operations import Forbid
-from sitcalc.steps.step import Run, Step
+from sitcalc.steps.operations import Forbid, Operation
+from sitcalc.steps.step import Run
 from sitcalc.terms import value_of
 from sitcalc.terms.arrays import Floats, Integers
-from sitcalc.terms.values import Fault, Value
+from sitcalc.terms.values import Fault
 
 # Tunings: the most components while a few readings have yet to settle a curved belief, and how
 # many steps may pass before components that have drawn together are merged.
@@ -207,13 +207,10 @@ def _after(mixture: Mixture, models: set[Model]) -> Mixture:
 def _step(
     mixture: Mixture, run: Run, position: int, budget: Budget, is_wide: bool
 ) -> tuple[Mixture, Layer]:
-    step, first = run.steps[run.order[position]], run.first[position]
-    numbers = None if is_wide else run.numerals.floats[first : first + width(step)].tolist()
-    leaves: list[Leaf] = []
-    ways = {
-        mode: list(_ways(mode, step, run, position, numbers, leaves, budget.tails))
-        for mode in dict.fromkeys(mixture.modes)
-    }
+    ways, lasts = {}, []
+    for mode in dict.fromkeys(mixture.modes):
+        ways[mode], last = _ways(mode, run, position, budget.tails, is_wide)
+        lasts.append(last)
     children = [
         _Child(after, model.forward(state, known), parent, model, known)
         for parent, (mode, state) in enumerate(zip(mixture.modes, mixture.states, strict=True))
@@ -222,8 +219,8 @@ def _step(
     count = len(children)
     children = [child for child in children if math.isfinite(child.stepped.state[0])]
     if not children:
-        if not count and mixture.is_whole and leaves[0].last:
-            raise no_world(run, position, leaves[0].last)
+        if not count and mixture.is_whole and lasts[0]:
+            raise no_world(run, position, lasts[0])
         raise Unsuited("no Gaussian that was kept allows what happened")
     mixture = _after(mixture, {model for own in ways.values() for _, model, _ in own})
     is_forked = any(len(own) > 1 for own in ways.values())
@@ -269,52 +266,28 @@ def _step(
 
 
 def _ways(
-    mode: Mode,
-    step: Step,
-    run: Run,
-    position: int,
-    numbers: list[float] | None,
-    leaves: list[Leaf],
-    has_tails: bool,
-) -> Iterator[tuple[Mode, Model, Known]]:
+    mode: Mode, run: Run, position: int, has_tails: bool, is_wide: bool
+) -> tuple[list[tuple[Mode, Model, Known]], Operation | None]:
     """For each case: the mode after it, its model, and what that must know.
 
-    Without the action's `numbers` in floats, that is the exact world.
+    If there is none, the operation that took the weight comes with them.
     """
-    world = _World(mode.values)
-    world.slots = lambda: run.slots_at(position)
+    step, first = run.steps[run.order[position]], run.first[position]
+    numbers = run.numerals.floats[first : first + width(step)].tolist()
+    world, ways = dict(mode.values) | run.slots_at(position), []
     try:
-        leaves.append(leaf := Cases.of(step, mode.reals).at(world))
-        if isinstance(leaf.last, Forbid):
-            at = {name: value_of(term, world) for name, term in leaf.at.items()}
-            raise forbidden(run, position, leaf.last, dict(mode.values) | at)
-        for model in (
-            Model.of(case, mode.reals, width(step), tail)
-            for case in leaf.cases
-            for tail in (None, *(tails(case) if has_tails else ()))
-        ):
-            values = mode.values
-            if values or model.updates:
-                gone = model.dropped.union(model.reals_after)
-                kept = {name: value for name, value in values if name not in gone}
-                values = tuple(sorted((kept | model.values_after(world)).items()))
-            after = Mode(model.reals_after, values, mode.order + model.order)
-            if numbers is None:
-                yield after, model, {**world, **world.slots()}
-            else:
-                yield after, model, model.known(numbers, world)
+        cases, last, at = Cases.of(step, mode.reals).at(world)
+        if isinstance(last, Forbid):
+            offending = {name: value_of(term, world) for name, term in at.items()}
+            raise forbidden(run, position, last, dict(mode.values) | offending)
+        for case in cases:
+            for tail in (None, *(tails(case) if has_tails else ())):
+                model = Model.of(case, mode.reals, width(step), tail)
+                known = world if is_wide else model.known(numbers, world)
+                ways.append((model.mode_after(mode, world), model, known))
     except Fault as fault:
         raise faulty(run, position, step.operations[0], fault) from None
-
-
-class _World(dict[str, Value]):
-    """The action's numbers are made exact only if they are looked at."""
-
-    slots: Callable[[], Mapping[str, Value]]
-
-    def __missing__(self, name: str) -> Value:
-        self.update(slots := self.slots())
-        return slots[name]
+    return ways, last
 
 
 def _looked_into(

@@ -21,9 +21,9 @@ from sitcalc.evaluate.kalman.equations import Affine, Array, Filtered
 from sitcalc.evaluate.kalman.linearization import Known, Linearization, Place, Window
 from sitcalc.evaluate.kalman.noises import Tail
 from sitcalc.evaluate.kalman.recurrence import Program
-from sitcalc.evaluate.kalman.states import SMALL, Gaussians, State, packed, unpacked
+from sitcalc.evaluate.kalman.states import SMALL, Gaussians, Mode, State, packed, unpacked
 from sitcalc.evaluate.straight_line import NO_VALUE, compiled
-from sitcalc.memo import remembered
+from sitcalc.memo import kept_on_first, remembered
 from sitcalc.terms import ZERO, Term, const, value_of, var
 from sitcalc.terms.arrays import Floats, Integers
 from sitcalc.terms.names import Auxiliary, slots_in
@@ -52,15 +52,16 @@ class Stepped(NamedTuple):
 class Model(Linearization):
     _of_case: WeakKeyDictionary[Case, dict[Tail | None, Model]] = WeakKeyDictionary()
 
+    def __init__(self, case: Case, reals: tuple[str, ...], width: int, tail: Tail | None) -> None:
+        super().__init__(case, reals, width, tail)
+        self.compiled: dict[Any, Program] = {}
+        self.has_code = self.is_plain and self.size <= SMALL
+
     @classmethod
     def of(cls, case: Case, reals: tuple[str, ...], width: int, tail: Tail | None = None) -> Model:
         """`width` counts the action's numbers that come before the exact terms."""
         own = cls._of_case.setdefault(case, {})
         return own.get(tail) or own.setdefault(tail, cls(case, reals, width, tail))
-
-    @remembered
-    def has_code(self) -> bool:
-        return self.is_plain and self.size <= SMALL
 
     @remembered
     def is_steady(self) -> bool:
@@ -73,13 +74,17 @@ class Model(Linearization):
         """How many numbers `backward` gives about the noises."""
         return sum(range(len(self.reals) + 2, self.size + 2))
 
-    def values_after(self, world: Mapping[str, Value]) -> dict[str, Value]:
-        return {name: value_of(term, world) for name, term in self.updates.items()}
+    def mode_after(self, mode: Mode, world: Mapping[str, Value]) -> Mode:
+        gone = self.dropped.union(self.reals_after)
+        values = {name: value for name, value in mode.values if name not in gone}
+        values |= {name: value_of(term, world) for name, term in self.updates.items()}
+        return Mode(self.reals_after, tuple(sorted(values.items())), mode.order + self.order)
 
     def forward(self, state: State, known: Known, place: Place | None = None) -> Stepped:
         if self._takes_code(known, place):
             with suppress(*NO_VALUE):
-                if after := self.forwards(bool(place)).function(state, known, *(place or ())[:1]):
+                function = self.forwards(bool(place), ZERO).function
+                if after := function(state, known, *(place or ())[:1]):
                     return Stepped(after)
         log, mean, covariance = unpacked(state, len(self.reals))
         result = _filtered(covariance, case := self.about(mean, covariance, known, place))
@@ -103,7 +108,7 @@ class Model(Linearization):
         """The message for `state` from that for the state `after`, and the rows of the noises."""
         if self._takes_code(known, place):
             with suppress(*NO_VALUE):
-                function = self.backwards(bool(place)).function
+                function = self.backwards(bool(place), False).function
                 output = function(later, state, after, known, *(place or ())[:1])
                 return output[: len(state)], output[len(state) :]
         _, mean, covariance = unpacked(state, len(self.reals))
@@ -128,39 +133,36 @@ class Model(Linearization):
             gaps = np.column_stack([gaps, (own[:, 0] - np.vecdot(own[:, 2:], gaps)) * variance])
         return gaps[:, size:], variances
 
-    def forwards(self, is_placed: bool = False, limit: Term = ZERO) -> Program:
+    @kept_on_first
+    def forwards(self, is_placed: bool, limit: Term) -> Program:
         """From a state, what is known, and a point if it `is_placed`, to the state after.
 
         It gives up where `forward` must have a closer look, or where `limit` is over 1.
         """
-        if (key := (is_placed, limit)) not in self._forwards:
-            inputs, covariance, case = self._symbolic(is_placed)
-            result = equations.forward(covariance, case)
-            limit += _sharpness(case, result) * const(1 / TAME)
-            limit += 0 if is_placed else self._alarm(result, case.sensors)
-            after = _terms(inputs[0][0] + result.log, result.mean, result.covariance)
-            self._forwards[key] = Program(inputs, after, limit)
-        return self._forwards[key]
+        inputs, covariance, case = self._symbolic(is_placed)
+        result = equations.forward(covariance, case)
+        limit += _sharpness(case, result) * const(1 / TAME)
+        limit += 0 if is_placed else self._alarm(result, case.sensors)
+        after = _terms(inputs[0][0] + result.log, result.mean, result.covariance)
+        return Program(inputs, after, limit)
 
-    def backwards(self, is_placed: bool, is_alone: bool = False) -> Program:
+    @kept_on_first
+    def backwards(self, is_placed: bool, is_alone: bool) -> Program:
         """From the later message and the other arguments of `backward`, to both its results.
 
         If it `is_alone`, the state after it has not been merged with another.
         """
-        if (key := (is_placed, is_alone)) not in self._backwards:
-            (state, *inputs), _, case = self._symbolic(is_placed)
-            after, (_, centre, _) = _variables("after", len(self.reals_after))
-            centre = case.offset if is_alone and not self.residuals else centre
-            later, message = _variables("later", len(self.reals_after))
-            sites = list(map(equations.normal_site, case.sensors))
-            before, rows = equations.backward(message, centre, case, sites, len(self.reals))
-            outputs = _terms(*before, *rows)
-            self._backwards[key] = Program([later, state, after, *inputs], outputs)
-        return self._backwards[key]
+        (state, *inputs), _, case = self._symbolic(is_placed)
+        after, (_, centre, _) = _variables("after", len(self.reals_after))
+        centre = case.offset if is_alone and not self.residuals else centre
+        later, message = _variables("later", len(self.reals_after))
+        sites = list(map(equations.normal_site, case.sensors))
+        before, rows = equations.backward(message, centre, case, sites, len(self.reals))
+        return Program([later, state, after, *inputs], _terms(*before, *rows))
 
     def cancelled(self, states: Floats, knowns: Floats, places: Integers) -> Floats:
         """As in `equations`, at some rows of a table of states and of what is known."""
-        program = self.forwards()
+        program = self.forwards(False, ZERO)
         return self._cancelled(
             program.columns(0, states, places), program.columns(1, knowns, places)
         )
@@ -170,14 +172,6 @@ class Model(Linearization):
         inputs, covariance, case = self._symbolic(False)
         factor = equations.cancelled(covariance, case, equations.forward(covariance, case))
         return compiled(inputs, [_terms(factor)], on_arrays=True)
-
-    @remembered
-    def _forwards(self) -> dict[tuple[bool, Term], Program]:
-        return {}
-
-    @remembered
-    def _backwards(self) -> dict[tuple[bool, bool], Program]:
-        return {}
 
     def _takes_code(self, known: Known, place: Place | None) -> bool:
         return self.has_code and type(known) is not dict and not (place and place.windows)

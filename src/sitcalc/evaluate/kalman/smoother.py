@@ -22,10 +22,11 @@ import numpy as np
 from sitcalc import progress
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.gaussian.factors import threads_for, widened
-from sitcalc.evaluate.kalman.lattice import Lattice, Layer, Mode, Stretch, Tables
+from sitcalc.evaluate.kalman.lattice import Lattice, Layer, Stretch, Tables
 from sitcalc.evaluate.kalman.model import Model
 from sitcalc.evaluate.kalman.states import (
     Gaussians,
+    Mode,
     State,
     divergences,
     packed,

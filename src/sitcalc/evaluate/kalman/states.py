@@ -9,13 +9,13 @@ The product of the two has the covariance (I + P J)^-1 P, for which neither need
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sitcalc.evaluate.gaussian.factors import TINY, is_wide, widened
 from sitcalc.terms.arrays import Floats
+from sitcalc.terms.values import Value
 
 State = Sequence[float]
 
@@ -27,6 +27,14 @@ _FEW = 4
 _NOUGHT, _WIDE_NOUGHT = 1e-15, 1e-74
 # Tuning: Gaussians are compared as if each variance were larger by this share, so none is singular.
 _BLUR = 1e-8
+
+
+class Mode(NamedTuple):
+    """The coordinates of a Gaussian, the exact values beside it, and its extra density factors."""
+
+    reals: tuple[str, ...]
+    values: tuple[tuple[str, Value], ...]
+    order: int
 
 
 class Gaussians(NamedTuple):
@@ -63,10 +71,7 @@ def packed(log: Any, vector: Floats, matrix: Floats) -> State:
 
 def unpacked(states: Any, count: int) -> Gaussians:
     """Of a state or a message over `count` reals, or of many."""
-    if type(states) is list and type(states[0]) is tuple:
-        table = np.fromiter(chain.from_iterable(states), float).reshape(len(states), -1)
-    else:
-        table = np.asarray(states)
+    table = np.asarray(states)
     matrices = table[..., 1 + count :].reshape(*table.shape[:-1], count, count)
     return Gaussians(table[..., 0], table[..., 1 : 1 + count], matrices)
 

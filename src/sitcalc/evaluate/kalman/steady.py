@@ -6,10 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from sitcalc.evaluate.cases import Cases
-from sitcalc.evaluate.kalman.lattice import Mode
 from sitcalc.evaluate.kalman.model import Model
 from sitcalc.evaluate.kalman.recurrence import Program
-from sitcalc.evaluate.kalman.states import State
+from sitcalc.evaluate.kalman.states import Mode, State
 from sitcalc.evaluate.margins import risk
 from sitcalc.steps.step import Step
 from sitcalc.terms import Term, value_of
@@ -51,7 +50,7 @@ def steady(step: Step, mode: Mode, slots: Mapping[str, Value]) -> Steady | None:
     except Fault:
         return None
     limit = risk(tuple(answered.items()))
-    return None if limit is None else Steady(model, model.forwards(limit=limit), constants)
+    return None if limit is None else Steady(model, model.forwards(False, limit), constants)
 
 
 def width(step: Step) -> int:

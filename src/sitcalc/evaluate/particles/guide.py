@@ -22,13 +22,13 @@ from numpy.random import Generator
 
 from sitcalc.evaluate import columns
 from sitcalc.evaluate.cases import NORMAL, Outcome
-from sitcalc.evaluate.kalman.lattice import Lattice, Mode
+from sitcalc.evaluate.kalman.lattice import Lattice
 from sitcalc.evaluate.kalman.mixture import Mixture, advanced
 from sitcalc.evaluate.kalman.model import Model
 from sitcalc.evaluate.kalman.noises import moments
 from sitcalc.evaluate.kalman.reduction import Budget
 from sitcalc.evaluate.kalman.smoother import Ways, grouped, iterated
-from sitcalc.evaluate.kalman.states import State, divergences, unpacked
+from sitcalc.evaluate.kalman.states import Mode, State, divergences, unpacked
 from sitcalc.evaluate.particles.drawing import Drawn, chance_of, from_sources, raised_chances
 from sitcalc.evaluate.particles.evaluator import Evaluator
 from sitcalc.evaluate.sampling import pick
