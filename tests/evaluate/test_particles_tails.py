@@ -136,3 +136,16 @@ def test_a_tracker_draws_independent_noises_for_each_action():
     for steps in range(2, 30):
         belief = tracker.do("go(_)").bel("x > 1")
         assert abs(belief - stats.norm.sf(steps**-0.5)) <= belief.error < 0.03
+
+
+def test_a_tracker_carries_samples_for_what_its_gaussian_cannot_answer():
+    tracker = sitcalc.loads("""
+        fluent(x). fluent(th). initially(x, 0). prior(th, normal(0, 0.5)). action(go(_, _)).
+        noise(go(D, _), D, normal(1, 0.05)). noise(go(_, A), A, normal(0, 0.3)).
+        ssa(x, go(D, _), x + D * cos(th)). ssa(th, go(_, A), th + A).""").track()
+    mean = 0
+    for step in range(5):
+        mean += math.exp(-(0.25 + 0.09 * step) / 2)
+        found = tracker.do("go(_, _)").posterior("x")
+        assert abs(found.mean - mean) <= found.error + 1e-15 < 0.05
+    assert tracker.bel("th > 0").method == "closed-form"

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from importlib import import_module
 from typing import NamedTuple, TypeVar
 
@@ -65,6 +66,8 @@ class Sweep:
         self._held: dict[Part, _Held] = {}
         # For a part whose own block could not answer a question, the block that could.
         self._further: dict[Part, _Held] = {}
+        # Those that were carried on from the sweep before. They go further only if asked again.
+        self._spare: dict[Part, _Held] = {}
         self._start = run.part(slice(1))
         # A part is weighed, or infinite, if any of its variables is among these.
         self._weighed = self._infinite = frozenset[str]()
@@ -79,7 +82,8 @@ class Sweep:
         later = Sweep.__new__(Sweep)
         vars(later).update(vars(self))
         vars(later).pop("_whole", None)
-        later._replay, later._held, later._further = replay, dict(self._held), {}
+        later._replay, later._held = replay, dict(self._held)
+        later._further, later._spare = {}, {}
         begun = []
         for names in set(onward.of_name.values()):
             old = {self._part_of[name] for name in names if name in self._part_of}
@@ -94,6 +98,11 @@ class Sweep:
             lambda names: later._advance(names, onward, names in begun),
             {*moving, *stopping, *begun},
         )
+        for names in self._further.keys() & later._held.keys():
+            with suppress(Unsuited, Stopped):
+                held = self._further[names]
+                block = held.block.after(onward.run_of(names)) if names in moving else held.block
+                later._spare[names] = held._replace(block=block)
         return later
 
     def part_of(self, name: str) -> Part:
@@ -115,10 +124,10 @@ class Sweep:
         except Unsuited as refusal:
             if joined not in self._further:
                 refusals = (*held.refusals, str(refusal))
-                self._further[joined] = self._anew(joined, held.rung + 1, refusals)
-        whole = partial(self._whole.run_of, joined)
+                spare = self._spare.get(joined)
+                self._further[joined] = spare or self._anew(joined, held.rung + 1, refusals)
         answer, self._further[joined] = _answer(
-            question, self._further[joined], whole, self.settings
+            question, self._further[joined], lambda: self._whole.run_of(joined), self.settings
         )
         return answer
 
@@ -234,6 +243,8 @@ def _answer(
     while True:
         try:
             return question(held.block), held
+        except NeedsHistory:
+            held = _solved(run(), settings, held.rung, held.refusals)
         except Unsuited as refusal:
             held = _solved(run(), settings, held.rung + 1, (*held.refusals, str(refusal)))
 
