@@ -1,6 +1,6 @@
 name(sitcalc).
 title('Degrees of belief in the situation calculus, by regression').
-version('0.2.0').
+version('0.3.0').
 keywords([situation_calculus, regression, probability, golog]).
 requires(prolog >= '9').
 pack_version(2).
