@@ -37,7 +37,6 @@ from sitcalc.evaluate.particles.population import FEWEST, Population, effective
 from sitcalc.evaluate.particles.questions import heaviness
 from sitcalc.evaluate.particles.schedule import in_order
 from sitcalc.evaluate.particles.trials import Recording, Trials
-from sitcalc.evaluate.particles.unseen import jump
 from sitcalc.steps.step import Run
 from sitcalc.terms import Term, names_in
 from sitcalc.terms.arrays import Floats, Integers
@@ -141,7 +140,7 @@ class _Recorder:
             for row, term in zip(table, self._terms, strict=True):
                 row[:] = columns.numbers(now.column(term))
             self._is_truth = np.array([columns.is_truth(now.column(t)) for t in self._terms])
-            self._jumps = [jump(term, now, samples.jumps) or 0.0 for term in self._terms]
+            self._jumps = [samples.signs.jump(term, now) or 0.0 for term in self._terms]
             self._seen = held, table[:, 0].copy(), (table - table[:, :1]).astype(np.float32)
         return self._seen[1:]
 

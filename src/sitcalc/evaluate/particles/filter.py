@@ -1,8 +1,8 @@
 """Sequential Monte Carlo: carries one population through operations.
 
 Each draw is sampled, each reading multiplies the weights, and the samples are resampled when the
-effective number falls under half (Chopin and Papaspiliopoulos, An Introduction to Sequential Monte
-Carlo, chapter 10). `population` has the error.
+effective number falls under half, or sooner if the plan says so (Chopin and Papaspiliopoulos, An
+Introduction to Sequential Monte Carlo, chapter 10). `population` has the error.
 """
 
 from __future__ import annotations
@@ -10,7 +10,6 @@ from __future__ import annotations
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -21,10 +20,12 @@ from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate import columns
 from sitcalc.evaluate.block import faulty, forbidden, no_world
 from sitcalc.evaluate.columns import Column
-from sitcalc.evaluate.particles import readings, unseen
+from sitcalc.evaluate.particles import readings
 from sitcalc.evaluate.particles.budget import Meter
 from sitcalc.evaluate.particles.drawing import drawn
 from sitcalc.evaluate.particles.evaluator import Evaluator
+from sitcalc.evaluate.particles.explorer import Explorer
+from sitcalc.evaluate.particles.faults import witness
 from sitcalc.evaluate.particles.guide import Guide, GuidedDraws
 from sitcalc.evaluate.particles.population import FEWEST, Missed, Population, inner
 from sitcalc.evaluate.particles.proposals import Proposal
@@ -32,21 +33,19 @@ from sitcalc.evaluate.particles.quasi import STEPS, QuasiRandom
 from sitcalc.evaluate.particles.resampling import resampled
 from sitcalc.evaluate.particles.schedule import Task, in_order
 from sitcalc.evaluate.particles.solving import Record
-from sitcalc.evaluate.particles.unseen import Explorer
+from sitcalc.evaluate.particles.unseen import Signs, supremum
 from sitcalc.steps.logarithms import logarithm
 from sitcalc.steps.operations import Assign, Draw, Drop, Forbid, Observe, Operation, Require, Weigh
 from sitcalc.steps.step import START, Run
-from sitcalc.terms import ONE, ZERO, Term, apply, value_of
+from sitcalc.terms import ONE, ZERO, Term, apply
 from sitcalc.terms.arrays import Floats, Integers
-from sitcalc.terms.values import Fault, Value, exact, holds
+from sitcalc.terms.values import Fault
 
 _TAPE_LENGTH = 24
 # Tuning: under a single hint the weights change slowly, and are looked at once in so many draws.
 _PATIENCE = 6
 # Tuning, in nats below the mean weight: a sample that is drawn or kept there is a scout.
 _FAINT = 3
-# Tolerance, in nats below the best sample.
-_HOPELESS = 30
 
 
 class Extinct(Exception):
@@ -94,9 +93,7 @@ class Filter:
         self._tape: deque[Record | Integers] = deque(maxlen=_TAPE_LENGTH)
         self._waves: dict[Term, Any] = {}
         self._slots: Mapping[str, Any] = {}
-        self._gains: unseen.Gains = {}
-        # For what rests on an effect with a branch that no sample took: how far off that one is.
-        self.jumps: Mapping[str, float] = {}
+        self.signs = Signs()
         # Since the last resampling.
         self._draws, self._steps_used, self._is_weighed = 0, 0, False
         self.meter = Meter()
@@ -116,7 +113,7 @@ class Filter:
     @property
     def unseen(self) -> float:
         """The share of the belief that worlds may have whose kind was never sampled."""
-        return unseen.share(self._gains, self.population.effective) if self._gains else 0.0
+        return self.signs.share(self.population.effective)
 
     @property
     def missed(self) -> Missed:
@@ -124,7 +121,7 @@ class Filter:
 
     def copy(self) -> Filter:
         twin = Filter(self.population, self.narrowest)
-        twin._tape, twin._gains, twin.jumps = self._tape.copy(), self._gains, self.jumps
+        twin._tape, twin.signs = self._tape.copy(), self.signs
         twin._draws, twin._steps_used = self._draws, self._steps_used
         twin._is_weighed = self._is_weighed
         return twin
@@ -199,7 +196,7 @@ class Filter:
             if isinstance(operation, Require):
                 logs = np.where(now.truths(operation.formula), 0.0, -np.inf)
                 weight = logarithm(apply("if", operation.formula, ONE, ZERO))
-                self._gains = unseen.gained(self._gains, weight, now, self.logs, logs)
+                self.signs = self.signs.weighed(weight, now, self.logs, logs)
             else:
                 logs = now.floats(operation.log_weight)
                 self._watch(operation.log_weight, now, logs)
@@ -210,23 +207,10 @@ class Filter:
         offends = now.truths(operation.formula)
         if not offends.any():
             return
-        heaviest = np.atleast_1d(np.where(offends, self.logs, -np.inf).argmax())
-        values = {
-            name: columns.coded(columns.take(now.variables[name], heaviest))
-            for name in operation.mentions & self.variables.keys()
-        }
-        # A fault that the next float escapes has no weight, and is the work of rounding.
-        worlds = [
-            {name: _nudged(value, way) for name, value in values.items()} for way in (0, -1, 1)
-        ]
-        if all(self._offends(operation.formula, world) for world in worlds):
-            raise forbidden(self._plan.run, self._position, operation, worlds[0])
-        raise self._beyond_floats("a value")
-
-    def _offends(self, formula: Term, world: Mapping[str, Value]) -> bool:
-        with suppress(Fault):
-            return holds(value_of(formula, {**world, **self._slots}))
-        return True
+        heaviest = int(np.where(offends, self.logs, -np.inf).argmax())
+        if (world := witness(operation, now.variables, heaviest)) is None:
+            raise self._beyond_floats("a value")
+        raise forbidden(self._plan.run, self._position, operation, world)
 
     def _beyond_floats(self, what: str) -> LimitExceeded:
         return LimitExceeded(
@@ -234,7 +218,7 @@ class Filter:
         )
 
     def _assign(self, operation: Assign, now: Evaluator) -> None:
-        values, jumps = {}, {}
+        values = {}
         for name, term in operation.values.items():
             try:
                 values[name] = column = now.column(term)
@@ -242,9 +226,7 @@ class Filter:
                 raise faulty(self._plan.run, self._position, operation, fault, name) from None
             if columns.is_continuous(column) and not math.isfinite(inner(column, column)):
                 raise self._beyond_floats(f"`{name}`")
-            if (jump := unseen.jump(term, now, self.jumps)) is not None:
-                jumps[name] = jump
-        self.jumps = {n: jump for n, jump in self.jumps.items() if n not in values} | jumps
+        self.signs = self.signs.assigned(operation.values, now)
         self._record(operation, now)
         self._set(values)
 
@@ -272,8 +254,7 @@ class Filter:
             if logs is not None:
                 self._mark_scouts(logs)
             self._record(operation, now, column)
-        if carried := [self.jumps[name] for name in operation.reads & self.jumps.keys()]:
-            self.jumps = {**self.jumps, operation.name: max(carried)}
+        self.signs = self.signs.drawn(operation)
         self._set({operation.name: column})
         if logs is not None:
             self._weigh(operation, logs)
@@ -296,14 +277,8 @@ class Filter:
         self._weigh(operation, seen.logs, seen.factors)
 
     def _watch(self, log_weight: Term, now: Evaluator, logs: Any) -> None:
-        """A guide knows what lies out in the tails only of normal noises and sensors."""
-        self._gains = unseen.gained(self._gains, log_weight, now, self.logs, logs)
-        has_gaps = not self.jumps.keys().isdisjoint(log_weight.names)
-        if has_gaps:
-            # A sample that fits, but is hopeless, does not speak for the worlds in the gap.
-            logs = logs[self.logs > self.logs.max() - _HOPELESS] if np.ndim(logs) else logs
-        if has_gaps or not self._plan.knows_the_tails:
-            self._gains = unseen.misfitted(self._gains, log_weight, now, logs)
+        signs = self.signs.weighed(log_weight, now, self.logs, logs)
+        self.signs = signs.fitted(log_weight, now, self.logs, logs, self._plan.knows_the_tails)
 
     def _weigh(self, operation: Operation, logs: Any, factors: Any = 0) -> None:
         if not np.ndim(logs) and logs == -np.inf and self._is_certain(operation):
@@ -319,7 +294,7 @@ class Filter:
             return
         alive = np.flatnonzero(self.logs > -np.inf)
         if not len(alive):
-            if all(unseen.supremum(term, self.evaluator()) <= 0 for term in _weights(operation)):
+            if all(supremum(term, self.evaluator()) <= 0 for term in _weights(operation)):
                 raise no_world(self._plan.run, self._position, operation)
             raise Extinct(
                 f"all samples died out at {self._place}. What happened is very unlikely, or"
@@ -400,15 +375,6 @@ class Filter:
     @property
     def _place(self) -> str:
         return "the prior" if self._index == START else f"action {self._index + 1}"
-
-
-def _nudged(column: columns.Coded, way: int) -> Value:
-    """The value of one sample. A real is moved to the next float, unless `way` is 0."""
-    _, (value,), reals = column
-    if value is not None or reals is None:
-        assert value is not None
-        return value
-    return exact(np.nextafter(reals[0], way * math.inf) if way else reals[0])
 
 
 def _weights(operation: Operation) -> Iterable[Term]:

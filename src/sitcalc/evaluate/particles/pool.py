@@ -42,7 +42,7 @@ class Pool:
         population, self.is_vouched = trials.pooled(aim)
         self.questions, self._rivals = Questions(population), trials.rivals
         first, mixture = trials.best.samples, trials.mixture
-        self._jumps = first.jumps
+        self._signs = first.signs
         unreached = sum(uncovered(mixture, first.population).values()) if mixture else 0.0
         self._missed = Missed.anywhere(first.unseen + unreached).plus(population.undercounted)
         finds = (_found_beyond(first.population, rival) for rival in self._rivals)
@@ -66,7 +66,7 @@ class Pool:
     def error_of_mean(self, term: Term, mean: float, deviation: float) -> float:
         if self._missed.shift == math.inf:
             return math.inf
-        error = self.questions.error_of_mean(term, deviation, self._jumps)
+        error = self.questions.error_of_mean(term, deviation, self._signs)
         error = self._confronted(mean, error, deviation, lambda own: own.mean(term))
         shifts = (share * abs(own.mean(term).value - mean) for share, own in self._finds)
         return error + deviation * self._missed.shift + max(shifts, default=0.0)

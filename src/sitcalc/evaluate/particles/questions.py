@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -17,7 +17,7 @@ from sitcalc.evaluate.particles.budget import Meter
 from sitcalc.evaluate.particles.estimates import Clans, Measure, histogram
 from sitcalc.evaluate.particles.evaluator import Evaluator
 from sitcalc.evaluate.particles.population import FEWEST, Population, inner
-from sitcalc.evaluate.particles.unseen import jump, supremum
+from sitcalc.evaluate.particles.unseen import Signs, supremum
 from sitcalc.memo import remembered
 from sitcalc.terms import TRUE, Term
 from sitcalc.terms.arrays import Floats
@@ -77,14 +77,13 @@ class Questions:
     def mean(self, term: Term) -> Measure:
         return self._clans.mean(self._numbers(term))
 
-    def error_of_mean(self, term: Term, deviation: float, jumps: Mapping[str, float]) -> float:
-        """`jumps` are as in `unseen.jump`."""
+    def error_of_mean(self, term: Term, deviation: float, signs: Signs) -> float:
         with self._evaluator() as now:
             if columns.is_constant(now.column(term)):
                 return 0.0
             measure = self.mean(term)
             reach = max(supremum(term, now) - measure.value, supremum(-term, now) + measure.value)
-            elsewhere = jump(term, now, jumps) or 0.0
+            elsewhere = signs.jump(term, now) or 0.0
         gaps, is_wide = self._numbers(term) - measure.value, reach > 5 * _FAR * deviation
         factor = heaviness(self.population.weights, gaps, deviation) if is_wide else 1.0
         if reach == math.inf:

@@ -22,12 +22,12 @@ from sitcalc.evaluate.kalman.bounds import bounds_after
 from sitcalc.evaluate.kalman.mixture import Mixture
 from sitcalc.evaluate.particles import budget
 from sitcalc.evaluate.particles.estimates import evidence, hardest, lead
+from sitcalc.evaluate.particles.explorer import Explorer
 from sitcalc.evaluate.particles.filter import Extinct, Filter, Plan
 from sitcalc.evaluate.particles.guide import Guide
 from sitcalc.evaluate.particles.plans import fitted_proposals, guide_of, planned, scaled, work_of
 from sitcalc.evaluate.particles.population import BATCHES, Population, pooled
 from sitcalc.evaluate.particles.quasi import QuasiRandom
-from sitcalc.evaluate.particles.unseen import Explorer
 from sitcalc.steps.step import Run
 
 # Tunings: a population that has been down to fewer effective samples is made so much larger.
