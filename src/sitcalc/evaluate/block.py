@@ -134,7 +134,8 @@ class Block(ABC):
 
         They are given the steps so far or, if `smooth`, the whole run. True counts as 1.
         """
-        raise Unsuited("this method gives no trajectory")
+        # An empty reason is left out of `why`.
+        raise Unsuited("")
 
     @classmethod
     def most_likely(
