@@ -40,7 +40,7 @@ class Edge(NamedTuple):
 
 
 class Tables(Generic[Key]):
-    """Collects rows, singly or many at once, in one table for each key."""
+    """Collects rows, singly or many at once, in one table for each key, in their order."""
 
     def __init__(self) -> None:
         self._rows: dict[Key, list[tuple[Any, ...]]] = {}
@@ -50,11 +50,16 @@ class Tables(Generic[Key]):
         self._rows.setdefault(key, []).append(cells)
 
     def extend(self, key: Key, *columns: Any) -> None:
+        self._flush(key)
         self._parts.setdefault(key, []).append(columns)
+
+    def _flush(self, key: Key) -> None:
+        if rows := self._rows.pop(key, None):
+            self.extend(key, *map(np.array, zip(*rows, strict=True)))
 
     def __iter__(self) -> Iterator[tuple[Key, list[Any]]]:
         for key in list(self._rows):
-            self.extend(key, *map(np.array, zip(*self._rows.pop(key), strict=True)))
+            self._flush(key)
         for key in list(self._parts):
             yield key, list(map(np.concatenate, zip(*self._parts.pop(key), strict=True)))
 

@@ -45,7 +45,7 @@ _CONTENDER = 25.0
 _HEAVY = 5.0
 # Tunings: the steps that are tried at once, at least and at first; and the most numbers in their
 # states, which should stay in the cache.
-_LEAST_REACH, _FIRST_REACH, _MOST_NUMBERS = 16, 2048, 2**15
+_LEAST_REACH, _FIRST_REACH, _MOST_NUMBERS = 16, 4096, 2**17
 
 # All that a caller may meet who only tries whether a Gaussian will do.
 FAILURES = (Unsuited, Stopped, Fault, RecursionError, *NO_VALUE)
@@ -160,7 +160,9 @@ def _stretch(mixture: Mixture, run: Run, start: int, reach: int) -> Stretch | No
     listed, first = kinds.tolist(), 0
     for kind in dict.fromkeys(listed):
         first = listed.index(kind, first)
-        if (found := steady(run.steps[kind], mode, run.slots_at(start + first))) is None:
+        found = steady(run.steps[kind], mode, run.slots_at(start + first))
+        # The first step that is not linear goes alone, as a demand may end the pass there.
+        if found is None or (mixture.is_linear and not found.model.is_linear):
             kinds = kinds[:first]
             break
         steps[kind] = found

@@ -13,7 +13,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -135,14 +135,13 @@ def _split(
         given = [program.columns(group, table, places) for group, table in enumerate(tables, 1)]
         parts.append((program, places, given))
     feeds = (_rows(program.before(*given)) for program, _, given in parts)
-    is_carried = [False, *(old is not None for old in parts[0][0].inputs[0][1:])]
-    numbers = bytearray()
+    (own, sources), numbers = _triangle(size), bytearray()
     with suppress(*NO_VALUE):
-        start = rows[0, :size][is_carried].tolist()
+        start = rows[0, own].tolist()
         _loop(tuple(programs.values()))(numbers, codes.tolist(), start, *feeds)
-    carried = np.frombuffer(numbers).reshape(-1, sum(is_carried))
+    carried = np.frombuffer(numbers).reshape(-1, len(own))
     count = len(carried)
-    for column, source in zip(rows.T[1:], _sources(is_carried), strict=False):
+    for column, source in zip(rows.T[1:], sources, strict=False):
         column[1 : count + 1] = carried[:, source]
     limits, gains = np.zeros((2, len(kinds)))
     for program, places, given in parts:
@@ -159,12 +158,11 @@ def _rows(table: Sequence[Any]) -> Iterator[tuple[float, ...]]:
     return zip(*(column.data for column in table), strict=True)
 
 
-def _sources(is_carried: list[bool]) -> Integers:
-    """Where among the carried numbers the mean and each entry of the covariance are."""
-    size = math.isqrt(len(is_carried) - 1)
-    places = np.cumsum(is_carried) - 1
-    _, mean, covariance = unpacked(places, size)
-    return np.append(mean, np.where(np.tri(size, dtype=bool), covariance, covariance.T))
+@cache
+def _triangle(size: int) -> tuple[Integers, Integers]:
+    """The places in a state that are carried, and which of them each but the weight equals."""
+    _, mean, covariance = unpacked(np.arange(size), math.isqrt(size - 1))
+    return np.unique(np.append(mean, np.maximum(covariance, covariance.T)), return_inverse=True)
 
 
 @lru_cache(maxsize=64)
