@@ -128,7 +128,7 @@ def wide_product(transition: Floats, factor: Factor, noise: Floats) -> tuple[Fac
     return result, (lost * (left + EPSILON * lost)).sum(axis=1) / scales
 
 
-def reflected(factor: Factor, own: float) -> tuple[Factor, Floats, float]:
+def reflected(factor: Factor, own: float) -> tuple[Factor, Factor, Any]:
     """Condition on the last row plus `own` noise: the others' factor, the gain, the deviation.
 
     A reflection turns all the noise in the reading into one column, which the reading then fixes.
@@ -137,11 +137,6 @@ def reflected(factor: Factor, own: float) -> tuple[Factor, Floats, float]:
     if not is_wide(factor):
         deviation = math.hypot(own, *factor[-1].tolist())
         return *_reflected(factor, own, deviation), deviation
-    rest, gain, wide_deviation = wide_reflected(factor, own)
-    return rest, gain.astype(float), float(wide_deviation)
-
-
-def wide_reflected(factor: Factor, own: float) -> tuple[Factor, Factor, Any]:
     check_deadline()
     with gmpy2.context(WIDE):
         deviation = gmpy2.sqrt(factor[-1] @ factor[-1] + own * own)

@@ -86,9 +86,7 @@ class Marginal:
     @remembered
     def root(self) -> Floats:
         """A triangular factor of the covariance."""
-        if len(self.names) == 1:
-            return np.array([[math.hypot(*self._factor[0].tolist())]])
-        return square(self._factor)
+        return np.array([[self._deviation]]) if len(self.names) == 1 else square(self._factor)
 
     def probability(self) -> Answer:
         """Of the first term, given the second."""

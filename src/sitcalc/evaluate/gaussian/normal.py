@@ -152,6 +152,7 @@ class Normal(NamedTuple):
     def _updated(self, tilt: float, is_exact: bool) -> tuple[Normal, Weight]:
         """The other coordinates, given a reading of 0 for the last. `tilt` bounds dH L."""
         factor, gain, deviation = reflected(self.factor, 0.0 if is_exact else 1.0)
+        gain, deviation = np.asarray(gain, float), float(deviation)
         if not TINY < deviation < 1 / TINY:
             raise Unsuited(OUT_OF_RANGE)
         innovation = float(self.mean[-1]) / deviation

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import gmpy2
 import numpy as np
 
-from sitcalc.evaluate.gaussian.factors import Factor, wide_reflected, wide_triangular
+from sitcalc.evaluate.gaussian.factors import Factor, reflected, wide_triangular
 from sitcalc.evaluate.gaussian.normal import Element, Normal
 from sitcalc.evaluate.gaussian.tails import LOG_ROOT_TAU
 from sitcalc.evaluate.weights import EPSILON, Weight
@@ -55,7 +55,7 @@ class Precise(NamedTuple):
             perturbation = transition @ self.perturbation + sizes * shares
             for done in range(len(mean) - element.outputs):
                 is_exact = done < element.exact
-                factor, gain, deviation = wide_reflected(factor, 0.0 if is_exact else 1.0)
+                factor, gain, deviation = reflected(factor, 0.0 if is_exact else 1.0)
                 innovation = mean[-1] / deviation
                 mean = mean[:-1] - gain * innovation
                 perturbation = perturbation[:-1] - gain * (perturbation[-1] / deviation)
