@@ -137,3 +137,9 @@ def test_two_noises_that_only_decide_a_fluent():
     fluent(hit). prior(hit, false). ssa(hit, go(_, Y, W), Y + W > 2 and h < 4)."""
     )
     check(by_panels(text, "hit and h < 3", ["go(3, _, _)"]), ndtr(1 / 1.25**0.5) / 10)
+
+
+def test_a_quotient_that_is_read_exactly_in_other_units_is_an_atom():
+    model = robot(noise="uniform(1, 3)", effect="h / Y", sensor="2 * h")
+    with only("Nested"):
+        assert model.posterior("h", ["go(0, _)", "sonar(3)"]).atoms == pytest.approx({1.5: 1})

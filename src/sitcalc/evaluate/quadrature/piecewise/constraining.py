@@ -11,12 +11,12 @@ from gmpy2 import mpfr, mpq
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.breaks import zeros_of
 from sitcalc.evaluate.calculus import derivative, polynomial
-from sitcalc.evaluate.forms import solutions
+from sitcalc.evaluate.forms import linear, solutions
 from sitcalc.evaluate.quadrature.integration.factors import factor
 from sitcalc.evaluate.quadrature.integration.regions import VARYING, Region
 from sitcalc.evaluate.quadrature.piecewise.components import Component, shaped
 from sitcalc.steps.logarithms import logarithm
-from sitcalc.terms import FALSE, TRUE, Term, apply, const, replace, substitute, value_of
+from sitcalc.terms import FALSE, ONE, TRUE, ZERO, Term, apply, const, replace, substitute, value_of
 from sitcalc.terms.reals import PRECISION, Real
 from sitcalc.terms.values import Fault
 
@@ -24,7 +24,12 @@ from sitcalc.terms.values import Fault
 def constrained(component: Component, source: Term, value: Term) -> Iterator[Component]:
     """The worlds in which the smooth, varying `source` equals `value`, weighed by its density."""
     draw, roots = _solved(component.region, source - value)
-    values = {name: replace(term, {source: value}) for name, term in component.values().items()}
+    form = linear(source, VARYING)
+    offset, known = form.pop(ONE, ZERO), {source: value}
+    if len(form) == 1:
+        # A value that is read in other units is exact too, though its draws may not cancel.
+        known |= {part: (value - offset) / scale for part, scale in form.items()}
+    values = {name: replace(term, known) for name, term in component.values().items()}
     stretched = component.weight.copy()
     stretched.recent.append((factor(-logarithm(derivative(source, draw))), ()))
     rest = component.region.only(VARYING - {draw})
