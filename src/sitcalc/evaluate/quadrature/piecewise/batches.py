@@ -33,7 +33,7 @@ from sitcalc.terms.names import Auxiliary, Slot, without_slots
 from sitcalc.terms.values import Rational, Value, is_rational, to_float
 
 # Tuning: a shorter batch is slower than its steps. Tolerance: over more, rounding would add up.
-SHORTEST, _LONGEST = 12, 2048
+SHORTEST, _LONGEST = 40, 2048
 # Tolerance: in a run that is not ill-conditioned, a float is this close to its number, over and
 # above the same share of a thousandth of its size.
 _SLACK = 1e-9
@@ -43,6 +43,8 @@ _UNROUNDED = decimal.Context(prec=decimal.MAX_PREC, Emax=decimal.MAX_EMAX, Emin=
 
 # The coefficient of each slot, and under None the constant.
 _Line = dict[Slot | None, Rational]
+# The exact sum of some numerals, from one place up to another.
+_Sums = Callable[[int, int], Rational]
 
 
 class _Slope(NamedTuple):
@@ -87,7 +89,7 @@ def shift_of(update: Update, shape: Term) -> Shift | None:
 
 
 def _gaps(question: Any, answer: Value) -> list[Term]:
-    """TermMixture that show this answer by being negative."""
+    """Terms that show this answer by being negative."""
     op = question.op if isinstance(question, Term) else ""
     if op == "floor":
         return [const(answer) - question.args[0], question.args[0] - const(answer) - 1]
@@ -148,21 +150,25 @@ class _Stretch:
             kind: {slot: run.floats(slot, places + start) for slot in run.steps[kind].slots}
             for kind, places in self.places.items()
         }
+        self._sums: dict[tuple[Slot, int], _Sums] = {}
 
     def sum(self, slot: Slot | None, kind: int, first: int, last: int) -> Rational:
         """Over some of the steps of one kind."""
         if slot is None:
             return mpq(last - first)
-        numerals, positions = self.run.numerals, self.places[kind][first:last] + self.start
-        at = self.run.first[positions] + slot.place
-        return _exact_sum([*map(numerals.items.__getitem__, at.tolist())], numerals.floats[at])
+        if not (sums := self._sums.get((slot, kind))):
+            at = self.run.first[self.places[kind] + self.start] + slot.place
+            numerals = [*map(self.run.numerals.items.__getitem__, at.tolist())]
+            sums = self._sums[slot, kind] = _exact_sums(numerals, self.slots[kind][slot])
+        return sums(first, last)
 
 
 class _Course:
     """The way of components with `count` numbers that take these `shifts` through a stretch.
 
     A number less its `travel` stays the same. So a gap is at most a constant of the component
-    plus its row of `_tops`. The first row is infinite where a step is not known to be a shift.
+    plus its row of `_tops`. The first row is infinite where a step is not known to be a shift,
+    and the last column lies past the stretch.
     """
 
     def __init__(self, stretch: _Stretch, shifts: Mapping[int, Shift], count: int) -> None:
@@ -188,10 +194,11 @@ class _Course:
             for _, top in shift.moving(boxes):
                 tops.append(np.full(stretch.length, -math.inf))
                 tops[-1][places] = top
-        self._tops = np.array(tops)
+        self._tops = np.full((len(tops), stretch.length + 1), math.inf)
+        self._tops[:, :-1] = tops
 
-    def clearance(self, component: Component, start: int) -> int:
-        """For how many steps from `start` no world comes near a break."""
+    def clearance(self, component: Component, start: int, most: int) -> int:
+        """For how many steps from `start`, up to `most`, no world comes near a break."""
         travel, spans = self._travel[:, start].astype(float).tolist(), component.region.spans
         numbers = [to_float(x) - own for x, own in zip(component.numbers, travel, strict=True)]
         limits = [0.0] * len(self._slopes)
@@ -199,11 +206,11 @@ class _Course:
             for scale, place, draw in slopes:
                 scale *= 1.0 if place is None else numbers[place]
                 limits[row] -= _box(scale * to_float(spans[draw][scale > 0]) if draw else scale)[1]
-        is_clear: Any = (self._tops[:, start:] < np.array(limits)[:, None]).all(axis=0)
-        first = int(is_clear.argmin())
-        return len(is_clear) if is_clear[first] else first
+        is_clear = self._tops[:, start : start + most + 1] < np.array(limits)[:, None]
+        is_clear[:, -1] = False
+        return min(is_clear.argmin(axis=1).tolist())
 
-    def take(self, component: Component, start: int, end: int, sums: Callable[..., Any]) -> None:
+    def take(self, component: Component, start: int, end: int) -> None:
         numbers, stretch = list(component.numbers), self._stretch
         for kind, shift in self._shifts.items():
             first, last = stretch.places[kind].searchsorted((start, end)).tolist()
@@ -220,16 +227,16 @@ class _Course:
                 for addend in shift.update.addends:
                     addend.add_columns(component, columns, last - first)
             for place, line in shift.lines.items():
-                numbers[place] += sum(c * sums(s, kind, first, last) for s, c in line.items())
+                for slot, scale in line.items():
+                    numbers[place] += scale * stretch.sum(slot, kind, first, last)
         component.numbers = tuple(numbers)
 
 
 class Batcher:
-    """`usual` is told the latest shift that each kind of step has been for each shape."""
+    """`usual` has the latest shift that each kind of step has been for each shape."""
 
-    def __init__(self, run: Run) -> None:
-        self.usual: dict[tuple[int, Term], Shift] = {}
-        self._stretch = _Stretch(run, 0)
+    def __init__(self, run: Run, usual: Mapping[tuple[int, Term], Shift]) -> None:
+        self._usual, self._stretch = usual, _Stretch(run, 0)
         self._courses: Memo[Hashable, _Course] = Memo(64)
 
     def take(self, components: Sequence[Component], position: int) -> int:
@@ -242,27 +249,32 @@ class Batcher:
             if not all(map(is_rational, component.numbers)):
                 return 0
             courses.append(self._course(component))
-            if (count := min(count, courses[-1].clearance(component, start))) < SHORTEST:
+            if (count := courses[-1].clearance(component, start, count)) < SHORTEST:
                 return 0
-        sums = cache(self._stretch.sum)
         for component, course in zip(components, courses, strict=True):
-            course.take(component, start, start + count, sums)
+            course.take(component, start, start + count)
         return count
 
     def _course(self, component: Component) -> _Course:
         stretch, shape, count = self._stretch, component.shape, len(component.numbers)
-        shifts = {k: shift for k in stretch.places if (shift := self.usual.get((k, shape)))}
+        shifts = {k: shift for k in stretch.places if (shift := self._usual.get((k, shape)))}
         key = count, *((kind, shift.update) for kind, shift in shifts.items())
         return self._courses.get(key) or self._courses.keep(key, _Course(stretch, shifts, count))
 
 
-def _exact_sum(numerals: Sequence[str | int | float], floats: Floats) -> Rational:
+def _exact_sums(numerals: Sequence[str | int | float], floats: Floats) -> _Sums:
     """A float tells a decimal of up to 15 digits. Longer ones add faster than fractions would."""
     units = np.rint(floats * _UNITS)
     if (units / _UNITS == floats).all() and abs(units).max() < 1e15:
-        texts = [numeral for numeral in numerals if isinstance(numeral, str)]
+        texts = [numeral for numeral in numerals if type(numeral) is str]
         if max(map(len, texts), default=0) <= 15 and "e" not in "".join(texts).lower():
-            return mpq(int(units.astype(np.int64).sum()), _UNITS)
-    with decimal.localcontext(_UNROUNDED):
-        whole = sum(map(decimal.Decimal, map(str, numerals)), decimal.Decimal())
-    return mpq(*whole.as_integer_ratio())
+            running = np.append(0, units.astype(np.int64).cumsum())
+            return lambda first, last: mpq(running.item(last) - running.item(first), _UNITS)
+
+    @cache
+    def sums(first: int, last: int) -> Rational:
+        with decimal.localcontext(_UNROUNDED):
+            whole = sum(map(decimal.Decimal, map(str, numerals[first:last])), decimal.Decimal())
+        return mpq(*whole.as_integer_ratio())
+
+    return sums

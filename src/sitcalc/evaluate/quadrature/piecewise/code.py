@@ -20,8 +20,8 @@ from sitcalc.terms.values import Rational, exact, to_float
 
 Numerals = Sequence[str | int | float | Rational]
 
-# All components need the same few.
-rational = lru_cache(maxsize=16, typed=True)(exact)
+# All components need the same numbers, and many actions do.
+rational = lru_cache(maxsize=512, typed=True)(exact)
 
 _INFIX = {"+": " + ", "-": " - ", "*": " * ", "/": " / "}
 _ORDERS = {"<": "<", "=<": "<=", ">": ">", ">=": ">="}

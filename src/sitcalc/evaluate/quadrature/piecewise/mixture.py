@@ -49,12 +49,15 @@ _TIDYING = 512
 # Tolerance: the share of an answer that a fringe may have.
 _NEGLIGIBLE_FRINGE = math.log(1e-15)
 # Tuning: so many components that moves have cut off are merged together.
-_UNMERGED = 5
+_UNMERGED = 9
+# Tuning: a shorter run does not repay the arrays that batches need.
+_SHORTEST_BATCHED = 2 * batches.SHORTEST
 # Limit: with a larger relative error than this an integral is not vouched for.
 _WORST_ERROR = 1e-3
 # Limits: what a step costs in one component, in the units of `Effort`; and the total size of all
 # shapes.
 _COMPONENT_COST, _MOST_SHAPES = 5000, 20_000
+_TOO_MANY = "there are too many discrete cases beside the real values"
 
 
 class Limits(NamedTuple):
@@ -83,8 +86,9 @@ class TermMixture(Mixture[Component, Piece]):
     is_trimming: bool = False
     _steps: _Stepper | None = field(default=None, init=False)
 
-    PAUSE: ClassVar[int] = 6
-    LONG_BATCH: ClassVar[int] = batches.SHORTEST
+    # It costs little to try a batch, so the pause never grows.
+    PAUSE: ClassVar[int] = 20
+    LONG_BATCH: ClassVar[int] = 0
 
     def after(self, run: Run, batching: bool) -> TermMixture:
         try:
@@ -181,11 +185,9 @@ class TermMixture(Mixture[Component, Piece]):
         return self._steps.step
 
     def _batcher(self, run: Run) -> Batcher | None:
-        if self.origins is not None or len(run) < 4 * batches.SHORTEST or not self._steps:
+        if self.origins is not None or len(run) < _SHORTEST_BATCHED or not self._steps:
             return None
-        batcher = batches.Batcher(run)
-        self._steps.usual = batcher.usual
-        return lambda position: batcher.take(self.components, position)
+        return partial(self._steps.batch, batches.Batcher(run, self._steps.usual))
 
     def _tidy(self) -> None:
         assert self._steps
@@ -198,13 +200,15 @@ class _Stepper:
     def __init__(self, mixture: TermMixture, run: Run) -> None:
         self._mixture, self._run, self._effort = mixture, run, mixture.effort()
         self._sections = list(map(sections, run.steps))
+        is_long = len(run) >= _SHORTEST_BATCHED
+        self._notes_shifts = [is_long and len(own) == 1 for own in self._sections]
         self._widths = [max([slot.place + 1 for slot in s.slots], default=0) for s in run.steps]
         self._trees: dict[tuple[Step, Term], Cases[Update]] = {}
         # The code of each tree that is a single leaf, and where the latest section lost weight.
         self._plain: dict[tuple[Step, Term], Callable[..., None]] = {}
         self._stops: set[Operation] = set()
         self._due, self._tidy_count = _TIDYING, len(mixture.components)
-        self.usual: dict[tuple[int, Term], batches.Shift] | None = None
+        self.usual: dict[tuple[int, Term], batches.Shift] = {}
 
     def step(self, position: int) -> Operation | None:
         mixture, run, spare = self._mixture, self._run, _UNMERGED
@@ -223,17 +227,24 @@ class _Stepper:
                         later.append(component)
                     else:
                         later += self._through(section, kind, component, numerals)
+                        if len(later) > MOST_COMPONENTS and type(section.operations[0]) is Draw:
+                            raise Unsuited(_TOO_MANY)
             except Fault as fault:
                 raise AtFault(section.operations[-1], str(fault)) from None
             mixture.components = later
             if not later:
-                return max(self._stops, key=section.operations.index)
+                return max(self._stops or section.operations, key=section.operations.index)
             if type(section.operations[0]) is Draw:
                 spare = 0
                 self._check()
         if self._due < 0 or len(mixture.components) > self._tidy_count + spare:
             self.tidy()
         return None
+
+    def batch(self, batcher: batches.Batcher, position: int) -> int:
+        if len(self._mixture.components) > self._tidy_count:
+            self.tidy()
+        return batcher.take(self._mixture.components, position)
 
     def _through(
         self, section: Step, kind: int, whole: Component, numerals: Numerals
@@ -257,11 +268,7 @@ class _Stepper:
                 later.append(component)
                 if tree.test is None:
                     self._plain[section, shape] = update.run
-                if (
-                    self.usual is not None
-                    and len(self._sections[kind]) == 1
-                    and (shift := batches.shift_of(update, shape))
-                ):
+                if self._notes_shifts[kind] and (shift := batches.shift_of(update, shape)):
                     self.usual[kind, shape] = shift
         return later
 
@@ -272,7 +279,7 @@ class _Stepper:
         self._effort.spend(_COMPONENT_COST * max(len(components) - _TIDYING // 2, 0))
         is_large = len(components) > limits.components or shapes > _MOST_SHAPES
         if is_large or mixture.sums > limits.sums:
-            raise Unsuited("there are too many discrete cases beside the real values")
+            raise Unsuited(_TOO_MANY)
         for component in components:
             mixture.is_partial |= component.is_fringe
             if len(component.region.spans) > limits.draws:
