@@ -231,17 +231,15 @@ class Filter:
         self._set(values)
 
     def _draw(self, operation: Draw) -> None:
-        # Only a draw can set apart the copies that resampling makes. The weights of proposed
-        # values mean nothing until the whole prior has weighed them.
-        proposals = self._plan.proposals
-        if not self._guided and not (proposals and self._index == START):
+        # Only a draw can set apart the copies that resampling makes.
+        if not (self._guided or self._is_proposing):
             self._renew()
             self._draws += 1
         now = self.evaluator()
         if self._guided:
             column, logs = self._guided.draw(operation, now, self._random)
             self._record(operation, now, column)
-        elif proposal := proposals.get(operation.name):
+        elif proposal := self._plan.proposals.get(operation.name):
             self.meter.charge(now.count * proposal.cost)
             column, log_density = proposal.draw(now.count, self._random)
             logs = -log_density
@@ -278,7 +276,8 @@ class Filter:
 
     def _watch(self, log_weight: Term, now: Evaluator, logs: Any) -> None:
         signs = self.signs.weighed(log_weight, now, self.logs, logs)
-        self.signs = signs.fitted(log_weight, now, self.logs, logs, self._plan.knows_the_tails)
+        before = np.zeros(now.count) if self._is_proposing else self.logs
+        self.signs = signs.fitted(log_weight, now, before, logs, self._plan.knows_the_tails)
 
     def _weigh(self, operation: Operation, logs: Any, factors: Any = 0) -> None:
         if not np.ndim(logs) and logs == -np.inf and self._is_certain(operation):
@@ -367,6 +366,11 @@ class Filter:
         else:
             inputs = {name: now.variables[name] for name in operation.mentions}
             self._tape.append(Record(operation, inputs, column))
+
+    @property
+    def _is_proposing(self) -> bool:
+        """The weights of proposed values mean nothing until the whole prior has weighed them."""
+        return bool(self._plan.proposals) and self._index == START
 
     @property
     def _index(self) -> int:

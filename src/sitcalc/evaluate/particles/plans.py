@@ -38,6 +38,8 @@ _BATCH, LEAST, _AT_THE_END = 2**15, 2**9, 2**17
 _SMALLEST, _LARGEST = 2**13, 2**16
 # Tuning: the number of samples falls as this power of the work that is still to come.
 _TAPER = 1.3
+# Tuning: samples that explore take about so many times the work.
+_EXPLORING = 5
 # Tunings: proposals are fitted in at most so many rounds, until so many samples are effective.
 _FITTING_ROUNDS, _FITTED = 12, 300
 
@@ -92,7 +94,7 @@ def scaled(plan: Plan, factor: int) -> Plan:
 
 
 def work_of(plan: Plan) -> float:
-    return float(costs_of(plan.run, plan.guide) @ plan.sizes)
+    return float(costs_of(plan.run, plan.guide) @ plan.sizes) * (_EXPLORING if plan.explorer else 1)
 
 
 def costs_of(run: Run, guide: Guide | None) -> Floats:

@@ -200,7 +200,9 @@ class Trials:
         largest = self._recording.largest if self._recording else budget.LARGEST_BATCH
         while plans and not (self.best and self.best.health >= _COMFORTABLE):
             plan = plans.pop(0)
-            if any(trial.plan is plan and self._is_behind(trial) for trial in self.all):
+            # More samples do not help where there were enough, and they missed the best worlds.
+            own = (trial for trial in self.all if trial.plan is plan and trial.samples.is_vouched)
+            if any(map(self._is_behind, own)):
                 continue
             if (factor := min(_GROWTH, limit // work_of(plan), largest // plan.sizes[-1])) >= 2:
                 plans.append(scaled(plan, int(factor)))

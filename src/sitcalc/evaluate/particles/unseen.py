@@ -107,11 +107,14 @@ class Signs(NamedTuple):
         best = _supremum(log_weight)
         if best is None or (best == math.inf and (best := supremum(log_weight, now)) == math.inf):
             return self
-        if has_jumps:
-            # A sample that fits, but is hopeless, does not speak for the worlds beyond the jump.
-            logs = logs[before > before.max() - _HOPELESS]
+        # A sample that fits, but is hopeless, does not speak for likelier ways to get there.
+        logs = np.where(before > before.max() - _HOPELESS, logs, -np.inf)
         fit = logs.max()
-        if np.count_nonzero(logs > fit - _FORGETTING) < _WITNESSES < len(logs):
+        if (
+            np.count_nonzero(logs > fit - _FORGETTING)
+            < _WITNESSES
+            < np.count_nonzero(logs > -np.inf)
+        ):
             fit = np.partition(logs, -_WITNESSES)[-_WITNESSES]
         gain = self.gains.get(_ANYWHERE, 0.0) + best - float(fit) - _FORGETTING
         return Signs({**self.gains, _ANYWHERE: gain if gain > 0 else 0.0}, self.jumps)
