@@ -316,3 +316,22 @@ def test_a_tracker_grows_only_by_its_actions(name, actions):
     grown = held() - before
     tracemalloc.stop()
     assert grown < 30_000 + 50 * actions
+
+
+def test_a_linearized_smoother_takes_a_sharp_reading_after_an_exact_one():
+    theory = sitcalc.loads("""
+        fluent(x). fluent(v). fluent(b). action(go). action(gps(_)). action(two(_, _)).
+        prior(x, normal(0, 1000)). prior(v, normal(1, 0.5)). prior(b, normal(0, 1)).
+        ssa(x, go, 0.9 * x). reading(gps(Z), Z, normal(x + b, 0.001)).
+        reading(two(A, B), [A, B], multivariate_normal([x, v], [[1, 1], [1, 1]])).""")
+    path = theory.trajectory("x - v", "two(2.1, 1.5), go, gps(0.25)", method="linearized")
+    # The two readings share their noise, so their difference is exact.
+    assert path.mean[:2, 0] == pytest.approx(0.6, abs=1e-4)
+
+
+def test_samples_far_from_0_may_be_proposed_at_the_end_of_a_law():
+    theory = sitcalc.loads("""
+        fluent(h). prior(h, truncated(normal(1000000, 1), 1000000, 1000009)).
+        action(go). poss(go, h > 1000001).""")
+    path = theory.trajectory("h - 1000000", ["go"], method="sampling")
+    assert abs(path.mean[-1, 0] - stats.norm.pdf(1) / stats.norm.sf(1)) <= path.error < 0.05

@@ -36,7 +36,7 @@ class Planes:
                 side = lines.setdefault(line, var(Auxiliary("side", len(lines))))
                 sides[node] = apply(node.op, lead * side, ZERO)
         plain = [replace(formula, sides) for formula in formulas]
-        if any(not formula.names.isdisjoint(names) for formula in plain):
+        if not lines or any(not formula.names.isdisjoint(names) for formula in plain):
             raise Unsuited("the question is not made of half-planes")
         self.lines = np.array([[to_float(number_of(part, {})) for part in line] for line in lines])
         self._function = ArrayFunction(plain)

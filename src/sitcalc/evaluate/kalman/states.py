@@ -85,7 +85,8 @@ def cast(state: State, is_wide: bool) -> State:
 def smoothed(states: Any, messages: Any, size: int) -> Gaussians:
     """Each state times its message."""
     (logs, means, covariances), later = unpacked(states, size), unpacked(messages, size)
-    constants, gradients, information = later
+    # A sharp reading is taken in wide numbers, even between states that are floats.
+    constants, gradients, information = later if is_wide(covariances) else later.rounded()
     product = _by_elimination if size <= _FEW or is_wide(covariances) else _by_solving
     covariances, narrowing = product(covariances, information)
     shifts = np.einsum("kij,kj->ki", covariances, gradients)

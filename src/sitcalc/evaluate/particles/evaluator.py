@@ -34,17 +34,17 @@ class Evaluator:
     If it `is_lenient`, a test that turns on less than rounding goes as the floats have it.
     """
 
-    is_lenient = False
-
     def __init__(
         self,
         variables: Mapping[str, Column],
         count: int,
         meter: Meter,
         waves: dict[Term, Any] | None = None,
+        is_lenient: bool = False,
     ) -> None:
         """`waves` has sines and cosines that earlier evaluators of these variables have found."""
         self.variables, self.count, self.meter = variables, count, meter
+        self.is_lenient = is_lenient
         self._waves = {} if waves is None else waves
         self._columns: dict[Term, Column] = {}
         self._floats: dict[Term, Any] = {}
@@ -69,15 +69,17 @@ class Evaluator:
             self._floats[term] = self._rounded(term)
         return self._floats[term]
 
+    def having(self, name: str, values: Column) -> Evaluator:
+        """For the density of a law at proposed `values`, to which no tie matters."""
+        return Evaluator({**self.variables, name: values}, self.count, self.meter, is_lenient=True)
+
     def within(self, mask: Mask, *terms: Term) -> Evaluator:
         """The evaluator of `terms` in some of the samples."""
         places = np.flatnonzero(mask)
         names = names_in(terms)
         self.meter.charge(self.count * len(names))
         variables = {name: columns.take(self.variables[name], places) for name in names}
-        part = Evaluator(variables, len(places), self.meter)
-        part.is_lenient = self.is_lenient
-        return part
+        return Evaluator(variables, len(places), self.meter, is_lenient=self.is_lenient)
 
     def _column(self, term: Term) -> Column:
         op, args = term.op, term.args

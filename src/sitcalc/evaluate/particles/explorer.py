@@ -71,7 +71,7 @@ class Explorer:
         values = np.choose(
             choices, [own.draw(count, random)[0] + mean, far.draw(count, random)[0], plain]
         )
-        seen = Evaluator({**now.variables, _VALUE.label: values}, count, now.meter)
+        seen = now.having(_VALUE.label, values)
         reading = Observe(_VALUE, operation.branches)
         true = seen.floats(reading.log_mass if family.is_discrete else reading.log_density)
         proposed = np.logaddexp(own.log_density(values - mean), far.log_density(values))

@@ -254,7 +254,7 @@ class GuidedDraws:
                     noise = centre + width * random.standard_normal(now.count)
                     column = columns.select(here, [column, mean + deviation * noise])
                     steered[place] = centre, width
-        seen = Evaluator({**now.variables, _VALUE.label: column}, now.count, now.meter)
+        seen = now.having(_VALUE.label, column)
         odds = []
         for place, outcome in enumerate(outcomes):
             own = self._odds(place, branches[outcome.branch].source, outcome, steered, seen)
@@ -283,7 +283,7 @@ class GuidedDraws:
         if _is_normal(source):
             return _normal_odds(noise, centre, width)
         fresh = (noise - centre) / width
-        plain = Evaluator({**seen.variables, _VALUE.label: values}, seen.count, seen.meter)
+        plain = seen.having(_VALUE.label, values)
         log = plain.floats(logarithm(Branch(TRUE, ONE, source).weight_at(_VALUE)))
         return -fresh * fresh / 2 - log - np.log(width * deviation * math.sqrt(math.tau))
 

@@ -91,8 +91,7 @@ def solve(
         for value, slope, exists in roots:
             values = then.column(apply("if", exists, value, _UNKNOWN))
             numbers = np.broadcast_to(columns.loose_floats(values), now.count)
-            before = Evaluator({**inputs, _UNKNOWN.label: numbers}, now.count, now.meter)
-            before.is_lenient = True
+            before = Evaluator(inputs, now.count, now.meter).having(_UNKNOWN.label, numbers)
             steepness = abs(then.floats(apply("if", exists, slope, ONE)))
             logs = _log_density(draw, before) - np.log(steepness)
             logs = np.where(wanted & is_free & then.truths(exists), logs, -np.inf)
