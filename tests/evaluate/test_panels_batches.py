@@ -272,3 +272,39 @@ def test_worlds_beyond_the_window_outlast_a_segment(segments):
     model = robot(effect="min(20, max(0, h - Y))", more="action(touch). poss(touch, h = 20).")
     assert model.bel("h = 20", [*near_the_wall(1), "go(0, _)", "touch"]) == 1
     assert segments
+
+
+def test_a_mode_keeps_its_weight_however_far_it_has_fallen():
+    theory = sitcalc.loads("""
+        fluent(h). initially(h, 0.5). fluent(stuck). prior(stuck, bernoulli(0.25)).
+        action(go(_, _)). noise(go(D, Y), Y, if(stuck, 0, normal(D, 0.5))).
+        ssa(h, go(_, Y), min(8, max(0, h + Y))).
+        action(see(_)). reading(see(Z), Z, normal(h, 1)).""")
+    steps = [(0, 4)] * 100 + [(2, 0.5)] * 25
+    # A filter on Gauss's nodes, after the two walls and the start.
+    nodes, weights = np.polynomial.legendre.leggauss(120)
+    places = np.r_[0, 8, 0.5, 4 * nodes + 4]
+    masses, log_odds = (places == 0.5) * 1.0, np.log(1 / 3)
+    for push, z in steps:
+        law = stats.norm(places[:, None] + push, 0.5)
+        moves = np.c_[law.cdf(0), law.sf(8), 0 * places, law.pdf(places[3:]) * 4 * weights]
+        masses = masses @ moves * stats.norm.pdf(z, places)
+        log_odds += stats.norm.logpdf(z, 0.5) - np.log(masses.sum())
+        masses /= masses.sum()
+    belief = theory.bel("stuck", [a for d, z in steps for a in (("go", d, None), ("see", z))])
+    assert belief == pytest.approx(np.exp(log_odds), rel=1e-9, abs=0)
+
+
+def test_a_tie_in_a_mode_that_never_comes_up_does_not_matter():
+    def belief(origin):
+        return sitcalc.loads(f"""
+            fluent(h). define(d, h - {origin}).
+            prior(h, mixture([3::uniform({origin} + 1, {origin} + 6), 1::({origin} + 3)])).
+            action(square). ssa(h, square, {origin} + d * d / 8).
+            action(go(_, _)). noise(go(D, Y), Y, mixture([4::normal(D, 0.3), 1::0])).
+            ssa(h, go(_, Y), {origin} + abs(d + Y)).
+            action(see(_)). reading(see(Z), Z, normal(d, 1)).""").bel(
+            "d > 3", "square, go(-1, _), see(4.9), go(1, _), see(3.2), go(-1, _), see(2.7)"
+        )
+
+    assert belief(1000) == pytest.approx(belief(0), abs=1e-11)

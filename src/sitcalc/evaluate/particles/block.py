@@ -34,7 +34,8 @@ from sitcalc.terms import TRUE, Term
 from sitcalc.terms.arrays import Floats, Integers
 from sitcalc.terms.values import Value
 
-# Tolerances: the share of the belief that a tracker's samples may miss, and any others.
+# Tolerances: the share of the belief that samples may miss before a tracker starts afresh, and
+# before they vouch for nothing.
 _MISSED, _HALF = 5e-3, 0.5
 # Tuning: even noises make an error at most this many times smaller than one batch foretells.
 _FORETOLD = 4
@@ -135,9 +136,10 @@ class Particles(Block):
     @property
     def _vouched(self) -> Pool | None:
         """The samples, if they can tell their error. A tracker's may ask to start afresh."""
-        pool, most = self._pool, _MISSED if self._is_carried else _HALF
-        vouched = pool if pool and pool.is_vouched and pool.share < most else None
-        if self._is_carried and self._may_replay and (not vouched or self._trials.thinning > _THIN):
+        pool = self._pool
+        vouched = pool if pool and pool.is_vouched and pool.share < _HALF else None
+        is_poor = not vouched or vouched.share > _MISSED or self._trials.thinning > _THIN
+        if is_poor and self._is_carried and self._may_replay:
             raise NeedsHistory(self._trials.failure)
         self._check_alive()
         return vouched

@@ -154,7 +154,7 @@ class Grid:
             if not abs(own.sum() - math.exp(whole.log)) <= 10 * TOLERANCE + whole.error(0.0):
                 raise Unsuited(_TOO_FINE)
             masses[entries] += np.maximum(own, FLOOR * (shares > 0))
-            errors[entries] += off + shares * math.exp(min(whole.lost, 0))
+            errors[entries] += off + shares * math.exp(min(whole.lost, 0)) + FLOOR * (shares > 0)
         return masses, errors + masses * self.is_far
 
     def _sampled(self, density: Density, mass: Weight) -> Floats:

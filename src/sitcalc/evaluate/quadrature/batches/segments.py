@@ -14,8 +14,10 @@ from typing import NamedTuple
 import numpy as np
 from gmpy2 import mpq
 
+from sitcalc.deadline import check_deadline
+from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.quadrature.batches.grid import Grid
+from sitcalc.evaluate.quadrature.batches.grid import FLOOR, Grid
 from sitcalc.evaluate.quadrature.batches.layout import SETUP, Layout
 from sitcalc.evaluate.quadrature.batches.transfers import Transfer
 from sitcalc.evaluate.quadrature.densities.mesh import TOLERANCE, Interval
@@ -31,6 +33,8 @@ _LONGEST = 512
 _AT_ONCE = 104
 # Limits: below the first depth the `FLOOR` would show, and below the second the lost kinks.
 _DEEPEST, _DEEPEST_AMONG_KINKS = 140, 44
+# Tolerance: a step raises an entry by at most so many times the `FLOOR`.
+_FLOORS = 1000
 # Tolerances: the least weight of a step against that of its best entry, and the most that the
 # quadrature may miss in an average step, under normal noise and under the others.
 _LEAST_WEIGHT = 1e-8
@@ -59,9 +63,11 @@ class Batcher:
 
     def segment(self, components: Sequence[Component], position: int) -> Segment | None:
         if self._depth <= _DEEPEST and position < len(self._run) - SETUP:
-            with suppress(Unsuited, Fault):
+            # A grid looks at modes that may never come up, where even a tie may be undecidable.
+            with suppress(Unsuited, Fault, LimitExceeded):
                 ahead = self._run.part(slice(position, position + _LONGEST))
                 return self._attempt(components, ahead)
+            check_deadline()
         return None
 
     def _attempt(self, components: Sequence[Component], run: Run) -> Segment | None:
@@ -149,8 +155,11 @@ class _Walk:
             units[transfer.positions - self.done] = transfer.units
         logs = np.append(self._log, units[:count] + np.log(totals[:count]))
         roundoff = [transfer.rel_error for transfer, _ in steps] + EPSILON * (8 + abs(units))
+        # What was raised to the floor is all error, and later readings may make much of it.
+        raised = _FLOORS * FLOOR * (masses[1 : count + 1] > 0)
         for row, (transfer, place) in enumerate(steps[:count]):
-            errors = transfer.errors(errors + missed[row], place, self._fresh) / totals[row]
+            errors = transfer.errors(errors + missed[row], place, self._fresh)
+            errors = (errors + raised[row]) / totals[row]
             if row + 1 == end:
                 whole = errors + (self._rel_error + roundoff[:end].sum()) * masses[end]
                 self.end = self.done + end, math.fsum(logs[: end + 1]), masses[end], whole
