@@ -161,12 +161,14 @@ class Trials:
         plans, blind = self._ways(0)
         for plan in plans:
             self._consider(plan)
-        is_unseen = self.best is not None and self.best.missed > UNSEEN
-        if is_unseen or len(self._run) <= _SHORT:
+        plain = self.best
+        is_called_for = plain is not None and plain.missed > UNSEEN
+        if is_called_for or len(self._run) <= _SHORT:
             explorer = Explorer(self._run)
-            if is_unseen or self.best is None or explorer.has_tests:
+            if is_called_for or plain is None or explorer.has_tests:
                 self._consider(searching := replace(blind, explorer=explorer))
-                if is_unseen or self.best is None or self.best.plan is searching:
+                # It costs far more, so it grows only for worlds that the others do not reach.
+                if plain is None or plain.samples.unseen > UNSEEN or self._is_behind(plain):
                     plans.insert(0, searching)
         if not self._settings.samples:
             self._grow(plans)
