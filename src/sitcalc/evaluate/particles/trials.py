@@ -251,7 +251,8 @@ def _lead(trial: Trial, rival: Trial) -> Any:
 def _is_better(trial: Trial, rival: Trial) -> bool:
     if abs(ahead := _lead(trial, rival)) > 1:
         return bool(ahead > 0)
-    if all(one.health >= _COMFORTABLE and one.missed <= UNSEEN for one in (trial, rival)):
+    # More batches make up for scouts that are few, but not for worlds that are unseen.
+    if all(one.health >= _COMFORTABLE and one.samples.unseen <= UNSEEN for one in (trial, rival)):
         return _efficiency(trial) > _efficiency(rival)
     return _error(trial) < _error(rival)
 
