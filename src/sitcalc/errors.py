@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 
 
 class SitcalcError(Exception):
@@ -95,5 +94,7 @@ class PoorEstimate(UserWarning):
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence to end a message with, naming the closest known name; empty if none is close."""
+    from difflib import get_close_matches
+
     closest = get_close_matches(name, list(known), n=1)
     return f" Did you mean `{closest[0]}`?" if closest else ""

@@ -21,6 +21,7 @@ from sitcalc.cli.theories import (
     history_of,
     history_options,
     load_theory,
+    theory_argument,
     theory_options,
 )
 from sitcalc.errors import SitcalcError, TheoryError
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
 
 
 @command
-@click.argument("theory")
+@theory_argument
 @click.argument("formula")
 @history_options
 @click.option("--given", metavar="FORMULA", help="Condition on this formula as well.")
@@ -153,7 +154,7 @@ def _draw(drawable: Drawable, path: str) -> None:
 
 
 @command
-@click.argument("theory")
+@theory_argument
 @click.argument("formula")
 @history_options
 @click.option("--latex", is_flag=True, help="Write the formula in LaTeX.")
@@ -182,7 +183,7 @@ def regress(
 
 
 @command
-@click.argument("theory")
+@theory_argument
 @click.argument("formula")
 @history_options
 @click.option("--latex", is_flag=True, help="Write the derivation in LaTeX.")
@@ -203,7 +204,7 @@ def explain(
 
 
 @command
-@click.argument("theory")
+@theory_argument
 @click.argument("expressions", metavar="EXPR...", nargs=-1, required=True)
 @history_options
 @click.option("--plot", metavar="FILE", help="Draw it too, as .png, .svg or .pdf.")
@@ -238,7 +239,7 @@ def posterior(
 
 
 @command
-@click.argument("theory")
+@theory_argument
 @click.argument("expressions", metavar="EXPRS")
 @history_options
 @click.option("--smooth/--no-smooth", default=True, help="Use the later readings too, or not.")
@@ -302,7 +303,7 @@ def _csv(headings: Sequence[str], rows: Iterable[Iterable[Any]]) -> str:
 
 
 @command
-@click.argument("theory")
+@theory_argument
 @also_option
 def check(theory: str, also: Texts) -> int:
     """Report every fault of a theory, each with its line."""

@@ -15,6 +15,7 @@ from sitcalc.cli.theories import (
     history_options,
     load_theory,
     seed_option,
+    theory_argument,
     theory_options,
 )
 from sitcalc.errors import QueryError
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 
 @command
-@click.argument("theory")
+@theory_argument
 @click.argument("program")
 @history_options
 @click.option(

@@ -25,6 +25,12 @@ def all_of(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
     return decorate
 
 
+def _warmed_up(_: click.Context, __: click.Parameter, path: str) -> str:
+    _warm_up()
+    return path
+
+
+theory_argument = click.argument("theory", callback=_warmed_up)
 also_option = click.option(
     "--also", multiple=True, metavar="FILE", help="Add a file to the theory."
 )
@@ -50,11 +56,15 @@ def accuracy_options(*more_methods: str) -> Callable[[Function], Function]:
     )
 
 
-def load_theory(path: str, also: Sequence[str] = (), values: Sequence[str] = ()) -> Theory:
+def _warm_up() -> None:
+    """Prolog starts on its own thread, while Python imports numpy and the rest."""
     from sitcalc import engine
 
-    # Prolog starts on its own thread while Python imports the rest.
     engine.warm_up()
+
+
+def load_theory(path: str, also: Sequence[str] = (), values: Sequence[str] = ()) -> Theory:
+    _warm_up()
     from sitcalc.theory import load
 
     settings = [value.partition("=") for value in values]
