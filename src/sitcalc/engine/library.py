@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from sitcalc.engine.compiled import quick_load_file
 from sitcalc.engine.installation import (
     HOW_TO_INSTALL,
     ISOLATED,
@@ -38,7 +39,8 @@ class Library:
         except Exception as error:
             message = f"the SWI-Prolog library could not be loaded ({error}). {HOW_TO_INSTALL}"
             raise SitcalcError(message) from error
-        if not _is_true(c.PL_is_initialised(None, None)):
+        is_ours = not _is_true(c.PL_is_initialised(None, None))
+        if is_ours:
             home = [f"--home={c.SWI_HOME_DIR}"] if c.SWI_HOME_DIR else []
             options = [executable, *ISOLATED, "--no-signals", "--no-tty", *home]
             # Prolog keeps these pointers.
@@ -47,6 +49,9 @@ class Library:
                 c._lib.PL_initialise(len(options), self._argv)
         self.attach()
         self._thread = c.PL_thread_self()
+        # A library that someone else has chosen may be of another version than the executable.
+        if is_ours and "LIBSWIPL_PATH" not in os.environ and (file := quick_load_file(executable)):
+            self._run(f"catch(load_files({ascii_atom(file.as_posix())}, []), error(_, _), true)")
         path = ascii_atom(server_file().as_posix())
         if not self._run(f"use_module({path}, []), sitcalc_serve:prepare_thread"):
             raise SitcalcError(f"SWI-Prolog could not load {server_file()}. {HOW_TO_INSTALL}")
