@@ -232,12 +232,13 @@ def held():
     in_prolog = gauge.posterior("held").mean
     return sys.getallocatedblocks(), in_prolog
 def kept(work, calls=100):
+    """A leak shows in every stretch of calls, and a cache that fills and empties does not."""
     sizes = []
-    for start in 1, calls + 1:
+    for start in range(1, 3 * calls, calls):
         for n in range(start, start + calls):
             work(n)
         sizes.append(held())
-    return [(after - before) / calls for before, after in zip(*sizes)]
+    return [min(second - first, third - second) / calls for first, second, third in zip(*sizes)]
 one = load(0)
 print(json.dumps([kept(lambda n: ask(one, n)), kept(lambda n: ask(load(n), n))]))
 '''
@@ -246,7 +247,7 @@ print(json.dumps([kept(lambda n: ask(one, n)), kept(lambda n: ask(load(n), n))])
 def test_queries_and_loads_leave_nothing_behind_in_python_or_prolog():
     output = subprocess.check_output([sys.executable, "-c", KEPT_PER_CALL])
     for python_objects, atoms_and_clauses in json.loads(output):
-        assert python_objects < 10
+        assert python_objects < 5
         assert atoms_and_clauses < 0.9
 
 
