@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from robots import check, integral, ndtr, normal, over_the_prior, robot
+from robots import check, integral, ndtr, normal, over_the_prior, robot, wander
 from scipy import stats
 from support import only
 
@@ -143,3 +143,73 @@ def test_a_quotient_that_is_read_exactly_in_other_units_is_an_atom():
     model = robot(noise="uniform(1, 3)", effect="h / Y", sensor="2 * h")
     with only("Nested"):
         assert model.posterior("h", ["go(0, _)", "sonar(3)"]).atoms == pytest.approx({1.5: 1})
+
+
+@pytest.mark.parametrize("effect", ["h * Y", "max(0, h * Y)"])
+def test_a_product_that_is_read_exactly_is_an_atom(effect):
+    model = robot(
+        prior="normal(3, 1)",
+        effect="h - Y",
+        more=f"""action(scale(_, _)). noise(scale(Y, _), Y, normal(1, 0.1)).
+            reading(scale(Y, Z), Z, h * Y). ssa(h, scale(Y, _), {effect}).""",
+    )
+    history = ["go(0, _)"] * 4 + ["scale(_, 3.1)"]
+    assert model.bel("h = 3.1", history) == 1
+    check(model.bel("h < 3", [*history, "go(0, _)"]), ndtr(-0.2))
+
+
+@pytest.mark.parametrize(
+    ("noise", "law"),
+    [("normal(X, 0.5)", stats.norm(0, 0.5)), ("uniform(X - 1, X + 1)", stats.uniform(-1, 2))],
+)
+def test_a_long_history_of_rounded_moves(noise, law):
+    history = wander(np.random.default_rng(1), 5.0, 60, stride=1.0, wall=0.0)
+    cells = np.arange(-40.0, 50.0)
+    masses = (cells == 5) * 1.0
+    for name, number, *_ in history:
+        gaps = cells[:, None] - number - cells
+        moves = law.cdf(gaps + 0.5) - law.cdf(gaps - 0.5)
+        masses = masses @ moves if name == "go" else masses * normal(number, cells)
+        masses /= masses.sum()
+    model = robot(prior="5", noise=noise, effect="round(h - Y)")
+    check(model.bel("h < 3", history), masses[cells < 3].sum(), 1e-13)
+
+
+def on_a_graded_mesh(history, curve, drift):
+    """The chances of `stuck and h < 4.5` and of `h = 0`, on panels that close in on the wall."""
+    roots, weights = np.polynomial.legendre.leggauss(20)
+    edges = np.unique(np.r_[np.arange(0, 20, 0.5), 0.25 ** np.arange(1, 22)])
+    nodes = (edges[:-1, None] + np.diff(edges)[:, None] * (roots + 1) / 2).ravel()
+    shares, places = np.outer(np.diff(edges), weights / 2).ravel(), np.r_[0, nodes]
+    stuck, free = np.outer([0.25, 0.75], np.r_[0, shares * (nodes < 12)])
+    for name, number, *_ in history:
+        if name == "go":
+            aims = drift(places)[:, None] - number
+            free = free @ np.c_[ndtr(-aims / 0.5), shares * normal(nodes, aims, 0.5)]
+        else:
+            stuck, free = np.array([stuck, free]) * normal(number, curve(places))
+    return np.array([stuck[places < 4.5].sum(), free[0]]) / (stuck + free).sum()
+
+
+@pytest.mark.parametrize("cycles", [2, 8])
+@pytest.mark.parametrize(
+    ("curve", "drift"),
+    [
+        ("sqrt(h)", "h"),
+        ("h + sqrt(h) / 1000", "h"),
+        ("h + h ** 1.5 / 100000", "h"),
+        ("h", "h + sqrt(h) / 10000"),
+    ],
+)
+def test_the_error_holds_beside_a_root_however_weak(curve, drift, cycles):
+    model = robot(
+        prior="uniform(0, 12)",
+        effect=f"if(stuck, h, max(0, {drift} - Y))",
+        sensor=f"normal({curve}, 1)",
+        more="fluent(stuck). prior(stuck, bernoulli(0.25)).",
+    )
+    history = wander(np.random.default_rng(0), 1.0, cycles, stride=0.5, wall=0.0)
+    functions = (eval(f"lambda h: {text}", {"sqrt": np.sqrt}) for text in (curve, drift))
+    truths = on_a_graded_mesh(history, *functions)
+    for formula, truth in zip(["stuck and h < 4.5", "h = 0"], truths, strict=True):
+        check(model.bel(formula, history), truth, 1e-14 * truth)

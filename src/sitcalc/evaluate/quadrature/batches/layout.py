@@ -13,10 +13,11 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.quadrature.batches.grid import Grid, Kinks
 from sitcalc.evaluate.quadrature.batches.kinks import by_mesh, kinks_ahead, kinks_by_order
 from sitcalc.evaluate.quadrature.batches.routes import LAWS, Drift, Landing, Mode, Route, Router
-from sitcalc.evaluate.quadrature.batches.transfers import Batch
+from sitcalc.evaluate.quadrature.batches.transfers import Batch, bounds_of
 from sitcalc.evaluate.quadrature.densities.density import End, affine_end
 from sitcalc.evaluate.quadrature.densities.mesh import Interval
 from sitcalc.evaluate.quadrature.densities.origins import X, line, number
+from sitcalc.evaluate.quadrature.integration.factors import factor
 from sitcalc.evaluate.quadrature.rule import gauss
 from sitcalc.evaluate.quadrature.transitions.components import Component
 from sitcalc.steps.step import Run
@@ -120,6 +121,8 @@ class Layout:
         high = min(held[1] + room, float(max(self._breaks)))
         if not low < high:
             raise Unsuited("there is no density to hold")
+        if any(_is_singular(batch, low, high) for batch in self._batches):
+            raise Unsuited("a root or a pole needs panels that close in on it")
         widths = np.minimum.accumulate(np.minimum(share * self._finest[: self.count], high - low))
         panels = (high - low) / widths / (2 if self.has_kinks else 1)
         gains = np.arange(self.count) * (1 - panels / _MOST_PANELS) - panels / 2 - SETUP
@@ -197,6 +200,19 @@ def _is_followed(routes: Sequence[Route], has_kinks: bool) -> bool:
     return all(
         isinstance(r.onward, Drift) or (r.onward and not (drifts and r.source.real)) for r in routes
     )
+
+
+def _is_singular(batch: Batch, low: float, high: float) -> bool:
+    """Whether a term may have a singularity near the window. A weak one would show in no sum."""
+    slots, margin = {name: (own, own) for name, own in batch.slots.items()}, (high - low) / 100
+    for route in batch.routes:
+        terms = route.centre, route.scale, *(own[0] for own in route.exponents)
+        near = max(low, float(route.low)) - margin, min(high, float(route.high)) + margin
+        if near[0] < near[1] and (cusps := tuple(c for term in terms for c in factor(term).cusps)):
+            bounds = bounds_of(cusps)({**slots, X: near})
+            if not all(np.all((least > 0) | (most < 0)) for least, most in bounds):
+                return True
+    return False
 
 
 def _drifts(routes: Sequence[Route]) -> set[Drift]:

@@ -36,11 +36,10 @@ from sitcalc.evaluate.quadrature.transitions.answers import (
     span_of,
     stretches,
 )
-from sitcalc.evaluate.quadrature.transitions.compiler import Floor, PanelCompiler, Start
+from sitcalc.evaluate.quadrature.transitions.compiler import Floor, PanelCompiler, Start, needed_by
 from sitcalc.evaluate.quadrature.transitions.stages import Head, Mix, Noise, Restriction, Stage
 from sitcalc.evaluate.quadrature.transitions.step import Way, by_head, exponents, measured_from
-from sitcalc.memo import kept_on_first
-from sitcalc.steps.step import Run, Step
+from sitcalc.steps.step import Run
 from sitcalc.terms import (
     ONE,
     ZERO,
@@ -156,7 +155,7 @@ class Router:
     def routes(self, source: Mode, low: End, high: End) -> list[Route]:
         """There are none from a mode that can only come up elsewhere, as it lacks a variable."""
         world = dict(source.values)
-        if not _inputs(self._step) <= {*world, source.real}:
+        if not needed_by(self._step.operations, frozenset()) <= {*world, source.real}:
             return []
         start = Worlds(world, span_of((low, high)) if source.real else None, self._everywhere)
         ranges = {slot: (column.min(), column.max()) for slot, column in self.slots.items()}
@@ -299,15 +298,6 @@ class Router:
 def _route(source: Mode, worlds: Worlds) -> Route:
     low, high = worlds.span[:2] if worlds.span else (0, 0)
     return Route(source, worlds.places, low, high, worlds.gaps)
-
-
-@kept_on_first
-def _inputs(step: Step) -> frozenset[str]:
-    """The variables that it reads before it writes them."""
-    needed = frozenset[str]()
-    for operation in reversed(step.operations):
-        needed = needed.difference(operation.writes) | operation.reads
-    return needed
 
 
 def _completed(law: str, log: Term) -> tuple[Term, Term, Term]:

@@ -36,7 +36,7 @@ _STEEPEST = 30.0
 _NONE = -1e300
 
 _arrays_of = lru_cache(maxsize=256)(ArrayFunction)
-_bounds_of = lru_cache(maxsize=256)(IntervalFunction)
+bounds_of = lru_cache(maxsize=256)(IntervalFunction)
 
 
 class Batch(NamedTuple):
@@ -217,5 +217,5 @@ def _weighed(grid: Grid, route: Route, batch: Batch) -> Iterator[tuple[Integers,
 def _most(log: Term, cell: Interval, window: Interval, slots: Mapping[str, Floats]) -> Any:
     edges = np.array([[cell[0], *probes(*cell, window[1] - window[0])[1::2], cell[1]]])
     boxes = {slot: (column, column) for slot, column in slots.items()}
-    bounds = _bounds_of((log,))({**boxes, X: (edges[:, :-1], edges[:, 1:])})[0][1]
+    bounds = bounds_of((log,))({**boxes, X: (edges[:, :-1], edges[:, 1:])})[0][1]
     return np.atleast_2d(bounds).max(axis=1, keepdims=True)

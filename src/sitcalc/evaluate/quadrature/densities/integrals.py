@@ -3,7 +3,6 @@
     q(y) = ∫ p(x) k((y - drift(x)) / spread(x)) / |spread(x)| dx
 
 Each target has Gauss's rule on its own stretches of the source, which are halved where they fail.
-Where log k is affine, one antiderivative serves all targets, however many kinks the source has.
 The error is that of the rule, plus the same integral of the source's error.
 """
 
@@ -32,8 +31,6 @@ from sitcalc.evaluate.quadrature.rule import (
     ORDER,
     RULE,
     WEIGHTS,
-    quadrature_error,
-    series_at,
 )
 from sitcalc.evaluate.weights import EPSILON, NOTHING
 from sitcalc.memo import remembered
@@ -46,8 +43,6 @@ _FEW_GRAINS = 100
 # Limits: the stretches that one move may halve, and how often.
 _MOST_HALVED = 150_000
 _MOST_HALVINGS = 48
-# Limit: a deeper window must be held in logarithms throughout.
-_DEEPEST_IN_FLOATS = 600
 # Tuning: pairs of a target and a panel that fit in the cache.
 _PAIRS_AT_ONCE = 30_000
 # Tolerance: a sum may add this share to the error that it is given. It compounds from step to step.
@@ -98,22 +93,6 @@ class Integrals:
         self._edges, self._halved = np.array(source.intervals), 0
 
     def at(self, targets: Floats) -> Values:
-        """By antiderivatives if there are such, and pair by pair where they do not suffice."""
-        lines, rate = self.motion.lines, self.kernel.rate
-        if rate is None or not lines or lines.widening or self.precision.depth > _DEEPEST_IN_FLOATS:
-            return self._in_batches(targets)
-        own = (self._in_grains_of_noise if rate else None) or self
-        values, missed, abs_error = own._by_primitives(targets, rate)
-        logs = np.log(values) + own.source.mass.log
-        rel_errors = (missed + abs_error) / (values + 1e-300)
-        below = np.clip(self._log_mass - logs, 0, self.precision.depth)
-        again = ~(missed <= values * self.precision.allowed(below) + abs_error * _COMPOUND)
-        again |= ~np.isfinite(missed + values)
-        if again.any():
-            logs[again], rel_errors[again] = self._in_batches(targets[again])
-        return logs, rel_errors
-
-    def _in_batches(self, targets: Floats) -> Values:
         own = self._in_grains_of_noise or self
         size = max(1, _PAIRS_AT_ONCE // len(own._edges))
         parts = [own._by_pairs(targets[at : at + size]) for at in range(0, len(targets), size)]
@@ -129,51 +108,18 @@ class Integrals:
         if sum(self._crossings) < _FEW_GRAINS and (finer := self._in_grains_of_noise):
             return finer.summands(targets)
         whose, which, lows, highs = self._in_grains(*self._stretches(targets))
-        logs, _, is_coarse = self._integrand(targets[whose], which, lows, highs)
+        logs, _, unresolved = self._integrand(targets[whose], which, lows, highs)
         unit = np.full(len(targets), -1e300)
         np.maximum.at(unit, whose, logs.max(axis=1, initial=NOTHING))
         shares = np.exp(logs - unit[whose, None])
         sums, missed = RULE.sums(shares)
-        missed = np.where(is_coarse, sums, missed)
+        missed += sums * np.minimum(unresolved, 1)
         values, errors = (np.bincount(whose, own, len(targets)) for own in (sums, missed))
         starts, widths = self._edges[which, :1], np.diff(self._edges)[which]
         places = (lows[:, None] - starts) / widths + (highs - lows)[:, None] / widths * NODES
         shares *= WEIGHTS / (values[whose, None] + 1e-300)
         relative = errors / (values + 1e-300)
         return Summands(self.source, unit + np.log(values), relative, whose, which, places, shares)
-
-    def _by_primitives(self, targets: Floats, rate: float) -> tuple[Floats, Floats, Floats]:
-        """A uniform or exponential kernel is a factor for the target times one for the source.
-
-        So one antiderivative on each panel serves all targets, wherever their kinks fall.
-        """
-        source, edges = self.source, self._edges
-        drift, spread = self.motion.at(source.points)
-        anchors = drift[:, 0]
-        logs = source.values[0] - rate / spread * (drift - anchors[:, None])
-        tops, widths = logs.max(axis=1), edges[:, 1] - edges[:, 0]
-        values = np.exp(logs - tops[:, None])
-        both = np.array([values, values * source.values[1]])
-        series, sums = both.dot(RULE.to_primitive), np.abs(values.dot(RULE.summary)).T
-        whose, which, lows, highs = self._stretches(targets)
-        places = (np.array([lows, highs]) - edges[which, 0]) / widths[which]
-        primitives = places * both.dot(WEIGHTS)[:, None, which]
-        inner = (places > 0) & (places < 1)
-        rows = np.broadcast_to(which, places.shape)[inner]
-        primitives[:, inner] = series_at(series.T[:, rows].swapaxes(1, 2), 2 * places[inner] - 1)
-        mode, (shares, abs_error) = self.kernel.mode, abs(primitives[:, 1] - primitives[:, 0])
-        tops += self._log_kernel(np.array([mode])) - source.mass.log + np.log(widths / abs(spread))
-        scales = np.exp(tops[which] + rate * ((targets[whose] - anchors[which]) / spread - mode))
-        tails = sums[1] + sums[2]
-        whole, partial = (
-            quadrature_error(sums[0], tails, sums[3] + sums[4]),
-            tails / 4 + EPSILON * sums[0],
-        )
-        missed = np.where(inner.any(axis=0), partial[which], whole[which])
-        found: list[Any] = [
-            np.bincount(whose, scales * part, len(targets)) for part in (shares, missed, abs_error)
-        ]
-        return found[0], found[1], found[2]
 
     def _log_kernel(self, noises: Floats) -> Floats:
         return self.noise.formula(noises) if self.noise.formula else self.noise.at(noises)[0]
@@ -207,7 +153,7 @@ class Integrals:
             self._halved += len(whose) if halvings else 0
             if self._halved > _MOST_HALVED:
                 raise Unsuited("a noise has too many peaks or kinks to be integrated")
-            logs, rel_errors, is_coarse = self._integrand(targets[whose], which, lows, highs)
+            logs, rel_errors, unresolved = self._integrand(targets[whose], which, lows, highs)
             tops = logs.max(axis=1)
             raised = unit.copy()
             np.maximum.at(raised, whose, tops)
@@ -215,6 +161,7 @@ class Integrals:
             shrink, unit = np.exp(unit - raised), raised
             terms = np.exp(logs - unit[whose, None])
             sums, missed = RULE.sums(terms)
+            missed += sums * np.minimum(unresolved, 1)
             so_far = values * shrink + np.bincount(whose, sums, len(targets))
             below = np.clip(self._log_mass - unit, 0, self.precision.depth)
             roundoff = 16 * EPSILON * np.maximum(-lows, highs) / (highs - lows + 1e-300)
@@ -223,7 +170,7 @@ class Integrals:
             # What halving does not mend is the noise in the source's values.
             enough += carried * min(_COMPOUND * 4**halvings, 1 / 4) + rounded / 4
             abs_error = carried + rounded
-            again = ((missed > enough) | is_coarse) & (halvings < _MOST_HALVINGS - 1)
+            again = ((missed > enough) | (unresolved == math.inf)) & (halvings < _MOST_HALVINGS - 1)
             values = values * shrink + np.bincount(whose, sums * ~again, len(targets))
             errors = errors * shrink + np.bincount(
                 whose, (missed + abs_error) * ~again, len(targets)
@@ -294,7 +241,10 @@ class Integrals:
     def _integrand(
         self, targets: Floats, which: Integers, lows: Floats, highs: Floats
     ) -> tuple[Floats, Floats, Any]:
-        """On the nodes of each stretch; and whether the noise could hide between those."""
+        """On the nodes of each stretch; and the share of its sum that a singular motion may spoil.
+
+        That is infinite if the noise could hide between the nodes.
+        """
         source, widths = self.source, (highs - lows)[:, None]
         points = lows[:, None] + widths * NODES
         logs, rel_errors = source.values[0][which], source.values[1][which]
@@ -310,10 +260,8 @@ class Integrals:
         least, most = noises.min(axis=1), noises.max(axis=1)
         is_coarse = (most - least > 4 * self.kernel.grain) & (least < last) & (first < most)
         is_coarse &= np.diff(self.kernel.edges.searchsorted([least, most]), axis=0)[0] > 1
+        unresolved = 0.0 if self.motion.lines else RULE.tails(noises * WEIGHTS) / 4
         if self.kernel.ends:
             noises = np.clip(noises, np.nextafter(first, last), np.nextafter(last, first))
-        return (
-            logs + self._log_kernel(noises) + np.log(widths / np.abs(spread)),
-            rel_errors,
-            is_coarse,
-        )
+        logs += self._log_kernel(noises) + np.log(widths / np.abs(spread))
+        return logs, rel_errors, np.where(is_coarse, math.inf, unresolved)

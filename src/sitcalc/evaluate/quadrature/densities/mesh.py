@@ -214,6 +214,9 @@ def _judged(
         in_logs = RULE.interpolation_error(of_logs[1] + of_logs[2], of_logs[3] + of_logs[4])
         is_linear = not in_logs <= max(in_values, TOLERANCE, 4 * EPSILON * of_logs[0])
         between = of_values if is_linear else in_logs
+        # A weak singularity hides behind a smooth part that decays faster, until both are resolved.
+        unresolved = (of_values / mean if is_linear else in_logs) / 4
+        summing = max(summing, unresolved)
         # The nodes are rounded, by much in a panel that is narrow for its distance from 0.
         distance = max(-low, high) / (high - low)
         noise = EPSILON * (distance * (min(fall, 40) + 1) + abs(top) + 4)
@@ -221,7 +224,7 @@ def _judged(
             summing = min(1.0, 64 * of_values / mean)
         mass, rel_error = top + math.log(mean * (high - low)), abs_error / mean + summing + noise
         # A steep panel may be summed roughly while it is light, and still have good values.
-        nodal = rel_errors[row] + (noise + summing * (is_linear or fall < GENTLE))
+        nodal = rel_errors[row] + (noise + (summing if is_linear or fall < GENTLE else unresolved))
         panel = Panel(low, high, logs[row], nodal, mass, rel_error, top, fall, between, is_linear)
         is_stuck = distance > _NARROWEST or (
             summing < 4 * noise and between < 16 * noise and fall < 20

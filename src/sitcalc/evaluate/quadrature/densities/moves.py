@@ -87,7 +87,7 @@ class Move(NamedTuple):
 
 
 class Kernel:
-    """How far the noise reaches, and how fine it is. If its log is affine, the slope is `rate`."""
+    """How far the noise reaches, and how fine it is."""
 
     def __init__(self, noise: Density, depth: float) -> None:
         panels = noise.panels
@@ -106,10 +106,6 @@ class Kernel:
         tops = [NOTHING, *(panel.top for panel in panels), NOTHING]
         summits = [p for at, p in enumerate(panels) if tops[at] <= p.top >= tops[at + 2]]
         self.grain = min(panel.high - panel.low for panel in summits)
-        logs = noise.values[0].ravel()
-        rate = (logs[-1] - logs[0]) / (points[-1] - points[0])
-        bend = np.abs(logs - logs[0] - rate * (points - points[0])).max()
-        self.rate = float(rate) if bend < 1e-14 * (1 + np.abs(logs).max()) else None
 
     def reach(self, share: Any) -> tuple[Any, Any]:
         """On each side, the point beyond which the noise has the weight exp(`share`)."""

@@ -27,6 +27,7 @@ from sitcalc.evaluate.quadrature.densities.origins import X, ground, number, ori
 from sitcalc.evaluate.quadrature.integration.marginal import log_marginal
 from sitcalc.evaluate.quadrature.integration.regions import Region, Span
 from sitcalc.evaluate.quadrature.transitions import answers
+from sitcalc.evaluate.quadrature.transitions.compiler import sections
 from sitcalc.evaluate.quadrature.transitions.components import (
     Component,
     Share,
@@ -163,17 +164,23 @@ class Filter(Mixture[Component, Piece]):
         return last
 
     def _stepped(self, components: list[Component], run: Run, position: int) -> Operation:
-        work = Work(run.steps[run.order[position]], run.slots_at(position), self.precision)
-        try:
-            later = work.results(components)
-        except AtFault:
-            if self.is_padded:
-                raise CutOff("it is unclear whether a fault has any weight") from None
-            raise
-        except (Fault, OverflowError, RecursionError) as fault:
-            raise Unsuited(str(fault)) from None
-        self.components, self.between = undominated(later), work.mixes
-        self.is_partial |= work.is_partial
+        reals = frozenset(filter(None, (component.real for component in components)))
+        slots, between = run.slots_at(position), list[Component]()
+        for place, section in enumerate(sections(run.steps[run.order[position]], reals)):
+            work = Work(section, slots, self.precision)
+            try:
+                later = work.results(components)
+            except AtFault:
+                if self.is_padded:
+                    raise CutOff("it is unclear whether a fault has any weight") from None
+                raise
+            except (Fault, OverflowError, RecursionError) as fault:
+                raise Unsuited(str(fault)) from None
+            between += [*(components if place else ()), *work.mixes]
+            self.is_partial |= work.is_partial
+            if not (components := later):
+                break
+        self.components, self.between = undominated(components), between
         return work.last
 
     def _batcher(self, run: Run) -> Batcher | None:

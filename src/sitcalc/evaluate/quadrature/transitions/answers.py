@@ -54,14 +54,13 @@ class Answerer:
     """`hull` tells where X has weight, given None, or a noise of some law.
 
     It `is_partial` once it has left out far worlds. `ranges` has those of any variables that a
-    world lacks. `stairs` has the range so far of each rounding that waits for a mix.
+    world lacks.
     """
 
     def __init__(
         self, hull: Callable[[Law | None], Interval], ranges: Mapping[str, Interval] = {}
     ) -> None:
         self.hull, self._ranges, self.is_partial = hull, ranges, False
-        self.stairs: dict[Term, tuple[float, float]] = {}
 
     def __call__(self, question: Any, worlds: Worlds) -> Any:
         """For `Cases.each`."""
@@ -105,9 +104,6 @@ class Answerer:
             near = {name: self.hull(laws.get(name)) for name in boxes}
             boxes = {name: tuple(np.clip(near[name], *box)) for name, box in boxes.items()}
             low, high = self._range(question.term, world, boxes)
-        if question.noises and not question.repeats:
-            least, most = self.stairs.get(question.term, (low, high))
-            low, high = self.stairs[question.term] = min(low, least), max(high, most)
         if not high - low <= _MOST_STAIRS:
             raise Unsuited("a value is rounded to too many steps")
         name = Auxiliary("whole", sum(is_whole(own) for own in world))

@@ -30,10 +30,13 @@ from sitcalc.evaluate.quadrature.transitions.stages import (
     TwoReals,
     staged,
 )
+from sitcalc.evaluate.resolving import STAIRS
+from sitcalc.memo import kept_on_first
 from sitcalc.steps.distributions import Law
 from sitcalc.steps.families import ALL_REALS, at_most, less
 from sitcalc.steps.logarithms import logarithm
-from sitcalc.steps.operations import Assign, Draw, Drop
+from sitcalc.steps.operations import Assign, Draw, Drop, Operation
+from sitcalc.steps.step import Step
 from sitcalc.terms import (
     FORMULAS,
     ONE,
@@ -53,6 +56,7 @@ from sitcalc.terms.values import Fault
 # The exact value of X once it has been read exactly.
 ROOT = Auxiliary("root")
 
+_UNROUNDED = Auxiliary("unrounded")
 _BREAKS = FORMULAS | JUMPS | {"min", "max", "abs", "case", "call"}
 
 
@@ -98,6 +102,11 @@ class _Sides(Asking):
         if test.op == "floor" and self._case.is_real(test):
             return self._compiler.floor(test.args[0], self._case)
         return super().decide(test)
+
+    def _resolved(self, term: Term) -> Term:
+        smooth = super()._resolved(term)
+        read = (value for source, value in self._case.equalities[-1:] if source is smooth)
+        return next(read, smooth) if self._case.is_real(smooth) else smooth
 
     def unbroken(self, term: Term) -> Term:
         """As `resolved`, but a sum keeps its form, and floats may compute what is exact."""
@@ -182,7 +191,9 @@ class PanelCompiler(PathCompiler):
             solved = partial(terms.replace, replacements=known)
             logs = [solved(factor.log) for factor in case.likelihoods]
             values = {own: sides.resolved(solved(term)) for own, term in case.values.items()}
-            equalities = (*case.equalities, *reversed(known.items()))
+            # The rest of the step may use the source again, where the noise would not cancel.
+            again = sides.resolved(terms.replace(source, {var(name): point, unknown: root}))
+            equalities = (*case.equalities, *reversed(known.items()), (again, value))
             case = replace(
                 case,
                 values=values,
@@ -264,6 +275,38 @@ class PanelCompiler(PathCompiler):
             bounds = tuple(bound for bound in rest.bounds if bound not in own)
             return rest.without(name)._replace(bounds=bounds, logs=(*rest.logs, log))
         raise TwoReals
+
+
+@kept_on_first
+def sections(step: Step, reals: frozenset[str]) -> list[Step]:
+    """The step in two, if a noisy value is rounded and is all that is left of some `reals`.
+
+    Then the components are added up first, and only their sum is cut at each stair.
+    """
+    operations = step.operations
+    draws = (own for own in operations if isinstance(own, Draw))
+    noises = {draw.name for draw in draws if any(law.is_continuous for law in draw.branches)}
+    for place, operation in enumerate(operations):
+        given = operation.terms if isinstance(operation, Assign) else ()
+        for node in postorder(given, lambda node: node.op not in FORMULAS | {"if", "case"}):
+            term = node.args[0] if node.op in STAIRS else ZERO
+            if not (own := term.names & noises) or not all(line(term, name) for name in own):
+                continue
+            rounding = operation.map(partial(terms.replace, replacements={term: var(_UNROUNDED)}))
+            later = rounding, *operations[place + 1 :], Drop(frozenset([_UNROUNDED]))
+            spent = term.names - needed_by(later, term.names)
+            if term.names & (noises | reals) <= spent:
+                moved = Assign({_UNROUNDED: term}, axiom=operation.axiom), Drop(spent)
+                return [Step((*operations[:place], *moved)), Step(later)]
+    return [step]
+
+
+def needed_by(operations: Sequence[Operation], kept: frozenset[str]) -> frozenset[str]:
+    """The variables whose values they read, or leave as they are among the `kept` ones."""
+    for operation in reversed(operations):
+        gone = operation.names if isinstance(operation, Drop) else operation.writes
+        kept = kept.difference(gone) | operation.reads
+    return kept
 
 
 def _solved(term: Term, case: Path) -> Term:

@@ -42,7 +42,6 @@ from sitcalc.evaluate.quadrature.transitions.answers import (
 from sitcalc.evaluate.quadrature.transitions.compiler import PanelCompiler, Start
 from sitcalc.evaluate.quadrature.transitions.components import Component, Share, added, hulls_of
 from sitcalc.evaluate.quadrature.transitions.stages import (
-    Bound,
     Head,
     Mix,
     Noise,
@@ -97,12 +96,8 @@ class Work:
         hulls = hulls_of(components)
         self._origins = {NO_ORIGIN, *hulls}
         self._extent = max([high - low for low, high in hulls.values()], default=0.0)
-        ways_of = {component: self._ways(component) for component in components}
-        if self._answerer.stairs:
-            # Only components that try the same values of a rounding can meet.
-            ways_of = {component: self._ways(component) for component in components}
-        for component, ways in ways_of.items():
-            self._send(component, ways)
+        for component in components:
+            self._send(component, self._ways(component))
         while self._meeting:
             ways, shares = self._meeting.pop(next(iter(self._meeting)))
             cuts = [
@@ -115,7 +110,7 @@ class Work:
             ]
             for whole in added(shares, {}, X, self._precision, cuts):
                 self.mixes.append(whole)
-                self._send(whole, [way for way in ways if not self._is_far(way, whole)])
+                self._send(whole, ways)
         # A fault on another path comes before a refusal.
         if self._refusal or len(self._finished) > MOST_COMPONENTS:
             raise Unsuited(self._refusal or _TOO_MANY)
@@ -146,16 +141,6 @@ class Work:
     def is_partial(self) -> bool:
         """Whether some far worlds have no component."""
         return self._answerer.is_partial
-
-    def _is_far(self, way: Way, whole: Component) -> bool:
-        """Whether it is for a value of a rounding beyond those that stand for all far ones."""
-        assert whole.density
-        bounds = way[0].head.restriction.bounds if self.is_partial else ()
-        wider = [Bound(term, low - 1, high + 1) for term, low, high in bounds if low and high]
-        start, stop = whole.density.hull
-        return bool(wider) and not stretches(
-            wider, way[1].world, (mpq(start), mpq(stop) + (start == stop))
-        )
 
     def _hull(self, density: Density | None, law: Law | None) -> Interval:
         hulls = [own.hull for own in (self._standard(law, {}) if law else [density]) if own]
