@@ -76,8 +76,11 @@ class Along:
             own, joint, error, method = self._first(
                 lambda kind: kind.moments_along(run, terms, stops, smooth, self._settings)  # noqa: B023
             )
-            means[:, places], errors[:, places] = own, error
-            covariances[:, np.array(places)[:, None], places] = joint
+            if len(places) == count:
+                means, covariances, errors = own, joint, np.broadcast_to(error, own.shape)
+            else:
+                means[:, places], errors[:, places] = own, error
+                covariances[:, np.array(places)[:, None], places] = joint
             methods.append(method)
         return Moments(means, covariances, errors, worst(methods))
 

@@ -8,14 +8,16 @@ value raises one of `NO_VALUE`; on arrays it gives NaN or an infinity.
 from __future__ import annotations
 
 import math
+import re
 import struct
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import reduce
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from sitcalc.evaluate.forms import TWO
-from sitcalc.terms import ZERO, Term, const, number_of, postorder
+from sitcalc.terms import ONE, ZERO, Term, const, number_of, postorder, rebuild
 from sitcalc.terms.operators import OPERATORS
 from sitcalc.terms.values import to_float
 
@@ -23,6 +25,8 @@ NO_VALUE = (ArithmeticError, ValueError)
 
 # Limit: Python's parser refuses deeply nested brackets.
 _DEEPEST = 12
+# Limit: a constant factor is moved only within this range, so that no product of them overflows.
+_LEAST, _MOST = 1e-30, 1e30
 
 _INFIX = frozenset(["+", "-", "*", "/"])
 _ON_FLOATS: dict[str, Callable[..., Any]] = {
@@ -32,7 +36,6 @@ _ON_FLOATS: dict[str, Callable[..., Any]] = {
     "min": min,
     **{op: getattr(math, op) for op in ("sqrt", "exp", "log", "sin", "cos", "tan", "atan2")},
 }
-_MINUS_ONE = const(-1)
 
 
 def compiled(
@@ -58,8 +61,9 @@ def compiled(
     if limit is not ZERO:
         source.lines.append(f"if not {source.text[limit]} <= 1.0: return None")
     source.lines.append(f"return {', '.join(map(source.listed, outputs))}")
+    lines = _freeing(source.lines) if on_arrays else source.lines
     parameters = ", ".join(f"given{place}" for place in range(len(inputs)))
-    exec(f"def function({parameters}):\n " + "\n ".join(source.lines), source.namespace)
+    exec(f"def function({parameters}):\n " + "\n ".join(lines), source.namespace)
     return source.namespace["function"]
 
 
@@ -83,12 +87,8 @@ def looped(
         start, names = source.lines.pop(), [source.text[term] for term in state]
         source.unpack(f"next(feed{code})", inputs)
         source.compute()
-        new = {
-            n: source.text[t] for n, t in zip(names, outputs, strict=True) if n != source.text[t]
-        }
-        # All are computed before any is replaced, and without the cost of a tuple.
-        source.lines += [f"new_{name} = {text}" for name, text in new.items()]
-        source.lines += [f"{name} = new_{name}" for name in new]
+        new = ((name, source.text[term]) for name, term in zip(names, outputs, strict=True))
+        source.lines += _all_at_once({name: text for name, text in new if name != text})
         lines.append(f"{'elif' if code else 'if'} code == {code}:")
         lines += [f" {line}" for line in source.lines or ["pass"]]
         namespace |= source.namespace
@@ -96,6 +96,90 @@ def looped(
     head = f"def function(states, codes, state{feeds}):\n {start}\n for code in codes:"
     exec("\n  ".join([head, *lines, f"states += pack({', '.join(names)})"]), namespace)
     return namespace["function"]
+
+
+def economical(terms: Sequence[Term]) -> list[Term]:
+    """The same values, but for rounding, in fewer operations: signs and factors are gathered.
+
+    >>> x, y = var("x"), var("y")
+    >>> economical([(-2 * x) * (y / 2) + y]) == [y - x * y]
+    True
+    """
+    nodes = postorder(terms, lambda node: node.value is None)
+    uses = Counter(chain(terms, *(node.args for node in nodes)))
+    found: dict[Term, _Scaled] = {}
+    for node in nodes:
+        own = _scaled(node, [found[arg] for arg in node.args if node.value is None])
+        # A shared factor would be multiplied in at each use. A power of 2 mostly cancels there.
+        is_shared = uses[node] > 1 and abs(math.frexp(own.factor)[0]) != 0.5
+        is_kept = own.rest is ONE or (not is_shared and _LEAST < abs(own.factor) < _MOST)
+        found[node] = own if is_kept else own.signed
+    return [found[term].whole for term in terms]
+
+
+class _Scaled(NamedTuple):
+    factor: float
+    rest: Term
+
+    @property
+    def whole(self) -> Term:
+        return -self.rest if self.factor == -1 else const(self.factor) * self.rest
+
+    @property
+    def signed(self) -> _Scaled:
+        """With only the sign left in the factor."""
+        return _Scaled(math.copysign(1.0, self.factor), const(abs(self.factor)) * self.rest)
+
+    @property
+    def negated(self) -> _Scaled:
+        return _Scaled(-self.factor, self.rest)
+
+    def plus(self, other: _Scaled) -> _Scaled:
+        if abs(self.factor) != abs(other.factor):
+            return self.signed.plus(other.signed)
+        if self.factor == other.factor:
+            return _Scaled(self.factor, self.rest + other.rest)
+        added, taken = (self, other) if self.factor > 0 else (other, self)
+        return _Scaled(added.factor, added.rest - taken.rest)
+
+
+def _scaled(node: Term, args: list[_Scaled]) -> _Scaled:
+    if node.value is not None:
+        number = to_float(number_of(node, {}))
+        return _Scaled(number, ONE) if _LEAST < abs(number) < _MOST else _Scaled(1.0, node)
+    match node.op, args:
+        case ("neg", [last]) | ("-", [_, last]) if node.op == "neg" or node.args[0] is ZERO:
+            return last.negated
+        case "+", _:
+            return reduce(_Scaled.plus, args)
+        case "-", [first, last]:
+            return first.plus(last.negated)
+        case "*", _:
+            factors, rests = zip(*args, strict=True)
+            return _Scaled(math.prod(factors), rebuild(node, rests))
+        case "/", [first, last]:
+            return _Scaled(first.factor / last.factor, first.rest / last.rest)
+    return _Scaled(1.0, rebuild(node, [arg.whole for arg in args]))
+
+
+def _all_at_once(texts: dict[str, str]) -> list[str]:
+    """Assignments that see only the old values, without the cost of a tuple."""
+    last = _last_uses(list(texts.values()))
+    waiting = [name for place, name in enumerate(texts) if last.get(name, 0) > place]
+    lines = [f"{'new_' * (name in waiting)}{name} = {text}" for name, text in texts.items()]
+    return lines + [f"{name} = new_{name}" for name in waiting]
+
+
+def _freeing(lines: list[str]) -> list[str]:
+    """Each array is deleted after its last use, so that the next takes its place in the cache."""
+    freed = lines.copy()
+    for name, place in _last_uses(lines).items():
+        freed[place] += f"; del {name}"
+    return freed
+
+
+def _last_uses(lines: list[str]) -> dict[str, int]:
+    return {name: place for place, line in enumerate(lines) for name in re.findall(r"v\d+", line)}
 
 
 class _Source:
@@ -138,8 +222,6 @@ class _Source:
 
     def _expression(self, node: Term) -> str:
         op, args = node.op, [self.text[arg] for arg in node.args]
-        if op == "*" and len(args) == 2 and _MINUS_ONE in node.args:
-            return f"(-{args[node.args[0] is _MINUS_ONE]})"
         if op in _INFIX:
             return "(" + f" {op} ".join(args) + ")"
         if op == "neg":

@@ -22,7 +22,7 @@ from sitcalc.evaluate.kalman.linearization import Known, Linearization, Place, W
 from sitcalc.evaluate.kalman.noises import Tail
 from sitcalc.evaluate.kalman.recurrence import Program
 from sitcalc.evaluate.kalman.states import SMALL, Gaussians, Mode, State, packed, unpacked
-from sitcalc.evaluate.straight_line import NO_VALUE, compiled
+from sitcalc.evaluate.straight_line import NO_VALUE, compiled, economical
 from sitcalc.memo import kept_on_first, remembered
 from sitcalc.terms import ZERO, Term, const, value_of, var
 from sitcalc.terms.arrays import Floats, Integers
@@ -143,7 +143,7 @@ class Model(Linearization):
         result = equations.forward(covariance, case)
         limit += _sharpness(case, result) * const(1 / TAME)
         limit += 0 if is_placed else self._alarm(result, case.sensors)
-        after = _terms(inputs[0][0] + result.log, result.mean, result.covariance)
+        *after, limit = economical(_terms(inputs[0][0] + result.log, *result[1:3], limit))
         return Program(inputs, after, limit)
 
     @kept_on_first
@@ -158,7 +158,7 @@ class Model(Linearization):
         later, message = _variables("later", len(self.reals_after))
         sites = list(map(equations.normal_site, case.sensors))
         before, rows = equations.backward(message, centre, case, sites, len(self.reals))
-        return Program([later, state, after, *inputs], _terms(*before, *rows))
+        return Program([later, state, after, *inputs], economical(_terms(*before, *rows)))
 
     def cancelled(self, states: Floats, knowns: Floats, places: Integers) -> Floats:
         """As in `equations`, at some rows of a table of states and of what is known."""
