@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -18,13 +19,17 @@ from sitcalc.history import History
 from sitcalc.history.history import GAP, filled
 from sitcalc.history.numerals import grouped
 from sitcalc.memo import Memo
-from sitcalc.terms import Term, apply
+from sitcalc.steps.families import equal
+from sitcalc.terms import Term, apply, const, var
 from sitcalc.terms.arrays import Integers
 from sitcalc.terms.names import Carried
 from sitcalc.terms.values import Rational, spell
 
 # Rules, and the steps cut from them. With what blocks compile from it, each takes about 25 KB.
 MOST_REMEMBERED = 2_000
+
+_NATURAL = re.compile(r"[0-9]{1,15}")
+_NEEDLESSLY_QUOTED = re.compile(r"'[a-z]\w*'", re.ASCII)
 
 
 class Form(NamedTuple):
@@ -80,7 +85,11 @@ class Rulebook:
         queries = [(_as_text(text), is_formula) for text, is_formula in queries]
         # Evidence comes in ever new conjunctions of the same few literals.
         groups = [[(part, True) for part in literals(q[0])] if q[1] else [q] for q in queries]
-        terms: dict[Any, Any] = {part: self._queries.get(part) for own in groups for part in own}
+        terms: dict[Any, Any] = {
+            part: self._queries.get(part) or self._equation(part[0])
+            for own in groups
+            for part in own
+        }
         if new := [query for query, term in terms.items() if term is None]:
             try:
                 found = self.axioms.expressions(new)
@@ -93,6 +102,18 @@ class Rulebook:
             apply("and", *map(terms.__getitem__, own)) if own[1:] else terms[own[0]]
             for own in groups
         ]
+
+    def _equation(self, text: str) -> Term | None:
+        """That a known fluent has some member of its Domain, which leaves Prolog nothing to do."""
+        name, _, written = text.partition(" = ")
+        fluent = self._fluents.get(name)
+        if not fluent or not isinstance(fluent.domain, tuple | range):
+            return None
+        if _NATURAL.fullmatch(written):
+            return equal(var(name), const(int(written)))
+        symbol = written[1:-1] if _NEEDLESSLY_QUOTED.fullmatch(written) else written
+        is_member = isinstance(fluent.domain, tuple) and symbol in fluent.domain
+        return equal(var(name), const(symbol)) if is_member else None
 
     def fluents(self, names: Iterable[str]) -> list[Fluent]:
         """These fluents, each after those that its prior mentions."""
