@@ -28,7 +28,7 @@ FORCED = {
         "network.Network._is_whole": lambda *_: False,
         "network._CONTEXT_CELLS": 0,
         "templates._DENSE_FUNCTION": 0,
-        "templates._FIRST_TEMPLATES": {},
+        "templates.earlier_twin": lambda _: None,
     },
     "elimination by matrix products": {
         "methods.states_worth": lambda *_: 0,

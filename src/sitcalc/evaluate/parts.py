@@ -22,6 +22,7 @@ from sitcalc.steps.operations import (
     Weigh,
 )
 from sitcalc.steps.ranges import ranges
+from sitcalc.steps.renaming import earlier_twin
 from sitcalc.steps.step import Run, Step, dropping
 from sitcalc.terms import TRUE, Term
 from sitcalc.terms.names import Hidden, without_slots
@@ -31,6 +32,8 @@ Item = TypeVar("Item", bound=Hashable)
 # A part is its variables. What touches no fluent, such as a check on a reading, is in `NO_FLUENT`.
 Part = frozenset[str]
 NO_FLUENT = ""
+# For each name, the places of the groups that have it. The start may have thousands of parts.
+_Index = dict[str, list[int]]
 
 
 class Strand(NamedTuple):
@@ -98,20 +101,7 @@ class Parts:
 
 def may_stop(step: Step) -> bool:
     """Whether it can meet a fault, or leave no world, which must be found before any question."""
-    for operation in step.operations:
-        if isinstance(operation, Forbid | Require):
-            return True
-        if isinstance(operation, Observe | Weigh):
-            weight = operation.weight if isinstance(operation, Weigh) else operation.density
-            if not _is_positive(weight):
-                return True
-    return False
-
-
-def _is_positive(weight: Term) -> bool:
-    if weight.op in ("*", "/", "+"):
-        return (any if weight.op == "+" else all)(map(_is_positive, weight.args))
-    return weight.op == "exp" or ranges(weight)[weight][0] > 0
+    return any(map(_may_stop, step.operations))
 
 
 def draws_reals(step: Step) -> bool:
@@ -144,7 +134,9 @@ def _split_alone(step: Step) -> _Split:
 def restricted(step: Step, names: Part) -> Step:
     """`step` with only the strands that are about `names`."""
     own = _strands(step.whole)
-    kept = tuple(place for place, strand in enumerate(own) if not strand.names.isdisjoint(names))
+    if len(own) == 1 and not own[0].names.isdisjoint(names):
+        return step
+    kept = _mentioning(_strands_by_fluent(step.whole), names)
     if len(kept) == len(own):
         return step
     if found := _restrictions(step).get(kept):
@@ -153,8 +145,31 @@ def restricted(step: Step, names: Part) -> Step:
     if step.dying:
         cut = dropping(restricted(step.whole, names), step.dying & variables)
     else:
-        cut = Step(tuple(filter(None, [_cut(op, variables) for op in step.operations])))
+        uses = _mentioning(_operations_by_variable(step), variables)
+        cut = Step(tuple([_cut(step.operations[place], variables) for place in uses]))
     return _restrictions(step).keep(kept, cut)
+
+
+@kept_on_first
+def _strands_by_fluent(step: Step) -> _Index:
+    return _index(strand.names for strand in _strands(step))
+
+
+@kept_on_first
+def _operations_by_variable(step: Step) -> _Index:
+    return _index(op.names if isinstance(op, Drop) else _variables(op) for op in step.operations)
+
+
+def _index(groups: Iterable[frozenset[str]]) -> _Index:
+    index = defaultdict(list)
+    for place, group in enumerate(groups):
+        for name in group:
+            index[name].append(place)
+    return index
+
+
+def _mentioning(index: _Index, names: frozenset[str]) -> tuple[int, ...]:
+    return tuple(sorted({place for name in index.keys() & names for place in index[name]}))
 
 
 @kept_on_first
@@ -162,13 +177,13 @@ def _restrictions(_: Step) -> Memo[tuple[int, ...], Step]:
     return Memo(4096)
 
 
-def _cut(operation: Operation, variables: frozenset[str]) -> Operation | None:
+def _cut(operation: Operation, variables: frozenset[str]) -> Operation:
     if isinstance(operation, Drop):
-        return Drop(operation.names & variables) if operation.names & variables else None
-    if isinstance(operation, Assign):
+        return Drop(operation.names & variables)
+    if isinstance(operation, Assign) and not operation.values.keys() <= variables:
         values = {name: term for name, term in operation.values.items() if name in variables}
-        return replace(operation, values=values) if values else None
-    return operation if _variables(operation) <= variables else None
+        return replace(operation, values=values)
+    return operation
 
 
 @kept_on_first
@@ -196,7 +211,8 @@ def _links(operation: Operation) -> list[Strand]:
     else:
         groups = [] if isinstance(operation, Drop) else [_variables(operation)]
     weighs = isinstance(operation, Observe | Require | Weigh)
-    may_stop = isinstance(operation, Forbid) or (weighs and not _lets_all_through(operation))
+    # A weight may also have no finite total.
+    may_stop = isinstance(operation, Weigh) or _may_stop(operation)
     is_finite = not isinstance(operation, Draw) or all(map(_is_finite, operation.laws))
     return [Strand(_fluents(own), own, weighs, may_stop, is_finite) for own in groups]
 
@@ -209,14 +225,27 @@ def _variables(operation: Operation) -> frozenset[str]:
     return operation.reads.union(operation.writes) or frozenset([NO_FLUENT])
 
 
-def _lets_all_through(operation: Operation) -> bool:
-    return isinstance(operation, Observe) and any(map(_covers_everything, operation.branches))
+@kept_on_first
+def _may_stop(operation: Operation) -> bool:
+    if isinstance(operation, Observe):
+        if twin := earlier_twin(operation):
+            return _may_stop(twin)
+        if any(map(_covers_everything, operation.branches)):
+            return False
+        return not (_is_positive(operation.mass) or _is_positive(operation.density))
+    if isinstance(operation, Weigh):
+        return not _is_positive(operation.weight)
+    return isinstance(operation, Forbid | Require)
 
 
 def _covers_everything(branch: Branch) -> bool:
     law = branch.source
     is_sure = branch.when is TRUE and branch.chance.value is not None
     return is_sure and isinstance(law, Law) and law.support == (None, None)
+
+
+def _is_positive(weight: Term) -> bool:
+    return ranges(weight)[weight][0] > 0
 
 
 def _is_finite(law: Law) -> bool:

@@ -33,6 +33,7 @@ class Core:
             name for op in self.operations for name in op.writes if isinstance(name, Hidden)
         }
         self._whole = Step(tuple(self.operations))
+        self.overwritten = frozenset(effects.keys() - self.reads)
         self._steps: Memo[frozenset[str], Step] = Memo(64)
 
     def step(self, dying: frozenset[str]) -> Step:

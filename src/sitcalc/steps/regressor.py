@@ -47,6 +47,8 @@ class Regressor:
         self._is_symbolic = is_symbolic
         self.context = Context(rulebook, parameters)
         self._start = Start(self.context, {})
+        # Of all actions that change nothing that matters.
+        self._idle = Step(())
         self._cores: Memo[tuple[Rule, frozenset[str]], Core] = Memo(MOST_REMEMBERED)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -118,7 +120,7 @@ class Regressor:
 
     def core(self, rule: Rule, live: set[str]) -> tuple[Core, frozenset[str]]:
         """The operations of `rule` if `live` matters after it, and which of those it changes."""
-        effects = self.rulebook.effects(rule, live)
+        effects = rule.effects if rule.is_complete else self.rulebook.effects(rule, live)
         changed = frozenset(effects.keys() & live)
         core = self._cores.get((rule, changed))
         if core is None:
@@ -142,7 +144,7 @@ class Regressor:
         live = set(asked)
         steps, order = self._walk(rules, kinds, live, pinned)
         run = Run(steps, order, index, first, history.numerals)
-        return decide_slots(self._starting(self._start.step(frozenset(live)), run))
+        return self._starting(self._start.step(frozenset(live)), decide_slots(run))
 
     def _starting(self, start: Step, run: Run) -> Run:
         self._refuse_open(self.context.open_in(start.whole.operations))
@@ -164,9 +166,10 @@ class Regressor:
         for kind in kinds.data[::-1]:
             number = settled.get(kind)
             if number is None:
-                core, changed = self.core(rules[kind], live)
-                born, dead = core.reads - live, changed - core.reads - pinned
-                number = numbers.setdefault(core.step(born), len(numbers))
+                core, _ = self.core(rules[kind], live)
+                born, dead = core.reads - live, core.overwritten and core.overwritten - pinned
+                step = core.step(born) if core.operations else self._idle
+                number = numbers.setdefault(step, len(numbers))
                 if born or dead:
                     live -= dead
                     live |= born

@@ -98,6 +98,11 @@ class Run:
         return map(self.steps.__getitem__, self.order.tolist())
 
     @remembered
+    def compiled(self) -> dict[Any, Any]:
+        """As on a step."""
+        return {}
+
+    @remembered
     def positions(self) -> list[Integers]:
         """For each step, where it is done."""
         return grouped(self.order, len(self.steps))

@@ -3,7 +3,8 @@
 Elimination pays for every action anew, while the forward algorithm pays once for each state and
 then almost nothing. So it may list as many states as the run is worth. Both methods know the size
 of a table before they fill it, so the one that does not fit gives way at once. The forward
-algorithm also gives way if its states are always new ones, which it cannot list ahead.
+algorithm also gives way if its states are always new ones, which it cannot list ahead, and if its
+actions are: a matrix serves one action, where a small table serves all instances of an axiom.
 """
 
 from __future__ import annotations
@@ -34,6 +35,8 @@ _OPEN_ENDED_STATES = 2**13
 _SPARSE_STATES = 2**14
 # Tuning: an elimination with more terms takes far longer than it does to try that.
 _CHEAP_TERMS = 2**28
+# Tuning: tables with this many cells for each step cost less than a new matrix for each.
+_CELLS_PER_STEP = 2**7
 
 
 class Draws(NamedTuple):
@@ -48,6 +51,7 @@ class Draws(NamedTuple):
     renewed: int = 0
 
 
+@kept_on_first
 def draws_of(run: Run) -> Draws:
     """Raises `Unsuited` if it draws a real number."""
     each = [_draws(step.whole) for step in run.steps]
@@ -68,6 +72,9 @@ def joint_after(run: Run, options: Options) -> Joint:
     def by_elimination(cheap: float) -> Joint:
         return Network.of(run, options.is_exact, options.margin, cheap)
 
+    if _has_new_actions(run, options):
+        with suppress(Costly, Unsuited):
+            return by_elimination(_CELLS_PER_STEP * len(run))
     return by_quickest(run, options, lambda forward: forward.after(run), by_elimination)
 
 
@@ -151,6 +158,12 @@ def states_worth(run: Run, is_live: bool = False) -> int:
     if is_live and len(draws.variables) < most.bit_length():
         most = max(most, _OPEN_ENDED_STATES)
     return most if len(draws.variables) + draws.renewed < most.bit_length() else 0
+
+
+def _has_new_actions(run: Run, options: Options) -> bool:
+    """Whether the states could be listed, but most matrices would be used only once."""
+    is_plain = not options.is_live and options.margin == math.inf
+    return is_plain and len(run) < 2 * len(run.steps) and states_worth(run) > 0
 
 
 @kept_on_first

@@ -24,6 +24,7 @@ from sitcalc.evaluate.columns import Column, take
 from sitcalc.evaluate.discrete import elimination
 from sitcalc.evaluate.discrete.factors import MOST_CELLS, Factor, Scope, require_room, summed
 from sitcalc.evaluate.discrete.marginals import Groups, Marginal
+from sitcalc.evaluate.discrete.ordering import Costly
 from sitcalc.evaluate.discrete.outcomes import Abbreviate, violation
 from sitcalc.evaluate.discrete.schedule import schedule
 from sitcalc.evaluate.discrete.templates import (
@@ -91,10 +92,11 @@ class Network:
         self._is_due = False
         # Where the operations come from that are being added.
         self._run, self._position = _QUESTION, 0
+        self._cheap = math.inf
 
     @staticmethod
     def of(run: Run, is_exact: bool, margin: float = math.inf, cheap: float = math.inf) -> Network:
-        """Raises `Costly` before a sum of more than `cheap` terms, as `joint` does.
+        """Raises `Costly` at tables or a sum of more than `cheap` terms, as `joint` does.
 
         The priors are the same for most queries, so they are kept on their step.
         """
@@ -103,15 +105,17 @@ class Network:
         first = run.steps[run.order[0]]
         kept = _after_priors(first.whole)
         if (begun := kept.get(is_exact)) is None:
-            begun = Network(is_exact)._copy(run)
+            begun = Network(is_exact)._copy(run, cheap)
             begun._add(_program(first.whole, True, is_exact)[0])
             begun._check_constraints()
             if begun._cells < CELLS_KEPT:
                 kept[is_exact] = begun = begun._copy()
-        later = begun._copy(run)
+        if begun._cells > cheap:
+            raise Costly
+        later = begun._copy(run, cheap)
         later._forget(first.dying | _program(first.whole, True, is_exact)[1])
         later._settled, later._cells, later.margin = len(later.factors), 0, margin
-        return later._through(1, cheap)
+        return later._through(1)
 
     @staticmethod
     def holding(variables: Mapping[str, Column], weights: Weights, amplification: float) -> Network:
@@ -132,14 +136,14 @@ class Network:
         return later
 
     def joint(self, terms: Sequence[Term], given: Term = TRUE, cheap: float = math.inf) -> Marginal:
-        asked = self._copy()
+        asked = self._copy(cheap=cheap)
         conjuncts = given.args if given.op == "and" else () if given is TRUE else (given,)
         try:
             asked._add([_asking(part, None, self.is_exact) for part in conjuncts])
         except NoBelief:
             return Marginal([], Weights.ones((0,), self.is_exact), self.amplification)
         scope, layout = asked._answers(terms)
-        return asked._marginal(layout, asked._joint(scope, cheap))
+        return asked._marginal(layout, asked._joint(scope))
 
     @staticmethod
     def smoothed(run: Run, terms: Sequence[Term], stops: Sequence[int]) -> list[Marginal]:
@@ -174,14 +178,14 @@ class Network:
         (cells,) = weights.mantissa.nonzero()
         return _groups(layout, cells).marginal(weights[cells], self.amplification)
 
-    def _copy(self, run: Run = _QUESTION) -> Network:
+    def _copy(self, run: Run = _QUESTION, cheap: float = math.inf) -> Network:
         twin = copy.copy(self)
         twin.views, twin.sizes, twin.factors = dict(self.views), dict(self.sizes), [*self.factors]
         twin._subterms, twin._narrowed = dict(self._subterms), dict(self._narrowed)
-        twin._constraints, twin._run, twin._position = [], run, 0
+        twin._constraints, twin._run, twin._position, twin._cheap = [], run, 0, cheap
         return twin
 
-    def _through(self, start: int, cheap: float = math.inf) -> Network:
+    def _through(self, start: int) -> Network:
         run = self._run
         places = zip(run.order[start:].tolist(), (run.index[start:] == START).tolist(), strict=True)
         for self._position, (kind, is_start) in enumerate(places, start):
@@ -189,7 +193,7 @@ class Network:
             is_full = len(self.factors) > self._settled + _FACTORS_IN_A_RUN
             if is_full or self._cells > MOST_CELLS or self._is_due or self.margin < math.inf:
                 self._check_constraints()
-                self._compact(cheap)
+                self._compact()
             if self.margin < math.inf:
                 self.dropped += operations
                 self._drop_light_values()
@@ -287,6 +291,8 @@ class Network:
             self.sizes[node], scope = values.size, (*scope, node)
         self.factors.append(Factor(scope, weights, is_node and template.is_conditional, codes))
         self._cells += cells
+        if self._cells > self._cheap:
+            raise Costly
         if amplification > self.amplification:
             self.amplification = amplification
         if has_zeros:
@@ -321,8 +327,8 @@ class Network:
             first = constraints[bisect.bisect_left(constraints, True, key=is_empty)]
             raise no_world(self._run, first.position, first.operation)
 
-    def _joint(self, scope: Scope, cheap: float = math.inf) -> Weights:
-        return elimination.joint(self.factors, scope, self.sizes, self.is_exact, cheap)
+    def _joint(self, scope: Scope) -> Weights:
+        return elimination.joint(self.factors, scope, self.sizes, self.is_exact, self._cheap)
 
     def _live(self) -> set[int]:
         return {node for node, _ in self.views.values()} - {KNOWN}
@@ -331,7 +337,7 @@ class Network:
         is_few = len(nodes) < most.bit_length()
         return is_few and math.prod(map(self.sizes.__getitem__, nodes)) <= most
 
-    def _compact(self, cheap: float = math.inf) -> None:
+    def _compact(self) -> None:
         """Sums out the nodes that no variable needs: all of them if the state fits in one array."""
         live = self._live()
         is_dense = self._is_dense(live)
@@ -340,7 +346,8 @@ class Network:
             if all(part[0] in live or part[0] == KNOWN for part in key if type(part) is tuple):
                 live.add(view[0])
                 self._subterms[key] = view
-        reduce = partial(elimination.eliminated, cheap=cheap) if is_dense else elimination.tidied
+        in_full = partial(elimination.eliminated, cheap=self._cheap)
+        reduce = in_full if is_dense else elimination.tidied
         needed = elimination.without_barren(self.factors, live)
         self.factors = self._merged(reduce(needed, live, self.sizes, self.is_exact))
         nodes = live.union(*(factor.scope for factor in self.factors))

@@ -27,7 +27,7 @@ _SMALL_LINK, _SMALL_CLIQUE = 2**5, 2**10
 
 
 class Costly(Exception):
-    """The quick orders have more terms than the caller would take on without another thought."""
+    """There are more terms than the caller would take on without another thought."""
 
 
 def elimination_order(

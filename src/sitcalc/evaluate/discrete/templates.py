@@ -25,10 +25,11 @@ from sitcalc.evaluate.discrete.outcomes import Abbreviate, Truncated, assigned, 
 from sitcalc.evaluate.discrete.weights import Weights, spread
 from sitcalc.memo import Memo, kept_on_first, remembered
 from sitcalc.steps.conditional_table import ConditionalTable
-from sitcalc.steps.operations import Assign, Draw, Observe, Operation, Require
-from sitcalc.terms import FORMULAS, Term, const, postorder, substitute, var
+from sitcalc.steps.operations import Assign, Draw, Operation, Require
+from sitcalc.steps.renaming import earlier_twin
+from sitcalc.terms import FORMULAS, Term, const, postorder
 from sitcalc.terms.arrays import Integers
-from sitcalc.terms.names import Auxiliary, Hidden, Slot, slots_in
+from sitcalc.terms.names import Hidden, Slot, slots_in
 
 # Limits on the memory of the tables that are kept, in cells: by an axiom, and by a question
 # or a subterm, of which there may be thousands.
@@ -36,8 +37,6 @@ CELLS_KEPT, _PART_CELLS_KEPT = 2**22, 2**14
 _CELLS_PER_TABLE = 2**8
 # Tuning: a function is written out as weights of 0 and 1 up to this many cells.
 _DENSE_FUNCTION = 2**9
-# Tuning: a Dist with more branches is unlikely to have a twin.
-_FEW_BRANCHES = 16
 
 
 class Values:
@@ -49,7 +48,6 @@ class Values:
 
 
 _VALUES: WeakValueDictionary[Hashable, Values] = WeakValueDictionary()
-_FIRST_TEMPLATES: WeakValueDictionary[Hashable, Template] = WeakValueDictionary()
 
 # For each input its axis and its `Values`, or None and its one value.
 Layout: TypeAlias = tuple[tuple[int | None, Any], ...]
@@ -143,18 +141,9 @@ class Template:
 
     @remembered
     def _twin(self) -> Template | None:
-        """An earlier one that differs only in its variables, as the instances of an axiom do."""
-        operation, inputs = self.operation, [*self.names, *self.slots]
-        if self._table is not None or isinstance(operation, Truncated):
-            return None
-        if isinstance(operation, Draw | Observe) and len(operation.branches) > _FEW_BRANCHES:
-            return None
-        places = {name: var(Auxiliary("input", place)) for place, name in enumerate(inputs)}
-        general = operation.map(lambda term: substitute(term, places))
-        kind = type(general), self._is_exact, len(self.names), len(self.slots)
-        branches = general.branches if isinstance(general, Draw | Observe) else ()
-        first = _FIRST_TEMPLATES.setdefault((kind, *general.terms, branches), self)
-        return None if first is self else first
+        """An earlier one with the same tables."""
+        twin = None if isinstance(self.operation, Truncated) else earlier_twin(self.operation)
+        return templates(twin, self._is_exact)[0] if twin else None
 
     def _tabulated(self, layout: Layout) -> Table:
         frame = frame_of([*self.names, *self.slots], layout)
