@@ -22,12 +22,12 @@
 :- use_module('../language/symbols', [query/5]).
 :- use_module('../theory/names', [theory_names/2]).
 :- use_module('../theory/syntax', [text_term/4, term_text/2]).
-:- use_module('../language/terms', [part/2, forget_parts/0]).
+:- use_module('../language/terms', [forget_parts/0]).
 :- use_module('../theory/theory', [new_theory/1, free_theory/1, axiom/4, axiom/5, declared_name/4]).
 :- use_module('../theory/memo', [remembered/4]).
 :- use_module(wire,
-              [ term_tokens/2, axiom_data/2, effect_data/2, place_data/2, value_token/2,
-                problem_data/2, data_text/2
+              [ term_tokens/2, parts_data/1, axiom_data/2, effect_data/2, place_data/2,
+                value_token/2, problem_data/2, data_text/2
               ]).
 :- autoload('../golog/requests', [golog_request/4]).
 :- autoload('../regress/repertoire', [repertoire/3]).
@@ -78,7 +78,7 @@ reply(Text, Reply) :-
             ->  true
             ;   throw(error(determinism_error(answer/2, det, fail, property_declaration), _))
             ),
-            findall([Id, Tokens], ( part(Id, Term), term_tokens(Term, Tokens) ), Parts),
+            parts_data(Parts),
             data_text(["ok", Parts, Data], Reply),
             b_setval(sitcalc_serving, false)
           ),

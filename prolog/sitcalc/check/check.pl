@@ -5,16 +5,18 @@
 :- use_module(library(lists), [append/3, is_set/1, member/2, numlist/3]).
 :- use_module(library(pairs), [group_pairs_by_key/2, pairs_values/2]).
 :- use_module('../theory/problems', [at/2]).
-:- use_module('../theory/theory', [axiom/4]).
+:- use_module('../theory/theory', [axiom/4, declared_name/4]).
 :- use_module('../language/enumerate', [some_solutions/5]).
 :- use_module('../language/fluents', [fluent_declaration/4, fluent_instances/3]).
 :- use_module('../language/match', [subterm/3]).
 :- use_module('../regress/initial',
-              [ initial_fluents/3, fluent_domain/4, initial_axiom/3, parameter/3
+              [ initial_fluents/3, described_fluents/4, start/3, fluent_domain/4, initial_axiom/3,
+                parameter/3
               ]).
 :- use_module('../regress/outcomes', [drawn_path/3]).
 :- use_module('../regress/rules', [rule/3]).
-:- use_module(lint, [lint_check/2, lint/4, without_plain_rows/2]).
+:- use_module(lint, [lint_check/2, lint/4]).
+:- use_module(rows, [without_constant_rows/4]).
 :- autoload(constants, [check_constants/2]).
 
 /** <module> Finding every fault of a theory at once
@@ -37,15 +39,20 @@ effort("thorough", 10 000 000, 10 000 000, 500).
 %!  check_theory(+Theory, +Clauses, +Unloaded, +Effort, -Faults, -Warnings) is det.
 %   Faults include the problems of loading, Unloaded. Each list is in the order of the lines.
 check_theory(Theory, Clauses, Unloaded, Effort, Faults, Warnings) :-
+    (   Effort == "quick"
+    ->  without_constant_rows(Theory, Clauses, Checked, Tables)
+    ;   Checked-Tables = Clauses-[]
+    ),
     findall(Finding,
             (   member(sitcalc(Place, Problem), Unloaded),
                 Finding = fault(Place, Problem)
-            ;   clause_finding(Theory, Clauses, Effort, Finding)
+            ;   member(Clause, Checked),
+                clause_finding(Theory, Clauses, Effort, Clause, Finding)
             ;   twice_defined(Theory, Finding)
             ),
             Local),
     findall(Finding,
-            (   instance_finding(Theory, Effort, Finding),
+            (   instance_finding(Theory, Effort, Tables, Finding),
                 arg(1, Finding, Place),
                 \+ memberchk(fault(Place, _), Local)
             ;   finding(Theory, Effort, Finding)
@@ -66,13 +73,8 @@ in_order(Severity, Findings, Problems) :-
     sort(1, @<, Keyed, Sorted),
     pairs_values(Sorted, Problems).
 
-clause_finding(Theory, Clauses, Effort, Finding) :-
+clause_finding(Theory, Clauses, Effort, Clause, Finding) :-
     effort(Effort, Budget, _, _),
-    (   Effort == "quick"
-    ->  without_plain_rows(Clauses, Checked)
-    ;   Checked = Clauses
-    ),
-    member(Clause, Checked),
     Clause = clause(_, _, Place, _),
     (   lint_check(Clause, Check),
         Goal = lint(Check, Theory, Clauses, Clause)
@@ -133,9 +135,9 @@ domain_members(Theory, Written, Members) :-
     ;   Members = Domain
     ).
 
-instance_finding(Theory, Effort, Finding) :-
+instance_finding(Theory, Effort, Tables, Finding) :-
     effort(Effort, Budget, ForPriors, Samples),
-    (   first_at_each_place(start_fault(Theory, ForPriors), Finding)
+    (   first_at_each_place(start_fault(Theory, Tables, ForPriors), Finding)
     ;   generator_fault(Theory, Finding)
     ;   first_at_each_place(action_finding(Theory, Budget, Samples), Finding)
     ).
@@ -147,17 +149,36 @@ first_at_each_place(Generator, Finding) :-
     sort(1, @<, All, Firsts),
     member(Finding, Firsts).
 
-start_fault(Theory, Budget, fault(Place, Problem)) :-
-    finding_of(all_starts(Theory), Budget, First),
+start_fault(Theory, Tables, Budget, fault(Place, Problem)) :-
+    finding_of(all_starts(Theory, Tables), Budget, First),
     (   First = sitcalc(Place, Problem)
     ;   catch(some_fluents(Theory, Fluents), sitcalc(_, _), fail),
         within(Budget, Fluents, F),
         finding_of(initial_fluents(Theory, [F], _), Budget, sitcalc(Place, Problem))
     ).
 
-all_starts(Theory) :-
+all_starts(Theory, Tables) :-
     some_fluents(Theory, Fluents),
-    initial_fluents(Theory, Fluents, _).
+    described_fluents(Theory, outline(Theory, Tables), Fluents, _).
+
+% A prior that only looks up a table of constants depends on its keys, whatever the rows are.
+outline(Theory, Tables, F, Start) :-
+    (   Tables \== [],
+        findall(Prior-Body-Place, axiom(Theory, prior(F, Prior), Body, Place), [Lookup-Body-Place]),
+        Body == true,
+        \+ axiom(Theory, initially(F, _), _, _),
+        compound(Lookup),
+        compound_name_arguments(Lookup, Name, Keys),
+        length(Keys, Arity),
+        memberchk(Name/Arity, Tables),
+        maplist(fluent_key(Theory), Keys, Terms)
+    ->  Start = axiom(apply(Name, Terms), prior, Place)
+    ;   start(Theory, F, Start)
+    ).
+
+fluent_key(Theory, Key, fluent(Key)) :-
+    atom(Key),
+    declared_name(Theory, fluent, Key, 0).
 
 % Where the fluents cannot all be listed, those that are given a start by name.
 some_fluents(Theory, Fluents) :-

@@ -1,8 +1,7 @@
 :- module(sitcalc_lint,
           [ lint_check/2,               % +Clause, -Check
             lint/4,                     % +Check, +Theory, +Clauses, +Clause
-            other_term/3,               % +Theory, +Clause, -Term
-            without_plain_rows/2        % +Clauses, -Others
+            other_term/3                % +Theory, +Clause, -Term
           ]).
 :- use_module(library(apply), [maplist/2, maplist/3]).
 :- use_module(library(lists), [member/2]).
@@ -73,44 +72,6 @@ lint_check(clause(Head, _, _, _), Check) :- about(Head, Check).
 lint_check(clause(Head, _, _, _), expression) :- expression(Head, _, _, _).
 lint_check(clause(Head, _, _, _), predicate) :- \+ axiom_head(Head).
 lint_check(clause(_, Body, _, _), body) :- Body \== true.
-
-%!  without_plain_rows(+Clauses, -Others) is det.
-%   Leave out each row of a table that is all constants. It could have no fault but in the table's
-%   name, which the row before it has too.
-without_plain_rows(Clauses, Others) :-
-    without_plain_rows(Clauses, none, Others).
-
-without_plain_rows([], _, []).
-without_plain_rows([Clause|Clauses], Previous, Others) :-
-    (   Clause = clause(define(Head, Expression), Body, _, _),
-        compound(Head)
-    ->  compound_name_arity(Head, Name, Arity),
-        Table = Name/Arity,
-        (   Table == Previous,
-            Body == true,
-            ground(Expression),
-            is_plain(Expression)
-        ->  Others = Rest
-        ;   Others = [Clause|Rest]
-        )
-    ;   Table-Others = none-[Clause|Rest]
-    ),
-    without_plain_rows(Clauses, Table, Rest).
-
-is_plain(Constant) :- atomic(Constant), !.
-is_plain(categorical([Pair|Pairs])) :- !, plain_pairs([Pair|Pairs]).
-is_plain(Dist) :-
-    Dist =.. [Name|Parameters],
-    length(Parameters, Arity),
-    distribution(Name, Arity),
-    \+ memberchk(Name, [categorical, mixture, multivariate_normal]),
-    maplist(rational, Parameters).
-
-plain_pairs([]).
-plain_pairs([::(Weight, Value)|Pairs]) :-
-    rational(Weight),
-    atomic(Value),
-    plain_pairs(Pairs).
 
 %!  lint(+Check, +Theory, +Clauses, +Clause) is semidet.
 %   Refuses with a problem, or with warning(Problem), if Check finds one.

@@ -137,14 +137,19 @@ tabulated([definition([], Expression, Place)|Others], Head, Scope, Kind, Term) :
     ).
 tabulated(Definitions, Head, Scope, Kind, Term) :-
     row_kind(Kind, RowKind),
-    findall(Tests-Row,
-            ( member(definition(Tests, Expression, _), Definitions),
-              expand(Scope, RowKind, Expression, Row)
-            ),
-            Rows),
+    maplist(table_row(Scope, RowKind), Definitions, Rows),
     holes(Head, Skeleton, Holes),
     missing(no_entry, Skeleton, Holes, Fault),
     decide(Rows, Fault, Term).
+
+% The tables of a network have the same few Dists again and again.
+table_row(Scope, Kind, definition(Tests, Expression, _), Tests-Term) :-
+    (   ground(Expression),
+        Expression = categorical(_)
+    ->  Scope = scope(Theory, Use, _),
+        memoized(row(Theory, Use, Kind, Expression), expand(Scope, Kind, Expression), Term)
+    ;   expand(Scope, Kind, Expression, Term)
+    ).
 
 % A row of the wrong kind is no fault unless some world with weight looks it up.
 row_kind(Kind, Kind) :- memberchk(Kind, [dist, outcome]), !.

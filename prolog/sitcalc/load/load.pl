@@ -60,13 +60,13 @@ add_items(Theory, Items, Problems) :-
               Problem = sitcalc(Place, Cause)
             ),
             Problems),
-    forall(names_of(Kind, Named, Head), declare_names(Theory, Kind, Named, Head)).
+    forall(names_of(Kind, Named, Head), declare_names(Theory, Runs, Kind, Named, Head)).
 
-% Most of a large theory is rows of tables, which need only be stored. Each run of them is one item.
+% Most of a large theory is rows of tables, which need only be stored. A run of one table is an item.
 in_runs([], [], []).
 in_runs([Item|Items], [Run|Runs], Others) :-
-    (   is_row(Item)
-    ->  leading_rows(Items, Rows, Later),
+    (   is_row(Item, Name, Arity)
+    ->  leading_rows(Items, Name, Arity, Rows, Later),
         Run = rows([Item|Rows]),
         in_runs(Later, Runs, Others)
     ;   Run = Item,
@@ -74,12 +74,16 @@ in_runs([Item|Items], [Run|Runs], Others) :-
         in_runs(Items, Runs, Rest)
     ).
 
-leading_rows([Item|Items], [Item|Rows], Later) :- is_row(Item), !, leading_rows(Items, Rows, Later).
-leading_rows(Later, [], Later).
+leading_rows([Item|Items], Name, Arity, [Item|Rows], Later) :-
+    is_row(Item, Name, Arity),
+    !,
+    leading_rows(Items, Name, Arity, Rows, Later).
+leading_rows(Later, _, _, [], Later).
 
-is_row(clause(define(Head, _), Body, _, _)) :-
+is_row(clause(define(Head, _), Body, _, _), Name, Arity) :-
     Body == true,
     compound(Head),
+    compound_name_arity(Head, Name, Arity),
     \+ may_hold_arithmetic(Head).
 
 % Does the work and fails, unless it throws.
@@ -191,9 +195,9 @@ names_of(parameter, Name, parameter(Name, _)).
 names_of(action, A, action(A)).
 
 % In `fluent(F) :- member(F, [x, y])` only the body knows the names.
-declare_names(Theory, Kind, Named, Head) :-
+declare_names(Theory, Runs, Kind, Named, Head) :-
     findall(Name/Arity,
-            ( axiom(Theory, Head, Body, _),
+            ( naming(Theory, Runs, Head, Body),
               (   nonvar(Named)
               ->  true
               ;   catch(solutions(Theory, Named, Body, All), error(_, _), fail),
@@ -206,3 +210,13 @@ declare_names(Theory, Kind, Named, Head) :-
     list_to_set(Found, Names),
     forall(( member(Name/Arity, Names), functor(General, Name, Arity) ),
            declare(Theory, Kind, General)).
+
+% One row names a whole run. What a directive has asserted is only in the store.
+naming(Theory, Runs, Head, Body) :-
+    (   Head = define(_, _),
+        \+ declared_name(Theory, option, directives, 0)
+    ->  member(Run, Runs),
+        ( Run = rows([Item|_]) -> true ; Item = Run ),
+        Item = clause(Head, Body, _, _)
+    ;   axiom(Theory, Head, Body, _)
+    ).

@@ -49,12 +49,17 @@ first_words(Stream, Line, Words) :-
     ;   Line-Words = Here-String
     ).
 
+% Backtracking frees the layout of each term, which is several times its size.
 read_items(Reader, Items) :-
+    findall(Item, read_item(Reader, Item), Items).
+
+read_item(Reader, Item) :-
+    repeat,
     catch(next_items(Reader, Next), Exception, unread(Exception, Reader, Next)),
     (   Next == end_of_file
-    ->  Items = []
-    ;   append(Next, Rest, Items),
-        read_items(Reader, Rest)
+    ->  !,
+        fail
+    ;   member(Item, Next)
     ).
 
 next_items(Reader, Items) :-

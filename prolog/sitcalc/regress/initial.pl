@@ -1,5 +1,6 @@
 :- module(sitcalc_initial,
           [ initial_fluents/3,          % +Theory, +Fluents, -Descriptions
+            described_fluents/4,        % +Theory, :Start, +Fluents, -Descriptions
             start/3,                    % +Theory, +Fluent, -Start
             fluent_domain/4,            % +Theory, +Written, +Place, -Domain
             initial_axiom/3,            % +Theory, ?Name, -Axiom
@@ -22,16 +23,22 @@ Hook: start_hook(+Theory, +Fluent, -Start) speaks for a fluent that has no `prio
 */
 
 :- multifile start_hook/3.
+:- meta_predicate described_fluents(+, 2, +, -).
 
 %!  initial_fluents(+Theory, +Fluents, -Descriptions) is det.
 %   A term fluent(F, Domain, Start, Place) for each of Fluents and all that their priors mention,
 %   each after those that it mentions.
 initial_fluents(Theory, Fluents, Descriptions) :-
+    described_fluents(Theory, start(Theory), Fluents, Descriptions).
+
+%!  described_fluents(+Theory, :Start, +Fluents, -Descriptions) is det.
+%   The same, where call(Start, F, Axiom) takes the place of start/3.
+described_fluents(Theory, Starting, Fluents, Descriptions) :-
     setup_call_cleanup(trie_new(Seen),
-                       foldl(visit(Theory, Seen, []), Fluents, Descriptions, []),
+                       foldl(visit(Theory, Starting, Seen, []), Fluents, Descriptions, []),
                        trie_destroy(Seen)).
 
-visit(_, Seen, Path, F, Rest, Rest) :-
+visit(_, _, Seen, Path, F, Rest, Rest) :-
     trie_lookup(Seen, F, State),
     !,
     (   State = open(_)
@@ -43,19 +50,19 @@ visit(_, Seen, Path, F, Rest, Rest) :-
         throw(sitcalc(Place, prior_cycle(Cycle)))
     ;   true
     ).
-visit(Theory, Seen, Path, F, Descriptions, Rest) :-
+visit(Theory, Starting, Seen, Path, F, Descriptions, Rest) :-
     (   fluent_declaration(Theory, F, Written, Place)
     ->  fluent_domain(Theory, Written, Place, Domain)
     ;   refuse(not_fluent(F, Theory))
     ),
-    start(Theory, F, Start),
+    call(Starting, F, Start),
     (   Start = axiom(Term, _, Where)
     ->  leaves(Term, Leaves),
         findall(Parent, member(fluent(Parent), Leaves), Parents),
         trie_insert(Seen, F, open(Where))
     ;   Parents = []
     ),
-    foldl(visit(Theory, Seen, [F|Path]), Parents, Descriptions,
+    foldl(visit(Theory, Starting, Seen, [F|Path]), Parents, Descriptions,
           [fluent(F, Domain, Start, Place)|Rest]),
     trie_update(Seen, F, done).
 

@@ -8,7 +8,6 @@
 */
 
 :- meta_predicate remembered(+, +, 1, -), memoized(+, 1, -).
-:- thread_local memo/3.
 
 %!  remembered(+Theory, +Key, :Compute, -Value) is det.
 %   call(Compute, Value), once for each variant of Key while the theory's memory is not full.
@@ -28,14 +27,23 @@ remembered(Theory, Key, Compute, Value) :-
 %!  memoized(+Key, :Compute, -Term) is det.
 %   call(Compute, Term), once for each ground Key until forget_memos/0.
 memoized(Key, Compute, Term) :-
-    term_hash(Key, Hash),
-    (   memo(Hash, Key, Known)
+    memos(Trie),
+    (   trie_lookup(Trie, Key, Known)
     ->  true
     ;   once(call(Compute, Known)),
-        assertz(memo(Hash, Key, Known))
+        trie_update(Trie, Key, Known)
     ),
     Term = Known.
 
+memos(Trie) :-
+    (   nb_current(sitcalc_memos, Known)
+    ->  Trie = Known
+    ;   trie_new(Trie),
+        nb_setval(sitcalc_memos, Trie)
+    ).
+
 %!  forget_memos is det.
 forget_memos :-
-    retractall(memo(_, _, _)).
+    memos(Trie),
+    nb_delete(sitcalc_memos),
+    trie_destroy(Trie).

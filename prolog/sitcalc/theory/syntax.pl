@@ -10,7 +10,6 @@
           ]).
 :- use_module(library(apply), [maplist/3, maplist/4]).
 :- use_module(library(lists), [append/3, member/2]).
-:- use_module(memo, [memoized/3]).
 :- use_module(problems, [refuse/1]).
 :- autoload(library(occurs), [contains_var/2]).
 
@@ -277,12 +276,6 @@ sole_term(Module, Stream, Text, Term, Names) :-
 %!  term_text(+Term, -Text) is det.
 %   The canonical text of a constant or a fluent, by which Python knows it.
 term_text(Term, Text) :-
-    (   atom(Term)
-    ->  memoized(Term, written(Term), Text)     % a table repeats its symbols in every row
-    ;   written(Term, Text)
-    ).
-
-written(Term, Text) :-
     spelt(Term, Spelt),
     format(string(Text), "~W", [Spelt, [quoted(true), module(sitcalc_operators), priority(999)]]).
 

@@ -1,0 +1,40 @@
+"""Tables of `define` facts, whose rows are stored, checked and sent in bulk."""
+
+import pytest
+
+from sitcalc import TheoryError, loads
+
+COINS = "fluent(x, [a, b]). fluent(y, [a, b]). fluent(z, [a, b]).\n"
+FAIR = "categorical([1::a, 1::b])"
+
+
+@pytest.mark.parametrize(
+    "clauses",
+    [
+        f"prior(x, t(y)). prior(y, t(x)). define(t(a), {FAIR}). define(t(b), {FAIR}).",
+        "prior(x, t(z)). prior(y, x). define(t(a), a). define(t(b), y).",
+        f"prior(x, t(z)). prior(y, x). define(t(a), {FAIR}). define(t(b), categorical([1::y])).",
+        "prior(x, t(z)). prior(y, x). define(t(a), a). define(t(b), w). define(w, y).",
+        "prior(x, t(z)). prior(y, x). define(t(a), a). other. define(t(_), y).",
+        "prior(x, t(z)). prior(y, x). define(t(a), a). :- assertz(define(t(b), y)).",
+    ],
+)
+def test_loading_finds_a_cycle_through_a_table(clauses):
+    with pytest.raises(TheoryError, match="cycle|circle|depends"):
+        loads(COINS + clauses)
+
+
+def test_tables_may_share_rows_and_take_turns():
+    theory = loads(
+        COINS
+        + f"""prior(x, categorical([0.3::a, 0.7::b])). prior(y, t(x)). prior(z, u(y)).
+        define(t(a), categorical([0.3::a, 0.7::b])). define(u(a), {FAIR}).
+        define(t(b), {FAIR}). define(u(b), categorical([0.3::a, 0.7::b]))."""
+    )
+    y = 0.3 * 0.3 + 0.7 * 0.5
+    assert theory.bel("z = a") == pytest.approx(y * 0.5 + (1 - y) * 0.3)
+
+
+def test_a_body_can_call_the_rows():
+    theory = loads("define(t(a), 0.5). define(t(b), 0.25). small(K) :- define(t(K), P), P < 0.3.")
+    assert (theory.bel("small(a)"), theory.bel("small(b)")) == (0, 1)
