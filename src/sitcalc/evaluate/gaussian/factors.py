@@ -39,6 +39,9 @@ _NEGLIGIBLE = 1e-60
 # Tuning: a shorter run is not worth the call that limits threads.
 _FEW_STEPS = 16
 
+# Tuning: the products in an inverse for which two smaller ones are quicker.
+_WORTH_HALVING = 20_000
+
 widened = np.frompyfunc(gmpy2.mpfr, 1, 1)
 
 
@@ -166,8 +169,21 @@ def conditioned(factors: Floats, outputs: int) -> tuple[Floats, Floats, Floats, 
     count = factors.shape[1] - outputs
     lower = triangular(np.concatenate([factors[:, outputs:], factors[:, :outputs]], axis=1), count)
     root = lower[:, :count, :count]
-    whiten: Any = 1 / root if count == 1 else np.linalg.inv(root)
+    whiten = _inverse(root)
     return root, whiten, lower[:, count:, :count] @ whiten, lower[:, count:, count:]
+
+
+def _inverse(lower: Floats) -> Floats:
+    """Of a stack of triangular factors, by halves: numpy would take them for full matrices."""
+    if (count := lower.shape[1]) == 1:
+        return 1 / lower
+    if count < 8 or lower.size * count < _WORTH_HALVING:
+        return np.asarray(np.linalg.inv(lower), float)
+    half, inverse = count // 2, np.zeros(lower.shape)
+    inverse[:, :half, :half] = first = _inverse(lower[:, :half, :half])
+    inverse[:, half:, half:] = last = _inverse(lower[:, half:, half:])
+    inverse[:, half:, :half] = -last @ (lower[:, half:, :half] @ first)
+    return inverse
 
 
 def wide_triangular(factor: Factor) -> Factor:

@@ -53,7 +53,7 @@ def _main_part(chain: Chain) -> tuple[int, Integers] | None:
     commonest = (np.bincount(kinds) * ~is_still).argmax()
     if is_still[commonest] or matrices[commonest, size:].any():
         return None
-    reads = is_still[kinds] & ~offsets[:, :size].any(axis=1)
+    reads = is_still[kinds] & ~((offsets[:, :size] != 0) @ np.ones(size, bool))
     moves = (kinds == commonest) & ~offsets[:, size:].any(axis=1)
     breaks = np.concatenate([[-1], np.flatnonzero(~(reads | moves)), [len(kinds)]])
     longest = np.diff(breaks).argmax()
@@ -144,7 +144,7 @@ def _repeated(transition: Floats, noise: Floats, sensors: Floats, span: int) -> 
     noises, heard = np.zeros((size + span * len(sensors), echoes.shape[1])), sensors @ echoes
     noises[:size] = echoes
     # A reading hears only the moves before it, as the end hears the last so many.
-    for done, rows in enumerate(np.split(noises[size:], span)):
+    for done, rows in enumerate(noises[size:].reshape(span, len(sensors), -1)):
         rows[:, : done * noise.shape[1]] = heard[:, (span - done) * noise.shape[1] :]
     inputs = np.concatenate([powers[-1], *(sensors @ np.array(powers[:-1]))])
     return np.concatenate([inputs, triangular(noises)], axis=1)

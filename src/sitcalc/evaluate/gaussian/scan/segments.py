@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Hashable, Iterator, Sequence, Set
+from collections.abc import Iterator, Sequence, Set
 from itertools import islice
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +31,9 @@ from sitcalc.terms.values import Fault, Value
 # Tuning: this bounds the memory that a segment takes.
 _MOST_NUMBERS = 1 << 22
 
+# Tuning: the labels that are looked up at once, at least.
+_LOOK_AHEAD = 256
+
 # Tunings: a step that is done at most so often is compared with so many of the commonest.
 _RARE, _MOST_WHOLES = 16, 4
 
@@ -42,27 +45,34 @@ class _NoGuess(Exception):
 class Labels:
     """Positions with one label have one step, and its tests on their numbers get the same answers.
 
-    At first a label is only the step, and says nothing of the answers.
+    At first a label is only the number of the step, and says nothing of the answers.
     """
 
     def __init__(self, run: Run) -> None:
-        self.run, self.of_position = run, list[Hashable](run.order.tolist())
-        self._tried: set[tuple[int, Term]] = set()
+        self.run, self.of_position = run, run.order.astype(np.intp)
+        self._of_tests: dict[tuple[int, Term], int] = {}
+
+    def __len__(self) -> int:
+        return len(self.run.steps) + len(self._of_tests)
 
     def is_telling(self, position: int, answered: Answered) -> bool:
         """Whether its label settles these tests, once all that floats can tell has been noted."""
         run, kind = self.run, int(self.run.order[position])
         if (term := risk(answered)) is None or term is ZERO:
             return term is ZERO
-        if (kind, term) not in self._tried:
-            self._tried.add((kind, term))
+        if (kind, term) not in self._of_tests:
             positions = run.positions[kind]
-            (risks,) = ArrayFunction([term])(
-                {s: run.floats(s, positions) for s in slots_in(term.names)}
-            )
-            for other in positions[risks <= 1].tolist():
-                self.of_position[other] = (kind, term)
-        return self.of_position[position] == (kind, term)
+            slots: dict[str, Floats] = {s: run.floats(s, positions) for s in slots_in(term.names)}
+            (risks,) = ArrayFunction([term])(slots)
+            self.of_position[positions[risks <= 1]] = self._of_tests[kind, term] = len(self)
+        return bool(self.of_position[position] == self._of_tests[kind, term])
+
+    def looked_up(self, codes: dict[int, int], positions: slice) -> Integers:
+        """The codes of the labels at these positions, until one has none."""
+        table = np.full(len(self), -1)
+        table[list(codes)] = list(codes.values())
+        found = table[self.of_position[positions]]
+        return found if found.min() >= 0 else found[: found.argmin()]
 
 
 class Segment:
@@ -84,7 +94,7 @@ class Segment:
         self.signs: dict[Guard, int] = {}
         self.places = {name: place for place, name in enumerate(self.layout.reals)}
         self._worlds, self._since = [component.values], [0]
-        self.codes = np.array(self._walk(positions.stop), np.intp)
+        self.codes = self._walk(positions.stop)
         self.end = self.start + len(self.codes)
 
     @property
@@ -95,18 +105,17 @@ class Segment:
     def order(self) -> int:
         return sum(transition.order * len(places) for transition, places in self.by_transition)
 
-    def _walk(self, end: int) -> list[int]:
+    def _walk(self, end: int) -> Integers:
         """While the exact values and the layout stay, most steps are done as they were before."""
-        codes: list[int] = []
-        same: dict[Hashable, int] = {}
-        labels, streak = self._labels.of_position, 4
-        while (position := self.start + len(codes)) < end:
+        codes, done = np.empty(end - self.start, np.intp), 0
+        same: dict[int, int] = {}
+        labels, streak = self._labels.of_position, _LOOK_AHEAD
+        while (position := self.start + done) < end:
             if labels[position] in same:
                 # Looking ahead only a few times as far as last time keeps a failed look cheap.
-                ahead = list(map(same.get, labels[position : min(end, position + streak)]))
-                count = ahead.index(None) if None in ahead else len(ahead)
-                codes += cast("list[int]", ahead[:count])
-                streak = 4 * count
+                ahead = self._labels.looked_up(same, slice(position, min(end, position + streak)))
+                codes[done : done + len(ahead)] = ahead
+                done, streak = done + len(ahead), 4 * len(ahead) + _LOOK_AHEAD
                 continue
             check_deadline()
             transition, guards, answered = self._transition(position)
@@ -118,16 +127,17 @@ class Segment:
             if guards:
                 self.guards[transition] = guards
             end = min(end, self.start + 1 + _MOST_NUMBERS // self._numbers_each(transition))
-            codes.append(self.transitions.setdefault(transition, len(self.transitions)))
+            codes[done] = code = self.transitions.setdefault(transition, len(self.transitions))
+            done += 1
             if values is not self.values or transition.layout != self.layout:
                 self.values, self.layout, same = values, transition.layout, {}
                 for name in self.layout.reals:
                     self.places.setdefault(name, len(self.places))
                 self._worlds.append(values)
-                self._since.append(len(codes))
+                self._since.append(done)
             elif self._labels.is_telling(position, answered):
-                same[labels[position]] = codes[-1]
-        return codes
+                same[labels[position]] = code
+        return codes[:done]
 
     def _disturbs(self, layout: Layout, values: World) -> bool:
         if self._watched is None:
