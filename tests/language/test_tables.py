@@ -2,7 +2,7 @@
 
 import pytest
 
-from sitcalc import TheoryError, loads
+from sitcalc import TheoryError, load, loads
 
 COINS = "fluent(x, [a, b]). fluent(y, [a, b]). fluent(z, [a, b]).\n"
 FAIR = "categorical([1::a, 1::b])"
@@ -38,3 +38,34 @@ def test_tables_may_share_rows_and_take_turns():
 def test_a_body_can_call_the_rows():
     theory = loads("define(t(a), 0.5). define(t(b), 0.25). small(K) :- define(t(K), P), P < 0.3.")
     assert (theory.bel("small(a)"), theory.bel("small(b)")) == (0, 1)
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        "define(t(K), 1) :- K = b.",
+        "define(H, 1) :- member(H, [t(b)]).",
+        ":- assertz(define(t(b), 1)).",
+        "define(t(b), 1). :- true.",
+    ],
+)
+def test_rows_keep_their_place_among_other_clauses(first):
+    theory = loads(
+        f"""define(t(a), 0). {first} define(t(c), 2). define(t(d), 3). define(t(_), 9).
+        in_order :- findall(V, define(t(_), V), [0, 1, 2, 3, 9])."""
+    )
+    assert theory.bel("in_order") == 1
+
+
+def test_a_row_that_disagrees_with_an_earlier_one_is_a_fault():
+    rows = "define(t(a), 1).\ndefine(t(b), 2).\ndefine(u(a), 0).\ndefine(t(b), {})."
+    assert loads(rows.format(2)).bel("t(b) = 2") == 1
+    with pytest.raises(TheoryError, match="disagree") as fault:
+        loads(rows.format(3))
+    assert fault.value.line == 4
+
+
+def test_rows_may_be_in_an_included_file(tmp_path):
+    (tmp_path / "rows.pl").write_text("define(t(b), 2). define(t(c), 3). define(u(a), 4).")
+    (tmp_path / "main.pl").write_text("define(t(a), 1). :- include(rows). define(u(b), 5).")
+    assert load(tmp_path / "main.pl").bel("t(a) + t(b) + t(c) + u(a) + u(b) = 15") == 1

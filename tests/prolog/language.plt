@@ -11,7 +11,7 @@
 
 loaded(Text, Theory) :-
     new_theory(Theory),
-    load_sources(Theory, [source("", Text)], _, []).
+    load_sources(Theory, [source("", Text)], "quick", _, []).
 
 % The query Text about the fluents x and y, simplified from the leaves up.
 simplest(Text, Term) :-

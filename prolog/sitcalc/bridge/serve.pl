@@ -13,7 +13,7 @@
 :- use_module('../golog/dialects', []).
 :- use_module('../language/expand', [expand/4]).
 :- use_module('../regress/initial', [initial_fluents/3, initial_axiom/3, parameter/3]).
-:- use_module('../load/load', [load_sources/4]).
+:- use_module('../load/load', [load_sources/5]).
 :- use_module('../load/reader', [with_includes/4]).
 :- use_module('../language/fluents', [fluent_instances/3]).
 :- use_module('../language/match', [is_open/1]).
@@ -148,7 +148,7 @@ answer(ask(Name, TheoryName, Arguments), Data) :-
 
 loaded(Theory, Sources, Effort, [Name, FaultData, WarningData, Summary]) :-
     atom_string(Theory, Name),
-    load_sources(Theory, Sources, Clauses, Unloaded),
+    load_sources(Theory, Sources, Effort, Clauses, Unloaded),
     check_theory(Theory, Clauses, Unloaded, Effort, Faults, Warnings),
     maplist(problem_data, Faults, FaultData),
     maplist(problem_data, Warnings, WarningData),

@@ -5,7 +5,7 @@
 :- use_module(library(lists), [append/3, is_set/1, member/2, numlist/3]).
 :- use_module(library(pairs), [group_pairs_by_key/2, pairs_values/2]).
 :- use_module('../theory/problems', [at/2]).
-:- use_module('../theory/theory', [axiom/4, declared_name/4]).
+:- use_module('../theory/theory', [axiom/4, declares/3, declared_name/4]).
 :- use_module('../language/enumerate', [some_solutions/5]).
 :- use_module('../language/fluents', [fluent_declaration/4, fluent_instances/3]).
 :- use_module('../language/match', [subterm/3]).
@@ -16,7 +16,6 @@
 :- use_module('../regress/outcomes', [drawn_path/3]).
 :- use_module('../regress/rules', [rule/3]).
 :- use_module(lint, [lint_check/2, lint/4]).
-:- use_module(rows, [without_constant_rows/4]).
 :- autoload(constants, [check_constants/2]).
 
 /** <module> Finding every fault of a theory at once
@@ -39,20 +38,15 @@ effort("thorough", 10 000 000, 10 000 000, 500).
 %!  check_theory(+Theory, +Clauses, +Unloaded, +Effort, -Faults, -Warnings) is det.
 %   Faults include the problems of loading, Unloaded. Each list is in the order of the lines.
 check_theory(Theory, Clauses, Unloaded, Effort, Faults, Warnings) :-
-    (   Effort == "quick"
-    ->  without_constant_rows(Theory, Clauses, Checked, Tables)
-    ;   Checked-Tables = Clauses-[]
-    ),
     findall(Finding,
             (   member(sitcalc(Place, Problem), Unloaded),
                 Finding = fault(Place, Problem)
-            ;   member(Clause, Checked),
-                clause_finding(Theory, Clauses, Effort, Clause, Finding)
+            ;   clause_finding(Theory, Clauses, Effort, Finding)
             ;   twice_defined(Theory, Finding)
             ),
             Local),
     findall(Finding,
-            (   instance_finding(Theory, Effort, Tables, Finding),
+            (   instance_finding(Theory, Effort, Finding),
                 arg(1, Finding, Place),
                 \+ memberchk(fault(Place, _), Local)
             ;   finding(Theory, Effort, Finding)
@@ -73,8 +67,9 @@ in_order(Severity, Findings, Problems) :-
     sort(1, @<, Keyed, Sorted),
     pairs_values(Sorted, Problems).
 
-clause_finding(Theory, Clauses, Effort, Clause, Finding) :-
+clause_finding(Theory, Clauses, Effort, Finding) :-
     effort(Effort, Budget, _, _),
+    member(Clause, Clauses),
     Clause = clause(_, _, Place, _),
     (   lint_check(Clause, Check),
         Goal = lint(Check, Theory, Clauses, Clause)
@@ -118,8 +113,14 @@ twice_defined(Theory, fault(Second, disagree(Name, Head, First, Second))) :-
 
 may_repeat(Theory, Name) :-
     Definition =.. [Name, Head, _],
-    findall(Head, axiom(Theory, Definition, _, _), Heads),
+    findall(Head, ( unsure_head(Name, Theory, Head), axiom(Theory, Definition, _, _) ), Heads),
     \+ ( ground(Heads), is_set(Heads) ).
+
+unsure_head(fluent, _, _).
+unsure_head(define, Theory, Head) :-
+    declared_name(Theory, define, Name, Arity),
+    functor(Head, Name, Arity),
+    \+ declares(Theory, table, Head).
 
 % A faulty Domain is reported by itself.
 same_domain(Theory, fluent(_, One), fluent(_, Other)) :-
@@ -135,9 +136,9 @@ domain_members(Theory, Written, Members) :-
     ;   Members = Domain
     ).
 
-instance_finding(Theory, Effort, Tables, Finding) :-
+instance_finding(Theory, Effort, Finding) :-
     effort(Effort, Budget, ForPriors, Samples),
-    (   first_at_each_place(start_fault(Theory, Tables, ForPriors), Finding)
+    (   first_at_each_place(start_fault(Theory, ForPriors), Finding)
     ;   generator_fault(Theory, Finding)
     ;   first_at_each_place(action_finding(Theory, Budget, Samples), Finding)
     ).
@@ -149,28 +150,26 @@ first_at_each_place(Generator, Finding) :-
     sort(1, @<, All, Firsts),
     member(Finding, Firsts).
 
-start_fault(Theory, Tables, Budget, fault(Place, Problem)) :-
-    finding_of(all_starts(Theory, Tables), Budget, First),
+start_fault(Theory, Budget, fault(Place, Problem)) :-
+    finding_of(all_starts(Theory), Budget, First),
     (   First = sitcalc(Place, Problem)
     ;   catch(some_fluents(Theory, Fluents), sitcalc(_, _), fail),
         within(Budget, Fluents, F),
         finding_of(initial_fluents(Theory, [F], _), Budget, sitcalc(Place, Problem))
     ).
 
-all_starts(Theory, Tables) :-
+all_starts(Theory) :-
     some_fluents(Theory, Fluents),
-    described_fluents(Theory, outline(Theory, Tables), Fluents, _).
+    described_fluents(Theory, outline(Theory), Fluents, _).
 
 % A prior that only looks up a table of constants depends on its keys, whatever the rows are.
-outline(Theory, Tables, F, Start) :-
-    (   Tables \== [],
-        findall(Prior-Body-Place, axiom(Theory, prior(F, Prior), Body, Place), [Lookup-Body-Place]),
+outline(Theory, F, Start) :-
+    (   findall(Prior-Body-Place, axiom(Theory, prior(F, Prior), Body, Place), [Lookup-Body-Place]),
         Body == true,
-        \+ axiom(Theory, initially(F, _), _, _),
         compound(Lookup),
+        declares(Theory, table, Lookup),
+        \+ axiom(Theory, initially(F, _), _, _),
         compound_name_arguments(Lookup, Name, Keys),
-        length(Keys, Arity),
-        memberchk(Name/Arity, Tables),
         maplist(fluent_key(Theory), Keys, Terms)
     ->  Start = axiom(apply(Name, Terms), prior, Place)
     ;   start(Theory, F, Start)

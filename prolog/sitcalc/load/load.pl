@@ -1,12 +1,12 @@
 :- module(sitcalc_load,
-          [ load_sources/4              % +Theory, +Sources, -Clauses, -Problems
+          [ load_sources/5              % +Theory, +Sources, +Effort, -Clauses, -Problems
           ]).
-:- use_module(library(apply), [include/3, maplist/3]).
+:- use_module(library(apply), [convlist/3, maplist/3]).
 :- use_module(library(lists), [append/2, list_to_set/2, member/2]).
 :- use_module('../theory/arithmetic', [use_exact_arithmetic/1]).
 :- use_module('../theory/problems', [refuse/1, at/2]).
 :- use_module('../theory/theory',
-              [ axiom_head/1, stored_head/1, add_axiom/4, add_row/3, axiom/4, declare/3,
+              [ axiom_head/1, stored_head/1, add_axiom/4, axiom/4, declare/3,
                 declares/3, declared_name/4
               ]).
 :- use_module('../language/enumerate', [solutions/4]).
@@ -14,7 +14,8 @@
 :- use_module('../language/match', [subterm/3]).
 :- use_module('../regress/actions', [with_constants/3]).
 :- use_module(data, [has_arithmetic/1]).
-:- use_module(reader, [read_source/3]).
+:- use_module(reader, [read_source/4]).
+:- use_module(rows, [with_rows/3, stored_or_kept/3, may_hold_arithmetic/1]).
 :- autoload(folding, [folded_items/3]).
 
 /** <module> Making a theory of its clauses
@@ -27,12 +28,22 @@ linted.
 
 :- multifile translate/3.
 
-%!  load_sources(+Theory, +Sources, -Clauses, -Problems) is det.
-load_sources(Theory, Sources, Clauses, Problems) :-
+%!  load_sources(+Theory, +Sources, +Effort, -Clauses, -Problems) is det.
+%   Clauses are those that a check with this Effort, "quick" or "thorough", should look at.
+load_sources(Theory, Sources, Effort, Clauses, Problems) :-
     use_exact_arithmetic(Theory),
+    (   Effort == "quick"
+    ->  with_rows(Theory, Rows, load_items(Theory, Sources, stored_or_kept(Rows), Items, Problems))
+    ;   load_items(Theory, Sources, =, Items, Problems)
+    ),
+    convlist(checked_clause, Items, Clauses).
+
+:- meta_predicate load_items(+, +, 2, -, -).
+
+load_items(Theory, Sources, Keep, Items, Problems) :-
     (   translate(Theory, Sources, Items)
     ->  true
-    ;   maplist(read_source(Theory), Sources, Lists),
+    ;   maplist(read_source(Theory, Keep), Sources, Lists),
         append(Lists, Read),
         (   member(Item, Read),
             has_arithmetic(Item)
@@ -40,51 +51,27 @@ load_sources(Theory, Sources, Clauses, Problems) :-
         ;   Items = Read
         )
     ),
-    add_items(Theory, Items, Problems),
-    include(is_checked, Items, Clauses).
+    add_items(Theory, Items, Problems).
 
-is_checked(clause(_, _, _, Names)) :- Names \== unchecked.
+checked_clause(clause(Head, Body, Place, Given), clause(Head, Body, Place, Names)) :-
+    Given \== unchecked,
+    ( Given == stored -> Names = [] ; Names = Given ).
 
 % Predicates are declared first, so that one which hides a built-in does so in every body.
 add_items(Theory, Items, Problems) :-
     (   memberchk(directive(_, _), Items)
     ->  declare(Theory, option, directives),
-        Others = Items,
-        Runs = Items
-    ;   in_runs(Items, Runs, Others)
+        forall(clause(Theory:define(_, _), true, Row), declare(Theory, adopted, Row))
+    ;   true
     ),
     findall(Problem,
-            ( member(Stage-Own, [declare_item-Others, add_item-Runs, initialize_item-Others]),
-              member(Item, Own),
+            ( member(Stage, [declare_item, add_item, initialize_item]),
+              member(Item, Items),
               catch(for_its_problem(Stage, Item, Theory), sitcalc(Place, Cause), true),
               Problem = sitcalc(Place, Cause)
             ),
             Problems),
-    forall(names_of(Kind, Named, Head), declare_names(Theory, Runs, Kind, Named, Head)).
-
-% Most of a large theory is rows of tables, which need only be stored. A run of one table is an item.
-in_runs([], [], []).
-in_runs([Item|Items], [Run|Runs], Others) :-
-    (   is_row(Item, Name, Arity)
-    ->  leading_rows(Items, Name, Arity, Rows, Later),
-        Run = rows([Item|Rows]),
-        in_runs(Later, Runs, Others)
-    ;   Run = Item,
-        Others = [Item|Rest],
-        in_runs(Items, Runs, Rest)
-    ).
-
-leading_rows([Item|Items], Name, Arity, [Item|Rows], Later) :-
-    is_row(Item, Name, Arity),
-    !,
-    leading_rows(Items, Name, Arity, Rows, Later).
-leading_rows(Later, _, _, [], Later).
-
-is_row(clause(define(Head, _), Body, _, _), Name, Arity) :-
-    Body == true,
-    compound(Head),
-    compound_name_arity(Head, Name, Arity),
-    \+ may_hold_arithmetic(Head).
+    forall(names_of(Kind, Named, Head), declare_names(Theory, Items, Kind, Named, Head)).
 
 % Does the work and fails, unless it throws.
 for_its_problem(Stage, Item, Theory) :-
@@ -121,9 +108,10 @@ declare_predicate(Theory, Head) :-
 
 add_item(sitcalc(Place, Problem), _) :-
     throw(sitcalc(Place, Problem)).
-add_item(rows(Rows), Theory) :-
-    declare(Theory, axiom, define),
-    forall(member(clause(Row, _, Place, _), Rows), add_row(Theory, Row, Place)).
+add_item(clause(_, _, _, Names), Theory) :-
+    Names == stored,
+    !,
+    declare(Theory, axiom, define).
 add_item(clause(Head, Body, Place, _), Theory) :-
     at(Place, assertz(Theory:(Head :- Body), Reference)),
     stored_head(Head),
@@ -162,14 +150,6 @@ adopt(Theory, Head, Body, Reference, Place) :-
     ),
     add_axiom(Theory, Folded, Body, Place).
 
-may_hold_arithmetic(Written) :-
-    arg(_, Written, Argument),
-    (   atom(Argument)
-    ->  Argument == pi
-    ;   \+ integer(Argument)
-    ),
-    !.
-
 % What a head is matched against has its arithmetic done, so `turn(pi / 2)` must have it done too.
 matched_part(action(A), A, action(B), B).
 matched_part(poss(A, E), A, poss(B, E), B).
@@ -195,9 +175,9 @@ names_of(parameter, Name, parameter(Name, _)).
 names_of(action, A, action(A)).
 
 % In `fluent(F) :- member(F, [x, y])` only the body knows the names.
-declare_names(Theory, Runs, Kind, Named, Head) :-
+declare_names(Theory, Items, Kind, Named, Head) :-
     findall(Name/Arity,
-            ( naming(Theory, Runs, Head, Body),
+            ( naming(Theory, Items, Head, Body),
               (   nonvar(Named)
               ->  true
               ;   catch(solutions(Theory, Named, Body, All), error(_, _), fail),
@@ -211,12 +191,10 @@ declare_names(Theory, Runs, Kind, Named, Head) :-
     forall(( member(Name/Arity, Names), functor(General, Name, Arity) ),
            declare(Theory, Kind, General)).
 
-% One row names a whole run. What a directive has asserted is only in the store.
-naming(Theory, Runs, Head, Body) :-
+% One item names a whole table. What a directive has asserted is only in the store.
+naming(Theory, Items, Head, Body) :-
     (   Head = define(_, _),
         \+ declared_name(Theory, option, directives, 0)
-    ->  member(Run, Runs),
-        ( Run = rows([Item|_]) -> true ; Item = Run ),
-        Item = clause(Head, Body, _, _)
+    ->  member(clause(Head, Body, _, _), Items)
     ;   axiom(Theory, Head, Body, _)
     ).

@@ -1,5 +1,6 @@
 :- module(sitcalc_reader,
           [ read_source/3,              % +Theory, +Source, -Items
+            read_source/4,              % +Theory, :Keep, +Source, -Items
             with_includes/4             % +Sources, +Carried, :Load, -Includes
           ]).
 :- use_module(library(apply), [maplist/3]).
@@ -17,21 +18,26 @@ and to go on after an error. A source is source(Path, Text). Reading gives a lis
     sitcalc(Place, Problem)
 */
 
-:- meta_predicate with_includes(+, +, 0, -).
+:- meta_predicate read_source(+, 2, +, -), with_includes(+, +, 0, -).
 :- thread_local file_text/4.
 
 %!  read_source(+Theory, +Source, -Items) is det.
-%   Operators take effect at once, and the files that Source includes are read in place.
+%!  read_source(+Theory, :Keep, +Source, -Items) is det.
+%   Operators take effect at once, and the files that Source includes are read in place. As each
+%   Item is read, call(Keep, Item, Kept) gives what is kept of it, or fails to keep nothing.
 read_source(Theory, Source, Items) :-
-    read_source(Theory, [], Source, Items).
+    read_source(Theory, =, Source, Items).
 
-read_source(_, _, source(Path, Text), [sitcalc(line(Path, Line), pddl)]) :-
+read_source(Theory, Keep, Source, Items) :-
+    read_source(Theory, Keep, [], Source, Items).
+
+read_source(_, _, _, source(Path, Text), [sitcalc(line(Path, Line), pddl)]) :-
     is_pddl(Text, Line),
     !.
-read_source(Theory, Including, source(Path, Written), Items) :-
+read_source(Theory, Keep, Including, source(Path, Written), Items) :-
     with_plain_spaces(Written, Text),
     setup_call_cleanup(open_string(Text, Stream),
-                       read_items(reader(Theory, Stream, Text, [Path|Including]), Items),
+                       read_items(reader(Theory, Stream, Text, [Path|Including], Keep), Items),
                        close(Stream)).
 
 % Line is the first that is no comment, and opens with `(define`.
@@ -53,17 +59,19 @@ first_words(Stream, Line, Words) :-
 read_items(Reader, Items) :-
     findall(Item, read_item(Reader, Item), Items).
 
-read_item(Reader, Item) :-
+read_item(Reader, Kept) :-
+    Reader = reader(_, _, _, _, Keep),
     repeat,
     catch(next_items(Reader, Next), Exception, unread(Exception, Reader, Next)),
     (   Next == end_of_file
     ->  !,
         fail
-    ;   member(Item, Next)
+    ;   member(Item, Next),
+        call(Keep, Item, Kept)
     ).
 
 next_items(Reader, Items) :-
-    Reader = reader(_, _, _, [Path|_]),
+    Reader = reader(_, _, _, [Path|_], _),
     next_term(Reader, Term, [variable_names(Names), term_position(Start)]),
     stream_position_data(line_count, Start, Line),
     Place = line(Path, Line),
@@ -73,7 +81,7 @@ next_items(Reader, Items) :-
     ;   at(Place, items(Term, Reader, Place, Names, Items))
     ).
 
-unread(Exception, reader(_, Stream, _, [Path|_]), [sitcalc(Place, Problem)]) :-
+unread(Exception, reader(_, Stream, _, [Path|_], _), [sitcalc(Place, Problem)]) :-
     catch(unreadable(Exception, Stream, Path), sitcalc(Place, Problem), true).
 
 unreadable(error(syntax_error(Kind), stream(_, Line, _, _)), Stream, Path) :-
@@ -86,7 +94,7 @@ unreadable(Exception, Stream, Path) :-
     at(line(Path, Line), throw(Exception)).
 
 % `table` and its like are plain symbols, except in the directives that need them as operators.
-next_term(reader(Theory, Stream, Text, _), Term, Options) :-
+next_term(reader(Theory, Stream, Text, _, _), Term, Options) :-
     stream_property(Stream, position(Start)),
     catch(read_exact(Theory, Stream, Text, Term, Options), error(syntax_error(Kind), Where), true),
     (   var(Kind)
@@ -119,16 +127,16 @@ directive_items((First, Second), Reader, Place, Items) :-
     !,
     directive_items(First, Reader, Place, []),
     directive_items(Second, Reader, Place, Items).
-directive_items(op(Priority, Type, Names), reader(Theory, _, _, _), _, []) :-
+directive_items(op(Priority, Type, Names), reader(Theory, _, _, _, _), _, []) :-
     !,
     op(Priority, Type, Theory:Names).
 directive_items(Goal, _, _, []) :- is_for_the_compiler(Goal), !.
-directive_items(Goal, reader(Theory, _, _, Paths), Place, Items) :-
+directive_items(Goal, Reader, Place, Items) :-
     includes(Goal, Files),
     !,
-    maplist(included_or_problem(Theory, Paths, Place), Files, Lists),
+    maplist(included_or_problem(Reader, Place), Files, Lists),
     append(Lists, Items).
-directive_items(use_module(Library), reader(Theory, _, _, _), _, []) :-
+directive_items(use_module(Library), reader(Theory, _, _, _, _), _, []) :-
     !,
     use_module(Theory:Library).
 directive_items(Goal, _, Place, [directive(Goal, Place)]).
@@ -147,12 +155,12 @@ includes(consult(File), [File]).
 includes(ensure_loaded(File), [File]) :- File \= library(_).
 
 % One file that is missing does not lose the others of its list.
-included_or_problem(Theory, Paths, Place, File, Items) :-
-    catch(at(Place, included(Theory, Paths, File, Items)),
+included_or_problem(Reader, Place, File, Items) :-
+    catch(at(Place, included(Reader, File, Items)),
           sitcalc(Where, Problem),
           Items = [sitcalc(Where, Problem)]).
 
-included(Theory, [Parent|Paths], File, Items) :-
+included(reader(Theory, _, _, [Parent|Paths], Keep), File, Items) :-
     term_string(File, Name),
     (   file_text(Parent, Name, Path, Text)
     ->  true
@@ -161,7 +169,7 @@ included(Theory, [Parent|Paths], File, Items) :-
     ),
     (   memberchk(Path, [Parent|Paths])
     ->  Items = []
-    ;   read_source(Theory, [Parent|Paths], source(Path, Text), Items)
+    ;   read_source(Theory, Keep, [Parent|Paths], source(Path, Text), Items)
     ).
 
 % A file keeps the path under which it was first met.

@@ -136,8 +136,8 @@ has_axioms(Theory, Head) :-
     !.
 
 %!  declare(+Theory, +Kind, +Head) is det.
-%   Kind is `fluent`, `define`, `parameter`, `predicate`, `action` or `symbol`, or one that a
-%   dialect adds.
+%   Kind is `fluent`, `define`, `parameter`, `predicate`, `action`, `symbol` or `table`, or one
+%   that a dialect adds.
 declare(Theory, Kind, Head) :-
     functor(Head, Name, Arity),
     (   declared_name(Theory, Kind, Name, Arity)
