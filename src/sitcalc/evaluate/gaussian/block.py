@@ -30,33 +30,37 @@ from sitcalc.evaluate.block import (
 )
 from sitcalc.evaluate.cases import NORMAL
 from sitcalc.evaluate.gaussian.compiler import NEAR_TESTS
-from sitcalc.evaluate.gaussian.component import BLANK, Component
+from sitcalc.evaluate.gaussian.component import BLANK, PRECISE_BLANK, Component
 from sitcalc.evaluate.gaussian.factors import square_root, threads_for
 from sitcalc.evaluate.gaussian.guards import FAR
 from sitcalc.evaluate.gaussian.marginal import Answer, Marginal
 from sitcalc.evaluate.gaussian.mixture import GAINED, GaussianMixture, check_lost, pruned
 from sitcalc.evaluate.gaussian.normal import Normal
-from sitcalc.evaluate.gaussian.precise import NO_PRECISE_REALS, POOR, ROUNDED, Precise, wide_work
+from sitcalc.evaluate.gaussian.precise import POOR, ROUNDED, Precise, wide_work
 from sitcalc.evaluate.gaussian.scan.batches import Batches
 from sitcalc.evaluate.gaussian.scan.traces import chances, watched
+from sitcalc.evaluate.gaussian.smoother import filtered, smoothed
 from sitcalc.evaluate.gaussian.tails import log_tail
 from sitcalc.evaluate.gaussian.transitions import Layout
 from sitcalc.evaluate.mixture import one_array
-from sitcalc.evaluate.weights import EPSILON, Weight, log_sum
+from sitcalc.evaluate.weights import EPSILON, Weight, log_sum, total
 from sitcalc.memo import remembered
 from sitcalc.steps.families import ALL_REALS
 from sitcalc.steps.operations import Draw, Operation
 from sitcalc.steps.step import Run
-from sitcalc.terms import TRUE, ZERO, Term, apply
+from sitcalc.terms import FORMULAS, TRUE, ZERO, Term, apply
 from sitcalc.terms.arrays import Floats, Integers
 from sitcalc.terms.values import Fault, Value, holds
 
 # Tunings: a run is done again at 256 bits if its relative error misses the aim and that is little
-# work, or if it is poor and that is not too much.
+# work, or if it is poor and that is not too much. The latter also limits a trajectory at 256 bits,
+# and the former does if an approximation will do.
 _LITTLE_WORK, _MUCH_WORK = 500, 20_000
 
+# Tolerance: the deviations from the mean at which the worlds beyond a guard are taken to lie.
+_FAR_OUT = 40
+
 _CLOSED_FORM = partial(Estimate, method="closed-form")
-_PRECISE_BLANK = BLANK._replace(normal=NO_PRECISE_REALS)
 
 # Limits: the tests that a question may be conditioned on, in one component and in all.
 _MOST_TESTS, _MOST_TESTS_IN_ALL = 2, 16
@@ -108,18 +112,32 @@ class Gaussian(Block):
         try:
             return _Trace([BLANK], formula=formula, settings=settings).of(run)
         except NeedsHistory:
-            return _Trace([_PRECISE_BLANK], formula=formula, settings=settings).of(run)
+            return _Trace([PRECISE_BLANK], formula=formula, settings=settings).of(run)
 
     @classmethod
     @_or_unsuited
     def moments_along(
         cls, run: Run, terms: Sequence[Term], stops: Integers, smooth: bool, settings: Settings
     ) -> Moments:
+        """The covariance form is a hundred times as quick, but takes only the plainest theories."""
         from sitcalc.evaluate.kalman.along import exact_moments_along
 
         _refuse_without_normal(run)
-        exact = partial(cls.of_moments, settings=settings)
-        return exact_moments_along(run, terms, stops, smooth, exact)
+        with suppress(Unsuited):
+            exact = partial(cls.of_moments, settings=settings)
+            return exact_moments_along(run, terms, stops, smooth, exact)
+        # The filter in floats is the first to know what stops a run.
+        cls.of(run, settings)
+        most_work = _LITTLE_WORK if settings.method else _MUCH_WORK
+        found, wanted = {}, set(stops.tolist())
+        for done, components in (smoothed if smooth else filtered)(run, most_work):
+            if done in wanted:
+                mixture = GaussianMixture([component.settled() for component in components])
+                found[done] = cls(mixture, settings)._checked().moments(terms)
+        means, covariances, errors, methods = zip(*map(found.__getitem__, stops), strict=True)
+        return Moments(
+            np.array(means), np.array(covariances), np.array(errors)[:, None], worst(methods)
+        )
 
     @classmethod
     def of_moments(cls, components: Iterable[blocks.Component], settings: Settings) -> Gaussian:
@@ -151,28 +169,28 @@ class Gaussian(Block):
 
     @_or_unsuited
     def log_weight(self) -> Estimate:
-        total, live = self._log_total, self._live
-        shares = (math.exp(c.weight.log + a.log_given - total) for c, a in self._passing)
+        whole, live = self._log_total, self._live
+        shares = (math.exp(c.weight.log + a.log_given - whole) for c, a in self._passing)
         errors = (c.weight.rel_error + answer.given_error for c, answer in self._passing)
-        error = sum(map(float.__mul__, shares, errors)) + 2 * EPSILON * abs(total)
-        if redone := self._sharper(error / (1 + abs(total))):
+        error = sum(map(float.__mul__, shares, errors)) + 2 * EPSILON * abs(whole)
+        if redone := self._sharper(error / (1 + abs(whole))):
             return redone.log_weight()
-        lost = math.exp(log_sum([component.weight.lost for component in live]) - total)
+        lost = math.exp(log_sum([component.weight.lost for component in live]) - whole)
         method = worst(answer.chance.method for _, answer in self._passing)
-        return Estimate(total, error + 2 * lost, method)
+        return Estimate(whole, error + 2 * lost, method)
 
     @_or_unsuited
     def probability(self, formula: Term, given: Term = TRUE) -> Estimate:
         block, marginals = self._marginals(lambda condition: [formula, given & condition])
         answers, live = [marginal.probability() for marginal in marginals], block._live
         logs = [c.weight.log + answer.log_given for c, answer in zip(live, answers, strict=True)]
-        total, log_lost = log_sum(logs), log_sum([component.weight.lost for component in live])
-        if total == -math.inf:
+        whole, log_lost = log_sum(logs), log_sum([component.weight.lost for component in live])
+        if whole == -math.inf:
             if log_lost > -math.inf:
                 raise Unsuited("the condition may hold only beyond a guard")
             raise ImpossibleCondition
-        value, error = _mixed(live, answers, [math.exp(log - total) for log in logs])
-        lost = 2 * math.exp(min(log_lost - total, 0.0))
+        value, error = _mixed(live, answers, [math.exp(log - whole) for log in logs])
+        lost = 2 * math.exp(min(log_lost - whole, 0.0))
         self._vouch(lost > 1e-6 * value, error + lost)
         method = worst(answer.chance.method for answer in answers)
         if any(answer.is_possible for answer in answers):
@@ -182,7 +200,24 @@ class Gaussian(Block):
     @_or_unsuited
     def expectation(self, term: Term) -> float:
         parts = self._shares(lambda condition: [apply("if", condition, term, ZERO)])
-        return sum(share * marginal.expectation() for marginal, share in parts)
+        return sum(share * marginal.expectation(*marginal.terms) for marginal, share in parts)
+
+    @_or_unsuited
+    def moments(self, terms: Sequence[Term]) -> Moments:
+        """Of a mixture that no test has cut. True counts as 1."""
+        if len(terms) == 1 and terms[0].op in FORMULAS:
+            chance, error, method = self.probability(terms[0])
+            return Moments(np.array([chance]), np.array([[chance * (1 - chance)]]), error, method)
+        marginals, shares = zip(*self._shares(lambda _: terms), strict=True)
+        means, covariances, errors = map(
+            np.array, zip(*(m.moments() for m in marginals), strict=True)
+        )
+        gaps = means - (mean := shares @ means)
+        covariance = np.einsum("k,kij->ij", shares, covariances + gaps[:, :, None] * gaps[:, None])
+        weight = total([component.weight for component in self._live])
+        error = errors.max() + (4 * weight.rel_error * abs(means).max() if marginals[1:] else 0.0)
+        error += _FAR_OUT * math.exp(weight.lost - weight.log) * covariance.diagonal().max() ** 0.5
+        return Moments(mean, covariance, error, "closed-form")
 
     @_or_unsuited
     def atoms(self, terms: Sequence[Term]) -> dict[tuple[Value, ...], float]:
@@ -241,10 +276,10 @@ class Gaussian(Block):
 
     @remembered
     def _log_total(self) -> float:
-        total = log_sum([c.weight.log + answer.log_given for c, answer in self._passing])
-        if total == -math.inf:
+        whole = log_sum([c.weight.log + answer.log_given for c, answer in self._passing])
+        if whole == -math.inf:
             raise Unsuited("conditions on real values may leave no world")
-        return total
+        return whole
 
     def _shares(self, terms: Question) -> list[tuple[Marginal, float]]:
         """The share of a marginal is that of its whole Gaussian, before its tests cut it."""
@@ -285,7 +320,7 @@ class Gaussian(Block):
 
     @remembered
     def _redone(self) -> Gaussian | None:
-        start = Gaussian(GaussianMixture([_PRECISE_BLANK]), self._settings)
+        start = Gaussian(GaussianMixture([PRECISE_BLANK]), self._settings)
         with suppress(Unsuited):
             return start.after(cast("Run", self._run))
         return None

@@ -19,7 +19,7 @@ from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.gaussian.coefficients import World
 from sitcalc.evaluate.gaussian.guards import FAR, SURELY, Guard, clearance
 from sitcalc.evaluate.gaussian.normal import NO_REALS, OUT_OF_RANGE, Normal
-from sitcalc.evaluate.gaussian.precise import Frame, Precise
+from sitcalc.evaluate.gaussian.precise import NO_PRECISE_REALS, Frame, Precise
 from sitcalc.evaluate.gaussian.support import AffineSupport
 from sitcalc.evaluate.gaussian.tails import log_tail
 from sitcalc.evaluate.gaussian.transitions import Layout
@@ -131,3 +131,4 @@ class Component(NamedTuple):
 
 
 BLANK = Component(Layout(), {}, NO_REALS)
+PRECISE_BLANK = Component(Layout(), {}, NO_PRECISE_REALS)

@@ -10,7 +10,19 @@ from sitcalc.evaluate.calculus import polynomial
 from sitcalc.evaluate.forms import is_affine, linear
 from sitcalc.evaluate.resolving import ORDERS
 from sitcalc.steps.families import equal, less
-from sitcalc.terms import ONE, ZERO, Term, apply, postorder, rebuild, substitute, var
+from sitcalc.terms import (
+    FALSE,
+    FORMULAS,
+    ONE,
+    TRUE,
+    ZERO,
+    Term,
+    apply,
+    postorder,
+    rebuild,
+    substitute,
+    var,
+)
 from sitcalc.terms.values import is_rational, to_float
 
 # The coefficient of each real variable, and under `CONSTANT` the rest. None of them is `ZERO`.
@@ -30,6 +42,11 @@ def affine(term: Term, reals: Set[str]) -> Form | None:
 
 def as_term(form: Form) -> Term:
     return apply("+", *(part * var(name) if name else part for name, part in form.items()))
+
+
+def as_number(term: Term) -> Term:
+    """True counts as 1."""
+    return apply("if", term, ONE, ZERO) if term.op in FORMULAS or term in (TRUE, FALSE) else term
 
 
 def degree(term: Term) -> float:

@@ -29,7 +29,16 @@ from sitcalc.evaluate.breaks import split
 from sitcalc.evaluate.gaussian.combinations import Span, combinations, spans
 from sitcalc.evaluate.gaussian.component import Component
 from sitcalc.evaluate.gaussian.factors import square
-from sitcalc.evaluate.gaussian.forms import CONSTANT, affine, as_term, degree, varies, with_forms
+from sitcalc.evaluate.gaussian.forms import (
+    CONSTANT,
+    Form,
+    affine,
+    as_number,
+    as_term,
+    degree,
+    varies,
+    with_forms,
+)
 from sitcalc.evaluate.gaussian.normal import OUT_OF_RANGE
 from sitcalc.evaluate.gaussian.tails import LOG_ROOT_TAU, log_mass, log_swept, log_tail
 from sitcalc.evaluate.weights import EPSILON, log_sum
@@ -48,6 +57,8 @@ _STANDARD = branches(apply("normal", ZERO, ONE))
 
 # Tolerance: beyond this many deviations lies less than 1e-280.
 _REACH = 36
+# Tolerance: the relative error of a mean that has been integrated.
+_INTEGRATED = 1e-10
 # Tuning: the samples that are drawn at once.
 _LOT = 1 << 16
 # Limits: the samples for one question, and the nodes of a rule for a polynomial.
@@ -106,22 +117,35 @@ class Marginal:
         chance = answer.chance._replace(error=answer.chance.error + drift)
         return answer._replace(chance=chance, given_error=answer.given_error + drift)
 
-    def expectation(self) -> float:
-        """A polynomial is integrated exactly, by Gauss and Hermite's rule."""
-        (term,), count = self.terms, len(self.names)
-        if not count:
+    def moments(self) -> tuple[Floats, Floats, float]:
+        """The means and the covariance of the terms, and the error of the means."""
+        terms = list(map(as_number, self.terms))
+        forms = [affine(term, set(self.names)) for term in terms]
+        if None in forms:
+            means = list(map(self.expectation, terms))
+            gaps = [term - const(mean) for term, mean in zip(terms, means, strict=True)]
+            covariance = np.array([[self.expectation(a * b) for a in gaps] for b in gaps])
+            size = float((np.abs(means) + np.sqrt(abs(covariance.diagonal()))).max())
+            return np.array(means), covariance, (_INTEGRATED + 8 * self.rel_error) * size
+        rows = np.array([self._numbers(form or {}) for form in forms])
+        slopes, offsets = rows[:, :-1], rows[:, -1]
+        factor, errors = slopes @ self._factor, abs(slopes) @ self.rounding + EPSILON * abs(offsets)
+        return slopes @ self.mean + offsets, factor @ factor.T, 2 * float(errors.max())
+
+    def expectation(self, term: Term) -> float:
+        """Of a term in its `names`. Gauss and Hermite's rule is exact for a polynomial."""
+        if not (count := len(self.names)):
             return to_float(number_of(term, {}))
         power = degree(term)
         if power <= 3:
             nodes = math.sqrt(count) * np.concatenate([np.eye(count), -np.eye(count)], axis=1)
-            return float(np.mean(self._centred(nodes)))
+            return float(np.mean(self._centred(term, nodes)))
         if power < 200 and (power // 2 + 1) ** count <= _MOST_NODES:
             points, weights = np.polynomial.hermite_e.hermegauss(int(power) // 2 + 1)
             grid = np.indices([len(points)] * count).reshape(count, -1)
-            return float(
-                np.average(self._centred(points[grid]), weights=weights[grid].prod(axis=0))
-            )
-        return self._delegated(lambda block, terms: block.expectation(*terms))
+            values = self._centred(term, points[grid])
+            return float(np.average(values, weights=weights[grid].prod(axis=0)))
+        return self._delegated(lambda block, terms: block.expectation(*terms), [term])
 
     def atoms(self) -> dict[tuple[Value, ...], float]:
         if not self.names:
@@ -147,9 +171,7 @@ class Marginal:
             return self._delegated(lambda block, terms: block.density(terms[0], points))
         if not varies(form):
             return np.zeros_like(points)
-        slope, offset = (
-            to_float(number_of(form.get(n, ZERO), {})) for n in (*self.names, CONSTANT)
-        )
+        slope, offset = self._numbers(form)
         deviation = abs(slope) * self._deviation
         distance = (points - offset - slope * self.mean[0]) / deviation
         return np.exp(-distance * distance / 2 - LOG_ROOT_TAU) / deviation
@@ -167,10 +189,13 @@ class Marginal:
     def _deviation(self) -> float:
         return max(math.hypot(*self._factor[0].tolist()), 1e-300)
 
-    def _centred(self, nodes: Floats) -> Floats:
+    def _numbers(self, form: Form) -> list[float]:
+        return [to_float(number_of(form.get(name, ZERO), {})) for name in (*self.names, CONSTANT)]
+
+    def _centred(self, term: Term, nodes: Floats) -> Floats:
         """The term at standard `nodes`. The mean is put in exactly, so a variance cannot cancel."""
         means = zip(self.names, self.mean.tolist(), strict=True)
-        moved = substitute(self.terms[0], {name: var(name) + const(mean) for name, mean in means})
+        moved = substitute(term, {name: var(name) + const(mean) for name, mean in means})
         gathered = with_forms([moved], set(self.names), as_term)
         return ArrayFunction(gathered)(dict(zip(self.names, self.root @ nodes, strict=True)))[0]
 
@@ -247,7 +272,9 @@ class Marginal:
             raise Unsuited("the values in the question are too nearly dependent for floats")
         return float((np.abs(np.linalg.inv(self.root)) @ self.rounding).sum())
 
-    def _delegated(self, question: Callable[[Block, list[Term]], Result]) -> Result:
+    def _delegated(
+        self, question: Callable[[Block, list[Term]], Result], terms: Sequence[Term] = ()
+    ) -> Result:
         """Ask a block that integrates, with each combination made of standard normal draws."""
         count = len(self.names)
         if count > 3:
@@ -258,7 +285,7 @@ class Marginal:
             name: apply("+", const(mean), *map(Term.__mul__, map(const, row), draws))
             for name, mean, row in rows
         }
-        terms = [substitute(term, whitened) for term in self.terms]
+        terms = [substitute(term, whitened) for term in terms or self.terms]
         terms = with_forms(terms, {draw.label for draw in draws}, as_term)
         return question(_standard(count, self.settings), terms)
 

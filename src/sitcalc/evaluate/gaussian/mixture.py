@@ -12,7 +12,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -45,6 +45,14 @@ GAINED = "later readings may favour the worlds beyond a guard, a clamp or a sens
 _TOO_MANY = f"discrete outcomes make too many modes, more than {MOST_COMPONENTS:,}"
 
 
+class Move(NamedTuple):
+    """A component `after` one case of a step, whose `transition` had the numbers of `element`."""
+
+    after: Component
+    transition: Transition
+    element: Element
+
+
 @dataclass(eq=False)
 class GaussianMixture(BayesFilter[Component]):
     """It `is_partial` once a test has cut a component, since its tests may then leave no world."""
@@ -63,17 +71,17 @@ class GaussianMixture(BayesFilter[Component]):
         for component in before:
             check_deadline()
             try:
-                outcomes = list(_outcomes(component, run, position))
+                outcomes = list(moves(component, run, position))
             except AtFault:
                 if component.order > self.leading[0].order:
                     raise Unsuited("an axiom is at fault in worlds that are outweighed") from None
                 raise
             for outcome in outcomes:
-                if not isinstance(outcome, Component):
+                if not isinstance(outcome, Move):
                     last = outcome
                     continue
-                after.append(outcome)
-                if outcome.layout.tests != component.layout.tests:
+                after.append(outcome.after)
+                if outcome.after.layout.tests != component.layout.tests:
                     self._split_at, self.is_partial = position, True
         self.components = after
         if after:
@@ -146,8 +154,8 @@ def _refuse_explosion(old: list[Component], new: list[Component], run: Run, posi
             raise Unsuited(_TOO_MANY)
 
 
-def _outcomes(component: Component, run: Run, position: int) -> Iterator[Component | Operation]:
-    """The components after one step, and for a case with no weight the operation that took it."""
+def moves(component: Component, run: Run, position: int) -> Iterator[Move | Operation]:
+    """Those of one step, and for a case with no weight the operation that took it."""
     values, lost = component.values, list[float]()
 
     def answer(test: Term | Guard) -> Any:
@@ -180,7 +188,7 @@ def _outcomes(component: Component, run: Run, position: int) -> Iterator[Compone
 
 def _moved(
     component: Component, transition: Transition, run: Run, position: int
-) -> Component | Operation:
+) -> Move | Operation:
     _, values, normal, support, weight, _ = component
     matrix, offset, common = transition.map.at(run, position, values)
     if isinstance(normal, Precise):
@@ -193,13 +201,15 @@ def _moved(
         # A reading of what is known already is a mass of 1, and leaves the Gaussian alone.
         kept = np.array([True] * (len(offset) - len(image.news)) + image.news[::-1], bool)
         support, exact, matrix, offset = image.support, sum(image.news), matrix[kept], offset[kept]
-    normal, evidence = normal.through(Element(matrix, offset, len(transition.outputs), exact))
+    element = Element(matrix, offset, len(transition.outputs), exact)
+    normal, evidence = normal.through(element)
     if bound := transition.bound_map:
         gain = math.log(max(bound.at(run, position, values)[1].item(), 1.0))
         weight = weight._replace(lost=weight.lost + gain)
     values = transition.values_after(values, run, position)
     moved = Component(transition.layout, values, normal, support, weight)
-    return moved.weighed(common, evidence._replace(order=transition.order + exact)).settled()
+    moved = moved.weighed(common, evidence._replace(order=transition.order + exact))
+    return Move(moved.settled(), transition, element)
 
 
 def _merged(components: list[Component]) -> list[Component]:

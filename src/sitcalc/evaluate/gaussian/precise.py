@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import gmpy2
 import numpy as np
 
-from sitcalc.evaluate.gaussian.factors import Factor, reflected, wide_triangular
+from sitcalc.evaluate.gaussian.factors import Factor, reflected, wide_triangular, widened
 from sitcalc.evaluate.gaussian.normal import Element, Normal
 from sitcalc.evaluate.gaussian.tails import LOG_ROOT_TAU
 from sitcalc.evaluate.weights import EPSILON, Weight
@@ -60,10 +60,36 @@ class Precise(NamedTuple):
                 mean = mean[:-1] - gain * innovation
                 perturbation = perturbation[:-1] - gain * (perturbation[-1] / deviation)
                 log -= innovation**2 / 2 + gmpy2.log(deviation) + LOG_ROOT_TAU * is_exact
-        if factor.shape[1] > len(factor) + 4:
-            factor = wide_triangular(factor)
         evidence = Weight(float(log), EPSILON * (abs(float(log)) + 1))
-        return Precise(mean, factor, perturbation), evidence
+        return Precise(mean, wide_triangular(factor), perturbation), evidence
+
+    def standard(self) -> Precise:
+        """The law of the noise that the factor multiplies."""
+        width = self.factor.shape[1]
+        return Precise(widened(np.zeros(width)), widened(np.eye(width)), widened(np.zeros(width)))
+
+    def given(self, noise: Precise) -> Precise:
+        """If that noise has this law instead."""
+        with gmpy2.context(WIDE):
+            perturbation = abs(self.perturbation) + abs(self.factor) @ abs(noise.perturbation)
+            return Precise(
+                self.mean + self.factor @ noise.mean, self.factor @ noise.factor, perturbation
+            )
+
+    def reversed(self, element: Element) -> Element:
+        """That noise as it depends on the noise of `through(element)`, given the readings.
+
+        It goes through as further outputs, which leave the first rows of the factor as they were.
+        """
+        transition, noise = np.hsplit(element.matrix, [len(self.mean)])
+        width, outputs = self.factor.shape[1], element.outputs
+        with gmpy2.context(WIDE):
+            matrix = np.concatenate([transition @ self.factor, noise], axis=1)
+            offset = transition @ self.mean + element.offset
+        matrix = np.insert(matrix, outputs, np.eye(width, matrix.shape[1]), axis=0)
+        offset = np.insert(offset, outputs, np.zeros(width))
+        joint, _ = self.standard().through(Element(matrix, offset, outputs + width, element.exact))
+        return Element(joint.factor[outputs:], joint.mean[outputs:], width)
 
     def joint(self, matrix: Floats, offset: Any = 0.0) -> tuple[Floats, Floats, Floats]:
         rounded = _rounded(self.mean.astype(float), self.factor, self.perturbation)

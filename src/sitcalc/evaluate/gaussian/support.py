@@ -31,10 +31,18 @@ class AffineSupport(NamedTuple):
         places = enumerate(self.origin)
         return {i: value for i, value in places if all(is_zero(way[i]) for way in self.directions)}
 
+    def equations(self, rows: Sequence[Vector]) -> list[Vector]:
+        """What must be 0 for these affine rows, whose constants come last, to lie in it."""
+        found = []
+        for place in sorted(set(range(len(rows))).difference(self.pivots)):
+            slopes = tuple(-way[place] for way in self.directions)
+            *entries, constant = _mixed([rows[p] for p in self.pivots], slopes, rows[place])
+            found.append((*entries, constant - self.origin[place]))
+        return found
+
     def only(self, places: Sequence[int]) -> AffineSupport | None:
         """That of some coordinates alone."""
-        rows = [tuple(UNIT if i == p else NOUGHT for i in range(len(self.origin))) for p in places]
-        found = image(self, rows, (NOUGHT,) * len(places), 0)
+        found = image(self, coordinates(places, len(self.origin)), 0)
         return found and found.support
 
 
@@ -63,14 +71,19 @@ def echelon(vectors: Iterable[Vector]) -> dict[int, Vector]:
     return dict(sorted(basis.items()))
 
 
-def image(
-    support: AffineSupport | None, matrix: Sequence[Vector], offset: Vector, readings: int
-) -> Image | None:
-    """Where `matrix @ (x, noise) + offset` lies, for x in `support`, if its first rows are 0.
+def coordinates(places: Iterable[int], count: int) -> list[Vector]:
+    """As affine rows over so many."""
+    return [tuple(UNIT if i == place else NOUGHT for i in range(count + 1)) for place in places]
+
+
+def image(support: AffineSupport | None, rows: Sequence[Vector], readings: int) -> Image | None:
+    """Where `rows @ (x, noise, 1)` lies, for x in `support`, if the first `readings` are 0.
 
     None if they cannot all be 0.
     """
-    columns = list(zip(*matrix, strict=True))
+    if not rows:
+        return Image(None, [])
+    *columns, offset = zip(*rows, strict=True)
     if support is not None:
         noise = columns[len(support.origin) :]
         offset = _mixed(columns, support.origin, offset)

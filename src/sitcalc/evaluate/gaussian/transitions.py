@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from sitcalc.evaluate.gaussian.coefficients import AffineMap, World
 from sitcalc.evaluate.gaussian.forms import CONSTANT, Form
-from sitcalc.evaluate.gaussian.support import AffineSupport, Image, echelon, image
+from sitcalc.evaluate.gaussian.support import (
+    AffineSupport,
+    Image,
+    Vector,
+    coordinates,
+    echelon,
+    image,
+)
 from sitcalc.memo import Memo, remembered
 from sitcalc.steps.operations import Operation
 from sitcalc.steps.step import Run
@@ -123,12 +131,29 @@ class Transition:
         return [{key(name): entry for name, entry in form.items()} for form in forms]
 
     def support_after(self, support: AffineSupport | None, world: World) -> Image | None:
-        forms = [*(form for form, _ in self.exact), *self.outputs]
-        matrix = [
-            tuple([number_of(f.get(name, ZERO), world) for name in self.sources]) for f in forms
-        ]
-        offset = tuple([number_of(form.get(CONSTANT, ZERO), world) for form in forms])
-        return image(support, matrix, offset, len(self.exact))
+        rows = self._rows([*(form for form, _ in self.exact), *self.outputs], world)
+        return image(support, rows, len(self.exact))
+
+    def support_before(
+        self,
+        support: AffineSupport | None,
+        reals: Sequence[str],
+        later: AffineSupport | None,
+        world: World,
+    ) -> AffineSupport | None:
+        """The part of `support` from which the outputs named `reals` can come to lie in `later`."""
+        equations = self._rows([form for form, _ in self.exact], world)
+        if later is not None:
+            outputs = dict(zip(self.layout.reals, self.outputs, strict=True))
+            equations += later.equations(self._rows([outputs[name] for name in reals], world))
+        if not equations:
+            return support
+        inputs = coordinates(range(self.inputs), len(self.sources))
+        return cast("Image", image(support, equations + inputs, len(equations))).support
+
+    def _rows(self, forms: list[Form], world: World) -> list[Vector]:
+        names = [*self.sources, CONSTANT]
+        return [tuple([number_of(form.get(n, ZERO), world) for n in names]) for form in forms]
 
     def values_after(self, values: World, run: Run, position: int) -> World:
         if not self.updates and self.dropped.isdisjoint(values):

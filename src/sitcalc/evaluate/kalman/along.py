@@ -23,6 +23,7 @@ from sitcalc.evaluate.block import Moments, Unsuited
 from sitcalc.evaluate.gaussian.factors import TINY, is_wide, threads_for
 from sitcalc.evaluate.gaussian.normal import OUT_OF_RANGE
 from sitcalc.evaluate.gaussian.precise import POOR, ROUNDED, wide_work
+from sitcalc.evaluate.gaussian.smoother import MOST_PATHS
 from sitcalc.evaluate.kalman.lattice import Lattice, Tables
 from sitcalc.evaluate.kalman.marginal import Exact, Projection, marginal_of
 from sitcalc.evaluate.kalman.mixture import Mixture, advanced, exactly
@@ -50,8 +51,8 @@ _USELESS = 1e-3
 _TAMING, _MOST_WORK = 16, 30_000
 # Tuning: so little work is spent even on an error that is not poor.
 _LITTLE_WORK = 1000
-# Limit: the components of an exact trajectory.
-_UNMERGED = Budget(most=128, close=0.0, keeps_covered=True)
+
+_UNMERGED = Budget(most=MOST_PATHS, close=0.0, keeps_covered=True)
 
 
 class _Part(NamedTuple):

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from sitcalc.deadline import check_deadline
-from sitcalc.evaluate.block import Block, Component, Unsuited
+from sitcalc.evaluate.block import Component, Unsuited
+from sitcalc.evaluate.gaussian.block import Gaussian
 from sitcalc.evaluate.gaussian.combinations import Combinations, on_spans
 from sitcalc.evaluate.gaussian.component import TIE
 from sitcalc.evaluate.gaussian.factors import TINY, is_wide, principal_axes, square_root, to_wide
@@ -33,7 +34,6 @@ from sitcalc.terms import (
     TRUE,
     ZERO,
     Term,
-    apply,
     const,
     names_in,
     number_of,
@@ -44,12 +44,10 @@ from sitcalc.terms.operators import OPERATORS
 from sitcalc.terms.values import Value
 
 # It makes an exact block of some components.
-Exact = Callable[[list[Component]], Block]
+Exact = Callable[[list[Component]], Gaussian]
 
 # Tunings: the points for a term that is not affine, and the Gaussians that get them at once.
 _POINTS, _CHUNK = 256, 2048
-# Tolerance: the error of a mean that an exact block has integrated.
-_INTEGRATED = 1e-10
 
 
 class Projection:
@@ -132,7 +130,7 @@ class Projection:
             raise Unsuited("the values in the question are too nearly dependent for floats")
         names, terms = tuple(self._combinations.names), self._combinations.terms
         blocks = (exact([Component(names, {}, 0.0, *pair)]) for pair in zip(*pairs, strict=True))
-        means, covariances, errors = zip(*(_by_block(own, terms) for own in blocks), strict=True)
+        means, covariances, errors, _ = zip(*(own.moments(terms) for own in blocks), strict=True)
         error = max(errors) + EPSILON * float(forms.distances().max())
         return Gaussians(logs, np.array(means), np.array(covariances)), error
 
@@ -190,17 +188,6 @@ def marginal_of(
 
 def _of_formula(logs: Floats, chances: Floats) -> Gaussians:
     return Gaussians(logs, chances, (chances * (1 - chances))[:, None])
-
-
-def _by_block(block: Block, terms: list[Term]) -> tuple[list[float], list[list[float]], float]:
-    check_deadline()
-    if len(terms) == 1 and terms[0].op in FORMULAS:
-        chance, error, _ = block.probability(terms[0])
-        return [chance], [[chance * (1 - chance)]], error
-    numbers = [apply("if", term, ONE, ZERO) if term.op in FORMULAS else term for term in terms]
-    means = list(map(block.expectation, numbers))
-    gaps = [number - const(mean) for number, mean in zip(numbers, means, strict=True)]
-    return means, [[block.expectation(a * b) for a in gaps] for b in gaps], _INTEGRATED
 
 
 @lru_cache(maxsize=16)
