@@ -57,8 +57,9 @@ def connected(groups: Iterable[frozenset[Item]]) -> dict[Item, frozenset[Item]]:
     for group in groups:
         if group <= own:
             continue
-        own = set()
-        for item in group:
+        if own.isdisjoint(group):
+            own = set()
+        for item in group - own:
             other = cluster_of.setdefault(item, own)
             if other is not own:
                 own, smaller = (other, own) if len(other) >= len(own) else (own, other)

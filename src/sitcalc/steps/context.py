@@ -78,4 +78,4 @@ class Context:
     def _domain_of(self, name: str) -> Domain | None:
         if not self.fluents_in([name]):
             return "real" if isinstance(name, Slot) else None
-        return self._kept_domain(*self.rulebook.fluents([name]))
+        return self._kept_domain(self.rulebook.fluent(name))

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -32,18 +32,8 @@ _NATURAL = re.compile(r"[0-9]{1,15}")
 _NEEDLESSLY_QUOTED = re.compile(r"'[a-z]\w*'", re.ASCII)
 
 
-class Form(NamedTuple):
-    """A shape, with the numbers of the slots that the axioms inspect."""
-
-    shape: str
-    slots: tuple[int, ...] = ()
-    values: tuple[Rational, ...] = ()
-
-    def text(self) -> str:
-        known = dict(zip(self.slots, map(spell, self.values), strict=True))
-        count = self.shape.count(GAP)
-        numbers = [known.get(slot) or slot_text(slot) for slot in range(count)]
-        return filled(respell(self.shape), numbers)
+# A shape, the slots that the axioms inspect, and the numbers in those.
+Form = tuple[str, tuple[int, ...], tuple[Rational, ...]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,11 +75,7 @@ class Rulebook:
         queries = [(_as_text(text), is_formula) for text, is_formula in queries]
         # Evidence comes in ever new conjunctions of the same few literals.
         groups = [[(part, True) for part in literals(q[0])] if q[1] else [q] for q in queries]
-        terms: dict[Any, Any] = {
-            part: self._queries.get(part) or self._equation(part[0])
-            for own in groups
-            for part in own
-        }
+        terms: dict[Any, Any] = {part: self._known(part) for own in groups for part in own}
         if new := [query for query, term in terms.items() if term is None]:
             try:
                 found = self.axioms.expressions(new)
@@ -103,6 +89,12 @@ class Rulebook:
             for own in groups
         ]
 
+    def _known(self, query: tuple[str, bool]) -> Term | None:
+        if known := self._queries.get(query):
+            return known
+        equation = self._equation(query[0])
+        return equation and self._queries.keep(query, equation)
+
     def _equation(self, text: str) -> Term | None:
         """That a known fluent has some member of its Domain, which leaves Prolog nothing to do."""
         name, _, written = text.partition(" = ")
@@ -114,6 +106,9 @@ class Rulebook:
         symbol = written[1:-1] if _NEEDLESSLY_QUOTED.fullmatch(written) else written
         is_member = isinstance(fluent.domain, tuple) and symbol in fluent.domain
         return equal(var(name), const(symbol)) if is_member else None
+
+    def fluent(self, name: str) -> Fluent:
+        return self._fluents.get(name) or self.fluents([name])[0]
 
     def fluents(self, names: Iterable[str]) -> list[Fluent]:
         """These fluents, each after those that its prior mentions."""
@@ -140,20 +135,20 @@ class Rulebook:
     def ruled(self, history: History, before: int = 0) -> Ruled:
         """Raises the error of the first action that the theory does not have."""
         history = history.spelt(self.axioms.spelling)
-        forms, order = [Form(shape) for shape in history.shapes], history.order
+        forms: list[Form] = [(shape, (), ()) for shape in history.shapes]
+        order = history.order
         answers = self._answers(forms, history.is_padded)
         while Inspected in map(type, answers):
             forms, order = _specialised(history, forms, answers, order)
             answers = self._answers(forms, history.is_padded)
-        rules = [answer for answer in answers if isinstance(answer, Rule)]
-        if len(rules) < len(answers) or not all(rule.is_declared for rule in rules):
+        if not all([type(answer) is Rule and answer.is_declared for answer in answers]):
             self._refuse_first_fault(history, answers, order, before)
-        return Ruled(history, rules, order)
+        return Ruled(history, cast(list[Rule], answers), order)
 
     def _answers(self, forms: Sequence[Form], is_padded: bool) -> list[Answer]:
         answers: list[Any] = list(map(self._rules.get, forms))
         if new := [index for index, answer in enumerate(answers) if answer is None]:
-            regressed = self.axioms.rules([forms[index].text() for index in new])
+            regressed = self.axioms.rules([_text(forms[index]) for index in new])
             for index, answer in zip(new, regressed, strict=True):
                 if not isinstance(answer, SitcalcError):
                     answers[index] = self._rules.keep(forms[index], answer)
@@ -163,10 +158,11 @@ class Rulebook:
 
     def _unpadded(self, form: Form) -> Rule | Inspected | None:
         """The answer for a row without its last cell, if that is empty and the rest an action."""
-        if not form.shape.endswith((", _)", "(_)")):
+        shape, slots, values = form
+        if not shape.endswith((", _)", "(_)")):
             return None
-        shape = form.shape[:-3] if form.shape.endswith("(_)") else form.shape[:-4] + ")"
-        (answer,) = self._answers([form._replace(shape=shape)], is_padded=True)
+        shape = shape[:-3] if shape.endswith("(_)") else shape[:-4] + ")"
+        (answer,) = self._answers([(shape, slots, values)], is_padded=True)
         return None if isinstance(answer, SitcalcError) else answer
 
     def _refuse_first_fault(
@@ -190,6 +186,16 @@ class Rulebook:
                 cause = _with_numbers(str(faults[index]), history, index)
                 raise QueryError(f"{history.place(index, before)}: {cause}")
             raise faults[index]
+
+
+def _text(form: Form) -> str:
+    shape, slots, values = form
+    known = dict(zip(slots, map(spell, values), strict=True))
+    numbers = [known.get(slot) or slot_text(slot) for slot in range(shape.count(GAP))]
+    return filled(_respelt(shape), numbers)
+
+
+_respelt = lru_cache(maxsize=64)(respell)
 
 
 def _as_text(query: Any) -> str:
@@ -235,10 +241,10 @@ def _specialised(
     new_order = np.empty_like(order)
     for form, answer, positions in zip(forms, answers, grouped(order, len(forms)), strict=True):
         if isinstance(answer, Inspected):
-            slots = form.slots + answer.slots
+            shape, slots = form[0], form[1] + answer.slots
             rows, codes = history.numerals.distinct(history.first[positions], slots)
             new_order[positions] = len(finer) + codes
-            finer += [Form(form.shape, slots, row) for row in rows]
+            finer += [(shape, slots, row) for row in rows]
         else:
             new_order[positions] = len(finer)
             finer.append(form)

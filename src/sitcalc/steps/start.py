@@ -72,17 +72,15 @@ class Start:
 
     def _pieces(self, names: Iterable[str]) -> dict[str, _Piece]:
         """The priors of `names`, and of all that those mention."""
+        rulebook = self._context.rulebook
         pieces: dict[str, Any] = {}
-        wanted = set(names)
-        while wanted:
-            found = dict(zip(wanted, map(self._priors.get, wanted), strict=True))
-            if None in found.values():
-                new = self._context.rulebook.fluents(n for n, piece in found.items() if not piece)
-                found |= {fluent.name: self._prior(fluent) for fluent in new}
-            pieces |= found
-            wanted = set[str]().union(*[p.needs for p in found.values() if p]).difference(pieces)
-        if unknown := [name for name, piece in pieces.items() if not piece]:
-            raise NoPrior(tuple(self._context.rulebook.in_order(unknown)))
+        wanted = rulebook.in_order(names)
+        for name in wanted:
+            if name not in pieces:
+                piece = pieces[name] = self._priors.get(name) or self._prior(rulebook.fluent(name))
+                wanted += piece.needs if piece else ()
+        if not all(pieces.values()):
+            raise NoPrior(tuple(rulebook.in_order(name for name in pieces if not pieces[name])))
         return pieces
 
     def _prior(self, fluent: Fluent) -> _Piece | None:

@@ -28,6 +28,8 @@ _ONES = np.ones(_MOST_DEPTH)
 
 # A function that takes a vector, an operand and the array for the result; and that operand.
 Product = tuple[Callable[[Any, Any, Any], Any], Any]
+# For each state that is known, its targets with their entries.
+Rows = dict[int, list[tuple[int, float]]]
 
 
 @dataclass(eq=False)
@@ -91,8 +93,7 @@ class Matrix:
         return float(sizes.max(initial=1) + math.log2(np.bincount(self.targets).max(initial=1)))
 
     @remembered
-    def rows(self) -> dict[int, list[tuple[int, float]]]:
-        """For each state that is known, its targets with their entries."""
+    def rows(self) -> Rows:
         rows: dict[int, Any] = {state: [] for state in self.known.nonzero()[0].tolist()}
         entries = (self.weights.mantissa * 2.0**self.weights.exponent).tolist()
         for source, *entry in zip(

@@ -113,7 +113,7 @@ class Network:
         if begun._cells > cheap:
             raise Costly
         later = begun._copy(run, cheap)
-        later._forget(first.dying | _program(first.whole, True, is_exact)[1])
+        later._forget(_program(first, True, is_exact)[1])
         later._settled, later._cells, later.margin = len(later.factors), 0, margin
         return later._through(1)
 
@@ -186,15 +186,15 @@ class Network:
         return twin
 
     def _through(self, start: int) -> Network:
-        run = self._run
+        run, has_margin = self._run, self.margin < math.inf
         places = zip(run.order[start:].tolist(), (run.index[start:] == START).tolist(), strict=True)
         for self._position, (kind, is_start) in enumerate(places, start):
             operations = self._step(run.steps[kind], is_start)
             is_full = len(self.factors) > self._settled + _FACTORS_IN_A_RUN
-            if is_full or self._cells > MOST_CELLS or self._is_due or self.margin < math.inf:
+            if is_full or self._cells > MOST_CELLS or self._is_due or has_margin:
                 self._check_constraints()
                 self._compact()
-            if self.margin < math.inf:
+            if has_margin:
                 self.dropped += operations
                 self._drop_light_values()
         self._check_constraints()
@@ -205,10 +205,10 @@ class Network:
         """Gives the number of its operations."""
         if not self._position % 64:
             check_deadline()
-        program, dying = _program(step.whole, is_start, self.is_exact)
+        program, dying = _program(step, is_start, self.is_exact)
         self._add(program)
-        if dying or step.dying:
-            self._forget(dying | step.dying)
+        if dying:
+            self._forget(dying)
         return len(program)
 
     def _forget(self, names: frozenset[str]) -> None:
@@ -391,6 +391,9 @@ def _program(
     step: Step, is_start: bool, is_exact: bool
 ) -> tuple[list[list[Template]], frozenset[str]]:
     """The templates of each operation, and the variables that are not needed after them."""
+    if step.dying:
+        program, dying = _program(step.whole, is_start, is_exact)
+        return program, dying | step.dying
     operations, dying = schedule(step, is_start)
     return [templates(operation, is_exact) for operation in operations], dying
 

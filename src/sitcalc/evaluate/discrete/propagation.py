@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sitcalc.deadline import check_deadline
-from sitcalc.evaluate.discrete.matrices import Matrix
+from sitcalc.evaluate.discrete.matrices import Matrix, Rows
 from sitcalc.evaluate.discrete.weights import LEVEL_SPAN, LN2, Array, Weights, heavy, spread
 from sitcalc.terms.arrays import Floats, Integers
 
@@ -126,6 +126,7 @@ def _over_few_states(vector: Weights, segment: Segment) -> tuple[Weights, int]:
     # In states: a step of a block costs about this much, and its start as much as many steps.
     worth, credit = 3 + max([matrix.size for matrix in matrices]) / 64, _FEW_STATES * 4.0
     exponent, done, end = vector.exponent, 0, 0
+    rows = [matrix.rows for matrix in matrices]
     while done == end < len(kinds) and credit > 0:
         low, high = math.frexp(min(weights.values()))[1], math.frexp(max(weights.values()))[1]
         if high - low > 2 * LEVEL_SPAN:
@@ -134,7 +135,7 @@ def _over_few_states(vector: Weights, segment: Segment) -> tuple[Weights, int]:
             exponent += (shift := (low + high) // 2)
             weights = {state: math.ldexp(weight, -shift) for state, weight in weights.items()}
         end = done + min(safe, _SHORTEST_BLOCK + 2 * done)
-        weights, count = _by_rows(weights, matrices, kinds[done:end])
+        weights, count = _by_rows(weights, rows, kinds[done:end])
         done, credit = done + count, credit + count * (worth - len(weights))
     mantissa = np.zeros(max(weights) + 1)
     mantissa[list(weights)] = values = list(weights.values())
@@ -143,7 +144,7 @@ def _over_few_states(vector: Weights, segment: Segment) -> tuple[Weights, int]:
 
 
 def _by_rows(
-    weights: dict[int, float], matrices: Sequence[Matrix], kinds: list[int]
+    weights: dict[int, float], matrices: Sequence[Rows], kinds: list[int]
 ) -> tuple[dict[int, float], int]:
     """It stops before a step that meets an unknown state, or that leaves none or many."""
     count = 0
@@ -152,12 +153,12 @@ def _by_rows(
         ((state, weight),) = weights.items()
         with suppress(KeyError, ValueError):
             for kind in kinds:
-                ((state, entry),) = matrices[kind].rows[state]
+                ((state, entry),) = matrices[kind][state]
                 weight, count = weight * entry, count + 1
         weights = {state: weight}
     with suppress(KeyError):
         for kind in kinds[count:]:
-            rows = matrices[kind].rows
+            rows = matrices[kind]
             after: dict[int, float] = {}
             for source in weights:
                 for target, entry in rows[source]:
