@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from sitcalc.memo import remembered
 from sitcalc.steps.distributions import Branch, branches
 from sitcalc.terms import Term, option_taken
 from sitcalc.terms.values import Rational, Value
-
-# Tuning: a table with fewer rows is written out as branches at once.
-_FEW_ROWS = 8
 
 
 class ConditionalTable(Sequence[Branch]):
@@ -39,7 +37,7 @@ class ConditionalTable(Sequence[Branch]):
                 rows[term] = None
             else:
                 return None
-        return ConditionalTable(dist, list(rows), choices) if choices >= _FEW_ROWS else None
+        return ConditionalTable(dist, list(rows), choices) if choices else None
 
     def row(self, world: Mapping[str, Value]) -> int:
         """The place of the row that this world looks up."""
@@ -76,6 +74,7 @@ def _is_lookup(key: Term) -> bool:
     return key.op == "var" or (key.op == "=" and [arg.op for arg in key.args] == ["var", "const"])
 
 
+@lru_cache(maxsize=4096)
 def _is_row(dist: Term) -> bool:
     weights: list[Any] = [arg.value for arg in dist.args[::2]]
     is_valid = all(type(weight) is Rational and weight >= 0 for weight in weights) and any(weights)

@@ -61,7 +61,7 @@ class Context:
             key, matches, rows = term.args[0].args[0], term.args[0].args[1:], term.args[1:]
         else:
             return term
-        domain = left.get(key, key.op == "var" and self._domain_of(key.label))
+        domain = left.get(key) or (key.op == "var" and self._domain_of(key.label))
         if not isinstance(domain, tuple | frozenset):
             return term
         others = frozenset(domain).difference(match.value for match in matches)
@@ -76,6 +76,6 @@ class Context:
         return fluent.domain if fluent.start or fluent.name in self.weighed else None
 
     def _domain_of(self, name: str) -> Domain | None:
-        if not self.fluents_in([name]):
+        if isinstance(name, Slot | Hidden) or name in self.rulebook.axioms.parameters:
             return "real" if isinstance(name, Slot) else None
         return self._kept_domain(self.rulebook.fluent(name))

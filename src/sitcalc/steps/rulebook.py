@@ -141,7 +141,7 @@ class Rulebook:
         while Inspected in map(type, answers):
             forms, order = _specialised(history, forms, answers, order)
             answers = self._answers(forms, history.is_padded)
-        if not all([type(answer) is Rule and answer.is_declared for answer in answers]):
+        if not all(type(answer) is Rule and answer.is_declared for answer in answers):
             self._refuse_first_fault(history, answers, order, before)
         return Ruled(history, cast(list[Rule], answers), order)
 

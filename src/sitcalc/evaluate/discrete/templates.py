@@ -214,8 +214,9 @@ def _tabulated(operation: Operation, frame: Frame, arithmetic: Arithmetic) -> Ta
         (column,) = assigned(operation, frame).values()
         return _of_function(column, frame, arithmetic.is_exact)
     weights = likelihood(operation, frame, arithmetic).rescaled()
-    is_one = weights.is_plain and not weights.logs().any()
-    return Table(None, None if is_one else weights, has_zeros=weights.has_zeros)
+    has_zeros = weights.has_zeros
+    is_one = not has_zeros and weights.is_plain and not weights.logs().any()
+    return Table(None, None if is_one else weights, has_zeros=has_zeros)
 
 
 def _of_draw(draw: Draw, frame: Frame, arithmetic: Arithmetic) -> Table:

@@ -27,6 +27,8 @@ LN2 = math.log(2)
 
 # Limits of floats, in bits: how far a mantissa may be from 1, at most and before a sum aligns it.
 MOST_SPAN, _ALIGNED_SPAN = 960.0, 200.0
+# Tuning, in bits: so small a span is not worth narrowing.
+_SMALL_SPAN = 4
 # Tolerance: a term this many bits below the greatest of its sum is raised to that level.
 _NEGLIGIBLE_BITS = -600.0
 # Tolerance: a sum of many times this many terms, one by one, would lose digits.
@@ -176,8 +178,8 @@ class Weights:
         return Weights(total, top.exponent, top.order, top._span_after(len(places)))
 
     def rescaled(self) -> Weights:
-        """The same weights with the least span, and with one exponent if they allow."""
-        if self.is_exact:
+        """The same weights with a small span, and with one exponent if they allow."""
+        if self.is_exact or (self.is_plain and self.span <= _SMALL_SPAN):
             return self
         mantissa, bits = np.frexp(self.mantissa)
         exponent, is_alive = bits + self.exponent, mantissa != 0
