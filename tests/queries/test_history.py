@@ -203,3 +203,19 @@ def test_one_row_among_many_equal_ones_keeps_a_truth_value_apart_from_a_number(c
     usual, odd = cells
     texts = read_history([("see", usual)] * 200 + [("see", odd)]).texts()
     assert (texts[0], texts[-1]) == (f"see({usual})".lower(), f"see({odd})".lower())
+
+
+def test_many_rows_keep_their_order_and_their_numbers(monkeypatch):
+    monkeypatch.setattr("sitcalc.history.rows._BLOCK", 50)
+    kinds = [
+        lambda k: (("a", k / 7, None, np.int64(k)), f"a({k / 7}, _, {k})", [k / 7, k]),
+        lambda k: (("b", 10**20 + k), f"b({10**20 + k})", [1e20]),
+        lambda k: (("b", np.float64(-k), "up"), f"b({-k:.1f}, up)", [-k]),
+    ]
+    rows, texts, numbers = zip(*(kinds[k * k // 9 % 3](k) for k in range(1, 400)), strict=True)
+    history = read_history(rows)
+    assert list(history) == list(texts)
+    assert len(history.shapes) == 3
+    floats = history.numerals.floats
+    found = [floats[first:][: history.slots(i)].tolist() for i, first in enumerate(history.first)]
+    assert found == list(numbers)

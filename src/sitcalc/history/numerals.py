@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import struct
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import chain, count
 from typing import TypeVar
@@ -20,6 +22,8 @@ Key = TypeVar("Key", bound=Hashable)
 Item = TypeVar("Item")
 
 _BATCH = 100_000
+# A tuning: so many numbers are quicker to convert one by one.
+_FEW = 64
 
 
 class Numerals:
@@ -30,6 +34,11 @@ class Numerals:
 
     @remembered
     def floats(self) -> NDArray[np.float64]:
+        if len(self.items) > _FEW:
+            # `struct` is four times as fast as numpy at this, but it takes no text.
+            with suppress(struct.error):
+                packed = (struct.pack(f"{len(part)}d", *part) for part in batches(self.items))
+                return np.concatenate(list(map(np.frombuffer, packed)))
         return np.fromiter(map(float, _in_time(self.items)), np.float64, len(self.items))
 
     def exact(self, places: Iterable[int]) -> list[Rational]:

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sitcalc.deadline import check_deadline
 from sitcalc.errors import QueryError
 from sitcalc.history.history import GAP, History
 from sitcalc.history.numerals import Numerals, encode, grouped
@@ -25,6 +26,8 @@ from sitcalc.terms.values import quoted
 # Below this, writing the rows out is quicker than sorting them into columns.
 _FEW = 24
 _SAMPLE = 128
+# A tuning: the rows that are taken at a time. Each pass but the first finds them in the cache.
+_BLOCK = 6_000
 
 _NUMERIC = {int, float, np.float64, np.int64}
 _TRUTHS = {bool, np.bool_}
@@ -52,7 +55,7 @@ def from_rows(rows: list[Any], kinds: set[type]) -> History:
             return replace(short, order=short.order[codes], first=short.first[codes])
     try:
         if len(rows) > _FEW and all(issubclass(kind, tuple | list) for kind in kinds):
-            history = joined(list(_by_column(rows)), len(rows))
+            history = joined(_by_column(rows), len(rows))
         else:
             history = _written(rows)
     except (_NotAnAction, IndexError, TypeError, RecursionError, ValueError):
@@ -114,9 +117,12 @@ def _first_fault(rows: list[Any]) -> QueryError:
 
 def _by_column(rows: list[Any]) -> Iterator[tuple[Positions, History]]:
     """The rows of each name and length, whose columns can then be taken whole."""
-    for positions, named in _grouped(list(map(itemgetter(0), rows)), rows):
-        for places, group in _grouped(list(map(len, named)), named):
-            yield positions[places], _of_one_kind(group)
+    for start in range(0, len(rows), _BLOCK):
+        check_deadline()
+        block = rows[start : start + _BLOCK]
+        for positions, named in _grouped(list(map(itemgetter(0), block)), block):
+            for places, group in _grouped(list(map(len, named)), named):
+                yield start + positions[places], _of_one_kind(group)
 
 
 def _grouped(keys: list[Any], rows: list[Any]) -> Iterator[tuple[Positions, list[Any]]]:
@@ -130,7 +136,7 @@ def _grouped(keys: list[Any], rows: list[Any]) -> Iterator[tuple[Positions, list
 def _of_one_kind(rows: list[Any]) -> History:
     name = rows[0][0]
     columns = [list(map(itemgetter(place), rows)) for place in range(1, len(rows[0]))]
-    kinds = [set(map(type, column)) for column in columns]
+    kinds = list(map(_types, columns))
     is_slot = [k <= _NUMERIC and _is_finite(c) for k, c in zip(kinds, columns, strict=True)]
     slots = [column for column, slot in zip(columns, is_slot, strict=True) if slot]
     words = [
@@ -147,8 +153,15 @@ def _of_one_kind(rows: list[Any]) -> History:
         shapes.append(_call(name, [GAP if slot else next(texts) for slot in is_slot]))
     if any(NUMBER.search(shape) or shape.count(GAP) != len(slots) for shape in shapes):
         return _written(rows)
-    items = slots[0] if len(slots) == 1 else list(chain.from_iterable(zip(*slots, strict=True)))
+    items: list[Any] = [None] * (len(rows) * len(slots))
+    for place, column in enumerate(slots):
+        items[place :: len(slots)] = column
     return History(shapes, order, np.arange(len(rows)) * len(slots), Numerals(items))
+
+
+def _types(column: list[Any]) -> set[type]:
+    types = list(map(type, column))
+    return {types[0]} if types.count(types[0]) == len(types) else set(types)
 
 
 def _is_finite(column: list[Any]) -> bool:
@@ -172,16 +185,16 @@ def _variants(columns: list[list[Any]], count: int) -> tuple[list[tuple[Any, ...
     return encode(list(zip(*columns, strict=True)))
 
 
-def joined(parts: list[tuple[Positions, History]], count: int) -> History:
+def joined(parts: Iterable[tuple[Positions, History]], count: int) -> History:
     """One history of `count` actions, from parts and the positions that theirs take in it."""
     order, first = np.empty(count, np.intp), np.empty(count, np.intp)
-    shapes: list[str] = []
+    shapes: dict[str, int] = {}
     items: list[str | int | float] = []
     for positions, part in parts:
-        order[positions], first[positions] = part.order + len(shapes), part.first + len(items)
-        shapes += part.shapes
+        kinds = np.array([shapes.setdefault(shape, len(shapes)) for shape in part.shapes], np.intp)
+        order[positions], first[positions] = kinds[part.order], part.first + len(items)
         items += part.numerals.items
-    return History(shapes, order, first, Numerals(items))
+    return History(list(shapes), order, first, Numerals(items))
 
 
 def _call(name: str, arguments: Iterable[str]) -> str:
