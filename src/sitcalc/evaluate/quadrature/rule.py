@@ -43,8 +43,9 @@ class Rule:
 
     def tails(self, masses: Floats) -> Floats:
         """For values times weights, twice the next coefficient."""
-        a, b, c, d = abs(masses @ (self.summary[:, 1:] / self.weights[:, None])).T
-        return (2 * (a + b) * ((a + b) / (a + b + c + d + 1e-300)) ** (2 / self.order)).T
+        sizes = abs(masses @ (self.summary[:, 1:] / self.weights[:, None]))
+        tail, middle = sizes[..., 0] + sizes[..., 1], sizes[..., 2] + sizes[..., 3]
+        return 2 * tail * (tail / (tail + middle + 1e-300)) ** (2 / self.order)
 
 
 @cache

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
@@ -13,12 +14,14 @@ from numpy.polynomial import chebyshev
 
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.quadrature.batches.kinks import distinct
-from sitcalc.evaluate.quadrature.batches.routes import Mode
+from sitcalc.evaluate.quadrature.batches.routes import Landing, Mode
 from sitcalc.evaluate.quadrature.densities.density import (
     LOST_DENSITY,
     Density,
     End,
     Support,
+    affine_end,
+    image,
     uncovered,
 )
 from sitcalc.evaluate.quadrature.densities.mesh import (
@@ -245,6 +248,68 @@ class Grid:
     def _kinks_of(self, mesh: int, low: float, high: float) -> dict[float, int]:
         levels = reversed(list(enumerate(self.kinks.by_order))) if self.kinks else ()
         return {at: order for order, own in levels for at in own[mesh].tolist() if low < at < high}
+
+
+class Moves(NamedTuple):
+    """At each of `positions`, an entry goes to its centre + shift + scale * spread * noise.
+
+    `centres` and `scales` have a row for each mesh, with NaN for the entries that do not move.
+    A normal noise ends at `reach` deviations.
+    """
+
+    positions: Integers
+    centres: Floats
+    scales: Floats
+    shifts: Floats
+    spreads: Floats
+    landings: Sequence[Landing]
+    reach: float
+
+
+class Convolution(ABC):
+    """Carries the entries of a grid through some moves. `rel_error` is the rounding of one.
+
+    `_targets` are the entries of nodes. A move that ends at their `_ends` lands on them, and
+    `_scales` turn its density there into their masses. `_singles` are atoms and far cells. Each of
+    `_stretches` has the place of one among those, and the ends between which a move lands on it.
+    Each entry is taken to get the share `anywhere` of weight that was lost.
+    """
+
+    rel_error: float
+
+    def __init__(self, grid: Grid, moves: Moves) -> None:
+        self._grid, self.anywhere = grid, np.zeros(grid.size)
+        meshes, targets, stretches = grid.meshes(moves.positions + 1), [], []
+        for low, high, mode, offset, slope in moves.landings:
+            first = grid.entries[mode].start if mode else grid.size - 1
+            if not (mode and mode.real):
+                stretches.append((first, float(low), float(high)))
+                self.anywhere[first] = 1
+                continue
+            images = sorted(affine_end(end, slope, offset) for end in (low, high))
+            (near, far), offset, slope = grid.between(*images), float(offset), float(slope)
+            ends = (grid.points[meshes, near] - offset) / slope
+            scales = grid.shares[meshes, near] / abs(slope)
+            targets.append((first + np.arange(near.start, near.stop), ends, scales))
+            for cell in far:
+                low, high = image(*grid.far_cells[cell], 1 / slope, -offset / slope)
+                stretches.append((first + grid.count + cell, low, high))
+            own = self.anywhere[grid.entries[mode]]
+            np.maximum(own, grid.spread(*images), out=own)
+        if not any(len(entries) for entries, *_ in targets):
+            raise Unsuited("a move leaves no density near the belief")
+        self._targets, self._ends, self._scales = map(np.hstack, zip(*targets, strict=True))
+        singles = sorted({entry for entry, *_ in stretches})
+        self._stretches = [(singles.index(entry), low, high) for entry, low, high in stretches]
+        self._singles, self.floor = np.array(singles, int), FLOOR * self.anywhere
+
+    @abstractmethod
+    def carried(self, vector: Floats, place: int, is_error: bool) -> Floats:
+        """The masses after the move at `place`; or the errors, which need few digits."""
+
+    @abstractmethod
+    def missed(self, masses: Floats) -> Floats:
+        """For the masses on each panel before the first places, the relative error of their sum."""
 
 
 def _mass(value: float, error: float) -> Weight:

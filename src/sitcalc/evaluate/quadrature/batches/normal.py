@@ -10,15 +10,12 @@ rule on the even points is exact to rounding, so the error is that of Gauss's ru
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.quadrature.batches.convolution import Convolution
-from sitcalc.evaluate.quadrature.batches.grid import FLOOR, Grid
-from sitcalc.evaluate.quadrature.batches.routes import Landing
+from sitcalc.evaluate.quadrature.batches.grid import FLOOR, Convolution, Grid, Moves
 from sitcalc.evaluate.quadrature.rule import (
     ORDER,
     RULE,
@@ -55,24 +52,9 @@ class _Bands(NamedTuple):
 
 
 class Normal(Convolution):
-    """Each entry goes to its `centre`, if that is a number, plus a shift and a normal noise.
-
-    There are `shifts` and `deviations` for each position, times `scales` for each entry. Centres
-    and scales have a row for each mesh. A noise ends at `reach` deviations.
-    """
-
-    def __init__(
-        self,
-        grid: Grid,
-        positions: Integers,
-        centres: Floats,
-        scales: Floats,
-        shifts: Floats,
-        deviations: Floats,
-        landings: Sequence[Landing],
-        reach: float,
-    ) -> None:
-        super().__init__(grid, landings, grid.meshes(positions + 1))
+    def __init__(self, grid: Grid, moves: Moves) -> None:
+        super().__init__(grid, moves)
+        _, centres, scales, shifts, deviations, _, reach = moves
         least, most = np.fmin.reduce(scales, None), np.fmax.reduce(scales, None)
         if not most < _MOST_WIDENING * least or (most > least and np.ptp(deviations)):
             raise Unsuited("the width of a noise varies too much")
@@ -103,8 +85,9 @@ class Normal(Convolution):
         count = self._size + length + self._points(np.ptp(shifts))
         self._even = even = self._start + jump + self._step * np.arange(count)
         self._bands = self._to_even(0), self._from_even(0)
-        chances = self._chances(lambda low, high: _chance(low, high, even, self._stage))
-        self._rows = np.reshape(chances, (len(chances), count))
+        self._to_singles = np.zeros((len(self._singles), count))
+        for single, low, high in self._stretches:
+            self._to_singles[single] += _chance(low, high, even, self._stage)
         size = max(-even[0], even[-1], abs(shifts).max())
         self.rel_error = EPSILON * (32 + 4 * size / self._finest)
 
@@ -141,14 +124,14 @@ class Normal(Convolution):
             blocks, sources[:, :, None], self._targets, self._grid.size, self._scales[mesh]
         )
 
-    def masses(self, vector: Floats, place: int) -> Floats:
+    def carried(self, vector: Floats, place: int, is_error: bool) -> Floats:
         is_fixed = len(self._centres) == 1
         onto, back = self._bands if is_fixed else (self._to_even(place), self._from_even(place))
         on_even, first = np.zeros(len(self._even)), self._firsts[place]
         spread = np.convolve(onto.times(vector), self._kernels[place])
         on_even[first : first + len(spread)] = spread
         carried = back.times(on_even)
-        carried[self._singles] = self._rows.dot(on_even)
+        carried[self._singles] = self._to_singles.dot(on_even)
         return carried
 
     def missed(self, masses: Floats) -> Floats:

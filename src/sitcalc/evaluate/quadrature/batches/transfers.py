@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sitcalc.evaluate.intervals import IntervalFunction
-from sitcalc.evaluate.quadrature.batches.convolution import Convolution
-from sitcalc.evaluate.quadrature.batches.exponential import CONVOLUTIONS
-from sitcalc.evaluate.quadrature.batches.grid import FLOOR, Grid
+from sitcalc.evaluate.quadrature.batches.exponential import Exponential, Laplace, Uniform
+from sitcalc.evaluate.quadrature.batches.grid import FLOOR, Convolution, Grid, Moves
 from sitcalc.evaluate.quadrature.batches.normal import Normal
 from sitcalc.evaluate.quadrature.batches.routes import Drift, Mode, Route
 from sitcalc.evaluate.quadrature.densities.mesh import Interval
@@ -35,6 +34,12 @@ _STEEPEST = 30.0
 # The log of no weight, in an entry that is still taken to have worlds.
 _NONE = -1e300
 
+_CONVOLUTIONS: dict[str, Callable[[Grid, Moves], Convolution]] = {
+    "normal": Normal,
+    "uniform": Uniform,
+    "exponential": Exponential,
+    "laplace": Laplace,
+}
 _arrays_of = lru_cache(maxsize=256)(ArrayFunction)
 bounds_of = lru_cache(maxsize=256)(IntervalFunction)
 
@@ -94,7 +99,7 @@ class Transfer:
         for weights, move in self._moves:
             part = vector * weights[place]
             floor = move.floor if np.count_nonzero(part) else 0.0
-            after = _plus(after, move.masses(part, place) + floor)
+            after = _plus(after, move.carried(part, place, False) + floor)
         return after
 
     def errors(self, vector: Floats, place: int, fresh: float) -> Floats:
@@ -105,7 +110,7 @@ class Transfer:
         for weights, move in self._moves:
             part = vector * weights[place]
             lost = max(part.take(self._far).tolist()) + fresh
-            after = _plus(after, move.errors(part, place) + move.anywhere * lost)
+            after = _plus(after, move.carried(part, place, True) + move.anywhere * lost)
         return after
 
     def missed(self, masses: Floats) -> Floats:
@@ -125,10 +130,8 @@ def _convolution(
     grid: Grid, batch: Batch, routes: list[Route], drift: Drift, reach: float
 ) -> Convolution:
     centres, scales = _centres(grid, routes, grid.meshes(batch.positions))
-    noise = batch.values(drift.shift), batch.values(drift.spread), drift.landings
-    if drift.law == "normal":
-        return Normal(grid, batch.positions, centres, abs(scales), *noise, reach)
-    return CONVOLUTIONS[drift.law](grid, batch.positions, centres[0], *noise)
+    noise = batch.values(drift.shift), batch.values(drift.spread), drift.landings, reach
+    return _CONVOLUTIONS[drift.law](grid, Moves(batch.positions, centres, abs(scales), *noise))
 
 
 def _alike(grid: Grid, routes: Sequence[Route]) -> list[list[Route]]:
