@@ -33,7 +33,8 @@ from sitcalc.evaluate.particles.estimates import (
 from sitcalc.evaluate.particles.filter import Filter, Plan
 from sitcalc.evaluate.particles.guide import Guide
 from sitcalc.evaluate.particles.plans import LEAST, costs_of, planned
-from sitcalc.evaluate.particles.population import FEWEST, Population, effective
+from sitcalc.evaluate.particles.pool import found_beyond
+from sitcalc.evaluate.particles.population import FEWEST, Missed, Population, effective
 from sitcalc.evaluate.particles.questions import heaviness
 from sitcalc.evaluate.particles.schedule import in_order
 from sitcalc.evaluate.particles.trials import Recording, Trials
@@ -58,10 +59,15 @@ def moments_along(
         partial(_Paths if smooth else _Recorder, terms, times),
         partial(_planned, cells, largest, smooth, settings),
         largest,
+        smooth,
     )
     trials = Trials(run, settings, recording=recording)
     if not trials.all and trials.guide is None:
         raise LimitExceeded(f"this needs sampling, and {trials.failure}")
+    for trial in trials.all:
+        rivals = (rival for rival in trials.all if rival is not trial)
+        finds = found_beyond(trial.samples.population, rivals)
+        trial.recorder.allow_for(Missed.anywhere(max((f.share for f in finds), default=0.0)))
     means, covariances, errors = _confronted([t.recorder for t in trials.all] or [recording.new()])
     if trials.stand_in and (is_open := np.isinf(errors).any(axis=1)).any():
         stand_in = linearized.moments_along(run, terms, times[is_open], smooth)
@@ -125,11 +131,19 @@ class _Recorder:
     def finish(self, samples: Filter) -> None:
         self._seen = None
 
+    def allow_for(self, missed: Missed, rows: int | slice = slice(None)) -> None:
+        """Add to the errors what worlds that were missed may change."""
+        if missed.shift == math.inf:
+            self.errors[rows] = math.inf
+        else:
+            deviations = np.sqrt(self.covariances[rows].diagonal(0, -1, -2))
+            self.errors[rows] += np.where(self._is_truth, missed.share, missed.shift * deviations)
+
     def _note(self, row: int, samples: Filter, origin: Floats, values: Floats) -> None:
         population = samples.population
         self.evidence[row] = evidence(population)
         self._measure(row, origin, values, population.weights, population.founders)
-        self.errors[row] += _unseen_error(samples, self.covariances[row], self._is_truth)
+        self.allow_for(_missed_by(samples), row)
 
     def _values(self, samples: Filter) -> tuple[Floats, Floats]:
         """The first sample's values, and a row for each term of how far the others are from it."""
@@ -166,12 +180,8 @@ class _Recorder:
                 self.errors[row, place] *= heaviness(weights, gaps[place], spread[place])
 
 
-def _unseen_error(samples: Filter, covariances: Floats, is_truth: Any) -> Any:
-    """What the worlds that were missed add to the error."""
-    share, shift = samples.missed
-    if not samples.is_vouched or shift == math.inf:
-        return math.inf
-    return np.where(is_truth, share, shift * np.sqrt(covariances.diagonal(0, -1, -2)))
+def _missed_by(samples: Filter) -> Missed:
+    return samples.missed if samples.is_vouched else Missed.anywhere(1.0)
 
 
 class _Epoch(NamedTuple):
@@ -207,7 +217,7 @@ class _Paths(_Recorder):
                 else:
                     self._measure(row, origin, values, weights, epoch.founders)
                     last = row, values
-        self.errors += _unseen_error(samples, self.covariances, self._is_truth)
+        self.allow_for(_missed_by(samples))
         self.evidence[:], self._epochs = evidence(samples.population), []
 
     def _note(self, row: int, samples: Filter, origin: Floats, values: Floats) -> None:

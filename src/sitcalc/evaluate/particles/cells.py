@@ -8,6 +8,7 @@ one wide cell in the middle, so that the samples which are far out in any way st
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cache
 from typing import NamedTuple
 
@@ -30,28 +31,34 @@ _MOST_VALUES = 64
 _TRAILING = 18
 
 
+# The mean and the deviation by which each real is measured.
+Frame = Mapping[str, tuple[float, float]]
+
+
 class Layout(NamedTuple):
-    """`order` sorts the samples. Each of `partitions` gives every sample a class.
+    """`order` sorts the samples by their `keys`. Each of `partitions` gives every sample a class.
 
     There is one for each variable with exact values, and last the cells if there are reals.
     """
 
     order: Integers
+    keys: Integers
     partitions: list[Integers]
-    has_cells: bool
+    frame: Frame
 
 
-def layout(population: Population) -> Layout:
+def layout(population: Population, earlier: Frame | None = None) -> Layout:
+    """The keys of two populations can be compared if one has the frame of the `earlier`."""
     partitions, reals = _classes_and_reals(population)
     keys = np.zeros(len(population), np.int64)
     for classes in partitions:
         keys *= 3
         keys += classes
     keys <<= _CURVE_BITS + _LOW_BITS
-    for place, values in enumerate(reals):
-        gaps = values - inner(population.weights, values)
-        # Samples with next to no weight may be all that differ.
-        deviation = inner(population.weights, gaps * gaps) ** 0.5 or abs(gaps).max() or 1.0
+    known = earlier or {}
+    frame = {name: known.get(name) or _measures(population, reals[name]) for name in reals}
+    for place, (name, (mean, deviation)) in enumerate(frame.items()):
+        gaps = reals[name] - mean
         gaps *= 1 / deviation
         leading = gaps.astype(np.float32).view(np.uint32) >> _TRAILING
         keys ^= _keys(place, len(reals)).take(leading, mode="clip")
@@ -60,21 +67,37 @@ def layout(population: Population) -> Layout:
     keys &= -(1 << _LOW_BITS)
     keys |= np.arange(len(keys))
     keys.sort()
-    keys &= (1 << _LOW_BITS) - 1
-    return Layout(keys, partitions, bool(reals))
+    order = keys & ((1 << _LOW_BITS) - 1)
+    keys >>= _LOW_BITS
+    return Layout(order, keys, partitions, frame)
 
 
-def _classes_and_reals(population: Population) -> tuple[list[Integers], list[Floats]]:
-    partitions, reals = [], []
-    for column in population.variables.values():
+def log_totals(classes: Integers, logs: Floats, count: int) -> Floats:
+    """The log of the total weight in each of `count` classes."""
+    tops = np.full(count, np.finfo(float).min)
+    np.maximum.at(tops, classes, logs)
+    with np.errstate(divide="ignore"):
+        return tops + np.log(np.bincount(classes, np.exp(logs - tops.take(classes)), count))
+
+
+def _measures(population: Population, values: Floats) -> tuple[float, float]:
+    mean = inner(population.weights, values)
+    gaps = values - mean
+    # Samples with next to no weight may be all that differ.
+    return mean, inner(population.weights, gaps * gaps) ** 0.5 or abs(gaps).max() or 1.0
+
+
+def _classes_and_reals(population: Population) -> tuple[list[Integers], dict[str, Floats]]:
+    partitions, reals = [], {}
+    for name, column in population.variables.items():
         if columns.is_continuous(column):
-            reals.append(column)
+            reals[name] = column
         elif not columns.is_constant(column):
             codes, table, numbers = columns.coded(column)
             if len(table) > 1:
                 partitions.append(codes)
             if numbers is not None or len(table) > _MOST_VALUES:
-                reals.append(np.nan_to_num(columns.loose_floats(column)))
+                reals[name] = np.nan_to_num(columns.loose_floats(column))
     return partitions, reals
 
 

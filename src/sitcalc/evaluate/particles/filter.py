@@ -22,11 +22,13 @@ from sitcalc.evaluate.block import faulty, forbidden, no_world
 from sitcalc.evaluate.columns import Column
 from sitcalc.evaluate.particles import readings
 from sitcalc.evaluate.particles.budget import Meter
+from sitcalc.evaluate.particles.cells import Layout, layout
 from sitcalc.evaluate.particles.drawing import drawn
 from sitcalc.evaluate.particles.evaluator import Evaluator
 from sitcalc.evaluate.particles.explorer import Explorer
 from sitcalc.evaluate.particles.faults import witness
 from sitcalc.evaluate.particles.guide import Guide, GuidedDraws
+from sitcalc.evaluate.particles.lookahead import Lookahead, Point, Trail
 from sitcalc.evaluate.particles.population import FEWEST, Missed, Population, inner
 from sitcalc.evaluate.particles.proposals import Proposal
 from sitcalc.evaluate.particles.quasi import STEPS, QuasiRandom
@@ -68,6 +70,7 @@ class Plan:
 
     With a guide, a population that can no longer tell its error is given up as `Extinct`.
     One that `is_eager` is sorted and resampled after every reading, to spread its noises evenly.
+    One with a `lookahead` is resampled just where that was learnt.
     """
 
     run: Run
@@ -78,6 +81,7 @@ class Plan:
     explorer: Explorer | None = None
     knows_the_tails: bool = False
     is_eager: bool = False
+    lookahead: Lookahead | None = None
 
 
 class Filter:
@@ -97,6 +101,7 @@ class Filter:
         # Since the last resampling.
         self._draws, self._steps_used, self._is_weighed = 0, 0, False
         self.meter = Meter()
+        self.trail: Trail | None = None
 
     @property
     def population(self) -> Population:
@@ -166,7 +171,7 @@ class Filter:
             self._patience -= 1
             is_due = self._patience < 0 or not guided.is_sure or self._is_resized()
             if is_due or self._plan.is_eager:
-                self._renew(guided.twist())
+                self._renew((position, ""), guided.twist())
 
     def _attempt(self, operation: Operation) -> None:
         """What floats cannot do far out in a tail is done again without the samples there."""
@@ -233,7 +238,15 @@ class Filter:
     def _draw(self, operation: Draw) -> None:
         # Only a draw can set apart the copies that resampling makes.
         if not (self._guided or self._is_proposing):
-            self._renew()
+            point, lookahead = (self._position, operation.name), self._plan.lookahead
+            if lookahead is None:
+                self._renew(point)
+            elif twist := lookahead.get(point):
+                places = layout(self.population, twist.frame)
+                self.meter.charge(12 * len(self.logs))
+                logs = twist.of(self.population, places)
+                twisted = self.population.weighed(self.logs + logs, self._factors)
+                self._resample(point, twisted, logs, places)
             self._draws += 1
         now = self.evaluator()
         if self._guided:
@@ -311,9 +324,9 @@ class Filter:
     def _is_resized(self) -> bool:
         return not 0.5 < self._plan.sizes[self._position] / len(self.logs) < 2
 
-    def _renew(self, twist: Floats | None = None) -> None:
+    def _renew(self, point: Point, twist: Floats | None = None) -> None:
         """Resample if the weights times `twist` call for it, or the plan does."""
-        population, size = self.population, self._plan.sizes[self._position]
+        population = self.population
         # Samples that stay unsorted do not spread into the tails, and get no even noises.
         is_due = self._is_resized() or self._draws >= len(STEPS)
         if not (is_due or self._is_weighed or twist is not None):
@@ -324,16 +337,24 @@ class Filter:
         share = population.effective / len(population)
         is_due = is_due or (self._is_weighed and self._plan.is_eager)
         self._patience, self._is_weighed = _PATIENCE if share > 0.6 else 0, False
-        if share >= 0.5 and not is_due:
-            return
+        if share < 0.5 or is_due:
+            self._resample(point, population, twist, layout(population))
+
+    def _resample(
+        self, point: Point, population: Population, twist: Floats | None, places: Layout
+    ) -> None:
+        """`population` has its weights times `twist`, which the new samples are without."""
         self._take_stock(population)
-        population = population.renewed()
+        population, size = population.renewed(), self._plan.sizes[self._position]
         self.meter.charge(size * (15 + 5 * len(self.variables)))
-        parents, logs = resampled(population, size, self._random)
+        parents, twisted = resampled(population, places, size, self._random)
+        logs = twisted if twist is None else twisted - twist.take(parents)
+        if self.trail:
+            self.trail.resample(point, places, self.logs, parents, logs)
         self._take(population, parents)
-        self._mark_scouts(logs - (population.log_total - math.log(size)))
+        self._mark_scouts(twisted - (population.log_total - math.log(size)))
         self._draws = self._random.used = 0
-        self.logs = logs if twist is None else logs - twist.take(parents)
+        self.logs, self._is_weighed = logs, False
 
     def _mark_scouts(self, logs: Any) -> None:
         """`logs` are of each sample's weight over the usual one."""
@@ -354,6 +375,8 @@ class Filter:
         self._tape.append(places)
         if self._guided:
             self._guided.take(places)
+        if self.trail:
+            self.trail.take(places)
 
     def _set(self, values: Mapping[str, Column]) -> None:
         self._waves = {t: wave for t, wave in self._waves.items() if t.names.isdisjoint(values)}

@@ -8,7 +8,7 @@ worlds that they have met themselves.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ from sitcalc.terms import TRUE, Term
 _FRINGE, _DUE = 0.03, 10.0
 
 
-class _Find(NamedTuple):
+class Find(NamedTuple):
     """A `share` of the belief that is missing, and the samples of a rival that show it."""
 
     share: float
@@ -45,8 +45,7 @@ class Pool:
         self._signs = first.signs
         unreached = sum(uncovered(mixture, first.population).values()) if mixture else 0.0
         self._missed = Missed.anywhere(first.unseen + unreached).plus(population.undercounted)
-        finds = (_found_beyond(first.population, rival) for rival in self._rivals)
-        self._finds = [find for find in finds if find]
+        self._finds = found_beyond(first.population, self._rivals)
         self.share = self._missed.share + max((find.share for find in self._finds), default=0.0)
 
     def error_of_belief(self, found: Measure, formula: Term, given: Term) -> float:
@@ -86,7 +85,11 @@ class Pool:
         return max(errors)
 
 
-def _found_beyond(population: Population, trial: Trial) -> _Find | None:
+def found_beyond(population: Population, rivals: Iterable[Trial]) -> list[Find]:
+    return [find for rival in rivals if (find := _found_by(population, rival))]
+
+
+def _found_by(population: Population, trial: Trial) -> Find | None:
     """What a rival finds in the fringe of `population`, beyond the weight that is due there.
 
     Even a rival with one ancestor seldom finds much more weight in a place than is there. A guided
@@ -112,4 +115,4 @@ def _found_beyond(population: Population, trial: Trial) -> _Find | None:
         if excesses[end := excesses.argmax()] > most:
             most = excesses[end]
             places = np.flatnonzero(np.isin(classes[count:], lightest[: end + 1]))
-    return _Find(min(2 * most, 1.0), Questions(rival.take(places))) if most else None
+    return Find(min(2 * most, 1.0), Questions(rival.take(places))) if most else None

@@ -11,7 +11,7 @@ from __future__ import annotations
 import numpy as np
 from numpy.random import Generator
 
-from sitcalc.evaluate.particles.cells import Layout, layout
+from sitcalc.evaluate.particles.cells import Layout, log_totals
 from sitcalc.evaluate.particles.population import Population
 from sitcalc.terms.arrays import Floats, Integers
 
@@ -25,9 +25,10 @@ _FAINT = 1e-200
 _BITS = 36
 
 
-def resampled(population: Population, count: int, random: Generator) -> tuple[Integers, Floats]:
+def resampled(
+    population: Population, places: Layout, count: int, random: Generator
+) -> tuple[Integers, Floats]:
     """The parent of each new sample, in the order of the curve, and its log weight."""
-    places = layout(population)
     chances = _chances(population, places)
     chances *= count * 2.0**_BITS / chances.sum()
     ends = chances.astype(np.int64).take(places.order).cumsum()
@@ -50,7 +51,7 @@ def _chances(population: Population, places: Layout) -> Floats:
         weights = np.exp(logs)
         weights /= weights.sum()
     boosts, faint = np.ones(len(weights)), np.flatnonzero(weights < _FAINT)
-    rescued, variables = np.zeros(len(faint)), len(places.partitions) - places.has_cells
+    rescued, variables = np.zeros(len(faint)), len(places.partitions) - bool(places.frame)
     for number, classes in enumerate(places.partitions):
         masses = np.bincount(classes, weights)
         if number < variables:
@@ -72,7 +73,4 @@ def _chances(population: Population, places: Layout) -> Floats:
 
 def _within(classes: Integers, logs: Floats) -> Floats:
     """The log weights, normalised in each class."""
-    tops = np.full(classes.max() + 1, -np.inf)
-    np.maximum.at(tops, classes, logs)
-    logs = logs - tops.take(classes)
-    return logs - np.log(np.bincount(classes, np.exp(logs)).take(classes))
+    return logs - log_totals(classes, logs, classes.max() + 1).take(classes)

@@ -3,7 +3,8 @@
 Guided samples do best under sharp sensors, but go only where the Kalman smoother has looked. Blind
 ones reach into every tail. Where both leave signs of unseen worlds, a third population searches for
 those. Each estimates the total weight without bias, so one that finds clearly less than another has
-missed some of the best worlds.
+missed some of the best worlds. Samples without a guide go through again with a lookahead, where
+later readings have left few of their families.
 """
 
 from __future__ import annotations
@@ -25,6 +26,7 @@ from sitcalc.evaluate.particles.estimates import evidence, hardest, lead
 from sitcalc.evaluate.particles.explorer import Explorer
 from sitcalc.evaluate.particles.filter import Extinct, Filter, Plan
 from sitcalc.evaluate.particles.guide import Guide
+from sitcalc.evaluate.particles.lookahead import Trail
 from sitcalc.evaluate.particles.plans import fitted_proposals, guide_of, planned, scaled, work_of
 from sitcalc.evaluate.particles.population import BATCHES, Population, pooled
 from sitcalc.evaluate.particles.quasi import QuasiRandom
@@ -43,6 +45,11 @@ _AHEAD = 3.0
 _SHORT = 60
 # Tuning: unseen worlds are searched for if they may have this share of the belief.
 UNSEEN = 5e-3
+# Tunings: a lookahead is learnt where under this share of the samples count as independent, and
+# again, at most so often in all, while they are few and it has made them so many times more.
+_WASTEFUL, _ROUNDS, _HEALTHIER = 1 / 8, 3, 1.5
+# Limit: the samples at all positions together, of a run that keeps its trail.
+_LONGEST_TRAIL = 20_000_000
 
 
 class Trial(NamedTuple):
@@ -52,7 +59,9 @@ class Trial(NamedTuple):
 
     @property
     def missed(self) -> float:
-        return self.samples.missed.share
+        """More batches make up for scouts that are few, but not for worlds that are unseen."""
+        batches = BATCHES if self.plan.is_eager else 1
+        return self.samples.unseen + self.samples.population.undercounted.share / batches
 
     @property
     def health(self) -> float:
@@ -60,11 +69,15 @@ class Trial(NamedTuple):
 
 
 class Recording(NamedTuple):
-    """For questions about every point: a `new` recorder, and the plan for a guide or for none."""
+    """For questions about every point: a `new` recorder, and the plan for a guide or for none.
+
+    Unless it `is_smooth`, the samples must stay where the readings so far put the belief.
+    """
 
     new: Callable[[], Any]
     plan: Callable[[Run, Guide | None], Plan]
     largest: int
+    is_smooth: bool
 
 
 class Trials:
@@ -159,19 +172,36 @@ class Trials:
     def _begin(self) -> None:
         """Try each way once, and then with more samples while the best is short of them."""
         plans, blind = self._ways(0)
-        for plan in plans:
-            self._consider(plan)
+        plans = list(map(self._practised, plans))
         plain = self.best
         is_called_for = plain is not None and plain.missed > UNSEEN
         if is_called_for or len(self._run) <= _SHORT:
             explorer = Explorer(self._run)
             if is_called_for or plain is None or explorer.has_tests:
-                self._consider(searching := replace(blind, explorer=explorer))
+                searching = self._practised(replace(blind, explorer=explorer))
                 # It costs far more, so it grows only for worlds that the others do not reach.
                 if plain is None or plain.samples.unseen > UNSEEN or self._is_behind(plain):
                     plans.insert(0, searching)
         if not self._settings.samples:
             self._grow(plans)
+
+    def _practised(self, plan: Plan) -> Plan:
+        """Tries `plan`, and again with what that shows of the readings to come. Gives the last."""
+        may_look_ahead = not (plan.guide or (self._recording and not self._recording.is_smooth))
+        rounds = _ROUNDS if may_look_ahead and sum(plan.sizes) <= _LONGEST_TRAIL else 0
+        health = 0.0
+        for left in range(rounds, -1, -1):
+            samples = Filter(Population.of(plan.sizes[0]))
+            samples.trail = trail = Trail(plan.sizes[0]) if left else None
+            trial, samples.trail = self._consider(plan, samples), None
+            if not (trial and trail and trial.health > _HEALTHIER * health):
+                break
+            enough = _COMFORTABLE if health or plan.explorer else _WASTEFUL * plan.sizes[-1]
+            is_content = (health := trial.health) >= enough and trial.missed <= UNSEEN
+            if is_content or not (lookahead := trail.lookahead(samples.logs)):
+                break
+            plan = replace(plan, lookahead=lookahead)
+        return plan
 
     def _go_on(self, before: Trials) -> None:
         """Each way has its own samples, or the best if those have fallen behind."""
@@ -181,11 +211,11 @@ class Trials:
         for plan in plans:
             own = (trial for trial in live if bool(trial.plan.guide) == bool(plan.guide))
             starts.append(next(own, before.best).samples)
-            self._consider(plan, starts[-1])
+            self._consider(plan, starts[-1].copy())
         # However few they are, those that have found most weight may know of what the others miss.
         heaviest = max((trial.samples for trial in live), key=lambda s: s.population.log_total)
         if heaviest not in starts and len(plans) > 1:
-            self._consider(blind, heaviest)
+            self._consider(blind, heaviest.copy())
 
     def _ways(self, brought: int) -> tuple[list[Plan], Plan]:
         """The plans that can be afforded, and the blind one in any case."""
@@ -219,18 +249,19 @@ class Trials:
         assert self.best
         return bool(_lead(self.best, trial) > 1)
 
-    def _consider(self, plan: Plan, start: Filter | None = None) -> None:
+    def _consider(self, plan: Plan, start: Filter | None = None) -> Trial | None:
         if trial := self._tried(plan, start):
             self.all.append(trial)
             if self.best is None or _is_better(trial, self.best):
                 self.best = trial
+        return trial
 
     def _tried(
         self, plan: Plan, start: Filter | None, number: int = 0, total: int = 1, series: int = 0
     ) -> Trial | None:
-        way = bool(plan.guide) + 2 * bool(plan.explorer)
-        random = QuasiRandom(self._settings.seed, self._age, way, plan.sizes[0], number, series)
-        samples = start.copy() if start else Filter(Population.of(plan.sizes[0]))
+        purpose = self._age, len(self.all), plan.sizes[0], number, series
+        random = QuasiRandom(self._settings.seed, *purpose)
+        samples = start or Filter(Population.of(plan.sizes[0]))
         recorder = self._recording.new() if self._recording else None
         try:
             samples.carry_out(plan, random, partial(_report, number, total), recorder)
@@ -251,7 +282,6 @@ def _lead(trial: Trial, rival: Trial) -> Any:
 def _is_better(trial: Trial, rival: Trial) -> bool:
     if abs(ahead := _lead(trial, rival)) > 1:
         return bool(ahead > 0)
-    # More batches make up for scouts that are few, but not for worlds that are unseen.
     if all(one.health >= _COMFORTABLE and one.samples.unseen <= UNSEEN for one in (trial, rival)):
         return _efficiency(trial) > _efficiency(rival)
     return _error(trial) < _error(rival)
