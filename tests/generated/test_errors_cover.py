@@ -125,5 +125,19 @@ def test_an_explanation_that_needs_rare_draws(seed, question):
     checked(Line(seed, mixed=True, surprise=True), question)
 
 
+@pytest.mark.parametrize(
+    ("seed", "question"),
+    [
+        (9016, answers.bel),
+        (21015, answers.smoothed_trace),
+        (21144, answers.trace),
+        (21234, answers.trace),
+        (21219, answers.posterior),
+    ],
+)
+def test_a_second_peak_that_few_samples_reach(seed, question):
+    checked(Line(seed, mixed=True, surprise=True), question, **FEW)
+
+
 def test_both_peaks_where_the_tangent_is_flat():
     checked(Line(8079, mixed=True, surprise=True), answers.smoothed_trajectory)

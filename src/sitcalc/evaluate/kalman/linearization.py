@@ -55,7 +55,8 @@ class Linearization:
     """`reals` are the coordinates before the case, and `reals_after` those after it.
 
     `residuals` are the normal readings, with the variances in `noises`. It `is_plain` if there are
-    no others and none is exact, and `is_partial` if something was left out or not checked.
+    no others and none is exact, and `is_partial` if something was left out or not checked. It
+    `has_hard_limits` if a Gaussian may have weight where the case has none.
     """
 
     def __init__(self, case: Case, reals: tuple[str, ...], width: int, tail: Tail | None) -> None:
@@ -70,13 +71,19 @@ class Linearization:
         self._is_still = not case.noises and self._outputs == list(map(var, self._names))
         self._is_curved = [not self._is_affine(residual) for residual in self.residuals]
         self.has_curved_readings = any(self._is_curved)
-        self.has_normal_noises = all(law.family is NORMAL for _, law in case.noises)
         self.has_long_tails = bool(tails(case))
         self.is_partial = case.partial or len(self._weighings) < len(case.likelihoods)
         self.is_plain = not self._others and ZERO not in self.noises
+        self.has_hard_limits = (
+            bool(case.tests)
+            or len(self._weighings) < len(case.likelihoods)
+            or ZERO in self.noises
+            or any(law.support != (None, None) for _, law in case.noises)
+            or any(sites.has_choices(factor.log) for factor in case.likelihoods)
+        )
         self.is_linear = (
             self.is_plain
-            and self.has_normal_noises
+            and all(law.family is NORMAL for _, law in case.noises)
             and not (self.is_partial or self.has_curved_readings)
             and all(map(self._is_affine, self._outputs))
             and not any(varies(term, self._varying) for term in (*self.noises, self._log_weight))

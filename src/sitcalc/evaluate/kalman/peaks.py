@@ -27,6 +27,8 @@ _STARTS, _CENTRES, _ROUNDS, _MOST = 24, 192, 40, 48
 _FAINT = 60.0
 # Tuning: residuals count as linear if, so many deviations out, they are within 1 of their tangent.
 _REACH = 2.0
+# Tuning: a Gaussian does not stand for a point whose cost it overstates by this much.
+_OVERSTATED = 4.0
 
 
 class _Problem(NamedTuple):
@@ -104,7 +106,7 @@ def _covering(problem: _Problem, points: Floats) -> list[tuple[Floats, Floats]]:
     kept = np.argsort(costs)[: np.count_nonzero(costs < min(costs.min() + _FAINT, 1e100))]
     if not len(kept):
         return []
-    points = points[kept]
+    points, costs = points[kept], costs[kept]
     _, singular, axes = np.linalg.svd(slopes[kept])
     deviations = np.ones_like(points)
     deviations[:, : singular.shape[1]] = 1 / np.hypot(1, singular)
@@ -117,7 +119,9 @@ def _covering(problem: _Problem, points: Floats) -> list[tuple[Floats, Floats]]:
     while is_open.any() and len(found) < _MOST:
         best = int(is_open.argmax())
         rows = axes[best] / widths[best][:, None]
-        is_open &= _squares((points - points[best]) @ rows.T) > 3
+        gaps = (points - points[best]) @ axes[best].T
+        excess = costs[best] + _squares(gaps / deviations[best]) - costs
+        is_open &= (_squares(gaps / widths[best]) > 3) | (excess > _OVERSTATED)
         found.append((points[best], rows[is_curved[best]]))
     return found
 

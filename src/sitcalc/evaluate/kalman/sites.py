@@ -2,15 +2,15 @@
 
 If u ~ N(m, v) is weighed by f(u), the new Gaussian is given the mean and the variance of that
 product (assumed density filtering: Maybeck, Stochastic Models, Estimation and Control, chapter 12).
-The error is that the product is not normal. It is worst where a heavy-tailed sensor is far from
-m: each such reading is taken for an outlier, however many agree. So the places that would fit it
-are given as `fits`, for components of their own.
+The error is that the product is not normal. It is worst where it has several peaks, and where a
+heavy-tailed sensor is far from m: each such reading is taken for an outlier, however many agree.
+So the places that fit it are given as `fits`, for components of their own.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,6 +37,8 @@ _ZOOMS, _RESOLVED = 4, 12
 _FARTHEST = 37.0
 # Tunings: a place fits if its likelihood is this many nats over the evidence; the most of them.
 _BETTER, _MOST_FITS = 5.0, 4
+# Tuning: a peak counts if it has this share of the weight.
+_PEAK = 1e-6
 
 
 class Weighing(NamedTuple):
@@ -100,6 +102,7 @@ def weighed(
         return Update(log, 0.0, 0.0) if log > -math.inf else IMPOSSIBLE
     nodes = _GRID if seen is None else np.union1d(_GRID, (seen - mean) / deviation + _NEAR)
     fits: tuple[tuple[float, float], ...] | None = None
+    rest = 1.0
     for _ in range(_ZOOMS):
         logs = np.nan_to_num(log_likelihood(mean + deviation * nodes), nan=-np.inf, neginf=-np.inf)
         likelihoods, logs = logs, logs - nodes * nodes / 2
@@ -110,7 +113,8 @@ def weighed(
         if fits is None:
             evidence = top + math.log(total / math.sqrt(math.tau))
             found = _fits(nodes, likelihoods, masses / total, evidence)
-            fits = tuple((mean + deviation * at, deviation * width) for at, width in found)
+            fits = tuple((mean + deviation * fit.at, deviation * fit.width) for fit in found)
+            rest = max(1 - sum(fit.share for fit in found), _PEAK)
         if total * total > _RESOLVED * (masses @ masses):
             break
         heavy = np.flatnonzero(masses > 1e-6 * total)
@@ -120,23 +124,34 @@ def weighed(
         nodes = coarse
     shift = masses @ nodes / total
     spread = masses @ (nodes - shift) ** 2 / total
-    log = top + math.log(total / math.sqrt(math.tau))
+    log = top + math.log(rest * total / math.sqrt(math.tau))
     return Update(float(log), float(shift / deviation), float((1 - spread) / variance), fits or ())
 
 
-def _fits(
-    nodes: Floats, logs: Floats, shares: Floats, evidence: float
-) -> list[tuple[float, float]]:
-    """The middle and the width of the nearest stretches that fit far better, yet have no weight."""
-    if not (best := logs.max()) > evidence + _BETTER:
-        return []
-    is_good = logs > min(best - 2, (best + evidence + _BETTER) / 2)
-    found = []
-    for first, end in np.flatnonzero(np.diff(is_good, prepend=False, append=False)).reshape(-1, 2):
-        if shares[first:end].sum() < 0.1:
+class _Fit(NamedTuple):
+    at: float
+    width: float
+    share: float
+
+
+def _fits(nodes: Floats, logs: Floats, shares: Floats, evidence: float) -> list[_Fit]:
+    """The peaks if there are several, or the nearest places that fit far better yet lack weight."""
+
+    def above(level: float) -> Iterator[_Fit]:
+        edges = np.flatnonzero(np.diff(logs > level, prepend=False, append=False))
+        for first, end in edges.reshape(-1, 2).tolist():
             low, high = nodes[max(first - 1, 0)], nodes[min(end, len(nodes) - 1)]
             width = min((high - low) / 2, 4.0)
             peak = nodes[first + logs[first:end].argmax()]
             ends = (low, low + 2 * width) if low > 0 else (high - 2 * width, high)
-            found.append((float(np.clip(peak, *ends)), float(width)))
-    return sorted(found, key=lambda fit: abs(fit[0]))[:_MOST_FITS]
+            yield _Fit(
+                float(min(max(peak, ends[0]), ends[1])), float(width), shares[first:end].sum()
+            )
+
+    found = [fit for fit in above(evidence) if fit.share > _PEAK]
+    if len(found) < 2:
+        found = []
+        if (best := logs.max()) > evidence + _BETTER:
+            level = min(best - 2, (best + evidence + _BETTER) / 2)
+            found = [fit for fit in above(level) if fit.share < 0.1]
+    return sorted(found, key=lambda fit: abs(fit.at))[:_MOST_FITS]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -14,6 +15,7 @@ from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate import columns
 from sitcalc.evaluate.block import Settings, Stopped
 from sitcalc.evaluate.columns import Column
+from sitcalc.evaluate.gaussian.factors import principal_axes
 from sitcalc.evaluate.kalman.marginal import marginal_of, mixed
 from sitcalc.evaluate.kalman.mixture import Mixture
 from sitcalc.evaluate.kalman.states import unpacked
@@ -29,6 +31,7 @@ from sitcalc.evaluate.sampling import pick
 from sitcalc.steps.families import equal
 from sitcalc.steps.step import Run
 from sitcalc.terms import const, var
+from sitcalc.terms.arrays import Floats
 from sitcalc.terms.values import Fault
 
 # Tolerances: a component is covered if, within this many deviations of its mean, the samples have
@@ -37,6 +40,8 @@ _REACH, _SHARE = 3.0, 0.2
 # Tolerances: a component that is never missed, and the share of its distance from the samples by
 # which one may be misplaced.
 _NEGLIGIBLE, _BLUR = 1e-4, 0.01
+# Tolerance: the least width of a component across, in its own deviations, since a peak may bend.
+_THINNEST = 0.1
 # Tunings: the samples of a check and of its second opinion, and the
 # share of a deviation by which they may differ.
 _CHECKING, _ALIKE = (1024, 8192), 0.05
@@ -115,9 +120,25 @@ def refuted(mixture: Mixture, population: Population, guide: Guide | None) -> di
     A Gaussian reaches beyond the law that it stands for, as it does to the next turn of an angle,
     or beyond a test that has cut it.
     """
-    if guide is None or (mixture.is_plain and not guide.has_other_laws):
+    if guide is None or not guide.has_hard_limits:
         return {}
     return uncovered(mixture, population, however_light=not mixture.has_forked)
+
+
+def _is_within(
+    population: Population, names: Sequence[str], mean: Floats, covariance: Floats
+) -> Any:
+    """Whether each sample is near the mean along every axis. Two peaks may differ only in a sum."""
+    gaps = np.empty((len(names), len(population)))
+    for row, name, centre in zip(gaps, names, mean, strict=True):
+        row[:] = columns.loose_floats(population.variables[name]) - centre
+    gaps = np.nan_to_num(gaps, nan=1e100)
+    # A very sharp peak is placed only as well as Gauss-Newton has converged.
+    blur = (_BLUR**2 * (gaps * gaps) @ population.weights + 1e-20 * mean * mean) / _REACH**2
+    widened = covariance + np.diag(blur + _THINNEST**2 * covariance.diagonal() + 1e-300)
+    scales, variances, axes = principal_axes(widened)
+    distances = (axes / scales[:, None]).T @ gaps
+    return (distances * distances <= _REACH**2 * variances[:, None]).all(axis=0)
 
 
 def uncovered(
@@ -138,11 +159,8 @@ def uncovered(
         is_near = np.ones(len(population), bool)
         for name, value in mode.values:
             is_near &= now.truths(equal(var(name), const(value)))
-        for name, mean, variance in zip(mode.reals, means, covariance.diagonal(), strict=True):
-            gaps = columns.loose_floats(population.variables[name]) - mean
-            # A very sharp peak is placed only as well as Gauss-Newton has converged.
-            blur = _BLUR**2 * inner(population.weights, np.broadcast_to(gaps * gaps, now.count))
-            is_near &= gaps * gaps <= _REACH**2 * variance + blur + 1e-20 * mean * mean
+        if mode.reals:
+            is_near &= _is_within(population, mode.reals, means, covariance)
         if inner(population.weights, is_near) < _SHARE * shares[place]:
             found[place] = shares[place]
     return found

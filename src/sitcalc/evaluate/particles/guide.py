@@ -84,7 +84,7 @@ class Guide:
         blocks = (
             [] if self.has_exact_readings else iterated(lattice, self._hints, _PRECISION, _ROUNDS)
         )
-        self.has_other_laws = not all(model.has_normal_noises for model in models)
+        self.has_hard_limits = any(model.has_hard_limits for model in models)
         # On a long run, what may lie beyond a curve is left to the search for peaks.
         is_curved = len(run) <= _SHORT and any(model.has_curved_readings for model in models)
         has_long_tails = any(model.has_long_tails for model in models)

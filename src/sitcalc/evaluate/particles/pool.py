@@ -25,6 +25,8 @@ from sitcalc.terms import TRUE, Term
 # Tolerances: the fringe is the lightest cells, with up to this share of the weight, and an estimate
 # of a weight there may be off by this factor.
 _FRINGE, _DUE = 0.03, 10.0
+# Tolerance: a component of the mixture may weigh this many times what the Kalman filter says.
+_MISJUDGED = 4.0
 
 
 class Find(NamedTuple):
@@ -44,7 +46,8 @@ class Pool:
         first, mixture = trials.best.samples, trials.mixture
         self._signs = first.signs
         unreached = sum(uncovered(mixture, first.population).values()) if mixture else 0.0
-        self._missed = Missed.anywhere(first.unseen + unreached).plus(population.undercounted)
+        unseen = first.unseen + min(_MISJUDGED * unreached, 1.0)
+        self._missed = Missed.anywhere(unseen).plus(population.undercounted)
         self._finds = found_beyond(first.population, self._rivals)
         self.share = self._missed.share + max((find.share for find in self._finds), default=0.0)
 
