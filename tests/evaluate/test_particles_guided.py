@@ -9,7 +9,7 @@ from scipy import stats
 
 import sitcalc
 from sitcalc import PoorEstimate
-from sitcalc.evaluate.particles import budget
+from sitcalc.evaluate.particles import budget, trials
 
 # What the grids themselves may be off by.
 GRID = 5e-4
@@ -180,9 +180,30 @@ def test_a_tracker_warns_only_once():
     assert len(caught) == 1
 
 
+@pytest.mark.filterwarnings("ignore::sitcalc.PoorEstimate")
 def test_the_error_falls_with_the_samples_that_are_asked_for():
     text, history, filtered, *_ = nonlinear.case("saturating", 0)
     formula, truth = nonlinear.question(filtered[-1], 0)
     few, many = (sitcalc.loads(text).bel(formula, history, samples=n) for n in (4000, 64000))
     assert 2.5 < few.error / many.error < 6
     assert np.all(abs(np.array([few, many]) - truth) <= [few.error, many.error])
+
+
+@pytest.mark.filterwarnings("ignore::sitcalc.PoorEstimate")
+def test_samples_without_a_guide_learn_where_the_later_readings_lead(monkeypatch):
+    walk = sitcalc.loads("""
+        fluent(x). prior(x, normal(0, 1)).
+        action(drift). ssa(x, drift, normal(x, 0.3)).
+        action(look(_)). reading(look(Z), Z, normal(x, 1)).
+    """)
+    readings, mean, variance, log_evidence = [0] * 4 + [0.5 * k for k in range(12)], 0, 1, 0
+    for z in readings:
+        variance += 0.09
+        log_evidence += stats.norm.logpdf(z, mean, math.sqrt(variance + 1))
+        mean, variance = (mean + variance * z) / (variance + 1), variance / (variance + 1)
+    history = [action for z in readings for action in ("drift", ("look", z))]
+    monkeypatch.setattr(trials, "guide_of", lambda *_: None)
+    ahead = walk.log_evidence(history, method="sampling", samples=4000)
+    monkeypatch.setattr(trials, "_ROUNDS", 0)
+    plain = walk.log_evidence(history, method="sampling", samples=4000)
+    assert abs(ahead - log_evidence) <= ahead.error < 0.8 < plain.error
