@@ -29,14 +29,16 @@ from sitcalc.steps.step import Run, Step
 Result = TypeVar("Result")
 
 # From the most exact to the most general. Each is imported only if a run gets that far.
-LADDER = ["Discrete", "Gaussian", "Piecewise", "Panels", "Nested", "GaussianSums", "Particles"]
+_EXACT = ["Discrete", "Gaussian", "Piecewise", "Panels", "Nested"]
+LADDER = [*_EXACT, "Product", "GaussianSums", "Particles"]
 
 _LADDER_OF = {"sampling": ["Particles"], "linearized": ["Discrete", "Gaussian", "Linearized"]}
-_FOR_REALS = frozenset(LADDER[1:-1])
+_FOR_REALS = frozenset([*_EXACT[1:], "GaussianSums"])
 _SAME_IDEA = ["Piecewise", "Nested"]
 _HOME = {
     "Gaussian": "gaussian.block",
     "Linearized": "kalman.block",
+    "Product": "particles.product",
     "GaussianSums": "kalman.sums",
     **{name: f"quadrature.{name.lower()}" for name in ("Piecewise", "Panels", "Nested")},
 }

@@ -23,7 +23,7 @@ from sitcalc.evaluate.kalman.block import Linearized
 from sitcalc.evaluate.particles import budget
 from sitcalc.evaluate.particles.along import moments_along
 from sitcalc.evaluate.particles.coverage import refuted
-from sitcalc.evaluate.particles.estimates import Measure, averaged, log_total
+from sitcalc.evaluate.particles.estimates import Measure, averaged, log_total, out_of_reach
 from sitcalc.evaluate.particles.pool import Pool
 from sitcalc.evaluate.particles.questions import Questions, TooRare
 from sitcalc.evaluate.particles.trials import Trials
@@ -197,10 +197,10 @@ class Particles(Block):
         while (so_far := averaged(measures)).error() > tolerance:
             repeats = 1 if self._settings.samples else budget.MOST_WORK // (cost * len(measures))
             if (least := so_far.error(max(repeats, 1))) > tolerance:
-                raise _out_of_reach(tolerance, least)
+                raise out_of_reach(tolerance, least)
             population, is_vouched = trials.pooled(tolerance, len(measures))
             if not is_vouched:
-                raise _out_of_reach(tolerance, so_far.error())
+                raise out_of_reach(tolerance, so_far.error())
             measures.append(question(Questions(population)))
         return so_far
 
@@ -213,11 +213,4 @@ def _refuse_if_hopeless(
     with suppress(TooRare):
         measure = question(Questions(trials.best.samples.population))
         if (best := measure.error(budget.MOST_WORK // trials.cost + 1)) > _FORETOLD * tolerance:
-            raise _out_of_reach(tolerance, best)
-
-
-def _out_of_reach(tolerance: float, best: float) -> LimitExceeded:
-    return LimitExceeded(
-        f"this needs sampling, which cannot reach the tolerance {tolerance:g}:"
-        f" the least error within reach is about {best:.1g}"
-    )
+            raise out_of_reach(tolerance, best)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sitcalc.errors import LimitExceeded
 from sitcalc.evaluate import columns
 from sitcalc.evaluate.columns import Column
 from sitcalc.evaluate.particles.population import FEWEST, Population, inner
@@ -41,6 +42,13 @@ class Measure(NamedTuple):
 def averaged(measures: Sequence[Measure]) -> Measure:
     value, variance, independent = map(math.fsum, zip(*measures, strict=True))
     return Measure(value / len(measures), variance / len(measures) ** 2, independent)
+
+
+def out_of_reach(tolerance: float, best: float) -> LimitExceeded:
+    return LimitExceeded(
+        f"this needs sampling, which cannot reach the tolerance {tolerance:g}:"
+        f" the least error within reach is about {best:.1g}"
+    )
 
 
 class Evidence(NamedTuple):

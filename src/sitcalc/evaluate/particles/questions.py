@@ -115,7 +115,11 @@ class Questions:
     ) -> list[NDArray[Any]]:
         ends = np.cumsum(self.population.weights)
         places = ends[:-1].searchsorted(random.random(max(count, 1)) * ends[-1], side="right")
-        with self._evaluator(self.population.take(places)) as now:
+        return Questions(self.population.take(places)).values(terms, count)
+
+    def values(self, terms: Sequence[Term], count: int) -> list[NDArray[Any]]:
+        """In the first samples."""
+        with self._evaluator() as now:
             return [columns.as_array(now.column(term), now.count)[:count] for term in terms]
 
     def _numbers(self, term: Term) -> Any:
@@ -128,10 +132,9 @@ class Questions:
         return numbers
 
     @contextmanager
-    def _evaluator(self, population: Population | None = None) -> Iterator[Evaluator]:
-        population = population or self.population
+    def _evaluator(self) -> Iterator[Evaluator]:
         with np.errstate(all="ignore"):
-            yield Evaluator(population.variables, len(population), Meter())
+            yield Evaluator(self.population.variables, len(self.population), Meter())
 
     @remembered
     def _clans(self) -> Clans:

@@ -12,7 +12,7 @@ from sitcalc.evaluate.quadrature.integration.factors import anchor, at_points, o
 from sitcalc.evaluate.quadrature.integration.integrand import Effort, Integrand
 from sitcalc.evaluate.quadrature.integration.measure import Measure
 from sitcalc.evaluate.quadrature.integration.regions import Region, by_name, subdivided, within
-from sitcalc.terms.arrays import ArrayFunction, Floats
+from sitcalc.terms.arrays import ArrayFunction, Floats, Integers
 
 # Tolerance: the slices of a panel, on each of which the density is taken to be even.
 _SLICES = 512
@@ -38,8 +38,8 @@ def _by_slices(
     (draw,) = group.spans
     integrand = measure.integrand(frozenset(group.spans))
     panels, sums, _ = measure.mesh(group, effort)
-    used, places = np.unique(_picks(sums.value, count, random), return_inverse=True)
-    panels = taken(panels, used)
+    sizes = _counts(sums.value, count, random)
+    panels = taken(panels, np.flatnonzero(sizes))
     offsets, rates = panels.points((np.arange(_SLICES) + 0.5) / _SLICES, integrand.has_cusps)
     anchors = panels.anchor[:, None]
     variables = at_points({draw: anchors + offsets}) | {
@@ -47,13 +47,13 @@ def _by_slices(
         offset(draw): offsets,
     }
     logs = integrand.values(variables, offsets.shape) + rates
-    found = np.empty(count)
-    for place in range(len(used)):
-        size = int(np.count_nonzero(chosen := places == place))
-        shares = (_picks(logs[place], size, random) + random.random(size)) / _SLICES
+    found = [np.empty(0)]
+    for place, size in enumerate(sizes[sizes > 0]):
+        slices = np.arange(_SLICES).repeat(_counts(logs[place], size, random))
+        shares = (slices + random.random(size)) / _SLICES
         offsets = taken(panels, [place]).points(shares, integrand.has_cusps)[0][0]
-        found[chosen] = anchors[place] + offsets
-    return found[None]
+        found.append(anchors[place] + offsets)
+    return random.permutation(np.concatenate(found))[None]
 
 
 def _by_rejection(
@@ -68,7 +68,7 @@ def _by_rejection(
     margins, found = ArrayFunction(group.margins), [np.empty((len(low), 0))]
     while (missing := count - sum(batch.shape[1] for batch in found)) > 0:
         size = min(int(1.1 * missing / rate) + 16, _MOST_PROPOSALS)
-        cells = _picks(masses, size, random)
+        cells = random.permutation(np.arange(len(masses)).repeat(_counts(masses, size, random)))
         points = random.uniform(low[:, cells], high[:, cells])
         variables = at_points(dict(zip(integrand.draws, points, strict=True)))
         is_kept = integrand.values(variables, (size,)) > most[cells] - random.exponential(size=size)
@@ -97,6 +97,6 @@ def _envelope(integrand: Integrand, region: Region, effort: Effort) -> tuple[Flo
     return low, high, most
 
 
-def _picks(logs: Floats, count: int, random: np.random.Generator) -> np.ndarray:
+def _counts(logs: Floats, count: int, random: np.random.Generator) -> Integers:
     weights = np.exp(logs - logs.max())
-    return random.choice(len(logs), count, p=weights / weights.sum())
+    return random.multinomial(count, weights / weights.sum())
