@@ -189,7 +189,7 @@ class Cases(Generic[End]):
             node = child
         return node.leaf
 
-    def each(self, state: State, ask: Callable[[Any, State], Any]) -> list[tuple[End, State]]:
+    def each(self, state: State, ask: Callable[[Any, State], Any]) -> Iterator[tuple[End, State]]:
         """The leaves that the parts of `state` come to. The tree grows one node at a time.
 
         `ask` gives the answer to a test or, as a list, each answer with the part that has it.
@@ -197,9 +197,11 @@ class Cases(Generic[End]):
         node = self
         while (test := node.test) is not None:
             if type(answer := ask(test, state)) is list:
-                return [end for own, part in answer for end in node._child(own).each(part, ask)]
+                for own, part in answer:
+                    yield from node._child(own).each(part, ask)
+                return
             node = node._children.get(answer) or node._child(answer)
-        return [(node.leaf, state)]
+        yield node.leaf, state
 
     def _child(self, answer: Any) -> Cases[End]:
         return self._children.get(answer) or self._children.keep(

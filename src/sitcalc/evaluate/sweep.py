@@ -29,7 +29,7 @@ from sitcalc.steps.step import Run, Step
 Result = TypeVar("Result")
 
 # From the most exact to the most general. Each is imported only if a run gets that far.
-_EXACT = ["Discrete", "Gaussian", "Piecewise", "Panels", "Nested"]
+_EXACT = ["Discrete", "Gaussian", "Piecewise", "Panels", "Nested", "Parameter"]
 LADDER = [*_EXACT, "Product", "GaussianSums", "Particles"]
 
 _LADDER_OF = {"sampling": ["Particles"], "linearized": ["Discrete", "Gaussian", "Linearized"]}
@@ -40,7 +40,7 @@ _HOME = {
     "Linearized": "kalman.block",
     "Product": "particles.product",
     "GaussianSums": "kalman.sums",
-    **{name: f"quadrature.{name.lower()}" for name in ("Piecewise", "Panels", "Nested")},
+    **{name: f"quadrature.{name.lower()}" for name in _EXACT[2:]},
 }
 
 # Parts that were joined for a question are carried on too, but only the latest few.

@@ -36,6 +36,7 @@ from sitcalc.evaluate.discrete.lumping import LEAST_LOG_WEIGHT, is_worth_lumping
 from sitcalc.evaluate.discrete.marginals import BELOW_FLOATS, Marginal, log_error, probability_error
 from sitcalc.evaluate.discrete.methods import Joint, continued, draws_of, joint_after, roundings
 from sitcalc.evaluate.discrete.network import Network
+from sitcalc.evaluate.discrete.ordering import Costly
 from sitcalc.evaluate.discrete.truncation import Tails, around_faults, first_margin
 from sitcalc.evaluate.discrete.weights import Weights
 from sitcalc.evaluate.parts import draws_reals
@@ -167,6 +168,14 @@ class Discrete(Block):
             lambda forward: forward.after(run).joint(terms, given),
             partial(joint.joint, terms, given),
         )
+
+    def is_cheap(self, terms: float) -> bool:
+        """Whether its total weight is a sum of no more than about so many terms."""
+        if isinstance(self.joint, Forward):
+            return self.joint.active()[1].shape[0] * self.steps <= terms
+        with suppress(Costly, Unsuited):
+            return bool(self.joint.joint([], cheap=terms))
+        return False
 
     @remembered
     def _total(self) -> Marginal:

@@ -169,7 +169,8 @@ class Router:
             stuck.append(worlds)
             return []
 
-        leaves = PanelCompiler.tree(self._step, Start(source.real, tuple(world))).each(start, ask)
+        tree = PanelCompiler.tree(self._step, Start(source.real, tuple(world)))
+        leaves = list(tree.each(start, ask))
         stuck += [worlds for (end, stage), worlds in leaves if not stage and end.fate != "lost"]
         routes = [_route(source, worlds) for worlds in stuck]
         for group in by_head([(stage, worlds) for (_, stage), worlds in leaves if stage]):

@@ -23,7 +23,10 @@ from sitcalc.evaluate.mixture import CutOff, Found, MixtureBlock, Question, quie
 from sitcalc.evaluate.quadrature.densities.mesh import Precision
 from sitcalc.evaluate.quadrature.panels.filter import Filter
 from sitcalc.evaluate.quadrature.panels.smoothing import filtered, smoothed
-from sitcalc.steps.step import Run
+from sitcalc.evaluate.quadrature.transitions.answers import MOST_COMPONENTS
+from sitcalc.evaluate.quadrature.transitions.step import TOO_MANY
+from sitcalc.steps.operations import Draw, Drop, Require, Weigh
+from sitcalc.steps.step import Run, Step
 from sitcalc.terms import Term
 from sitcalc.terms.arrays import Floats, Integers
 from sitcalc.terms.values import Fault
@@ -86,6 +89,8 @@ class Panels(MixtureBlock):
     def _before(cls, run: Run, settings: Settings) -> Panels:
         if any(len(step.operations) > _MOST_OPERATIONS for step in run.steps):
             raise Unsuited("too many fluents depend on each other beside a real one")
+        if _least_modes(run.steps[run.order[0]]) > MOST_COMPONENTS:
+            raise Unsuited(TOO_MANY)
         return cls(settings, len(run), run)
 
     @quietly
@@ -154,6 +159,19 @@ class Panels(MixtureBlock):
             wanted = min(max(3 * depth, needed + _DEPTHS[1]), 100 * depth, deepest / 2)
             later = 2 ** math.ceil(math.log2(wanted))
         return later if 2 * depth <= later <= deepest else 0
+
+
+def _least_modes(start: Step) -> int:
+    """By the free choices among constants that it keeps, unless a condition may remove some."""
+    counts: dict[str, int] = {}
+    for operation in start.operations:
+        if isinstance(operation, Drop):
+            counts.update(dict.fromkeys(operation.names, 1))
+        elif isinstance(operation, Draw) and not operation.mentions:
+            counts[operation.name] = len({branch.source for branch in operation.branches})
+        elif isinstance(operation, Require | Weigh):
+            return 1
+    return math.prod(counts.values())
 
 
 def _precision(depth: int) -> Precision:

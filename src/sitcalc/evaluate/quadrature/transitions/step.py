@@ -16,6 +16,7 @@ import numpy as np
 from gmpy2 import mpq
 
 from sitcalc.evaluate.block import Unsuited
+from sitcalc.evaluate.cases import MOST_CASES
 from sitcalc.evaluate.mixture import AtFault
 from sitcalc.evaluate.quadrature.densities.density import Density, End, Support
 from sitcalc.evaluate.quadrature.densities.mesh import Interval, Precision
@@ -58,7 +59,7 @@ from sitcalc.terms.values import Rational, Value
 # Limits: the paths that components take through a step, and how often the heaviest panel of a bent
 # noise fits in its whole width.
 _MOST_PATHS, _MOST_SKEWED = 100 * MOST_COMPONENTS, 60
-_TOO_MANY = "the discrete fluents have too many values to keep a density for each"
+TOO_MANY = "the discrete fluents have too many values to keep a density for each"
 _TOO_LARGE = "a likelihood is too large or too small for floats"
 _VANISHES = "the width of a noise vanishes within the belief"
 _NEW_ORIGIN = Auxiliary("new origin")
@@ -113,7 +114,7 @@ class Work:
                 self._send(whole, ways)
         # A fault on another path comes before a refusal.
         if self._refusal or len(self._finished) > MOST_COMPONENTS:
-            raise Unsuited(self._refusal or _TOO_MANY)
+            raise Unsuited(self._refusal or TOO_MANY)
         return [
             component
             for world, real, shares in self._finished.values()
@@ -125,16 +126,18 @@ class Work:
         tree = PanelCompiler.tree(self._step, Start(component.real, tuple(component.world)))
         self._answerer.hull = partial(self._hull, density)
         start = Worlds(world, span_of(density.support) if density else None)
+        stages: set[int] = set()
         for (end, stage), worlds in tree.each(start, self._answerer):
             if stage:
                 ways.append((stage, worlds))
+                stages.add(id(stage))
             elif end.fate != "lost":
                 self._refusal = end.reason
             elif end.last:
                 self.last = max(self.last, end.last, key=self._step.operations.index)
-        self._paths += len(ways)
-        if self._paths > _MOST_PATHS:
-            raise Unsuited(_TOO_MANY)
+            self._paths += 1
+            if self._paths > _MOST_PATHS or len(stages) > MOST_CASES:
+                raise Unsuited(TOO_MANY)
         return ways
 
     @property
