@@ -10,6 +10,9 @@ from scipy import stats
 import sitcalc
 from sitcalc import PoorEstimate
 from sitcalc.evaluate.particles import budget, trials
+from sitcalc.evaluate.particles.cells import layout
+from sitcalc.evaluate.particles.lookahead import Twist
+from sitcalc.evaluate.particles.population import Population
 
 # What the grids themselves may be off by.
 GRID = 5e-4
@@ -207,3 +210,10 @@ def test_samples_without_a_guide_learn_where_the_later_readings_lead(monkeypatch
     monkeypatch.setattr(trials, "_ROUNDS", 0)
     plain = walk.log_evidence(history, method="sampling", samples=4000)
     assert abs(ahead - log_evidence) <= ahead.error < 0.8 < plain.error
+
+
+def test_samples_that_all_miss_the_places_of_an_earlier_run_go_by_their_weights():
+    population = Population.of(64).holding({"x": np.linspace(-1, 1, 64)})
+    places = layout(population)
+    twist = Twist(places.frame, places.keys[-1:] + 1, np.array([-np.inf, 0.0]))
+    assert np.ptp(twist.of(population, places)) == 0

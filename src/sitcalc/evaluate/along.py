@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -25,6 +26,7 @@ from sitcalc.evaluate.block import (
 from sitcalc.evaluate.parts import Parts, connected
 from sitcalc.evaluate.probability import clipped, probability
 from sitcalc.evaluate.sweep import Sweep, block_named, ladder, reason, unevaluable
+from sitcalc.evaluate.ties import settled, ties
 from sitcalc.steps.lowering import checked
 from sitcalc.steps.step import START, Run, Step
 from sitcalc.terms import FALSE, ONE, TRUE, ZERO, Term, names_in, number_of, value_of
@@ -51,6 +53,34 @@ class Along:
         self._parts = Parts(run)
 
     def probabilities(self, smooth: bool) -> list[Estimate]:
+        parts = self._in_stretches(Along._probabilities, smooth)
+        return [estimate for first, estimates in parts for estimate in estimates[first:]]
+
+    def moments(self, smooth: bool) -> Moments:
+        parts = list(self._in_stretches(Along._moments, smooth))
+        if len(parts) == 1:
+            return parts[0][1]
+        tables = zip(
+            *([np.asarray(t)[first:] for t in own[:3]] for first, own in parts), strict=True
+        )
+        means, covariances, errors = map(np.concatenate, tables)
+        return Moments(means, covariances, errors, worst(own.method for _, own in parts))
+
+    def _in_stretches(
+        self, question: Callable[[Along, bool], Result], smooth: bool
+    ) -> Iterator[tuple[int, Result]]:
+        """Answers, each with the first row that it is for. A filter knows a tie once it is read."""
+        run, asked = self._plain, self._terms if smooth else ()
+        if not (ends := sorted({int(run.index[tie.seen]) for tie in ties(run, asked)})):
+            yield 0, question(self, smooth)
+            return
+        for before, end in pairwise([-1, *(() if smooth else ends), self._length]):
+            part = settled(run.part(np.flatnonzero(run.index < end)), asked)
+            along = Along(part, self._asked, end, self._settings)
+            yield before + 1, question(along, smooth)
+            self.why = max(self.why, along.why, key=len)
+
+    def _probabilities(self, smooth: bool) -> list[Estimate]:
         (formula,) = self._terms
         if not smooth:
             if found := self._traced(formula):
@@ -59,11 +89,11 @@ class Along:
             if not formula.names or not sweep.is_approximate(formula.names):
                 self.why = sweep.why(formula.names)
                 return self._step_by_step(*self._asked)
-        means, _, errors, method = self.moments(smooth)
+        means, _, errors, method = self._moments(smooth)
         pairs = zip(means[:, 0].tolist(), np.minimum(errors, 1.0).ravel().tolist(), strict=True)
         return [clipped(Estimate(value, error, method)) for value, error in pairs]
 
-    def moments(self, smooth: bool) -> Moments:
+    def _moments(self, smooth: bool) -> Moments:
         rows, count = self._length + 1, len(self._terms)
         means, errors = np.zeros((2, rows, count))
         covariances, methods = np.zeros((rows, count, count)), list[Method](["sum"])

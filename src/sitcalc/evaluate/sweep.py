@@ -22,6 +22,7 @@ from sitcalc.evaluate.block import (
     worst,
 )
 from sitcalc.evaluate.parts import Part, Parts, draws_reals, restricted
+from sitcalc.evaluate.ties import settled
 from sitcalc.memo import Memo, kept_on_first, remembered
 from sitcalc.steps.operations import Weigh
 from sitcalc.steps.step import Run, Step
@@ -63,7 +64,7 @@ class Sweep:
 
     def __init__(self, run: Run, settings: Settings) -> None:
         self.settings = settings
-        self._whole = parts = Parts(run)
+        self._whole = parts = Parts(settled(run))
         self._part_of = parts.of_name
         self._held: dict[Part, _Held] = {}
         # For a part whose own block could not answer a question, the block that could.
@@ -166,7 +167,7 @@ class Sweep:
 
     @remembered
     def _whole(self) -> Parts:
-        return Parts(self._replay())
+        return Parts(settled(self._replay()))
 
     _replay: Callable[[], Run]
 

@@ -15,6 +15,7 @@ from sitcalc.evaluate.discrete import exact_probability
 from sitcalc.evaluate.parts import Parts
 from sitcalc.evaluate.probability import probability
 from sitcalc.evaluate.sweep import Sweep
+from sitcalc.evaluate.ties import settled
 from sitcalc.history import Actions
 from sitcalc.queries.failures import explained
 from sitcalc.steps.lowering import checked
@@ -36,7 +37,7 @@ _CHECK_TIMEOUT = 10
 def exact(regressor: Regressor, formula: str, history: Actions, given: str | None) -> Any:
     formulas = [formula] if given is None else [formula, given]
     question, parameters = open_question(regressor, history, formulas)
-    run, (asked, condition) = question.run, [*question.terms, TRUE][:2]
+    run, (asked, condition) = settled(question.run), [*question.terms, TRUE][:2]
     patience = DEFAULT_TIMEOUT if seconds_left() == math.inf else None
     with explained(question.history.place), deadline(patience):
         if parameters:

@@ -10,9 +10,10 @@ stand in, and the error is infinite.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +31,7 @@ from sitcalc.evaluate.particles.estimates import (
     lead,
     widening,
 )
+from sitcalc.evaluate.particles.evaluator import Evaluator
 from sitcalc.evaluate.particles.filter import Filter, Plan
 from sitcalc.evaluate.particles.guide import Guide
 from sitcalc.evaluate.particles.plans import LEAST, costs_of, planned
@@ -128,6 +130,9 @@ class _Recorder:
     def descend(self, parents: Integers, before: Population) -> None:
         self._seen = None
 
+    def revise(self, marked: Mapping[int, Evaluator]) -> None:
+        """A filter's rows know nothing of later readings."""
+
     def finish(self, samples: Filter) -> None:
         self._seen = None
 
@@ -146,17 +151,20 @@ class _Recorder:
         self.allow_for(_missed_by(samples), row)
 
     def _values(self, samples: Filter) -> tuple[Floats, Floats]:
-        """The first sample's values, and a row for each term of how far the others are from it."""
         held = [samples.variables[name] for name in self._names]
         if not self._seen or any(a is not b for a, b in zip(held, self._seen[0], strict=True)):
             now = samples.evaluator()
-            table = np.empty((len(self._terms), now.count))
-            for row, term in zip(table, self._terms, strict=True):
-                row[:] = columns.numbers(now.column(term))
             self._is_truth = np.array([columns.is_truth(now.column(t)) for t in self._terms])
             self._jumps = [samples.signs.jump(term, now) or 0.0 for term in self._terms]
-            self._seen = held, table[:, 0].copy(), (table - table[:, :1]).astype(np.float32)
+            self._seen = held, *self._table(now)
         return self._seen[1:]
+
+    def _table(self, now: Evaluator) -> tuple[Floats, Floats]:
+        """The first sample's values, and a row for each term of how far the others are from it."""
+        table = np.empty((len(self._terms), now.count))
+        for row, term in zip(table, self._terms, strict=True):
+            row[:] = columns.numbers(now.column(term))
+        return table[:, 0].copy(), (table - table[:, :1]).astype(np.float32)
 
     def _measure(
         self, row: int, origin: Floats, values: Floats, weights: Floats, founders: Integers
@@ -205,6 +213,15 @@ class _Paths(_Recorder):
         self._epochs.append(_Epoch(self._rows, before.weights, before.founders, parents))
         self._rows, self._seen = [], None
 
+    def revise(self, marked: Mapping[int, Evaluator]) -> None:
+        """Copies of one sample may now differ in their past, so those rows join this epoch."""
+        for rows in chain([self._rows], (epoch.rows for epoch in reversed(self._epochs))):
+            while rows and rows[-1][0] in marked:
+                rows.pop()
+            if rows:
+                break
+        self._rows += [(row, *self._table(now)) for row, now in marked.items()]
+
     def finish(self, samples: Filter) -> None:
         self.descend(np.arange(len(samples.logs)), samples.population)
         tables = self.means, self.covariances, self.errors, self.variances, self.counts
@@ -222,6 +239,7 @@ class _Paths(_Recorder):
 
     def _note(self, row: int, samples: Filter, origin: Floats, values: Floats) -> None:
         self._rows.append((row, origin, values))
+        samples.mark(row, self._names)
 
     def _smoothing_weights(self) -> Iterator[tuple[_Epoch, Floats]]:
         """From the latest horizon that leaves enough ancestors."""

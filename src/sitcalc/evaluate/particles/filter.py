@@ -43,7 +43,9 @@ from sitcalc.terms import ONE, ZERO, Term, apply
 from sitcalc.terms.arrays import Floats, Integers
 from sitcalc.terms.values import Fault
 
+# Limit: the latest operations, whose draws can be solved for a reading.
 _TAPE_LENGTH = 24
+_MARK = Assign({})
 # Tuning: under a single hint the weights change slowly, and are looked at once in so many draws.
 _PATIENCE = 6
 # Tuning, in nats below the mean weight: a sample that is drawn or kept there is a scout.
@@ -60,6 +62,9 @@ class Recorder(Protocol):
 
     def descend(self, parents: Integers, before: Population) -> None:
         """Told when samples are resampled or die. `before` has the weights that decided it."""
+
+    def revise(self, marked: Mapping[int, Evaluator]) -> None:
+        """Told when a reading has changed recent draws, with each `mark` as it is now."""
 
     def finish(self, samples: Filter) -> None: ...
 
@@ -159,6 +164,12 @@ class Filter:
 
     def evaluator(self) -> Evaluator:
         return Evaluator({**self.variables, **self._slots}, len(self.logs), self.meter, self._waves)
+
+    def mark(self, label: int, names: Iterable[str]) -> None:
+        """Keep these variables on the tape, where a change to an earlier draw will reach them."""
+        if self._tape.maxlen == _TAPE_LENGTH:
+            self._tape = deque(self._tape, 2 * _TAPE_LENGTH)
+        self._tape.append(Record(_MARK, {name: self.variables[name] for name in names}, label))
 
     def _begin(self, position: int) -> None:
         self._position, self._slots = position, self._plan.run.slots_at(position)
@@ -282,8 +293,12 @@ class Filter:
         if seen.is_blind:
             self.narrowest = 0
         if seen.past is not None:
-            self._tape = deque(seen.past, _TAPE_LENGTH)
+            self._tape = deque(seen.past, self._tape.maxlen)
             self._set({name: seen.now.variables[name] for name in self.variables})
+            if self._recorder:
+                marks = (record for record in seen.past if record.operation is _MARK)
+                count, meter = now.count, self.meter
+                self._recorder.revise({m.drawn: Evaluator(m.inputs, count, meter) for m in marks})
         self._record(operation, seen.now)
         self._weigh(operation, seen.logs, seen.factors)
 

@@ -39,7 +39,9 @@ class Twist(NamedTuple):
         """What to add to each log weight."""
         cells = _cells(self.bounds, places)
         gains = population.logs + self.logs.take(cells)
-        gains -= (top := gains.max())
+        if (top := gains.max()) == -np.inf:
+            return np.zeros(len(cells))
+        gains -= top
         mean = top + np.log(np.exp(gains, out=gains).sum()) - population.log_total
         return np.logaddexp(self.logs - mean, np.log(_DEFENSIVE / (1 - _DEFENSIVE))).take(cells)
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Set
 from typing import NamedTuple
 
+from sitcalc.evaluate.ties import REACH, reads_exactly, ties
 from sitcalc.history import read_history
 from sitcalc.queries.tracker.log import Log
 from sitcalc.steps import Regressor
 from sitcalc.steps.rulebook import Ruled
-from sitcalc.steps.step import Run
+from sitcalc.steps.step import START, Run
 
 
 class Reach(NamedTuple):
@@ -43,6 +44,15 @@ class Reach(NamedTuple):
         """The whole run, from the priors on."""
         actions = read_history(log.since(0)[: self.length])
         return regressor.keeping(regressor.rulebook.ruled(actions), self.kept)
+
+    def meets_tie(self, regressor: Regressor, log: Log, latest: Run) -> bool:
+        """Whether its `latest` steps read exactly a value at which an earlier test was tied."""
+        if not reads_exactly(latest):
+            return False
+        start = max(int(latest.index[latest.index != START][0]) - REACH, 0)
+        actions = read_history(log.since(start)[: self.length - start])
+        recent = regressor.keeping(regressor.rulebook.ruled(actions), self.kept)
+        return any(start + recent.index[tie.seen] in latest.index for tie in ties(recent))
 
     def having_drawn(self, whole: Run) -> Reach:
         drawn = {name for op in whole.steps[whole.order[0]].operations for name in op.writes}

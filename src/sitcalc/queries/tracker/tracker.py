@@ -268,7 +268,7 @@ class Tracker:
             ruled = regressor.rulebook.ruled(read_history(log.since(reach.length)), reach.length)
         reach, run = reach.onward(regressor, ruled, asked)
         with explained(log.place):
-            if run is None:
+            if run is None or (settled.sweep.has_reals and reach.meets_tie(regressor, log, run)):
                 whole = reach.replay(regressor, log)
                 sweep, reach = Sweep(whole, self._settings), reach.having_drawn(whole)
             else:
