@@ -1,5 +1,9 @@
 """Tables of `define` facts, whose rows are stored, checked and sent in bulk."""
 
+import itertools
+import math
+import random
+
 import pytest
 
 from sitcalc import TheoryError, load, loads
@@ -69,3 +73,25 @@ def test_rows_may_be_in_an_included_file(tmp_path):
     (tmp_path / "rows.pl").write_text("define(t(b), 2). define(t(c), 3). define(u(a), 4).")
     (tmp_path / "main.pl").write_text("define(t(a), 1). :- include(rows). define(u(b), 5).")
     assert load(tmp_path / "main.pl").bel("t(a) + t(b) + t(c) + u(a) + u(b) = 15") == 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_first_of_many_rows_with_wildcards_counts(seed):
+    source, values = random.Random(seed), ["a", "b", "c"]
+    rows = [[source.choice([*values, *values, "_"]) for _ in range(4)] for _ in range(60)]
+    rows.append(["_"] * 4)
+    chances = [source.randrange(100) for _ in rows]
+    table = loads(
+        "fluent(p(I)) :- between(1, 4, I).  prior(p(_), categorical([1::a, 2::b, 3::c]))."
+        " fluent(q).  prior(q, t(p(1), p(2), p(3), p(4))).\n"
+        + "".join(
+            f"define(t({', '.join(row)}), bernoulli({chance} / 100)).\n"
+            for row, chance in zip(rows, chances, strict=True)
+        )
+    )
+    truth = 0.0
+    for world in itertools.product(values, repeat=4):
+        fits = (all(a in ("_", b) for a, b in zip(row, world, strict=True)) for row in rows)
+        chance = next(itertools.compress(chances, fits))
+        truth += chance / 100 * math.prod((values.index(value) + 1) / 6 for value in world)
+    assert table.bel("q") == pytest.approx(truth, abs=1e-12)

@@ -1,7 +1,7 @@
 :- module(sitcalc_decisions,
           [ decide/3                    % +Rows, +Default, -Term
           ]).
-:- use_module(library(apply), [foldl/4]).
+:- use_module(library(apply), [foldl/4, maplist/3]).
 :- use_module(library(pairs), [group_pairs_by_key/2]).
 :- use_module(terms, [build/3]).
 
@@ -18,10 +18,15 @@ decide([Tests-Result|Rows], Default, Term) :-
     ;   Tests = [apply(=, [Key, value(_)])|_]
     ->  keyed([Tests-Result|Rows], Key, Keyed, Others),
         decide(Others, Default, Otherwise),
-        keysort(Keyed, Sorted),
-        group_pairs_by_key(Sorted, Groups),
-        foldl(branch(Otherwise), Groups, Branches, [Otherwise]),
-        cases(Key, Branches, Term)
+        (   Others = [[_|_]-_|_],
+            memberchk(_-([_|_]-_), Keyed)
+        ->  % A copy of the other rows in each branch would grow exponentially.
+            maplist(as_test, Keyed, KeyedTests),
+            by_key(Key, KeyedTests, value(false), Matches),
+            by_key(Key, Keyed, Default, Found),
+            build(if, [Matches, Found, Otherwise], Term)
+        ;   by_key(Key, Keyed, Otherwise, Term)
+        )
     ;   build(and, Tests, Condition),
         decide(Rows, Default, Otherwise),
         build(if, [Condition, Result, Otherwise], Term)
@@ -31,6 +36,14 @@ keyed([[apply(=, [Key, value(V)])|Tests]-Result|Rows], Key, [V-(Tests-Result)|Ke
     !,
     keyed(Rows, Key, Keyed, Others).
 keyed(Others, _, [], Others).
+
+as_test(Value-(Tests-_), Value-(Tests-value(true))).
+
+by_key(Key, Keyed, Otherwise, Term) :-
+    keysort(Keyed, Sorted),
+    group_pairs_by_key(Sorted, Groups),
+    foldl(branch(Otherwise), Groups, Branches, [Otherwise]),
+    cases(Key, Branches, Term).
 
 branch(Otherwise, Value-Rows, Branches, Rest) :-
     decide(Rows, Otherwise, Term),
