@@ -217,3 +217,18 @@ def test_samples_that_all_miss_the_places_of_an_earlier_run_go_by_their_weights(
     places = layout(population)
     twist = Twist(places.frame, places.keys[-1:] + 1, np.array([-np.inf, 0.0]))
     assert np.ptp(twist.of(population, places)) == 0
+
+
+def test_a_rounded_noise_has_no_slope_and_the_samples_overrule_the_gaussian():
+    walk = sitcalc.loads("""
+        fluent(n). prior(n, poisson(3)).
+        action(go(_)). noise(go(Y), Y, normal(1, 2.5)). ssa(n, go(Y), n + round(Y)).
+        action(see(_)). reading(see(Z), Z, normal(n, 1)).
+    """)
+    values = np.arange(-30, 40)
+    gaps, weights = values[:, None] - values, stats.poisson.pmf(values, 3)
+    moves = stats.norm.cdf(gaps + 0.5, 1, 2.5) - stats.norm.cdf(gaps - 0.5, 1, 2.5)
+    for _ in range(4):
+        weights = moves @ weights * stats.norm.pdf(4.2, values)
+    belief = walk.bel("n = 4", ["go(_)", "see(4.2)"] * 4)
+    assert abs(belief - weights[34] / weights.sum()) <= belief.error < 0.03

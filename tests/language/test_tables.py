@@ -78,8 +78,8 @@ def test_rows_may_be_in_an_included_file(tmp_path):
 @pytest.mark.parametrize("seed", range(4))
 def test_the_first_of_many_rows_with_wildcards_counts(seed):
     source, values = random.Random(seed), ["a", "b", "c"]
-    rows = [[source.choice([*values, *values, "_"]) for _ in range(4)] for _ in range(60)]
-    rows.append(["_"] * 4)
+    rows = [tuple(source.choices([*values, "_"], [2, 2, 2, 1], k=4)) for _ in range(60)]
+    rows = list(dict.fromkeys([*rows, ("_",) * 4]))
     chances = [source.randrange(100) for _ in rows]
     table = loads(
         "fluent(p(I)) :- between(1, 4, I).  prior(p(_), categorical([1::a, 2::b, 3::c]))."

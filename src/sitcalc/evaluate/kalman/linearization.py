@@ -55,8 +55,7 @@ class Linearization:
     """`reals` are the coordinates before the case, and `reals_after` those after it.
 
     `residuals` are the normal readings, with the variances in `noises`. It `is_plain` if there are
-    no others and none is exact, and `is_partial` if something was left out or not checked. It
-    `has_hard_limits` if a Gaussian may have weight where the case has none.
+    no others and none is exact, and `is_partial` if something was left out or not checked.
     """
 
     def __init__(self, case: Case, reals: tuple[str, ...], width: int, tail: Tail | None) -> None:
@@ -74,7 +73,7 @@ class Linearization:
         self.has_long_tails = bool(tails(case))
         self.is_partial = case.partial or len(self._weighings) < len(case.likelihoods)
         self.is_plain = not self._others and ZERO not in self.noises
-        self.has_hard_limits = (
+        self._is_limited = (
             bool(case.tests)
             or len(self._weighings) < len(case.likelihoods)
             or ZERO in self.noises
@@ -155,6 +154,12 @@ class Linearization:
         about = origin if point is None or self.is_linear else np.array(point, object)
         bindings = dict(zip(self._names, about, strict=True))
         return self._evaluated(partial(substitute, bindings=bindings), origin, about)
+
+    @remembered
+    def has_hard_limits(self) -> bool:
+        """Whether a Gaussian may have weight where the case has none, as between rounded values."""
+        pairs = ((term, name) for term in self._outputs for name in term.names & self._varying)
+        return self._is_limited or any(derivative(term, name) is ZERO for term, name in pairs)
 
     @remembered
     def inputs(self) -> list[Term]:

@@ -118,9 +118,11 @@ class Particles(Block):
         if isinstance(self._source, Trials):
             return self._source
         trials = Trials(self._source, self._settings)
-        if trials.best and (mixture := trials.mixture):
-            population = trials.best.samples.population
-            trials.mixture = mixture.without(refuted(mixture, population, trials.guide))
+        # Without its heaviest components, a mixture may show more that were too light to matter.
+        before = None
+        while trials.best and trials.mixture and trials.mixture is not before:
+            before, population = trials.mixture, trials.best.samples.population
+            trials.mixture = before.without(refuted(before, population, trials.guide))
         return trials
 
     @property
