@@ -60,10 +60,8 @@ class Along:
         parts = list(self._in_stretches(Along._moments, smooth))
         if len(parts) == 1:
             return parts[0][1]
-        tables = zip(
-            *([np.asarray(t)[first:] for t in own[:3]] for first, own in parts), strict=True
-        )
-        means, covariances, errors = map(np.concatenate, tables)
+        rows = ([np.asarray(table)[first:] for table in own[:3]] for first, own in parts)
+        means, covariances, errors = map(np.concatenate, zip(*rows, strict=True))
         return Moments(means, covariances, errors, worst(own.method for _, own in parts))
 
     def _in_stretches(

@@ -34,6 +34,7 @@ from sitcalc.terms.values import Fault, Rational, is_rational
 REACH = 64
 
 _JUMPS = (FORMULAS | STAIRS | {"sign", "case"}) - {"not", "and", "or", "implies"}
+_DISCRETE = _JUMPS - {"mod", "case"}
 _NUDGE = mpq(1, 10**40)
 _UNKNOWN = (Fault, Unsuited, LimitExceeded)
 
@@ -145,10 +146,8 @@ def _is_tied(tests: Iterable[Term], pin: _Pin, slots: Mapping[str, Any], reals: 
         if test.names & reals == {pin.name}:
             if test.names - slots.keys() != {pin.name}:
                 return True
-            around: list[Any] = [
-                value_of(test, {**slots, pin.name: pin.point + side * _NUDGE})
-                for side in (-1, 0, 1)
-            ]
+            points = (pin.point + side * _NUDGE for side in (-1, 0, 1))
+            around: list[Any] = [value_of(test, {**slots, pin.name: point}) for point in points]
             if len(set(around)) > 1 if test.op != "mod" else abs(around[0] - around[2]) > 1e-20:
                 return True
     return False
@@ -177,9 +176,7 @@ def _reals(steps: Sequence[Step]) -> set[str]:
         if not all(law.family.is_discrete for law in laws):
             reals.update(operation.writes)
         for name in operation.writes:
-            nodes = postorder(
-                _values(operation, name), lambda n: n.op not in _JUMPS - {"mod", "case"}
-            )
+            nodes = postorder(_values(operation, name), lambda node: node.op not in _DISCRETE)
             flows.append((name, {node.label for node in nodes if node.op == "var"}))
     while new := {name for name, sources in flows if not reals.isdisjoint(sources)} - reals:
         reals |= new

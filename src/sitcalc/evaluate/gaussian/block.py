@@ -122,9 +122,11 @@ class Gaussian(Block):
         """The covariance form is a hundred times as quick, but takes only the plainest theories."""
         from sitcalc.evaluate.kalman.along import exact_moments_along
 
+        def exact(component: blocks.Component, terms: Sequence[Term]) -> Moments:
+            return cls.of_moments([component], settings).moments(terms)
+
         _refuse_without_normal(run)
         with suppress(Unsuited):
-            exact = partial(cls.of_moments, settings=settings)
             return exact_moments_along(run, terms, stops, smooth, exact)
         # The filter in floats is the first to know what stops a run.
         cls.of(run, settings)

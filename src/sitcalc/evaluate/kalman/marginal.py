@@ -14,8 +14,7 @@ from typing import Any
 import numpy as np
 
 from sitcalc.deadline import check_deadline
-from sitcalc.evaluate.block import Component, Unsuited
-from sitcalc.evaluate.gaussian.block import Gaussian
+from sitcalc.evaluate.block import Component, Moments, Unsuited
 from sitcalc.evaluate.gaussian.combinations import Combinations, on_spans
 from sitcalc.evaluate.gaussian.component import TIE
 from sitcalc.evaluate.gaussian.factors import TINY, is_wide, principal_axes, square_root, to_wide
@@ -43,8 +42,8 @@ from sitcalc.terms.arrays import ArrayFunction, Floats
 from sitcalc.terms.operators import OPERATORS
 from sitcalc.terms.values import Value
 
-# It makes an exact block of some components.
-Exact = Callable[[list[Component]], Gaussian]
+# It gives the exact moments of some terms in one component.
+Exact = Callable[[Component, Sequence[Term]], Moments]
 
 # Tunings: the points for a term that is not affine, and the Gaussians that get them at once.
 _POINTS, _CHUNK = 256, 2048
@@ -129,8 +128,8 @@ class Projection:
         if not principal_axes(forms.covariances)[1].min(initial=1.0) > 1 / TAME:
             raise Unsuited("the values in the question are too nearly dependent for floats")
         names, terms = tuple(self._combinations.names), self._combinations.terms
-        blocks = (exact([Component(names, {}, 0.0, *pair)]) for pair in zip(*pairs, strict=True))
-        means, covariances, errors, _ = zip(*(own.moments(terms) for own in blocks), strict=True)
+        components = (Component(names, {}, 0.0, *pair) for pair in zip(*pairs, strict=True))
+        means, covariances, errors, _ = zip(*(exact(own, terms) for own in components), strict=True)
         error = max(errors) + EPSILON * float(forms.distances().max())
         return Gaussians(logs, np.array(means), np.array(covariances)), error
 

@@ -144,9 +144,8 @@ def _fits(nodes: Floats, logs: Floats, shares: Floats, evidence: float) -> list[
             width = min((high - low) / 2, 4.0)
             peak = nodes[first + logs[first:end].argmax()]
             ends = (low, low + 2 * width) if low > 0 else (high - 2 * width, high)
-            yield _Fit(
-                float(min(max(peak, ends[0]), ends[1])), float(width), shares[first:end].sum()
-            )
+            at = min(max(peak, ends[0]), ends[1])
+            yield _Fit(float(at), float(width), shares[first:end].sum())
 
     found = [fit for fit in above(evidence) if fit.share > _PEAK]
     if len(found) < 2:

@@ -48,9 +48,8 @@ class Parameter(MixtureBlock):
 
     def __init__(self, nodes: Nodes, settings: Settings) -> None:
         self._nodes, self._worst = nodes, settings.tolerance or _WORST_ERROR
-        self._filter = Filter(
-            [Component({}, Weight(), nodes.name, nodes.density)], precision=PRECISION
-        )
+        posterior = Component({}, Weight(), nodes.name, nodes.density)
+        self._filter = Filter([posterior], precision=PRECISION)
         self._overlapping: set[Term] = set()
 
     @classmethod
@@ -75,17 +74,14 @@ class Parameter(MixtureBlock):
         centre: Any = None
 
         def at(place: int) -> tuple[Floats, Floats]:
+            """A column for the means, and then the second moments, both about the first means."""
             nonlocal centre
             own = nodes.run_at(nodes.points.flat[place])
-            means, covariances, error, _ = nodes.kind.moments_along(
-                own, terms, stops, True, settings
-            )
+            means, spread, error, _ = nodes.kind.moments_along(own, terms, stops, True, settings)
             centre = means if centre is None else centre
             gaps = (means - centre)[:, :, None]
-            both = np.concatenate([gaps, covariances + gaps * gaps.mT], axis=2)
-            return both, np.broadcast_to(
-                np.broadcast_to(error, means.shape)[:, :, None], both.shape
-            )
+            both = np.concatenate([gaps, spread + gaps * gaps.mT], axis=2)
+            return both, np.zeros_like(both) + np.asarray(error)[..., None]
 
         both, errors = nodes.averaged(at)
         gaps = both[:, :, :1]
@@ -154,10 +150,9 @@ class Parameter(MixtureBlock):
         for term in terms:
             self._require_overlap(term)
         weights = self._nodes.weights.ravel()
-        counts = zip(
-            self._nodes.blocks, random.multinomial(count, weights / weights.sum()), strict=True
-        )
-        parts = [block.sample(terms, int(n), random) for block, n in counts if n or not count]
+        counts = random.multinomial(count, weights / weights.sum()).tolist()
+        pairs = zip(self._nodes.blocks, counts, strict=True)
+        parts = [block.sample(terms, size, random) for block, size in pairs if size or not count]
         order = random.permutation(count)
         return [one_array(own)[order] for own in zip(*parts, strict=True)]
 
@@ -194,9 +189,8 @@ class Parameter(MixtureBlock):
     def _chance(self, formula: Term) -> Estimate:
         found = [block.probability(formula) for block in self._nodes.blocks]
         value, error = self._nodes.averaged(lambda place: found[place][:2])
-        return Estimate(
-            float(value), float(error), worst([self.METHOD, *(own[2] for own in found)])
-        )
+        method = worst([self.METHOD, *(own.method for own in found)])
+        return Estimate(float(value), float(error), method)
 
 
 def _gaps(terms: Sequence[Term]) -> list[Term]:

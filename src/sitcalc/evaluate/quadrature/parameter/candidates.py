@@ -72,9 +72,7 @@ def _enters_smoothly(candidate: Candidate, run: Run) -> bool:
         noises = {draw.name for draw in draws if all(b.is_continuous for b in draw.branches)}
         for operation in (own for own in step.operations if name in own.reads):
             operation = operation.map(partial(_decided, name, box))
-            if not is_smooth_in(name, operation.terms) or _is_rough(
-                operation, name, noises - {name}
-            ):
+            if _is_rough(operation, name, noises - {name}):
                 return False
             # Among several explanations, a place that is read sharply has narrow peaks.
             if has_modes and any(name in term.names for term in _places(operation)):
@@ -91,7 +89,9 @@ def _decided(name: str, box: Mapping[str, Interval], term: Term) -> Term:
 
 
 def _is_rough(operation: Operation, name: str, noises: set[str]) -> bool:
-    """Whether the parameter moves a point mass or the end of a law, or a weight of any shape."""
+    """Whether the parameter is tested, or moves a point mass, the end of a law or any weight."""
+    if not is_smooth_in(name, operation.terms):
+        return True
     if isinstance(operation, Assign):
         moved = (term for term in operation.terms if name in term.names)
         return any(linear(term, noises).keys().isdisjoint(map(var, noises)) for term in moved)
@@ -111,10 +111,9 @@ def _places(operation: Operation) -> Iterable[Term]:
 
 def _has_modes(step: Step) -> bool:
     """Whether it chooses by chance. The branches of a law whose width may be 0 do not."""
-    for operation in step.operations:
-        for branch in operation.branches if isinstance(operation, Draw | Observe) else ():
-            if branch.chance.value != 1 or (
-                isinstance(branch.source, Law) and not branch.is_continuous
-            ):
-                return True
-    return False
+    choices = (operation for operation in step.operations if isinstance(operation, Draw | Observe))
+    return any(
+        branch.chance.value != 1 or (isinstance(branch.source, Law) and not branch.is_continuous)
+        for operation in choices
+        for branch in operation.branches
+    )
