@@ -69,6 +69,38 @@ def test_a_strict_precondition_at_the_value_that_is_read_leaves_no_world():
         gauge.bel("x > 0", ["go(_)", "go(_)", "open", "see(1.5)"])
 
 
+SHIFTED = """
+fluent(x). prior(x, uniform(0, 10)).  fluent(fast). prior(fast, bernoulli(0.3)).
+fluent(y). prior(y, normal(0, 1)).
+action(move). ssa(x, move, x + if(fast, 1, 0)).
+action(slip(_)). noise(slip(K), K, binomial(2, 0.5)). ssa(x, slip(K), x + K).
+action(see(_)). reading(see(Z), Z, x).
+action(sum(_)). reading(sum(Z), Z, normal(x + y, 1)).
+"""
+
+
+@pytest.mark.parametrize(("test", "truth"), [("x = 5", 0.7), ("x = 4", 0.3), ("x > 4", 0.7)])
+def test_a_move_in_between_may_depend_on_a_mode(test, truth):
+    shifted, history = sitcalc.loads(SHIFTED), ["move", "see(5)"]
+    assert shifted.bel(f"after(0, {test})", history) == pytest.approx(truth)
+    assert shifted.trace(test, history, smooth=True)[0] == pytest.approx(truth)
+
+
+def test_a_tie_behind_a_draw_is_refused():
+    shifted = sitcalc.loads(SHIFTED)
+    with pytest.raises(sitcalc.LimitExceeded, match="action 2 reads `x` exactly"):
+        shifted.bel("after(0, x = 4)", ["slip(_)", "see(5)"])
+    assert shifted.bel("after(0, x > 4)", ["slip(_)", "see(5.5)"]) == pytest.approx(0.75)
+
+
+@pytest.mark.parametrize("history", ["see(5), sum(2)", "sum(2), see(5)", "see(5), sum(2), see(5)"])
+def test_an_exact_reading_of_one_real_keeps_the_prior_of_another(history):
+    shifted = sitcalc.loads(SHIFTED)
+    assert shifted.posterior("y", history).mean == pytest.approx(-1.5)
+    density = math.exp(-9 / 4) / math.sqrt(4 * math.pi) / 10
+    assert shifted.log_evidence(history) == pytest.approx(math.log(density))
+
+
 @pytest.mark.parametrize("sensor", ["v", "normal(v, 0.001)"])
 def test_smoothed_samples_follow_a_draw_that_was_solved_for_a_later_reading(sensor):
     cart = sitcalc.loads(f"""

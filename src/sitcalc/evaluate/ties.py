@@ -3,15 +3,17 @@
 A method decides `x >= 1.5` or `x = 1.5` as if single points did not count. If a gauge then shows
 exactly 1.5, that point is all that is left. So the reading is regressed to just before the test,
 and made there too. That changes no weight, for the second one then finds an atom, and the test
-meets an exact value.
+meets an exact value. A reading cannot go back past a draw, so a tie behind one is refused.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,14 +26,15 @@ from sitcalc.evaluate.breaks import affine, split
 from sitcalc.evaluate.resolving import STAIRS
 from sitcalc.memo import kept_on_first
 from sitcalc.steps.distributions import Branch, Law
+from sitcalc.steps.families import less
 from sitcalc.steps.operations import Assign, Draw, Observe, Operation
 from sitcalc.steps.step import Run, Step
 from sitcalc.terms import FORMULAS, ONE, TRUE, Term, const, postorder, substitute, value_of, var
 from sitcalc.terms.names import without_slots
 from sitcalc.terms.values import Fault, Rational, is_rational
 
-# Limit: the actions between a test and its reading.
-REACH = 64
+# Limits: the actions between a test and its reading, and the outcomes of the draws among them.
+REACH, _MOST_OUTCOMES = 64, 64
 
 _JUMPS = (FORMULAS | STAIRS | {"sign", "case"}) - {"not", "and", "or", "implies"}
 _DISCRETE = _JUMPS - {"mod", "case"}
@@ -39,12 +42,17 @@ _NUDGE = mpq(1, 10**40)
 _UNKNOWN = (Fault, Unsuited, LimitExceeded)
 
 
-class _Pin(NamedTuple):
-    """The variable `name` is at `point`. The reading changes `slope` times as fast as it does."""
+class _Reading(NamedTuple):
+    """`source` is seen to be `value`. If that is solved, its one variable is at `point`.
 
-    name: str
-    point: Rational
-    slope: Rational
+    It has passed a draw if it `is_stuck`, and `is_tied` if it has met a tie since then.
+    """
+
+    source: Term
+    value: Term
+    point: Rational | None = None
+    is_stuck: bool = False
+    is_tied: bool = False
 
 
 class Tie(NamedTuple):
@@ -53,23 +61,25 @@ class Tie(NamedTuple):
     seen: int
     tested: int
     place: int
-    pin: _Pin
+    reading: _Reading
+
+
+class _Undecided(Exception):
+    """A tie lies behind a draw."""
 
 
 def settled(run: Run, asked: Sequence[Term] = ()) -> Run:
     """With the same weights at its end. `asked` are terms that are tested after every step."""
     if not (found := list(ties(run, asked))):
         return run
-    insertions: dict[int, list[tuple[int, _Pin]]] = {}
-    for _, position, place, pin in found:
-        insertions.setdefault(position, []).append((place, pin))
+    insertions: dict[int, list[tuple[int, _Reading]]] = {}
+    for _, position, place, reading in found:
+        insertions.setdefault(position, []).append((place, reading))
     steps, order, kinds = list(run.steps), run.order.copy(), dict[Any, int]()
     for position, own in insertions.items():
         if (key := (order[position], *own)) not in kinds:
             operations = list(steps[order[position]].operations)
-            for place, pin in sorted(own, reverse=True):
-                source = const(pin.slope) * var(pin.name) if abs(pin.slope) != 1 else var(pin.name)
-                value = substitute(source, {pin.name: const(pin.point)})
+            for place, (source, value, *_) in sorted(own, key=itemgetter(0), reverse=True):
                 operations.insert(place, Observe(value, (Branch(TRUE, ONE, source),)))
             kinds[key] = len(steps)
             steps.append(Step(tuple(operations)))
@@ -90,70 +100,126 @@ def ties(run: Run, asked: Sequence[Term] = ()) -> Iterator[Tie]:
         check_deadline()
         for place, operation in enumerate(run.steps[run.order[position]].operations):
             if (source := _source(operation)) and not reals.isdisjoint(source.names):
-                with suppress(*_UNKNOWN):
-                    if tie := _earliest(run, position, place, reals, _tests_in(asked)):
-                        yield tie
+                try:
+                    with suppress(*_UNKNOWN):
+                        yield from _earliest(run, position, place, reals, _tests_in(asked))
+                except _Undecided:
+                    raise LimitExceeded(
+                        f"action {run.index[position] + 1} reads `{source}` exactly, at a value"
+                        " that may lie on the edge of an earlier test. Give the sensor some noise,"
+                        " or the test a margin"
+                    ) from None
 
 
 def reads_exactly(run: Run) -> bool:
     return any(_read(step.whole) for step in run.steps)
 
 
-def _earliest(run: Run, seen: int, end: int, reals: Set[str], asked: list[Term]) -> Tie | None:
-    """Follows back the reading at place `end` of position `seen`."""
-    reading: Any = run.steps[run.order[seen]].operations[end]
-    slots, found = run.slots_at(seen), None
-    pin = _regressed(reading.branches[0].source, value_of(reading.value, slots), mpq(1), slots)
+def _earliest(run: Run, seen: int, end: int, reals: Set[str], asked: list[Term]) -> list[Tie]:
+    """Follows back the reading at place `end` of position `seen`, in each way that leads to it."""
+    observed: Any = run.steps[run.order[seen]].operations[end]
+    known = _known_at(run, seen)
+    ways = {_solved(_Reading(known(observed.branches[0].source), known(observed.value)))}
+    found: list[Tie] = []
+
+    def meet(tests: Iterable[Term], position: int, place: int) -> None:
+        for way in list(ways):
+            verdicts = {_is_tied(test, way, reals) for test in tests}
+            if way.is_stuck and True in verdicts:
+                ways.add(way._replace(is_tied=True))
+            elif not way.is_stuck and verdicts - {False}:
+                found[:] = [Tie(seen, position, place, way)]
+
     for position in range(seen, max(seen - REACH, -1), -1):
-        operations, slots = run.steps[run.order[position]].operations, run.slots_at(position)
-        if position < seen and pin and _is_tied(asked, pin, {}, reals):
-            found = Tie(seen, position, len(operations), pin)
+        operations, known = run.steps[run.order[position]].operations, _known_at(run, position)
+        if position < seen:
+            meet(asked, position, len(operations))
         for place in reversed(range(end if position == seen else len(operations))):
             operation = operations[place]
-            if pin is None:
+            if any(_is_atom(way, operation) for way in ways):
+                return []
+            ways = {new for way in ways for new in _before(way, operation, known)}
+            if not 0 < len(ways) <= _MOST_OUTCOMES:
                 return found
-            if (source := _source(operation)) and without_slots(source.names) == {pin.name}:
-                return None
-            if pin.name in operation.writes:
-                if any(_may_rest_at(term, pin.point) for term in _values(operation, pin.name)):
-                    return None
-                if not isinstance(operation, Assign):
-                    return found
-                pin = _regressed(operation.values[pin.name], pin.point, pin.slope, slots)
-            if pin and _is_tied(_tests(operation), pin, slots, reals):
-                found = Tie(seen, position, place, pin)
+            meet(list(map(known, _tests(operation))), position, place)
+    if any(way.is_tied for way in ways):
+        raise _Undecided
     return found
 
 
-def _regressed(term: Term, value: Any, slope: Rational, slots: Mapping[str, Any]) -> _Pin | None:
-    """If `term` has this value at just one point of one variable, and is straight there."""
-    term = substitute(term, {slot: const(number) for slot, number in slots.items()})
-    if len(term.names) != 1 or not is_rational(value):
-        return None
-    (name,), found = term.names, []
-    for low, high, (piece,) in split([term], name, -math.inf, math.inf):
+def _known_at(run: Run, position: int) -> Callable[[Term], Term]:
+    slots = {slot: const(number) for slot, number in run.slots_at(position).items()}
+    return partial(substitute, bindings=slots)
+
+
+def _is_atom(way: _Reading, operation: Operation) -> bool:
+    """Whether it makes the value that is read exact, so that no test on it is in doubt."""
+    if source := _source(operation):
+        return way.source.names == without_slots(source.names)
+    written = way.source.names.intersection(operation.writes) if way.point is not None else ()
+    return any(_may_rest_at(t, way.point) for name in written for t in _values(operation, name))
+
+
+def _before(
+    way: _Reading, operation: Operation, known: Callable[[Term], Term]
+) -> Iterator[_Reading]:
+    """The reading, regressed through each outcome that does not draw its real value afresh."""
+    outcomes: list[Mapping[str, Term]] = []
+    if way.source.names.isdisjoint(operation.writes):
+        yield way
+    elif isinstance(operation, Assign):
+        outcomes = [{name: known(term) for name, term in operation.values.items()}]
+    elif isinstance(operation, Draw):
+        if way.is_tied and any(branch.is_continuous for branch in operation.branches):
+            raise _Undecided
+        values = (value for branch in operation.branches for value in _listed(branch.map(known)))
+        outcomes, way = [{operation.name: v} for v in values], way._replace(is_stuck=True)
+    for outcome in outcomes:
+        if (source := substitute(way.source, outcome)).names:
+            yield _solved(way._replace(source=source, point=None))
+
+
+def _listed(branch: Branch) -> list[Term]:
+    """Its values, or the least ones of a count."""
+    if isinstance(law := branch.source, Term):
+        return [law]
+    low, high = law.support
+    if not (low and law.family.is_discrete):
+        return []
+    values = (low + step for step in range(_MOST_OUTCOMES // 2))
+    return [value for value in values if not high or less(high, value) is not TRUE]
+
+
+def _solved(way: _Reading) -> _Reading:
+    """As a line, if the value is met at just one point of one variable, on a straight piece."""
+    value: Any = way.value.value
+    if len(way.source.names) != 1 or not is_rational(value):
+        return way
+    (name,), found = way.source.names, []
+    for low, high, (piece,) in split([way.source], name, -math.inf, math.inf):
         line: Any = affine(piece, name)
         if line is None or not all(map(is_rational, line)) or line == (0, value):
-            return None
+            return way
         if line[0] and low <= (point := (value - line[1]) / line[0]) <= high:
-            found.append(_Pin(name, point, slope * line[0]))
-    return found[0] if len(found) == 1 else None
+            found.append((const(abs(line[0])), point))
+    if len(found) != 1:
+        return way
+    ((slope, point),) = found
+    return way._replace(source=slope * var(name), value=slope * const(point), point=point)
 
 
-def _is_tied(tests: Iterable[Term], pin: _Pin, slots: Mapping[str, Any], reals: Set[str]) -> bool:
-    """Whether a test changes at the point, or may do so for some values of discrete variables."""
-    for test in tests:
-        if test.names & reals == {pin.name}:
-            if test.names - slots.keys() != {pin.name}:
-                return True
-            points = (pin.point + side * _NUDGE for side in (-1, 0, 1))
-            around: list[Any] = [value_of(test, {**slots, pin.name: point}) for point in points]
-            if len(set(around)) > 1 if test.op != "mod" else abs(around[0] - around[2]) > 1e-20:
-                return True
-    return False
+def _is_tied(test: Term, way: _Reading, reals: Set[str]) -> bool | None:
+    """Whether a test changes where the reading is met. None if that depends on other values."""
+    if not (own := test.names & reals) or own != way.source.names & reals:
+        return False
+    if way.point is None or test.names != own:
+        return None
+    points = (way.point + side * _NUDGE for side in (-1, 0, 1))
+    around: list[Any] = [value_of(test, dict.fromkeys(own, point)) for point in points]
+    return abs(around[0] - around[2]) > 1e-20 if test.op == "mod" else len(set(around)) > 1
 
 
-def _may_rest_at(term: Term, point: Rational) -> bool:
+def _may_rest_at(term: Term, point: Any) -> bool:
     """A value that is clamped there is an atom, which outweighs all worlds with a tie."""
     if term.op in ("min", "max", "if"):
         return any(_may_rest_at(arg, point) for arg in term.args)

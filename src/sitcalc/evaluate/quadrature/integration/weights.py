@@ -103,10 +103,13 @@ class WeightFunction:
 
     def all_tables(self) -> Tables:
         """With the log-quadratics among them."""
-        quadratics = {
-            parabola(d): np.array([b]) for d, b in self.quadratics.items() if b[1] or b[2]
-        }
-        return self.tables() | quadratics
+        tables = dict(self.tables())
+        for draw, quadratic in self.quadratics.items():
+            if quadratic[1] or quadratic[2]:
+                # An exact reading has left the earlier ones as rows.
+                earlier = tables.get(kind := parabola(draw), ())
+                tables[kind] = np.array([*earlier, quadratic])
+        return tables
 
     def curve(self, draw: str, span: Span) -> Curve | None:
         """One that stands for the smooth factors of this draw alone, if they are many."""
