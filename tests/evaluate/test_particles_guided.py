@@ -232,3 +232,9 @@ def test_a_rounded_noise_has_no_slope_and_the_samples_overrule_the_gaussian():
         weights = moves @ weights * stats.norm.pdf(4.2, values)
     belief = walk.bel("n = 4", ["go(_)", "see(4.2)"] * 4)
     assert abs(belief - weights[34] / weights.sum()) <= belief.error < 0.03
+
+
+def test_a_sampled_density_has_nothing_between_two_far_peaks():
+    peaks = sitcalc.loads("fluent(x). prior(x, mixture([0.5::normal(-9, 1), 0.5::normal(9, 1)])).")
+    found = peaks.posterior("x", method="sampling").pdf([0, 3, 9])
+    assert found == pytest.approx([0, 0, stats.norm.pdf(0) / 2], abs=1e-4, rel=0.05)

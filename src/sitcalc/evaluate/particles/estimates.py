@@ -19,6 +19,8 @@ _ERRORS = 4
 _CLANS = 1024
 # Tolerances, in nats: the least and the most by which two estimates of a weight differ by chance.
 _BY_CHANCE = 1e-3, 3.0
+# Tuning: how often the bins of a density may be divided.
+_DIVISIONS = 4
 
 
 class Measure(NamedTuple):
@@ -147,9 +149,14 @@ def histogram(numbers: Floats, weights: Floats, independent: float, points: Floa
     # Bins hold less weight towards the ends, where they would otherwise be very wide.
     levels = np.sin(np.linspace(0, np.pi / 2, count + 1)) ** 2
     places = below.searchsorted(np.clip(levels, 1e-9, 1 - 1e-9) * below[-1])
-    edges, firsts = np.unique(numbers[places], return_index=True)
-    if len(edges) < 2:
+    if len(edges := np.unique(numbers[places])) < 2:
         return np.zeros(len(points))
-    heights = np.diff(below[places[firsts]]) / np.diff(edges)
+    for _ in range(_DIVISIONS):
+        # A bin that spans a valley is divided, since its quarters differ by more than chance.
+        quarters = np.linspace(edges[:-1], edges[1:], 5)
+        counts = np.diff(np.interp(quarters, numbers, below), axis=0) * (independent / below[-1])
+        is_uneven = counts.var(axis=0) > _ERRORS * (counts.mean(axis=0) + 1)
+        edges = np.union1d(edges, quarters[:, is_uneven])
+    heights = np.diff(np.interp(edges, numbers, below)) / np.diff(edges)
     inside = np.interp(points, (edges[:-1] + edges[1:]) / 2, heights)
     return np.where((edges[0] <= points) & (points <= edges[-1]), inside, 0.0)
