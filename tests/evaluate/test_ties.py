@@ -63,6 +63,13 @@ def test_the_evidence_counts_the_reading_once_in_its_own_units():
     assert gauge.log_evidence(history) == pytest.approx(math.log(15 / 16 / 3 / 2))
 
 
+def test_the_end_of_a_sensors_range_counts_as_a_test():
+    sonar = "action(sonar(_)). reading(sonar(Z), Z, uniform(x - 1, x + 1))."
+    gauge = sitcalc.loads(GAUGE.format(test="true") + sonar)
+    evidence = gauge.log_evidence(["go(_)", "go(_)", "sonar(2.5)", "see(1.5)"])
+    assert evidence == pytest.approx(math.log(15 / 16 / 3 / 2))
+
+
 def test_a_strict_precondition_at_the_value_that_is_read_leaves_no_world():
     gauge = sitcalc.loads(GAUGE.format(test="true") + "action(open). poss(open, x > 1.5).")
     with pytest.raises(sitcalc.UndefinedBelief):

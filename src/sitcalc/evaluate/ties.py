@@ -267,7 +267,11 @@ def _source(operation: Operation) -> Term | None:
 
 @kept_on_first
 def _tests(operation: Operation) -> list[Term]:
-    return _tests_in(operation.terms)
+    terms = list(operation.terms)
+    if isinstance(operation, Observe):
+        laws = (branch.source for branch in operation.branches if isinstance(branch.source, Law))
+        terms += [law.covers(operation.value) for law in laws]
+    return _tests_in(terms)
 
 
 def _tests_in(terms: Iterable[Term]) -> list[Term]:
