@@ -36,6 +36,11 @@ def test_a_test_at_the_very_value_that_is_read_later(test, truth, moves):
     assert abs(belief - truth) <= belief.error < 1e-9
 
 
+def test_the_test_may_be_long_before_the_reading():
+    gauge = sitcalc.loads(GAUGE.format(test="x = 1.5") + "action(up). ssa(x, up, x + 1).")
+    assert gauge.bel("alarm", ["check", *["up"] * 300, "see(301.5)"]) == 1
+
+
 def test_every_way_of_asking():
     gauge = sitcalc.loads(GAUGE.format(test="x >= 1.5"))
     history = ["go(_)", "go(_)", "check", "see(1.5)", "go(_)", "check", "back(1)", "see(4)"]

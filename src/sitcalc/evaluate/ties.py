@@ -33,7 +33,8 @@ from sitcalc.terms import FORMULAS, ONE, TRUE, Term, const, postorder, substitut
 from sitcalc.terms.names import without_slots
 from sitcalc.terms.values import Fault, Rational, is_rational
 
-# Limits: the actions between a test and its reading, and the outcomes of the draws among them.
+# Limits: the actions between a test and its reading, in a tracker or where the reading grows as it
+# is regressed; and the outcomes of the draws among them.
 REACH, _MOST_OUTCOMES = 64, 64
 
 _JUMPS = (FORMULAS | STAIRS | {"sign", "case"}) - {"not", "and", "or", "implies"}
@@ -130,7 +131,10 @@ def _earliest(run: Run, seen: int, end: int, reals: Set[str], asked: list[Term])
             elif not way.is_stuck and verdicts - {False}:
                 found[:] = [Tie(seen, position, place, way)]
 
-    for position in range(seen, max(seen - REACH, -1), -1):
+    for position in range(seen, -1, -1):
+        check_deadline()
+        if seen - position > REACH and any(way.point is None for way in ways):
+            break
         operations, known = run.steps[run.order[position]].operations, _known_at(run, position)
         if position < seen:
             meet(asked, position, len(operations))
