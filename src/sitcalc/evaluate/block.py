@@ -75,6 +75,13 @@ def worst(methods: Iterable[Method]) -> Method:
     return max(methods, key=_METHODS.index)
 
 
+def conditional(both: Estimate, condition: Estimate) -> Estimate:
+    """The quotient of two probabilities, of which the second exceeds its error."""
+    ratio = both.value / condition.value
+    error = (both.error + ratio * condition.error) / (condition.value - condition.error)
+    return Estimate(ratio, error, worst([both.method, condition.method]))
+
+
 class Unsuited(Exception):
     """This kind of block cannot do the job, for the reason given. The next kind is tried."""
 

@@ -22,6 +22,8 @@ from sitcalc.terms.values import Value, to_float
 Interval = tuple[Any, Any]
 Rule = Callable[..., Interval]
 
+ANY: Interval = np.float64(-np.inf), np.float64(np.inf)
+
 _LEAST_GAMMA_AT = 1.4616321449683623
 
 

@@ -310,10 +310,17 @@ class MixtureBlock(Block):
                 if size or not (count or batches):
                     columns = ArrayFunction(piece.terms)(piece.draws(size, random))
                     batches.append([np.broadcast_to(column, size) for column in columns])
-            order = random.permutation(count)
-            return Found([one_array(parts)[order] for parts in zip(*batches, strict=True)], 0.0)
+            return Found(shuffled(batches, count, random), 0.0)
 
         return self._answer(question)
+
+
+def shuffled(
+    batches: Sequence[Sequence[NDArray[Any]]], count: int, random: np.random.Generator
+) -> list[NDArray[Any]]:
+    """An array for each term, from batches of joint draws that have `count` of them in all."""
+    order = random.permutation(count)
+    return [one_array(parts)[order] for parts in zip(*batches, strict=True)]
 
 
 def one_array(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:

@@ -11,16 +11,25 @@ from collections.abc import Iterable
 
 from sitcalc.deadline import check_deadline
 from sitcalc.engine.rules import Axiom
-from sitcalc.evaluate.block import Estimate, ImpossibleCondition, Violation, worst
+from sitcalc.evaluate.block import Estimate, ImpossibleCondition, Violation, conditional, worst
 from sitcalc.evaluate.parts import Part, connected
 from sitcalc.evaluate.sweep import Sweep
 from sitcalc.steps.lowering import checked
 from sitcalc.steps.operations import Forbid
 from sitcalc.steps.step import START
-from sitcalc.terms import FALSE, TRUE, Term, apply, fault_message, postorder, replace, value_of
+from sitcalc.terms import (
+    CONNECTIVES,
+    FALSE,
+    TRUE,
+    Term,
+    apply,
+    fault_message,
+    postorder,
+    replace,
+    value_of,
+)
 from sitcalc.terms.values import holds
 
-_CONNECTIVES = frozenset(["and", "or", "not", "implies"])
 _MOST_CASES = 12
 
 
@@ -60,9 +69,7 @@ def _conditional(sweep: Sweep, formula: Term, given: Term) -> Estimate:
     both, condition = cases.probability(formula & given), cases.probability(given)
     if condition.value <= 1e6 * condition.error and given is not TRUE:
         return sweep.ask(names, lambda block: block.probability(formula, given))
-    ratio = both.value / condition.value
-    error = (both.error + ratio * condition.error) / (condition.value - condition.error)
-    return Estimate(ratio, error, worst([both.method, condition.method]))
+    return conditional(both, condition)
 
 
 class _Cases:
@@ -70,8 +77,8 @@ class _Cases:
 
     def __init__(self, sweep: Sweep, formulas: list[Term]) -> None:
         self._sweep = sweep
-        statements = postorder(formulas, lambda node: node.op in _CONNECTIVES)
-        ties = (map(sweep.part_of, s.names) for s in statements if s.op not in _CONNECTIVES)
+        statements = postorder(formulas, lambda node: node.op in CONNECTIVES)
+        ties = (map(sweep.part_of, s.names) for s in statements if s.op not in CONNECTIVES)
         self._group_of = connected(map(frozenset, ties))
         self._known = {TRUE: Estimate(1.0, 0.0, "sum"), FALSE: Estimate(0.0, 0.0, "sum")}
 

@@ -29,7 +29,18 @@ from sitcalc.steps.distributions import Branch, Law
 from sitcalc.steps.families import less
 from sitcalc.steps.operations import Assign, Draw, Observe, Operation
 from sitcalc.steps.step import Run, Step
-from sitcalc.terms import FORMULAS, ONE, TRUE, Term, const, postorder, substitute, value_of, var
+from sitcalc.terms import (
+    CONNECTIVES,
+    FORMULAS,
+    ONE,
+    TRUE,
+    Term,
+    const,
+    postorder,
+    substitute,
+    value_of,
+    var,
+)
 from sitcalc.terms.names import without_slots
 from sitcalc.terms.values import Fault, Rational, is_rational
 
@@ -37,7 +48,7 @@ from sitcalc.terms.values import Fault, Rational, is_rational
 # is regressed; and the outcomes of the draws among them.
 REACH, _MOST_OUTCOMES = 64, 64
 
-_JUMPS = (FORMULAS | STAIRS | {"sign", "case"}) - {"not", "and", "or", "implies"}
+_JUMPS = (FORMULAS | STAIRS | {"sign", "case"}) - CONNECTIVES
 _DISCRETE = _JUMPS - {"mod", "case"}
 _NUDGE = mpq(1, 10**40)
 _UNKNOWN = (Fault, Unsuited, LimitExceeded)
@@ -92,9 +103,9 @@ def ties(run: Run, asked: Sequence[Term] = ()) -> Iterator[Tie]:
     """In the order of their readings."""
     if not reads_exactly(run):
         return
-    reals = _reals(run.steps)
+    reals, asked_tests = _reals(run.steps), _tests_in(asked)
     tests = (test for step in run.steps for op in step.operations for test in _tests(op))
-    if all(reals.isdisjoint(test.names) for test in (*tests, *_tests_in(asked))):
+    if all(reals.isdisjoint(test.names) for test in (*tests, *asked_tests)):
         return
     has_reading = np.array([not reals.isdisjoint(_read(step.whole)) for step in run.steps])
     for position in np.flatnonzero(has_reading[run.order]).tolist():
@@ -103,7 +114,7 @@ def ties(run: Run, asked: Sequence[Term] = ()) -> Iterator[Tie]:
             if (source := _source(operation)) and not reals.isdisjoint(source.names):
                 try:
                     with suppress(*_UNKNOWN):
-                        yield from _earliest(run, position, place, reals, _tests_in(asked))
+                        yield from _earliest(run, position, place, reals, asked_tests)
                 except _Undecided:
                     raise LimitExceeded(
                         f"action {run.index[position] + 1} reads `{source}` exactly, at a value"

@@ -132,7 +132,8 @@ def _term(operand: Term | int) -> Term:
 TRUE, FALSE, ZERO, ONE = const("true"), const("false"), const(0), const(1)
 
 _COMPARISONS = frozenset(["=", "\\=", "<", "=<", ">", ">="])
-FORMULAS = _COMPARISONS | {"not", "and", "or", "implies", "in", "between", "integer", "number"}
+CONNECTIVES = frozenset(["not", "and", "or", "implies"])
+FORMULAS = _COMPARISONS | CONNECTIVES | {"in", "between", "integer", "number"}
 
 
 def apply(op: str, *args: Term) -> Term:

@@ -13,14 +13,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sitcalc.terms import Term, postorder
+from sitcalc.terms import CONNECTIVES, Term, postorder
 from sitcalc.terms.operators import OPERATORS
 from sitcalc.terms.values import Fault, Value, exact, to_float, truth
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.intp]
-
-_CONNECTIVES = frozenset(["not", "and", "or", "implies"])
 
 
 class ArrayFunction:
@@ -90,7 +88,7 @@ def _function(term: Term) -> Callable[..., Any]:
     if term.op not in OPERATORS:
         raise Fault(f"`{term}` is used as a value, but has none")
     function = OPERATORS[term.op].numpy
-    if term.op in _CONNECTIVES:
+    if term.op in CONNECTIVES:
         return lambda *args: function(*map(as_truths, args))
     if term.op == "if":
         return lambda condition, *rest: function(as_truths(condition), *rest)

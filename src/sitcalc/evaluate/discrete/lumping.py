@@ -28,7 +28,18 @@ from sitcalc.steps.distributions import Branch, Law, possible
 from sitcalc.steps.families import ALL_REALS
 from sitcalc.steps.operations import Draw, Observe, Operation, Weigh
 from sitcalc.steps.step import START, Run, Step
-from sitcalc.terms import FORMULAS, ONE, TRUE, ZERO, Term, const, postorder, substitute, var
+from sitcalc.terms import (
+    CONNECTIVES,
+    FORMULAS,
+    ONE,
+    TRUE,
+    ZERO,
+    Term,
+    const,
+    postorder,
+    substitute,
+    var,
+)
 from sitcalc.terms.arrays import Floats
 from sitcalc.terms.names import slots_in, without_slots
 from sitcalc.terms.values import is_rational
@@ -43,7 +54,7 @@ _EXTRA_MASS, LEAST_LOG_WEIGHT = const(mpq(1, 10**280)), -590.0
 # Tuning: with fewer discrete modes than this, the methods for reals are as quick.
 _MANY_MODES = 2**10
 
-_TESTS = FORMULAS - {"not", "and", "or", "implies"}
+_TESTS = FORMULAS - CONNECTIVES
 _STAIRS = {"floor": 0, "ceiling": 0, "round": mpq(1, 2)}
 _REAL_TESTS = {*_STAIRS, "<", "=<", ">", ">=", "=", "\\="}
 

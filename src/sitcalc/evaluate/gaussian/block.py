@@ -42,7 +42,7 @@ from sitcalc.evaluate.gaussian.scan.traces import chances, watched
 from sitcalc.evaluate.gaussian.smoother import filtered, smoothed
 from sitcalc.evaluate.gaussian.tails import log_tail
 from sitcalc.evaluate.gaussian.transitions import Layout
-from sitcalc.evaluate.mixture import one_array
+from sitcalc.evaluate.mixture import shuffled
 from sitcalc.evaluate.weights import EPSILON, Weight, log_sum, total
 from sitcalc.memo import remembered
 from sitcalc.steps.families import ALL_REALS
@@ -246,8 +246,7 @@ class Gaussian(Block):
         parts = [
             m.sample(n, random) for m, n in zip(marginals, counts, strict=True) if n or not count
         ]
-        shuffled = random.permutation(count)
-        return [one_array(columns)[shuffled] for columns in zip(*parts, strict=True)]
+        return shuffled(parts, count, random)
 
     def _vouch(self, is_near_guard: bool | np.bool_, error: float) -> None:
         """A block for one real value can do better near a guard."""

@@ -29,7 +29,7 @@ from sitcalc.evaluate.block import (
     Unsuited,
     Violation,
 )
-from sitcalc.evaluate.intervals import Interval, IntervalFunction
+from sitcalc.evaluate.intervals import ANY, Interval, IntervalFunction
 from sitcalc.evaluate.particles import budget
 from sitcalc.evaluate.particles.estimates import Measure, averaged, out_of_reach
 from sitcalc.evaluate.particles.population import Population
@@ -56,7 +56,6 @@ _MARGIN, _OUTSIDE = 2, 1e-13
 _FAR, _POOR = 1000, 0.1
 
 _RARE = "the condition is rare"
-_ANY = np.float64(-np.inf), np.float64(np.inf)
 
 
 class Product(Block):
@@ -141,7 +140,7 @@ class Product(Block):
             with suppress(Violation):
                 if probability(self._sweep, is_outside).value < _OUTSIDE:
                     return low, high
-        return _ANY
+        return ANY
 
     def _batch(self, names: frozenset[str], number: int = 0) -> Questions:
         if batch := self._batches.get((names, number)):

@@ -19,7 +19,7 @@ import numpy as np
 
 from sitcalc.evaluate import columns
 from sitcalc.evaluate.block import Unsuited
-from sitcalc.evaluate.intervals import IntervalFunction
+from sitcalc.evaluate.intervals import ANY, IntervalFunction
 from sitcalc.evaluate.particles.evaluator import Evaluator
 from sitcalc.steps.families import equal
 from sitcalc.steps.operations import Draw
@@ -37,7 +37,7 @@ _FORGETTING = 1.0
 # Tolerance: it takes so many samples to tell the weight of the worlds that fit as they do.
 _WITNESSES = 6
 
-_ANYWHERE, _ALL = (TRUE, TRUE), (np.float64(-np.inf), np.float64(np.inf))
+_ANYWHERE = TRUE, TRUE
 
 
 class Signs(NamedTuple):
@@ -136,7 +136,7 @@ def _is_untaken(test: Term, value: Term, now: Evaluator) -> bool:
 @lru_cache(maxsize=256)
 def _supremum(term: Term) -> float | None:
     try:
-        return float(IntervalFunction([term])(dict.fromkeys(term.names, _ALL))[0][1])
+        return float(IntervalFunction([term])(dict.fromkeys(term.names, ANY))[0][1])
     except (Unsuited, Fault):
         return None
 

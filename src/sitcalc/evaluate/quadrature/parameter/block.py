@@ -17,11 +17,12 @@ from sitcalc.evaluate.block import (
     Moments,
     Settings,
     Unsuited,
+    conditional,
     worst,
 )
 from sitcalc.evaluate.discrete import Discrete
 from sitcalc.evaluate.forms import combined, linear
-from sitcalc.evaluate.mixture import MixtureBlock, Question, one_array, quietly
+from sitcalc.evaluate.mixture import MixtureBlock, Question, quietly, shuffled
 from sitcalc.evaluate.quadrature.panels.filter import Filter
 from sitcalc.evaluate.quadrature.parameter.candidates import candidates, is_smooth_in
 from sitcalc.evaluate.quadrature.parameter.nodes import PRECISION, Nodes
@@ -100,11 +101,9 @@ class Parameter(MixtureBlock):
             raise ImpossibleCondition
         if not condition.value > 2 * condition.error:
             raise Unsuited("the condition is rare")
-        value = both.value / condition.value
-        error = (both.error + value * condition.error) / (condition.value - condition.error)
-        if not error <= self._worst:
+        if not (found := conditional(both, condition)).error <= self._worst:
             raise Unsuited(_SHARP)
-        return Estimate(value, error, worst([both.method, condition.method]))
+        return found
 
     def expectation(self, term: Term) -> float:
         if self._is_about_parameter([term]):
@@ -153,8 +152,7 @@ class Parameter(MixtureBlock):
         counts = random.multinomial(count, weights / weights.sum()).tolist()
         pairs = zip(self._nodes.blocks, counts, strict=True)
         parts = [block.sample(terms, size, random) for block, size in pairs if size or not count]
-        order = random.permutation(count)
-        return [one_array(own)[order] for own in zip(*parts, strict=True)]
+        return shuffled(parts, count, random)
 
     def _answer(self, question: Question) -> Any:
         answer, error, _ = question(self._filter)

@@ -13,7 +13,7 @@ import numpy as np
 from sitcalc.evaluate.block import Unsuited
 from sitcalc.evaluate.cases import NORMAL
 from sitcalc.evaluate.forms import linear
-from sitcalc.evaluate.intervals import Interval, IntervalFunction
+from sitcalc.evaluate.intervals import ANY, Interval, IntervalFunction
 from sitcalc.steps.distributions import Law
 from sitcalc.steps.operations import Assign, Draw, Observe, Operation, Weigh
 from sitcalc.steps.step import Run, Step
@@ -21,7 +21,6 @@ from sitcalc.terms import FALSE, FORMULAS, TRUE, Term, number_of, postorder, rep
 from sitcalc.terms.values import Fault, to_float
 
 _SMOOTH = frozenset(["var", "+", "-", "*", "/", "neg", "**", "sqrt", "exp", "log", "if", "case"])
-_ANY = np.float64(-np.inf), np.float64(np.inf)
 
 
 class Candidate(NamedTuple):
@@ -83,7 +82,7 @@ def _enters_smoothly(candidate: Candidate, run: Run) -> bool:
 def _decided(name: str, box: Mapping[str, Interval], term: Term) -> Term:
     """Without the tests on `name` that come out alike throughout the box."""
     tests = [node for node in postorder([term]) if node.op in FORMULAS and name in node.names]
-    bounds = IntervalFunction(tests)({own: box.get(own, _ANY) for own in term.names})
+    bounds = IntervalFunction(tests)({own: box.get(own, ANY) for own in term.names})
     pairs = zip(tests, bounds, strict=True)
     return replace(term, {test: TRUE if a else FALSE for test, (a, b) in pairs if a == b})
 

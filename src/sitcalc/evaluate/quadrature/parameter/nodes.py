@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -49,13 +49,10 @@ class Nodes:
         self._blocks: dict[float, Block] = {}
         self.density = self._fitted()
         self.points = self.density.points
-        self._blocks = {point: self._blocks[point] for point in self.points.flat}
+        self.blocks = [self._blocks[point] for point in self.points.flat]
+        self._blocks.clear()
         widths = np.diff(self.density.intervals)
         self.weights = np.exp(self.density.values[0] - self.density.mass.log) * widths * WEIGHTS
-
-    @property
-    def blocks(self) -> Sequence[Block]:
-        return list(self._blocks.values())
 
     def run_at(self, point: float) -> Run:
         run, draw = self._run, self._candidate.draw
